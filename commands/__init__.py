@@ -1,0 +1,1 @@
+"""The `sixvotes` command, one module per subcommand: arguments and wiring, no logic."""

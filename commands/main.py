@@ -1,0 +1,52 @@
+"""Choose the subcommand, and turn a user's mistake into one message and exit status 2."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..errors import SixvotesError
+
+COMMANDS = {
+    "train": "fine-tune a model, or an ensemble",
+    "predict": "label a text or a file",
+    "score": "compare a run with the gold, by the official metrics",
+    "inspect": "show how a data file is read, and what is in it",
+    "submit": "write or check an EXIST submission",
+}
+USAGE = "\n".join(
+    [
+        "usage: sixvotes COMMAND [flags]\n",
+        *(f"  {name:<9} {summary}" for name, summary in COMMANDS.items()),
+        "\n`sixvotes COMMAND --help` lists a command's flags.",
+    ]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *flags = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if command in ("-h", "--help", "--version"):
+        print(__version__ if command == "--version" else USAGE)
+        return 0
+    if command not in COMMANDS:
+        print(f"error: there is no command {command!r}.\n{USAGE}" if command else USAGE, file=sys.stderr)
+        return 2
+    logger = logging.getLogger("sixvotes")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        # Imported late, so that a command pays only for the libraries that it uses.
+        import_module(f".{command}", __package__).run(flags)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (SixvotesError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,35 @@
+"""Recipes and task definitions, and the one way in which YAML is read."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..errors import SixvotesError
+
+RECIPES = Path(__file__).parent / "recipes"
+TASKS = Path(__file__).parent / "tasks"
+MAX_YAML_BYTES = 1_000_000
+MAX_YAML_VALUES = 100_000  # counted after aliases are expanded
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Every scalar stays text: YAML's own typing reads NO as false and 1e-5 as a string."""
+    if not path.is_file():
+        raise SixvotesError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise SixvotesError(f"{path} is larger than the limit for YAML, {MAX_YAML_BYTES:,} bytes.")
+    try:
+        content = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+    except RecursionError:
+        raise SixvotesError(f"{path} is nested too deeply.") from None
+    except yaml.YAMLError as error:
+        raise SixvotesError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise SixvotesError(f"{path} must hold `key: value` lines.")
+    values: list[Any] = [content]
+    for value in values:
+        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+        if len(values) > MAX_YAML_VALUES:
+            raise SixvotesError(f"{path} expands to more than {MAX_YAML_VALUES:,} values.")
+    return content

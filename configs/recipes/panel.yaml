@@ -1,0 +1,14 @@
+# The default: one small multilingual encoder predicts how the panel votes in every task.
+model_name_or_path: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+heads: panel
+pooling: add
+cleanup: [entities, urls, collapse_usernames]
+freeze_word_embeddings: true
+learning_rate: 5e-5
+head_learning_rate: 1e-3
+weight_decay: 0.01
+warmup_steps: 0.1
+num_train_epochs: 3
+per_device_train_batch_size: 16
+train_sampling_strategy: group_by_length
+calibration: temperature

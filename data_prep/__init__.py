@@ -1,0 +1,1 @@
+"""Task definitions, readers, votes and run files. Nothing here imports torch."""

@@ -1,0 +1,57 @@
+"""Labels that come in files of their own, joined to the posts by id."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import SixvotesError
+from ..metrics.gold import Gold
+from .corpus import Corpus
+from .items import repeated
+
+logger = logging.getLogger(__name__)
+
+
+def posts_of(label_files: Sequence[Corpus]) -> Corpus:
+    """Items without text, for when only gold files are given."""
+    items = {
+        key: (language, split)
+        for part in reversed(label_files)
+        for key, language, split in zip(part.ids, part.languages, part.splits, strict=True)
+    }
+    ids = list(dict.fromkeys(key for part in label_files for key in part.ids))
+    return Corpus(ids, [""] * len(ids), [items[key][0] for key in ids], [items[key][1] for key in ids])
+
+
+def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:
+    """Soft golds give the votes. A hard gold file then decides which items of its split have which hard label."""
+    if twice := repeated(posts.ids):
+        raise SixvotesError(f"{posts.name}: gold files are joined by id, but the id {twice[0]} occurs twice.")
+    position = {key: row for row, key in enumerate(posts.ids)}
+    for labels in sorted(label_files, key=lambda part: -max(gold.voters.max() for gold in part.gold.values())):
+        strangers = [key for key in labels.ids if key not in position]
+        if len(strangers) == len(labels):
+            raise SixvotesError(f"{labels.name}: none of its ids, such as {strangers[0]}, is in {posts.name}.")
+        if strangers:
+            logger.warning("%s: left out %d ids that have no post, such as %s.", labels.name, len(strangers), strangers[0])
+        # Joining gives both sides the same tasks, and leaves an unlabelled row for the posts that the file lacks.
+        both = Corpus.join([posts, labels])
+        posts = both.take(np.arange(len(posts)))
+        source = {key: len(posts) + row for row, key in enumerate(labels.ids)}
+        listed = np.array([key in source for key in posts.ids])
+        gold = dict(posts.gold)
+        for name in labels.gold:
+            new = both.gold[name].take(np.array([source.get(key, row) for row, key in enumerate(posts.ids)]))
+            gold[name] = new
+            if labels.gold[name].voters.max() <= 1:
+                covered = posts.in_split(*{posts.splits[row] for row in np.flatnonzero(listed)})
+                gold[name] = _with_hard(posts.gold[name], new, listed, covered)
+        posts = replace(posts, gold=gold)
+    return posts
+
+
+def _with_hard(old: Gold, new: Gold, listed: np.ndarray, covered: np.ndarray) -> Gold:
+    dropped = covered & ~listed & (old.voters > 1)
+    return replace(old.filled_from(new), hard=new.hard & ~dropped[:, None])

@@ -1,0 +1,150 @@
+"""The one way in: any source becomes a corpus."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import SixvotesError
+from ..metrics.gold import Gold
+from .columns import ROLES, find_roles, header_names, list_columns, named
+from .corpus import Corpus
+from .gold_files import attach_labels, posts_of
+from .groups import read_groups
+from .items import Items, gather_items, repeated
+from .layouts import Layout
+from .options import ReadOptions
+from .reading.sources import read_source
+from .reading.table import Table, name_key
+from .recognition import recognise
+from .tasks import Task, load_tasks
+from .votes import Ballots, read_gold
+
+logger = logging.getLogger(__name__)
+
+Sources = str | Path | Sequence[str | Path]
+
+
+def read_corpus(
+    sources: Sources,
+    options: ReadOptions | None = None,
+    *,
+    annotator_groups: Sequence[str] = (),
+    like: Sequence[Task] = (),
+    need_text: bool = True,
+) -> Corpus:
+    """Read posts and their labels. Files with ids and labels but no text are joined to the others by id.
+
+    `like` are tasks to prefer where labels do not say which task they belong to.
+    """
+    options = options or ReadOptions()
+    defined = load_tasks(options.tasks_file) if options.tasks_file else []
+    seen = {task.name: task for task in like}
+    with_text: list[Corpus] = []
+    labels_only: list[Corpus] = []
+    for table, split in _tables(sources, options, [*defined, *like]):
+        wanted = [name_key(options.text_column)] if options.text_column else ROLES["text"]
+        has_text = bool(named(table, wanted))
+        items = gather_items(table, find_roles(table, options, has_text))
+        corpus = _posts(items, split)
+        if twice := repeated(corpus.ids) and _repeated_within_a_split(corpus):
+            raise SixvotesError(
+                f"{table.name}: {len(twice)} repeated ids, such as {', '.join(twice[:3])}. Give each post one row; "
+                "if the rows are annotators' votes, name their column with --annotator_column."
+            )
+        corpus = _with_labels(corpus, items, options, defined, list(seen.values()), annotator_groups)
+        if not has_text and not (corpus.gold and (items.roles.id or not need_text)):
+            raise _no_text(table, options)
+        seen = corpus.tasks | seen
+        (with_text if has_text else labels_only).append(corpus)
+    if not with_text and need_text:
+        raise SixvotesError(
+            f"{labels_only[0].name} has labels but no column of posts. Name it with --text_column, "
+            "or add the file that holds the posts."
+        )
+    corpus = Corpus.join(with_text) if with_text else posts_of(labels_only)
+    if labels_only:
+        corpus = attach_labels(corpus, labels_only)
+    return _without_unused_labels(corpus, like)
+
+
+def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
+    """Read posts for prediction. Labels are not looked at, and ids may repeat."""
+    options = options or ReadOptions()
+    parts = []
+    for table, split in _tables(sources, options, []):
+        roles = find_roles(table, options)
+        if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
+            roles = replace(roles, text="value")
+        if roles.text is None:
+            raise _no_text(table, options)
+        parts.append(_posts(gather_items(table, roles), split))
+    return Corpus.join(parts)
+
+
+def _tables(sources: Sources, options: ReadOptions, tasks: Sequence[Task]) -> Iterator[tuple[Table, str]]:
+    is_known = header_names(options, tasks)
+    for source in [sources] if isinstance(sources, str | Path) else sources:
+        for table, split in read_source(source, options, is_known):
+            if table.read_as.get("encoding") == "windows-1252" and not options.encoding:
+                logger.info("%s is not UTF-8, so it is read as Windows-1252. --encoding overrides that.", table.name)
+            yield table, split
+
+
+def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
+    missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
+    return SixvotesError(f"{table.name} has {missing}. {list_columns(table)} Name one with --text_column.")
+
+
+def _repeated_within_a_split(corpus: Corpus) -> list[str]:
+    pairs = repeated([f"{split}\n{key}" for split, key in zip(corpus.splits, corpus.ids, strict=True)])
+    return [pair.partition("\n")[2] for pair in pairs]
+
+
+def _posts(items: Items, split: str) -> Corpus:
+    columns = {role: title for role, title in asdict(items.roles).items() if title}
+    file = {"file": items.table.name, **items.table.read_as, "rows": len(items.table), "columns": columns}
+    return Corpus(items.ids(), items.texts(), items.languages(), items.splits(split), files=[file])
+
+
+def _vote_cells(items: Items, layout: Layout) -> list[Any]:
+    cells = layout.cells(items.table)
+    if items.rows is None or layout.labels:
+        return items.first(cells)
+    return [Ballots(cells[row] for row in rows) for rows in items.rows]
+
+
+def _with_labels(
+    posts: Corpus,
+    items: Items,
+    options: ReadOptions,
+    defined: Sequence[Task],
+    seen: Sequence[Task],
+    annotator_groups: Sequence[str],
+) -> Corpus:
+    tasks, layouts = recognise(items.table, options, defined, seen)
+    gold: dict[str, Gold] = {}
+    groups = {}
+    for task in tasks:
+        if layout := layouts.get(task.name):
+            cells = _vote_cells(items, layout)
+            own = read_gold(task, cells, gold.get(task.parent or ""), items.place)
+            if own.voters.any():
+                gold[task.name] = own
+                posts.files[0]["columns"][task.name] = ", ".join(layout.columns)
+            if task.scheme.binary and (found := read_groups(items, task, layout, cells, annotator_groups)):
+                groups[task.name] = found
+    needed = {name for task in tasks if task.name in gold for name in (task.name, task.parent)}
+    return replace(posts, tasks={task.name: task for task in tasks if task.name in needed}, gold=gold, groups=groups)
+
+
+def _without_unused_labels(corpus: Corpus, like: Sequence[Task]) -> Corpus:
+    wanted = {(task.name, label) for task in like for label in task.labels}
+    for name, gold in corpus.gold.items():
+        task = corpus.tasks[name]
+        unused = {label for label in task.optional_labels if not gold.counts[:, task.classes.index(label)].any()}
+        if unused := {label for label in unused if (name, label) not in wanted}:
+            labels = tuple(label for label in task.labels if label not in unused)
+            corpus = corpus.with_task(task.model_copy(update={"labels": labels, "optional_labels": ()}))
+    return corpus

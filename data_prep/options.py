@@ -1,0 +1,29 @@
+"""The flags that say how to read data. Every command shares them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def flag(default: Any, description: str, **extra: Any) -> Any:
+    """A dataclass field that is also a command-line flag."""
+    metadata = {"help": description, **extra}
+    if isinstance(default, list):
+        return field(default_factory=lambda: list(default), metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass
+class ReadOptions:
+    """Needed only where a file's columns have unusual names, or the file is ambiguous."""
+
+    tasks_file: str | None = flag(None, "A YAML file of task definitions, or a built-in definition's name.")
+    text_column: str | None = flag(None, "The column with the posts.")
+    id_column: str | None = flag(None, "The column with the ids.")
+    language_column: str | None = flag(None, "The column with the language.")
+    split_column: str | None = flag(None, "The column that says train, dev or test.")
+    annotator_column: str | None = flag(None, "In a file with one row per annotator, the column that names them.")
+    label_column: list[str] = flag([], "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator.")
+    count_column: list[str] = flag([], "LABEL=COLUMN for each column of vote counts, and total=COLUMN.")
+    separator: str | None = flag(None, "The separator of a CSV file; `tab` for tabs.")
+    encoding: str | None = flag(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    sheet: str | None = flag(None, "The sheet of a workbook.")

@@ -1,0 +1,88 @@
+"""Parquet files and Excel workbooks."""
+
+import io
+import re
+import warnings
+import zipfile
+from typing import Any
+
+from ...errors import SixvotesError
+from .table import MAX_FILE_BYTES, KnownName, Table, find_header, table_from_rows
+
+
+def _refuse_if_large(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise SixvotesError(f"{name} unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
+
+
+def read_parquet(content: bytes, name: str) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    columns: dict[str, list[Any]] = {}
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        _refuse_if_large(name, sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
+        size = 0
+        for batch in file.iter_batches(batch_size=256, use_threads=False):
+            size += batch.nbytes
+            _refuse_if_large(name, size)
+            for title, cells in batch.to_pydict(maps_as_pydicts="strict").items():
+                columns.setdefault(title, []).extend(cells)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
+    return Table(name, columns, range(1, file.metadata.num_rows + 1), read_as={"format": "Parquet"})
+
+
+def _shown(cell: Any, source: Any) -> Any:
+    """A cell as the spreadsheet shows it."""
+    from openpyxl.utils.escape import unescape
+
+    # A post that starts with "=" is often saved as a formula, which has no result.
+    value = source.value if source.data_type == "f" and (cell.value is None or cell.data_type == "e") else cell.value
+    if isinstance(value, int) and re.fullmatch("00+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))
+    return unescape(value) if isinstance(value, str) else value
+
+
+def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        _refuse_if_large(name, sum(member.file_size for member in archive.infolist()))
+        if "xl/workbook.xml" not in archive.namelist():
+            raise SixvotesError(f"{name} is a zip archive, not an xlsx workbook. Unpack it, or save it as xlsx.")
+    books = [openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (True, False)]
+    sheets = {}
+    for results, sources in zip(books[0].worksheets, books[1].worksheets, strict=True):
+        results.reset_dimensions()  # some writers state them wrongly
+        sources.reset_dimensions()
+        rows = zip(results.iter_rows(), sources.iter_rows(), strict=True)
+        sheets[results.title] = [list(map(_shown, *pair)) for pair in rows]
+    return sheets
+
+
+def read_workbook(content: bytes, name: str, is_known: KnownName, sheet: str | None) -> Table:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+            sheets = _sheets(content, name)
+    except (SixvotesError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
+        raise SixvotesError(f"{name} is a truncated or damaged workbook ({error}). Save it again.") from None
+    headers = {title: find_header(rows, is_known) for title, rows in sheets.items()}
+    filled = [title for title, header in headers.items() if header[1]]
+    if not filled:
+        raise SixvotesError(f"{name} is empty.")
+    most = max(headers[title][0] for title in filled)
+    likely = [title for title in filled if headers[title][0] == most]
+    if sheet not in filled and (sheet is not None or len(likely) > 1):
+        raise SixvotesError(f"{name} has the sheets {', '.join(filled)}. Choose one with --sheet.")
+    sheet = sheet or likely[0]
+    rows = list(enumerate(sheets[sheet], 1))
+    start = headers[sheet][2]
+    width = max(len(row) for _, row in rows)
+    header = (start + 1, rows[start][1] + [None] * (width - len(rows[start][1])))
+    table = table_from_rows(name, rows[start + 1 :], header, "row")
+    table.read_as |= {"format": "xlsx", "sheet": sheet}
+    return table

@@ -1,0 +1,77 @@
+"""JSON, keyed by id or as a list, and JSON Lines."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from ...errors import SixvotesError
+from .delimited import lines_of
+from .table import KnownName, Table, name_key, table_from_records
+
+KEY_COLUMN = "(key)"
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        raise ValueError(f"{len(repeated)} repeated id or key, such as {', '.join(repeated[:3])}. Keep one of each")
+    return content
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeated_keys, strict=False)
+
+
+def parse_json(text: str, name: str, first_line: int = 1) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise SixvotesError(f"{name} is nested too deeply: the limit is about 1,000 levels.") from None
+    except json.JSONDecodeError as error:
+        cut = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
+        advice = "It ends too early, so it is probably truncated." if cut else "Correct it, or export it again."
+        line = first_line + text.rstrip().count("\n", 0, error.pos)
+        raise SixvotesError(f"{name}, line {line} is not valid JSON ({error.msg}). {advice}") from error
+    except ValueError as error:
+        raise SixvotesError(f"{name}: {error}.") from None
+
+
+def read_json(text: str, name: str, is_known: KnownName) -> Table:
+    try:
+        content = parse_json(text, name)
+    except SixvotesError as error:
+        if getattr(error.__cause__, "msg", None) != "Extra data":
+            raise
+        lines = {number: line for number, line in enumerate(lines_of(text), 1) if line.strip()}
+        records = [parse_json(line, name, number) for number, line in lines.items()]
+        table = table_from_records(name, records, list(lines), "line")
+        table.read_as["format"] = "JSON Lines"
+        return table
+    records = _records(content, name, is_known)
+    table = table_from_records(name, records, range(1, len(records) + 1), "item")
+    table.read_as["format"] = "JSON, keyed by id" if KEY_COLUMN in table.columns else "JSON"
+    return table
+
+
+def _records(content: Any, name: str, is_known: KnownName) -> list[Any]:
+    if isinstance(content, list):
+        return content
+    if not isinstance(content, dict):
+        raise SixvotesError(f"{name} holds a single value, not a list or an object of items.")
+    values = list(content.values())
+    if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):  # pandas' "split"
+        titles = [str(title) for title in content["columns"]]
+        if all(isinstance(row, list) and len(row) == len(titles) for row in content["data"]):
+            return [dict(zip(titles, row, strict=True)) for row in content["data"]]
+    lists = {key: rows for key, rows in content.items() if isinstance(rows, list) and rows and type(rows[0]) is dict}
+    if len(lists) == 1:
+        return next(iter(lists.values()))
+    if lists and all(name_key(key) in ("train", "training", "dev", "validation", "test") for key in lists):
+        return [{"split": key, **row} if isinstance(row, dict) else row for key, rows in lists.items() for row in rows]
+    if len(content) < 1000 and any(is_known(key) for key in content):
+        if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+            return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+        if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):  # pandas' default
+            return [{title: cells[key] for title, cells in content.items()} for key in values[0]]
+        return [content]  # JSON Lines with one line
+    return [{KEY_COLUMN: key, **(row if isinstance(row, dict) else {"value": row})} for key, row in content.items()]

@@ -1,0 +1,125 @@
+"""A file's cells, column by column, and the limits that hold for every format."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from ...errors import SixvotesError
+
+MAX_FILE_BYTES = 512 * 2**20  # after decompression
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_COLUMNS = 10_000
+HEADER_SEARCH_ROWS = 50
+
+KnownName = Callable[[str], bool]
+NumberedRow = tuple[int, Sequence[Any]]
+
+
+@dataclass
+class Table:
+    name: str
+    columns: dict[str, list[Any]]
+    numbers: Sequence[int]  # where the user finds each row
+    unit: str = "row"
+    read_as: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.numbers[row]}"
+
+
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """A header in lower case, with `_` between its words."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def cell_text(cell: Any) -> str:
+    """A scalar as its user sees it: a spreadsheet's 12.0 is "12"."""
+    if isinstance(cell, str):
+        return cell
+    if is_blank(cell):
+        return ""
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> tuple[int, int, int]:
+    """The header's known names, its width and its index. Titles above it have fewer of both."""
+    best = (0, 0, 0)
+    for index, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        names = [cell_text(cell) for cell in row[:MAX_COLUMNS] if not is_blank(cell)]
+        known = len({name_key(name) for name in names if len(name) < 200 and is_known(name)})
+        if known > best[0] or (len(names) > 1 >= best[1] and known == best[0]) or not best[1]:
+            best = (known, len(names), index)
+    return best
+
+
+def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow, unit: str) -> Table:
+    """Blank rows are skipped; a cell outside the header's columns is refused."""
+    names = [cell_text(cell).strip() for cell in header[1]]
+    if len(names) > MAX_COLUMNS:
+        raise SixvotesError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit.")
+    numbers, kept, blank = [], [], 0
+    for number, row in rows:
+        if all(map(is_blank, row)):
+            blank += 1
+            continue
+        if not all(map(is_blank, row[len(names) :])):
+            raise SixvotesError(
+                f"{name}, {unit} {number} has {len(row)} cells, but the header in {unit} {header[0]} has "
+                f"{len(names)}. Put quotes around text that holds the separator, or pass --separator."
+            )
+        if row == header[1]:
+            raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
+        numbers.append(number)
+        kept.append(row)
+    columns: dict[str, list[Any]] = {}
+    for index, title in enumerate(names):
+        cells = [row[index] if index < len(row) else None for row in kept]
+        if title in columns and columns[title] != cells:
+            raise SixvotesError(f"{name} has two different columns named {title!r}. Rename one.")
+        if title or not all(map(is_blank, cells)):
+            columns[title or f"unnamed {index + 1}"] = cells
+    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": blank})
+
+
+def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:
+    """Keys that differ only in case or spacing are one column."""
+    if records and all(isinstance(record, str) for record in records):
+        return Table(name, {"text": list(records)}, numbers, unit)
+    columns: dict[str, list[Any]] = {}
+    titles: dict[str, str] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise SixvotesError(f"{name}, {unit} {numbers[row]}: expected an object with named fields.")
+        for key, cell in record.items():
+            title = titles.setdefault(name_key(key), key.strip())
+            if title not in columns:
+                if len(columns) == MAX_COLUMNS or len(columns) * len(records) > MAX_FILE_BYTES // 8:
+                    raise SixvotesError(f"{name} has too many different field names to be a table.")
+                columns[title] = [None] * len(records)
+            columns[title][row] = cell
+    return Table(name, columns, numbers, unit)
+
+
+def check_size(table: Table) -> None:
+    if not len(table):
+        raise SixvotesError(f"{table.name} has no rows of data.")
+    for title, cells in table.columns.items():
+        for row, cell in enumerate(cells):
+            if isinstance(cell, str | list) and len(cell) > MAX_CELL_CHARACTERS:
+                raise SixvotesError(
+                    f"{table.place(row)}: {title[:50]!r} is longer than the limit of "
+                    f"{MAX_CELL_CHARACTERS:,} characters in a cell."
+                )

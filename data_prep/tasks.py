@@ -1,0 +1,154 @@
+"""A task is data: its labels, its parent, where its votes are, and how many make a hard label."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from ..configs import TASKS, read_yaml
+from ..errors import SixvotesError
+from ..metrics.panel import MAX_PANEL_SIZE
+from ..metrics.scheme import Scheme
+
+MAX_LABELS = 1000
+# Where a file fits several definitions equally well, the earlier one is used.
+BUILT_IN = ("exist", "exist-2021", "exist-memes", "exist-videos", "edos", "convabuse")
+NO_WORDS = ("no", "not sexist", "non sexist", "nonsexist", "none", "false", "0")
+YES_WORDS = ("yes", "sexist", "true", "1")
+
+
+def label_key(label: str) -> str:
+    """Letter case, stray spaces, and hyphen against underscore do not tell labels apart."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", label.strip().casefold())
+
+
+class Task(BaseModel):
+    """One entry of a task file; docs/data.md describes the fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    labels: tuple[str, ...] = Field(min_length=1, max_length=MAX_LABELS)
+    multi_label: bool = False
+    parent: str | None = None
+    column: tuple[str, ...] = ()
+    aliases: dict[str, str] = {}
+    optional_labels: tuple[str, ...] = ()
+    min_votes: int | None = Field(default=None, ge=1)
+    panel_size: int | None = Field(default=None, ge=1, le=MAX_PANEL_SIZE)
+    refines: str | None = None
+    belongs_to: dict[str, str] = {}  # each label's label in the task that this one refines
+    no_label: str = "NO"  # the parent's first label
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten_nested_labels(cls, entry: Any) -> Any:
+        if isinstance(entry, dict) and isinstance(nested := entry.get("labels"), dict):
+            if not all(isinstance(fine, list) and all(isinstance(x, str) for x in fine) for fine in nested.values()):
+                raise ValueError("nested labels must be lists of labels")
+            pairs = [(label, coarse) for coarse, fine in nested.items() for label in fine]
+            return {**entry, "labels": [label for label, _ in pairs], "belongs_to": dict(pairs)}
+        return entry
+
+    @field_validator("column", mode="before")
+    @classmethod
+    def _one_or_many(cls, column: Any) -> Any:
+        return [column] if isinstance(column, str) else column
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.name in ("id", "text"):
+            raise ValueError(f"{self.name!r} is a key of every prediction, so it cannot name a task")
+        if len({label_key(label) for label in self.classes}) < max(len(self.classes), 2):
+            raise ValueError("a task needs two different labels, and none twice")
+        if strays := {*self.aliases.values(), *self.optional_labels} - set(self.classes):
+            raise ValueError(f"{sorted(strays)} are not among the labels")
+        return self
+
+    @property
+    def hierarchical(self) -> bool:
+        return self.parent is not None or self.multi_label
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        if not self.hierarchical:
+            return self.labels
+        return (self.no_label, *(label for label in self.labels if label != self.no_label))
+
+    @property
+    def scheme(self) -> Scheme:
+        return Scheme(self.classes, self.multi_label, self.hierarchical, self.panel_size or 6, self.min_votes)
+
+    def spellings(self) -> dict[str, int]:
+        """The class that each accepted spelling stands for, by `label_key`."""
+        known: dict[str, int] = {}
+        if self.hierarchical:
+            known |= dict.fromkeys(("-", "no", "none", "not sexist", "non sexist"), 0)
+        elif self.classes == ("NO", "YES"):
+            known |= dict.fromkeys(NO_WORDS, 0) | dict.fromkeys(YES_WORDS, 1)
+        known |= {label_key(alias): self.classes.index(label) for alias, label in self.aliases.items()}
+        return known | {label_key(label): index for index, label in enumerate(self.classes)}
+
+
+def load_tasks(source: str | Path) -> list[Task]:
+    """Read a task file, or a built-in definition by its name."""
+    path = TASKS / f"{source}.yaml" if source in BUILT_IN else Path(source)
+    content = read_yaml(path)
+    entries = content.pop("tasks", None)
+    if not isinstance(entries, list) or not entries or not all(isinstance(entry, dict) for entry in entries):
+        raise SixvotesError(f"{path} needs `tasks:`, a list of entries with a `name` and `labels`.")
+    tasks: dict[str, Task] = {}
+    for position, entry in enumerate(entries, 1):
+        try:
+            # Keys beside `tasks` hold for every task.
+            task = _link(Task.model_validate({**content, **entry}), tasks)
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip() for fault in error.errors())
+            raise SixvotesError(f"{path}, task {position}: {faults}.") from None
+        except ValueError as error:
+            raise SixvotesError(f"{path}, task {position}: {error}.") from None
+        tasks[task.name] = task
+    return list(tasks.values())
+
+
+def _link(task: Task, earlier: dict[str, Task]) -> Task:
+    if task.name in earlier:
+        raise ValueError(f"the name {task.name!r} is used twice")
+    if task.refines or task.belongs_to:
+        coarse = earlier.get(task.refines or "")
+        if not coarse or not task.parent or coarse.parent != task.parent or task.multi_label or coarse.multi_label:
+            raise ValueError("`refines` must name an earlier single-label task with the same parent")
+        if set(task.belongs_to.values()) != set(coarse.classes[1:]):
+            raise ValueError(f"`labels` must be listed under each label of {coarse.name}")
+    if task.parent is None:
+        return task
+    parent = earlier.get(task.parent)
+    if parent is None or not parent.scheme.binary:
+        raise ValueError(f"the parent {task.parent!r} must be an earlier task with two labels")
+    if task.panel_size not in (None, parent.panel_size):
+        raise ValueError("one panel answers a task and its parent, so set `panel_size` on the parent")
+    return task.model_copy(update={"no_label": parent.labels[0], "panel_size": parent.panel_size})
+
+
+@cache
+def built_in(name: str) -> tuple[Task, ...]:
+    return tuple(load_tasks(name))
+
+
+def choose_tasks(available: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """Tasks by name. In data with other names, `task2` or `2` is its second task."""
+    chosen = []
+    for name in (part for entry in wanted for part in entry.split(",") if part):
+        position = re.fullmatch(r"(?:task)?([1-9])", name)
+        if name not in available and position:
+            if any(re.fullmatch(r"task\d", other) for other in available):
+                name = f"task{position[1]}"
+            elif int(position[1]) <= len(available):
+                name = available[int(position[1]) - 1]
+        if name not in available:
+            raise SixvotesError(f"There is no task {name!r}. Choose from: {', '.join(available)}.")
+        chosen.append(name)
+    return list(dict.fromkeys(chosen or available))

@@ -1,0 +1,1 @@
+"""One predictor interface and its back ends."""

@@ -1,0 +1,54 @@
+"""Several predictors as one: the mean of their vote distributions and shares."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import SixvotesError
+from ..metrics.decoding import Forecast
+from .answering import Forecasts, Rules, TaskRule
+from .predictor import Predictor
+
+ENSEMBLE_FILE = "ensemble.json"
+ENSEMBLE_FORMAT = 1
+
+
+def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
+    """Every task that any member has, with the first such member's statistics and the mean thresholds."""
+    merged = {}
+    for name in dict.fromkeys(name for rules in members for name in rules):
+        own = [rules[name] for rules in members if name in rules]
+        if len({replace(rule.task.scheme, panel_size=1) for rule in own}) > 1:
+            raise SixvotesError(f"The models define {name} differently, so they cannot form an ensemble.")
+        smallest = min(own, key=lambda rule: rule.task.scheme.panel_size)
+        groups = smallest.groups if len({rule.groups for rule in own}) == 1 else ()
+        merged[name] = replace(smallest, thresholds=np.mean([rule.thresholds for rule in own], axis=0), groups=groups)
+    return merged
+
+
+def average(members: Sequence[Forecasts], rules: Rules) -> dict[str, Forecast]:
+    averaged = {}
+    for name, rule in rules.items():
+        own = [forecasts[name] for forecasts in members if name in forecasts]
+        votes = None
+        if widths := [forecast.votes.shape[1] for forecast in own if forecast.votes is not None]:
+            size = min(widths) - 1
+            votes = np.mean([forecast.panel_votes(size) for forecast in own], axis=0)
+        groups = np.mean([one.groups for one in own if one.groups is not None], axis=0) if rule.groups else None
+        averaged[name] = Forecast(np.mean([forecast.shares for forecast in own], axis=0), votes, groups)
+    return averaged
+
+
+def shared_decoding(decodings: Sequence[str]) -> str:
+    return decodings[0] if len(set(decodings)) == 1 else "probability"
+
+
+class Ensemble(Predictor):
+    def __init__(self, members: Sequence[Predictor]) -> None:
+        rules = merge_rules([member.rules for member in members])
+        super().__init__(rules, shared_decoding([member.decode for member in members]))
+        self.members = members
+
+    def forecast(self, texts: Sequence[str]) -> Forecasts:
+        return average([member.forecast(texts) for member in self.members], self.rules)

@@ -1,0 +1,1 @@
+"""Gold rules, the official metrics and decoding, in numpy."""

@@ -1,0 +1,101 @@
+"""From a model's forecast of one task to labels and shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from .expected_icm import best_labels, best_shares
+from .icm import Statistics
+from .panel import Panel, binomial, thin
+from .scheme import Bools, Floats, Ints, Scheme
+
+DECODINGS = ("probability", "icm", "top")
+_TABLE_CELLS = 2_000_000  # rows are decoded in blocks, so that the search tables stay this small
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What every back end predicts for a task, a row per text."""
+
+    shares: Floats  # the expected share of each class
+    votes: Floats | None = None  # the chance of 0, 1, ... YES votes, if the model has a vote head
+    groups: Floats | None = None  # each annotator group's chance of voting YES
+
+    def take(self, rows: Ints | Bools | slice) -> "Forecast":
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Forecast(**{name: part[rows] for name, part in parts.items() if part is not None})
+
+    @staticmethod
+    def join(parts: Sequence["Forecast"]) -> "Forecast":
+        names = [field.name for field in fields(Forecast) if getattr(parts[0], field.name) is not None]
+        return Forecast(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+    def choices(self, scheme: Scheme) -> Floats:
+        """What a voter picks once NO is ruled out."""
+        labels = self.shares[:, 1:] + 1e-300
+        if scheme.multi_label:
+            return np.minimum(labels / np.maximum(1 - self.shares[:, :1], 1e-300), 1)
+        return np.asarray(labels / labels.sum(axis=1, keepdims=True))
+
+    def panel_votes(self, panel_size: int) -> Floats:
+        """Without a vote head, voters are taken to be independent."""
+        if self.votes is None:
+            return binomial(1 - self.shares[:, 0], panel_size, panel_size + 1)
+        return thin(self.votes, panel_size)
+
+
+def default_thresholds(scheme: Scheme, predicts_shares: bool) -> Floats:
+    """One half, except that a label of many is given when its expected votes round to the votes it needs."""
+    thresholds = np.full(len(scheme.classes), 0.5)
+    if scheme.multi_label and predicts_shares:
+        thresholds[1:] = (scheme.votes_needed(scheme.panel_size) - 0.5) / scheme.panel_size
+    return thresholds
+
+
+def _top(values: Floats) -> Bools:
+    return np.asarray(np.arange(values.shape[1]) == values.argmax(axis=1)[:, None])
+
+
+def threshold_labels(shares: Floats, scheme: Scheme, thresholds: Floats, yes: Bools | None = None) -> Bools:
+    """The class furthest above its threshold, or all above it. `yes` is the parent's answer, if it binds."""
+    ratios = shares / np.maximum(thresholds, 1e-12)
+    if yes is None and not scheme.multi_label:
+        return _top(ratios)
+    passed = (ratios[:, 1:] >= 1) & scheme.multi_label
+    if yes is None:
+        return np.column_stack([~passed.any(axis=1), passed])
+    return np.column_stack([~yes, (passed | _top(ratios[:, 1:])) & yes[:, None]])
+
+
+def decode_top(forecast: Forecast, scheme: Scheme, thresholds: Floats) -> tuple[Bools, Floats]:
+    """The likeliest number of YES votes as the share; without a vote head, the top label alone."""
+    if forecast.votes is None:
+        labels = threshold_labels(forecast.shares, scheme, thresholds)
+        return labels, labels.astype(float)
+    size = forecast.votes.shape[1] - 1
+    top = forecast.votes.argmax(axis=1)
+    lean = (forecast.votes * np.sign(2 * np.arange(size + 1) - size)).sum(axis=1)
+    yes = np.where(2 * top == size, lean > 0, 2 * top > size)
+    shares = np.column_stack([(size - top) / size, (top / size)[:, None] * forecast.choices(scheme)])
+    return threshold_labels(shares, scheme, thresholds, yes), shares
+
+
+def decode_icm(forecast: Forecast, scheme: Scheme, statistics: Statistics) -> tuple[Bools, Floats]:
+    """The labels and the shares with the highest expected ICM. These shares are not probabilities."""
+    block = max(1, _TABLE_CELLS // (len(scheme.classes) * (scheme.panel_size + 1) ** 2))
+    labels, shares = np.zeros(forecast.shares.shape, dtype=bool), np.zeros(forecast.shares.shape)
+    for start in range(0, len(shares), block):
+        rows = slice(start, start + block)
+        part = forecast.take(rows)
+        panel = Panel(part.panel_votes(scheme.panel_size), part.choices(scheme), scheme.multi_label)
+        shares[rows] = best_shares(panel, scheme, statistics.soft)
+        chances, yes = part.shares, 1 - part.shares[:, 0]
+        if part.votes is not None:
+            needed = int(scheme.votes_needed(panel.size))
+            no_votes = panel.size - np.arange(panel.size + 1)
+            no_wins = (2 * no_votes > panel.size) & (scheme.hierarchical | (no_votes >= needed))
+            each, yes = panel.gold_chances(needed)
+            chances = np.column_stack([(panel.votes * no_wins).sum(axis=1), each])
+        labels[rows] = best_labels(chances, yes, scheme, statistics.hard)
+    return labels, shares

@@ -1,0 +1,80 @@
+"""From votes to soft golds, hard golds and difficulty levels, by EXIST's rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from .scheme import Bools, Floats, Ints, Scheme
+
+DIFFICULTIES = ("easy", "medium", "hard")
+
+
+@dataclass(frozen=True)
+class Gold:
+    """One task's labels, a row per item and a column per class. Unlabelled rows are all zero."""
+
+    counts: Floats
+    unknown: Floats  # YES voters who chose no class
+    voters: Floats  # those included
+    soft: Floats
+    hard: Bools
+    difficulty: Ints  # an index into DIFFICULTIES; -1 without votes
+
+    @property
+    def has_hard(self) -> Bools:
+        return np.asarray(self.hard.any(axis=1))
+
+    @property
+    def has_soft(self) -> Bools:
+        return np.asarray(self.soft.any(axis=1))
+
+    @property
+    def yes(self) -> Floats:
+        """Voters who did not choose the first class, NO."""
+        return self.voters - self.counts[:, 0]
+
+    def take(self, rows: Ints | Bools) -> "Gold":
+        return Gold(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def filled_from(self, other: "Gold") -> "Gold":
+        """With the other's row wherever this one has no votes."""
+        rows = np.arange(len(self.voters))
+        return Gold.join([self, other]).take(np.where(self.voters > 0, rows, rows + len(rows)))
+
+    @staticmethod
+    def join(parts: Sequence["Gold"]) -> "Gold":
+        names = [field.name for field in fields(Gold)]
+        return Gold(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    @staticmethod
+    def unlabelled(scheme: Scheme, items: int) -> "Gold":
+        nobody = np.zeros(items)
+        return gold_from_votes(scheme, np.zeros((items, len(scheme.classes))), nobody, nobody)
+
+
+def gold_from_votes(
+    scheme: Scheme, counts: Floats, unknown: Floats, voters: Floats, first_vote: Floats | None = None
+) -> Gold:
+    """`first_vote` holds the position of each class's earliest vote, which settles a tie under YES."""
+    soft = counts / np.maximum(voters - unknown, 1)[:, None]
+    # Counts recovered from rounded shares are only nearly whole.
+    whole = np.round(counts)
+    sides = np.stack([whole[:, 0], voters - whole[:, 0]], axis=1) if scheme.hierarchical else whole
+    most = sides.max(axis=1)
+    leaders = sides == most[:, None]
+    tied = leaders.sum(axis=1) > 1
+    difficulty = np.select([voters == 0, most == voters, tied], [-1, 0, 2], default=1)
+
+    needed = scheme.votes_needed(voters)[:, None]
+    hard = leaders & ~tied[:, None]
+    if scheme.hierarchical:
+        children = whole[:, 1:] >= needed
+        if not scheme.multi_label:
+            lateness = np.zeros_like(whole) if first_vote is None else first_vote / (voters[:, None] + 1)
+            winner = (whole - lateness)[:, 1:].argmax(axis=1)
+            children &= np.arange(children.shape[1]) == winner[:, None]
+        hard = np.column_stack([hard[:, 0], children & hard[:, 1:]])
+    else:
+        hard &= whole >= needed
+    return Gold(counts, unknown, voters, soft, hard, difficulty)

@@ -1,0 +1,136 @@
+"""ICM and ICM-Soft for two-level hierarchies, equal to the official scorer's (see docs/metrics.md)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import erf, log_ndtr
+
+from .scheme import Bools, Floats, Scheme
+
+
+class UndefinedScoreError(ValueError):
+    """The official formula has no value on this input; the message says why."""
+
+
+@dataclass(frozen=True)
+class HardStatistics:
+    """Bits of information in each class, and last in YES, the family's parent."""
+
+    bits: Floats
+
+    @classmethod
+    def of(cls, gold: Bools, scheme: Scheme) -> "HardStatistics":
+        carriers = np.append(np.ones(len(gold)) @ gold, np.count_nonzero(gold @ scheme.family))
+        return cls(-np.log2(np.maximum(carriers, 1) / max(len(gold), 1)))
+
+    def information(self, labels: Bools, scheme: Scheme) -> Floats:
+        repeats = np.maximum(labels @ scheme.family.astype(float) - 1, 0)
+        return np.asarray(labels @ self.bits[:-1] - repeats * self.bits[-1])
+
+
+@dataclass(frozen=True)
+class SoftStatistics:
+    """Mean and mean absolute deviation of each class's gold share, and last of YES."""
+
+    mean: Floats
+    deviation: Floats
+    items: int
+
+    @classmethod
+    def of(cls, gold: Floats, scheme: Scheme) -> "SoftStatistics":
+        columns = np.ascontiguousarray(gold.T)
+        columns = np.vstack([columns, columns[scheme.family].max(axis=0, initial=0)])
+        items = max(len(gold), 1)
+        mean = columns.sum(axis=1) / items
+        deviation = np.abs(columns - mean[:, None]).sum(axis=1) / items
+        # Rounding in the mean must not pass for spread in a constant column.
+        return cls(mean, np.where(deviation < 1e-14, 0, deviation), items)
+
+    def _official_tail(self, shares: Floats, column: int) -> Floats:
+        # Written as the official scorer rounds it: a more accurate tail moves the scores.
+        spread = self.deviation[column] * np.sqrt(2)
+        return np.asarray(1 - 0.5 * (1 + erf((shares - self.mean[column]) / spread)))
+
+    def official_bits(self, shares: Floats, column: int, name: str) -> Floats:
+        given = shares != 0
+        if not given.any():
+            return np.zeros_like(shares)
+        if self.deviation[column] == 0:
+            raise UndefinedScoreError(f"the gold share of {name} is the same in every item")
+        tail = self._official_tail(shares, column)
+        return np.asarray(-np.log2(np.where(tail > 0, tail, 1 / self.items)) * given)
+
+    def exact_bits(self, shares: Floats) -> Floats:
+        """(columns, shares) from the exact tail, which unlike the official one always increases."""
+        # A class that never varied in training is taken to vary in one item.
+        deviation = np.where(self.deviation > 0, self.deviation, 1 / self.items)
+        scores = (shares - self.mean[:, None]) / deviation[:, None]
+        return np.asarray(-log_ndtr(-scores) / np.log(2) * (shares > 0))
+
+    def underflowing(self, scheme: Scheme) -> list[str]:
+        """Classes so rare that the official tail rounds to 0 at or below a share of 1."""
+        return [
+            name
+            for column, name in enumerate(scheme.classes)
+            if self.deviation[column] > 0 and self._official_tail(np.ones(1), column)[0] == 0
+        ]
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The class statistics of one gold. A checkpoint stores those of its training set."""
+
+    hard: HardStatistics
+    soft: SoftStatistics
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "bits": self.hard.bits.tolist(),
+            "mean": self.soft.mean.tolist(),
+            "deviation": self.soft.deviation.tolist(),
+            "items": self.soft.items,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Statistics":
+        soft = SoftStatistics(np.array(stored["mean"]), np.array(stored["deviation"]), stored["items"])
+        return cls(HardStatistics(np.array(stored["bits"])), soft)
+
+
+def _contrast(predicted: Floats, gold: Floats, union: Floats) -> tuple[float, float]:
+    return float(np.mean(2 * predicted + 2 * gold - 3 * union)), float(np.mean(gold))
+
+
+def icm_hard(
+    predicted: Bools, gold: Bools, scheme: Scheme, statistics: HardStatistics | None = None
+) -> tuple[float, float]:
+    """The score, and the score of a perfect run. An empty row stands for a missing answer."""
+    statistics = statistics or HardStatistics.of(gold, scheme)
+    return _contrast(*(statistics.information(labels, scheme) for labels in (predicted, gold, predicted | gold)))
+
+
+def icm_soft(
+    predicted: Floats, gold: Floats, scheme: Scheme, statistics: SoftStatistics | None = None
+) -> tuple[float, float]:
+    """The score, and the score of a perfect run. A row of zeros stands for a missing answer."""
+    statistics = statistics or SoftStatistics.of(gold, scheme)
+    pairs = np.stack([predicted.T, gold.T], axis=1)  # (classes, 2, items)
+
+    def with_union(pair: Floats, column: int, name: str) -> Floats:
+        bits = statistics.official_bits(pair, column, name)
+        return np.vstack([bits, np.where(pair[0] > pair[1], bits[0], bits[1])])
+
+    information = sum(with_union(pairs[column], column, name) for column, name in enumerate(scheme.classes))
+    if scheme.family.sum() > 1:
+        # The family shares YES, so all of its members but the largest give that part back.
+        family = pairs[scheme.family]
+        information += with_union(family.max(axis=0), -1, "YES")
+        information -= sum(with_union(pair, -1, "YES") for pair in family)
+    return _contrast(*np.asarray(information))
+
+
+def normalise(score: float, best: float) -> float:
+    if best == 0:
+        raise UndefinedScoreError("every gold item has the same label, so a perfect run scores 0")
+    return max(0.0, (score + best) / (2 * best))

@@ -1,0 +1,104 @@
+"""The distribution of a panel's votes: how many say YES, and what those voters then choose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import comb, factorial
+
+from .scheme import Floats
+
+MAX_PANEL_SIZE = 100  # keeps factorials, and the decoder's tables, in range
+
+
+def hypergeometric(population: int, drawn: int) -> Floats:
+    """[k, j]: the chance of j YES among `drawn` voters, taken from a population with k YES."""
+    k, j = np.arange(population + 1)[:, None], np.arange(drawn + 1)
+    return np.asarray(comb(k, j) * comb(population - k, drawn - j) / comb(population, drawn))
+
+
+def thin(votes: Floats, panel_size: int) -> Floats:
+    """The distribution of YES votes in a smaller panel drawn from this one."""
+    return np.asarray((votes[:, :, None] * hypergeometric(votes.shape[1] - 1, panel_size)).sum(axis=1))
+
+
+def binomial(chance: Floats, trials: int, width: int) -> Floats:
+    """The binomial distribution along a new last axis of this width."""
+    j, chance = np.arange(width), chance[..., None]
+    return np.asarray(comb(trials, j) * chance**j * (1 - chance) ** np.maximum(trials - j, 0))
+
+
+def _multiply(left: Floats, right: Floats) -> Floats:
+    """Product of polynomials along the last axis, cut at the degree of `left`."""
+    width = left.shape[-1]
+    product = np.zeros(np.broadcast_shapes(left.shape[:-1], right.shape[:-1]) + (width,))
+    for degree in range(min(width, right.shape[-1])):
+        product[..., degree:] += left[..., : width - degree] * right[..., degree, None]
+    return product
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`votes[i, k]` is the chance that k voters say YES; each then picks by `choices[i]`, on their own."""
+
+    votes: Floats
+    choices: Floats
+    multi_label: bool
+
+    @property
+    def size(self) -> int:
+        return int(self.votes.shape[1]) - 1
+
+    def _given(self, k: int) -> Floats:
+        """[i, c, j]: the chance of j votes for label c when k voters say YES."""
+        return binomial(self.choices, k, self.size + 1)
+
+    def _series(self) -> Floats:
+        # A multinomial probability is k! times a coefficient in the product of these series.
+        j = np.arange(self.size + 1)
+        return np.asarray(self.choices[..., None] ** j / factorial(j))
+
+    def label_votes(self) -> Floats:
+        """[i, c, j]: the chance that label c gets j votes."""
+        return np.asarray(sum(self.votes[:, k, None, None] * self._given(k) for k in range(self.size + 1)))
+
+    def most_votes(self) -> Floats:
+        """[i, m]: the chance that the most popular label gets m votes."""
+        counts = np.arange(self.size + 1)
+        if self.multi_label:
+            at_most = sum(self.votes[:, k, None] * self._given(k).cumsum(axis=2).prod(axis=1) for k in counts)
+        else:
+            capped = self._series()[:, :, None, :] * (counts <= counts[:, None])
+            product = capped[:, 0]
+            for label in range(1, capped.shape[1]):
+                product = _multiply(product, capped[:, label])
+            at_most = (product * (self.votes * factorial(counts))[:, None, :]).sum(axis=2)
+        return np.diff(at_most, axis=1, prepend=0)
+
+    def gold_chances(self, needed: int) -> tuple[Floats, Floats]:
+        """The chance that each label is gold, and that any is, under a strict YES majority."""
+        counts = np.arange(self.size + 1)
+        majority = self.votes * (2 * counts > self.size)
+        if not self.multi_label:
+            each = self._plurality(majority, needed)
+            return each, each.sum(axis=1)
+        reached = np.stack([self._given(k)[:, :, needed:].sum(axis=2) for k in counts], axis=1)
+        any_reached = 1 - (1 - reached).prod(axis=2)
+        return (majority[:, :, None] * reached).sum(axis=1), (majority * any_reached).sum(axis=1)
+
+    def _plurality(self, votes: Floats, needed: int) -> Floats:
+        """The chance that each label leads with at least `needed` votes, ties shared evenly."""
+        series, labels = self._series(), self.choices.shape[1]
+        weighted = votes * factorial(np.arange(self.size + 1))
+        chances = np.zeros_like(self.choices)
+        for lead in range(needed, self.size + 1):
+            # A share of 1 / (ties + 1) is the integral of u ** ties over [0, 1], which quadrature gets exactly.
+            nodes, weights = np.polynomial.legendre.leggauss((min(labels, self.size // lead) + 1) // 2)
+            for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+                behind = series[..., : lead + 1] * np.append(np.ones(lead), node)
+                rivals = np.zeros((*self.choices.shape, self.size - lead + 1))
+                rivals[..., 0] = 1
+                for rival in range(labels):
+                    others = np.arange(labels) != rival
+                    rivals[:, others] = _multiply(rivals[:, others], behind[:, rival, None])
+                chances += weight * series[..., lead] * (rivals * weighted[:, None, lead:]).sum(axis=2)
+        return chances

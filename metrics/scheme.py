@@ -1,0 +1,52 @@
+"""What the metrics need to know about a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A task's classes, in column order, and its rule for a hard label.
+
+    In a hierarchical task the first class is NO and the others, the family, lie under YES.
+    """
+
+    classes: tuple[str, ...]
+    multi_label: bool = False
+    hierarchical: bool = False
+    panel_size: int = 6
+    min_votes: int | None = None
+
+    @property
+    def binary(self) -> bool:
+        return len(self.classes) == 2 and not self.hierarchical
+
+    @property
+    def family(self) -> Bools:
+        return (np.arange(len(self.classes)) > 0) & self.hierarchical
+
+    def named(self, chosen: Sequence[bool]) -> str | list[str] | None:
+        """A row of a hard matrix as users see it: a label, or a list in a multi-label task."""
+        labels = [label for label, given in zip(self.classes, chosen, strict=True) if given]
+        if not labels:
+            return None
+        return labels if self.multi_label else labels[0]
+
+    def votes_needed(self, voters: Floats | int) -> Floats:
+        """The votes that make a label gold, out of so many."""
+        voters = np.asarray(voters, dtype=float)
+        needed: Floats
+        if self.min_votes is not None:
+            needed = np.minimum(self.min_votes, voters)
+        elif self.hierarchical:
+            needed = np.ceil(voters / (3 if self.multi_label else 2))
+        else:
+            needed = voters // 2 + 1
+        return np.maximum(needed, 1)

@@ -1,0 +1,1 @@
+"""The code that travels with a checkpoint. Each file imports only its siblings."""

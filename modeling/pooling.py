@@ -1,0 +1,45 @@
+"""From the encoder's token vectors to one vector per text."""
+
+import torch
+from torch import Tensor, nn
+
+POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last")
+
+
+class Pooling(nn.Module):
+    """The four poolings of Shifat et al., the unit CLS vector of Chen and Qi, or a decoder's last token."""
+
+    def __init__(self, kind: str, width: int) -> None:
+        super().__init__()
+        if kind not in POOLINGS:
+            raise ValueError(f"unknown pooling {kind!r}; choose from {', '.join(POOLINGS)}")
+        self.kind = kind
+        if kind in ("cls", "add", "concat"):
+            self.project = nn.Linear(width, width)
+        if kind in ("attention", "add", "concat"):
+            self.attend = nn.Linear(width, 1)
+        if kind in ("add", "concat"):
+            self.mlp = nn.Sequential(nn.Linear(width * (2 if kind == "concat" else 1), width), nn.GELU())
+
+    def token_weights(self, hidden: Tensor, own_tokens: Tensor) -> Tensor:
+        """All zero for a text with no tokens of its own."""
+        scores = self.attend(hidden).squeeze(-1)
+        weights: Tensor = scores.masked_fill(~own_tokens, torch.finfo(scores.dtype).min).softmax(dim=-1)
+        return weights * own_tokens
+
+    def forward(self, hidden: Tensor, attention_mask: Tensor, own_tokens: Tensor) -> Tensor:
+        if self.kind == "last":
+            positions = torch.arange(hidden.shape[1], device=hidden.device)
+            return hidden[torch.arange(hidden.shape[0]), (positions * attention_mask).argmax(dim=1)]
+        if self.kind == "normalized_cls":
+            return nn.functional.normalize(hidden[:, 0], dim=-1)
+        pooled: Tensor
+        if self.kind == "cls":
+            pooled = self.project(hidden[:, 0])
+            return pooled
+        context = (self.token_weights(hidden, own_tokens).unsqueeze(-1) * hidden).sum(dim=1)
+        if self.kind == "attention":
+            return context
+        first = self.project(hidden[:, 0])
+        pooled = self.mlp(first + context if self.kind == "add" else torch.cat([first, context], dim=-1))
+        return pooled

@@ -1,0 +1,64 @@
+"""The encoder's tokenizer, with the text clean-ups as normalizers and truncation on by default."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from tokenizers import Regex, Tokenizer, normalizers, processors
+from transformers import PreTrainedTokenizerFast
+
+# Applied in this order. As normalizers they are saved with the tokenizer, and offsets still point into the raw text.
+CLEANUPS = {
+    "entities": [("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#39;", "'"), ("&amp;", "&")],
+    "urls": [(r" ?(?i:https?://|\bwww\.)\S+", "")],
+    "usernames": [(r"(?<!\w)@\w+ ?", "")],
+    "collapse_usernames": [(r"(?<!\w)@\w+(?:\s+@\w+)*", "@user")],
+    "punctuation": [(r"[\p{P}\p{S}\x{200D}\x{20E3}\x{FE0F}]", "")],  # symbols include emoji
+}
+
+
+def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
+    steps = [
+        normalizers.Replace(Regex(pattern), replacement)
+        for name, rules in CLEANUPS.items()
+        if name in cleanup
+        for pattern, replacement in rules
+    ]
+    # Added tokens pass through the normalizer too: without punctuation, "<mask>" would capture the word "mask".
+    stored = json.loads(backend.to_str())
+    cleaner = normalizers.Sequence(steps)
+    for token in stored["added_tokens"]:
+        token["normalized"] &= cleaner.normalize_str(token["content"]) == token["content"]
+    backend = Tokenizer.from_str(json.dumps(stored))
+    backend.normalizer = normalizers.Sequence([*steps, *([backend.normalizer] if backend.normalizer else [])])
+    return backend
+
+
+class SixvotesTokenizer(PreTrainedTokenizerFast):
+    """Generic on purpose: the BERT and XLM-R classes rebuild their normalizer on load, and lose the clean-up."""
+
+    model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
+
+    @classmethod
+    def wrap(cls, original: Any, cleanup: Sequence[str], max_length: int, append_eos: bool) -> "SixvotesTokenizer":
+        """`append_eos` gives a decoder one token that has seen the whole text, even an empty one."""
+        backend = _with_cleanup(original.backend_tokenizer, cleanup)
+        backend.no_padding()
+        backend.no_truncation()
+        if append_eos:
+            eos = original.eos_token
+            start = [token for token in backend.encode("").tokens if token == original.bos_token][:1]
+            backend.post_processor = processors.TemplateProcessing(
+                single=[*start, "$A", eos],
+                special_tokens=[(token, backend.token_to_id(token)) for token in {*start, eos}],
+            )
+        special = {"pad_token": original.eos_token, **original.special_tokens_map}
+        return cls(tokenizer_object=backend, model_max_length=max_length, padding_side="right", **special)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # The stock pipeline does not truncate, and a long text would crash the encoder.
+        kwargs.setdefault("truncation", True)
+        return super().__call__(*args, **kwargs)
+
+
+SixvotesTokenizer.register_for_auto_class()

@@ -1,0 +1,1 @@
+"""Arguments, losses, the Trainer, and what happens before and after it runs."""

@@ -1,0 +1,89 @@
+"""The folder of a run: nothing in it is replaced unasked, and the model appears only when it is whole."""
+
+import json
+import logging
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..errors import SixvotesError
+from ..inference.ensemble import ENSEMBLE_FILE
+
+logger = logging.getLogger(__name__)
+
+RECIPE_FILE = "resolved_recipe.yaml"
+METRICS_FILE = "validation_metrics.json"
+VALIDATION_FILE = "validation_predictions.jsonl"
+OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
+_FINISHED = ("config.json", "model*.safetensors", ENSEMBLE_FILE, METRICS_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
+_PARTS = ("checkpoint-[0-9]*", "member-[0-9]*")
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / "config.json").is_file() or (folder / ENSEMBLE_FILE).is_file()
+
+
+def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise SixvotesError(f"--output_dir {folder} is a file. Give a folder.")
+    if overwrite:
+        return
+    if _matching(folder, _FINISHED):
+        raise SixvotesError(f"{folder} already holds a run. Choose another --output_dir, or pass --overwrite_output_dir.")
+    if _matching(folder, _PARTS) and not resume:
+        raise SixvotesError(
+            f"{folder} already holds an unfinished run. Continue it with --resume_from_checkpoint, "
+            "choose another --output_dir, or pass --overwrite_output_dir."
+        )
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    """The Trainer writes its state last."""
+    try:
+        return bool(json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8")))
+    except (OSError, ValueError):
+        return False
+
+
+def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
+    if resume is None:
+        return None
+    if resume.lower() not in ("latest", "true"):
+        if not _is_whole(Path(resume)):
+            raise SixvotesError(f"{resume} is not a whole checkpoint. Without a path, the latest one is used.")
+        return resume
+    whole = [path for path in folder.glob(_PARTS[0]) if _is_whole(path)]
+    if not whole:
+        logger.info("%s has no checkpoint to resume from, so training starts from the beginning.", folder)
+        return None
+    return str(max(whole, key=lambda path: int(path.name.partition("-")[2])))
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for path in folder.glob(_PARTS[0]):
+        shutil.rmtree(path)
+
+
+def remove_results(folder: Path, keep: tuple[Path, ...] = ()) -> None:
+    """An overwritten run's model goes only when its successor is ready."""
+    for path in _matching(folder, (*_FINISHED, _PARTS[1])):
+        if path not in keep:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def publish(folder: Path, model: Any, tokenizer: Any, texts: dict[str, str]) -> None:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as name:
+        staging = Path(name)
+        model.save_pretrained(staging)
+        tokenizer.save_pretrained(staging)
+        for file, text in texts.items():
+            (staging / file).write_text(text, encoding="utf-8")
+        remove_results(folder)
+        # config.json marks a finished run, so it comes last.
+        for path in sorted(staging.iterdir(), key=lambda path: path.name == "config.json"):
+            path.replace(folder / path.name)

@@ -1,0 +1,128 @@
+"""Settings from a recipe and from flags. Flags beat the recipe, and both go through one parser."""
+
+import argparse
+import difflib
+import json
+from dataclasses import fields
+from enum import Enum
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+from transformers import HfArgumentParser
+
+from ..configs import RECIPES, read_yaml
+from ..data_prep.options import ReadOptions
+from ..errors import SixvotesError
+from .arguments import ModelArguments, RunArguments, Settings, SixvotesArguments
+
+DEFAULT_RECIPE = "panel"
+MAX_EXTENSIONS = 20
+# What every recipe starts from, where transformers' own default does not suit fine-tuning with validation.
+_TRAINER_DEFAULTS = {
+    "eval_strategy": "epoch",
+    "save_strategy": "epoch",
+    "save_total_limit": 1,
+    "load_best_model_at_end": True,
+    "metric_for_best_model": "icm_norm",
+    "restore_callback_states_from_checkpoint": True,
+    "logging_steps": 50,
+    "per_device_eval_batch_size": 32,
+}
+_GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
+_NAMES = [field.name for group in _GROUPS for field in fields(group) if field.init]
+# Secrets, and what belongs to one launch rather than to the recipe.
+_NOT_SAVED = ("hub_token", "output_dir", "overwrite_output_dir", "resume_from_checkpoint", "use_cpu", "local_rank")
+
+
+class _Parser(HfArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SixvotesError(f"{message}. See `sixvotes train --help`.")
+
+
+def _suggest(name: str) -> str:
+    close = difflib.get_close_matches(name.lstrip("-").partition("=")[0], _NAMES, n=1)
+    return f"Did you mean {close[0]}?" if close else "`sixvotes train --help` lists them."
+
+
+def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, Any]:
+    path = RECIPES / f"{name}.yaml"
+    if not path.is_file():
+        path = beside / name
+    if not path.is_file():
+        built_in = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
+        raise SixvotesError(f"{name} is neither a file nor one of the recipes: {built_in}.")
+    if depth > MAX_EXTENSIONS:
+        raise SixvotesError(f"{path}: recipes extend each other in a circle.")
+    recipe = read_yaml(path)
+    base = recipe.pop("extends", None)
+    for key in recipe:
+        if key not in _NAMES:
+            raise SixvotesError(f"{path}: there is no setting {key!r}. {_suggest(key)}")
+    return {**(read_recipe(str(base), path.parent, depth + 1) if base else {}), **recipe}
+
+
+def _as_flags(recipe: dict[str, Any]) -> list[str]:
+    flags = []
+    for key, value in recipe.items():
+        if isinstance(value, list):
+            flags += [f"--{key}", *map(str, value)] if value else []
+        elif value not in ("", "null", "~"):
+            flags.append(f"--{key}={json.dumps(value) if isinstance(value, dict) else value}")
+    return flags
+
+
+def _parser() -> _Parser:
+    parser = _Parser(_GROUPS, prog="sixvotes train", allow_abbrev=False)  # type: ignore[arg-type]
+    parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
+    parser.set_defaults(**_TRAINER_DEFAULTS)
+    for action in parser._actions:
+        if action.dest == "resume_from_checkpoint":
+            action.nargs, action.const = "?", "latest"
+    return parser
+
+
+def parse_settings(flags: list[str]) -> Settings:
+    parser = _parser()
+    given, unknown = parser.parse_known_args(flags)
+    if unknown:
+        raise SixvotesError(f"There is no flag {unknown[0].partition('=')[0]}. {_suggest(unknown[0])}")
+    try:
+        recipe = parser.parse_args(_as_flags(read_recipe(given.config)))
+    except SixvotesError as error:
+        raise SixvotesError(f"--config {given.config}: {error}") from None
+    values = vars(parser.parse_args(flags, argparse.Namespace(**vars(recipe))))
+    values["output_dir"] = values["output_dir"] or f"runs/{Path(given.config).stem}"
+    _keep_best_model_consistent(values)
+    try:
+        parts = [group(**{f.name: values[f.name] for f in fields(group) if f.name in values}) for group in _GROUPS]
+    except (ValueError, ImportError) as error:
+        raise SixvotesError(str(error)) from None
+    return Settings(*parts)
+
+
+def _keep_best_model_consistent(values: dict[str, Any]) -> None:
+    """The best model can be kept only if it is saved when it is evaluated."""
+    if values["validation"] == ["none"]:
+        values["eval_strategy"] = "no"
+    if "no" in (values["eval_strategy"], values["save_strategy"]):
+        values["load_best_model_at_end"] = False
+    elif values["eval_strategy"] == "steps" and values["save_strategy"] == "epoch":
+        values.update(save_strategy="steps", save_steps=values["eval_steps"] or values["logging_steps"])
+    if values["eval_strategy"] == "no":
+        values.update(early_stopping_patience=0, metric_for_best_model=None)
+
+
+def resolved_recipe(settings: Settings) -> str:
+    """The settings as YAML that `--config` accepts: all of sixvotes' own, and transformers' where changed."""
+    stock = {field.name: field.default for field in fields(SixvotesArguments.__mro__[1])}
+    recipe = {}
+    for part in (settings.run, settings.reading, settings.model, settings.trainer):
+        for field in fields(part):
+            value = getattr(part, field.name)
+            value = value.value if isinstance(value, Enum) else value
+            changed = field.name in _TRAINER_DEFAULTS or value != stock.get(field.name, ...)
+            plain = isinstance(value, str | int | float | list | dict) and value not in ([], {})
+            if plain and field.name not in _NOT_SAVED and (changed or field.name in ("seed", "learning_rate")):
+                recipe[field.name] = value
+    return yaml.safe_dump(json.loads(json.dumps(recipe)), sort_keys=False, allow_unicode=True)

@@ -1,0 +1,77 @@
+"""The Trainer: a task loss mixed with a contrastive one, and a learning rate per layer."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import SequentialSampler
+from transformers import Trainer
+from transformers.trainer import TRAINING_ARGS_NAME
+
+from ..errors import SixvotesError
+from ..modeling.heads import head_name, split_logits
+from .arguments import SixvotesArguments
+from .losses import contrastive_loss, head_losses
+from .parameter_groups import parameter_groups
+
+
+class SixvotesTrainer(Trainer):
+    args: SixvotesArguments
+    model: Any
+    # The loss is a mean over one micro-batch, so the Trainer must divide it by the accumulation steps.
+    loss_is_scaled_for_ga = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
+
+    def compute_loss(
+        self, model: torch.nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
+        heads = self.model.config.heads
+        parts = head_losses(split_logits(outputs["head_logits"], heads, {}), heads, inputs)
+        weights = [self.args.child_loss_weight if head.get("parent") else 1 for head in heads]
+        loss = torch.stack([weight * parts[head_name(h)] for h, weight in zip(heads, weights, strict=True)]).sum()
+        parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in parts.items()}}
+        if mix := self.args.contrastive_weight:
+            contrast = contrastive_loss(outputs["features"], inputs["contrast_class"], self.args.contrastive_temperature)
+            parts["contrastive_loss"] = contrast
+            loss = (1 - mix) * loss + mix * contrast
+        # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.
+        if not loss.isfinite():
+            raise SixvotesError(
+                f"The loss became {loss.item()} at step {self.state.global_step + 1}, so training stopped and no "
+                "final model was saved. Lower --learning_rate and --head_learning_rate, or use --bf16 for --fp16."
+            )
+        if model.training:
+            for name, part in parts.items():
+                self._loss_parts[name].append(part.detach())
+        return (loss, outputs) if return_outputs else loss
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            for name, values in self._loss_parts.items():
+                logs[name] = self.accelerator.reduce(torch.stack(values).mean(), "mean").item()
+            self._loss_parts.clear()
+        super().log(logs, start_time)
+
+    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+        if self.optimizer is None:
+            model, args = self.model if model is None else model, self.args
+            rate = args.lora_learning_rate if hasattr(self.model, "peft_config") else args.learning_rate
+            head_rate = rate if args.head_learning_rate is None else args.head_learning_rate
+            groups = parameter_groups(model, rate, head_rate, args.layer_decay, args.weight_decay)
+            optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, model)
+            self.optimizer = optimizer(groups, **options)
+        return self.optimizer
+
+    def _get_eval_sampler(self, eval_dataset: Any) -> Any:
+        # Grouping by length would otherwise shuffle the rows that `predict` returns.
+        return SequentialSampler(eval_dataset)
+
+    def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
+        super()._save(output_dir, state_dict)
+        # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
+        (Path(output_dir or str(self.args.output_dir)) / TRAINING_ARGS_NAME).unlink(missing_ok=True)
