@@ -13,7 +13,7 @@ from .tasks import BUILT_IN, Task, built_in
 # Earlier names win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
     "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id uid",
-    "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets texts",
+    "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets",
     "language": "lang language idioma",
     "split": "split partition subset",
     "annotator": "annotator annotator_id rater rater_id worker worker_id coder coder_id labeler labeller",

@@ -1,6 +1,6 @@
 """Posts with their labels, in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +9,17 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import DIFFICULTIES, Gold, gold_from_votes
 from ..metrics.scheme import Bools, Floats, Ints
-from .tasks import Task
+from .tasks import Task, label_key
 
 if TYPE_CHECKING:
     import datasets
 
 _PER_ITEM = ("ids", "texts", "languages", "splits")
+
+
+def _breadth(task: Task) -> tuple[int, int]:
+    """Of two definitions of a task, the one with more labels, then the larger panel, serves both."""
+    return len(task.classes), task.panel_size or 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,25 @@ class Corpus:
             gold[task.name] = replace(own, counts=own.counts @ move, soft=own.soft @ move, hard=own.hard @ move)
         return replace(self, tasks={**self.tasks, task.name: task}, gold=gold)
 
+    def without_unused_labels(self, keep: Collection[str]) -> "Corpus":
+        """Drop the optional labels that no vote uses."""
+        corpus, kept = self, set(map(label_key, keep))
+        for name, gold in self.gold.items():
+            task = self.tasks[name]
+            unused = {label for label in task.optional_labels if not gold.counts[:, task.classes.index(label)].any()}
+            if unused := {label for label in unused if label_key(label) not in kept}:
+                labels = tuple(label for label in task.labels if label not in unused)
+                aliases = {alias: label for alias, label in task.aliases.items() if label not in unused}
+                corpus = corpus.with_task(
+                    task.model_copy(update={"labels": labels, "optional_labels": (), "aliases": aliases})
+                )
+        return corpus
+
+    def only_split(self, split: str) -> "Corpus":
+        if split not in self.splits:
+            raise SixvotesError(f"{self.name} has no {split} split. Leave out --split, or name another.")
+        return self.take(self.in_split(split))
+
     def with_parents(self) -> "Corpus":
         """Where an item has a child's votes but not the parent's, any label counts as a YES."""
         gold = dict(self.gold)
@@ -79,16 +103,16 @@ class Corpus:
     @staticmethod
     def join(parts: Sequence["Corpus"]) -> "Corpus":
         """One after another. An item has no votes in the tasks that its own part lacks."""
-        tasks: dict[str, Task] = {}
-        for part in parts:
-            for name, task in part.tasks.items():
-                if name not in tasks or set(task.classes) > set(tasks[name].classes):
-                    tasks[name] = task
-                elif (task.panel_size or 0) > (tasks[name].panel_size or 0) and task.classes == tasks[name].classes:
-                    tasks[name] = task
+        tasks = {
+            name: max((part.tasks[name] for part in parts if name in part.tasks), key=_breadth)
+            for name in dict.fromkeys(name for part in parts for name in part.tasks)
+        }
         gold = {
             name: Gold.join(
-                [p.with_task(task).gold[name] if name in p.gold else Gold.unlabelled(task.scheme, len(p)) for p in parts]
+                [
+                    p.with_task(task).gold[name] if name in p.gold else Gold.unlabelled(task.scheme, len(p))
+                    for p in parts
+                ]
             )
             for name, task in tasks.items()
             if any(name in part.gold for part in parts)

@@ -35,7 +35,9 @@ def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:
         if len(strangers) == len(labels):
             raise SixvotesError(f"{labels.name}: none of its ids, such as {strangers[0]}, is in {posts.name}.")
         if strangers:
-            logger.warning("%s: left out %d ids that have no post, such as %s.", labels.name, len(strangers), strangers[0])
+            logger.warning(
+                "%s: left out %d ids that have no post, such as %s.", labels.name, len(strangers), strangers[0]
+            )
         # Joining gives both sides the same tasks, and leaves an unlabelled row for the posts that the file lacks.
         both = Corpus.join([posts, labels])
         posts = both.take(np.arange(len(posts)))

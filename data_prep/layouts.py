@@ -10,7 +10,10 @@ from .tasks import Task
 from .votes import Ballots, Counts
 
 _VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
-_COUNT_WORDS = {"votes", "vote", "count", "counts", "n", "num", "number", "of", "share", "soft", "p", "prob", "label"}
+_COUNT_WORDS = {
+    *("votes", "vote", "count", "counts", "n", "num", "number", "of", "label"),
+    *("share", "soft", "p", "prob", "probability", "score", "scores", "value"),
+}
 
 
 @dataclass(frozen=True)

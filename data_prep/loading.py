@@ -1,7 +1,7 @@
 """The one way in: any source becomes a corpus."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -32,11 +32,13 @@ def read_corpus(
     *,
     annotator_groups: Sequence[str] = (),
     like: Sequence[Task] = (),
+    keep_labels: Collection[str] = (),
     need_text: bool = True,
 ) -> Corpus:
     """Read posts and their labels. Files with ids and labels but no text are joined to the others by id.
 
-    `like` are tasks to prefer where labels do not say which task they belong to.
+    `like` are tasks to prefer where labels do not say which task they belong to. Their optional labels
+    stay although no vote uses them, as do `keep_labels`.
     """
     options = options or ReadOptions()
     defined = load_tasks(options.tasks_file) if options.tasks_file else []
@@ -66,7 +68,7 @@ def read_corpus(
     corpus = Corpus.join(with_text) if with_text else posts_of(labels_only)
     if labels_only:
         corpus = attach_labels(corpus, labels_only)
-    return _without_unused_labels(corpus, like)
+    return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
 
 
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
@@ -137,14 +139,3 @@ def _with_labels(
                 groups[task.name] = found
     needed = {name for task in tasks if task.name in gold for name in (task.name, task.parent)}
     return replace(posts, tasks={task.name: task for task in tasks if task.name in needed}, gold=gold, groups=groups)
-
-
-def _without_unused_labels(corpus: Corpus, like: Sequence[Task]) -> Corpus:
-    wanted = {(task.name, label) for task in like for label in task.labels}
-    for name, gold in corpus.gold.items():
-        task = corpus.tasks[name]
-        unused = {label for label in task.optional_labels if not gold.counts[:, task.classes.index(label)].any()}
-        if unused := {label for label in unused if (name, label) not in wanted}:
-            labels = tuple(label for label in task.labels if label not in unused)
-            corpus = corpus.with_task(task.model_copy(update={"labels": labels, "optional_labels": ()}))
-    return corpus

@@ -71,9 +71,7 @@ def _richest(table: Table, task: Task, layouts: list[Layout]) -> Layout:
 
 def _from_unnamed(table: Table, defined: Sequence[Task], seen: Sequence[Task]) -> Found:
     tasks = defined or built_in("exist")
-    counted = {
-        task.name: layout for task in tasks for layout in unnamed_layouts(table, task)[-1:] if layout.labels
-    }
+    counted = {task.name: layout for task in tasks for layout in unnamed_layouts(table, task)[-1:] if layout.labels}
     plain = [
         layout
         for layout in unnamed_layouts(table, None)
@@ -126,7 +124,7 @@ def _from_flags(
     return inferred, {task.name: layout for task, layout in zip(inferred, layouts.values(), strict=True)}
 
 
-def _leaves(cell: Any, depth: int = 0) -> Iterator[tuple[str, int]]:
+def labels_in(cell: Any, depth: int = 0) -> Iterator[tuple[str, int]]:
     """Each label in a cell, with how deep it lies."""
     try:
         cell = unpack(cell)
@@ -137,7 +135,7 @@ def _leaves(cell: Any, depth: int = 0) -> Iterator[tuple[str, int]]:
         cell = list(cell) if numeric else list(cell.values())
     if isinstance(cell, list):
         for part in cell if depth < 3 else ():
-            yield from _leaves(part, depth + 1)
+            yield from labels_in(part, depth + 1)
     elif not is_missing(cell):
         yield cell_text(cell).strip(), depth
 
@@ -146,7 +144,7 @@ def _labels(table: Table, layout: Layout) -> tuple[Counter[str], bool]:
     """How often each label occurs, and whether an annotator may choose several."""
     if layout.labels:
         return Counter(layout.labels), False
-    found = Counter(leaf for cell in layout.cells(table) for leaf in _leaves(cell))
+    found = Counter(leaf for cell in layout.cells(table) for leaf in labels_in(cell))
     labels: Counter[str] = Counter()
     for (label, _), count in found.items():
         labels[label] += count
@@ -158,7 +156,9 @@ def _identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Seque
     labels, _ = _labels(table, layout)
     if len(layout.columns) == 1 and not layout.labels and _are_shares(labels):
         layout, labels = Layout(layout.columns, ("YES",)), Counter(["YES"])
-    definitions = [defined] if defined else [seen, *(built_in(name) for name in ("exist", "edos", "convabuse"))]
+    definitions = (
+        [defined] if defined else [seen, *(built_in(name) for name in ("exist", "exist-memes", "edos", "convabuse"))]
+    )
 
     def strays(task: Task) -> int:
         reader, total = VoteReader(task), 0
@@ -169,7 +169,12 @@ def _identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Seque
                 total += count
         return total
 
-    tasks, task = min(((tasks, task) for tasks in definitions for task in tasks), key=lambda pair: strays(pair[1]))
+    def misfit(pair: tuple[Sequence[Task], Task]) -> tuple[int, bool, int]:
+        tasks, task = pair
+        absent = set(map(label_key, set(task.classes) - set(task.optional_labels))) - set(map(label_key, labels))
+        return strays(task), tasks is not seen, 0 if task.scheme.binary else len(absent)
+
+    tasks, task = min(((tasks, task) for tasks in definitions for task in tasks), key=misfit)
     # A rare stray among known labels is a typing error, which reading the votes will report.
     if defined or strays(task) <= min(max(1, labels.total() // 50), labels.total() // 3):
         return tasks, {task.name: layout}

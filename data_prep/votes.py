@@ -40,7 +40,7 @@ class VoteReader:
     def _knows(self, text: str) -> bool:
         return label_key(text) in self._spellings
 
-    def _parts(self, cell: Any, expected: int = 0) -> Any:
+    def parts(self, cell: Any, expected: int = 0) -> Any:
         """A cell as a list if it holds several labels. A label's own commas and brackets stay."""
         if not isinstance(cell, str) or self._knows(cell):
             return cell
@@ -70,7 +70,7 @@ class VoteReader:
 
     def choice(self, cell: Any) -> Choice | None:
         """One annotator's answer; None if there is none."""
-        cell = self._parts(cell)
+        cell = self.parts(cell)
         if not isinstance(cell, list):
             return self.label(cell)
         if not cell:
@@ -83,7 +83,7 @@ class VoteReader:
 
     def ballots(self, cell: Any, expected: int = 0) -> list[Choice | None] | Counts:
         """`expected` is the number of annotators of the parent task, if known."""
-        cell = self._parts(cell, expected)
+        cell = self.parts(cell, expected)
         if isinstance(cell, Counts):
             return cell
         if isinstance(cell, dict):
@@ -126,7 +126,9 @@ class VoteReader:
             row[-2:] = row[-2] + parent_voters - len(cast) - added_no, parent_voters
         return row
 
-    def _from_counts(self, given: Counts, counts: Floats, parent_no: float, parent_voters: float) -> tuple[float, float]:
+    def _from_counts(
+        self, given: Counts, counts: Floats, parent_no: float, parent_voters: float
+    ) -> tuple[float, float]:
         """Fill `counts`; return the UNKNOWN votes and the voters."""
         unknown, has_no = 0.0, False
         values = {label: number(cell) for label, cell in given.by_label.items() if not is_missing(cell)}

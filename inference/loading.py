@@ -45,7 +45,9 @@ def _folder(name: str | Path) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(str(name), allow_patterns=["*.json", "*.safetensors"], ignore_patterns="checkpoint-*"))
+        return Path(
+            snapshot_download(str(name), allow_patterns=["*.json", "*.safetensors"], ignore_patterns="checkpoint-*")
+        )
     except Exception as error:  # the client's network, access and naming errors share no base class
         cause = str(error).strip().partition("\n")[0]
         raise SixvotesError(f"{name} is no folder, and could not be fetched from the Hub: {cause}") from None

@@ -8,7 +8,7 @@ import numpy as np
 from .expected_icm import best_labels, best_shares
 from .icm import Statistics
 from .panel import Panel, binomial, thin
-from .scheme import Bools, Floats, Ints, Scheme
+from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
 DECODINGS = ("probability", "icm", "top")
 _TABLE_CELLS = 2_000_000  # rows are decoded in blocks, so that the search tables stay this small
@@ -22,9 +22,8 @@ class Forecast:
     votes: Floats | None = None  # the chance of 0, 1, ... YES votes, if the model has a vote head
     groups: Floats | None = None  # each annotator group's chance of voting YES
 
-    def take(self, rows: Ints | Bools | slice) -> "Forecast":
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Forecast(**{name: part[rows] for name, part in parts.items() if part is not None})
+    def take(self, rows: Ints | Bools) -> "Forecast":
+        return take_rows(self, rows)
 
     @staticmethod
     def join(parts: Sequence["Forecast"]) -> "Forecast":
@@ -86,7 +85,7 @@ def decode_icm(forecast: Forecast, scheme: Scheme, statistics: Statistics) -> tu
     block = max(1, _TABLE_CELLS // (len(scheme.classes) * (scheme.panel_size + 1) ** 2))
     labels, shares = np.zeros(forecast.shares.shape, dtype=bool), np.zeros(forecast.shares.shape)
     for start in range(0, len(shares), block):
-        rows = slice(start, start + block)
+        rows = np.arange(start, min(start + block, len(shares)))
         part = forecast.take(rows)
         panel = Panel(part.panel_votes(scheme.panel_size), part.choices(scheme), scheme.multi_label)
         shares[rows] = best_shares(panel, scheme, statistics.soft)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from .scheme import Bools, Floats, Ints, Scheme
+from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
 DIFFICULTIES = ("easy", "medium", "hard")
 
@@ -35,7 +35,7 @@ class Gold:
         return self.voters - self.counts[:, 0]
 
     def take(self, rows: Ints | Bools) -> "Gold":
-        return Gold(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return take_rows(self, rows)
 
     def filled_from(self, other: "Gold") -> "Gold":
         """With the other's row wherever this one has no votes."""

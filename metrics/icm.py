@@ -1,5 +1,6 @@
 """ICM and ICM-Soft for two-level hierarchies, equal to the official scorer's (see docs/metrics.md)."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,13 +69,19 @@ class SoftStatistics:
         scores = (shares - self.mean[:, None]) / deviation[:, None]
         return np.asarray(-log_ndtr(-scores) / np.log(2) * (shares > 0))
 
-    def underflowing(self, scheme: Scheme) -> list[str]:
-        """Classes so rare that the official tail rounds to 0 at or below a share of 1."""
-        return [
+    def underflow_warning(self, scheme: Scheme) -> str | None:
+        """Names the classes so rare that the official tail rounds to 0 at or below a share of 1."""
+        rare = [
             name
             for column, name in enumerate(scheme.classes)
             if self.deviation[column] > 0 and self._official_tail(np.ones(1), column)[0] == 0
         ]
+        if not rare:
+            return None
+        return (
+            f"The official ICM-Soft formula underflows for classes this rare: {', '.join(rare)}. "
+            "A high share of one of them can cost less than a lower share."
+        )
 
 
 @dataclass(frozen=True)
@@ -134,3 +141,26 @@ def normalise(score: float, best: float) -> float:
     if best == 0:
         raise UndefinedScoreError("every gold item has the same label, so a perfect run scores 0")
     return max(0.0, (score + best) / (2 * best))
+
+
+class Scores(dict[str, Any]):
+    """Metric values by name. One that is undefined is None, with its reason under `undefined`."""
+
+    def record(self, name: str, compute: Callable[[], float]) -> None:
+        try:
+            self[name] = float(compute())
+        except UndefinedScoreError as reason:
+            self.leave_undefined([name], str(reason))
+
+    def leave_undefined(self, names: Sequence[str], reason: str) -> None:
+        self.update(dict.fromkeys(names))
+        self.setdefault("undefined", {}).update(dict.fromkeys(names, reason))
+
+    def record_icm(self, name: str, compute: Callable[[], tuple[float, float]]) -> None:
+        try:
+            score, best = compute()
+        except UndefinedScoreError as reason:
+            self.leave_undefined([name, f"{name}_norm"], str(reason))
+        else:
+            self[name] = score
+            self.record(f"{name}_norm", lambda: normalise(score, best))

@@ -30,7 +30,7 @@ def binomial(chance: Floats, trials: int, width: int) -> Floats:
 def _multiply(left: Floats, right: Floats) -> Floats:
     """Product of polynomials along the last axis, cut at the degree of `left`."""
     width = left.shape[-1]
-    product = np.zeros(np.broadcast_shapes(left.shape[:-1], right.shape[:-1]) + (width,))
+    product = np.zeros((*np.broadcast_shapes(left.shape[:-1], right.shape[:-1]), width))
     for degree in range(min(width, right.shape[-1])):
         product[..., degree:] += left[..., : width - degree] * right[..., degree, None]
     return product

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Columns = TypeVar("Columns")
+
+
+def take_rows(columns: Columns, rows: Ints | Bools) -> Columns:
+    """These rows of a dataclass whose fields are arrays, or None."""
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+    return type(columns)(*(None if part is None else part.take(rows, axis=0) for part in vars(columns).values()))
 
 
 @dataclass(frozen=True)

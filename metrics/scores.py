@@ -1,16 +1,14 @@
 """Every metric of one run on one task: overall, per language, per difficulty and per class."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from .classification import accuracy, cross_entropy_per_item, f1_per_class
 from .gold import DIFFICULTIES, Gold
-from .icm import HardStatistics, SoftStatistics, Statistics, UndefinedScoreError, icm_hard, icm_soft, normalise
-from .scheme import Bools, Floats, Ints, Scheme
+from .icm import HardStatistics, Scores, SoftStatistics, Statistics, UndefinedScoreError, icm_hard, icm_soft
+from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
 LOWER_IS_BETTER = ("cross_entropy",)
 
@@ -21,39 +19,11 @@ class Answers:
 
     labels: Bools | None = None
     shares: Floats | None = None
-    missing: Bools | None = None  # rows that a partial run does not answer
+    answered: Bools | None = None  # the rows that have shares, in a partial run
     disagreement: Floats | None = None  # the predicted chance that the panel splits
 
-    @cached_property
-    def answered(self) -> Bools | bool:
-        return True if self.missing is None else ~self.missing
-
     def take(self, rows: Ints | Bools) -> "Answers":
-        parts = (getattr(self, field.name) for field in fields(self))
-        return Answers(*(None if part is None else part[rows] for part in parts))
-
-
-class Scores(dict[str, Any]):
-    """Metric values by name. One that is undefined is None, with its reason under `undefined`."""
-
-    def record(self, name: str, compute: Callable[[], float]) -> None:
-        try:
-            self[name] = float(compute())
-        except UndefinedScoreError as reason:
-            self.leave_undefined([name], str(reason))
-
-    def leave_undefined(self, names: Sequence[str], reason: str) -> None:
-        self.update(dict.fromkeys(names))
-        self.setdefault("undefined", {}).update(dict.fromkeys(names, reason))
-
-    def record_icm(self, name: str, compute: Callable[[], tuple[float, float]]) -> None:
-        try:
-            score, best = compute()
-        except UndefinedScoreError as reason:
-            self.leave_undefined([name, f"{name}_norm"], str(reason))
-        else:
-            self[name] = score
-            self.record(f"{name}_norm", lambda: normalise(score, best))
+        return take_rows(self, rows)
 
 
 def statistics_of(gold: Gold, scheme: Scheme) -> Statistics:
@@ -95,7 +65,7 @@ def soft_scores(
     gold: Floats,
     scheme: Scheme,
     statistics: SoftStatistics | None = None,
-    answered: Bools | bool = True,
+    answered: Bools | None = None,
 ) -> Scores:
     scores = Scores()
     kept = gold @ np.ones(gold.shape[1]) > 0
@@ -103,7 +73,7 @@ def soft_scores(
         scores.leave_undefined(["icm_soft", "icm_soft_norm", "cross_entropy"], "no item has a soft gold")
         return scores
     # A missing answer costs nothing here, as in the official scorer.
-    entropy = (cross_entropy_per_item(shares, gold) * answered)[kept].mean()
+    entropy = (cross_entropy_per_item(shares, gold) * (1 if answered is None else answered))[kept].mean()
     scores.record_icm("icm_soft", lambda: icm_soft(shares[kept], gold[kept], scheme, statistics))
     scores["cross_entropy"] = float(entropy)
     return scores
@@ -199,10 +169,6 @@ def score_task(
         scores["per_class"] = class_scores(answers.labels, gold, scheme)
         if answers.disagreement is not None:
             scores["review"] = review_curve(answers.labels, answers.disagreement, gold)
-    scores["warnings"] = []
-    if answers.shares is not None and (rare := statistics.soft.underflowing(scheme)):
-        scores["warnings"].append(
-            f"The official ICM-Soft formula underflows for classes this rare: {', '.join(rare)}. "
-            "A high share of one of them can cost less than a lower share."
-        )
+    warning = statistics.soft.underflow_warning(scheme) if answers.shares is not None else None
+    scores["warnings"] = [warning] if warning else []
     return scores

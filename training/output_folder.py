@@ -34,7 +34,9 @@ def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> No
     if overwrite:
         return
     if _matching(folder, _FINISHED):
-        raise SixvotesError(f"{folder} already holds a run. Choose another --output_dir, or pass --overwrite_output_dir.")
+        raise SixvotesError(
+            f"{folder} already holds a run. Choose another --output_dir, or pass --overwrite_output_dir."
+        )
     if _matching(folder, _PARTS) and not resume:
         raise SixvotesError(
             f"{folder} already holds an unfinished run. Continue it with --resume_from_checkpoint, "

@@ -12,7 +12,9 @@ _EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")
 
 
 def layer_count(model: nn.Module) -> int:
-    return 1 + max((int(found[1]) for name, _ in model.named_parameters() if (found := _LAYER.search(name))), default=-1)
+    return 1 + max(
+        (int(found[1]) for name, _ in model.named_parameters() if (found := _LAYER.search(name))), default=-1
+    )
 
 
 def depth_of(name: str, layers: int) -> int:

@@ -74,9 +74,7 @@ def contrast_classes(corpus: Corpus, task: str) -> np.ndarray:
     return np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)
 
 
-def label_columns(
-    corpus: Corpus, heads: list[Head], mode: str, class_weight_power: float = 0
-) -> dict[str, np.ndarray]:
+def label_columns(corpus: Corpus, heads: list[Head], mode: str, class_weight_power: float = 0) -> dict[str, np.ndarray]:
     targets = [head_target(head, corpus, mode) for head in heads]
     for head, target in zip(heads, targets, strict=True):
         if class_weight_power and head["kind"] in ("softmax", "sum"):

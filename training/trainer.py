@@ -27,7 +27,11 @@ class SixvotesTrainer(Trainer):
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
 
     def compute_loss(
-        self, model: torch.nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+        self,
+        model: torch.nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
     ) -> Any:
         outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
         heads = self.model.config.heads
@@ -36,7 +40,9 @@ class SixvotesTrainer(Trainer):
         loss = torch.stack([weight * parts[head_name(h)] for h, weight in zip(heads, weights, strict=True)]).sum()
         parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in parts.items()}}
         if mix := self.args.contrastive_weight:
-            contrast = contrastive_loss(outputs["features"], inputs["contrast_class"], self.args.contrastive_temperature)
+            contrast = contrastive_loss(
+                outputs["features"], inputs["contrast_class"], self.args.contrastive_temperature
+            )
             parts["contrastive_loss"] = contrast
             loss = (1 - mix) * loss + mix * contrast
         # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.

@@ -1,0 +1,76 @@
+"""What is in a corpus."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ..data_prep.corpus import Corpus
+from ..data_prep.tasks import Task
+from ..metrics.agreement import agreement
+from ..metrics.gold import DIFFICULTIES, Gold
+
+EXAMPLES = 5
+
+
+def _tally(values: np.ndarray) -> dict[str, int]:
+    return {str(value): count for value, count in sorted(Counter(values.round().astype(int).tolist()).items())}
+
+
+def describe_task(task: Task, gold: Gold) -> dict[str, Any]:
+    gold = gold.take(gold.voters > 0)
+    soft = gold.soft[gold.has_soft]
+    described = {
+        "items": len(gold.voters),
+        "hard": dict(zip(task.classes, gold.hard.sum(axis=0).tolist(), strict=True)),
+        "without_hard": int(np.sum(~gold.has_hard)),
+        "soft": dict(zip(task.classes, (soft.sum(axis=0) / max(len(soft), 1)).tolist(), strict=True)),
+        "votes": dict(zip(task.classes, gold.counts.round().sum(axis=0).astype(int).tolist(), strict=True)),
+        "unknown_votes": int(gold.unknown.sum()),
+        "annotators": _tally(gold.voters),
+        "difficulty": {level: int(np.sum(gold.difficulty == index)) for index, level in enumerate(DIFFICULTIES)},
+        "krippendorff_alpha": agreement(gold, task.scheme),
+    }
+    if task.scheme.binary:
+        described["yes_votes"] = _tally(gold.yes)
+    return described
+
+
+def _lengths(values: list[int]) -> dict[str, float]:
+    low, median, high, longest = np.percentile(values, [0, 50, 99, 100]).tolist()
+    return {"min": low, "median": median, "mean": float(np.mean(values)), "p99": high, "max": longest}
+
+
+def _copies(corpus: Corpus) -> dict[str, Any]:
+    """Texts count as equal whatever their letter case and spacing."""
+    rows: dict[str, list[int]] = {}
+    for row, text in enumerate(corpus.texts):
+        if words := text.casefold().split():
+            rows.setdefault(" ".join(words), []).append(row)
+    copies = [same for same in rows.values() if len(same) > 1]
+    crossing = [same for same in copies if len({corpus.splits[row] for row in same} - {""}) > 1]
+    return {
+        name: {
+            "texts": len(groups),
+            "items": sum(map(len, groups)),
+            "examples": [[corpus.ids[row] for row in same[:EXAMPLES]] for same in groups[:EXAMPLES]],
+        }
+        for name, groups in (("duplicates", copies), ("in_several_splits", crossing))
+    }
+
+
+def describe(corpus: Corpus) -> dict[str, Any]:
+    return {
+        "items": len(corpus),
+        "tasks": {
+            name: describe_task(corpus.tasks[name], gold) for name, gold in corpus.gold.items() if gold.voters.any()
+        },
+        "unlabelled": int(np.sum(~corpus.labelled)),
+        "languages": dict(sorted(Counter(filter(None, corpus.languages)).items())),
+        "splits": dict(sorted(Counter(filter(None, corpus.splits)).items())),
+        "characters": _lengths([len(text) for text in corpus.texts]),
+        "words": _lengths([len(text.split()) for text in corpus.texts]),
+        "empty_texts": sum(not text.strip() for text in corpus.texts),
+        **_copies(corpus),
+        "files": corpus.files,
+    }

@@ -1,0 +1,115 @@
+"""Score runs against a gold: the official table, its slices, intervals, and a paired test."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data_prep.corpus import Corpus
+from ..data_prep.items import repeated
+from ..data_prep.runs import Run
+from ..data_prep.tasks import choose_tasks
+from ..errors import SixvotesError
+from ..metrics.bootstrap import interval, paired_test, resample
+from ..metrics.gold import Gold
+from ..metrics.scheme import Scheme
+from ..metrics.scores import Answers, overall_scores, score_task
+
+RESAMPLES = 1000
+
+
+def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
+    """Of a corpus with several splits, those that the run answers."""
+    if not corpus.gold:
+        raise SixvotesError(f"{corpus.name} has no labels to score against. Give a labelled corpus or a gold file.")
+    if split:
+        corpus = corpus.only_split(split)
+    elif len(set(corpus.splits)) > 1:
+        answered = set(run.ids)
+        touched = {own for key, own in zip(corpus.ids, corpus.splits, strict=True) if key in answered}
+        corpus = corpus.take(corpus.in_split(*touched)) if touched else corpus
+    if twice := repeated(corpus.ids):
+        raise SixvotesError(f"{corpus.name}: the id {twice[0]} occurs more than once. Choose one --split, or one file.")
+    if not corpus.labelled.any():
+        raise SixvotesError(f"{corpus.name} has no labels for the items that {run.name} answers.")
+    return corpus.with_parents()
+
+
+def tasks_of(runs: Sequence[Run], corpus: Corpus, wanted: str | None) -> list[str]:
+    if wanted:
+        return choose_tasks(list(corpus.gold), [wanted])
+    each = [_answered_tasks(run, corpus) for run in runs]
+    if shared := [name for name in each[0] if name in each[-1]]:
+        return shared
+    raise SixvotesError(
+        f"{runs[0].name} answers {each[0][0]} and {runs[1].name} {each[1][0]}, so they cannot be compared."
+    )
+
+
+def _answered_tasks(run: Run, corpus: Corpus) -> list[str]:
+    """The tasks that the run names, or else the one whose labels it uses."""
+    if named := [name for name in corpus.gold if run.names(corpus.tasks[name])]:
+        return named
+    # A run that says only NO fits every task, and then its file name decides.
+    stem = run.name.replace("task1_1", "task1").replace("task1_2", "task2").replace("task1_3", "task3")
+    return [min(corpus.gold, key=lambda name: (run.misfits(corpus.tasks[name]), name not in stem.rpartition("/")[2]))]
+
+
+def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
+    """The organisers' reference rows: the gold itself, and always the commonest or the rarest class."""
+    counts = gold.hard.sum(axis=0) if gold.hard.any() else gold.soft.sum(axis=0)
+    rows = {"gold": (gold.hard, gold.soft)}
+    for name, column in (("majority", counts.argmax()), ("minority", np.where(counts > 0, counts, np.inf).argmin())):
+        always = np.broadcast_to(np.arange(len(counts)) == column, gold.hard.shape)
+        rows[name] = (always, always.astype(float))
+    return {
+        name: overall_scores(
+            Answers(None if like.labels is None else labels, None if like.shares is None else shares), gold, scheme
+        )
+        for name, (labels, shares) in rows.items()
+    }
+
+
+def score_runs(
+    runs: Sequence[Run], corpus: Corpus, name: str, partial: bool = False, resamples: int = RESAMPLES, seed: int = 0
+) -> dict[str, Any]:
+    """The first run's scores on one task. A second run's stand under `second`, the test under `comparison`."""
+    task, gold = corpus.tasks[name], corpus.gold[name]
+    aligned = [run.answers(task, corpus.ids, gold, partial) for run in runs]
+    samples = resample([answers for answers, _ in aligned], gold, task.scheme, resamples, seed)
+    reports = []
+    for run, (answers, outside), drawn in zip(runs, aligned, samples, strict=True):
+        report = {"run": run.name, "task": name, **score_task(answers, gold, task.scheme, corpus.languages, outside)}
+        report["missing_ids"] = len({corpus.ids[row] for row in np.flatnonzero(gold.voters)} - set(run.ids))
+        report["extra_ids"] = len(set(run.ids) - set(corpus.ids))
+        # Answers outside the gold are not resampled, and only the official F1 counts them.
+        exact = [metric for metric in drawn if not (np.any(outside) and metric.endswith("_official"))]
+        report["intervals"] = {metric: interval(drawn[metric]) for metric in exact if report.get(metric) is not None}
+        report["warnings"] += _warnings(report, answers, gold)
+        reports.append(report)
+    first = reports[0]
+    first["splits"] = sorted(set(corpus.splits) - {""})
+    first["baselines"] = baselines(aligned[0][0], gold, task.scheme)
+    if len(reports) > 1:
+        first["second"] = second = reports[1]
+        first["comparison"] = {
+            metric: {"difference": first[metric] - second[metric], **paired_test(*(s[metric] for s in samples))}
+            for metric in first["intervals"]
+            if metric in second["intervals"]
+        }
+        if not first["comparison"]:
+            first["warnings"].append("The runs share no metric with an interval, so there is no paired test.")
+    return first
+
+
+def _warnings(report: dict[str, Any], answers: Answers, gold: Gold) -> list[str]:
+    warnings = []
+    if answers.answered is not None and (unanswered := int(np.sum(~answers.answered & gold.has_soft))):
+        warnings.append(f"{unanswered:,} items have no answer. Cross entropy counts them as perfect, as PyEvALL does.")
+    if report["extra_ids"]:
+        warnings.append(
+            f"{report['extra_ids']:,} of the run's ids are not in the gold. Only the official F1 counts them."
+        )
+    if answers.shares is not None and gold.voters.max() <= 1:
+        warnings.append("The gold has one label per item, so the soft metrics take that label as a share of 1.")
+    return warnings

@@ -1,0 +1,111 @@
+"""Reports as text for a terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tabulate import tabulate
+
+METRICS = (
+    *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official"),
+    *("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy"),
+)
+_HARD, _SOFT = METRICS[:7], METRICS[7:]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    # A post's escape sequences and line breaks must not act on the terminal.
+    return "-" if value is None else "".join(char if char.isprintable() else " " for char in str(value))
+
+
+def table(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> str:
+    cells = [[_shown(value) for value in row] for row in rows]
+    return str(tabulate(cells, [_shown(header) for header in headers], disable_numparse=True))
+
+
+def _listed(counts: Mapping[str, Any]) -> str:
+    return _shown(", ".join(f"{name}: {count:g}" for name, count in counts.items()) or "not given")
+
+
+def inspection_text(report: Mapping[str, Any]) -> str:
+    lines = []
+    for file in report["files"]:
+        facts = (f"{key.replace('_', ' ')} {file[key]!r}" for key in file if key not in ("file", "format", "columns"))
+        lines += [_shown(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
+        lines.append("  " + _shown("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
+    lines += [
+        f"\n{report['items']:,} items, {report['unlabelled']:,} unlabelled, {report['empty_texts']:,} without text",
+        f"Languages   {_listed(report['languages'])}",
+        f"Splits      {_listed(report['splits'])}",
+        f"Characters  {_listed(report['characters'])}",
+        f"Words       {_listed(report['words'])}",
+    ]
+    for key, title in (("duplicates", "Texts that occur more than once"), ("in_several_splits", "Texts in two splits")):
+        examples = "; ".join(" = ".join(ids) for ids in report[key]["examples"][:3])
+        lines.append(f"{title}: {report[key]['texts']:,}" + (f", such as ids {examples}" if examples else ""))
+    for name, task in report["tasks"].items():
+        rows = ([label, task["hard"][label], task["soft"][label], task["votes"][label]] for label in task["hard"])
+        lines += [
+            f"\n{name}: {task['items']:,} items, {task['without_hard']:,} without a hard gold",
+            table(rows, ["label", "hard gold", "mean share", "votes"]),
+            f"Items by annotators   {_listed(task['annotators'])}",
+            *([f"Items by YES votes    {_listed(task['yes_votes'])}"] if "yes_votes" in task else []),
+            *([f"UNKNOWN votes         {task['unknown_votes']:,}"] if task["unknown_votes"] else []),
+            f"Difficulty            {_listed(task['difficulty'])}",
+            f"Krippendorff's alpha  {_shown(task['krippendorff_alpha'])}",
+        ]
+    if not report["tasks"]:
+        lines.append("\nNo labels were recognised. If there are some, name their column with --label_column.")
+    return "\n".join(lines)
+
+
+def _bounds(interval: Sequence[float] | None) -> str | None:
+    return interval and f"{interval[0]:.3f} to {interval[1]:.3f}"  # type: ignore[return-value]
+
+
+def score_text(report: Mapping[str, Any]) -> str:
+    runs = {"run": report} | ({"second": report["second"]} if "second" in report else {})
+    splits = f" of the {' and '.join(report['splits'])} split" if report["splits"] else ""
+    parts = [f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"]
+    parts[0] += "".join(f"\n{name}: {_shown(run['run'])}" for name, run in runs.items())
+    rows = dict(report["baselines"])
+    for name, run in runs.items():
+        rows[name] = run
+        if run["intervals"]:
+            rows[f"{name}, 95% interval"] = {metric: _bounds(bounds) for metric, bounds in run["intervals"].items()}
+        for part, scores in (*run["per_language"].items(), *run["per_difficulty"].items()):
+            rows[f"{name}, {part} ({scores['items']:,})"] = scores
+    for group in (_HARD, _SOFT):
+        if metrics := [metric for metric in group if any(metric in run for run in runs.values())]:
+            parts.append(table(([name, *map(row.get, metrics)] for name, row in rows.items()), ["", *metrics]))
+    for name, run in runs.items():
+        if "per_class" in run:
+            classes = ([label, *scores.values()] for label, scores in run["per_class"].items())
+            parts.append(table(classes, [f"{name}, per class", "precision", "recall", "f1", "support"]))
+        if "review" in run:
+            points = ([f"{p['sent']:.0%}", p["accuracy_of_rest"], p["split_among_sent"]] for p in run["review"])
+            parts.append(table(points, [f"{name}, sent to a person", "accuracy of the rest", "split among those sent"]))
+    if tests := report.get("comparison"):
+        compared = ([name, t["difference"], _bounds(t["interval"]), t["p_value"]] for name, t in tests.items())
+        parts.append(table(compared, ["run minus second", "difference", "95% interval", "p, paired bootstrap"]))
+    notes = [f"{metric} is undefined: {why}." for metric, why in report.get("undefined", {}).items()]
+    if "f1_macro_official" in report:
+        notes.append(
+            "f1_macro and f1_yes are over the items with a hard gold. The `_official` ones count answers on all "
+            "other items as errors, as PyEvALL does."
+        )
+    return "\n\n".join([*parts, *notes])
+
+
+def predictions_text(texts: Sequence[str], predictions: Sequence[Mapping[str, Any]]) -> str:
+    blocks = []
+    for text, prediction in zip(texts, predictions, strict=True):
+        lines = [_shown(text)]
+        for task, answer in prediction.items():
+            labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
+            line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
+            split = f"  (chance of a split panel {answer['disagreement']:.2f})" if "disagreement" in answer else ""
+            lines.append(line + split)
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)

@@ -1,0 +1,19 @@
+"""Show how data is read, and what is in it."""
+
+from ..analysis.inspection import describe
+from ..analysis.terminal import inspection_text
+from ..data_prep.loading import read_corpus
+from ..files import to_json
+from .flags import Parser, read_options
+
+
+def run(flags: list[str]) -> None:
+    parser = Parser("inspect", __doc__)
+    parser.add_argument(
+        "--data", nargs="+", action="extend", required=True, help="Files, a folder, `-`, `edos` or a Hub data set."
+    )
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    arguments = parser.parse_args(flags)
+    corpus = read_corpus(arguments.data, read_options(arguments), need_text=False)
+    report = describe(corpus.only_split(arguments.split) if arguments.split else corpus)
+    print(to_json(report) if arguments.json else inspection_text(report))

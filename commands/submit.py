@@ -1,0 +1,65 @@
+"""Write an EXIST submission from a model and the test file, or check anyone's."""
+
+import logging
+from pathlib import Path
+
+from ..data_prep.editions import EDITIONS, MEDIA, RUN_NUMBERS, TWEET_TEST_IDS, folder_name
+from ..data_prep.items import repeated
+from ..data_prep.loading import read_posts
+from ..data_prep.submission import plan_runs, write_submission
+from ..data_prep.submission_check import check_submission
+from ..data_prep.tasks import choose_tasks
+from ..errors import SixvotesError
+from ..files import refuse_to_overwrite
+from ..inference.loading import load_predictor
+from .flags import Parser, read_options
+
+logger = logging.getLogger(__name__)
+
+
+def run(flags: list[str]) -> None:
+    parser = Parser("submit", __doc__)
+    parser.add_model(required=False, decode="icm")
+    parser.add_argument("--input", help="The test file, or the unpacked EXIST folder.")
+    parser.add_argument("--team", help="The team's name, without `_`.")
+    parser.add_argument("--run", type=int, choices=RUN_NUMBERS, default=1)
+    parser.add_argument("--edition", type=int, choices=EDITIONS, default=EDITIONS[-1])
+    parser.add_argument("--media", choices=MEDIA, default="tweets")
+    parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
+    parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
+    arguments = parser.parse_args(flags)
+    if not arguments.check and not (arguments.model and arguments.input and arguments.team):
+        parser.error("give --model, --input and --team, or --check PATH")
+
+    posts = read_posts(arguments.input, read_options(arguments)) if arguments.input else None
+    if posts and (arguments.split or len(set(posts.splits)) > 1):
+        posts = posts.only_split(arguments.split or "test")
+    if arguments.check:
+        _check(arguments.check, posts.ids if posts else None)
+        return
+
+    assert posts is not None
+    folder = arguments.output_dir / folder_name(arguments.edition, arguments.team)
+    if "id" not in posts.files[-1]["columns"] or repeated(posts.ids):
+        raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
+    if arguments.media == "tweets" and set(posts.ids) != set(TWEET_TEST_IDS):
+        logger.warning(
+            "warning: these are not the 2,076 ids of the official tweets test set. Check --input and --media."
+        )
+    predictor = load_predictor(arguments.model, arguments.backend, arguments.device)
+    tasks = {name: predictor.rules[name].task for name in choose_tasks(list(predictor.rules), arguments.tasks)}
+    plan = plan_runs(tasks, arguments.edition, arguments.media, arguments.team, arguments.run)
+    for name in plan:
+        refuse_to_overwrite(folder / str(name), arguments.overwrite)
+    written = write_submission(folder, plan, posts.ids, predictor.predict(posts.texts, arguments.decode))
+    print(*written, sep="\n")
+
+
+def _check(path: Path, test_ids: list[str] | None) -> None:
+    verdict = check_submission(path, test_ids)
+    for note in verdict.notes:
+        logger.warning("warning: %s", note)
+    if verdict.faults:
+        print(*verdict.faults, sep="\n")
+        raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.faults)}.")
+    print(f"{path}: no faults. Runs checked: {verdict.runs}.")

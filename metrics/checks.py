@@ -1,0 +1,87 @@
+"""From a run's values to matrices, refusing what the official scorer would quietly score."""
+
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .scheme import Bools, Floats, Scheme
+
+LARGEST_SUM = 1.001  # the organisers' validator refuses more
+SMALLEST_SUM = 0.98  # leaves room for shares rounded to two decimals
+Speller = Callable[[str], int | None]
+
+
+class Faults:
+    """Every fault of a run, by kind."""
+
+    def __init__(self) -> None:
+        self._examples: dict[str, list[str]] = {}
+
+    def add(self, kind: str, example: Any = None) -> None:
+        self._examples.setdefault(kind, []).extend([] if example is None else [str(example)[:100]])
+
+    def lines(self) -> list[str]:
+        return [
+            f"{kind}: {len(examples):,}, such as {'; '.join(examples[:3])}" if examples else kind
+            for kind, examples in self._examples.items()
+        ]
+
+
+def _exactly(scheme: Scheme) -> Speller:
+    return {label: index for index, label in enumerate(scheme.classes)}.get
+
+
+def _unknown(scheme: Scheme) -> str:
+    return f"unknown labels (the task has {', '.join(scheme.classes[:12])})"
+
+
+def hard_matrix(
+    values: Sequence[Any], ids: Sequence[Any], scheme: Scheme, faults: Faults, spell: Speller | None = None
+) -> Bools:
+    spell = spell or _exactly(scheme)
+    matrix = np.zeros((len(values), len(scheme.classes)), dtype=bool)
+    for row, (key, value) in enumerate(zip(ids, values, strict=True)):
+        labels = value if isinstance(value, list) else [value]
+        if not labels or not all(isinstance(label, str) for label in labels):
+            faults.add("values that are empty or not labels", f"id {key}: {value!r}")
+        elif len(labels) > 1 and not scheme.multi_label:
+            faults.add("several labels in a single-label task", f"id {key}: {value!r}")
+        else:
+            for label in labels:
+                if (column := spell(label)) is None:
+                    faults.add(_unknown(scheme), f"id {key}: {label!r}")
+                else:
+                    matrix[row, column] = True
+    return matrix
+
+
+def soft_matrix(
+    values: Sequence[Any], ids: Sequence[Any], scheme: Scheme, faults: Faults, spell: Speller | None = None
+) -> Floats:
+    spell = spell or _exactly(scheme)
+    matrix = np.zeros((len(values), len(scheme.classes)))
+    for row, (key, value) in enumerate(zip(ids, values, strict=True)):
+        if not isinstance(value, dict):
+            faults.add("values that do not map labels to shares", f"id {key}: {value!r}")
+            continue
+        columns, shares = [spell(label) for label in value], list(value.values())
+        if None in columns:
+            faults.add(_unknown(scheme), f"id {key}: {list(value)[columns.index(None)]!r}")
+        elif not len(columns) == len(set(columns)) == len(scheme.classes):
+            faults.add(f"values that do not give each of {', '.join(scheme.classes[:12])} one share", f"id {key}")
+        if not all(type(x) is float or (isinstance(x, Real) and not isinstance(x, bool)) for x in shares):
+            faults.add("shares that are not numbers", f"id {key}: {value!r}")
+        elif any(share != share for share in shares):
+            faults.add("shares that are NaN", f"id {key}")
+        elif not all(0 <= share <= LARGEST_SUM for share in shares):
+            faults.add("shares outside 0 to 1, as percentages or logits are", f"id {key}: {value!r}")
+        elif not scheme.multi_label and not SMALLEST_SUM <= math.fsum(shares) <= LARGEST_SUM:
+            faults.add("shares that do not sum to 1", f"id {key}: sum {math.fsum(shares):.4g}")
+        else:
+            for column, share in zip(columns, shares, strict=True):
+                if column is not None:
+                    matrix[row, column] = share
+    return matrix

@@ -1,0 +1,88 @@
+"""What the two `evaluate` modules share: how labels get in unchanged, and how their task is worked out."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import datasets
+import evaluate
+import numpy as np
+
+from .checks import Faults
+from .scheme import Scheme
+
+CITATION = """@inproceedings{amigo-delgado-2022-evaluating,
+  title = {Evaluating Extreme Hierarchical Multi-label Classification},
+  author = {Amig{\\'o}, Enrique and Delgado, Agust{\\'i}n},
+  booktitle = {Proceedings of ACL},
+  year = {2022}
+}"""
+# A copy of configs/tasks/exist.yaml, because `evaluate` runs these files outside the package.
+EXIST_SCHEMES = (
+    Scheme(("NO", "YES")),
+    Scheme(("NO", "DIRECT", "REPORTED", "JUDGEMENTAL"), hierarchical=True),
+    Scheme(
+        (
+            *("NO", "IDEOLOGICAL-INEQUALITY", "STEREOTYPING-DOMINANCE", "OBJECTIFICATION"),
+            *("SEXUAL-VIOLENCE", "MISOGYNY-NON-SEXUAL-VIOLENCE"),
+        ),
+        multi_label=True,
+        hierarchical=True,
+    ),
+)
+
+
+def _encoded(values: Any) -> list[str]:
+    return [json.dumps(value, default=lambda array: array.tolist()) for value in values]
+
+
+class LabelMetric(evaluate.Metric):  # type: ignore[misc]
+    """Values travel as JSON text, since `evaluate` would cast them to a declared type without a word."""
+
+    def describe(self, description: str, inputs: str) -> Any:
+        features = datasets.Features({"predictions": datasets.Value("string"), "references": datasets.Value("string")})
+        return evaluate.MetricInfo(description, CITATION, features, inputs)
+
+    def add_batch(self, *, predictions: Any = None, references: Any = None) -> None:
+        """Add several items' predictions and references."""
+        if predictions is None or references is None or len(predictions) != len(references) or not len(references):
+            raise ValueError("Give one prediction for each reference, and at least one.")
+        super().add_batch(predictions=_encoded(predictions), references=_encoded(references))
+
+    def add(
+        self, *, prediction: Any = None, reference: Any = None, predictions: Any = None, references: Any = None
+    ) -> None:
+        """Add one item's prediction and reference."""
+        self.add_batch(
+            predictions=[predictions if prediction is None else prediction],
+            references=[references if reference is None else reference],
+        )
+
+
+def find_scheme(
+    seen: Sequence[str], multi_label: bool, labels: Sequence[str] | None, hierarchy: Mapping[str, Sequence[str]] | None
+) -> Scheme:
+    """EXIST's labels bring their hierarchy, which the official scorer would silently do without."""
+    if hierarchy:
+        families = [children for children in hierarchy.values() if children]
+        leaves = [label for label, children in hierarchy.items() if not children]
+        if len(families) != 1 or len(leaves) != 1:
+            raise ValueError('`hierarchy` must look like {"YES": [its labels], "NO": []}.')
+        return Scheme((leaves[0], *families[0]), multi_label, hierarchical=True)
+    classes = tuple(map(str, labels)) if labels else tuple(sorted(set(seen)))
+    for known in EXIST_SCHEMES:
+        if set(classes) <= set(known.classes):
+            kept = tuple(label for label in known.classes if not labels or label in classes or label == "NO")
+            return Scheme(kept, known.multi_label or multi_label, known.hierarchical and hierarchy is None)
+    return Scheme(classes, multi_label)
+
+
+def checked(to_matrix: Callable[..., Any], scheme: Scheme, **sides: Sequence[Any]) -> list[np.ndarray]:
+    matrices, lines = [], []
+    for side, values in sides.items():
+        faults = Faults()
+        matrices.append(to_matrix(values, range(len(values)), scheme, faults))
+        lines += [f"{side}: {line}" for line in faults.lines()]
+    if lines:
+        raise ValueError("These cannot be scored (an id is a position, from 0):\n  " + "\n  ".join(lines))
+    return matrices

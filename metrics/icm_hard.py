@@ -1,0 +1,47 @@
+"""ICM-Hard as an `evaluate` module; icm_hard.md is its card."""
+
+import json
+from typing import Any
+
+# `evaluate` copies only the siblings that are named here, so those needed indirectly are named too.
+from .checks import hard_matrix
+from .evaluate_inputs import LabelMetric, checked, find_scheme
+from .icm import Scores, icm_hard
+from .scheme import Scheme
+
+DESCRIPTION = "The Information Contrast Measure for hard labels, EXIST's official metric, and its normalised form."
+INPUTS = """
+Args:
+    predictions, references: one label per item, or one list of labels.
+    labels: all labels of the task, if the references may lack some.
+    hierarchy: {"YES": [its labels], "NO": []}. EXIST's labels bring their own; {} turns that off.
+Returns:
+    icm_hard, icm_hard_norm. One that is undefined is None, with its reason under `undefined`.
+"""
+
+
+def _as_labels(value: Any) -> Any:
+    """Class numbers are labels too. A float stays one, and is refused."""
+    if isinstance(value, list):
+        return [str(label) if type(label) is int else label for label in value]
+    return str(value) if type(value) is int else value
+
+
+class IcmHard(LabelMetric):
+    def _info(self) -> Any:
+        return self.describe(DESCRIPTION, INPUTS)
+
+    def _compute(
+        self,
+        predictions: list[str],
+        references: list[str],
+        labels: list[str] | None = None,
+        hierarchy: dict[str, list[str]] | None = None,
+    ) -> dict[str, Any]:
+        run, gold = ([_as_labels(json.loads(value)) for value in side] for side in (predictions, references))
+        seen = [str(label) for value in gold for label in (value if isinstance(value, list) else [value])]
+        scheme: Scheme = find_scheme(seen, any(isinstance(value, list) for value in gold), labels, hierarchy)
+        predicted, true = checked(hard_matrix, scheme, predictions=run, references=gold)
+        scores = Scores()
+        scores.record_icm("icm_hard", lambda: icm_hard(predicted, true, scheme))
+        return dict(scores)
