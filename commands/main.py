@@ -35,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     logger = logging.getLogger("sixvotes")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.propagate = False
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
         # Imported late, so that a command pays only for the libraries that it uses.

@@ -70,6 +70,10 @@ def _per_annotator(table: Table, pattern: str, least: int = 2) -> list[Layout]:
 def _per_label(table: Table, task: Task, prefixes: list[str]) -> list[Layout]:
     spellings = {name_key(spelt): index for spelt, index in task.spellings().items() if not spelt.isdigit()}
     spellings |= {name_key(label): index for index, label in enumerate(task.classes)}
+    answers = list(task.classes)
+    if task.hierarchical:
+        spellings.setdefault("unknown", len(answers))
+        answers.append("UNKNOWN")
     found: dict[int, list[str]] = {}
     for title in table.columns:
         for prefix in prefixes:
@@ -82,7 +86,7 @@ def _per_label(table: Table, task: Task, prefixes: list[str]) -> list[Layout]:
     total = total_column(table)
     if not required <= set(found) or (not task.hierarchical and 0 not in found and total is None):
         return []
-    if task.hierarchical and prefixes == [""]:
-        found.pop(0, None)  # a bare NO column is the parent's
+    if task.hierarchical and prefixes == [""] and any("yes" in name_key(title).split("_") for title in table.columns):
+        found.pop(0, None)  # beside a YES column, the NO column is the parent's
     titles = tuple(candidates[0] for candidates in found.values())
-    return [Layout(titles, tuple(task.classes[index] for index in found), total)]
+    return [Layout(titles, tuple(answers[index] for index in found), total)]

@@ -39,11 +39,13 @@ def recognise(table: Table, options: ReadOptions, defined: Sequence[Task], seen:
         layouts = {}
     if not layouts:
         return _from_unnamed(table, defined, seen)
-    chosen = {}
+    chosen: dict[str, Layout] = {}
     for task in tasks:
         spare = unnamed_layouts(table, task)
         spare = [layout for layout in spare if (layout.labels or not task.parent) and _fits(table, task, layout)]
-        if own := layouts.get(task.name, []) + (spare if task.parent or task is tasks[0] else []):
+        own = layouts.get(task.name, []) + (spare if task.parent or task is tasks[0] else [])
+        taken = {title for layout in chosen.values() for title in layout.columns}
+        if own := [layout for layout in own if taken.isdisjoint(layout.columns)]:
             chosen[task.name] = _richest(table, task, own)
     return tasks, chosen
 

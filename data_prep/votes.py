@@ -99,6 +99,8 @@ class VoteReader:
 
     def _is_one_answer(self, cell: list[Any], expected: int) -> bool:
         """A flat list in a multi-label task is one label set, unless it can only be one label per annotator."""
+        if not cell:
+            return not expected
         if isinstance(cell, Ballots) or len(cell) == expected or any(isinstance(part, list) for part in cell):
             return False
         choices = [self.choice(part) for part in cell]

@@ -48,7 +48,7 @@ def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 class TorchPredictor(Predictor):
     def __init__(self, model: SixvotesModel, tokenizer: SixvotesTokenizer) -> None:
-        super().__init__(rules_from_config(model.config.to_dict()), model.config.decode)
+        super().__init__(rules_from_config(model.config.to_dict()), model.config.decoding)
         self.model, self.tokenizer = model.eval(), tokenizer
 
     @classmethod

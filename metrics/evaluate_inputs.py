@@ -36,8 +36,11 @@ def _encoded(values: Any) -> list[str]:
     return [json.dumps(value, default=lambda array: array.tolist()) for value in values]
 
 
-class LabelMetric(evaluate.Metric):  # type: ignore[misc]
-    """Values travel as JSON text, since `evaluate` would cast them to a declared type without a word."""
+class LabelInputs:
+    """Values travel as JSON text, since `evaluate` would cast them to a declared type without a word.
+
+    A mixin and not a Metric, because `evaluate.load` takes the first Metric that it finds in a module.
+    """
 
     def describe(self, description: str, inputs: str) -> Any:
         features = datasets.Features({"predictions": datasets.Value("string"), "references": datasets.Value("string")})
@@ -47,7 +50,7 @@ class LabelMetric(evaluate.Metric):  # type: ignore[misc]
         """Add several items' predictions and references."""
         if predictions is None or references is None or len(predictions) != len(references) or not len(references):
             raise ValueError("Give one prediction for each reference, and at least one.")
-        super().add_batch(predictions=_encoded(predictions), references=_encoded(references))
+        evaluate.Metric.add_batch(self, predictions=_encoded(predictions), references=_encoded(references))
 
     def add(
         self, *, prediction: Any = None, reference: Any = None, predictions: Any = None, references: Any = None

@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
+import evaluate
+
 # `evaluate` copies only the siblings that are named here, so those needed indirectly are named too.
 from .checks import hard_matrix
-from .evaluate_inputs import LabelMetric, checked, find_scheme
+from .evaluate_inputs import LabelInputs, checked, find_scheme
 from .icm import Scores, icm_hard
 from .scheme import Scheme
 
@@ -27,7 +29,7 @@ def _as_labels(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-class IcmHard(LabelMetric):
+class IcmHard(LabelInputs, evaluate.Metric):  # type: ignore[misc]
     def _info(self) -> Any:
         return self.describe(DESCRIPTION, INPUTS)
 

@@ -4,9 +4,11 @@ import json
 import warnings
 from typing import Any
 
+import evaluate
+
 # `evaluate` copies only the siblings that are named here, so those needed indirectly are named too.
 from .checks import soft_matrix
-from .evaluate_inputs import LabelMetric, checked, find_scheme
+from .evaluate_inputs import LabelInputs, checked, find_scheme
 from .icm import Scores, SoftStatistics, icm_soft
 from .scheme import Scheme
 
@@ -32,7 +34,7 @@ def _exceeds_one(shares: dict[str, Any]) -> bool:
     return bool(sum(share for share in shares.values() if isinstance(share, int | float)) > 1.02)
 
 
-class IcmSoft(LabelMetric):
+class IcmSoft(LabelInputs, evaluate.Metric):  # type: ignore[misc]
     def _info(self) -> Any:
         return self.describe(DESCRIPTION, INPUTS)
 

@@ -26,7 +26,7 @@ class SixvotesConfig(PreTrainedConfig):
     statistics: dict[str, Any] = field(default_factory=dict)
     calibration: dict[str, Any] = field(default_factory=dict)
     thresholds: dict[str, list[float]] = field(default_factory=dict)
-    decode: str = "probability"
+    decoding: str = "probability"
     active_task: str | None = None
     trained_on_sample: bool = False
 

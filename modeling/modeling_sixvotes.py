@@ -23,7 +23,7 @@ class SixvotesOutput(ModelOutput):
 
 
 class SixvotesModel(PreTrainedModel):
-    """`active_task` and `decode` choose, at load time, what `logits` hold."""
+    """`active_task` and `decoding` choose, at load time, what `logits` hold."""
 
     config_class = SixvotesConfig
     base_model_prefix = "encoder"
@@ -36,12 +36,12 @@ class SixvotesModel(PreTrainedModel):
         config: SixvotesConfig,
         encoder: PreTrainedModel | None = None,
         active_task: str | None = None,
-        decode: str | None = None,
+        decoding: str | None = None,
     ) -> None:
         super().__init__(config)
-        config.decode = decode or config.decode
-        if config.decode not in ("probability", "top"):
-            raise ValueError(f"decode is 'probability' or 'top' here; for {config.decode!r} use `sixvotes predict`")
+        config.decoding = decoding or config.decoding
+        if config.decoding not in ("probability", "top"):
+            raise ValueError(f"decoding is 'probability' or 'top' here; for {config.decoding!r} use `sixvotes predict`")
         self.active_head = config.activate(active_task)
         self.encoder = AutoModel.from_config(config.encoder_config) if encoder is None else encoder
         if isinstance(getattr(self.encoder, "pooler", None), nn.Module):
@@ -63,7 +63,7 @@ class SixvotesModel(PreTrainedModel):
 
     def _pipeline_logits(self, head_logits: Tensor) -> Tensor:
         logits = split_logits(head_logits, self.config.heads, self.config.calibration)
-        shares, _ = read_head(self.active_head, self.config.heads, logits, top=self.config.decode == "top")
+        shares, _ = read_head(self.active_head, self.config.heads, logits, top=self.config.decoding == "top")
         if self.active_head["kind"] == "sigmoid":
             return torch.logit(shares, eps=1e-7)
         return shares.clamp_min(1e-30).log()

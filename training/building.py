@@ -99,7 +99,7 @@ def build_model(
         statistics={task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
         thresholds={task.name: default_thresholds(task.scheme, arguments.heads != "hard").tolist() for task in tasks},
         # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
-        decode="top" if arguments.decode == "top" else "probability",
+        decoding="top" if arguments.decode == "top" else "probability",
     )
     model = SixvotesModel(config, encoder)
     _freeze(model, arguments)

@@ -67,6 +67,8 @@ def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation:
     """Train, calibrate and save one model. Returns its validation report."""
     arguments, folder = settings.trainer, Path(str(settings.trainer.output_dir))
     resume = output_folder.checkpoint_to_resume(folder, arguments.resume_from_checkpoint)
+    if resume:
+        logger.info("Resuming from %s.", resume)
     transformers.set_seed(arguments.seed)
     transformers.logging.disable_progress_bar()
     model, tokenizer = build_model(settings.model, tasks, training)
@@ -127,8 +129,9 @@ def make_trainer(
         blind = np.zeros((len(validation), model.heads.out_features))
         _check_best_metric(arguments.metric_for_best_model, list(compute_metrics(EvalPrediction(blind, blind))))
     logger.info(
-        "Learning %s from %d items, validating on %d. Device: %s, %d CPU threads.",
-        *(", ".join(rules), len(train_dataset), len(validation), arguments.device, torch.get_num_threads()),
+        "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
+        *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
+        *(arguments.world_size, torch.get_num_threads()),
     )
     patience = arguments.early_stopping_patience
     try:

@@ -1,0 +1,28 @@
+import pytest
+
+from support import write_csv
+
+
+def test_counts_copies_and_leaks(cli, tmp_path):
+    rows = [
+        {"id": "01", "text": "Same  post", "lang": "EN", "split": "train", "votes": "YES|YES|NO"},
+        {"id": "02", "text": "same post", "lang": "es", "split": "dev", "votes": "NO|NO|NO"},
+        {"id": "03", "text": "NA", "lang": "en", "split": "train", "votes": "YES|NO"},
+    ]
+    path = write_csv(tmp_path / "posts.csv", rows, delimiter=";")
+    report = cli("inspect", "--data", path, "--json").json
+    task = report["tasks"]["task1"]
+    assert (task["hard"], task["votes"]) == ({"NO": 1, "YES": 1}, {"NO": 5, "YES": 3})
+    assert task["soft"]["YES"] == pytest.approx(7 / 18)
+    assert task["difficulty"] == {"easy": 1, "medium": 1, "hard": 1}
+    assert task["krippendorff_alpha"] == pytest.approx(1 - 4 / (30 / 7))
+    assert (report["languages"], report["empty_texts"]) == ({"en": 2, "es": 1}, 0)
+    assert report["in_several_splits"]["examples"] == [["01", "02"]]
+    assert "separator ';'" in cli("inspect", "--data", path).out
+
+
+def test_usage(cli):
+    assert "inspect" in cli("--help").out
+    cli("insect").refused("no command")
+    cli("inspect", "--data", "missing.json").refused("missing.json", "no such file")
+    cli("inspect", "--data", "sample", "--jsn").refused("--jsn")

@@ -1,0 +1,136 @@
+import json
+
+import pandas as pd
+import pytest
+
+from sixvotes import read_corpus
+from support import (
+    DEV,
+    EXIST,
+    hard_values,
+    pyevall_scores,
+    python,
+    random_run,
+    run_rows,
+    soft_values,
+    write_csv,
+    write_json,
+)
+
+CORPUS = read_corpus(DEV)
+IDS = CORPUS.ids
+
+
+def values(task, seed=0):
+    scheme = EXIST[task].scheme
+    labels, shares = random_run(scheme, len(IDS), seed)
+    return hard_values(labels, scheme), soft_values(shares, scheme)
+
+
+def gold_file(task, soft, folder):
+    gold, scheme = CORPUS.gold[task], EXIST[task].scheme
+    rows = run_rows(IDS, soft_values(gold.soft, scheme) if soft else hard_values(gold.hard, scheme))
+    return write_json(folder / "gold.json", rows)
+
+
+@pytest.fixture
+def score(cli):
+    return lambda run, *flags, gold=DEV: cli(
+        "score", "--gold", gold, "--predictions", run, "--json", "--bootstrap", 0, *flags
+    )
+
+
+@pytest.mark.parametrize("kept", [60, 45])
+@pytest.mark.parametrize("soft", [False, True])
+@pytest.mark.parametrize("task", EXIST)
+def test_equal_to_pyevall_against_a_corpus_or_a_gold_file(task, soft, kept, score, tmp_path):
+    run = write_json(tmp_path / "run.json", run_rows(IDS, values(task)[soft])[:kept][::-1])
+    official = pyevall_scores(run, gold_file(task, soft, tmp_path), EXIST[task].scheme, soft)
+    for gold in (DEV, tmp_path / "gold.json"):
+        report = score(run, *(["--allow_partial"] if kept < 60 else []), gold=gold).json
+        assert report["task"] == task
+        assert {name: report[name] for name in official} == pytest.approx(official, abs=1e-9)
+
+
+@pytest.mark.parametrize("task", EXIST)
+def test_every_form_of_a_run_scores_the_same(task, score, tmp_path):
+    rows = list(zip(IDS, *values(task), strict=True))
+    predicted = [{"id": key, task: {"label": label, "scores": shares}} for key, label, shares in rows]
+    (tmp_path / "predict.jsonl").write_text("\n".join(map(json.dumps, predicted)))
+    pd.json_normalize(predicted).to_csv(tmp_path / "flat.csv", sep=";", decimal=",")
+    forms = [
+        write_json(tmp_path / "2023.json", {key: {"hard_label": label, "soft_label": own} for key, label, own in rows}),
+        write_csv(tmp_path / "cells.csv", predicted, "utf-16"),
+        write_csv(tmp_path / "columns.csv", [{"ID": int(key), "prediction": x, **own} for key, x, own in rows]),
+        tmp_path / "flat.csv",
+    ]
+    keys = ("task", "icm_hard", "f1_macro", "icm_soft", "cross_entropy")
+    expected = score(tmp_path / "predict.jsonl").json
+    for form in forms:
+        report = score(form).json
+        assert [report[key] for key in keys] == [expected[key] for key in keys], form
+
+
+def test_f1_both_ways(score, tmp_path):
+    labels = [label or "YES" for label in hard_values(CORPUS.gold["task1"].hard, EXIST["task1"].scheme)]
+    report = score(
+        write_csv(tmp_path / "run.csv", [{"id": k, "label": x.lower()} for k, x in zip(IDS, labels, strict=True)])
+    ).json
+    assert (report["f1_yes"], report["f1_yes_official"]) == (1, pytest.approx(50 / 56))
+    assert report["baselines"]["majority"]["accuracy"] == pytest.approx(29 / 54)
+    assert report["baselines"]["minority"]["accuracy"] == pytest.approx(25 / 54)
+
+
+def with_value(value):
+    return lambda rows: [row | {"value": value} for row in rows[:2]] + rows[2:]
+
+
+@pytest.mark.parametrize(
+    ("soft", "spoil", "words"),
+    [
+        (True, lambda rows: rows[5:], ["missing ids", ": 5, such as " + IDS[0], "--allow_partial"]),
+        (False, lambda rows: rows + rows[:1], ["repeated ids: 1"]),
+        (False, with_value("MAYBE"), ["unknown labels", ": 2, such as", "MAYBE"]),
+        (False, with_value({"NO": 1, "YES": 0}), ["not labels"]),
+        (True, with_value({"NO": float("nan"), "YES": 1}), ["NaN: 2"]),
+        (True, with_value({"NO": 40, "YES": 60}), ["percentages"]),
+        (True, with_value({"NO": -1.2, "YES": 2.2}), ["logits"]),
+        (True, with_value({"NO": 0.0005, "YES": 0.0005}), ["do not sum"]),
+        (True, with_value({"YES": 1.0}), ["each of NO, YES"]),
+        (True, lambda rows: [row | {"id": "x" + row["id"]} for row in rows], ["share no id"]),
+        (True, lambda rows: [rows[0] | {"test_case": "other"}, *rows[1:]], ["test cases"]),
+    ],
+)
+def test_refused_with_counts_and_examples(soft, spoil, words, score, tmp_path):
+    score(write_json(tmp_path / "run.json", spoil(run_rows(IDS, values("task1")[soft])))).refused("run.json", *words)
+
+
+def test_only_the_split_that_the_run_answers(score, tmp_path):
+    run = write_json(tmp_path / "run.json", run_rows(IDS, values("task1")[1]))
+    assert score(run, gold="sample").json["icm_soft"] == score(run).json["icm_soft"]
+    score(run, "--split", "train", gold="sample").refused("share no id")
+
+
+def test_memes_have_no_reported(score, tmp_path):
+    shares = [{"NO": 1.0, "DIRECT": 0.0, "JUDGEMENTAL": 0.0}, {"NO": 0.0, "DIRECT": 0.5, "JUDGEMENTAL": 0.5}]
+    gold = write_json(tmp_path / "gold.json", run_rows("12", shares))
+    official = pyevall_scores(
+        gold, gold, EXIST["task2"].model_copy(update={"labels": ("DIRECT", "JUDGEMENTAL")}).scheme, True
+    )
+    assert score(gold, gold=gold).json["cross_entropy"] == pytest.approx(official["cross_entropy"], abs=1e-9)
+
+
+def test_two_runs_get_intervals_and_a_paired_test(cli, tmp_path):
+    runs = [gold_file("task1", False, tmp_path), write_json(tmp_path / "run.json", run_rows(IDS, values("task1")[0]))]
+    flags = ["score", "--gold", DEV, "--predictions", *runs, "--bootstrap", 200]
+    report = cli(*flags, "--json").json
+    low, high = report["second"]["intervals"]["icm_hard"]
+    assert low < report["second"]["icm_hard"] < high
+    assert report["comparison"]["accuracy"]["p_value"] < 0.02
+    assert all(word in cli(*flags).out for word in ("majority", "95% interval", "run, es", "run, easy", "paired"))
+
+
+def test_imports_no_torch(tmp_path):
+    script = "import sys; from sixvotes.commands.main import main; assert main(sys.argv[1:]) == 0; print(*sys.modules)"
+    flags = ["score", "--gold", DEV, "--predictions", gold_file("task1", True, tmp_path), "--bootstrap", 5]
+    assert not {"torch", "transformers", "datasets"} & set(python("-c", script, *flags).stdout.split())

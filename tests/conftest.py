@@ -1,0 +1,104 @@
+import json
+import logging
+from dataclasses import dataclass
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from sixvotes.commands.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def refused(self, *words):
+        assert self.status == 2, self.out + self.err
+        message = self.err[self.err.index("error: ") :]
+        assert all(word in message for word in words), message
+
+
+@pytest.fixture(autouse=True)
+def _forget_captured_streams():
+    yield
+    logger = logging.getLogger("sixvotes")
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    from tiny_encoders import save_encoder
+
+    return cache(lambda family="bert": save_encoder(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def quick(encoder):
+    """Flags for a few steps with a tiny encoder."""
+    return lambda family="bert": [
+        "--model_name_or_path",
+        str(encoder(family)),
+        "--max_steps",
+        "4",
+        "--disable_tqdm",
+        "1",
+    ]
+
+
+@pytest.fixture(scope="session")
+def trained(quick, tmp_path_factory):
+    """A finished run for these flags, shared between the tests that only read it."""
+
+    @cache
+    def train(*flags, family="bert"):
+        folder = tmp_path_factory.mktemp("run")
+        assert main(["train", *quick(family), "--output_dir", str(folder), *map(str, flags)]) == 0
+        return folder
+
+    return train
+
+
+@pytest.fixture
+def make_trainer(quick, tmp_path):
+    """A Trainer on the sample, as `train` builds it."""
+    import transformers
+
+    from sixvotes.training import run
+    from sixvotes.training.building import build_model
+    from sixvotes.training.head_design import tasks_to_learn
+    from sixvotes.training.recipes import parse_settings
+
+    def make(*flags, family="bert"):
+        parsed = parse_settings([*quick(family), "--output_dir", str(tmp_path / "run"), *map(str, flags)])
+        training, validation, _ = run.load_data(parsed)
+        transformers.set_seed(0)
+        tasks = tasks_to_learn(training, parsed.run.tasks, parsed.model.heads)
+        return run.make_trainer(parsed, *build_model(parsed.model, tasks, training), training, validation)
+
+    return make

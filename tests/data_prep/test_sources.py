@@ -1,0 +1,106 @@
+"""Folders, downloads and the Hub. The last two are served by stand-ins on loopback."""
+
+import hashlib
+import io
+import json
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import urlparse
+
+import datasets
+import pytest
+
+from sixvotes import SixvotesError, read_corpus
+from sixvotes.data_prep.reading.downloads import DOWNLOADS, Download
+from support import loopback_server, python, simulated_records, write_json
+
+EDOS = b"rewire_id,text,label_sexist,label_category,label_vector,split\nx,a,not sexist,none,none,train\n"
+
+
+def test_the_unpacked_exist_folder(tmp_path):
+    root = tmp_path / "EXIST 2025 Dataset V0.3"
+    for media, count in (("Tweets", 4), ("Memes", 9)):
+        folder = root / f"EXIST 2025 {media} Dataset"
+        write_json(folder / "training" / "EXIST2025_training.json", simulated_records(count, 0))
+        write_json(folder / "dev" / "EXIST2025_dev.json", simulated_records(2, 1))
+        write_json(folder / "test" / "EXIST2025_test_clean.json", {"500001": {"tweet": "a"}})
+    write_json(root / "evaluation" / "golds" / "EXIST2025_dev_task1_1_gold_hard.json", [])
+    assert read_corpus(root).splits == ["train"] * 4 + ["dev"] * 2 + ["test"]
+    assert len(read_corpus(folder)) == 12
+    write_json(root / "EXIST2024_training.json", [])
+    with pytest.raises(SixvotesError, match="several train files"):
+        read_corpus(root)
+
+
+class Quiet(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def reply(self, body, status=200, **headers):
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+
+def test_edos_is_downloaded_once_and_checked(tmp_path, monkeypatch):
+    requests = []
+
+    class Handler(Quiet):
+        def do_GET(self):
+            requests.append(self.path)
+            self.reply(EDOS)
+
+    monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    with loopback_server(Handler) as address:
+        monkeypatch.setitem(DOWNLOADS, "edos", Download(f"{address}/edos.csv", "0" * 64))
+        with pytest.raises(SixvotesError, match="SHA-256"):
+            read_corpus("edos")
+        assert not list(tmp_path.iterdir())
+        monkeypatch.setitem(DOWNLOADS, "edos", Download(f"{address}/edos.csv", hashlib.sha256(EDOS).hexdigest()))
+        assert list(read_corpus("edos").gold) == list(read_corpus("edos").gold) == ["a", "b", "c"]
+    assert len(requests) == 2
+    (tmp_path / "edos.csv").write_bytes(EDOS[:-9])
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(SixvotesError, match="pass its path"):
+        read_corpus("edos")
+
+
+def test_a_hub_data_set(tmp_path):
+    features = datasets.Features(
+        {"text": datasets.Value("string"), "label": datasets.ClassLabel(names=["sexist", "not sexist"])}
+    )
+    parquet = io.BytesIO()
+    datasets.Dataset.from_dict({"text": ["a", "b", "c"], "label": [0, 1, 1]}, features).to_parquet(parquet)
+    files, commit = {"train.parquet": parquet.getvalue()}, "a" * 40
+    listing = [{"type": "file", "path": name, "size": len(body), "oid": "b" * 40} for name, body in files.items()]
+
+    class Hub(Quiet):
+        def do_GET(self):
+            path = urlparse(self.path).path
+            if "/resolve/" in path and (body := files.get(path.rpartition("/")[2])):
+                self.reply(body, X_Repo_Commit=commit, ETag='"b"')
+            elif path.endswith((f"/tree/{commit}", "/tree/main")) or "/paths-info/" in path:
+                self.reply(json.dumps(listing).encode())
+            elif path.startswith("/api/datasets/team/posts") and "/tree/" not in path:
+                siblings = [{"rfilename": name} for name in files]
+                self.reply(json.dumps({"id": "team/posts", "sha": commit, "siblings": siblings}).encode())
+            else:
+                self.reply(b"", 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
+
+        do_HEAD = do_POST = do_GET
+
+    # The two settings keep `datasets` from reporting the download to, or asking, any other host.
+    script = (
+        "import sys, datasets; datasets.config.USE_PARQUET_EXPORT = False;"
+        "from sixvotes.commands.main import main; sys.exit(main(sys.argv[1:]))"
+    )
+    with loopback_server(Hub) as address:
+        settings = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1"}
+        settings["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+        report = json.loads(
+            python("-c", script, "inspect", "--json", "--data", "team/posts", cwd=tmp_path, **settings).stdout
+        )
+    assert (report["splits"], report["tasks"]["task1"]["hard"]) == ({"train": 3}, {"NO": 2, "YES": 1})

@@ -1,0 +1,137 @@
+"""Builders that several test files share."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sixvotes.data_prep.reading.sources import SAMPLE
+from sixvotes.data_prep.tasks import built_in
+from sixvotes.data_prep.votes import read_gold
+
+ROOT = Path(__file__).resolve().parent.parent
+TRAINING, DEV = SAMPLE / "sample_training.json", SAMPLE / "sample_dev.json"
+EXIST = {task.name: task for task in built_in("exist")}
+# Flags with which a tiny random encoder learns the sample's training posts by heart.
+MEMORISED = ("--max_steps", "90", "--learning_rate", "0.01", "--load_best_model_at_end", "0", "--calibration", "none")
+VOTE_KEYS = {"task1": "labels_task1_1", "task2": "labels_task1_2", "task3": "labels_task1_3"}
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"needs ../shared/{name}, which is not part of the repository")
+    return path
+
+
+def gold_of(task, cells):
+    return read_gold(task, cells, None, str)
+
+
+def simulated_records(count, seed, unknown=0.0):
+    """Items in EXIST's layout, with random votes."""
+    random = np.random.default_rng(seed)
+    intentions, categories = EXIST["task2"].labels, np.array(EXIST["task3"].labels)
+    records = []
+    for number in range(count):
+        leaning, taste = random.beta(0.8, 0.8), random.dirichlet(np.ones(5))
+        votes = []
+        for _ in range(6):
+            if random.random() > leaning:
+                votes.append(("NO", "-", ["-"]))
+            elif random.random() < unknown:
+                votes.append(("YES", "UNKNOWN", ["UNKNOWN"]))
+            else:
+                chosen = sorted(set(random.choice(categories, size=2, p=taste).tolist()))
+                votes.append(("YES", intentions[random.integers(3)], chosen))
+        record = {"id_EXIST": f"{number + 1:06}", "lang": ("en", "es")[number % 2], "tweet": f"Post número {number}"}
+        records.append(record | dict(zip(VOTE_KEYS.values(), map(list, zip(*votes, strict=True)), strict=True)))
+    return records
+
+
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content), encoding="utf-8")
+    return path
+
+
+def write_csv(path, records, encoding="utf-8", **dialect):
+    with path.open("w", encoding=encoding, newline="") as file:
+        writer = csv.DictWriter(file, list(records[0]), **dialect)
+        writer.writeheader()
+        writer.writerows(records)
+    return path
+
+
+def run_rows(ids, values, test_case="EXIST2025"):
+    return [
+        {"test_case": test_case, "id": key, "value": value} for key, value in zip(ids, values, strict=True) if value
+    ]
+
+
+def hard_values(matrix, scheme):
+    return [scheme.named(row) for row in matrix.tolist()]
+
+
+def soft_values(matrix, scheme):
+    return [dict(zip(scheme.classes, row, strict=True)) if any(row) else None for row in matrix.tolist()]
+
+
+def random_run(scheme, count, seed):
+    """Labels and shares; some shares are exactly zero, where ICM-Soft jumps."""
+    random, size = np.random.default_rng(seed), len(scheme.classes)
+    labels = np.eye(size, dtype=bool)[random.integers(size, size=count)]
+    shares = random.random((count, size)) * (labels | (random.random((count, size)) > 0.3))
+    if scheme.multi_label:
+        labels[:, 1:] |= (random.random((count, size - 1)) < 0.3) & ~labels[:, :1]
+        return labels, shares
+    return labels, shares / shares.sum(axis=1, keepdims=True)
+
+
+def pyevall_scores(run_path, gold_path, scheme, soft):
+    """The official scorer's figures, under the names that sixvotes uses."""
+    from pyevall.evaluation import PyEvALLEvaluation
+
+    names = {"ICM": "icm_hard", "ICMNorm": "icm_hard_norm", "FMeasure": "f1_macro_official"}
+    if soft:
+        names = {"ICMSoft": "icm_soft", "ICMSoftNorm": "icm_soft_norm", "CrossEntropy": "cross_entropy"}
+    options = {"hierarchy": {"YES": list(scheme.classes[1:]), "NO": []}} if scheme.hierarchical else {}
+    metrics = PyEvALLEvaluation().evaluate(str(run_path), str(gold_path), list(names), **options).report["metrics"]
+    scores = {name: metrics[metric]["results"]["average_per_test_case"] for metric, name in names.items()}
+    if scheme.binary and not soft:
+        scores["f1_yes_official"] = metrics["FMeasure"]["results"]["test_cases"][0]["classes"]["YES"]
+    return scores
+
+
+def python(*arguments, check=True, cwd=None, stdin=None, **environment):
+    """Run a new interpreter, offline unless told otherwise."""
+    finished = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={**os.environ, "HF_HUB_OFFLINE": "1", **environment},
+        input=stdin,
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        timeout=600,
+    )
+    assert not check or finished.returncode == 0, finished.stderr[-3000:]
+    return finished
+
+
+@contextmanager
+def loopback_server(handler):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
