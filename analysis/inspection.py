@@ -1,5 +1,7 @@
 """What is in a corpus."""
 
+import math
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -24,7 +26,7 @@ def describe_task(task: Task, gold: Gold) -> dict[str, Any]:
         "items": len(gold.voters),
         "hard": dict(zip(task.classes, gold.hard.sum(axis=0).tolist(), strict=True)),
         "without_hard": int(np.sum(~gold.has_hard)),
-        "soft": dict(zip(task.classes, (soft.sum(axis=0) / max(len(soft), 1)).tolist(), strict=True)),
+        "soft": dict(zip(task.classes, (math.fsum(shares) / max(len(soft), 1) for shares in soft.T), strict=True)),
         "votes": dict(zip(task.classes, gold.counts.round().sum(axis=0).astype(int).tolist(), strict=True)),
         "unknown_votes": int(gold.unknown.sum()),
         "annotators": _tally(gold.voters),
@@ -36,6 +38,10 @@ def describe_task(task: Task, gold: Gold) -> dict[str, Any]:
     return described
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def _lengths(values: list[int]) -> dict[str, float]:
     low, median, high, longest = np.percentile(values, [0, 50, 99, 100]).tolist()
     return {"min": low, "median": median, "mean": float(np.mean(values)), "p99": high, "max": longest}
@@ -45,7 +51,7 @@ def _copies(corpus: Corpus) -> dict[str, Any]:
     """Texts count as equal whatever their letter case and spacing."""
     rows: dict[str, list[int]] = {}
     for row, text in enumerate(corpus.texts):
-        if words := text.casefold().split():
+        if words := _plain(text).casefold().split():
             rows.setdefault(" ".join(words), []).append(row)
     copies = [same for same in rows.values() if len(same) > 1]
     crossing = [same for same in copies if len({corpus.splits[row] for row in same} - {""}) > 1]
@@ -68,7 +74,7 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         "unlabelled": int(np.sum(~corpus.labelled)),
         "languages": dict(sorted(Counter(filter(None, corpus.languages)).items())),
         "splits": dict(sorted(Counter(filter(None, corpus.splits)).items())),
-        "characters": _lengths([len(text) for text in corpus.texts]),
+        "characters": _lengths([len(_plain(text)) for text in corpus.texts]),
         "words": _lengths([len(text.split()) for text in corpus.texts]),
         "empty_texts": sum(not text.strip() for text in corpus.texts),
         **_copies(corpus),

@@ -61,7 +61,7 @@ def inspection_text(report: Mapping[str, Any]) -> str:
 
 
 def _bounds(interval: Sequence[float] | None) -> str | None:
-    return interval and f"{interval[0]:.3f} to {interval[1]:.3f}"  # type: ignore[return-value]
+    return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else None
 
 
 def score_text(report: Mapping[str, Any]) -> str:

@@ -37,17 +37,22 @@ COMPARED = {
     "panel": "",
 }
 # Stated in full, so that these rows keep their meaning when the default recipe changes.
-START = "--learning_rate 5e-5 --layer_decay 1 --child_loss_weight 1 --num_train_epochs 3"
+START = (
+    "--learning_rate 5e-5 --head_learning_rate 1e-3 --layer_decay 1 --child_loss_weight 1 --num_train_epochs 3 "
+    "--pooling add --contrastive_weight 0 --shuffle_length_groups false"
+)
+SHUFFLED = f"{START} --shuffle_length_groups true"
 TUNED = {
     "start": f"{START} --save_total_limit 3",
     "learning rate 1e-4": f"{START} --learning_rate 1e-4",
     "learning rate 2e-4": f"{START} --learning_rate 2e-4",
     "learning rate 2e-4, layer decay 0.85": f"{START} --learning_rate 2e-4 --layer_decay 0.85",
-    "child loss weight 0.3": f"{START} --child_loss_weight 0.3",
-    "cls pooling": f"{START} --pooling cls",
-    "contrastive weight 0.3": f"{START} --contrastive_weight 0.3",
-    "punctuation removed": f"{START} --cleanup punctuation",
-    "2 epochs": f"{START} --num_train_epochs 2",
+    "shuffled": SHUFFLED,
+    "shuffled, child loss weight 0.3": f"{SHUFFLED} --child_loss_weight 0.3",
+    "shuffled, 2 epochs": f"{SHUFFLED} --num_train_epochs 2",
+    "shuffled, cls pooling": f"{SHUFFLED} --pooling cls",
+    "shuffled, contrastive weight 0.3": f"{SHUFFLED} --contrastive_weight 0.3",
+    "shuffled, punctuation removed": f"{SHUFFLED} --cleanup punctuation",
 }
 AVERAGED = "start, weights of epochs 2 and 3 averaged"
 METRICS = ("f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")

@@ -26,8 +26,9 @@ class Parser(argparse.ArgumentParser):
         raise SixvotesError(f"{message}. See `{self.prog} --help`.")
 
     def add_model(self, required: bool, decode: str | None) -> None:
-        many = {"nargs": "+", "action": "extend"}
-        self.add_argument("--model", required=required, help="A folder or Hub id; several are averaged.", **many)  # type: ignore[arg-type]
+        self.add_argument(
+            "--model", required=required, help="A folder or Hub id; several are averaged.", nargs="+", action="extend"
+        )
         self.add_argument("--tasks", nargs="+", default=[], help="Answer only these tasks.")
         self.add_argument(
             "--decode",

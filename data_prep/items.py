@@ -36,7 +36,7 @@ class Items:
     def texts(self) -> list[str]:
         texts = _scalars(self.table, self.roles.text)
         # Half of an emoji, as a cut-off tweet leaves in JSON, cannot be encoded or tokenized.
-        return [re.sub("[\ud800-\udfff]", "\ufffd", text.replace("\r\n", "\n")) for text in self.first(texts)]
+        return [re.sub("[\ud800-\udfff]", "\ufffd", text) for text in self.first(texts)]
 
     def languages(self) -> list[str]:
         spelt = (text.strip().lower() for text in self.first(_scalars(self.table, self.roles.language)))
@@ -73,6 +73,8 @@ def read_ids(table: Table, column: str) -> list[str]:
                 f"{table.place(row)}: the id {cell} has lost its last digits, as long numbers do in a spreadsheet. "
                 "Export the ids again as text."
             )
+    if ids[-1].lower() in ("total", "sum"):
+        raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
     # A table library turns a column of whole numbers into 12.0 when one cell is empty.
     return [text[:-2] for text in ids] if all(re.fullmatch(r"\d+\.0", text) for text in ids) else ids
 
@@ -93,7 +95,7 @@ def gather_items(table: Table, roles: Roles) -> Items:
     voted = set()
     for row, key in enumerate(keys):
         rows = items.setdefault(key, [])
-        if rows and texts[row].strip() not in ("", texts[rows[0]].strip()):
+        if rows and texts[row].split() not in ([], texts[rows[0]].split()):
             raise SixvotesError(f"{table.place(row)}: the id {key} has another text in {table.place(rows[0])}.")
         if (key, annotators[row]) in voted:
             raise SixvotesError(f"{table.place(row)}: {annotators[row]!r} votes on this post twice. Keep one vote.")

@@ -68,6 +68,8 @@ def read_corpus(
     corpus = Corpus.join(with_text) if with_text else posts_of(labels_only)
     if labels_only:
         corpus = attach_labels(corpus, labels_only)
+    if absent := [task.name for task in defined if task.name not in corpus.tasks]:
+        logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
     return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
 
 

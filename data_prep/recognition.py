@@ -25,8 +25,7 @@ def recognise(table: Table, options: ReadOptions, defined: Sequence[Task], seen:
     if options.label_column or options.count_column:
         return _from_flags(table, options, definitions, defined, seen)
     candidates = [
-        (tasks, {task.name: layouts for task in tasks if (layouts := named_layouts(table, task))})
-        for tasks in definitions
+        (tasks, {task.name: own for task in tasks if (own := named_layouts(table, task))}) for tasks in definitions
     ]
 
     def fit(candidate: tuple[Sequence[Task], dict[str, list[Layout]]]) -> float:

@@ -26,7 +26,7 @@ def _positions(corpus: Corpus, seed: int) -> Floats:
     positions = np.zeros(len(corpus))
     # Steps of the golden ratio spread any run of neighbours, and so any stratum, evenly over the interval.
     positions[rows[order]] = (np.arange(len(rows)) * (5**0.5 - 1) / 2) % 1
-    return positions[first_copy]
+    return np.asarray(positions[first_copy])
 
 
 def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:

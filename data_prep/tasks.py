@@ -1,6 +1,7 @@
 """A task is data: its labels, its parent, where its votes are, and how many make a hard label."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -10,8 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ..configs import TASKS, read_yaml
 from ..errors import SixvotesError
-from ..metrics.panel import MAX_PANEL_SIZE
-from ..metrics.scheme import Scheme
+from ..metrics.scheme import MAX_PANEL_SIZE, Scheme
 
 MAX_LABELS = 1000
 # Where a file fits several definitions equally well, the earlier one is used.
@@ -22,7 +22,7 @@ YES_WORDS = ("yes", "sexist", "true", "1")
 
 def label_key(label: str) -> str:
     """Letter case, stray spaces, and hyphen against underscore do not tell labels apart."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", label.strip().casefold())
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", unicodedata.normalize("NFKC", label).strip().casefold())
 
 
 class Task(BaseModel):

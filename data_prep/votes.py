@@ -9,8 +9,7 @@ import numpy as np
 
 from ..errors import SixvotesError
 from ..metrics.gold import Gold, gold_from_votes
-from ..metrics.panel import MAX_PANEL_SIZE
-from ..metrics.scheme import Floats
+from ..metrics.scheme import MAX_PANEL_SIZE, Floats
 from .cells import CellError, is_missing, number, unpack
 from .reading.table import cell_text
 from .tasks import Task, label_key
@@ -208,7 +207,8 @@ def read_gold(task: Task, cells: Sequence[Any], parent: Gold | None, place: Call
     context = np.zeros((len(cells), 2)) if parent is None else np.column_stack([parent.counts[:, 0], parent.voters])
     # Few patterns of votes occur, so each is read once.
     patterns: dict[tuple[str, float, float], int] = {}
-    tallies, chosen = [], []
+    tallies: list[Floats] = []
+    chosen = []
     for item, (cell, (no, voters)) in enumerate(zip(_mark_shares(cells, reader), context.tolist(), strict=True)):
         try:
             chosen.append(patterns.setdefault((repr(cell), no, voters), len(patterns)))

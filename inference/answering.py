@@ -66,9 +66,9 @@ def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
     """Under a vote head the parent is decided first, so the tasks never contradict each other."""
     rule, forecast = rules[name], forecasts[name]
     task, shares, yes = rule.task, forecast.shares, None
-    if task.parent in forecasts and forecast.votes is not None:
+    if task.parent and task.parent in forecasts and forecast.votes is not None:
         yes = likeliest_labels(task.parent, forecasts, rules)[:, 1]
-        if task.refines in forecasts:
+        if task.refines and task.refines in forecasts:
             coarse = rules[task.refines].task.classes
             owners = [coarse.index(task.belongs_to.get(label, task.no_label)) for label in task.classes]
             shares = shares * likeliest_labels(task.refines, forecasts, rules)[:, owners]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,7 +56,8 @@ class TorchPredictor(Predictor):
     def from_folder(cls, folder: Path, device: str | None = None) -> "TorchPredictor":
         """Loads with the installed classes, so none of the checkpoint's own code runs."""
         try:
-            model, report = SixvotesModel.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+            loaded: Any = SixvotesModel.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+            model, report = loaded
             if report["missing_keys"]:
                 raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
             tokenizer = SixvotesTokenizer.from_pretrained(folder)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import erf, log_ndtr
 
 from .scheme import Bools, Floats, Scheme
 
@@ -49,6 +48,8 @@ class SoftStatistics:
         return cls(mean, np.where(deviation < 1e-14, 0, deviation), items)
 
     def _official_tail(self, shares: Floats, column: int) -> Floats:
+        from scipy.special import erf  # slow to import, and hard runs do not need it
+
         # Written as the official scorer rounds it: a more accurate tail moves the scores.
         spread = self.deviation[column] * np.sqrt(2)
         return np.asarray(1 - 0.5 * (1 + erf((shares - self.mean[column]) / spread)))
@@ -64,6 +65,8 @@ class SoftStatistics:
 
     def exact_bits(self, shares: Floats) -> Floats:
         """(columns, shares) from the exact tail, which unlike the official one always increases."""
+        from scipy.special import log_ndtr
+
         # A class that never varied in training is taken to vary in one item.
         deviation = np.where(self.deviation > 0, self.deviation, 1 / self.items)
         scores = (shares - self.mean[:, None]) / deviation[:, None]

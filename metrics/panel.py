@@ -7,8 +7,6 @@ from scipy.special import comb, factorial
 
 from .scheme import Floats
 
-MAX_PANEL_SIZE = 100  # keeps factorials, and the decoder's tables, in range
-
 
 def hypergeometric(population: int, drawn: int) -> Floats:
     """[k, j]: the chance of j YES among `drawn` voters, taken from a population with k YES."""
@@ -65,7 +63,7 @@ class Panel:
         """[i, m]: the chance that the most popular label gets m votes."""
         counts = np.arange(self.size + 1)
         if self.multi_label:
-            at_most = sum(self.votes[:, k, None] * self._given(k).cumsum(axis=2).prod(axis=1) for k in counts)
+            at_most = sum(self.votes[:, k, None] * self._given(k).cumsum(axis=2).prod(axis=1) for k in counts.tolist())
         else:
             capped = self._series()[:, :, None, :] * (counts <= counts[:, None])
             product = capped[:, 0]
@@ -81,7 +79,7 @@ class Panel:
         if not self.multi_label:
             each = self._plurality(majority, needed)
             return each, each.sum(axis=1)
-        reached = np.stack([self._given(k)[:, :, needed:].sum(axis=2) for k in counts], axis=1)
+        reached = np.stack([self._given(k)[:, :, needed:].sum(axis=2) for k in counts.tolist()], axis=1)
         any_reached = 1 - (1 - reached).prod(axis=2)
         return (majority[:, :, None] * reached).sum(axis=1), (majority * any_reached).sum(axis=1)
 

@@ -12,6 +12,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Columns = TypeVar("Columns")
 
+MAX_PANEL_SIZE = 100  # keeps factorials, and the decoder's tables, in range
+
 
 def take_rows(columns: Columns, rows: Ints | Bools) -> Columns:
     """These rows of a dataclass whose fields are arrays, or None."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers.utils.generic import ModelOutput
 
 from .configuration_sixvotes import SixvotesConfig
 from .heads import read_head, split_logits
@@ -25,6 +25,7 @@ class SixvotesOutput(ModelOutput):
 class SixvotesModel(PreTrainedModel):
     """`active_task` and `decoding` choose, at load time, what `logits` hold."""
 
+    config: SixvotesConfig
     config_class = SixvotesConfig
     base_model_prefix = "encoder"
     supports_gradient_checkpointing = True

@@ -28,18 +28,18 @@ class Pooling(nn.Module):
         return weights * own_tokens
 
     def forward(self, hidden: Tensor, attention_mask: Tensor, own_tokens: Tensor) -> Tensor:
+        pooled: Tensor
         if self.kind == "last":
             positions = torch.arange(hidden.shape[1], device=hidden.device)
-            return hidden[torch.arange(hidden.shape[0]), (positions * attention_mask).argmax(dim=1)]
-        if self.kind == "normalized_cls":
-            return nn.functional.normalize(hidden[:, 0], dim=-1)
-        pooled: Tensor
-        if self.kind == "cls":
+            pooled = hidden[torch.arange(hidden.shape[0]), (positions * attention_mask).argmax(dim=1)]
+        elif self.kind == "normalized_cls":
+            pooled = nn.functional.normalize(hidden[:, 0], dim=-1)
+        elif self.kind == "cls":
             pooled = self.project(hidden[:, 0])
-            return pooled
-        context = (self.token_weights(hidden, own_tokens).unsqueeze(-1) * hidden).sum(dim=1)
-        if self.kind == "attention":
-            return context
-        first = self.project(hidden[:, 0])
-        pooled = self.mlp(first + context if self.kind == "add" else torch.cat([first, context], dim=-1))
+        else:
+            pooled = (self.token_weights(hidden, own_tokens).unsqueeze(-1) * hidden).sum(dim=1)
+            if self.kind == "add":
+                pooled = self.mlp(self.project(hidden[:, 0]) + pooled)
+            elif self.kind == "concat":
+                pooled = self.mlp(torch.cat([self.project(hidden[:, 0]), pooled], dim=-1))
         return pooled

@@ -79,6 +79,7 @@ class SixvotesArguments(TrainingArguments):
     contrastive_temperature: float = flag(0.3, "The temperature of the supervised contrastive loss.")
     child_loss_weight: float = flag(1.0, "The weight of child tasks' losses against their parent's.")
     class_weight_power: float = flag(0.0, "Weigh single-label classes by rarity to this power; 1 balances them.")
+    shuffle_length_groups: bool = flag(False, "With group_by_length, take the batches in random order.")
     early_stopping_patience: int = flag(0, "Stop after this many evaluations without a better one; 0 never stops.")
 
     def __post_init__(self) -> None:

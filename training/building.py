@@ -86,7 +86,7 @@ def build_model(
     config = SixvotesConfig(
         encoder_config=encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
-        attn_implementation=encoder.config._attn_implementation,
+        attn_implementation=encoder.config._attn_implementation,  # type: ignore[call-arg]
         pooling="last" if is_decoder else arguments.pooling,
         head_dropout=arguments.head_dropout,
         special_token_ids=sorted(

@@ -7,6 +7,7 @@ import numpy as np
 from ..data_prep.corpus import Corpus
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
+from ..metrics.scheme import MAX_PANEL_SIZE
 from ..modeling.heads import Head
 
 VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger panel
@@ -25,7 +26,7 @@ def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Ta
             raise SixvotesError(f"No training item has a label for {name}. Leave it out with --tasks.")
         voters = corpus.gold[task.parent or name].voters.astype(int)
         # Fewer voters than the panel cannot pin down how the whole panel would vote.
-        size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), 100)
+        size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), MAX_PANEL_SIZE)
         tasks.append(task.model_copy(update={"panel_size": int(size), "column": task.column[:1]}))
     return tasks
 

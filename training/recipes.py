@@ -95,7 +95,9 @@ def parse_settings(flags: list[str]) -> Settings:
     values["output_dir"] = values["output_dir"] or f"runs/{Path(given.config).stem}"
     _keep_best_model_consistent(values)
     try:
-        parts = [group(**{f.name: values[f.name] for f in fields(group) if f.name in values}) for group in _GROUPS]
+        parts: list[Any] = [
+            group(**{f.name: values[f.name] for f in fields(group) if f.name in values}) for group in _GROUPS
+        ]
     except (ValueError, ImportError) as error:
         raise SixvotesError(str(error)) from None
     return Settings(*parts)

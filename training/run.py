@@ -109,7 +109,7 @@ def make_trainer(
 ) -> SixvotesTrainer:
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
     labels = label_columns(training, config.heads, mode, arguments.class_weight_power)
-    teaches = labels["weights"].any(axis=1)
+    teaches = np.asarray(labels["weights"].any(axis=1))
     if not teaches.any():
         raise SixvotesError("No training item has a label that these heads can learn from.")
     if not teaches.all():

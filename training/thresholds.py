@@ -43,7 +43,7 @@ def tune_thresholds(
         if precision is not None and not (scheme.binary or scheme.multi_label):
             logger.info("%s picks one of several labels, so --target_precision does not apply to it.", name)
             continue
-        for column in np.flatnonzero(truth.any(axis=0)):
+        for column in np.flatnonzero(truth.any(axis=0)).tolist():
             if column == 0 and (scheme.binary or scheme.multi_label):
                 continue
             now = tuned[name].thresholds

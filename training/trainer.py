@@ -14,6 +14,7 @@ from ..modeling.heads import head_name, split_logits
 from .arguments import SixvotesArguments
 from .losses import contrastive_loss, head_losses
 from .parameter_groups import parameter_groups
+from .sampling import ShuffledLengthGroups
 
 
 class SixvotesTrainer(Trainer):
@@ -72,6 +73,16 @@ class SixvotesTrainer(Trainer):
             optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, model)
             self.optimizer = optimizer(groups, **options)
         return self.optimizer
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+        args = self.args
+        if args.train_sampling_strategy != "group_by_length" or not args.shuffle_length_groups:
+            return super()._get_train_sampler(train_dataset)
+        dataset: Any = train_dataset or self.train_dataset
+        lengths = [len(ids) for ids in dataset["input_ids"]]
+        return ShuffledLengthGroups(
+            lengths, args.train_batch_size, args.seed if args.data_seed is None else args.data_seed
+        )
 
     def _get_eval_sampler(self, eval_dataset: Any) -> Any:
         # Grouping by length would otherwise shuffle the rows that `predict` returns.

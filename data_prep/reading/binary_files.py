@@ -42,7 +42,7 @@ def _shown(cell: Any, source: Any) -> Any:
     value = source.value if source.data_type == "f" and (cell.value is None or cell.data_type == "e") else cell.value
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))
-    return unescape(value) if isinstance(value, str) else value
+    return unescape(value).replace("\r\n", "\n") if isinstance(value, str) else value
 
 
 def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Literal
 
 from ...errors import SixvotesError
 from .table import HEADER_SEARCH_ROWS, MAX_CELL_CHARACTERS, KnownName, NumberedRow, Table, find_header, table_from_rows
@@ -13,13 +14,13 @@ SEPARATORS = (",", "\t", ";", "|")
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """Unlike `str.splitlines`, this leaves a post's form feeds and Unicode separators alone."""
-    return (match[0] for match in re.finditer(r"[^\r\n]+(?:\r*\n|\r|\Z)|\r*\n|\r", text))
+    """Each ends in \\n. Unlike `str.splitlines`, this leaves a post's form feeds and Unicode separators alone."""
+    return (match[1] + "\n" for match in re.finditer(r"(?!\Z)([^\r\n]*)(?:\r{0,2}\n|\r|\Z)", text))
 
 
 def _rows(text: str, name: str, separator: str, quoted: bool = True, padded: bool = False) -> Iterator[NumberedRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines_of(text), delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
     start = 1
     try:
@@ -86,7 +87,7 @@ def read_delimited(text: str, name: str, separator: str, header: NumberedRow) ->
 
 
 def read_lines(text: str, name: str) -> Table:
-    lines = [line.rstrip("\r\n") for line in lines_of(text)]
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    lines = [line.strip() for line in lines_of(text)]
+    numbers = [number for number, line in enumerate(lines, 1) if line]
     read_as = {"format": "one post per line", "blank_rows": len(lines) - len(numbers)}
     return Table(name, {"text": [lines[number - 1] for number in numbers]}, numbers, "line", read_as)

@@ -166,6 +166,7 @@ BROKEN = {
     "twice.json": (b'{"1": {"tweet": "a"}, "1": {"tweet": "b"}}', "repeated id"),
     "twice.csv": (b"id,text\n1,a\n1,b\n", "repeated ids"),
     "rounded.csv": (b"id,text\n1.23457E+17,a\n", "lost its last digits"),
+    "totals.csv": (b"id,text,yes,no\n1,a,2,4\nTotal,,2,4\n", "row of totals"),
     "two_texts.csv": (b"text,tweet\na,b\n", "--text_column"),
     "no_text.csv": (b"id,words\n1,a\n", "--text_column"),
     "label.csv": (b"id,text,task1\n1,a,NO\n2,b,MAYBE\n", "line 3 (id 2): unknown label 'MAYBE'"),

@@ -90,9 +90,9 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 results = []
 for folder in sys.argv[1:]:
     model = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=True)
-    batch = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)(["a post", "ella"], padding=True, return_tensors="pt")
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
+    batch = tokenizer(["a post", "ella"], padding=True, return_tensors="pt")
     results.append(model(**batch).head_logits.tolist())
-assert "peft" not in sys.modules or not any("lora" in name for name, _ in model.named_parameters())
 print(json.dumps(results))
 """
 

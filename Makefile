@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet -r requirements.txt
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	"$(BIN)/python" -m pip install --quiet -r requirements-dev.txt
+	"$(BIN)/python" -m pip install --quiet --no-deps pyevall==0.2.11
+	touch $@
+
+runs/demo/config.json: | .venv/installed
+	"$(BIN)/accelerate" launch train.py --output_dir runs/demo --num_train_epochs 8 --resume_from_checkpoint
+
+demo: runs/demo/config.json
+	"$(BIN)/python" predict.py --model runs/demo --format text --text \
+		"Women are too emotional to run a company." \
+		"My manager told me to smile more and leave the numbers to the men." \
+		"The bakery on our street opens at seven." \
+		"Las mujeres deberían quedarse en casa y no opinar de política." \
+		"Mi hermana terminó ayer su primera maratón."
+
+# The repository's root is the package, so mypy needs it under the package's name.
+lint: .venv/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/lint-imports"
+	mkdir -p .venv/typed && ln -sfn "$(CURDIR)" .venv/typed/sixvotes
+	cd .venv/typed && "$(BIN)/mypy" --config-file sixvotes/pyproject.toml -p sixvotes
+
+test: lint
+	"$(BIN)/pytest"
