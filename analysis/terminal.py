@@ -55,6 +55,8 @@ def inspection_text(report: Mapping[str, Any]) -> str:
             f"Difficulty            {_listed(task['difficulty'])}",
             f"Krippendorff's alpha  {_shown(task['krippendorff_alpha'])}",
         ]
+    if report["empty_texts"] == report["items"]:
+        lines.append("\nNo posts were recognised. If there are some, name their column with --text_column.")
     if not report["tasks"]:
         lines.append("\nNo labels were recognised. If there are some, name their column with --label_column.")
     return "\n".join(lines)

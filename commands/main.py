@@ -47,6 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (SixvotesError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except (MemoryError, RecursionError):
+        print("error: the input is too large for the memory available, or nested too deeply.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

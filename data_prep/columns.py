@@ -36,12 +36,16 @@ def stem(name: str) -> str:
     return re.sub(r"^(labels?|votes)_|_(labels?|votes)$", "", key)
 
 
+def flagged_columns(options: ReadOptions) -> list[str]:
+    return [entry.rpartition("=")[2] for entry in [*options.label_column, *options.count_column]]
+
+
 def header_names(options: ReadOptions, tasks: Iterable[Task] = ()) -> KnownName:
     every_task = [*tasks, *(task for name in BUILT_IN for task in built_in(name))]
     names = [
         *(name for usual in ROLES.values() for name in usual),
         *(getattr(options, f"{role}_column") or "" for role in ROLES),
-        *(entry.rpartition("=")[2] for entry in [*options.label_column, *options.count_column]),
+        *flagged_columns(options),
         *(name for task in every_task for name in task.column or [task.name]),
         *(name for name in LABEL_NAMES if name != "sexist"),  # that one is also a label
     ]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import SixvotesError
-from ..metrics.gold import Gold
+from ..metrics.scheme import Bools
 from .corpus import Corpus
 from .items import repeated
 
@@ -29,31 +29,26 @@ def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:
     """Soft golds give the votes. A hard gold file then decides which items of its split have which hard label."""
     if twice := repeated(posts.ids):
         raise SixvotesError(f"{posts.name}: gold files are joined by id, but the id {twice[0]} occurs twice.")
-    position = {key: row for row, key in enumerate(posts.ids)}
+    known = set(posts.ids)
+    in_hard_file: dict[str, Bools] = {}
     for labels in sorted(label_files, key=lambda part: -max(gold.voters.max() for gold in part.gold.values())):
-        strangers = [key for key in labels.ids if key not in position]
+        strangers = [key for key in labels.ids if key not in known]
         if len(strangers) == len(labels):
             raise SixvotesError(f"{labels.name}: none of its ids, such as {strangers[0]}, is in {posts.name}.")
         if strangers:
-            logger.warning(
-                "%s: left out %d ids that have no post, such as %s.", labels.name, len(strangers), strangers[0]
-            )
-        # Joining gives both sides the same tasks, and leaves an unlabelled row for the posts that the file lacks.
+            logger.warning("%s: left out %d ids with no post, such as %s.", labels.name, len(strangers), strangers[0])
+        # Joining gives both sides the same tasks. A post that the file lacks keeps its own row.
         both = Corpus.join([posts, labels])
         posts = both.take(np.arange(len(posts)))
         source = {key: len(posts) + row for row, key in enumerate(labels.ids)}
-        listed = np.array([key in source for key in posts.ids])
-        gold = dict(posts.gold)
-        for name in labels.gold:
-            new = both.gold[name].take(np.array([source.get(key, row) for row, key in enumerate(posts.ids)]))
-            gold[name] = new
-            if labels.gold[name].voters.max() <= 1:
-                covered = posts.in_split(*{posts.splits[row] for row in np.flatnonzero(listed)})
-                gold[name] = _with_hard(posts.gold[name], new, listed, covered)
-        posts = replace(posts, gold=gold)
+        rows = np.array([source.get(key, row) for row, key in enumerate(posts.ids)])
+        for name, given in labels.gold.items():
+            gold = both.gold[name].take(rows)
+            if given.voters.max() <= 1:
+                gold = replace(posts.gold[name].filled_from(gold), hard=gold.hard)
+                in_hard_file[name] = (rows >= len(posts)) | in_hard_file.get(name, False)
+            posts.gold[name] = gold
+    for name, listed in in_hard_file.items():
+        covered = posts.in_split(*{posts.splits[row] for row in np.flatnonzero(listed)})
+        posts.gold[name].hard[covered & ~listed] = False
     return posts
-
-
-def _with_hard(old: Gold, new: Gold, listed: np.ndarray, covered: np.ndarray) -> Gold:
-    dropped = covered & ~listed & (old.voters > 1)
-    return replace(old.filled_from(new), hard=new.hard & ~dropped[:, None])

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
-from .columns import ROLES, find_roles, header_names, list_columns, named
+from .columns import ROLES, find_roles, flagged_columns, header_names, list_columns, named
 from .corpus import Corpus
 from .gold_files import attach_labels, posts_of
 from .groups import read_groups
@@ -60,6 +60,10 @@ def read_corpus(
             raise _no_text(table, options)
         seen = corpus.tasks | seen
         (with_text if has_text else labels_only).append(corpus)
+    if not with_text and options.text_column:
+        raise _no_text(table, options)
+    if (flagged := flagged_columns(options)) and not any(part.gold for part in (*with_text, *labels_only)):
+        raise SixvotesError(f"{table.name} has no labels in a column {flagged[0]!r}. {list_columns(table)}")
     if not with_text and need_text:
         raise SixvotesError(
             f"{labels_only[0].name} has labels but no column of posts. Name it with --text_column, "

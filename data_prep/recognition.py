@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import SixvotesError
 from .cells import CellError, is_missing, unpack
-from .columns import require, stem
+from .columns import flagged_columns, named, require, stem
 from .layouts import Layout, named_layouts, total_column, unnamed_layouts
 from .options import ReadOptions
 from .reading.table import Table, cell_text, name_key
@@ -22,7 +22,9 @@ Found = tuple[Sequence[Task], dict[str, Layout]]
 def recognise(table: Table, options: ReadOptions, defined: Sequence[Task], seen: Sequence[Task]) -> Found:
     """`defined` tasks, from a task file, are the only candidates. Those `seen` in earlier files are preferred."""
     definitions = [defined] if defined else [*(built_in(name) for name in BUILT_IN), seen]
-    if options.label_column or options.count_column:
+    if flagged := flagged_columns(options):
+        if not named(table, [name_key(title) for title in flagged]):
+            return (), {}  # an unlabelled file beside the labelled one
         return _from_flags(table, options, definitions, defined, seen)
     candidates = [
         (tasks, {task.name: own for task in tasks if (own := named_layouts(table, task))}) for tasks in definitions

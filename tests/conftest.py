@@ -89,7 +89,7 @@ def make_trainer(quick, tmp_path):
     """A Trainer on the sample, as `train` builds it."""
     import transformers
 
-    from sixvotes.training import run
+    from sixvotes.training import run, trainer_setup
     from sixvotes.training.building import build_model
     from sixvotes.training.head_design import tasks_to_learn
     from sixvotes.training.recipes import parse_settings
@@ -99,6 +99,6 @@ def make_trainer(quick, tmp_path):
         training, validation, _ = run.load_data(parsed)
         transformers.set_seed(0)
         tasks = tasks_to_learn(training, parsed.run.tasks, parsed.model.heads)
-        return run.make_trainer(parsed, *build_model(parsed.model, tasks, training), training, validation)
+        return trainer_setup.make_trainer(parsed, *build_model(parsed.model, tasks, training), training, validation)
 
     return make

@@ -5,9 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -124,14 +121,3 @@ def python(*arguments, check=True, cwd=None, stdin=None, **environment):
     )
     assert not check or finished.returncode == 0, finished.stderr[-3000:]
     return finished
-
-
-@contextmanager
-def loopback_server(handler):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    try:
-        yield f"http://127.0.0.1:{server.server_port}"
-    finally:
-        server.shutdown()
-        server.server_close()

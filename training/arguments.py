@@ -1,6 +1,7 @@
 """Every setting of `train`. The defaults here are neutral; a recipe supplies the tuned ones."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from transformers import TrainingArguments
@@ -39,6 +40,7 @@ class RunArguments:
     def __post_init__(self) -> None:
         _require(self.folds == 0 or self.folds > 1, "--folds must be 2 or more.")
         _require(len(set(self.seeds)) == len(self.seeds), "--seeds lists a seed twice.")
+        _require(all(0 <= seed < 2**32 for seed in self.seeds), "--seeds must lie between 0 and 2**32 - 1.")
         if self.target_precision is not None:
             _require(0 < self.target_precision <= 1, "--target_precision must lie between 0 and 1.")
             _require(self.tune_thresholds == "none", "Pass --target_precision or --tune_thresholds f1, not both.")
@@ -83,6 +85,7 @@ class SixvotesArguments(TrainingArguments):
     early_stopping_patience: int = flag(0, "Stop after this many evaluations without a better one; 0 never stops.")
 
     def __post_init__(self) -> None:
+        _require(0 <= self.seed < 2**32, "--seed must lie between 0 and 2**32 - 1.")
         _require(0 < self.layer_decay <= 1, "--layer_decay must be above 0 and at most 1.")
         _require(0 <= self.contrastive_weight <= 1, "--contrastive_weight must lie between 0 and 1.")
         _require(self.contrastive_temperature > 0, "--contrastive_temperature must be above 0.")
@@ -99,7 +102,10 @@ class SixvotesArguments(TrainingArguments):
         self.remove_unused_columns = False
         if self.greater_is_better is None and self.metric_for_best_model:
             self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
+        # transformers wants saving and evaluation on one schedule; `SixvotesTrainer` saves at each evaluation.
+        keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
         super().__post_init__()
+        self.load_best_model_at_end = keep_best
 
 
 @dataclass
@@ -108,3 +114,4 @@ class Settings:
     reading: ReadOptions
     model: ModelArguments
     trainer: SixvotesArguments
+    resolved: dict[str, Any]  # the recipe with the flags applied, as it is saved

@@ -47,7 +47,7 @@ def train_ensemble(settings: Settings) -> dict[str, Any]:
         logger.info("Training %s of %d.", member.name, len(members))
         arguments = copy.copy(settings.trainer)
         arguments.output_dir, arguments.seed = str(member), own_seed
-        single = replace(settings, run=replace(run, seeds=[], folds=0), trainer=arguments)
+        single = replace(settings, trainer=arguments)
         fit(single, tasks, *complete_validation(training.take(folds != fold), validation, share, seed))
         if arguments.should_save:
             output_folder.remove_checkpoints(member)

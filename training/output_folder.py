@@ -85,6 +85,8 @@ def publish(folder: Path, model: Any, tokenizer: Any, texts: dict[str, str]) -> 
         tokenizer.save_pretrained(staging)
         for file, text in texts.items():
             (staging / file).write_text(text, encoding="utf-8")
+        for weights in staging.glob("*.safetensors"):  # written for their owner alone, which a server may not be
+            shutil.copymode(staging / "config.json", weights)
         remove_results(folder)
         # config.json marks a finished run, so it comes last.
         for path in sorted(staging.iterdir(), key=lambda path: path.name == "config.json"):

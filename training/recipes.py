@@ -4,12 +4,11 @@ import argparse
 import difflib
 import json
 from dataclasses import fields
-from enum import Enum
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
-from transformers import HfArgumentParser
+from transformers import HfArgumentParser, TrainingArguments
 
 from ..configs import RECIPES, read_yaml
 from ..data_prep.options import ReadOptions
@@ -93,38 +92,44 @@ def parse_settings(flags: list[str]) -> Settings:
         raise SixvotesError(f"--config {given.config}: {error}") from None
     values = vars(parser.parse_args(flags, argparse.Namespace(**vars(recipe))))
     values["output_dir"] = values["output_dir"] or f"runs/{Path(given.config).stem}"
-    _keep_best_model_consistent(values)
+    resolved = _resolved(values, vars(parser.parse_args([])))
+    _settle_schedule(values, parser)
+
+    def build(group: Any) -> Any:
+        return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
+
     try:
-        parts: list[Any] = [
-            group(**{f.name: values[f.name] for f in fields(group) if f.name in values}) for group in _GROUPS
-        ]
+        return Settings(
+            build(RunArguments), build(ReadOptions), build(ModelArguments), build(SixvotesArguments), resolved
+        )
     except (ValueError, ImportError) as error:
         raise SixvotesError(str(error)) from None
-    return Settings(*parts)
 
 
-def _keep_best_model_consistent(values: dict[str, Any]) -> None:
-    """The best model can be kept only if it is saved when it is evaluated."""
+def _settle_schedule(values: dict[str, Any], parser: _Parser) -> None:
+    """An interval in steps means steps, and the best model can be kept only if models are evaluated and saved."""
+    for kind in ("eval", "save"):
+        if values[f"{kind}_strategy"] == "epoch" and values[f"{kind}_steps"] != parser.get_default(f"{kind}_steps"):
+            values[f"{kind}_strategy"] = "steps"
     if values["validation"] == ["none"]:
         values["eval_strategy"] = "no"
     if "no" in (values["eval_strategy"], values["save_strategy"]):
         values["load_best_model_at_end"] = False
-    elif values["eval_strategy"] == "steps" and values["save_strategy"] == "epoch":
-        values.update(save_strategy="steps", save_steps=values["eval_steps"] or values["logging_steps"])
     if values["eval_strategy"] == "no":
         values.update(early_stopping_patience=0, metric_for_best_model=None)
 
 
+def _resolved(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """All of sixvotes' own settings, and those of transformers that were changed or that matter most."""
+    stock = {field.name for field in fields(TrainingArguments)} - {"seed", "learning_rate", *_TRAINER_DEFAULTS}
+    return {
+        name: values[name]
+        for name in _NAMES
+        if name in values and name not in _NOT_SAVED and values[name] not in (None, [])
+        if name not in stock or values[name] != defaults[name]
+    }
+
+
 def resolved_recipe(settings: Settings) -> str:
-    """The settings as YAML that `--config` accepts: all of sixvotes' own, and transformers' where changed."""
-    stock = {field.name: field.default for field in fields(SixvotesArguments.__mro__[1])}
-    recipe = {}
-    for part in (settings.run, settings.reading, settings.model, settings.trainer):
-        for field in fields(part):
-            value = getattr(part, field.name)
-            value = value.value if isinstance(value, Enum) else value
-            changed = field.name in _TRAINER_DEFAULTS or value != stock.get(field.name, ...)
-            plain = isinstance(value, str | int | float | list | dict) and value not in ([], {})
-            if plain and field.name not in _NOT_SAVED and (changed or field.name in ("seed", "learning_rate")):
-                recipe[field.name] = value
-    return yaml.safe_dump(json.loads(json.dumps(recipe)), sort_keys=False, allow_unicode=True)
+    """The settings as YAML that `--config` accepts."""
+    return yaml.safe_dump(json.loads(json.dumps(settings.resolved)), sort_keys=False, allow_unicode=True)

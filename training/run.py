@@ -1,6 +1,5 @@
 """One training run, from settings to a folder that the stock pipeline can load."""
 
-import difflib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.reading.sources import SAMPLE
 from ..data_prep.splits import complete_validation, read_splits
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
@@ -20,20 +19,15 @@ from ..inference.answering import Forecasts, Rules, records, rules_from_config
 from ..inference.loading import SAMPLE_NOTICE
 from ..inference.torch_backend import TorchPredictor, read_forecasts
 from ..modeling.configuration_sixvotes import SixvotesConfig
-from ..modeling.modeling_sixvotes import SixvotesModel
-from ..modeling.tokenization_sixvotes import SixvotesTokenizer
 from . import output_folder
 from .arguments import Settings
 from .building import build_model
 from .calibration import fit_calibration
 from .head_design import tasks_to_learn
-from .lora import add_adapters
-from .progress import Progress
 from .recipes import resolved_recipe
-from .targets import encode, label_columns
 from .thresholds import tune_thresholds
-from .trainer import SixvotesTrainer
-from .validation import flatten, validate
+from .trainer_setup import make_trainer
+from .validation import validate
 
 logger = logging.getLogger(__name__)
 
@@ -42,15 +36,19 @@ def load_data(settings: Settings) -> tuple[Corpus, Corpus, float]:
     """Checks the output folder first, so that a mistake there costs no time."""
     run, folder = settings.run, Path(str(settings.trainer.output_dir))
     output_folder.check_output_folder(folder, run.overwrite_output_dir, settings.trainer.resume_from_checkpoint)
-    if run.data == ["sample"]:
-        logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
     if run.validation == ["none"] and (run.tune_thresholds != "none" or run.target_precision):
         raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
     training, validation, share = read_splits(run.data, run.validation, settings.reading, run.annotator_groups)
+    if _uses_sample(training):
+        logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
     found = {group.partition("=")[0] for groups in training.groups.values() for group in groups}
     if missing := set(run.annotator_groups) - found:
         raise SixvotesError(f"{training.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
     return training, validation, share
+
+
+def _uses_sample(corpus: Corpus) -> bool:
+    return any(Path(file["file"]).resolve().parent == SAMPLE.resolve() for file in corpus.files)
 
 
 def split_seed(settings: Settings) -> int:
@@ -72,7 +70,7 @@ def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation:
     transformers.set_seed(arguments.seed)
     transformers.logging.disable_progress_bar()
     model, tokenizer = build_model(settings.model, tasks, training)
-    model.config.trained_on_sample = "sample" in settings.run.data
+    model.config.trained_on_sample = _uses_sample(training)
     trainer = make_trainer(settings, model, tokenizer, training, validation)
     if arguments.should_save and resume is None:
         output_folder.remove_checkpoints(folder)
@@ -102,64 +100,6 @@ def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation:
 def _finite(history: list[dict[str, float]]) -> list[dict[str, float | None]]:
     """JSON has no infinity, which a gradient norm can reach under fp16."""
     return [{name: value if np.isfinite(value) else None for name, value in entry.items()} for entry in history]
-
-
-def make_trainer(
-    settings: Settings, model: SixvotesModel, tokenizer: SixvotesTokenizer, training: Corpus, validation: Corpus
-) -> SixvotesTrainer:
-    arguments, config, mode = settings.trainer, model.config, settings.model.heads
-    labels = label_columns(training, config.heads, mode, arguments.class_weight_power)
-    teaches = np.asarray(labels["weights"].any(axis=1))
-    if not teaches.any():
-        raise SixvotesError("No training item has a label that these heads can learn from.")
-    if not teaches.all():
-        logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", np.sum(~teaches))
-    train_dataset = encode(training.take(teaches), tokenizer, {name: rows[teaches] for name, rows in labels.items()})
-    rules = rules_from_config(config.to_dict())
-    # Sorted, so that evaluation batches have little padding.
-    by_length = validation.take(np.argsort([len(text) for text in validation.texts], kind="stable"))
-
-    def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
-        forecasts = read_forecasts(torch.as_tensor(prediction.predictions), config)
-        return flatten(validate(forecasts, rules, by_length, settings.model.decode), rules)
-
-    eval_dataset = None
-    if len(validation):
-        eval_dataset = encode(by_length, tokenizer, label_columns(by_length, config.heads, mode))
-        blind = np.zeros((len(validation), model.heads.out_features))
-        _check_best_metric(arguments.metric_for_best_model, list(compute_metrics(EvalPrediction(blind, blind))))
-    logger.info(
-        "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
-        *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
-        *(arguments.world_size, torch.get_num_threads()),
-    )
-    patience = arguments.early_stopping_patience
-    try:
-        trainer = SixvotesTrainer(
-            model=add_adapters(model, settings.model) if settings.model.lora_rank else model,
-            args=arguments,
-            train_dataset=train_dataset,
-            eval_dataset=eval_dataset,
-            processing_class=tokenizer,
-            compute_metrics=compute_metrics,
-            callbacks=[EarlyStoppingCallback(patience)] if patience > 0 else [],
-        )
-    except (ValueError, RuntimeError) as error:  # such as a `report_to` that is unknown or not installed
-        raise SixvotesError(str(error)) from None
-    trainer.remove_callback(PrinterCallback)
-    trainer.remove_callback(ProgressCallback)
-    trainer.add_callback(Progress())
-    return trainer
-
-
-def _check_best_metric(metric: str | None, reported: list[str]) -> None:
-    name = (metric or "loss").removeprefix("eval_")
-    if name != "loss" and name not in reported:
-        close = difflib.get_close_matches(name, [*reported, "loss"], n=5, cutoff=0)
-        raise SixvotesError(
-            f"--metric_for_best_model {name} is not reported, or is undefined on these validation items. "
-            f"The nearest are: {', '.join(close)}."
-        )
 
 
 def _calibrate(

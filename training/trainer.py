@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch.utils.data import SequentialSampler
-from transformers import Trainer
+from transformers import Trainer, TrainerCallback
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..errors import SixvotesError
@@ -15,6 +15,13 @@ from .arguments import SixvotesArguments
 from .losses import contrastive_loss, head_losses
 from .parameter_groups import parameter_groups
 from .sampling import ShuffledLengthGroups
+
+
+class _SaveWhatIsEvaluated(TrainerCallback):
+    """Any evaluated model may turn out to be the best."""
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        control.should_save |= args.load_best_model_at_end
 
 
 class SixvotesTrainer(Trainer):
@@ -26,6 +33,7 @@ class SixvotesTrainer(Trainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self.add_callback(_SaveWhatIsEvaluated())
 
     def compute_loss(
         self,

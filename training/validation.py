@@ -43,26 +43,27 @@ def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, ta
     return scores
 
 
-def _figures(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float]]:
+def _figures(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
     for name, value in scores.items():
-        if isinstance(value, float):
+        if value is None or isinstance(value, float):
             yield f"{prefix}_{name}", value
         elif name in ("per_language", "per_difficulty"):
             for part, own in value.items():
                 yield from _figures(f"{prefix}_{part}", own)
 
 
-def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float]:
+def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float | None]:
     """`TASK_METRIC`, `TASK_SLICE_METRIC`, and each bare metric as its mean over the tasks."""
     flat = dict(figure for task, own in scores.items() for figure in _figures(task, own))
-    means = {name: [own.get(name) for own in scores.values()] for name in HEADLINE}
+    means = {name: [own[name] for own in scores.values() if name in own] for name in HEADLINE}
     means["icm_norm"] = [
         own["icm_soft_norm" if rules[task].task.scheme.panel_size > 1 else "icm_hard_norm"]
         for task, own in scores.items()
     ]
     for name, values in means.items():
-        if defined := [value for value in values if value is not None]:
-            flat[name] = float(np.mean(defined))
+        if values:
+            defined = [value for value in values if value is not None]
+            flat[name] = float(np.mean(defined)) if defined else None
     return flat
 
 

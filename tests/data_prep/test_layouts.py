@@ -126,6 +126,24 @@ def test_separate_gold_files(kinds, tmp_path):
     assert np.array_equal(corpus.gold["task1"].hard, GOLD["task1"].hard)
 
 
+def test_gold_files_for_two_halves_add_up(tmp_path):
+    scheme, files = EXIST["task1"].scheme, [write_csv(tmp_path / "posts.csv", POSTS)]
+    for values in (hard_values(GOLD["task1"].hard, scheme), soft_values(GOLD["task1"].soft, scheme)):
+        for half in (slice(20), slice(20, None)):
+            files.append(write_json(tmp_path / f"{len(files)}.json", run_rows(IDS[half], values[half])))
+    assert_same_gold(read_corpus(files), ["task1"])
+
+
+def test_a_label_flag_passes_over_an_unlabelled_file(tmp_path):
+    files = [
+        write_csv(tmp_path / "a.csv", [post | {"says": "NO"} for post in POSTS]),
+        write_csv(tmp_path / "b.csv", POSTS),
+    ]
+    assert read_corpus(files, ReadOptions(label_column=["says"])).labelled.sum() == len(POSTS)
+    with pytest.raises(SixvotesError, match="no labels in a column 'said'"):
+        read_corpus(files, ReadOptions(label_column=["said"]))
+
+
 def test_a_2023_gold_file(tmp_path):
     shares = soft_values(GOLD["task1"].soft, EXIST["task1"].scheme)
     gold = write_json(tmp_path / "gold.json", {key: {"soft_label": own} for key, own in zip(IDS, shares, strict=True)})

@@ -3,15 +3,14 @@
 import hashlib
 import io
 import json
-from http.server import BaseHTTPRequestHandler
-from urllib.parse import urlparse
 
 import datasets
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
 from sixvotes.data_prep.reading.downloads import DOWNLOADS, Download
-from support import loopback_server, python, simulated_records, write_json
+from stand_ins import Quiet, hub, loopback_server
+from support import python, simulated_records, write_json
 
 EDOS = b"rewire_id,text,label_sexist,label_category,label_vector,split\nx,a,not sexist,none,none,train\n"
 
@@ -29,19 +28,6 @@ def test_the_unpacked_exist_folder(tmp_path):
     write_json(root / "EXIST2024_training.json", [])
     with pytest.raises(SixvotesError, match="several train files"):
         read_corpus(root)
-
-
-class Quiet(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def reply(self, body, status=200, **headers):
-        self.send_response(status)
-        for name, value in {"Content_Length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
 
 
 def test_edos_is_downloaded_once_and_checked(tmp_path, monkeypatch):
@@ -74,33 +60,14 @@ def test_a_hub_data_set(tmp_path):
     )
     parquet = io.BytesIO()
     datasets.Dataset.from_dict({"text": ["a", "b", "c"], "label": [0, 1, 1]}, features).to_parquet(parquet)
-    files, commit = {"train.parquet": parquet.getvalue()}, "a" * 40
-    listing = [{"type": "file", "path": name, "size": len(body), "oid": "b" * 40} for name, body in files.items()]
-
-    class Hub(Quiet):
-        def do_GET(self):
-            path = urlparse(self.path).path
-            if "/resolve/" in path and (body := files.get(path.rpartition("/")[2])):
-                self.reply(body, X_Repo_Commit=commit, ETag='"b"')
-            elif path.endswith((f"/tree/{commit}", "/tree/main")) or "/paths-info/" in path:
-                self.reply(json.dumps(listing).encode())
-            elif path.startswith("/api/datasets/team/posts") and "/tree/" not in path:
-                siblings = [{"rfilename": name} for name in files]
-                self.reply(json.dumps({"id": "team/posts", "sha": commit, "siblings": siblings}).encode())
-            else:
-                self.reply(b"", 404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
-
-        do_HEAD = do_POST = do_GET
-
     # The two settings keep `datasets` from reporting the download to, or asking, any other host.
     script = (
         "import sys, datasets; datasets.config.USE_PARQUET_EXPORT = False;"
         "from sixvotes.commands.main import main; sys.exit(main(sys.argv[1:]))"
     )
-    with loopback_server(Hub) as address:
-        settings = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_XET": "1"}
-        settings["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+    with hub({"team/posts": {"train.parquet": parquet.getvalue()}}, tmp_path) as settings:
+        flags = ["inspect", "--json", "--data", "team/posts"]
         report = json.loads(
-            python("-c", script, "inspect", "--json", "--data", "team/posts", cwd=tmp_path, **settings).stdout
+            python("-c", script, *flags, cwd=tmp_path, HF_UPDATE_DOWNLOAD_COUNTS="0", **settings).stdout
         )
     assert (report["splits"], report["tasks"]["task1"]["hard"]) == ({"train": 3}, {"NO": 2, "YES": 1})

@@ -114,13 +114,19 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_finished_one(train, tra
 
 
 def test_resuming_skips_a_broken_checkpoint_and_ends_with_the_same_weights(train, trained, tmp_path):
-    flags = ("--eval_strategy", "no", "--save_strategy", "steps", "--save_steps", "1", "--save_total_limit", "9")
+    flags = ("--save_steps", "1", "--save_total_limit", "9")
     for step in (2, 3):
         shutil.copytree(trained(*flags) / f"checkpoint-{step}", tmp_path / "run" / f"checkpoint-{step}")
     (tmp_path / "run" / "checkpoint-3" / "trainer_state.json").write_text('{"cut')
     train(*flags).refused("unfinished run", "--resume_from_checkpoint")
     assert "checkpoint-2" in train(*flags, "--resume_from_checkpoint").err
     assert same_weights(tmp_path / "run", trained(*flags))
+
+
+def test_a_dozen_items_train_although_icm_is_undefined(train, tmp_path):
+    rows = [{"text": f"post {n}", "task1": "NO|NO|NO" if n else "YES|YES|NO"} for n in range(12)]
+    result = train("--data", write_csv(tmp_path / "few.csv", rows))
+    assert result.json["tasks"]["task1"]["icm_soft_norm"] is None and "chosen by loss" in result.err
 
 
 def test_the_final_run_uses_train_and_dev(train, tmp_path):

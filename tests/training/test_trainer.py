@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from sixvotes.inference.torch_backend import TorchPredictor
+from sixvotes.training.sampling import ShuffledLengthGroups
 from support import ROOT, python
 
 
@@ -56,6 +57,17 @@ def test_rates_rise_with_depth_and_each_parameter_has_one_group(family, make_tra
     assert {own for name, own in rates.items() if name.startswith("encoder") and ".0." in name} == {0.005 / 2}
     assert {own for name, own in rates.items() if name.startswith("encoder") and ".1." in name} == {0.005}
     assert {own for name, own in rates.items() if not name.startswith("encoder")} == {0.05}
+
+
+def test_length_groups_are_shuffled_and_cover_every_item():
+    lengths = np.random.default_rng(0).integers(3, 100, 1003)
+    sampler = ShuffledLengthGroups(lengths, 10, seed=0)
+    first = list(sampler)
+    batches = lengths[first[:1000]].reshape(100, 10)
+    assert sorted(first) == list(range(1003)) and batches.max(axis=1).mean() < 1.05 * lengths.mean()
+    assert abs(np.corrcoef(batches[:50].mean(axis=1), range(50))[0, 1]) < 0.4
+    sampler.set_epoch(1)
+    assert list(sampler) != first
 
 
 def test_frozen_layers_stay_out_of_the_optimizer(make_trainer):
