@@ -27,7 +27,8 @@ from sixvotes.training.run import train
 # The papers' recipes get the default's encoder and budget, and a learning rate that suits them.
 SAME_BUDGET = (
     "--model_name_or_path sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 --num_train_epochs 3 "
-    "--freeze_word_embeddings --train_sampling_strategy group_by_length --calibration temperature"
+    "--freeze_word_embeddings --train_sampling_strategy group_by_length --shuffle_length_groups "
+    "--calibration temperature"
 )
 SECOND_PAPER = f"{SAME_BUDGET} --learning_rate 1e-4"
 COMPARED = {
