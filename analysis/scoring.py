@@ -32,7 +32,7 @@ def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
         raise SixvotesError(f"{corpus.name}: the id {twice[0]} occurs more than once. Choose one --split, or one file.")
     if not corpus.labelled.any():
         raise SixvotesError(f"{corpus.name} has no labels for the items that {run.name} answers.")
-    return corpus.with_parents()
+    return corpus
 
 
 def tasks_of(runs: Sequence[Run], corpus: Corpus, wanted: str | None) -> list[str]:
@@ -80,6 +80,7 @@ def score_runs(
     reports = []
     for run, (answers, outside), drawn in zip(runs, aligned, samples, strict=True):
         report = {"run": run.name, "task": name, **score_task(answers, gold, task.scheme, corpus.languages, outside)}
+        report["columns"] = [title for layout in run.layouts(task) for title in layout.columns]
         report["missing_ids"] = len({corpus.ids[row] for row in np.flatnonzero(gold.voters)} - set(run.ids))
         report["extra_ids"] = len(set(run.ids) - set(corpus.ids))
         # Answers outside the gold are not resampled, and only the official F1 counts them.

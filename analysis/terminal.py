@@ -70,7 +70,9 @@ def score_text(report: Mapping[str, Any]) -> str:
     runs = {"run": report} | ({"second": report["second"]} if "second" in report else {})
     splits = f" of the {' and '.join(report['splits'])} split" if report["splits"] else ""
     parts = [f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"]
-    parts[0] += "".join(f"\n{name}: {_shown(run['run'])}" for name, run in runs.items())
+    parts[0] += "".join(
+        f"\n{name}: {_shown(run['run'])}, from {_shown(', '.join(run['columns']))}" for name, run in runs.items()
+    )
     rows = dict(report["baselines"])
     for name, run in runs.items():
         rows[name] = run

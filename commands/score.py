@@ -30,7 +30,7 @@ def run(flags: list[str]) -> None:
     if min(arguments.bootstrap, arguments.seed) < 0:
         parser.error("--bootstrap and --seed cannot be negative")
 
-    runs = [Run(path, arguments.prediction_column) for path in arguments.predictions]
+    runs = [Run(path, arguments.prediction_column, arguments.id_column) for path in arguments.predictions]
     used = set().union(*(run.words for run in runs))
     corpus = read_corpus(arguments.gold, read_options(arguments), keep_labels=used, need_text=False)
     corpus = gold_for(corpus, runs[0], arguments.split)

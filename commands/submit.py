@@ -6,7 +6,7 @@ from pathlib import Path
 from ..data_prep.editions import EDITIONS, MEDIA, RUN_NUMBERS, TWEET_TEST_IDS, folder_name
 from ..data_prep.items import repeated
 from ..data_prep.loading import read_posts
-from ..data_prep.submission import plan_runs, write_submission
+from ..data_prep.submission import plan_runs, refuse_to_lose_runs, write_submission
 from ..data_prep.submission_check import check_submission
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
@@ -42,7 +42,13 @@ def run(flags: list[str]) -> None:
     folder = arguments.output_dir / folder_name(arguments.edition, arguments.team)
     if "id" not in posts.files[-1]["columns"] or repeated(posts.ids):
         raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
-    if arguments.media == "tweets" and set(posts.ids) != set(TWEET_TEST_IDS):
+    official = set(posts.ids) & set(TWEET_TEST_IDS)
+    if official and (arguments.media != "tweets" or set(posts.ids) != set(TWEET_TEST_IDS)):
+        raise SixvotesError(
+            f"{posts.name} has {len(official):,} of the 2,076 test tweets, among {len(posts):,} posts. "
+            f"Give the whole test file of the {arguments.media} as --input."
+        )
+    if arguments.media == "tweets" and not official:
         logger.warning(
             "warning: these are not the 2,076 ids of the official tweets test set. Check --input and --media."
         )
@@ -51,6 +57,8 @@ def run(flags: list[str]) -> None:
     plan = plan_runs(tasks, arguments.edition, arguments.media, arguments.team, arguments.run)
     for name in plan:
         refuse_to_overwrite(folder / str(name), arguments.overwrite)
+    if not arguments.overwrite:
+        refuse_to_lose_runs(folder)
     written = write_submission(folder, plan, posts.ids, predictor.predict(posts.texts, arguments.decode))
     print(*written, sep="\n")
 

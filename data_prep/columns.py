@@ -12,7 +12,7 @@ from .tasks import BUILT_IN, Task, built_in
 
 # Earlier names win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
-    "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id uid",
+    "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id hitid uid",
     "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets",
     "language": "lang language idioma",
     "split": "split partition subset",
@@ -38,6 +38,10 @@ def stem(name: str) -> str:
 
 def flagged_columns(options: ReadOptions) -> list[str]:
     return [entry.rpartition("=")[2] for entry in [*options.label_column, *options.count_column]]
+
+
+def has_flagged_column(table: Table, options: ReadOptions) -> bool:
+    return bool(named(table, [name_key(title) for title in flagged_columns(options)]))
 
 
 def header_names(options: ReadOptions, tasks: Iterable[Task] = ()) -> KnownName:
@@ -93,6 +97,10 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
                 f"{table.name}: the posts could be in {' or '.join(map(repr, found))}. Choose with --text_column."
             )
         roles[role] = found[0] if found else None
+    if roles["annotator"] and not options.id_column:
+        # With a row per annotator, one id may number the votes and another the posts.
+        posts = (t for t in named(table, ROLES["id"]) if len(set(map(repr, table.columns[t]))) < len(table))
+        roles["id"] = next(posts, roles["id"])
     if roles["id"] is None and KEY_COLUMN in table.columns:
         roles["id"] = KEY_COLUMN
     return Roles(**roles)

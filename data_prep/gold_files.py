@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import SixvotesError
-from ..metrics.scheme import Bools
 from .corpus import Corpus
 from .items import repeated
 
@@ -26,11 +25,10 @@ def posts_of(label_files: Sequence[Corpus]) -> Corpus:
 
 
 def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:
-    """Soft golds give the votes. A hard gold file then decides which items of its split have which hard label."""
+    """Soft golds give the votes. A hard gold file then has the last word on its items' hard labels."""
     if twice := repeated(posts.ids):
         raise SixvotesError(f"{posts.name}: gold files are joined by id, but the id {twice[0]} occurs twice.")
     known = set(posts.ids)
-    in_hard_file: dict[str, Bools] = {}
     for labels in sorted(label_files, key=lambda part: -max(gold.voters.max() for gold in part.gold.values())):
         strangers = [key for key in labels.ids if key not in known]
         if len(strangers) == len(labels):
@@ -43,12 +41,13 @@ def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:
         source = {key: len(posts) + row for row, key in enumerate(labels.ids)}
         rows = np.array([source.get(key, row) for row, key in enumerate(posts.ids)])
         for name, given in labels.gold.items():
-            gold = both.gold[name].take(rows)
-            if given.voters.max() <= 1:
-                gold = replace(posts.gold[name].filled_from(gold), hard=gold.hard)
-                in_hard_file[name] = (rows >= len(posts)) | in_hard_file.get(name, False)
-            posts.gold[name] = gold
-    for name, listed in in_hard_file.items():
-        covered = posts.in_split(*{posts.splits[row] for row in np.flatnonzero(listed)})
-        posts.gold[name].hard[covered & ~listed] = False
+            old, new = posts.gold[name], both.gold[name].take(rows)
+            beside_votes = given.voters.max() <= 1 < old.voters.max()
+            clash = (old.voters > 0) & ~np.isclose(old.soft, new.soft, atol=0.01).all(axis=1)
+            if (clash := clash & ((old.voters == 1) | ~beside_votes)).any():
+                raise SixvotesError(
+                    f"{labels.name} gives the id {posts.ids[clash.argmax()]} other labels for {name} than an earlier "
+                    "file does. Give one; annotators' votes belong in one table, with an annotator column."
+                )
+            posts.gold[name] = replace(old.filled_from(new), hard=new.hard) if beside_votes else old.filled_from(new)
     return posts

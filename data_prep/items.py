@@ -83,7 +83,7 @@ def repeated(ids: list[str]) -> list[str]:
     return [] if len(set(ids)) == len(ids) else [key for key, count in Counter(ids).items() if count > 1]
 
 
-def gather_items(table: Table, roles: Roles) -> Items:
+def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
     """Rows are one item's votes if they share an id, or else a text, and the table names annotators."""
     if roles.annotator is None or any(isinstance(cell, list) for cell in table.columns[roles.annotator]):
         return Items(table, roles, None)
@@ -97,7 +97,7 @@ def gather_items(table: Table, roles: Roles) -> Items:
         rows = items.setdefault(key, [])
         if rows and texts[row].split() not in ([], texts[rows[0]].split()):
             raise SixvotesError(f"{table.place(row)}: the id {key} has another text in {table.place(rows[0])}.")
-        if (key, annotators[row]) in voted:
+        if voting and (key, annotators[row]) in voted:
             raise SixvotesError(f"{table.place(row)}: {annotators[row]!r} votes on this post twice. Keep one vote.")
         voted.add((key, annotators[row]))
         rows.append(row)

@@ -43,7 +43,7 @@ def named_layouts(table: Table, task: Task) -> list[Layout]:
     exact = named(table, [name_key(name) for name in names])
     loose = [title for own in stems for title in table.columns if stem(title) == own and title not in exact]
     single = [Layout((title,)) for title in exact + loose]
-    wide: list[Layout] = []
+    wide = [Layout(tuple(exact))] if len(exact) == len(names) > 1 else []
     for own in map(re.escape, stems):
         wide += _per_annotator(table, rf"{own}_{_VOTER}_?\d+|{own}_{_VOTER}_[a-z]|{_VOTER}_?(\d+|[a-z])_{own}")
         # Up to three numbers after a task are EXIST's subtasks, as in task1_2.

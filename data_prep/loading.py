@@ -8,11 +8,11 @@ from typing import Any
 
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
-from .columns import ROLES, find_roles, flagged_columns, header_names, list_columns, named
+from .columns import ROLES, find_roles, flagged_columns, has_flagged_column, header_names, list_columns, named
 from .corpus import Corpus
 from .gold_files import attach_labels, posts_of
 from .groups import read_groups
-from .items import Items, gather_items, repeated
+from .items import Items, gather_items, read_ids, repeated
 from .layouts import Layout
 from .options import ReadOptions
 from .reading.sources import read_source
@@ -45,6 +45,7 @@ def read_corpus(
     seen = {task.name: task for task in like}
     with_text: list[Corpus] = []
     labels_only: list[Corpus] = []
+    flagged = flagged_columns(options)  # until a file has them; others may be unlabelled, or use the usual names
     for table, split in _tables(sources, options, [*defined, *like]):
         wanted = [name_key(options.text_column)] if options.text_column else ROLES["text"]
         has_text = bool(named(table, wanted))
@@ -59,11 +60,12 @@ def read_corpus(
         if not has_text and not (corpus.gold and (items.roles.id or not need_text)):
             raise _no_text(table, options)
         seen = corpus.tasks | seen
+        flagged = [] if has_flagged_column(table, options) else flagged
         (with_text if has_text else labels_only).append(corpus)
     if not with_text and options.text_column:
         raise _no_text(table, options)
-    if (flagged := flagged_columns(options)) and not any(part.gold for part in (*with_text, *labels_only)):
-        raise SixvotesError(f"{table.name} has no labels in a column {flagged[0]!r}. {list_columns(table)}")
+    if flagged:
+        raise SixvotesError(f"{table.name} has no column {flagged[0]!r}. {list_columns(table)}")
     if not with_text and need_text:
         raise SixvotesError(
             f"{labels_only[0].name} has labels but no column of posts. Name it with --text_column, "
@@ -87,7 +89,13 @@ def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
             roles = replace(roles, text="value")
         if roles.text is None:
             raise _no_text(table, options)
-        parts.append(_posts(gather_items(table, roles), split))
+        by_annotator = options.annotator_column or (roles.id and repeated(read_ids(table, roles.id)))
+        items = gather_items(table, roles if by_annotator else replace(roles, annotator=None), voting=False)
+        if items.rows:
+            logger.info(
+                "%s has a row per annotator: its %d rows are %d posts.", table.name, len(table), len(items.rows)
+            )
+        parts.append(_posts(items, split))
     return Corpus.join(parts)
 
 

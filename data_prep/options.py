@@ -24,6 +24,6 @@ class ReadOptions:
     annotator_column: str | None = flag(None, "In a file with one row per annotator, the column that names them.")
     label_column: list[str] = flag([], "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator.")
     count_column: list[str] = flag([], "LABEL=COLUMN for each column of vote counts, and total=COLUMN.")
-    separator: str | None = flag(None, "The separator of a CSV file; `tab` for tabs.")
+    separator: str | None = flag(None, "The separator of a CSV file; `tab`, or `none` for one post per line.")
     encoding: str | None = flag(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = flag(None, "The sheet of a workbook.")

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,9 @@ from .layouts import Layout, named_layouts, unnamed_layouts
 from .options import ReadOptions
 from .reading.formats import read_table
 from .reading.json_files import KEY_COLUMN
-from .reading.table import Table, cell_text
+from .reading.table import Table, cell_text, name_key
 from .tasks import Task, label_key
 from .votes import Counts, VoteReader
-
-_PREDICTED_NAMES = ("prediction", "predicted_label", "pred")
 
 
 @dataclass
@@ -37,15 +35,17 @@ class Values:
 
 
 class Run:
-    def __init__(self, path: str | Path, column: str | None = None) -> None:
-        options = ReadOptions(label_column=[column] if column else [])
+    def __init__(self, path: str | Path, column: str | None = None, id_column: str | None = None) -> None:
+        options = ReadOptions(label_column=[column] if column else [], id_column=id_column)
         self.table: Table = read_table(path, options, header_names(options))
         self.name = self.table.name
         self._column = column and require(self.table, column, "--prediction_column")
-        id_columns = named(self.table, ROLES["id"]) or [title for title in self.table.columns if title == KEY_COLUMN]
+        id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])
+        id_columns += [title for title in self.table.columns if title == KEY_COLUMN]
         if not id_columns:
             raise SixvotesError(f"{self.name} has no column of ids. {list_columns(self.table)} Call one `id`.")
-        self.ids = read_ids(self.table, id_columns[0])
+        self._id_column = id_columns[0]
+        self.ids = read_ids(self.table, self._id_column)
         for title in named(self.table, ["test_case"]):
             if len(cases := sorted({cell_text(cell).strip() for cell in self.table.columns[title]})) > 1:
                 raise SixvotesError(f"{self.name} mixes the test cases {', '.join(cases[:5])}. Keep one.")
@@ -63,26 +63,47 @@ class Run:
     def _own_layouts(self, task: Task) -> list[Layout]:
         return named_layouts(self.table, task.model_copy(update={"column": (task.name, *task.column)}))
 
-    def _layouts(self, task: Task) -> list[Layout]:
+    def layouts(self, task: Task) -> list[Layout]:
         if self._column:
             return [Layout((self._column,))]
-        shares = [layout for layout in unnamed_layouts(self.table, task) if layout.labels]
+        table = self.table
+        # A total lets a lone column of YES shares count as a layout.
+        with_total = replace(table, columns={**table.columns, "total": []})
+        shares = [replace(own, total=None) for own in unnamed_layouts(with_total, task) if own.labels]
+        if official := named(table, ("value", "hard_label", "soft_label")):
+            return [*(Layout((title,)) for title in official), *shares]
+        predicted = [title for title in table.columns if re.search(r"(^|_)(pred|model|output)", name_key(title))]
         # Beside a column of predictions, one called `label` is the gold.
-        if predicted := named(self.table, _PREDICTED_NAMES):
-            return [Layout((predicted[0],)), *shares]
-        official = named(self.table, ("value", "hard_label", "soft_label"))
-        titles = official or named(self.table, LABEL_NAMES)[:1] + named(self.table, ["scores"])
-        return self._own_layouts(task) or [*(Layout((title,)) for title in titles), *shares]
+        predicted = [title for title in predicted if self._holds_labels(title, task)]
+        if not predicted and (own := self._own_layouts(task)):
+            return own
+        titles = predicted or named(table, LABEL_NAMES)[:1]
+        if titles and not predicted:
+            others = set(table.columns) - {self._id_column, *titles, *(t for own in shares for t in own.columns)}
+            titles += sorted(title for title in others if self._holds_labels(title, task))
+        if len(titles) > 1:
+            raise SixvotesError(
+                f"{self.name}: the predictions could be in {' or '.join(map(repr, titles))}. "
+                "Choose with --prediction_column."
+            )
+        return [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
+
+    def _holds_labels(self, title: str, task: Task) -> bool:
+        reader, cells = VoteReader(task), self.table.columns[title][:200]
+        try:
+            return 2 * sum(reader.choice(cell) is not None for cell in cells) > len(cells)
+        except CellError:
+            return False
 
     def values(self, task: Task, faults: Faults) -> Values:
         found, reader = Values(), VoteReader(task)
-        for layout in self._layouts(task):
+        for layout in self.layouts(task):
             if len(layout.columns) > 1 and not layout.labels:
                 continue
             cells = []
             for key, cell in zip(self.ids, layout.cells(self.table), strict=True):
                 try:
-                    cells.append(_shares_of(cell) if isinstance(cell, Counts) else reader.parts(cell))
+                    cells.append(_shares_of(cell, task) if isinstance(cell, Counts) else reader.parts(cell))
                 except CellError as error:
                     faults.add("cells that cannot be read", f"id {key}: {error}")
                     cells.append(None)
@@ -152,8 +173,13 @@ def _disagreement(values: Values, rows: np.ndarray) -> Any:
     return None
 
 
-def _shares_of(cell: Counts) -> Any:
-    return None if all(map(is_missing, cell.by_label.values())) else cell.by_label
+def _shares_of(cell: Counts, task: Task) -> Any:
+    if all(map(is_missing, cell.by_label.values())):
+        return None
+    if task.scheme.binary and len(cell.by_label) == 1:
+        yes = number(cell.by_label[task.classes[1]])
+        return dict(zip(task.classes, (1 - yes, yes), strict=True))
+    return cell.by_label
 
 
 def _is_empty(cell: Any, spell: Any) -> bool:

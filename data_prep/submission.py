@@ -38,13 +38,27 @@ def _body(name: RunName, ids: Sequence[str], answers: Sequence[dict[str, Any]]) 
     return [{"test_case": f"EXIST{name.edition}", "id": key, "value": answer[part]} for key, answer in pairs]
 
 
+def _archive_of(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.zip")
+
+
+def refuse_to_lose_runs(folder: Path) -> None:
+    """The zip is packed anew from the folder."""
+    if zipfile.is_zipfile(archive := _archive_of(folder)):
+        with zipfile.ZipFile(archive) as packed:
+            if lost := [name for name in packed.namelist() if not (folder.parent / name).exists()]:
+                raise SixvotesError(
+                    f"{archive} holds {lost[0]}, which is not in {folder}. Unpack it, or pass --overwrite."
+                )
+
+
 def write_submission(
     folder: Path, plan: Mapping[RunName, str], ids: Sequence[str], predictions: Sequence[dict[str, Any]]
 ) -> list[Path]:
     """The zip also takes the runs that were in the folder before."""
     for name, task in plan.items():
         write_text(folder / str(name), to_json(_body(name, ids, [row[task] for row in predictions]), indent=1) + "\n")
-    archive = folder.with_name(f"{folder.name}.zip")
+    archive = _archive_of(folder)
     with replacing(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as packed:
         for file in sorted(folder.iterdir()):
             if RunName.parse(file.name):

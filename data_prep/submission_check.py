@@ -50,7 +50,9 @@ def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
 
 def check_submission(path: Path, test_ids: Sequence[str] | None = None) -> Verdict:
     """`path` is a submission's folder, its zip, or one run."""
-    if path.is_dir() and len(inner := [child for child in path.glob("exist20*_*") if child.is_dir()]) == 1:
+    if inner := sorted(child for child in path.glob("exist20*_*") if child.is_dir()):
+        if len(inner) > 1:
+            raise SixvotesError(f"{path} holds {len(inner)} submissions. Name one, such as {inner[0]}.")
         path = inner[0]  # the --output_dir of `submit`
     verdict = Verdict()
     packaged = path.is_dir() or path.suffix.lower() == ".zip"

@@ -53,6 +53,12 @@ class Task(BaseModel):
             return {**entry, "labels": [label for label, _ in pairs], "belongs_to": dict(pairs)}
         return entry
 
+    @field_validator("labels")
+    @classmethod
+    def _no_before_yes(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
+        backwards = len(labels) == 2 and label_key(labels[0]) in YES_WORDS and label_key(labels[1]) in NO_WORDS
+        return labels[::-1] if backwards else labels
+
     @field_validator("column", mode="before")
     @classmethod
     def _one_or_many(cls, column: Any) -> Any:
@@ -149,6 +155,8 @@ def choose_tasks(available: Sequence[str], wanted: Sequence[str]) -> list[str]:
             elif int(position[1]) <= len(available):
                 name = available[int(position[1]) - 1]
         if name not in available:
-            raise SixvotesError(f"There is no task {name!r}. Choose from: {', '.join(available)}.")
+            raise SixvotesError(
+                f"There is no task {name!r}. This data or model has: {', '.join(available)}. Choose with --tasks."
+            )
         chosen.append(name)
     return list(dict.fromkeys(chosen or available))

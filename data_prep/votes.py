@@ -11,7 +11,7 @@ from ..errors import SixvotesError
 from ..metrics.gold import Gold, gold_from_votes
 from ..metrics.scheme import MAX_PANEL_SIZE, Floats
 from .cells import CellError, is_missing, number, unpack
-from .reading.table import cell_text
+from .reading.table import cell_text, is_blank
 from .tasks import Task, label_key
 
 MAX_VOTERS = 100_000
@@ -60,8 +60,6 @@ class VoteReader:
             return None
         if key == "unknown" and self.task.hierarchical:
             return ()
-        if key == "unknown" and self.task.classes == ("NO", "YES"):
-            return (1,)
         raise CellError(
             f"unknown label {cell_text(cell)[:60]!r}; {self.task.name} has {', '.join(self.task.classes[:12])}. "
             "Correct it, or define your labels with --tasks_file"
@@ -86,15 +84,16 @@ class VoteReader:
         if isinstance(cell, Counts):
             return cell
         if isinstance(cell, dict):
-            if any(self._knows(key) and not key.isdigit() for key in cell) or self._are_shares(cell):
+            if any(self._knows(key) and not key.isdigit() for key in cell) or self._are_counts(cell):
                 return Counts(cell)
             cell = Ballots(cell.values())  # keyed by annotator
         if not isinstance(cell, list) or (self.task.multi_label and self._is_one_answer(cell, expected)):
             return [self.choice(cell)]
         return [self.choice(part) for part in cell]
 
-    def _are_shares(self, cell: dict[str, Any]) -> bool:
-        return all(map(self._knows, cell)) and any(isinstance(value, float) for value in cell.values())
+    def _are_counts(self, cell: dict[str, Any]) -> bool:
+        """Keys such as 0 and 1 may be labels or annotators."""
+        return all(map(self._knows, cell)) and all(re.fullmatch(r"[\d.e-]+", cell_text(x)) for x in cell.values())
 
     def _is_one_answer(self, cell: list[Any], expected: int) -> bool:
         """A flat list in a multi-label task is one label set, unless it can only be one label per annotator."""
@@ -201,9 +200,33 @@ def _mark_shares(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
     return marked
 
 
+def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
+    """Without a parent to say who voted, the whole column decides what a blank and a flat list mean."""
+    try:
+        read = [reader.ballots(cell) for cell in cells]
+    except (CellError, RecursionError):
+        return cells  # reading the cell again reports it, with its place
+    ballots = [own for own in read if isinstance(own, list)]
+    if any(len(own) > 1 for own in ballots):
+        cells = [Ballots(parts) if isinstance(parts := reader.parts(cell), list) and parts else cell for cell in cells]
+    choices = {choice for own in ballots for choice in own}
+    if (0,) in choices or choices <= {None}:
+        return cells
+
+    def filled(cell: Any) -> Any:
+        """Nothing else in the column says "none", so a blank does."""
+        if isinstance(cell, Ballots):
+            return Ballots(map(filled, cell))
+        return reader.task.no_label if is_blank(cell) else cell
+
+    return list(map(filled, cells))
+
+
 def read_gold(task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]) -> Gold:
     """`cells` has one entry per item; `place` says where an item is, for messages."""
     reader = VoteReader(task)
+    if task.multi_label and task.parent is None:
+        cells = _settle_label_sets(cells, reader)
     context = np.zeros((len(cells), 2)) if parent is None else np.column_stack([parent.counts[:, 0], parent.voters])
     # Few patterns of votes occur, so each is read once.
     patterns: dict[tuple[str, float, float], int] = {}

@@ -15,15 +15,15 @@ ENSEMBLE_FORMAT = 1
 
 
 def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
-    """Every task that any member has, with the first such member's statistics and the mean thresholds."""
+    """Every task that any member has, with the largest panel and its statistics, and the mean thresholds."""
     merged = {}
     for name in dict.fromkeys(name for rules in members for name in rules):
         own = [rules[name] for rules in members if name in rules]
         if len({replace(rule.task.scheme, panel_size=1) for rule in own}) > 1:
             raise SixvotesError(f"The models define {name} differently, so they cannot form an ensemble.")
-        smallest = min(own, key=lambda rule: rule.task.scheme.panel_size)
-        groups = smallest.groups if len({rule.groups for rule in own}) == 1 else ()
-        merged[name] = replace(smallest, thresholds=np.mean([rule.thresholds for rule in own], axis=0), groups=groups)
+        largest = max(own, key=lambda rule: rule.task.scheme.panel_size)
+        groups = largest.groups if len({rule.groups for rule in own}) == 1 else ()
+        merged[name] = replace(largest, thresholds=np.mean([rule.thresholds for rule in own], axis=0), groups=groups)
     return merged
 
 
@@ -33,7 +33,7 @@ def average(members: Sequence[Forecasts], rules: Rules) -> dict[str, Forecast]:
         own = [forecasts[name] for forecasts in members if name in forecasts]
         votes = None
         if widths := [forecast.votes.shape[1] for forecast in own if forecast.votes is not None]:
-            size = min(widths) - 1
+            size = max(min(widths) - 1, rule.task.scheme.panel_size)
             votes = np.mean([forecast.panel_votes(size) for forecast in own], axis=0)
         groups = np.mean([one.groups for one in own if one.groups is not None], axis=0) if rule.groups else None
         averaged[name] = Forecast(np.mean([forecast.shares for forecast in own], axis=0), votes, groups)

@@ -38,8 +38,8 @@ class Forecast:
         return np.asarray(labels / labels.sum(axis=1, keepdims=True))
 
     def panel_votes(self, panel_size: int) -> Floats:
-        """Without a vote head, voters are taken to be independent."""
-        if self.votes is None:
+        """Where the model knows no panel this large, voters are taken to be independent."""
+        if self.votes is None or self.votes.shape[1] <= panel_size:
             return binomial(1 - self.shares[:, 0], panel_size, panel_size + 1)
         return thin(self.votes, panel_size)
 

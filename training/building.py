@@ -44,7 +44,7 @@ def load_encoder(name: str) -> tuple[PreTrainedModel, Any]:
             raise ValueError("no such folder")
         config_dict, _ = transformers.PreTrainedConfig.get_config_dict(name)
         if config_dict.get("model_type") == "sixvotes":
-            raise ValueError("it is a finished sixvotes model, not an encoder")
+            raise SixvotesError(f"{name} is a finished sixvotes model. --model_name_or_path takes a plain encoder.")
         if "auto_map" in config_dict and config_dict.get("model_type") not in transformers.CONFIG_MAPPING:
             raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -57,6 +57,8 @@ def load_encoder(name: str) -> tuple[PreTrainedModel, Any]:
             encoder, report = AutoModel.from_pretrained(
                 name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
             )
+    except SixvotesError:
+        raise
     except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise SixvotesError(
             f"The encoder {name} could not be loaded: {str(error).strip().splitlines()[0].rstrip('.')}. "

@@ -43,7 +43,10 @@ def train_ensemble(settings: Settings) -> dict[str, Any]:
 
     for member, (fold, own_seed) in zip(members, plan, strict=True):
         if resume and output_folder.is_finished(member):
-            continue
+            if (member / output_folder.RECIPE_FILE).read_text(encoding="utf-8") == resolved_recipe(settings):
+                continue
+            if not run.overwrite_output_dir:
+                raise SixvotesError(f"{member} was trained with other settings. Resume with the flags of that run.")
         logger.info("Training %s of %d.", member.name, len(members))
         arguments = copy.copy(settings.trainer)
         arguments.output_dir, arguments.seed = str(member), own_seed

@@ -17,6 +17,8 @@ METRICS_FILE = "validation_metrics.json"
 VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 _FINISHED = ("config.json", "model*.safetensors", ENSEMBLE_FILE, METRICS_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
+LOG_FILE = "training_log.json"
+_BESIDE_THE_MODEL = ("heads.py", "pooling.py", "*_sixvotes.py", "tokenizer*.json", LOG_FILE, RECIPE_FILE)
 _PARTS = ("checkpoint-[0-9]*", "member-[0-9]*")
 
 
@@ -37,6 +39,8 @@ def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> No
         raise SixvotesError(
             f"{folder} already holds a run. Choose another --output_dir, or pass --overwrite_output_dir."
         )
+    if foreign := _matching(folder, _BESIDE_THE_MODEL):
+        raise SixvotesError(f"Training would replace {foreign[0]}. Choose another --output_dir.")
     if _matching(folder, _PARTS) and not resume:
         raise SixvotesError(
             f"{folder} already holds an unfinished run. Continue it with --resume_from_checkpoint, "
@@ -64,6 +68,14 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
         logger.info("%s has no checkpoint to resume from, so training starts from the beginning.", folder)
         return None
     return str(max(whole, key=lambda path: int(path.name.partition("-")[2])))
+
+
+def check_same_run(checkpoint: str, config: dict[str, Any]) -> None:
+    """The class statistics stand for the training data."""
+    stored = json.loads((Path(checkpoint) / "config.json").read_text(encoding="utf-8"))
+    for key, meaning in (("heads", "tasks"), ("statistics", "data"), ("pooling", "pooling"), ("cleanup", "clean-up")):
+        if stored.get(key) != config[key]:
+            raise SixvotesError(f"{checkpoint} was trained with other {meaning}. Resume with the flags of that run.")
 
 
 def remove_checkpoints(folder: Path) -> None:

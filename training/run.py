@@ -71,6 +71,10 @@ def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation:
     transformers.logging.disable_progress_bar()
     model, tokenizer = build_model(settings.model, tasks, training)
     model.config.trained_on_sample = _uses_sample(training)
+    if resume:
+        output_folder.check_same_run(resume, model.config.to_dict())
+    if settings.run.annotator_groups and all(head["kind"] != "groups" for head in model.config.heads):
+        raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
     trainer = make_trainer(settings, model, tokenizer, training, validation)
     if arguments.should_save and resume is None:
         output_folder.remove_checkpoints(folder)
@@ -82,7 +86,7 @@ def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation:
         model = trained.merge_and_unload() if settings.model.lora_rank else trained
         predictor = TorchPredictor(model, tokenizer)
         files = {output_folder.RECIPE_FILE: resolved_recipe(settings)}
-        files["training_log.json"] = to_json(_finite(trainer.state.log_history))
+        files[output_folder.LOG_FILE] = to_json(_finite(trainer.state.log_history))
         if len(validation):
             forecasts, fitting = _calibrate(settings, model.config, predictor.head_logits(validation.texts), validation)
             rules = rules_from_config(model.config.to_dict())
@@ -116,6 +120,8 @@ def _calibrate(
     if run.tune_thresholds != "none" or run.target_precision:
         config.thresholds = tune_thresholds(forecasts, rules, validation, run.target_precision)
         fitted.append("thresholds")
+        if settings.model.decode != "probability":
+            logger.warning("The tuned thresholds hold only with --decode probability.")
     if not fitted:
         return forecasts, {}
     note = (

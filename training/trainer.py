@@ -78,7 +78,10 @@ class SixvotesTrainer(Trainer):
             rate = args.lora_learning_rate if hasattr(self.model, "peft_config") else args.learning_rate
             head_rate = rate if args.head_learning_rate is None else args.head_learning_rate
             groups = parameter_groups(model, rate, head_rate, args.layer_decay, args.weight_decay)
-            optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, model)
+            try:
+                optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, model)
+            except (ImportError, ValueError) as error:
+                raise SixvotesError(f"--optim: {error}") from None
             self.optimizer = optimizer(groups, **options)
         return self.optimizer
 
@@ -99,4 +102,7 @@ class SixvotesTrainer(Trainer):
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
         super()._save(output_dir, state_dict)
         # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
-        (Path(output_dir or str(self.args.output_dir)) / TRAINING_ARGS_NAME).unlink(missing_ok=True)
+        folder = Path(output_dir or str(self.args.output_dir))
+        (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
+        if self.args.should_save and not (folder / "config.json").exists():  # LoRA saves only its adapters
+            self.model.config.to_json_file(folder / "config.json")

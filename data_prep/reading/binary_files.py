@@ -51,7 +51,7 @@ def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         _refuse_if_large(name, sum(member.file_size for member in archive.infolist()))
         if "xl/workbook.xml" not in archive.namelist():
-            raise SixvotesError(f"{name} is a zip archive, not an xlsx workbook. Unpack it, or save it as xlsx.")
+            raise SixvotesError(f"{name} is a zip archive, not an xlsx workbook. Unpack it, and name a file from it.")
     books = [openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (True, False)]
     sheets = {}
     for results, sources in zip(books[0].worksheets, books[1].worksheets, strict=True):

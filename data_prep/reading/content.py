@@ -28,6 +28,8 @@ def read_bytes(path: str | Path, name: str) -> bytes:
                     raise too_large
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise SixvotesError(f"{name} is a truncated or damaged gzip file. Copy or download it again.") from None
+    except IsADirectoryError:
+        raise SixvotesError(f"{name} is a folder. Name a file in it.") from None
     except OSError as error:
         raise SixvotesError(f"{name}: {error.strerror}.") from None
     return content.getvalue()

@@ -14,6 +14,8 @@ from .table import KnownName, Table, check_size
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".parquet", ".xlsx", ".txt")
+# A post may start with "[USER]", so a bracket alone does not make JSON.
+_LOOKS_LIKE_JSON = re.compile(r'\s*(?:(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"]*"\s*[,\]]|\[{5})')
 
 
 def suffix_of(path: str | Path) -> str:
@@ -41,13 +43,14 @@ def _parse(content: bytes, name: str, options: ReadOptions, is_known: KnownName)
     if not text or text.isspace():
         raise SixvotesError(f"{name} is empty.")
     suffix = suffix_of(name)
-    # A post may start with "[USER]", so a bracket alone does not make JSON.
-    if suffix in JSON_SUFFIXES or re.match(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*[\[{]|\[\s*"[^"]*"\s*[,\]])', text):
+    if options.separator == "none":
+        table = read_lines(text, name)
+    elif suffix in JSON_SUFFIXES or _LOOKS_LIKE_JSON.match(text):
         table = read_json(text, name, is_known)
     else:
         known, width, separator, header = sniff(text, is_known, options.separator)
         # Without a telling suffix, one post that reads "sorry, text" must not pass for a header.
-        is_header = known > 1 or (known == 1 and width > 1 and separator == "\t")
+        is_header = width > 1 and known > (separator != "\t") and (header[0] == 1 or separator != ",")
         if suffix in TABLE_SUFFIXES or is_header or options.separator or options.text_column:
             table = read_delimited(text, name, separator, header)
         else:

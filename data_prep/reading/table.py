@@ -36,7 +36,7 @@ class Table:
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     """A header in lower case, with `_` between its words."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).casefold()).strip("_")
 
 
 def is_blank(cell: Any) -> bool:

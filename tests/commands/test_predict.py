@@ -58,6 +58,12 @@ def test_an_ensemble_across_encoders_averages_the_votes(cli, trained):
     assert together["task2"]["scores"] == pytest.approx(alone[0]["task2"]["scores"])
 
 
+def test_an_ensemble_keeps_its_largest_panel(trained, tmp_path):
+    rows = [{"text": text, "label": ("NO", "YES")[row % 2]} for row, text in enumerate(TEXTS)]
+    models = [trained("--data", write_csv(tmp_path / "hard.csv", rows)), trained()]
+    assert len(load_predictor(models).predict("a")[0]["task1"]["votes"]) == 7
+
+
 def test_text_for_people(cli, trained):
     out = cli("predict", "--model", trained(), "--text", "a \x1b[2J b", "--format", "text", "--tasks", "task1").out
     assert "task1: " in out and "task2" not in out and "\x1b" not in out

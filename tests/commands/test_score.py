@@ -81,6 +81,20 @@ def test_f1_both_ways(score, tmp_path):
     assert report["baselines"]["minority"]["accuracy"] == pytest.approx(25 / 54)
 
 
+def test_a_gold_column_beside_the_predictions_is_not_scored(score, tmp_path):
+    gold = [{"id": n, "text": "a", "label": label} for n, label in enumerate(["YES", "NO", "NO", "NO"])]
+    path = write_csv(tmp_path / "gold.csv", gold)
+    assert (
+        score(write_csv(tmp_path / "a.csv", [row | {"y_pred": "NO"} for row in gold]), gold=path).json["accuracy"]
+        == 0.75
+    )
+    unclear = write_csv(tmp_path / "b.csv", [row | {"mine": "NO"} for row in gold])
+    score(unclear, gold=path).refused("--prediction_column")
+    assert score(unclear, "--prediction_column", "mine", gold=path).json["accuracy"] == 0.75
+    halves = write_csv(tmp_path / "c.csv", [{"id": n, "p_yes": 0.5} for n in range(4)])
+    assert score(halves, gold=path).json["cross_entropy"] == pytest.approx(1)
+
+
 def with_value(value):
     return lambda rows: [row | {"value": value} for row in rows[:2]] + rows[2:]
 

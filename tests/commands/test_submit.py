@@ -41,6 +41,9 @@ def test_runs_add_up_and_none_is_overwritten(submit, tmp_path):
     assert submit().status == submit("--run", 2, "--tasks", "task1").status == 0
     assert len(zipfile.ZipFile(tmp_path / "exist2025_six.zip").namelist()) == 8
     submit().refused("--overwrite")
+    (tmp_path / "exist2025_six" / "task1_1_hard_six_2.json").unlink()
+    submit("--run", 3).refused("task1_1_hard_six_2.json", "--overwrite")
+    submit("--input", write_json(tmp_path / "part.json", {"500001": {"tweet": "a"}})).refused("1 of the 2,076")
     submit("--team", "six_votes").refused("team name")
     submit("--media", "memes").refused("task2", "memes")
 

@@ -114,7 +114,7 @@ def test_every_shape_gives_the_same_numbers(cli):
 
 
 def test_plain_text_and_standard_input(tmp_path, monkeypatch):
-    posts = ["[USER] sorry, text", "NA", 'she said "no']
+    posts = ["[[USER]] sorry, text", "NA", "nice post, message, comment", 'she said "no']
     (tmp_path / "posts.txt").write_text("\n".join(posts) + "\n\n")
     assert read_posts(tmp_path / "posts.txt").texts == posts
     for content in ("one\ntwo", "id,text\n1,one\n2,two", '{"text": "one"}\n{"text": "two"}', '["one", "two"]'):

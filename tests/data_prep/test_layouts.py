@@ -140,7 +140,7 @@ def test_a_label_flag_passes_over_an_unlabelled_file(tmp_path):
         write_csv(tmp_path / "b.csv", POSTS),
     ]
     assert read_corpus(files, ReadOptions(label_column=["says"])).labelled.sum() == len(POSTS)
-    with pytest.raises(SixvotesError, match="no labels in a column 'said'"):
+    with pytest.raises(SixvotesError, match="no column 'said'"):
         read_corpus(files, ReadOptions(label_column=["said"]))
 
 
@@ -169,6 +169,11 @@ def labels_of(text, tmp_path, **options):
         ("text,label\na,spam\nb,Ham\nc,ham\nd,news\n", {"label": ["spam", "Ham", "Ham", "news"]}),
         ("text,label\na,0\nb,1\nc,2\nd,2\n", {"label": ["0", "1", "2", "2"]}),
         ("text,labels\na,\"[['x', 'y'], ['x']]\"\nb,\"[[], []]\"\n", {"labels": [["x", "y"], ["NO"]]}),
+        ("text,labels\na,x;y\nb,\nc,y\n", {"labels": [["x", "y"], ["NO"], ["y"]]}),
+        ("text,votes\na,toxic|ok|ok\nb,toxic|toxic|ok\n", {"votes": ["ok", "toxic"]}),
+        ("text,votes,n_annotators\na,3,5\nb,2,5\n", {"task1": ["YES", "NO"]}),
+        ("text,label\na,0.9\nb,1e-05\n", {"task1": ["YES", "NO"]}),
+        ("id,PostId,text,WorkerId,label\n1,p,a,x,yes\n2,p,a,y,yes\n3,q,b,x,no\n", {"task1": ["YES", "NO"]}),
         ("text,kind,label\na,reply,YES\nb,post,NO\n", {"task1": ["YES", "NO"]}),
         (
             "test_case\tid\tsource\tlanguage\ttext\ttask1\ttask2\n"
@@ -194,6 +199,20 @@ def test_one_hard_label(text, labels, tmp_path):
 def test_a_typing_error_is_not_a_new_class(tmp_path):
     with pytest.raises(SixvotesError, match="line 5: unknown label 'YSE'"):
         labels_of("text,label\na,YES\nb,NO\nc,NO\nd,YSE\n", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive"), [("hate normal", "hate"), ("cat dog dog", "cat"), ("a-ist non-a", "a-ist")]
+)
+def test_the_positive_of_two_inferred_labels(labels, positive, tmp_path):
+    corpus = read_corpus(write_csv(tmp_path / "a.csv", [{"text": "a", "label": label} for label in labels.split()]))
+    assert corpus.tasks["label"].classes[1] == positive
+
+
+def test_label_files_that_disagree_are_refused(tmp_path):
+    files = [write_csv(tmp_path / f"{label}.csv", [{"id": IDS[0], "label": label}]) for label in ("NO", "YES")]
+    with pytest.raises(SixvotesError, match="other labels"):
+        read_corpus([write_csv(tmp_path / "posts.csv", POSTS), *files])
 
 
 def test_videos_have_their_own_labels_and_rule(tmp_path):

@@ -104,6 +104,12 @@ def test_an_unknown_key_in_a_recipe(train, tmp_path):
     train("--config", tmp_path / "own.yaml").refused("own.yaml", "layer_decy", "layer_decay")
 
 
+def test_a_users_own_file_is_not_replaced(train, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "heads.py").write_text("mine")
+    train().refused("heads.py")
+
+
 def test_a_run_is_replaced_only_when_asked_and_only_by_a_finished_one(train, trained, tmp_path):
     folder = shutil.copytree(trained(), tmp_path / "run")
     train("--seed", 1).refused("already holds a run")
@@ -119,6 +125,7 @@ def test_resuming_skips_a_broken_checkpoint_and_ends_with_the_same_weights(train
         shutil.copytree(trained(*flags) / f"checkpoint-{step}", tmp_path / "run" / f"checkpoint-{step}")
     (tmp_path / "run" / "checkpoint-3" / "trainer_state.json").write_text('{"cut')
     train(*flags).refused("unfinished run", "--resume_from_checkpoint")
+    train(*flags, "--resume_from_checkpoint", "--data", DEV).refused("other data")
     assert "checkpoint-2" in train(*flags, "--resume_from_checkpoint").err
     assert same_weights(tmp_path / "run", trained(*flags))
 

@@ -1,5 +1,6 @@
 import json
 import socket
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,7 @@ def test_lora_trains_adapters_and_heads_only(family, make_trainer):
     trainer.train()
     moved = {name for name, parameter in trainer.model.named_parameters() if not torch.equal(parameter, before[name])}
     assert all("lora_" in name or "modules_to_save" in name for name in moved)
+    assert (Path(trainer.args.output_dir) / "checkpoint-4" / "config.json").exists()
     assert any("lora_B" in name for name in moved) and any(".heads." in name for name in moved)
     assert not any("lora_" in name and ".encoder." not in name for name in before)
 
