@@ -16,7 +16,7 @@ install: .venv/installed
 	touch $@
 
 runs/demo/config.json: | .venv/installed
-	"$(BIN)/accelerate" launch train.py --output_dir runs/demo --num_train_epochs 8 --resume_from_checkpoint
+	"$(BIN)/accelerate" launch train.py --output_dir runs/demo --num_train_epochs 6 --resume_from_checkpoint
 
 demo: runs/demo/config.json
 	"$(BIN)/python" predict.py --model runs/demo --format text --text \

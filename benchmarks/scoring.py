@@ -20,6 +20,8 @@ from tabulate import tabulate
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
+import pyevall.evaluation  # noqa: F401  (so that importing it is not timed)
+
 import support
 from sixvotes.metrics.scores import hard_scores, soft_scores
 
@@ -57,7 +59,7 @@ def against_pyevall(folder):
     for name, task in support.EXIST.items():
         for soft in (False, True):
             matrices, (run, gold) = write_case(folder, records, name, soft)
-            official = seconds(partial(support.pyevall_scores, run, gold, task.scheme, soft), 3)
+            official = seconds(partial(support.pyevall_scores, run, gold, task.scheme, soft), 1)
             ours = seconds(partial(soft_scores if soft else hard_scores, *matrices, task.scheme), 50)
             whole = seconds(partial(command, "score", "--gold", gold, "--predictions", run), 3)
             rows.append([name, "soft" if soft else "hard", official, 1000 * ours, round(official / ours), whole])
