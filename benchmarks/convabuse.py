@@ -171,7 +171,7 @@ def main():
     parser.add_argument("job", choices=("compare", "tune"))
     parser.add_argument("--data", required=True)
     parser.add_argument("--output_dir", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[1, 2, 3], help="With none, only print the tables.")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[42, 1, 2], help="With none, only print the tables.")
     parser.add_argument("--only", nargs="+", help="Train only the rows with these names.")
     parser.add_argument("--test", action="store_true", help="Also print the comparison on the test split.")
     arguments = parser.parse_args()

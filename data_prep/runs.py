@@ -24,6 +24,8 @@ from .reading.table import Table, cell_text, name_key
 from .tasks import Task, label_key
 from .votes import Counts, VoteReader
 
+_PREDICTED_NAMES = ("prediction", "predictions", "predicted", "predicted_label", "pred", "y_pred")
+
 
 @dataclass
 class Values:
@@ -74,7 +76,7 @@ class Run:
             return [*(Layout((title,)) for title in official), *shares]
         predicted = [title for title in table.columns if re.search(r"(^|_)(pred|model|output)", name_key(title))]
         # Beside a column of predictions, one called `label` is the gold.
-        predicted = [title for title in predicted if self._holds_labels(title, task)]
+        predicted = named(table, _PREDICTED_NAMES) or [title for title in predicted if self._holds_labels(title, task)]
         if not predicted and (own := self._own_layouts(task)):
             return own
         titles = predicted or named(table, LABEL_NAMES)[:1]
@@ -89,11 +91,11 @@ class Run:
         return [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
 
     def _holds_labels(self, title: str, task: Task) -> bool:
-        reader, cells = VoteReader(task), self.table.columns[title][:200]
-        try:
-            return 2 * sum(reader.choice(cell) is not None for cell in cells) > len(cells)
-        except CellError:
-            return False
+        reader, cells, labels = VoteReader(task), self.table.columns[title][:200], 0
+        for cell in cells:
+            with suppress(CellError):
+                labels += reader.choice(cell) is not None
+        return 2 * labels > len(cells)
 
     def values(self, task: Task, faults: Faults) -> Values:
         found, reader = Values(), VoteReader(task)

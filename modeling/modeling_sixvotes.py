@@ -44,7 +44,9 @@ class SixvotesModel(PreTrainedModel):
         if config.decoding not in ("probability", "top"):
             raise ValueError(f"decoding is 'probability' or 'top' here; for {config.decoding!r} use `sixvotes predict`")
         self.active_head = config.activate(active_task)
-        self.encoder = AutoModel.from_config(config.encoder_config) if encoder is None else encoder
+        if encoder is None:
+            encoder = AutoModel.from_config(config.encoder_config, trust_remote_code=False)
+        self.encoder: Any = encoder
         if isinstance(getattr(self.encoder, "pooler", None), nn.Module):
             self.encoder.pooler = None  # unused parameters would stall distributed training
         width = config.encoder_config.hidden_size
