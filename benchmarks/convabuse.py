@@ -53,7 +53,6 @@ TUNED = {
     "shuffled, 2 epochs": f"{SHUFFLED} --num_train_epochs 2",
     "shuffled, cls pooling": f"{SHUFFLED} --pooling cls",
     "shuffled, contrastive weight 0.3": f"{SHUFFLED} --contrastive_weight 0.3",
-    "shuffled, punctuation removed": f"{SHUFFLED} --cleanup punctuation",
 }
 AVERAGED = "start, weights of epochs 2 and 3 averaged"
 METRICS = ("f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
