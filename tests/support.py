@@ -17,8 +17,6 @@ from sixvotes.data_prep.votes import read_gold
 ROOT = Path(__file__).resolve().parent.parent
 TRAINING, DEV = SAMPLE / "sample_training.json", SAMPLE / "sample_dev.json"
 EXIST = {task.name: task for task in built_in("exist")}
-# Flags with which a tiny random encoder learns the sample's training posts by heart.
-MEMORISED = ("--max_steps", "90", "--learning_rate", "0.01", "--load_best_model_at_end", "0", "--calibration", "none")
 VOTE_KEYS = {"task1": "labels_task1_1", "task2": "labels_task1_2", "task3": "labels_task1_3"}
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sixvotes import load_predictor, read_corpus
-from support import DEV, MEMORISED, TRAINING, write_csv
+from support import DEV, write_csv
 
 TEXTS = read_corpus(DEV).texts
 
@@ -27,7 +27,10 @@ def test_rows_keep_their_order_and_ids(cli, trained, tmp_path):
 
 
 def test_every_answer_derives_from_the_votes(trained):
-    rows = load_predictor(trained(*MEMORISED)).predict(read_corpus(TRAINING).texts)
+    predictor = load_predictor(trained())
+    median = np.median(predictor.forecast(TEXTS)["task1"].shares, axis=0)
+    predictor.rules["task1"].thresholds[:] = median  # so that even a barely trained model gives both answers
+    rows = predictor.predict(TEXTS)
     assert {row["task1"]["label"] for row in rows} == {"NO", "YES"}
     for row in rows:
         votes, scores = row["task1"]["votes"], row["task1"]["scores"]
