@@ -36,7 +36,9 @@ COMPARED = {
     "modernbert-scl": f"--config modernbert-scl {SAME_BUDGET} --learning_rate 3e-4 --head_learning_rate 1e-2",
     **{f"attention-cls-task{n}": f"--config attention-cls-task{n} {SECOND_PAPER}" for n in (1, 2)},
     # With the others' budget it still answers NO to everything: each of its labels is rare.
-    "attention-cls-task3": f"--config attention-cls-task3 {SECOND_PAPER} --head_learning_rate 1e-3 --num_train_epochs 6",
+    "attention-cls-task3": (
+        f"--config attention-cls-task3 {SECOND_PAPER} --head_learning_rate 1e-3 --num_train_epochs 6"
+    ),
     "panel": "",
 }
 # Stated in full, so that these rows keep their meaning when the default recipe changes.
