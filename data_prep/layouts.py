@@ -38,7 +38,7 @@ def total_column(table: Table) -> str | None:
 
 def named_layouts(table: Table, task: Task) -> list[Layout]:
     """Layouts whose columns carry the task's name, likeliest first."""
-    names = task.column or (task.name,)
+    names = list(dict.fromkeys(task.column or (task.name,)))
     stems = list(dict.fromkeys(stem(name) for name in names))
     exact = named(table, [name_key(name) for name in names])
     loose = [title for own in stems for title in table.columns if stem(title) == own and title not in exact]

@@ -95,6 +95,12 @@ def test_a_gold_column_beside_the_predictions_is_not_scored(score, tmp_path):
     assert score(halves, gold=path).json["cross_entropy"] == pytest.approx(1)
 
 
+def test_an_inferred_task_named_as_its_column(score, tmp_path):
+    rows = [{"id": n, "text": "a", "label": label} for n, label in enumerate(["news", "spam", "chat", "chat"])]
+    run = write_csv(tmp_path / "run.csv", [{"id": n, "label": "chat"} for n in range(4)])
+    assert score(run, gold=write_csv(tmp_path / "gold.csv", rows)).json["accuracy"] == 0.5
+
+
 def with_value(value):
     return lambda rows: [row | {"value": value} for row in rows[:2]] + rows[2:]
 
