@@ -55,6 +55,12 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         special = {"pad_token": original.eos_token, **original.special_tokens_map}
         return cls(tokenizer_object=backend, model_max_length=max_length, padding_side="right", **special)
 
+    def drop_cleanup(self, cleanup: Sequence[str]) -> None:
+        """Remove the clean-ups that `wrap` added, so that a later run can choose its own."""
+        stored = json.loads(self.backend_tokenizer.to_str())
+        del stored["normalizer"]["normalizers"][: sum(len(CLEANUPS[name]) for name in set(cleanup))]
+        self.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(stored)).normalizer
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # The stock pipeline does not truncate, and a long text would crash the encoder.
         kwargs.setdefault("truncation", True)

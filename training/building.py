@@ -21,6 +21,7 @@ from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.modeling_sixvotes import SixvotesModel
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
 from .arguments import ModelArguments
+from .continuing import carry_over
 from .head_design import design_heads
 from .parameter_groups import depth_of, layer_count
 
@@ -39,12 +40,15 @@ def _quietly() -> Iterator[None]:
 
 
 def load_encoder(name: str) -> tuple[PreTrainedModel, Any]:
+    """A plain encoder or a finished sixvotes model, and its tokenizer without clean-ups."""
     try:
         if not Path(name).is_dir() and (name.startswith(("/", ".", "~")) or name.count("/") > 1):
             raise ValueError("no such folder")
         config_dict, _ = transformers.PreTrainedConfig.get_config_dict(name)
         if config_dict.get("model_type") == "sixvotes":
-            raise SixvotesError(f"{name} is a finished sixvotes model. --model_name_or_path takes a plain encoder.")
+            earlier, tokenizer = SixvotesModel.from_pretrained(name), SixvotesTokenizer.from_pretrained(name)
+            tokenizer.drop_cleanup(earlier.config.cleanup)
+            return earlier, tokenizer
         if "auto_map" in config_dict and config_dict.get("model_type") not in transformers.CONFIG_MAPPING:
             raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -72,7 +76,9 @@ def load_encoder(name: str) -> tuple[PreTrainedModel, Any]:
 def build_model(
     arguments: ModelArguments, tasks: Sequence[Task], corpus: Corpus
 ) -> tuple[SixvotesModel, SixvotesTokenizer]:
-    encoder, original = load_encoder(arguments.model_name_or_path)
+    loaded, original = load_encoder(arguments.model_name_or_path)
+    earlier = loaded if isinstance(loaded, SixvotesModel) else None
+    encoder = earlier.encoder if earlier else loaded
     family = encoder.config.model_type
     is_decoder = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     if is_decoder:
@@ -81,7 +87,7 @@ def build_model(
     # RoBERTa's family spends two positions on padding.
     positions = getattr(encoder.config, "max_position_embeddings", arguments.max_length + 2) - 2
     max_length = min(arguments.max_length, positions)
-    tokenizer = SixvotesTokenizer.wrap(original, arguments.cleanup, max_length, append_eos=is_decoder)
+    tokenizer = SixvotesTokenizer.wrap(original, arguments.cleanup, max_length, append_eos=is_decoder and not earlier)
 
     names = [task.name for task in tasks]
     groups = {name: list(own) for name, own in corpus.groups.items() if name in names}
@@ -104,6 +110,8 @@ def build_model(
         decoding="top" if arguments.decode == "top" else "probability",
     )
     model = SixvotesModel(config, encoder)
+    if earlier:
+        carry_over(earlier, model)
     _freeze(model, arguments)
     return model, tokenizer
 
