@@ -1,21 +1,46 @@
 """Sexism detection when annotators disagree. The public names load on first use, so this imports no torch."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _PUBLIC = {
-    "SixvotesError": ".errors",
-    "ReadOptions": ".data_prep.options",
-    "read_corpus": ".data_prep.loading",
+    "Corpus": ".data_prep.corpus",
     "Predictor": ".inference.predictor",
+    "ReadOptions": ".data_prep.options",
+    "SixvotesError": ".errors",
+    "SixvotesModel": ".modeling.modeling_sixvotes",
+    "SixvotesTrainer": ".training.trainer",
+    "build_trainer": ".training.api",
     "load_predictor": ".inference.loading",
+    "metric_path": ".analysis.api",
+    "read_corpus": ".data_prep.loading",
+    "score_predictions": ".analysis.api",
+    "train_model": ".training.api",
 }
 __all__ = list(_PUBLIC)
+
+if TYPE_CHECKING:
+    from .analysis.api import metric_path as metric_path
+    from .analysis.api import score_predictions as score_predictions
+    from .data_prep.corpus import Corpus as Corpus
+    from .data_prep.loading import read_corpus as read_corpus
+    from .data_prep.options import ReadOptions as ReadOptions
+    from .errors import SixvotesError as SixvotesError
+    from .inference.loading import load_predictor as load_predictor
+    from .inference.predictor import Predictor as Predictor
+    from .modeling.modeling_sixvotes import SixvotesModel as SixvotesModel
+    from .training.api import build_trainer as build_trainer
+    from .training.api import train_model as train_model
+    from .training.trainer import SixvotesTrainer as SixvotesTrainer
 
 
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_PUBLIC[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_PUBLIC]

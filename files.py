@@ -1,20 +1,54 @@
 """Atomic writes: a reader finds the old file or the whole new one, never a part."""
 
+import html
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from .errors import SixvotesError
 
 
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, such as /dev/stdout, must be written to, not replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Refuse a folder in which another process is at work. The lock dies with its process."""
+    from filelock import FileLock, Timeout
+
+    if folder.exists() and not folder.is_dir():
+        raise SixvotesError(f"{folder} is a file. Give a folder.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".sixvotes.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise SixvotesError(
+            f"Another process is writing to {folder}. Wait for it, or write elsewhere. To share one job between "
+            "processes, start them with `accelerate launch --multi_gpu --num_processes N`."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink(missing_ok=True)
+            if is_new or folder.suffix == ".partial":
+                folder.rmdir()  # only if nothing was written
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""
-    if path.exists() and not path.is_file() and not path.is_dir():
-        yield path  # a device or a pipe, such as /dev/stdout, must be written to, not replaced
+    if is_stream(path):
+        yield path
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
@@ -32,6 +66,18 @@ def write_text(path: Path, text: str) -> None:
 
 def to_json(value: Any, indent: int | None = 2) -> str:
     return json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False)
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    return f"'{cell}" if re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"[+-]?[\d.]*", cell) else cell
+
+
+def markdown_text(text: str) -> str:
+    """Shown as it is, on one line: no tags, links, emphasis or new table cells."""
+    return re.sub(
+        r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False)
+    )
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -13,7 +13,7 @@ from ..errors import SixvotesError
 from ..metrics.bootstrap import interval, paired_test, resample
 from ..metrics.gold import Gold
 from ..metrics.scheme import Scheme
-from ..metrics.scores import Answers, overall_scores, score_task
+from ..metrics.scores import Answers, constant_class, overall_scores, score_task
 
 RESAMPLES = 1000
 
@@ -57,10 +57,9 @@ def _answered_tasks(run: Run, corpus: Corpus) -> list[str]:
 
 def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
     """The organisers' reference rows: the gold itself, and always the commonest or the rarest class."""
-    counts = gold.hard.sum(axis=0) if gold.hard.any() else gold.soft.sum(axis=0)
     rows = {"gold": (gold.hard, gold.soft)}
-    for name, column in (("majority", counts.argmax()), ("minority", np.where(counts > 0, counts, np.inf).argmin())):
-        always = np.broadcast_to(np.arange(len(counts)) == column, gold.hard.shape)
+    for name in ("majority", "minority"):
+        always = np.broadcast_to(np.arange(len(scheme.classes)) == constant_class(gold, name), gold.hard.shape)
         rows[name] = (always, always.astype(float))
     return {
         name: overall_scores(

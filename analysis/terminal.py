@@ -12,7 +12,7 @@ METRICS = (
 _HARD, _SOFT = METRICS[:7], METRICS[7:]
 
 
-def _shown(value: Any) -> str:
+def printable(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
     # A post's escape sequences and line breaks must not act on the terminal.
@@ -20,20 +20,20 @@ def _shown(value: Any) -> str:
 
 
 def table(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> str:
-    cells = [[_shown(value) for value in row] for row in rows]
-    return str(tabulate(cells, [_shown(header) for header in headers], disable_numparse=True))
+    cells = [[printable(value) for value in row] for row in rows]
+    return str(tabulate(cells, [printable(header) for header in headers], disable_numparse=True))
 
 
 def _listed(counts: Mapping[str, Any]) -> str:
-    return _shown(", ".join(f"{name}: {count:g}" for name, count in counts.items()) or "not given")
+    return printable(", ".join(f"{name}: {count:g}" for name, count in counts.items()) or "not given")
 
 
 def inspection_text(report: Mapping[str, Any]) -> str:
     lines = []
     for file in report["files"]:
         facts = (f"{key.replace('_', ' ')} {file[key]!r}" for key in file if key not in ("file", "format", "columns"))
-        lines += [_shown(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
-        lines.append("  " + _shown("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
+        lines += [printable(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
+        lines.append("  " + printable("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
     lines += [
         f"\n{report['items']:,} items, {report['unlabelled']:,} unlabelled, {report['empty_texts']:,} without text",
         f"Languages   {_listed(report['languages'])}",
@@ -53,7 +53,7 @@ def inspection_text(report: Mapping[str, Any]) -> str:
             *([f"Items by YES votes    {_listed(task['yes_votes'])}"] if "yes_votes" in task else []),
             *([f"UNKNOWN votes         {task['unknown_votes']:,}"] if task["unknown_votes"] else []),
             f"Difficulty            {_listed(task['difficulty'])}",
-            f"Krippendorff's alpha  {_shown(task['krippendorff_alpha'])}",
+            f"Krippendorff's alpha  {printable(task['krippendorff_alpha'])}",
         ]
     if report["empty_texts"] == report["items"]:
         lines.append("\nNo posts were recognised. If there are some, name their column with --text_column.")
@@ -71,7 +71,7 @@ def score_text(report: Mapping[str, Any]) -> str:
     splits = f" of the {' and '.join(report['splits'])} split" if report["splits"] else ""
     parts = [f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"]
     parts[0] += "".join(
-        f"\n{name}: {_shown(run['run'])}, from {_shown(', '.join(run['columns']))}" for name, run in runs.items()
+        f"\n{name}: {printable(run['run'])}, from {printable(', '.join(run['columns']))}" for name, run in runs.items()
     )
     rows = dict(report["baselines"])
     for name, run in runs.items():
@@ -102,14 +102,12 @@ def score_text(report: Mapping[str, Any]) -> str:
     return "\n\n".join([*parts, *notes])
 
 
-def predictions_text(texts: Sequence[str], predictions: Sequence[Mapping[str, Any]]) -> str:
-    blocks = []
-    for text, prediction in zip(texts, predictions, strict=True):
-        lines = [_shown(text)]
-        for task, answer in prediction.items():
+def prediction_text(text: str, row: Mapping[str, Any]) -> str:
+    lines = [printable(text) + "".join(f" [{mark}]" for mark, value in row.items() if value is True)]
+    for task, answer in row.items():
+        if isinstance(answer, dict):
             labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
             line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
             split = f"  (chance of a split panel {answer['disagreement']:.2f})" if "disagreement" in answer else ""
-            lines.append(line + split)
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks)
+            lines.append(printable(line + split))
+    return "\n".join(lines)

@@ -2,18 +2,41 @@
 
 import argparse
 from dataclasses import MISSING, fields
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from ..data_prep.options import ReadOptions
 from ..data_prep.reading.sources import SPLITS
 from ..errors import SixvotesError
 
 
-class Parser(argparse.ArgumentParser):
-    """Every command that uses this reads data, so it has the reading flags."""
+def switch(text: str) -> bool:
+    """The value of a flag, spelt as `train` accepts it."""
+    if text.lower() not in ("true", "yes", "1", "false", "no", "0"):
+        raise argparse.ArgumentTypeError(f"expected true or false, not {text!r}")
+    return text.lower() in ("true", "yes", "1")
 
-    def __init__(self, command: str, description: str | None) -> None:
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
+    return int(text)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None, reads_data: bool = True) -> None:
         super().__init__(f"sixvotes {command}", description=description, allow_abbrev=False)
+        if reads_data:
+            self._add_reading()
+
+    def error(self, message: str) -> NoReturn:
+        raise SixvotesError(f"{message}. See `{self.prog} --help`.")
+
+    def _add_reading(self) -> None:
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)
         reading.add_argument("--split", choices=list(SPLITS), help="Use only this split.")
         for field in fields(ReadOptions):
@@ -22,23 +45,42 @@ class Parser(argparse.ArgumentParser):
             else:
                 reading.add_argument(f"--{field.name}", **field.metadata)
 
-    def error(self, message: str) -> NoReturn:
-        raise SixvotesError(f"{message}. See `{self.prog} --help`.")
+    def add_posts(self) -> None:
+        source = self.add_mutually_exclusive_group(required=True)
+        source.add_argument(
+            "--input", "--data", nargs="+", action="extend", help="Files, a folder, `-` or a Hub data set."
+        )
+        source.add_argument("--text", nargs="+", action="extend", type=_encodable, help="One or more posts.")
+
+    def add_checkpoint(self, several: bool, required: bool = True) -> None:
+        more: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
+        description = "A folder or Hub id; several are averaged." if several else "A folder or Hub id."
+        self.add_argument("--model", required=required, help=description, **more)
+        self.add_argument("--revision", help="A branch, tag or commit of a model on the Hub.")
+        self.add_argument("--overwrite", action="store_true", help="Replace existing output.")
+
+    def add_hardware(self, backends: bool = True) -> None:
+        if backends:
+            self.add_argument("--backend", default="torch", help="torch, or after `export`: onnx or onnx-int8.")
+        self.add_argument("--device", help="Such as cpu or cuda:1. Default: an accelerator if there is one.")
 
     def add_model(self, required: bool, decode: str | None) -> None:
-        self.add_argument(
-            "--model", required=required, help="A folder or Hub id; several are averaged.", nargs="+", action="extend"
-        )
+        self.add_checkpoint(several=True, required=required)
+        self.add_hardware()
         self.add_argument("--tasks", nargs="+", default=[], help="Answer only these tasks.")
+        self.add_decode(decode)
+
+    def add_results(self, files: str) -> None:
+        self.add_argument("--output_dir", type=Path, help=f"Also write {files} here.")
+        self.add_argument("--json", action="store_true", help="Print one JSON object.")
+
+    def add_decode(self, decode: str | None) -> None:
         self.add_argument(
             "--decode",
             choices=("probability", "icm", "top"),
             default=decode,
             help=f"Default: {decode or 'as the model was trained'}. The scores of `icm` are not probabilities.",
         )
-        self.add_argument("--backend", default="torch", help="What runs the model.")
-        self.add_argument("--device", help="Such as cpu or cuda:1. Default: an accelerator if there is one.")
-        self.add_argument("--overwrite", action="store_true", help="Replace existing output.")
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:

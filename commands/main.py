@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
-from ..errors import SixvotesError
+from .faults import GOING_ON, explain
 
 COMMANDS = {
     "train": "fine-tune a model, or an ensemble",
@@ -15,6 +15,11 @@ COMMANDS = {
     "score": "compare a run with the gold, by the official metrics",
     "inspect": "show how a data file is read, and what is in it",
     "submit": "write or check an EXIST submission",
+    "export": "convert a model to ONNX, copy it for sharing, or upload it to the Hub",
+    "sweep": "train a grid of settings and seeds, and tabulate the scores",
+    "explain": "show which words drive a score",
+    "audit": "test a model on HateCheck, and under small changes to a post",
+    "report": "write one HTML page on a model and a data set",
 }
 USAGE = "\n".join(
     [
@@ -44,13 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (SixvotesError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except (MemoryError, RecursionError):
-        print("error: the input is too large for the memory available, or nested too deeply.", file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        print(f"\nInterrupted. {GOING_ON.get(command, '')}".rstrip(), file=sys.stderr)
         return 130
+    except Exception as error:
+        if not (message := explain(error, command)):
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        return 2
     return 0

@@ -1,55 +1,99 @@
-"""Label texts or a file. The output is JSON Lines, in input order."""
+"""Label texts or a file, in input order. Repeat an interrupted command to continue it."""
 
+import argparse
+import logging
 import sys
-from contextlib import ExitStack
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from tqdm import tqdm
-
-from ..analysis.terminal import predictions_text
-from ..data_prep.loading import read_posts
-from ..data_prep.reading.formats import TABLE_SUFFIXES
+from ..analysis.terminal import prediction_text
+from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.tasks import choose_tasks
-from ..files import refuse_to_overwrite, replacing, to_json
-from ..inference.loading import load_predictor
+from ..files import is_stream, refuse_to_overwrite, replacing
+from ..inference.bulk.job import Job, Row, model_digest
+from ..inference.bulk.outputs import MARKS, write_csv, write_jsonl, write_parquet
+from ..inference.bulk.shards import join_processes
+from ..inference.loading import find_for_backend, load_folders
+from ..machine import launched_processes, use_all_cores
 from .flags import Parser, read_options
+
+logger = logging.getLogger(__name__)
+
+FORMATS = ("jsonl", "csv", "tsv", "parquet", "text")
+
+
+def _parse(flags: list[str]) -> argparse.Namespace:
+    parser = Parser("predict", __doc__)
+    parser.add_model(required=True, decode=None)
+    parser.add_posts()
+    parser.add_argument("--output", type=Path, help="Default: standard output.")
+    parser.add_argument("--format", choices=FORMATS, help="Default: by --output's suffix. `text` is for people.")
+    arguments = parser.parse_args(flags)
+    output = arguments.output = None if str(arguments.output) == "-" else arguments.output
+    suffix = output.suffix.lower().lstrip(".") if output else ""
+    if suffix in ("tab", "psv", "xlsx", "gz"):
+        parser.error(f"--output cannot be .{suffix}; name it .jsonl, .csv, .tsv or .parquet")
+    arguments.format = arguments.format or (suffix if suffix in FORMATS[:4] else "jsonl")
+    if arguments.format == "parquet" and not output:
+        parser.error("--format parquet needs --output")
+    if "-" in (arguments.input or ()) and launched_processes() > 1:
+        parser.error("several processes cannot share standard input; give --input a file")
+    if output:
+        refuse_to_overwrite(output, arguments.overwrite)
+    return arguments
 
 
 def run(flags: list[str]) -> None:
-    parser = Parser("predict", __doc__)
-    parser.add_model(required=True, decode=None)
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--input", nargs="+", action="extend", help="Files, a folder, `-` or a Hub data set.")
-    source.add_argument("--text", nargs="+", action="extend", help="One or more posts.")
-    parser.add_argument("--output", type=Path, help="Default: standard output.")
-    parser.add_argument("--format", choices=("jsonl", "text"), default="jsonl", help="`text` is for people to read.")
-    arguments = parser.parse_args(flags)
-    output = None if str(arguments.output) == "-" else arguments.output
-    if output:
-        if output.suffix.lower() in (*TABLE_SUFFIXES, ".parquet", ".xlsx", ".gz"):
-            parser.error(f"the output is JSON Lines, so name it {output.stem}.jsonl")
-        refuse_to_overwrite(output, arguments.overwrite)
-
-    if arguments.text:
-        texts = [text.encode(errors="replace").decode() for text in arguments.text]
-        ids = [str(number + 1) for number in range(len(texts))]
-    else:
-        posts = read_posts(arguments.input, read_options(arguments))
-        posts = posts.only_split(arguments.split) if arguments.split else posts
-        ids, texts = posts.ids, posts.texts
-    predictor = load_predictor(arguments.model, arguments.backend, arguments.device)
-    tasks = choose_tasks(list(predictor.rules), arguments.tasks)
-    stream = tqdm(predictor.stream(texts, arguments.decode), total=len(texts), unit=" posts", disable=None, delay=2)
-    predictions = ({task: row[task] for task in tasks} for row in stream)
-
+    arguments = _parse(flags)
+    output = arguments.output if arguments.output and not is_stream(arguments.output) else None
     with ExitStack() as stack:
-        file = (
-            stack.enter_context(stack.enter_context(replacing(output)).open("w", encoding="utf-8"))
-            if output
-            else sys.stdout
-        )
-        if arguments.format == "text":
-            print(predictions_text(texts, list(predictions)), file=file)
+        if arguments.text:
+            posts = PostStream.of([(str(number), text) for number, text in enumerate(arguments.text, 1)])
         else:
-            for key, prediction in zip(ids, predictions, strict=True):
-                print(to_json({"id": key, **prediction}, indent=None), file=file)
+            posts = stack.enter_context(stream_posts(arguments.input, read_options(arguments), arguments.split))
+        shard = stack.enter_context(join_processes())
+        folders = find_for_backend(arguments.model, arguments.backend, arguments.revision)
+        device = arguments.device or (shard.device() if arguments.backend == "torch" else None)
+        predictor = load_folders(folders, arguments.backend, device)
+        use_all_cores()
+        tasks = choose_tasks(list(predictor.rules), arguments.tasks)
+        job, start = Job(predictor, posts, tasks, arguments.decode or predictor.decode), time.perf_counter()
+        if output or shard.count > 1:
+            model = f"{arguments.backend} {model_digest(folders)}"
+            rows = stack.enter_context(job.stored_rows(output, model, shard, arguments.overwrite))
+        else:
+            rows = job.rows()
+        if shard.rank > 0:
+            return
+        marks: Counter[str] = Counter()
+        _write(_counted(rows, marks), posts, arguments.output, arguments.format)
+    if arguments.input or marks.total():
+        rate = job.answered * shard.count / (time.perf_counter() - start)
+        logger.info(
+            "%s rows, at %.0f posts a second. Empty texts: %d. Texts cut to the model's length: %d.",
+            *(f"{posts.total:,}", rate, marks["empty"], marks["truncated"]),
+        )
+
+
+def _counted(rows: Iterator[Row], marks: Counter[str]) -> Iterator[Row]:
+    for row in rows:
+        marks.update(mark for mark in MARKS if row.get(mark) is True)
+        yield row
+
+
+def _write(rows: Iterator[Row], posts: PostStream, output: Path | None, kind: str) -> None:
+    with replacing(output) if output else nullcontext() as path:
+        if path and kind == "parquet":
+            write_parquet(rows, path)
+            return
+        with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as file:
+            if kind == "jsonl":
+                write_jsonl(rows, file)
+            elif kind == "text":
+                for number, ((_, text), row) in enumerate(zip(posts, rows, strict=True)):
+                    print("\n" * bool(number) + prediction_text(text, row), file=file)
+            else:
+                write_csv(rows, file, "\t" if kind == "tsv" else ",")

@@ -52,7 +52,7 @@ def run(flags: list[str]) -> None:
         logger.warning(
             "warning: these are not the 2,076 ids of the official tweets test set. Check --input and --media."
         )
-    predictor = load_predictor(arguments.model, arguments.backend, arguments.device)
+    predictor = load_predictor(arguments.model, arguments.backend, arguments.device, arguments.revision)
     tasks = {name: predictor.rules[name].task for name in choose_tasks(list(predictor.rules), arguments.tasks)}
     plan = plan_runs(tasks, arguments.edition, arguments.media, arguments.team, arguments.run)
     for name in plan:

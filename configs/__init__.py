@@ -1,4 +1,4 @@
-"""Recipes and task definitions, and the one way in which YAML is read."""
+"""Recipes, sweeps and task definitions, and the one way in which YAML is read."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ import yaml
 from ..errors import SixvotesError
 
 RECIPES = Path(__file__).parent / "recipes"
+SWEEPS = Path(__file__).parent / "sweeps"
 TASKS = Path(__file__).parent / "tasks"
 MAX_YAML_BYTES = 1_000_000
 MAX_YAML_VALUES = 100_000  # counted after aliases are expanded

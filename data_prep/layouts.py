@@ -1,7 +1,7 @@
 """Where a table keeps a task's votes: in one column, in one per annotator, or in one per label."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .columns import LABEL_NAMES, TOTAL_NAMES, named, stem
@@ -26,7 +26,7 @@ class Layout:
         """One cell per row, whatever the layout."""
         columns = [table.columns[title][:rows] for title in self.columns]
         if self.labels:
-            totals = table.columns[self.total] if self.total else [None] * len(table)
+            totals = table.columns[self.total][:rows] if self.total else [None] * len(table)
             by_label = (dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True))
             return list(map(Counts, by_label, totals))
         return columns[0] if len(columns) == 1 else [Ballots(row) for row in zip(*columns, strict=True)]
@@ -60,6 +60,11 @@ def unnamed_layouts(table: Table, task: Task | None) -> list[Layout]:
     return wide + single + (_per_label(table, task, [""]) if task else [])
 
 
+def share_layouts(table: Table, task: Task) -> list[Layout]:
+    """A run's columns of shares. Unlike counts they need no total, so a lone column for YES will do."""
+    return [replace(layout, total=None) for layout in _per_label(table, task, [""], needs_total=False)]
+
+
 def _per_annotator(table: Table, pattern: str, least: int = 2) -> list[Layout]:
     titles = [t for t in table.columns if re.fullmatch(pattern, stem(t)) or re.fullmatch(pattern, name_key(t))]
     # The order of annotators settles ties, so it must not depend on the order of columns.
@@ -67,7 +72,7 @@ def _per_annotator(table: Table, pattern: str, least: int = 2) -> list[Layout]:
     return [Layout(tuple(titles))] if len(titles) >= least else []
 
 
-def _per_label(table: Table, task: Task, prefixes: list[str]) -> list[Layout]:
+def _per_label(table: Table, task: Task, prefixes: list[str], needs_total: bool = True) -> list[Layout]:
     spellings = {name_key(spelt): index for spelt, index in task.spellings().items() if not spelt.isdigit()}
     spellings |= {name_key(label): index for index, label in enumerate(task.classes)}
     answers = list(task.classes)
@@ -84,7 +89,7 @@ def _per_label(table: Table, task: Task, prefixes: list[str]) -> list[Layout]:
                 break
     required = {index for index, label in enumerate(task.classes) if index and label not in task.optional_labels}
     total = total_column(table)
-    if not required <= set(found) or (not task.hierarchical and 0 not in found and total is None):
+    if not required <= set(found) or (needs_total and not task.hierarchical and 0 not in found and total is None):
         return []
     if task.hierarchical and prefixes == [""] and any("yes" in name_key(title).split("_") for title in table.columns):
         found.pop(0, None)  # beside a YES column, the NO column is the parent's

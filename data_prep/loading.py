@@ -82,30 +82,26 @@ def read_corpus(
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
     """Read posts for prediction. Labels are not looked at, and ids may repeat."""
     options = options or ReadOptions()
-    parts = []
-    for table, split in _tables(sources, options, []):
-        roles = find_roles(table, options)
-        if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
-            roles = replace(roles, text="value")
-        if roles.text is None:
-            raise _no_text(table, options)
-        by_annotator = options.annotator_column or (roles.id and repeated(read_ids(table, roles.id)))
-        items = gather_items(table, roles if by_annotator else replace(roles, annotator=None), voting=False)
-        if items.rows:
-            logger.info(
-                "%s has a row per annotator: its %d rows are %d posts.", table.name, len(table), len(items.rows)
-            )
-        parts.append(_posts(items, split))
-    return Corpus.join(parts)
+    return Corpus.join([posts_in(table, split, options) for table, split in _tables(sources, options, [])])
+
+
+def posts_in(table: Table, split: str, options: ReadOptions) -> Corpus:
+    roles = find_roles(table, options)
+    if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
+        roles = replace(roles, text="value")
+    if roles.text is None:
+        raise _no_text(table, options)
+    by_annotator = options.annotator_column or (roles.annotator and roles.id and repeated(read_ids(table, roles.id)))
+    items = gather_items(table, roles if by_annotator else replace(roles, annotator=None), voting=False)
+    if items.rows:
+        logger.info("%s has a row per annotator: its %d rows are %d posts.", table.name, len(table), len(items.rows))
+    return _posts(items, split)
 
 
 def _tables(sources: Sources, options: ReadOptions, tasks: Sequence[Task]) -> Iterator[tuple[Table, str]]:
     is_known = header_names(options, tasks)
     for source in [sources] if isinstance(sources, str | Path) else sources:
-        for table, split in read_source(source, options, is_known):
-            if table.read_as.get("encoding") == "windows-1252" and not options.encoding:
-                logger.info("%s is not UTF-8, so it is read as Windows-1252. --encoding overrides that.", table.name)
-            yield table, split
+        yield from read_source(source, options, is_known)
 
 
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:

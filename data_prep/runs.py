@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from ..metrics.scores import Answers
 from .cells import CellError, is_missing, number
 from .columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require
 from .items import read_ids, repeated
-from .layouts import Layout, named_layouts, unnamed_layouts
+from .layouts import Layout, named_layouts, share_layouts
 from .options import ReadOptions
 from .reading.formats import read_table
 from .reading.json_files import KEY_COLUMN
@@ -37,9 +37,9 @@ class Values:
 
 
 class Run:
-    def __init__(self, path: str | Path, column: str | None = None, id_column: str | None = None) -> None:
+    def __init__(self, source: str | Path | Table, column: str | None = None, id_column: str | None = None) -> None:
         options = ReadOptions(label_column=[column] if column else [], id_column=id_column)
-        self.table: Table = read_table(path, options, header_names(options))
+        self.table = source if isinstance(source, Table) else read_table(source, options, header_names(options))
         self.name = self.table.name
         self._column = column and require(self.table, column, "--prediction_column")
         id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])
@@ -69,26 +69,26 @@ class Run:
         if self._column:
             return [Layout((self._column,))]
         table = self.table
-        # A total lets a lone column of YES shares count as a layout.
-        with_total = replace(table, columns={**table.columns, "total": []})
-        shares = [replace(own, total=None) for own in unnamed_layouts(with_total, task) if own.labels]
+        shares = share_layouts(table, task)
         if official := named(table, ("value", "hard_label", "soft_label")):
             return [*(Layout((title,)) for title in official), *shares]
         predicted = [title for title in table.columns if re.search(r"(^|_)(pred|model|output)", name_key(title))]
         # Beside a column of predictions, one called `label` is the gold.
         predicted = named(table, _PREDICTED_NAMES) or [title for title in predicted if self._holds_labels(title, task)]
-        if not predicted and (own := self._own_layouts(task)):
+        own = [] if predicted else self._own_layouts(task)
+        # A task may be named as a gold column is, such as `label`, and then its name settles nothing.
+        if own and (name_key(task.name) not in LABEL_NAMES or isinstance(own[0].cells(table, 1)[0], dict | Counts)):
             return own
         titles = predicted or named(table, LABEL_NAMES)[:1]
         if titles and not predicted:
-            others = set(table.columns) - {self._id_column, *titles, *(t for own in shares for t in own.columns)}
+            others = set(table.columns) - {self._id_column, *titles, *(t for one in own + shares for t in one.columns)}
             titles += sorted(title for title in others if self._holds_labels(title, task))
         if len(titles) > 1:
             raise SixvotesError(
                 f"{self.name}: the predictions could be in {' or '.join(map(repr, titles))}. "
                 "Choose with --prediction_column."
             )
-        return [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
+        return own or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
 
     def _holds_labels(self, title: str, task: Task) -> bool:
         reader, cells, labels = VoteReader(task), self.table.columns[title][:200], 0
@@ -97,13 +97,13 @@ class Run:
                 labels += reader.choice(cell) is not None
         return 2 * labels > len(cells)
 
-    def values(self, task: Task, faults: Faults) -> Values:
+    def values(self, task: Task, faults: Faults, rows: int | None = None) -> Values:
         found, reader = Values(), VoteReader(task)
         for layout in self.layouts(task):
             if len(layout.columns) > 1 and not layout.labels:
                 continue
             cells = []
-            for key, cell in zip(self.ids, layout.cells(self.table), strict=True):
+            for key, cell in zip(self.ids[:rows], layout.cells(self.table, rows), strict=True):
                 try:
                     cells.append(_shares_of(cell, task) if isinstance(cell, Counts) else reader.parts(cell))
                 except CellError as error:
@@ -121,8 +121,8 @@ class Run:
 
     def misfits(self, task: Task) -> float:
         """How many of the first rows' labels the task lacks; infinite if the run has nothing for it."""
-        values, spellings = self.values(task, Faults()), task.spellings()
-        cells = (values.hard or values.soft or [])[:2000]
+        values, spellings = self.values(task, Faults(), rows=2000), task.spellings()
+        cells = values.hard or values.soft or []
         labels = [label for cell in cells for label in (cell if isinstance(cell, list | dict) else [cell])]
         return sum(label_key(cell_text(label)) not in spellings for label in labels) if cells else np.inf
 

@@ -10,9 +10,6 @@ from ..metrics.decoding import Forecast
 from .answering import Forecasts, Rules, TaskRule
 from .predictor import Predictor
 
-ENSEMBLE_FILE = "ensemble.json"
-ENSEMBLE_FORMAT = 1
-
 
 def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
     """Every task that any member has, with the largest panel and its statistics, and the mean thresholds."""
@@ -49,6 +46,9 @@ class Ensemble(Predictor):
         rules = merge_rules([member.rules for member in members])
         super().__init__(rules, shared_decoding([member.decode for member in members]))
         self.members = members
+
+    def truncated(self, texts: Sequence[str]) -> list[bool]:
+        return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
 
     def forecast(self, texts: Sequence[str]) -> Forecasts:
         return average([member.forecast(texts) for member in self.members], self.rules)

@@ -3,72 +3,52 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from ..data_prep.reading.content import decode, read_bytes
-from ..data_prep.reading.json_files import parse_json
 from ..errors import SixvotesError
-from .ensemble import ENSEMBLE_FILE, ENSEMBLE_FORMAT, Ensemble
+from .checkpoints import ONNX_FILES, SAMPLE_NOTICE, WEIGHTS, Models, find_members, read_config
+from .ensemble import Ensemble
 from .predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
-BACKENDS = ("torch",)
-SAMPLE_NOTICE = "the bundled sample: invented, model-labelled posts, good only for trying the tool"
+BACKENDS = ("torch", *ONNX_FILES)
 
 
 def load_predictor(
-    model: str | Path | Sequence[str | Path], backend: str = "torch", device: str | None = None
+    model: Models, backend: str = "torch", device: str | None = None, revision: str | None = None
 ) -> Predictor:
-    """`model` is a folder or a Hub id; several, or the folder of an ensemble, are averaged."""
+    """`model` is a folder or a Hub id; several, or the folder of an ensemble, are averaged.
+
+    `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub.
+    """
+    return load_folders(find_for_backend(model, backend, revision), backend, device)
+
+
+def find_for_backend(model: Models, backend: str, revision: str | None) -> list[Path]:
     if backend not in BACKENDS:
         raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
-    names = [model] if isinstance(model, str | Path) else model
-    folders = [member for name in names for member in _members(_folder(name))]
-    configs = [_config(folder) for folder in folders]
-    if any(config.get("trained_on_sample") for config in configs):
+    patterns = {"torch": WEIGHTS, "onnx": ("*.onnx*",), "onnx-int8": ("*int8.onnx*",)}
+    return find_members(model, revision, patterns[backend])
+
+
+def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> Predictor:
+    if any([read_config(folder).get("trained_on_sample") for folder in folders]):  # noqa: C419  (checks them all)
         logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
-
-    from .torch_backend import TorchPredictor
-
-    members = [TorchPredictor.from_folder(folder, device) for folder in folders]
+    members = [_load(folder, backend, device) for folder in folders]
     return members[0] if len(members) == 1 else Ensemble(members)
 
 
-def _folder(name: str | Path) -> Path:
-    path = Path(name).expanduser()
-    if path.is_dir():
-        return path
-    if len(path.parts) != 2 or path.is_absolute() or path.parent.exists():
-        raise SixvotesError(f"{name}: no such folder. Give the --output_dir of a finished run, or a Hub id.")
+def _load(folder: Path, backend: str, device: str | None) -> Predictor:
+    # Imported late: each back end needs only its own libraries.
+    if backend in ONNX_FILES:
+        from .onnx_backend import OnnxPredictor
 
-    from huggingface_hub import snapshot_download
+        return OnnxPredictor(folder, backend, device)
+    if read_config(folder)["model_type"] == "sixvotes-classical":
+        from .classical_backend import ClassicalPredictor
 
-    try:
-        return Path(
-            snapshot_download(str(name), allow_patterns=["*.json", "*.safetensors"], ignore_patterns="checkpoint-*")
-        )
-    except Exception as error:  # the client's network, access and naming errors share no base class
-        cause = str(error).strip().partition("\n")[0]
-        raise SixvotesError(f"{name} is no folder, and could not be fetched from the Hub: {cause}") from None
+        return ClassicalPredictor.from_folder(folder)
 
+    from .torch_backend import TorchPredictor
 
-def _read(path: Path) -> dict[str, Any]:
-    content = parse_json(decode(read_bytes(path, str(path)), str(path), None)[0], str(path))
-    return content if isinstance(content, dict) else {}
-
-
-def _members(folder: Path) -> list[Path]:
-    if not (folder / ENSEMBLE_FILE).is_file():
-        return [folder]
-    listing = _read(folder / ENSEMBLE_FILE)
-    if listing.get("format_version") != ENSEMBLE_FORMAT or not listing.get("members"):
-        raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
-    return [folder / str(member) for member in listing["members"]]
-
-
-def _config(folder: Path) -> dict[str, Any]:
-    config = _read(folder / "config.json") if (folder / "config.json").is_file() else {}
-    if config.get("model_type") != "sixvotes":
-        raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
-    return config
+    return TorchPredictor.from_folder(folder, device)

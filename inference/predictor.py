@@ -21,6 +21,10 @@ class Predictor(ABC):
     def forecast(self, texts: Sequence[str]) -> Forecasts:
         """Each task's calibrated shares and votes, in the order of the texts."""
 
+    def truncated(self, texts: Sequence[str]) -> list[bool]:
+        """Whether each text is longer than the model reads."""
+        return [False] * len(texts)
+
     def predict(self, texts: str | Iterable[str], decode: str | None = None) -> list[dict[str, Any]]:
         """One object per text, keyed by task. `decode` is `probability`, `icm` or `top`."""
         return list(self.stream([texts] if isinstance(texts, str) else texts, decode))

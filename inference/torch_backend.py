@@ -1,82 +1,97 @@
 """Prediction with a torch model."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+import transformers
 from safetensors import SafetensorError
 
-from ..errors import SixvotesError
-from ..metrics.decoding import Forecast
-from ..modeling.configuration_sixvotes import SixvotesConfig
-from ..modeling.heads import read_head, split_logits
+from ..baselines.lstm import LstmModel
+from ..errors import SixvotesError, first_line
 from ..modeling.modeling_sixvotes import SixvotesModel
+from ..modeling.stock import StockModel
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
-from .answering import Forecasts, rules_from_config
-from .predictor import Predictor
+from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
+from .checkpoints import read_object
+from .head_predictor import HeadPredictor
 
-BATCH_TOKENS = 1024
-
-
-def read_forecasts(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str, Forecast]:
-    if not head_logits.isfinite().all():
-        raise SixvotesError("The model's outputs are NaN: its training diverged. Train with a lower --learning_rate.")
-    logits = split_logits(head_logits.double(), config.heads, config.calibration)
-    groups = {h["task"]: read_head(h, config.heads, logits)[0].numpy() for h in config.heads if h["kind"] == "groups"}
-    forecasts = {}
-    for head in config.heads:
-        if head["kind"] != "groups":
-            shares, votes = read_head(head, config.heads, logits)
-            forecasts[head["task"]] = Forecast(
-                shares.clamp(0, 1).numpy(), None if votes is None else votes.numpy(), groups.get(head["task"])
-            )
-    return forecasts
+Network = SixvotesModel | StockModel | LstmModel
+_NETWORKS = {network.config_class.model_type: network for network in (SixvotesModel, StockModel, LstmModel)}
 
 
-def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Rows of similar length, so that little is padding."""
-    batch: list[int] = []
-    for row in np.argsort(lengths, kind="stable").tolist():
-        if batch and (len(batch) + 1) * lengths[row] > BATCH_TOKENS:
-            yield batch
-            batch = []
-        batch.append(row)
-    if batch:
-        yield batch
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Loading would otherwise draw a progress bar, and report an unused pretraining head as a table of warnings."""
+    verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        if bars:
+            transformers.logging.enable_progress_bar()
 
 
-class TorchPredictor(Predictor):
-    def __init__(self, model: SixvotesModel, tokenizer: SixvotesTokenizer) -> None:
-        super().__init__(rules_from_config(model.config.to_dict()), model.config.decoding)
-        self.model, self.tokenizer = model.eval(), tokenizer
-
-    @classmethod
-    def from_folder(cls, folder: Path, device: str | None = None) -> "TorchPredictor":
-        """Loads with the installed classes, so none of the checkpoint's own code runs."""
-        try:
-            loaded: Any = SixvotesModel.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+def load_network(folder: Path) -> tuple[Network, SixvotesTokenizer]:
+    """With the installed classes, so that none of the checkpoint's own code runs."""
+    stored = read_object(folder / "config.json")
+    try:
+        with quietly():
+            if "sixvotes" in stored:
+                loaded: Any = StockModel.from_bare(folder, use_safetensors=True)
+            elif network := _NETWORKS.get(stored["model_type"]):
+                loaded = network.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+            else:
+                raise ValueError(f"a {stored['model_type']} model has no network")
             model, report = loaded
             if report["missing_keys"]:
                 raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
-            tokenizer = SixvotesTokenizer.from_pretrained(folder)
-        except (OSError, ValueError, SafetensorError) as error:
-            raise SixvotesError(f"{folder} could not be loaded: {str(error).splitlines()[0]}") from None
+            return model, SixvotesTokenizer.from_pretrained(folder)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}") from None
+
+
+class TorchPredictor(HeadPredictor):
+    def __init__(self, model: Network, tokenizer: SixvotesTokenizer) -> None:
+        super().__init__(model.config)
+        self.model, self.tokenizer = model.eval(), tokenizer
+        self.batcher = Batcher(tokenizer.backend_tokenizer, tokenizer.model_max_length, tokenizer.pad_token_id)
+
+    @classmethod
+    def from_folder(cls, folder: Path, device: str | None = None) -> "TorchPredictor":
+        model: Any
+        model, tokenizer = load_network(folder)
         try:
             model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         except (RuntimeError, AssertionError) as error:
-            raise SixvotesError(f"The device {device!r} cannot be used: {error}") from None
+            raise SixvotesError(f"The device {device or ''} cannot be used: {first_line(error)}") from None
         return cls(model, tokenizer)
 
+    @property
+    def budget(self) -> int:
+        return CPU_BATCH_TOKENS if self.model.device.type == "cpu" else GPU_BATCH_TOKENS
+
+    def tensors(self, batch: Batch) -> dict[str, torch.Tensor]:
+        arrays = {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask}
+        return {name: torch.from_numpy(array).to(self.model.device) for name, array in arrays.items()}
+
+    def truncated(self, texts: Sequence[str]) -> list[bool]:
+        return self.batcher.truncated(texts)
+
+    @torch.no_grad()
     def head_logits(self, texts: Sequence[str]) -> torch.Tensor:
-        encoded = self.tokenizer(list(texts))["input_ids"]
-        logits = torch.zeros(len(texts), self.model.heads.out_features)
-        with torch.no_grad():
-            for rows in _batches([len(ids) for ids in encoded]):
-                batch = self.tokenizer.pad({"input_ids": [encoded[row] for row in rows]}, return_tensors="pt")
-                logits[rows] = self.model(**batch.to(self.model.device)).head_logits.cpu()
+        logits = torch.zeros(len(texts), self.config.width)
+        for batch in self.batcher.batches(texts, self.budget):
+            logits[batch.rows] = self.model(**self.tensors(batch)).head_logits.cpu()
         return logits
 
-    def forecast(self, texts: Sequence[str]) -> Forecasts:
-        return read_forecasts(self.head_logits(texts), self.model.config)
+    def save(self, folder: Path) -> None:
+        if isinstance(self.model, StockModel):
+            self.model.save_bare(folder)
+        else:
+            self.model.save_pretrained(folder)
+        (self.tokenizer if isinstance(self.model, SixvotesModel) else self.tokenizer.bare()).save_pretrained(folder)

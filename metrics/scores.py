@@ -32,6 +32,12 @@ def statistics_of(gold: Gold, scheme: Scheme) -> Statistics:
     )
 
 
+def constant_class(gold: Gold, kind: str) -> int:
+    """The commonest class for `majority`, and for `minority` the rarest that occurs."""
+    counts = gold.hard.sum(axis=0) if gold.hard.any() else gold.soft.sum(axis=0)
+    return int(counts.argmax() if kind == "majority" else np.where(counts > 0, counts, np.inf).argmin())
+
+
 def hard_scores(
     labels: Bools,
     gold: Bools,

@@ -29,6 +29,8 @@ class SixvotesConfig(PreTrainedConfig):
     decoding: str = "probability"
     active_task: str | None = None
     trained_on_sample: bool = False
+    trained_on: list[str] = field(default_factory=list)
+    base_model: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -39,6 +41,11 @@ class SixvotesConfig(PreTrainedConfig):
         if isinstance(self.encoder_config, dict):
             self.encoder_config = AutoConfig.for_model(**self.encoder_config)
         super().__post_init__(**kwargs)
+
+    @property
+    def width(self) -> int:
+        """The columns of the output layer."""
+        return sum(head["size"] for head in self.heads)
 
     def activate(self, task: str | None = None) -> dict[str, Any]:
         """Make `logits`, and so the stock pipeline, answer this task. Returns its head."""

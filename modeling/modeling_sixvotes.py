@@ -52,7 +52,7 @@ class SixvotesModel(PreTrainedModel):
         width = config.encoder_config.hidden_size
         self.pooling = Pooling(config.pooling, width)
         self.dropout = nn.Dropout(config.head_dropout)
-        self.heads = nn.Linear(width, sum(head["size"] for head in config.heads))
+        self.heads = nn.Linear(width, config.width)
         self.post_init()
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **unused: Any) -> SixvotesOutput:

@@ -17,20 +17,27 @@ CLEANUPS = {
 }
 
 
-def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
-    steps = [
+def _steps(cleanup: Sequence[str]) -> list[normalizers.Normalizer]:
+    return [
         normalizers.Replace(Regex(pattern), replacement)
         for name, rules in CLEANUPS.items()
         if name in cleanup
         for pattern, replacement in rules
     ]
+
+
+def cleaner(cleanup: Sequence[str]) -> normalizers.Normalizer:
+    return normalizers.Sequence(_steps(cleanup))
+
+
+def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
     # Added tokens pass through the normalizer too: without punctuation, "<mask>" would capture the word "mask".
     stored = json.loads(backend.to_str())
-    cleaner = normalizers.Sequence(steps)
+    clean = cleaner(cleanup).normalize_str
     for token in stored["added_tokens"]:
-        token["normalized"] &= cleaner.normalize_str(token["content"]) == token["content"]
+        token["normalized"] &= clean(token["content"]) == token["content"]
     backend = Tokenizer.from_str(json.dumps(stored))
-    backend.normalizer = normalizers.Sequence([*steps, *([backend.normalizer] if backend.normalizer else [])])
+    backend.normalizer = normalizers.Sequence([*_steps(cleanup), *([backend.normalizer] if backend.normalizer else [])])
     return backend
 
 
@@ -58,8 +65,13 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
     def drop_cleanup(self, cleanup: Sequence[str]) -> None:
         """Remove the clean-ups that `wrap` added, so that a later run can choose its own."""
         stored = json.loads(self.backend_tokenizer.to_str())
-        del stored["normalizer"]["normalizers"][: sum(len(CLEANUPS[name]) for name in set(cleanup))]
+        del stored["normalizer"]["normalizers"][: len(_steps(cleanup))]
         self.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(stored)).normalizer
+
+    def bare(self) -> PreTrainedTokenizerFast:
+        """The same without this class, for checkpoints that carry no code. Its caller must ask for truncation."""
+        settings = {name: getattr(self, name) for name in ("model_max_length", "model_input_names", "padding_side")}
+        return PreTrainedTokenizerFast(tokenizer_object=self.backend_tokenizer, **settings, **self.special_tokens_map)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # The stock pipeline does not truncate, and a long text would crash the encoder.

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers import TrainingArguments
 
+from ..baselines.classical import CLASSICAL
 from ..data_prep.options import ReadOptions, flag
 from ..errors import SixvotesError
 from ..metrics.decoding import DECODINGS
@@ -14,6 +15,7 @@ from ..modeling.pooling import POOLINGS
 from ..modeling.tokenization_sixvotes import CLEANUPS
 
 HEADS = ("panel", "vote_class", "hard", "soft")
+ARCHITECTURES = ("sixvotes", "stock", "lstm", *CLASSICAL)
 CALIBRATIONS = ("none", "temperature", "vector")
 
 
@@ -51,6 +53,8 @@ class ModelArguments:
     model_name_or_path: str = flag(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "The encoder: a Hub id or a folder."
     )
+    revision: str | None = flag(None, "A branch, tag or commit of the encoder on the Hub.")
+    architecture: str = flag("sixvotes", "A recipe sets this, with the settings that suit it.", choices=ARCHITECTURES)
     heads: str = flag("panel", "What the model predicts; docs/training.md explains each.", choices=HEADS)
     pooling: str = flag("add", "How tokens become one vector.", choices=POOLINGS)
     cleanup: list[str] = flag([], "Text clean-ups, saved with the tokenizer.", choices=("none", *CLEANUPS))
@@ -68,6 +72,16 @@ class ModelArguments:
         _require(self.max_length >= 4, "--max_length must be 4 or more.")
         _require(min(self.freeze_layers, self.lora_rank) >= 0, "--freeze_layers and --lora_rank cannot be negative.")
         _require(0 <= self.head_dropout < 1 and 0 <= self.lora_dropout < 1, "A dropout must lie between 0 and 1.")
+        kind = f"--architecture {self.architecture}"
+        _require(self.architecture != "stock" or self.heads in ("hard", "soft"), f"{kind} needs --heads hard or soft.")
+        _require(self.architecture not in CLASSICAL or self.heads == "hard", f"{kind} needs --heads hard.")
+        pools = self.pooling in ("last", "attention")
+        _require(self.architecture != "lstm" or pools, f"{kind} needs --pooling last or attention.")
+        _require(not (self.is_baseline and self.lora_rank), f"{kind} has no pretrained encoder for LoRA.")
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.architecture not in ("sixvotes", "stock")
 
 
 @dataclass
@@ -95,7 +109,9 @@ class SixvotesArguments(TrainingArguments):
         _require(min(sizes) > 0, "Batch sizes and --gradient_accumulation_steps must be 1 or more.")
         _require(self.num_train_epochs > 0 or self.max_steps > 0, "--num_train_epochs must be above 0.")
         _require(not self.label_smoothing_factor, "--label_smoothing_factor does not apply; try --heads soft.")
-        _require(not self.push_to_hub, "--push_to_hub is not supported. Upload the finished folder with `hf upload`.")
+        _require(bool(self.hub_model_id) or not self.push_to_hub, "--push_to_hub needs --hub_model_id OWNER/NAME.")
+        # The Trainer would upload checkpoints and its pickled arguments. sixvotes uploads the finished model.
+        self.upload, self.push_to_hub = self.push_to_hub, False
         # Without this, several CPU processes would each take itself for the only one.
         self.use_cpu = self.use_cpu or not torch.accelerator.is_available()
         self.label_names = ["targets", "weights", "panel_is_sample", "contrast_class"]
@@ -106,6 +122,10 @@ class SixvotesArguments(TrainingArguments):
         keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
         super().__post_init__()
         self.load_best_model_at_end = keep_best
+
+    @property
+    def seed_of_data(self) -> int:
+        return self.seed if self.data_seed is None else self.data_seed
 
 
 @dataclass

@@ -4,17 +4,26 @@ import logging
 
 import torch
 
+from ..inference.torch_backend import Network
 from ..modeling.heads import head_name
 from ..modeling.modeling_sixvotes import SixvotesModel
+from ..modeling.stock import StockModel
 
 logger = logging.getLogger(__name__)
 
 
 @torch.no_grad()
-def carry_over(earlier: SixvotesModel, model: SixvotesModel) -> None:
+def carry_over(earlier: Network, model: Network) -> None:
     """Calibration and thresholds stay behind: they were fitted to the earlier weights."""
-    if earlier.config.pooling != model.config.pooling:
-        logger.info("The earlier model pools by %s, so only its encoder is kept.", earlier.config.pooling)
+    old, new = earlier.config, model.config
+    new.trained_on = list(dict.fromkeys([*old.trained_on, *new.trained_on]))
+    new.trained_on_sample |= old.trained_on_sample
+    if isinstance(earlier, StockModel) and isinstance(model, StockModel) and old.heads == new.heads:
+        model.load_state_dict(earlier.state_dict())
+        logger.info("Continuing with the earlier encoder and classifier.")
+        return
+    if not (isinstance(earlier, SixvotesModel) and isinstance(model, SixvotesModel) and old.pooling == new.pooling):
+        logger.info("The earlier model has another pooling or head, so only its encoder is kept.")
         return
     model.pooling.load_state_dict(earlier.pooling.state_dict())
     kept = []

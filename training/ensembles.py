@@ -13,14 +13,15 @@ from ..data_prep.splits import complete_validation, fold_numbers
 from ..errors import SixvotesError
 from ..files import to_json, write_json, write_text
 from ..inference.answering import Forecasts, Rules
-from ..inference.ensemble import ENSEMBLE_FILE, ENSEMBLE_FORMAT, average, merge_rules
+from ..inference.checkpoints import ENSEMBLE_FILE, ENSEMBLE_FORMAT, METRICS_FILE, RECIPE_FILE
+from ..inference.ensemble import average, merge_rules
 from ..inference.loading import load_predictor
 from ..metrics.decoding import Forecast
 from . import output_folder
 from .arguments import Settings
 from .head_design import tasks_to_learn
-from .recipes import resolved_recipe
-from .run import fit, load_data, prediction_lines, split_seed, validation_results
+from .recipes import is_same_recipe, resolved_recipe
+from .run import fit, load_data, prediction_lines, validation_results
 from .validation import validate
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ def train_ensemble(settings: Settings) -> dict[str, Any]:
         raise SixvotesError("For an ensemble, pass --resume_from_checkpoint without a path.")
     training, validation, share = load_data(settings)
     tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
-    seed = split_seed(settings)
+    seed = settings.trainer.seed_of_data
     if not run.folds:
         training, validation = complete_validation(training, validation, share, seed)
     folds = fold_numbers(training, run.folds, seed) if run.folds else np.full(len(training), -1)
@@ -43,7 +44,7 @@ def train_ensemble(settings: Settings) -> dict[str, Any]:
 
     for member, (fold, own_seed) in zip(members, plan, strict=True):
         if resume and output_folder.is_finished(member):
-            if (member / output_folder.RECIPE_FILE).read_text(encoding="utf-8") == resolved_recipe(settings):
+            if is_same_recipe(member / RECIPE_FILE, settings):
                 continue
             if not run.overwrite_output_dir:
                 raise SixvotesError(f"{member} was trained with other settings. Resume with the flags of that run.")
@@ -76,7 +77,7 @@ def _finish(
     rules = merge_rules(each_rules)
 
     report: dict[str, Any] = {}
-    files = {output_folder.RECIPE_FILE: resolved_recipe(settings)}
+    files = {RECIPE_FILE: resolved_recipe(settings)}
     if on_fold:
         parts = [average(on_fold[fold], rules) for fold in sorted(on_fold)]
         original_order = np.argsort(np.argsort(folds, kind="stable"))
@@ -89,7 +90,7 @@ def _finish(
         files |= texts
     elif on_fold:
         report |= {"note": "These are out-of-fold figures.", "decode": decode, "tasks": report["out_of_fold"]}
-        files[output_folder.METRICS_FILE] = to_json(report) + "\n"
+        files[METRICS_FILE] = to_json(report) + "\n"
 
     output_folder.remove_results(folder, keep=tuple(members))
     for name, text in files.items():

@@ -4,21 +4,28 @@ import warnings
 from typing import Any
 
 from ..errors import SixvotesError
-from ..modeling.modeling_sixvotes import SixvotesModel
+from ..inference.torch_backend import Network
 from .arguments import ModelArguments
 
 
-def add_adapters(model: SixvotesModel, arguments: ModelArguments) -> Any:
+def add_adapters(model: Network, arguments: ModelArguments) -> Any:
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules
+    parent = getattr(model, "classifier", model)
+    prefix = "" if parent is model else "classifier."
+    heads = [
+        prefix + name
+        for name, part in parent.named_children()
+        if part is not model.encoder and any(p.numel() for p in part.parameters())
+    ]
     config = LoraConfig(
         r=arguments.lora_rank,
         lora_alpha=arguments.lora_alpha or 2 * arguments.lora_rank,
         lora_dropout=arguments.lora_dropout,
         target_modules="all-linear" if targets == ["all-linear"] else targets,
-        exclude_modules=r"(pooling|heads)(\..*)?",
-        modules_to_save=["pooling", "heads"],
+        exclude_modules=rf"({'|'.join(heads)})(\..*)?",
+        modules_to_save=heads,
     )
     try:
         with warnings.catch_warnings():

@@ -8,17 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SixvotesError
-from ..inference.ensemble import ENSEMBLE_FILE
+from ..inference.checkpoints import ENSEMBLE_FILE, LOG_FILE, METRICS_FILE, RECIPE_FILE
+from ..inference.head_predictor import HeadPredictor
 
 logger = logging.getLogger(__name__)
 
-RECIPE_FILE = "resolved_recipe.yaml"
-METRICS_FILE = "validation_metrics.json"
 VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 _FINISHED = ("config.json", "model*.safetensors", ENSEMBLE_FILE, METRICS_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
-LOG_FILE = "training_log.json"
-_BESIDE_THE_MODEL = ("heads.py", "pooling.py", "*_sixvotes.py", "tokenizer*.json", LOG_FILE, RECIPE_FILE)
+_GRAPHS = "onnx/model*.onnx*"
+_BESIDE_THE_MODEL = (
+    "heads.py",
+    "pooling.py",
+    "*_sixvotes.py",
+    "tokenizer*.json",
+    "words.json",
+    _GRAPHS,
+    LOG_FILE,
+    RECIPE_FILE,
+)
+_STAGING = ".saving-*"
 _PARTS = ("checkpoint-[0-9]*", "member-[0-9]*")
 
 
@@ -33,7 +42,8 @@ def is_finished(folder: Path) -> bool:
 def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> None:
     if folder.exists() and not folder.is_dir():
         raise SixvotesError(f"--output_dir {folder} is a file. Give a folder.")
-    if overwrite:
+    # A run that was killed while it moved its model into place has left some of the files.
+    if overwrite or (resume and not is_finished(folder) and _matching(folder, (_STAGING, _PARTS[1]))):
         return
     if _matching(folder, _FINISHED):
         raise SixvotesError(
@@ -48,8 +58,11 @@ def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> No
         )
 
 
-def _is_whole(checkpoint: Path) -> bool:
-    """The Trainer writes its state last."""
+def is_whole(checkpoint: Path) -> bool:
+    """The Trainer writes its state last, but deletes an old checkpoint's files in any order."""
+    kept = [any(checkpoint.glob(pattern)) for pattern in ("optimizer*", "scheduler.pt", "rng_state*")]
+    if not (any(checkpoint.glob("*.safetensors")) and (checkpoint / "config.json").is_file()) or len(set(kept)) > 1:
+        return False
     try:
         return bool(json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8")))
     except (OSError, ValueError):
@@ -60,10 +73,10 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
     if resume is None:
         return None
     if resume.lower() not in ("latest", "true"):
-        if not _is_whole(Path(resume)):
+        if not is_whole(Path(resume)):
             raise SixvotesError(f"{resume} is not a whole checkpoint. Without a path, the latest one is used.")
         return resume
-    whole = [path for path in folder.glob(_PARTS[0]) if _is_whole(path)]
+    whole = [path for path in folder.glob(_PARTS[0]) if is_whole(path)]
     if not whole:
         logger.info("%s has no checkpoint to resume from, so training starts from the beginning.", folder)
         return None
@@ -85,16 +98,16 @@ def remove_checkpoints(folder: Path) -> None:
 
 def remove_results(folder: Path, keep: tuple[Path, ...] = ()) -> None:
     """An overwritten run's model goes only when its successor is ready."""
-    for path in _matching(folder, (*_FINISHED, _PARTS[1])):
+    for path in _matching(folder, (*_FINISHED, _GRAPHS, _PARTS[1])):
         if path not in keep:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def publish(folder: Path, model: Any, tokenizer: Any, texts: dict[str, str]) -> None:
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as name:
+def publish(folder: Path, predictor: HeadPredictor, texts: dict[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=_STAGING[:-1]) as name:
         staging = Path(name)
-        model.save_pretrained(staging)
-        tokenizer.save_pretrained(staging)
+        predictor.save(staging)
         for file, text in texts.items():
             (staging / file).write_text(text, encoding="utf-8")
         for weights in staging.glob("*.safetensors"):  # written for their owner alone, which a server may not be
@@ -103,3 +116,5 @@ def publish(folder: Path, model: Any, tokenizer: Any, texts: dict[str, str]) -> 
         # config.json marks a finished run, so it comes last.
         for path in sorted(staging.iterdir(), key=lambda path: path.name == "config.json"):
             path.replace(folder / path.name)
+    for abandoned in folder.glob(_STAGING):
+        shutil.rmtree(abandoned)

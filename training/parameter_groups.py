@@ -25,16 +25,17 @@ def depth_of(name: str, layers: int) -> int:
 
 
 def parameter_groups(
-    model: nn.Module, encoder_rate: float, head_rate: float, layer_decay: float, weight_decay: float
+    model: Any, encoder_rate: float, head_rate: float, layer_decay: float, weight_decay: float
 ) -> list[dict[str, Any]]:
     """Top first, because the Trainer logs the first group's rate. Vectors, such as biases and norms, do not decay."""
     layers = layer_count(model)
     if layer_decay < 1 and not layers:
         raise SixvotesError("This encoder's layers could not be told apart by name. Pass --layer_decay 1.")
+    in_encoder = set(model.encoder.parameters())
     members: dict[tuple[int, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            depth = depth_of(name, layers) if "encoder" in name.split(".") else -1
+            depth = depth_of(name, layers) if parameter in in_encoder else -1
             members.setdefault((depth, parameter.ndim > 1), []).append(parameter)
     return [
         {

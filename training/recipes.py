@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import json
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +15,7 @@ from ..configs import RECIPES, read_yaml
 from ..data_prep.options import ReadOptions
 from ..errors import SixvotesError
 from .arguments import ModelArguments, RunArguments, Settings, SixvotesArguments
+from .hardware import settle_precision
 
 DEFAULT_RECIPE = "panel"
 MAX_EXTENSIONS = 20
@@ -31,7 +33,18 @@ _TRAINER_DEFAULTS = {
 _GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _NAMES = [field.name for group in _GROUPS for field in fields(group) if field.init]
 # Secrets, and what belongs to one launch rather than to the recipe.
-_NOT_SAVED = ("hub_token", "output_dir", "overwrite_output_dir", "resume_from_checkpoint", "use_cpu", "local_rank")
+_NOT_SAVED = (
+    "hub_token",
+    "output_dir",
+    "overwrite_output_dir",
+    "resume_from_checkpoint",
+    "use_cpu",
+    "local_rank",
+    "push_to_hub",
+    "hub_model_id",
+    "hub_private_repo",
+    "hub_revision",
+)
 
 
 class _Parser(HfArgumentParser):
@@ -42,6 +55,12 @@ class _Parser(HfArgumentParser):
 def _suggest(name: str) -> str:
     close = difflib.get_close_matches(name.lstrip("-").partition("=")[0], _NAMES, n=1)
     return f"Did you mean {close[0]}?" if close else "`sixvotes train --help` lists them."
+
+
+def check_settings(keys: Iterable[str], path: Path) -> None:
+    for key in keys:
+        if key not in _NAMES:
+            raise SixvotesError(f"{path}: there is no setting {key!r}. {_suggest(key)}")
 
 
 def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, Any]:
@@ -55,18 +74,16 @@ def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, A
         raise SixvotesError(f"{path}: recipes extend each other in a circle.")
     recipe = read_yaml(path)
     base = recipe.pop("extends", None)
-    for key in recipe:
-        if key not in _NAMES:
-            raise SixvotesError(f"{path}: there is no setting {key!r}. {_suggest(key)}")
+    check_settings(recipe, path)
     return {**(read_recipe(str(base), path.parent, depth + 1) if base else {}), **recipe}
 
 
-def _as_flags(recipe: dict[str, Any]) -> list[str]:
+def as_flags(recipe: dict[str, Any]) -> list[str]:
     flags = []
     for key, value in recipe.items():
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             flags += [f"--{key}", *map(str, value)] if value else []
-        elif value not in ("", "null", "~"):
+        elif value not in (None, "", "null", "~"):
             flags.append(f"--{key}={json.dumps(value) if isinstance(value, dict) else value}")
     return flags
 
@@ -74,26 +91,43 @@ def _as_flags(recipe: dict[str, Any]) -> list[str]:
 def _parser() -> _Parser:
     parser = _Parser(_GROUPS, prog="sixvotes train", allow_abbrev=False)  # type: ignore[arg-type]
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
-    parser.set_defaults(**_TRAINER_DEFAULTS)
+    parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None)  # None leaves it to the hardware
     for action in parser._actions:
         if action.dest == "resume_from_checkpoint":
             action.nargs, action.const = "?", "latest"
     return parser
 
 
-def parse_settings(flags: list[str]) -> Settings:
-    parser = _parser()
+def _values(flags: list[str], parser: _Parser) -> dict[str, Any]:
     given, unknown = parser.parse_known_args(flags)
     if unknown:
         raise SixvotesError(f"There is no flag {unknown[0].partition('=')[0]}. {_suggest(unknown[0])}")
     try:
-        recipe = parser.parse_args(_as_flags(read_recipe(given.config)))
+        recipe = parser.parse_args(as_flags(read_recipe(given.config)))
     except SixvotesError as error:
         raise SixvotesError(f"--config {given.config}: {error}") from None
     values = vars(parser.parse_args(flags, argparse.Namespace(**vars(recipe))))
     values["output_dir"] = values["output_dir"] or f"runs/{Path(given.config).stem}"
+    return values
+
+
+def check_flags(flags: list[str]) -> None:
+    _values(flags, _parser())
+
+
+def is_same_recipe(path: Path, settings: Settings) -> bool:
+    """Parsed, not compared as text: a file from an earlier release lacks the newer settings."""
+    parser = _parser()
+    stored = _resolved(_values(["--config", str(path)], parser), vars(parser.parse_args([])))
+    return bool(json.loads(json.dumps(stored)) == json.loads(json.dumps(settings.resolved)))
+
+
+def parse_settings(flags: list[str]) -> Settings:
+    parser = _parser()
+    values = _values(flags, parser)
     resolved = _resolved(values, vars(parser.parse_args([])))
     _settle_schedule(values, parser)
+    settle_precision(values)
 
     def build(group: Any) -> Any:
         return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})

@@ -9,37 +9,41 @@ import numpy as np
 import torch
 import transformers
 
+from ..baselines.classical import CLASSICAL, ClassicalConfig, ClassicalModel
 from ..data_prep.corpus import Corpus
-from ..data_prep.reading.sources import SAMPLE
 from ..data_prep.splits import complete_validation, read_splits
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.answering import Forecasts, Rules, records, rules_from_config
-from ..inference.loading import SAMPLE_NOTICE
-from ..inference.torch_backend import TorchPredictor, read_forecasts
+from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE, SAMPLE_NOTICE
+from ..inference.classical_backend import ClassicalPredictor
+from ..inference.head_predictor import HeadPredictor, read_forecasts
+from ..inference.torch_backend import TorchPredictor
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from . import output_folder
 from .arguments import Settings
-from .building import build_model
+from .building import build_model, task_settings, uses_sample
 from .calibration import fit_calibration
+from .embedding_rows import restore_whole_table
 from .head_design import tasks_to_learn
 from .recipes import resolved_recipe
 from .thresholds import tune_thresholds
+from .trainer import SixvotesTrainer
 from .trainer_setup import make_trainer
 from .validation import validate
 
 logger = logging.getLogger(__name__)
 
+Fitted = tuple[HeadPredictor, list[dict[str, float]]]  # with the Trainer's log
+
 
 def load_data(settings: Settings) -> tuple[Corpus, Corpus, float]:
-    """Checks the output folder first, so that a mistake there costs no time."""
-    run, folder = settings.run, Path(str(settings.trainer.output_dir))
-    output_folder.check_output_folder(folder, run.overwrite_output_dir, settings.trainer.resume_from_checkpoint)
+    run = settings.run
     if run.validation == ["none"] and (run.tune_thresholds != "none" or run.target_precision):
         raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
     training, validation, share = read_splits(run.data, run.validation, settings.reading, run.annotator_groups)
-    if _uses_sample(training):
+    if uses_sample(training):
         logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
     found = {group.partition("=")[0] for groups in training.groups.values() for group in groups}
     if missing := set(run.annotator_groups) - found:
@@ -47,58 +51,76 @@ def load_data(settings: Settings) -> tuple[Corpus, Corpus, float]:
     return training, validation, share
 
 
-def _uses_sample(corpus: Corpus) -> bool:
-    return any(Path(file["file"]).resolve().parent == SAMPLE.resolve() for file in corpus.files)
-
-
-def split_seed(settings: Settings) -> int:
-    return settings.trainer.seed if settings.trainer.data_seed is None else settings.trainer.data_seed
-
-
 def train(settings: Settings) -> dict[str, Any]:
     training, validation, share = load_data(settings)
     tasks = tasks_to_learn(training, settings.run.tasks, settings.model.heads)
-    return fit(settings, tasks, *complete_validation(training, validation, share, split_seed(settings)))
+    return fit(settings, tasks, *complete_validation(training, validation, share, settings.trainer.seed_of_data))
 
 
 def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation: Corpus) -> dict[str, Any]:
     """Train, calibrate and save one model. Returns its validation report."""
     arguments, folder = settings.trainer, Path(str(settings.trainer.output_dir))
-    resume = output_folder.checkpoint_to_resume(folder, arguments.resume_from_checkpoint)
-    if resume:
-        logger.info("Resuming from %s.", resume)
-    transformers.set_seed(arguments.seed)
-    transformers.logging.disable_progress_bar()
-    model, tokenizer = build_model(settings.model, tasks, training)
-    model.config.trained_on_sample = _uses_sample(training)
-    if resume:
-        output_folder.check_same_run(resume, model.config.to_dict())
-    if settings.run.annotator_groups and all(head["kind"] != "groups" for head in model.config.heads):
-        raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
-    trainer = make_trainer(settings, model, tokenizer, training, validation)
-    if arguments.should_save and resume is None:
-        output_folder.remove_checkpoints(folder)
-    trainer.train(resume_from_checkpoint=resume)
-
     report: dict[str, Any] = {"output_dir": str(folder)}
+    learn = _fit_classical if settings.model.architecture in CLASSICAL else _fit_network
+    predictor, history = learn(settings, tasks, training, validation)
     if arguments.should_save:
-        trained = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-        model = trained.merge_and_unload() if settings.model.lora_rank else trained
-        predictor = TorchPredictor(model, tokenizer)
-        files = {output_folder.RECIPE_FILE: resolved_recipe(settings)}
-        files[output_folder.LOG_FILE] = to_json(_finite(trainer.state.log_history))
+        files = {RECIPE_FILE: resolved_recipe(settings), LOG_FILE: to_json(_finite(history))}
         if len(validation):
-            forecasts, fitting = _calibrate(settings, model.config, predictor.head_logits(validation.texts), validation)
-            rules = rules_from_config(model.config.to_dict())
+            config = predictor.config
+            forecasts, fitting = _calibrate(settings, config, predictor.head_logits(validation.texts), validation)
+            rules = rules_from_config(config.to_dict())
             results, texts = validation_results(forecasts, rules, validation, settings.model.decode, fitting)
             report, files = report | results, files | texts
         else:
             predictor.forecast(training.texts[:8])  # refuses weights that the last step turned to NaN
             logger.info("Without validation items, the last model is kept and is not calibrated.")
-        output_folder.publish(folder, model, tokenizer, files)
+        output_folder.publish(folder, predictor, files)
         logger.info("Saved the model in %s.", folder)
-    trainer.accelerator.wait_for_everyone()
+    if arguments.world_size > 1:
+        torch.distributed.barrier()
     return report
+
+
+def prepare_trainer(
+    settings: Settings, tasks: Sequence[Task], training: Corpus, validation: Corpus, resume: str | None = None
+) -> SixvotesTrainer:
+    transformers.set_seed(settings.trainer.seed)
+    transformers.logging.disable_progress_bar()
+    model, tokenizer = build_model(settings.model, tasks, training)
+    if resume:
+        output_folder.check_same_run(resume, model.config.to_dict())
+    if settings.run.annotator_groups and all(head["kind"] != "groups" for head in model.config.heads):
+        raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
+    return make_trainer(settings, model, tokenizer, training, validation, resume)
+
+
+def _fit_network(settings: Settings, tasks: Sequence[Task], training: Corpus, validation: Corpus) -> Fitted:
+    arguments, folder = settings.trainer, Path(str(settings.trainer.output_dir))
+    resume = output_folder.checkpoint_to_resume(folder, arguments.resume_from_checkpoint)
+    if resume:
+        logger.info("Resuming from %s.", resume)
+    trainer: Any = prepare_trainer(settings, tasks, training, validation, resume)
+    if arguments.should_save and resume is None:
+        output_folder.remove_checkpoints(folder)
+    trainer.train(resume_from_checkpoint=resume)
+    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False, keep_torch_compile=False)
+    model = model.merge_and_unload() if settings.model.lora_rank else model
+    restore_whole_table(model.encoder)
+    return TorchPredictor(model, trainer.processing_class), trainer.state.log_history
+
+
+def _fit_classical(settings: Settings, tasks: Sequence[Task], training: Corpus, validation: Corpus) -> Fitted:
+    if settings.run.annotator_groups:
+        raise SixvotesError(f"--architecture {settings.model.architecture} cannot learn --annotator_groups.")
+    for task in tasks:
+        gold = training.gold[task.name]
+        if not gold.has_hard.any():
+            raise SixvotesError(f"No training item has a hard label for {task.name}. Leave it out with --tasks.")
+        logger.info(
+            "Learning %s from the %d of %d items with a hard label.", task.name, gold.has_hard.sum(), len(training)
+        )
+    config = ClassicalConfig(estimator=settings.model.architecture, **task_settings(settings.model, tasks, training))
+    return ClassicalPredictor(ClassicalModel.fit(config, training.texts, training.gold, settings.trainer.seed)), []
 
 
 def _finite(history: list[dict[str, float]]) -> list[dict[str, float | None]]:
@@ -126,7 +148,7 @@ def _calibrate(
         return forecasts, {}
     note = (
         f"Fitted on these same validation items: {' and '.join(fitted)}. The figures are therefore optimistic; "
-        f"`before_fitting` in {output_folder.METRICS_FILE} has those without."
+        f"`before_fitting` in {METRICS_FILE} has those without."
     )
     return forecasts, {"note": note, "fitted_on_validation": fitted, "before_fitting": before}
 
@@ -148,6 +170,6 @@ def validation_results(
         **extra,
     }
     return report, {
-        output_folder.METRICS_FILE: to_json(report) + "\n",
+        METRICS_FILE: to_json(report) + "\n",
         output_folder.VALIDATION_FILE: prediction_lines(forecasts, rules, validation.ids, decode),
     }

@@ -1,27 +1,23 @@
 """The Trainer: a task loss mixed with a contrastive one, and a learning rate per layer."""
 
+import shutil
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils.data import SequentialSampler
-from transformers import Trainer, TrainerCallback
+from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..errors import SixvotesError
 from ..modeling.heads import head_name, split_logits
 from .arguments import SixvotesArguments
 from .losses import contrastive_loss, head_losses
+from .output_folder import is_whole
 from .parameter_groups import parameter_groups
 from .sampling import ShuffledLengthGroups
-
-
-class _SaveWhatIsEvaluated(TrainerCallback):
-    """Any evaluated model may turn out to be the best."""
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        control.should_save |= args.load_best_model_at_end
+from .stopping import SafeStops, had_stopped
 
 
 class SixvotesTrainer(Trainer):
@@ -33,7 +29,19 @@ class SixvotesTrainer(Trainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
-        self.add_callback(_SaveWhatIsEvaluated())
+        self._stops, self._resumed_at_end = SafeStops(), False
+        self.add_callback(self._stops)
+
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        self._resumed_at_end = isinstance(resume_from_checkpoint, str) and had_stopped(
+            resume_from_checkpoint, self.args
+        )
+        with self._stops.listening():
+            return super().train(resume_from_checkpoint, *args, **kwargs)
+
+    def _run_epoch(self, *args: Any, **kwargs: Any) -> None:
+        if not self._resumed_at_end:  # the Trainer would go on past an early stop, or past --max_steps
+            super()._run_epoch(*args, **kwargs)
 
     def compute_loss(
         self,
@@ -74,7 +82,7 @@ class SixvotesTrainer(Trainer):
 
     def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
-            model, args = self.model if model is None else model, self.args
+            model, args = self.model, self.args
             rate = args.lora_learning_rate if hasattr(self.model, "peft_config") else args.learning_rate
             head_rate = rate if args.head_learning_rate is None else args.head_learning_rate
             groups = parameter_groups(model, rate, head_rate, args.layer_decay, args.weight_decay)
@@ -91,13 +99,26 @@ class SixvotesTrainer(Trainer):
             return super()._get_train_sampler(train_dataset)
         dataset: Any = train_dataset or self.train_dataset
         lengths = [len(ids) for ids in dataset["input_ids"]]
-        return ShuffledLengthGroups(
-            lengths, args.train_batch_size, args.seed if args.data_seed is None else args.data_seed
-        )
+        # Processes wait for each other at every step, so they should get batches of the same length.
+        return ShuffledLengthGroups(lengths, args.train_batch_size * args.world_size, args.seed_of_data)
 
     def _get_eval_sampler(self, eval_dataset: Any) -> Any:
         # Grouping by length would otherwise shuffle the rows that `predict` returns.
         return SequentialSampler(eval_dataset)
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)
+        self.accelerator.wait_for_everyone()  # the next file marks the checkpoint as whole
+
+    def _save_checkpoint(self, model: torch.nn.Module, trial: Any) -> None:
+        try:
+            super()._save_checkpoint(model, trial)
+        except BaseException:
+            # On a full disk, the part that was written would keep it full.
+            folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
+            if self.args.should_save and not is_whole(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
         super()._save(output_dir, state_dict)

@@ -11,10 +11,11 @@ from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback,
 from ..data_prep.corpus import Corpus
 from ..errors import SixvotesError
 from ..inference.answering import rules_from_config
-from ..inference.torch_backend import read_forecasts
-from ..modeling.modeling_sixvotes import SixvotesModel
+from ..inference.head_predictor import read_forecasts
+from ..inference.torch_backend import Network
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
 from .arguments import Settings, SixvotesArguments
+from .embedding_rows import train_used_rows
 from .lora import add_adapters
 from .progress import Progress
 from .targets import encode, label_columns
@@ -25,7 +26,12 @@ logger = logging.getLogger(__name__)
 
 
 def make_trainer(
-    settings: Settings, model: SixvotesModel, tokenizer: SixvotesTokenizer, training: Corpus, validation: Corpus
+    settings: Settings,
+    model: Network,
+    tokenizer: SixvotesTokenizer,
+    training: Corpus,
+    validation: Corpus,
+    resume: str | None = None,
 ) -> SixvotesTrainer:
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
     labels = label_columns(training, config.heads, mode, arguments.class_weight_power)
@@ -37,7 +43,10 @@ def make_trainer(
     train_dataset = encode(training.take(teaches), tokenizer, {name: rows[teaches] for name, rows in labels.items()})
     rules = rules_from_config(config.to_dict())
     # Sorted, so that evaluation batches have little padding.
-    by_length = validation.take(np.argsort([len(text) for text in validation.texts], kind="stable"))
+    lengths = [len(ids) for ids in tokenizer(validation.texts)["input_ids"]] if len(validation) else []
+    by_length = validation.take(np.argsort(lengths, kind="stable"))
+    if not settings.model.lora_rank and not settings.model.is_baseline:
+        train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
     def figures(head_logits: Any) -> dict[str, float | None]:
         forecasts = read_forecasts(torch.as_tensor(head_logits), config)
@@ -52,7 +61,7 @@ def make_trainer(
     eval_dataset = None
     if len(validation):
         eval_dataset = encode(by_length, tokenizer, label_columns(by_length, config.heads, mode))
-        _settle_best_metric(arguments, figures(np.zeros((len(validation), model.heads.out_features))))
+        _settle_best_metric(arguments, figures(np.zeros((len(validation), config.width))))
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
         *(", ".join(rules), len(train_dataset), len(validation), arguments.device),

@@ -71,4 +71,4 @@ def headline(report: dict[str, Any]) -> dict[str, Any]:
     """The part of a run's report that is printed."""
     tasks = report.get("tasks", {})
     brief = {task: {name: own[name] for name in HEADLINE if name in own} for task, own in tasks.items()}
-    return {key: report[key] for key in ("output_dir", "note", "decode") if key in report} | {"tasks": brief}
+    return {key: report[key] for key in ("output_dir", "commit", "note", "decode") if key in report} | {"tasks": brief}

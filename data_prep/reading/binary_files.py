@@ -4,6 +4,8 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ...errors import SixvotesError
@@ -32,6 +34,21 @@ def read_parquet(content: bytes, name: str) -> Table:
     except (pyarrow.ArrowException, OSError) as error:
         raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
     return Table(name, columns, range(1, file.metadata.num_rows + 1), read_as={"format": "Parquet"})
+
+
+def parquet_pieces(path: Path, name: str, size: int) -> Iterator[Table]:
+    import pyarrow
+    import pyarrow.parquet
+
+    done = 0
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            for batch in file.iter_batches(batch_size=size, use_threads=False):
+                _refuse_if_large(name, batch.nbytes)
+                numbers = range(done + 1, (done := done + len(batch)) + 1)
+                yield Table(name, batch.to_pydict(maps_as_pydicts="strict"), numbers, read_as={"format": "Parquet"})
+    except (pyarrow.ArrowException, OSError) as error:
+        raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
 
 
 def _shown(cell: Any, source: Any) -> Any:

@@ -2,13 +2,24 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
 from ...errors import SixvotesError
-from .table import HEADER_SEARCH_ROWS, MAX_CELL_CHARACTERS, KnownName, NumberedRow, Table, find_header, table_from_rows
+from .table import (
+    HEADER_SEARCH_ROWS,
+    MAX_CELL_CHARACTERS,
+    KnownName,
+    Lines,
+    NumberedRow,
+    Table,
+    find_header,
+    in_pieces,
+    table_from_rows,
+)
 
 SEPARATORS = (",", "\t", ";", "|")
 
@@ -18,10 +29,12 @@ def lines_of(text: str) -> Iterator[str]:
     return (match[1] + "\n" for match in re.finditer(r"(?!\Z)([^\r\n]*)(?:\r{0,2}\n|\r|\Z)", text))
 
 
-def _rows(text: str, name: str, separator: str, quoted: bool = True, padded: bool = False) -> Iterator[NumberedRow]:
+def _rows(
+    lines: Iterator[str], name: str, separator: str, quoted: bool = True, padded: bool = False
+) -> Iterator[NumberedRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines_of(text), delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
     start = 1
     try:
         for row in reader:
@@ -47,47 +60,49 @@ def sniff(text: str, is_known: KnownName, separator: str | None) -> tuple[int, i
     for candidate in [separator] if separator else SEPARATORS:
         top: list[NumberedRow] = []
         with suppress(SixvotesError):
-            top.extend(islice(_rows(text[:MAX_CELL_CHARACTERS], "", candidate, padded=True), HEADER_SEARCH_ROWS))
+            top.extend(
+                islice(_rows(lines_of(text[:MAX_CELL_CHARACTERS]), "", candidate, padded=True), HEADER_SEARCH_ROWS)
+            )
         known, width, index = find_header([row for _, row in top], is_known)
         guesses.append((known, width, candidate, top[index] if top else (0, [])))
     return max(guesses, key=lambda guess: guess[:2])
 
 
-def read_delimited(text: str, name: str, separator: str, header: NumberedRow) -> Table:
+def _body(lines: Lines, name: str, separator: str, header: NumberedRow) -> Iterator[NumberedRow]:
     start, width = header[0], len(header[1])
-    header_line = next(islice(lines_of(text), max(start - 1, 0), None))
-    named = max((index + 1 for index, title in enumerate(header[1]) if title.strip()), default=0)
+    header_line = next(islice(lines(), max(start - 1, 0), None))
 
-    def body(quoted: bool) -> list[NumberedRow]:
-        rows = _rows(text, name, separator, quoted, padded=f"{separator} " in header_line)
-        return [(number, row) for number, row in rows if number > start]
-
-    def complete(rows: list[NumberedRow]) -> bool:
-        return all(len(row) == width or not row for _, row in rows)
+    def rows(quoted: bool) -> Iterator[NumberedRow]:
+        every = _rows(lines(), name, separator, quoted, padded=f"{separator} " in header_line)
+        return ((number, row) for number, row in every if number > start)
 
     # Many TSV files never quote, so a post that opens with a quote must not swallow the next rows.
-    raw = body(quoted=False) if separator == "\t" and '"' in text and '"' not in header_line else []
-    try:
-        rows = body(quoted=True)
-        if len(raw) > len(rows) and width > 1 and complete(raw):
-            rows = raw
-    except SixvotesError:
-        if not raw or not complete(raw):
-            raise
-        rows = raw
-    for number, row in rows:
-        if len(row) < named and any(cell.strip() for cell in row):
-            raise SixvotesError(
-                f"{name}, line {number} has only {len(row)} of the header's {named} cells. The file is truncated, "
-                "the line is a note, or a post with a line break lacks quotes."
-            )
-    table = table_from_rows(name, rows, header, "line")
-    table.read_as |= {"format": "delimited", "separator": separator}
-    return table
+    if separator == "\t" and '"' not in header_line and any('"' in line for line in lines()):
+        widths = Counter(len(row) for _, row in rows(quoted=False))
+        if widths and set(widths) <= {0, width}:
+            try:
+                return rows(quoted=sum(1 for _ in rows(quoted=True)) >= widths.total() or width <= 1)
+            except SixvotesError:
+                return rows(quoted=False)
+    return rows(quoted=True)
 
 
-def read_lines(text: str, name: str) -> Table:
-    lines = [line.strip() for line in lines_of(text)]
-    numbers = [number for number, line in enumerate(lines, 1) if line]
-    read_as = {"format": "one post per line", "blank_rows": len(lines) - len(numbers)}
-    return Table(name, {"text": [lines[number - 1] for number in numbers]}, numbers, "line", read_as)
+def read_delimited(lines: Lines, name: str, separator: str, header: NumberedRow, size: int | None) -> Iterator[Table]:
+    named = max((index + 1 for index, title in enumerate(header[1]) if title.strip()), default=0)
+    for rows in in_pieces(_body(lines, name, separator, header), size):
+        for number, row in rows:
+            if len(row) < named and any(cell.strip() for cell in row):
+                raise SixvotesError(
+                    f"{name}, line {number} has only {len(row)} of the header's {named} cells. The file is truncated, "
+                    "the line is a note, or a post with a line break lacks quotes."
+                )
+        table = table_from_rows(name, rows, header, "line")
+        table.read_as |= {"format": "delimited", "separator": separator}
+        yield table
+
+
+def read_lines(lines: Lines, name: str, size: int | None) -> Iterator[Table]:
+    for piece in in_pieces(enumerate(lines(), 1), size):
+        posts = {number: line.strip() for number, line in piece if line.strip()}
+        read_as = {"format": "one post per line", "blank_rows": len(piece) - len(posts)}
+        yield Table(name, {"text": list(posts.values())}, list(posts), "line", read_as)

@@ -28,7 +28,7 @@ DOWNLOADS = {
 }
 
 
-def fetch(download: Download) -> Path:
+def fetch(download: Download, flag: str = "--data") -> Path:
     """The file's path in the cache. It is downloaded only if no intact copy is there."""
     import http.client
     import urllib.request
@@ -38,7 +38,7 @@ def fetch(download: Download) -> Path:
     path = Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes") / Path(download.url).name
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
         return path
-    remedy = f"Get it from {download.url} and pass its path instead, as in --data {path.name}."
+    remedy = f"Get it from {download.url} and pass its path instead, as in {flag} {path.name}."
     if constants.HF_HUB_OFFLINE:
         raise SixvotesError(f"{path.name} is not in the cache, and HF_HUB_OFFLINE is set. {remedy}")
     logger.info("Downloading %s", download.url)

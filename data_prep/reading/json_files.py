@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from ...errors import SixvotesError
 from .delimited import lines_of
-from .table import KnownName, Table, name_key, table_from_records
+from .table import KnownName, Table, in_pieces, name_key, table_from_records
 
 KEY_COLUMN = "(key)"
 
@@ -42,15 +43,19 @@ def read_json(text: str, name: str, is_known: KnownName) -> Table:
     except SixvotesError as error:
         if getattr(error.__cause__, "msg", None) != "Extra data":
             raise
-        lines = {number: line for number, line in enumerate(lines_of(text), 1) if line.strip()}
-        records = [parse_json(line, name, number) for number, line in lines.items()]
-        table = table_from_records(name, records, list(lines), "line")
-        table.read_as["format"] = "JSON Lines"
-        return table
+        return next(read_json_lines(lines_of(text), name, None))
     records = _records(content, name, is_known)
     table = table_from_records(name, records, range(1, len(records) + 1), "item")
     table.read_as["format"] = "JSON, keyed by id" if KEY_COLUMN in table.columns else "JSON"
     return table
+
+
+def read_json_lines(lines: Iterator[str], name: str, size: int | None) -> Iterator[Table]:
+    for piece in in_pieces(((number, line) for number, line in enumerate(lines, 1) if line.strip()), size):
+        records = [parse_json(line, name, number) for number, line in piece]
+        table = table_from_records(name, records, [number for number, _ in piece], "line")
+        table.read_as["format"] = "JSON Lines"
+        yield table
 
 
 def _records(content: Any, name: str, is_known: KnownName) -> list[Any]:

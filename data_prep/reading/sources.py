@@ -32,16 +32,21 @@ def split_named_by(name: str) -> str:
 
 def read_source(source: str | Path, options: ReadOptions, is_known: KnownName) -> Iterator[tuple[Table, str]]:
     """Each table of the source, with the split that its name gives it."""
+    for part, split in locate(source):
+        yield part if isinstance(part, Table) else read_table(part, options, is_known), split
+
+
+def locate(source: str | Path) -> Iterator[tuple[Path | Table, str]]:
+    """The source's files, or a Hub data set's tables, each with its split."""
     path, name = Path(source).expanduser(), str(source)
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
-        for file, split in _corpus_files(path).items():
-            yield read_table(file, options, is_known), split
+        yield from _corpus_files(path).items()
     elif name == STANDARD_INPUT or path.exists():
-        yield read_table(path, options, is_known), split_named_by(path.name)
+        yield path, split_named_by(path.name)
     elif name in DOWNLOADS:
-        yield read_table(fetch(DOWNLOADS[name]), options, is_known), ""
+        yield fetch(DOWNLOADS[name]), ""
     elif re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
         for split, table in read_hub_dataset(name).items():
             yield table, split_named_by(split)

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from ...errors import SixvotesError
 
@@ -16,6 +17,8 @@ HEADER_SEARCH_ROWS = 50
 
 KnownName = Callable[[str], bool]
 NumberedRow = tuple[int, Sequence[Any]]
+Lines = Callable[[], Iterator[str]]  # each call starts again from the first line
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -31,6 +34,14 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.numbers[row]}"
+
+
+def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
+    """Lists of `size` items, or one list of all. The first is there even if it is empty."""
+    remaining = iter(items)
+    yield list(islice(remaining, size))
+    while piece := list(islice(remaining, size)):
+        yield piece
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,32 @@
+"""Scoring from Python."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from .. import metrics
+from ..data_prep.corpus import Corpus
+from ..data_prep.reading.table import table_from_records
+from ..data_prep.runs import Run
+from ..errors import SixvotesError
+from .scoring import score_runs, tasks_of
+
+
+def score_predictions(
+    predictions: Sequence[Mapping[str, Any]], gold: Corpus, bootstrap: int = 0
+) -> dict[str, dict[str, Any]]:
+    """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold.texts`, in that order."""
+    if len(predictions) != len(gold) or not gold.gold:
+        raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")
+    numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits
+    rows = [{**row, "id": key} for key, row in zip(numbered.ids, predictions, strict=True)]
+    runs = [Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))]
+    return {task: score_runs(runs, numbered, task, resamples=bootstrap) for task in tasks_of(runs, numbered, None)}
+
+
+def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
+    """What to give `evaluate.load`."""
+    if name not in ("icm_hard", "icm_soft"):
+        raise SixvotesError(f"There is no evaluate module {name!r}. Choose icm_hard or icm_soft.")
+    return str(Path(metrics.__file__).with_name(f"{name}.py"))

@@ -1,0 +1,1 @@
+"""The second paper's baselines: constant answers, TF-IDF models and LSTMs."""

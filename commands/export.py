@@ -1,0 +1,88 @@
+"""Convert a model to ONNX, copy it for sharing, or upload it to the Hub."""
+
+import argparse
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ..data_prep.loading import read_posts
+from ..data_prep.reading.sources import SAMPLE
+from ..errors import SixvotesError
+from ..files import sole_writer, to_json
+from ..inference.checkpoints import ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
+from ..inference.export.bundle import bundle, refuse_baselines, write_bundle
+from ..inference.export.hub import Repository
+from .flags import Parser, read_options, switch
+
+CHECKED_TEXTS = 256
+
+
+def _parse(flags: list[str]) -> argparse.Namespace:
+    parser = Parser("export", __doc__)
+    parser.add_checkpoint(several=False)
+    parser.add_argument("--output_dir", type=Path, help="Write a copy that is fit to share here.")
+    parser.add_argument("--onnx", action="store_true", help="Add a graph, to --output_dir or else to the model.")
+    parser.add_argument("--int8", action="store_true", help="Make that graph one with 8-bit weights.")
+    parser.add_argument("--data", nargs="+", help="Check the graph on these posts. Default: the bundled sample.")
+    parser.add_argument("--hub_model_id", help="Upload to this repository, OWNER/NAME.")
+    parser.add_argument("--hub_private_repo", type=switch, nargs="?", const=True, default=True, help="Default: true.")
+    parser.add_argument("--hub_revision", help="Upload to this branch.")
+    arguments = parser.parse_args(flags)
+    arguments.onnx |= arguments.int8
+    if not (arguments.output_dir or arguments.hub_model_id or (arguments.onnx and not is_hub_id(arguments.model))):
+        parser.error("give --output_dir or --hub_model_id; or --onnx, for a model in a folder")
+    if arguments.revision and not is_hub_id(arguments.model):
+        parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is a folder")
+    return arguments
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
+    source = find_folder(arguments.model, arguments.revision, (*WEIGHTS, "*.onnx*"))
+    refuse_baselines(source)
+    output = arguments.output_dir
+    if output and output.resolve() == source.resolve():
+        output = None
+    if output and output.is_dir() and any(output.iterdir()) and not arguments.overwrite:
+        raise SixvotesError(f"{output} is not empty. Choose another --output_dir, or pass --overwrite.")
+    repository = None
+    if arguments.hub_model_id:
+        repository = Repository(arguments.hub_model_id, arguments.hub_private_repo, arguments.hub_revision)
+        repository.prepare()
+
+    result: dict[str, Any] = {}
+    with TemporaryDirectory() as scratch:
+        folder = source
+        if output or is_hub_id(arguments.model):  # a model in the Hub's cache must stay as it is
+            folder = Path(scratch)
+            write_bundle(bundle(source, source.name), folder)
+        if arguments.onnx:
+            with sole_writer(folder):
+                result["onnx"] = _add_graphs(folder, arguments, replace=arguments.overwrite or folder != source)
+        if output:
+            with sole_writer(output):
+                write_bundle(bundle(folder, arguments.hub_model_id or output.resolve().name), output)
+            result["output_dir"] = str(output)
+        if repository:
+            # Without a lasting copy, trying again means doing it all again.
+            again = f"--model {shlex.quote(str(output))}" if output else None
+            again = again or (shlex.join(flags) if folder != source else None)
+            result["commit"] = repository.upload(folder, again)
+    print(to_json(result))
+
+
+def _add_graphs(folder: Path, arguments: argparse.Namespace, replace: bool) -> dict[str, Any]:
+    from ..inference.export.onnx_graph import export_onnx
+
+    file = ONNX_FILES["onnx-int8" if arguments.int8 else "onnx"]
+    if not replace and all((member / file).exists() for member in members_of(folder)):
+        raise SixvotesError(f"{folder} already has {file}. To make it again, pass --overwrite.")
+    posts = read_posts(arguments.data or SAMPLE / "sample_dev.json", read_options(arguments))
+    texts = (posts.only_split(arguments.split) if arguments.split else posts).texts[:CHECKED_TEXTS]
+    return {
+        (member / file).relative_to(folder).as_posix(): export_onnx(
+            member, arguments.int8, [*texts, "", "long " * 2000]
+        )
+        for member in members_of(folder)
+    }

@@ -1,0 +1,3 @@
+# Always the training set's commonest class.
+architecture: majority
+heads: hard

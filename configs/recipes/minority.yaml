@@ -1,0 +1,3 @@
+# Always the training set's rarest class.
+architecture: minority
+heads: hard

@@ -1,0 +1,128 @@
+"""A prediction job. Each finished window is a file, so an interrupted job goes on where it stopped."""
+
+import hashlib
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tqdm import tqdm
+
+from ...data_prep.post_stream import Post, PostStream
+from ...data_prep.reading.table import in_pieces
+from ...errors import SixvotesError
+from ...files import sole_writer, to_json, write_json, write_text
+from ..checkpoints import read_object
+from ..predictor import WINDOW, Predictor
+from .shards import Shard
+
+logger = logging.getLogger(__name__)
+
+Row = dict[str, Any]
+_JOB_FILE = "job.json"
+
+
+def model_digest(folders: Sequence[Path]) -> str:
+    """Cheap, yet different for a model that was trained again: the config and a sample of each file of weights."""
+    digest = hashlib.sha256()
+    for folder in folders:
+        digest.update((folder / "config.json").read_bytes())
+        for path in sorted([*folder.glob("*.safetensors"), *folder.glob("onnx/*")]):
+            with path.open("rb") as file:
+                for part in range(256):
+                    file.seek(path.stat().st_size * part // 256)
+                    digest.update(file.read(4096))
+    return digest.hexdigest()
+
+
+@dataclass
+class Job:
+    predictor: Predictor
+    posts: PostStream
+    tasks: list[str]
+    decode: str
+    answered: int = 0  # by this process, this time
+
+    def rows(self) -> Iterator[Row]:
+        """In input order, as they are answered."""
+        return (row for _, rows in self._windows(lambda number: True) for row in rows)
+
+    @contextmanager
+    def stored_rows(self, output: Path | None, model: str, shard: Shard, restart: bool) -> Iterator[Iterator[Row]]:
+        """Answer what is missing, and give the first process every row. The windows stay until the block succeeds."""
+        with ExitStack() as stack:
+            folder = Path()
+            if shard.rank == 0:
+                folder = Path(f"{output}.partial" if output else stack.enter_context(TemporaryDirectory()))
+                stack.enter_context(sole_writer(folder))
+                self._prepare(folder, model, restart)
+            folder = Path(shard.from_first(str(folder)))
+            if not (folder / _JOB_FILE).is_file():
+                raise SixvotesError(f"Process {shard.rank} cannot see {folder}. Put --output on a shared disk.")
+            paths = [folder / f"{number:07}.jsonl" for number in range(-(-self.posts.total // WINDOW))]
+            missing = [number for number, path in enumerate(paths) if not path.exists()]
+            mine = set(shard.from_first(missing)[shard.rank :: shard.count])
+            if len(missing) < len(paths):
+                logger.info(
+                    "Resuming: %d of %d windows are already in %s.", len(paths) - len(missing), len(paths), folder
+                )
+            for number, rows in self._windows(mine.__contains__, shard):
+                write_text(paths[number], "".join(to_json(row, indent=None) + "\n" for row in rows))
+            shard.from_first(None)
+            yield self._read(paths if shard.rank == 0 else [])
+            if shard.rank == 0:
+                _clear(folder)
+
+    def _prepare(self, folder: Path, model: str, restart: bool) -> None:
+        job = {"input": self.posts.digest, "model": model, "tasks": self.tasks, "decode": self.decode, "window": WINDOW}
+        stored = read_object(folder / _JOB_FILE)
+        if stored == job:
+            return
+        if any(folder.glob("[0-9]*.jsonl")) and not restart:
+            changed = next(key for key in job if stored.get(key) != job[key])
+            raise SixvotesError(
+                f"{folder} holds an interrupted job with another {changed}. Repeat that job's command to finish it, "
+                "or pass --overwrite to start again."
+            )
+        _clear(folder)
+        write_json(folder / _JOB_FILE, job)
+
+    def _windows(self, wanted: Callable[[int], bool], shard: Shard = Shard()) -> Iterator[tuple[int, list[Row]]]:  # noqa: B008
+        total = self.posts.total
+        mine = sum(min(WINDOW, total - start) for start in range(0, total, WINDOW) if wanted(start // WINDOW))
+        pause = 0.1 if sys.stderr.isatty() else 30  # in a log file, frequent redraws would bury other lines
+        title = f"Process 1 of {shard.count}" if shard.count > 1 else "Predicting"
+        with tqdm(desc=title, total=mine, unit=" posts", delay=2, mininterval=pause, disable=shard.rank > 0) as bar:
+            for number, window in enumerate(in_pieces(self.posts, WINDOW)):
+                if wanted(number):
+                    yield number, self._answer(window)
+                    self.answered += len(window)
+                    bar.update(len(window))
+
+    def _answer(self, window: list[Post]) -> list[Row]:
+        texts = [text for _, text in window]
+        answers, truncated = self.predictor.predict(texts, self.decode), self.predictor.truncated(texts)
+        rows = []
+        for (key, text), answer, cut in zip(window, answers, truncated, strict=True):
+            marks = {mark: True for mark, holds in (("empty", not text.strip()), ("truncated", cut)) if holds}
+            rows.append({"id": key, **marks, **{task: answer[task] for task in self.tasks}})
+        return rows
+
+    def _read(self, paths: list[Path]) -> Iterator[Row]:
+        for number, path in enumerate(paths):
+            content = path.read_bytes()
+            if content.count(b"\n") != min(WINDOW, self.posts.total - number * WINDOW):
+                path.unlink()
+                raise SixvotesError(f"{path} was damaged, and is removed. Run the command again to answer its rows.")
+            yield from map(json.loads, content.splitlines())
+
+
+def _clear(folder: Path) -> None:
+    """Only a job's own files, the last of them the one that says whose they are."""
+    for path in [*folder.glob("[0-9]*.jsonl"), *folder.glob(".*.partial"), *folder.glob(_JOB_FILE)]:
+        path.unlink()

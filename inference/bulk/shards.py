@@ -1,0 +1,60 @@
+"""The processes that a launcher started for one job. One alone imports no torch."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from ...errors import SixvotesError
+from ...machine import launched_processes
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Shard:
+    rank: int = 0
+    count: int = 1
+
+    def from_first(self, value: Value) -> Value:
+        """Waits for every process, and gives each the first one's value."""
+        if self.count == 1:
+            return value
+        from torch import distributed
+
+        values = [value] * self.count
+        distributed.all_gather_object(values, value)
+        return values[0]
+
+    def device(self) -> str | None:
+        """A GPU of its own for each process; None leaves the choice to the back end."""
+        if self.count == 1:
+            return None
+        import torch
+
+        if accelerator := torch.accelerator.current_accelerator(check_available=True):
+            return f"{accelerator.type}:{int(os.environ.get('LOCAL_RANK', 0)) % torch.accelerator.device_count()}"
+        return None
+
+
+@contextmanager
+def join_processes() -> Iterator[Shard]:
+    if launched_processes() == 1:
+        yield Shard()
+        return
+    from torch import distributed
+
+    try:
+        # The processes only wait for each other, and after a resume one may have far more left to do.
+        distributed.init_process_group("gloo", timeout=timedelta(days=7))
+    except ValueError:
+        raise SixvotesError(
+            "WORLD_SIZE announces several processes, but they are not connected and would write over each other. "
+            "Start them with `accelerate launch --multi_gpu --num_processes N`, or unset WORLD_SIZE."
+        ) from None
+    try:
+        yield Shard(distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,93 @@
+"""From what `--model` names to folders on disk, and what each holds. No torch."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data_prep.reading.content import decode, read_bytes
+from ..data_prep.reading.json_files import parse_json
+from ..errors import SixvotesError, first_line
+
+ENSEMBLE_FILE = "ensemble.json"
+ENSEMBLE_FORMAT = 1
+CHECKPOINT_FORMAT = 1  # `modeling` has its own copy, because it runs without this package
+RECIPE_FILE = "resolved_recipe.yaml"
+METRICS_FILE = "validation_metrics.json"
+LOG_FILE = "training_log.json"
+CARD_FILE = "README.md"
+ONNX_FILES = {"onnx": "onnx/model.onnx", "onnx-int8": "onnx/model_int8.onnx"}
+WEIGHTS = ("*.safetensors",)
+BASELINE_TYPES = ("sixvotes-lstm", "sixvotes-classical")
+SAMPLE_NOTICE = "the bundled sample: invented, model-labelled posts, good only for trying the tool"
+
+Models = str | Path | Sequence[str | Path]
+
+
+def is_hub_id(name: str | Path) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))) and not Path(name).exists()
+
+
+def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> Path:
+    """A Hub model's settings are fetched, and the files that match `patterns`. Its code never is."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path
+    if not is_hub_id(name) or len(path.parts) != 2:
+        raise SixvotesError(f"{name}: no such folder. Give the --output_dir of a finished run, or a Hub id.")
+
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.json", f"*{RECIPE_FILE}", *patterns]
+    try:
+        return Path(
+            snapshot_download(str(name), revision=revision, allow_patterns=wanted, ignore_patterns="*checkpoint-*")
+        )
+    except Exception as error:  # the client's network, access and naming errors share no base class
+        raise SixvotesError(
+            f"{name}: no such folder, and it could not be fetched from the Hub ({first_line(error)}). "
+            "Check the name and --revision; for a private model, run `hf auth login`."
+        ) from None
+
+
+def find_members(models: Models, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> list[Path]:
+    names = [models] if isinstance(models, str | Path) else models
+    if revision and not any(map(is_hub_id, names)):
+        raise SixvotesError(f"--revision chooses a version on the Hub, but {names[0]} is a folder.")
+    return [member for name in names for member in members_of(find_folder(name, revision, patterns))]
+
+
+def read_json_file(path: Path) -> Any:
+    """None if there is no such file."""
+    return parse_json(decode(read_bytes(path, str(path)), str(path), None)[0], str(path)) if path.is_file() else None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    content = read_json_file(path)
+    return content if isinstance(content, dict) else {}
+
+
+def members_of(folder: Path) -> list[Path]:
+    """An ensemble's members, or else the folder itself."""
+    if not (folder / ENSEMBLE_FILE).is_file():
+        return [folder]
+    listing = read_object(folder / ENSEMBLE_FILE)
+    if listing.get("format_version") != ENSEMBLE_FORMAT or not listing.get("members"):
+        raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
+    return [folder / str(member) for member in listing["members"]]
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """sixvotes' settings. A `stock` checkpoint keeps them under one key of an ordinary config."""
+    stored = read_object(folder / "config.json")
+    config: dict[str, Any] = stored["sixvotes"] if isinstance(stored.get("sixvotes"), dict) else stored
+    if not str(config.get("model_type")).startswith("sixvotes"):
+        raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
+    version = config.get("format_version", CHECKPOINT_FORMAT)
+    if not isinstance(version, int) or version > CHECKPOINT_FORMAT:
+        raise SixvotesError(
+            f"{folder} has format {version}, and this sixvotes reads up to {CHECKPOINT_FORMAT}; upgrade sixvotes."
+        )
+    if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
+        raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
+    return config

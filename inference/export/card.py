@@ -1,0 +1,128 @@
+"""The model card, written from what a run's folder holds."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from ...configs import read_yaml
+from ...data_prep.known_sets import KNOWN_SETS
+from ...files import markdown_text
+from ..answering import rules_from_config
+from ..checkpoints import CARD_FILE, METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
+from ..ensemble import merge_rules
+
+MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
+METRIC_TITLES = {
+    "f1_macro": "Macro-F1",
+    "accuracy": "Accuracy",
+    "icm_hard_norm": "ICM-Hard, normalised",
+    "icm_soft_norm": "ICM-Soft, normalised",
+    "cross_entropy": "Cross entropy",
+}
+# Any other text among the settings may be a path, a host or a column's name.
+_PUBLIC_WORDS = (
+    *("architecture", "heads", "pooling", "cleanup", "decode", "calibration", "tune_thresholds", "tasks", "optim"),
+    *("lr_scheduler_type", "train_sampling_strategy", "eval_strategy", "save_strategy", "metric_for_best_model"),
+    *("seeds", "lora_target_modules", "annotator_groups"),
+)
+_NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
+
+
+def _first_text(folder: Path) -> str:
+    path = folder / CARD_FILE
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def may_write_card(folder: Path) -> bool:
+    return not _first_text(folder) or MARKER in _first_text(folder)
+
+
+def is_users_card(folder: Path) -> bool:
+    return _first_text(folder).startswith("---") and not may_write_card(folder)
+
+
+def public_recipe(folder: Path) -> dict[str, Any]:
+    """The run's settings, without its data and anything else that is local."""
+    if not (folder / RECIPE_FILE).is_file():
+        return {}
+    base = read_config(members_of(folder)[0]).get("base_model")
+    recipe = {"model_name_or_path": base} if base else {}
+    for key, value in read_yaml(folder / RECIPE_FILE).items():
+        if key in _PUBLIC_WORDS or (key == "revision" and base):
+            recipe[key] = value
+        elif isinstance(value, str) and _NUMBER_OR_SWITCH.fullmatch(value) and not re.search("column|name|sheet", key):
+            recipe[key] = yaml.safe_load(value)
+    return recipe
+
+
+def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"task": task, "language": language, **own}
+        for task, whole in scores.items()
+        for language, own in {"all": whole, **whole.get("per_language", {})}.items()
+    ]
+
+
+def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any], sets: list[str]) -> dict[str, Any]:
+    spoken = {language for own in scores.values() for language in own.get("per_language", {})}
+    spoken = spoken or {language for key in sets if key in KNOWN_SETS for language in KNOWN_SETS[key].languages}
+    spoken = spoken or ({"en", "es"} if config.get("trained_on_sample") else set())
+    titles = [KNOWN_SETS[key].title if key in KNOWN_SETS else "Own data" for key in sets]
+    data = " and ".join(titles + ["Bundled sample"] * bool(config.get("trained_on_sample"))) or "Own data"
+    results = [
+        {
+            "task": {"type": "text-classification", "name": task},
+            "dataset": {"type": data.lower().replace(" ", "-"), "name": data, "split": "validation"},
+            "metrics": metrics,
+        }
+        for task, own in scores.items()
+        if (
+            metrics := [
+                {"type": metric, "name": title, "value": round(own[metric], 4)}
+                for metric, title in METRIC_TITLES.items()
+                if own.get(metric) is not None
+            ]
+        )
+    ]
+    matter = {
+        "pipeline_tag": "text-classification",
+        "library_name": "transformers",
+        "base_model": config.get("base_model"),
+        "language": sorted(language for language in spoken if re.fullmatch("[a-z]{2,3}", language)),
+        "tags": ["sixvotes", "annotator-disagreement"],
+        "model-index": [{"name": name.rpartition("/")[2], "results": results}] if results else None,
+    }
+    return {key: value for key, value in matter.items() if value}
+
+
+def model_card(folder: Path, name: str) -> str:
+    """`name` is what the examples load: a Hub id, or the folder's own name."""
+    members = members_of(folder)
+    configs = [read_config(member) for member in members]
+    config, report = configs[0], read_object(folder / METRICS_FILE)
+    scores, sets = report.get("tasks", {}), config.get("trained_on", [])
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
+    template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
+    return template.render(
+        front_matter=yaml.safe_dump(_front_matter(name, config, scores, sets), sort_keys=False),
+        marker=MARKER,
+        name=name,
+        config=config,
+        members=len(members) if members != [folder] else 0,
+        is_stock=config["model_type"] == "sixvotes-stock",
+        has_votes=any(head["kind"] == "votes" for head in config["heads"]),
+        has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
+        tasks=[rule.task for rule in merge_rules([rules_from_config(own) for own in configs]).values()],
+        known_sets=[KNOWN_SETS[key] for key in sets if key in KNOWN_SETS],
+        has_own_data="own" in sets or not (sets or config.get("trained_on_sample")),
+        report=report,
+        metrics=METRIC_TITLES,
+        rows=_result_rows(scores),
+        recipe=yaml.safe_dump(public_recipe(folder), sort_keys=False).replace("`", "'"),
+    )

@@ -1,0 +1,72 @@
+"""transformers' own classifier behind sixvotes' interface. It is saved bare, so it loads without remote code."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
+
+from .configuration_sixvotes import SixvotesConfig
+from .modeling_sixvotes import SixvotesOutput
+
+
+class StockConfig(SixvotesConfig):
+    model_type = "sixvotes-stock"
+    _auto_class = None
+
+
+class StockModel(PreTrainedModel):
+    config: StockConfig
+    config_class = StockConfig
+    base_model_prefix = "classifier"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _supports_flash_attn = True
+
+    def __init__(self, config: StockConfig, classifier: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        if classifier is None:
+            [head], own = config.heads, config.encoder_config
+            own.id2label = dict(enumerate(head["classes"][-head["size"] :]))  # a multi-label task has no column for NO
+            own.label2id = {label: index for index, label in own.id2label.items()}
+            own.problem_type = f"{'multi' if head['kind'] == 'sigmoid' else 'single'}_label_classification"
+            own.pad_token_id = config.pad_token_id
+            classifier = AutoModelForSequenceClassification.from_config(own, trust_remote_code=False)
+        self.classifier: Any = classifier
+        self.post_init()
+
+    @property
+    def encoder(self) -> Any:
+        return self.classifier.base_model
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, **unused: Any) -> SixvotesOutput:
+        outputs = self.classifier(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=True)
+        position = (attention_mask.sum(dim=1) - 1) * (self.config.pooling == "last")
+        features = outputs.hidden_states[-1][torch.arange(input_ids.shape[0]), position]
+        return SixvotesOutput(logits=outputs.logits, head_logits=outputs.logits.float(), features=features)
+
+    @torch.no_grad()
+    def save_bare(self, folder: Path) -> None:
+        """The calibration goes into the last layer's weights, and sixvotes' settings under one key of the config."""
+        last = [module for module in self.classifier.modules() if isinstance(module, nn.Linear)][-1]
+        for fitted in self.config.calibration.values():
+            last.weight *= fitted["scale"]
+            if last.bias is not None:  # a decoder's has none, and then only sixvotes adds the fitted one
+                last.bias.copy_(last.bias * fitted["scale"] + last.bias.new_tensor(fitted["bias"]))
+                fitted["bias"] = [0.0] * len(fitted["bias"])
+            fitted["scale"] = 1.0
+        names = {field.name for field in fields(SixvotesConfig)} - {field.name for field in fields(PreTrainedConfig)}
+        names = names - {"encoder_config"} | {"model_type", "pad_token_id"}
+        self.classifier.config.sixvotes = {name: getattr(self.config, name) for name in sorted(names)}
+        self.classifier.save_pretrained(folder)
+
+    @classmethod
+    def from_bare(cls, folder: Path, **options: Any) -> tuple["StockModel", dict[str, Any]]:
+        classifier, report = AutoModelForSequenceClassification.from_pretrained(
+            folder, trust_remote_code=False, output_loading_info=True, **options
+        )
+        own = classifier.config
+        config = StockConfig(**own.sixvotes, encoder_config=own, attn_implementation=own._attn_implementation)  # type: ignore[call-arg]
+        return cls(config, classifier), report

@@ -1,0 +1,38 @@
+"""Training from Python. Keyword arguments are the flags of `sixvotes train`, without the dashes."""
+
+from pathlib import Path
+from typing import Any
+
+from ..baselines.classical import CLASSICAL
+from ..data_prep.splits import complete_validation
+from ..errors import SixvotesError
+from .arguments import Settings
+from .head_design import tasks_to_learn
+from .launch import launch
+from .output_folder import check_output_folder
+from .recipes import DEFAULT_RECIPE, as_flags, parse_settings
+from .run import load_data, prepare_trainer
+from .trainer import SixvotesTrainer
+
+
+def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
+    return parse_settings(as_flags({"config": config, **settings}))
+
+
+def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[str, Any]:
+    """Do all that `sixvotes train` does. Returns the validation report, with `output_dir` and `tasks`."""
+    return launch(_settings(config, settings))
+
+
+def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:
+    """The Trainer alone, with its model and data, for callbacks or a loop of your own. It does not calibrate."""
+    parsed = _settings(config, settings)
+    if parsed.model.architecture in CLASSICAL or parsed.run.seeds or parsed.run.folds or parsed.trainer.upload:
+        raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
+    arguments = parsed.trainer
+    check_output_folder(
+        Path(str(arguments.output_dir)), parsed.run.overwrite_output_dir, arguments.resume_from_checkpoint
+    )
+    training, validation, share = load_data(parsed)
+    tasks = tasks_to_learn(training, parsed.run.tasks, parsed.model.heads)
+    return prepare_trainer(parsed, tasks, *complete_validation(training, validation, share, arguments.seed_of_data))
