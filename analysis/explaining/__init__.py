@@ -1,0 +1,1 @@
+"""Why a post got its score, and what a model attends to."""

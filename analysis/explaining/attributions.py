@@ -1,0 +1,145 @@
+"""Layer integrated gradients on the word embeddings, summed into the words of the original text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Encoding
+
+from ...data_prep.tasks import Task
+from ...errors import SixvotesError
+from ...extras import require
+from ...inference.batching import Batch
+from ...inference.head_predictor import head_outputs
+from ...inference.predictor import Predictor
+from ...inference.torch_backend import TorchPredictor
+from ...metrics.scheme import Floats
+
+FIRST_STEPS, MAX_STEPS = 32, 1024
+TOLERANCE = 0.05  # of the change in score
+_SMALLEST_CHANGE = 1e-3  # below it, a relative error says nothing
+
+
+@dataclass
+class Word:
+    word: str
+    start: int
+    end: int
+    attribution: float
+    pooling_weight: float | None
+
+
+@dataclass
+class Explanation:
+    text: str
+    label: str
+    score: float
+    baseline_score: float  # with every token of the text masked
+    completeness_error: float  # how far the attributions' sum is from score - baseline_score, as a share of that
+    steps: int
+    truncated: bool
+    words: list[Word]
+
+
+def explainable(predictor: Predictor) -> TorchPredictor:
+    if not isinstance(predictor, TorchPredictor):
+        raise SixvotesError(
+            "Only a single network can be explained: not a TF-IDF model, nor an ensemble. Name a member."
+        )
+    return predictor
+
+
+def _blank_token(predictor: TorchPredictor) -> int:
+    """Never padding or another special token, from which a model derives positions and what to pool."""
+    tokenizer = predictor.tokenizer
+    candidates = [tokenizer.mask_token_id, tokenizer.unk_token_id, *tokenizer(" the")["input_ids"]]
+    return int(next(own for own in candidates if own is not None and own not in predictor.config.special_token_ids))
+
+
+def _default_columns(shares: Floats, task: Task) -> list[int]:
+    """YES, or else the likeliest label, NO aside."""
+    skipped = int(task.scheme.binary or task.hierarchical or task.multi_label)
+    return [int(column) for column in shares[:, skipped:].argmax(axis=1) + skipped]
+
+
+def _integrate(
+    predictor: TorchPredictor, task: str, batch: Batch, columns: list[int], steps: int
+) -> tuple[Floats, Floats, Floats]:
+    """Each token's attribution, and each text's score and baseline score."""
+    model, tensors = predictor.model, predictor.tensors(batch)
+    ids, mask = tensors["input_ids"], tensors["attention_mask"]
+    is_special = torch.isin(ids, ids.new_tensor(predictor.config.special_token_ids))
+    blank, target = ids.where(is_special, _blank_token(predictor)), ids.new_tensor(columns)
+
+    def scores(input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        return head_outputs(model(input_ids, attention_mask).head_logits, predictor.config)[f"{task}/scores"]
+
+    method = require("captum.attr", "analysis").LayerIntegratedGradients(scores, model.encoder.get_input_embeddings())
+    at_once = max(len(ids), predictor.budget // ids.shape[1])
+    with torch.backends.cudnn.flags(enabled=False):  # cuDNN's LSTM has no gradient outside training
+        found = method.attribute(ids, blank, target, (mask,), n_steps=steps, internal_batch_size=at_once)
+    with torch.no_grad():
+        score, baseline = (scores(own, mask).gather(1, target[:, None])[:, 0].cpu().numpy() for own in (ids, blank))
+    return found.detach().sum(dim=-1).cpu().numpy(), score, baseline
+
+
+def _pooling_weights(predictor: TorchPredictor, batch: Batch) -> Floats | None:
+    pooling: Any = getattr(predictor.model, "pooling", None)
+    if not hasattr(pooling, "attend"):
+        return None
+    weights = []
+    hook = pooling.register_forward_pre_hook(lambda _, given: weights.append(pooling.token_weights(given[0], given[2])))
+    with hook, torch.no_grad():
+        predictor.model(**predictor.tensors(batch))
+    return np.asarray(weights[0].cpu().numpy())
+
+
+def _words(text: str, encoding: Encoding, attributions: Floats, weights: Floats | None) -> list[Word]:
+    """Words that a clean-up removed, or that were cut off, get zero."""
+    spans = [match.span() for match in re.finditer(r"\S+", text)]
+    if not spans:
+        return []
+    starts = [start for start, _ in encoding.offsets]
+    owners = np.minimum(np.searchsorted([end for _, end in spans], starts, side="right"), len(spans) - 1)
+
+    def summed(values: Floats) -> list[float]:
+        return [float(total) for total in np.bincount(owners, values[: len(owners)], minlength=len(spans))]
+
+    pooled = [None] * len(spans) if weights is None else summed(weights)
+    return [
+        Word(text[start:end], start, end, attribution, weight)
+        for (start, end), attribution, weight in zip(spans, summed(attributions), pooled, strict=True)
+    ]
+
+
+def explain(
+    predictor: TorchPredictor, texts: Sequence[str], task: str, labels: Sequence[str] | None = None
+) -> list[Explanation]:
+    """Steps are doubled for each text until its attributions add up to its change in score."""
+    definition = predictor.rules[task].task
+    if unknown := set(labels or ()) - set(definition.classes):
+        raise SixvotesError(f"{task} has no label {unknown.pop()!r}. Choose from: {', '.join(definition.classes)}.")
+    if labels is None:
+        columns = _default_columns(predictor.forecast(texts)[task].shares, definition)
+    else:
+        columns = [definition.classes.index(label) for label in labels]
+    encodings = predictor.batcher.encode(texts)
+    found: dict[int, Explanation] = {}
+    pending, steps = list(range(len(texts))), FIRST_STEPS
+    while pending and steps <= MAX_STEPS:
+        for batch in predictor.batcher.of_ids([encodings[row].ids for row in pending], predictor.budget // 4):
+            rows = [pending[place] for place in batch.rows]
+            tokens, scores, baselines = _integrate(predictor, task, batch, [columns[row] for row in rows], steps)
+            weights = _pooling_weights(predictor, batch)
+            for place, row in enumerate(rows):
+                words = _words(texts[row], encodings[row], tokens[place], None if weights is None else weights[place])
+                score, baseline = float(scores[place]), float(baselines[place])
+                gap = abs(float(tokens[place].sum()) - (score - baseline))
+                error = gap / max(abs(score - baseline), _SMALLEST_CHANGE)
+                label, cut = definition.classes[columns[row]], bool(encodings[row].overflowing)
+                found[row] = Explanation(texts[row], label, score, baseline, error, steps, cut, words)
+        pending, steps = [row for row in pending if found[row].completeness_error > TOLERANCE], steps * 2
+    return [found[row] for row in range(len(texts))]

@@ -1,0 +1,124 @@
+"""The figures behind a report, as plain data."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ...data_prep.corpus import Corpus
+from ...data_prep.tasks import Task
+from ...errors import SixvotesError
+from ...inference.answering import answer
+from ...inference.predictor import Predictor
+from ...inference.torch_backend import TorchPredictor
+from ...metrics.bootstrap import interval, resample
+from ...metrics.decoding import Forecast
+from ...metrics.gold import Gold
+from ...metrics.scheme import Bools
+from ...metrics.scores import score_task
+from ..explaining.attention import ReceivedAttention
+from ..explaining.attributions import explain
+
+logger = logging.getLogger(__name__)
+
+BINS = 10
+
+
+def items_to_report(corpus: Corpus, tasks: Sequence[Task], split: str | None) -> Corpus:
+    """Of several splits the dev split, unless another is named: train flatters a model, and test is to be spared."""
+    if split or len(set(corpus.splits)) > 1:
+        corpus = corpus.only_split(split or ("dev" if "dev" in corpus.splits else "test"))
+    corpus = corpus.with_parents()
+    if not (shared := [task for task in tasks if task.name in corpus.gold and corpus.gold[task.name].voters.any()]):
+        names = ", ".join(task.name for task in tasks)
+        raise SixvotesError(f"{corpus.name} has no labels for the model's tasks, {names}. Check --data and --split.")
+    for task in shared:
+        corpus = corpus.with_task(task)
+    return corpus
+
+
+def confusion(labels: Bools, gold: Gold, task: Task) -> dict[str, Any]:
+    given, truth = labels[gold.has_hard], gold.hard[gold.has_hard]
+    if not task.multi_label:
+        counts = truth.T.astype(int) @ given.astype(int)
+        return {"rows": task.classes, "columns": task.classes, "counts": counts.tolist()}
+    cases = {"found": truth & given, "missed": truth & ~given, "false alarm": ~truth & given, "absent": ~truth & ~given}
+    counts = np.column_stack([case.sum(axis=0) for case in cases.values()])
+    return {"rows": task.classes, "columns": tuple(cases), "counts": counts.tolist()}
+
+
+def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
+    """Scores against vote shares, over every class but the first, in bins of equal width."""
+    scores, shares = forecast.shares[gold.has_soft, 1:].ravel(), gold.soft[gold.has_soft, 1:].ravel()
+    bins = np.minimum(scores * BINS, BINS - 1).astype(int)
+    return [
+        {"score": float(scores[own].mean()), "share": float(shares[own].mean()), "count": int(own.sum())}
+        for own in (bins == number for number in np.unique(bins))
+    ]
+
+
+def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any] | None:
+    """For each real number of YES votes, how the predictions spread, over the posts with a whole panel."""
+    size = task.scheme.panel_size
+    whole = gold.voters == size
+    if forecast.votes is None or not task.scheme.binary or size == 1 or not whole.any():
+        return None
+    real = np.eye(size + 1)[gold.yes[whole].round().astype(int)]
+    names = [str(votes) for votes in range(size + 1)]
+    return {"rows": names, "columns": names, "counts": (real.T @ forecast.panel_votes(size)[whole]).tolist()}
+
+
+def confident_errors(labels: Bools, forecast: Forecast, corpus: Corpus, task: Task, limit: int) -> list[dict[str, Any]]:
+    """Ranked by the score that is furthest from its gold."""
+    gold, classes = corpus.gold[task.name], np.array(task.classes)
+    wrong = (labels != gold.hard) & gold.has_hard[:, None]
+    gaps = np.abs(forecast.shares - gold.hard) * wrong
+    rows = [row for row in np.argsort(-gaps.max(axis=1), kind="stable") if wrong[row].any()][:limit]
+    errors = []
+    for row in rows:
+        skipped = int(task.scheme.binary or task.hierarchical)  # a heat map of NO would only mirror the others
+        column = int(gaps[row, skipped:].argmax()) + skipped
+        errors.append(
+            {
+                "id": corpus.ids[row],
+                "text": corpus.texts[row],
+                "predicted": classes[labels[row]].tolist(),
+                "gold": classes[gold.hard[row]].tolist(),
+                "label": task.classes[column],
+                "score": float(forecast.shares[row, column]),
+                "voted": float(gold.soft[row, column]),
+            }
+        )
+    return errors
+
+
+def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int, resamples: int) -> dict[str, Any]:
+    logger.info("Predicting %d posts.", len(corpus))
+    forecasts = predictor.forecast(corpus.texts)
+    network = predictor if isinstance(predictor, TorchPredictor) else None
+    received = ReceivedAttention(network, corpus.texts) if network and ReceivedAttention.exists_in(network) else None
+    findings = {}
+    for name, answers in answer(forecasts, predictor.rules, decode).items():
+        if name not in corpus.gold or not corpus.gold[name].voters.any():
+            continue
+        logger.info("Analysing %s.", name)
+        task, gold, forecast = predictor.rules[name].task, corpus.gold[name], forecasts[name]
+        assert answers.labels is not None
+        worst = confident_errors(answers.labels, forecast, corpus, task, errors)
+        if network and worst:
+            explained = explain(network, [one["text"] for one in worst], name, [one["label"] for one in worst])
+            worst = [one | asdict(explanation) for one, explanation in zip(worst, explained, strict=True)]
+        attended = received.by_class(task.classes, gold.hard) if received else {}
+        [drawn] = resample([answers], gold, task.scheme, resamples, seed=0)
+        findings[name] = {
+            **score_task(answers, gold, task.scheme, corpus.languages),
+            "intervals": {metric: interval(values) for metric, values in drawn.items()},
+            "confusion": confusion(answers.labels, gold, task),
+            "calibration": calibration(forecast, gold),
+            "votes": predicted_votes(forecast, gold, task),
+            "errors": worst,
+            "attended_tokens": {label: [asdict(token) for token in own] for label, own in attended.items()},
+        }
+    return findings

@@ -1,0 +1,109 @@
+"""The report's plots, each as a PNG for the page and a PDF for a paper."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...extras import require
+
+MAX_CLASSES = 30  # a larger matrix cannot be read
+BLUE, RED = "#23569b", "#c8452f"
+# Labels are users' text, in which a dollar sign starts no formula. Publishers ask for TrueType fonts.
+_STYLE = {
+    "text.parse_math": False,
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+@dataclass
+class Plot:
+    name: str
+    caption: str
+    files: dict[str, bytes]  # by suffix
+
+    @property
+    def source(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
+
+
+def _plot(name: str, caption: str, draw: Callable[[Any], None], scale: float = 1) -> Plot:
+    files = {}
+    # A script that the font lacks gives a warning per letter.
+    with require("matplotlib", "analysis").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+        figure = require("matplotlib.figure", "analysis").Figure((3.6 * scale, 3.2 * scale), layout="constrained")
+        draw(figure.subplots())
+        for suffix in ("png", "pdf"):
+            figure.savefig(content := io.BytesIO(), format=suffix, dpi=180)
+            files[suffix] = content.getvalue()
+    return Plot(name, caption, files)
+
+
+def _matrix(name: str, caption: str, matrix: Mapping[str, Any], across: str, down: str) -> Plot:
+    counts = np.array(matrix["counts"], dtype=float)
+    shade = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+    rows, columns = ([own if len(own) <= 16 else f"{own[:15]}…" for own in matrix[key]] for key in ("rows", "columns"))
+
+    def draw(axes: Any) -> None:
+        axes.imshow(shade, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        slanted = {"rotation": 40, "ha": "right"} if max(map(len, columns)) > 4 else {}
+        axes.set_xticks(range(len(columns)), columns, **slanted)
+        axes.set_yticks(range(len(rows)), rows)
+        axes.set(xlabel=across, ylabel=down)
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shade[row, column] > 0.55 else "black"
+            axes.text(column, row, f"{count:.0f}", ha="center", va="center", color=colour)
+
+    return _plot(name, caption, draw, scale=max(1, len(rows) / 7))
+
+
+def task_plots(task: str, findings: Mapping[str, Any]) -> Iterator[Plot]:
+    if len(findings["confusion"]["rows"]) <= MAX_CLASSES:
+        caption = "Confusion matrix: posts with a hard gold, shaded by their share of the row."
+        yield _matrix(f"{task}-confusion", caption, findings["confusion"], "Answer", "Gold")
+
+    def draw(axes: Any) -> None:
+        scores, shares, counts = (
+            [point[key] for point in findings["calibration"]] for key in ("score", "share", "count")
+        )
+        axes.plot([0, 1], [0, 1], color="#aab2c0", linestyle="--")
+        axes.plot(scores, shares, color=BLUE)
+        axes.scatter(scores, shares, s=10 + 110 * np.sqrt(np.array(counts) / max(counts, default=1)), color=BLUE)
+        axes.set(xlabel="Predicted share", ylabel="Real share of the votes")
+
+    yield _plot(f"{task}-calibration", "Calibration: on the diagonal, scores match votes. Larger dots hold more.", draw)
+    if findings["votes"] and len(findings["votes"]["rows"]) <= MAX_CLASSES:
+        caption = "Predicted against real votes: the expected number of posts in each cell."
+        yield _matrix(f"{task}-votes", caption, findings["votes"], "Predicted YES votes", "Real YES votes")
+
+
+def training_plots(log: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:
+    curves = {
+        ("training-loss", "The loss during training.", "Loss"): {"loss": "training", "eval_loss": "validation"},
+        ("training-scores", "Validation scores, as means over the tasks.", "Score"): {
+            "eval_f1_macro": "macro-F1",
+            "eval_icm_norm": "ICM, normalised",
+        },
+    }
+    for (name, caption, unit), titles in curves.items():
+        lines = {
+            title: points
+            for key, title in titles.items()
+            if (points := [(entry["epoch"], entry[key]) for entry in log if entry.get(key) is not None])
+        }
+
+        def draw(axes: Any, lines: dict[str, Any] = lines, unit: str = unit) -> None:
+            for (title, points), colour in zip(lines.items(), (BLUE, RED), strict=False):
+                axes.plot(*zip(*points, strict=True), marker=".", color=colour, label=title)
+            axes.set(xlabel="Epoch", ylabel=unit)
+            axes.legend(frameon=False)
+
+        if lines:
+            yield _plot(name, caption, draw)

@@ -1,0 +1,61 @@
+"""Show which words drive a score, and over a data set which tokens each class attends to."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+
+from ..data_prep.corpus import Corpus
+from ..data_prep.loading import read_corpus, read_posts
+from ..data_prep.tasks import choose_tasks
+from ..errors import SixvotesError
+from ..files import refuse_to_overwrite, to_json, write_json, write_text
+from ..inference.loading import load_predictor
+from .flags import Parser, count, read_options
+
+logger = logging.getLogger(__name__)
+
+
+def run(flags: list[str]) -> None:
+    parser = Parser("explain", __doc__)
+    parser.add_checkpoint(several=False)
+    parser.add_hardware(backends=False)
+    parser.add_posts()
+    parser.add_argument("--task", help="Default: the model's first.")
+    parser.add_argument("--label", help="Default: YES, or the likeliest label other than NO.")
+    parser.add_argument("--limit", type=count, help="Attribute only this many posts. Default: 20 of a file.")
+    parser.add_argument("--min_count", type=count, default=5, help="How often an attended token must occur.")
+    parser.add_results("explanations.json and explanations.html")
+    arguments = parser.parse_args(flags)
+    files: list[Path] = [
+        arguments.output_dir / f"explanations.{kind}" for kind in ("json", "html") if arguments.output_dir
+    ]
+    for path in files:
+        refuse_to_overwrite(path, arguments.overwrite)
+
+    from ..analysis.explaining.attributions import explainable
+    from ..analysis.explaining.summary import explanation_report, explanation_text
+    from ..analysis.pages import render
+
+    predictor = explainable(load_predictor(arguments.model, device=arguments.device, revision=arguments.revision))
+    task = choose_tasks(list(predictor.rules), [arguments.task] if arguments.task else [])[0]
+    if texts := arguments.text:
+        posts = Corpus([str(number + 1) for number in range(len(texts))], texts, [""] * len(texts), [""] * len(texts))
+    else:
+        try:
+            posts = read_corpus(
+                arguments.input, read_options(arguments), like=[r.task for r in predictor.rules.values()]
+            )
+        except SixvotesError as error:  # labels are welcome here, but not needed
+            if "-" in arguments.input:
+                raise
+            posts = read_posts(arguments.input, read_options(arguments))
+            logger.info("Going on without labels: %s", error)
+        posts = posts.only_split(arguments.split) if arguments.split else posts
+    limit = arguments.limit if arguments.limit is not None else len(texts) if texts else 20
+    report = explanation_report(predictor, posts, task, arguments.label, limit, None if texts else arguments.min_count)
+    if files:
+        write_json(files[0], report)
+        write_text(files[1], render("explain.html", title=f"Explanations of {task}", report=report))
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    print(to_json(report) if arguments.json else explanation_text(report, colour))

@@ -1,0 +1,29 @@
+"""Train a grid of settings and seeds, and tabulate the validation scores. Other flags go to each `train`."""
+
+from pathlib import Path
+
+from ..analysis.sweep.tables import METRICS
+from ..files import sole_writer
+from .flags import Parser
+
+
+def run(flags: list[str]) -> None:
+    parser = Parser("sweep", __doc__, reads_data=False)
+    parser.add_argument("--config", required=True, help="A sweep's name, or a YAML file.")
+    parser.add_argument("--output_dir", type=Path, help="Default: runs/sweep-NAME.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[], help="In place of the file's.")
+    parser.add_argument(
+        "--only", nargs="+", action="extend", default=[], metavar="AXIS=VALUE", help="Part of the grid."
+    )
+    parser.add_argument("--keep_weights", choices=("all", "best", "none"), default="all")
+    parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="What `best` means.")
+    parser.add_argument("--overwrite", action="store_true", help="Train every cell again.")
+    arguments, train_flags = parser.parse_known_args(flags)
+
+    from ..analysis.sweep.plan import plan_cells
+    from ..analysis.sweep.running import run_sweep
+
+    cells = plan_cells(arguments.config, train_flags, arguments.seeds, arguments.only)
+    output = arguments.output_dir or Path(f"runs/sweep-{Path(arguments.config).stem}")
+    with sole_writer(output):
+        print(run_sweep(cells, output, arguments.keep_weights, arguments.metric, arguments.overwrite), end="")

@@ -1,0 +1,7 @@
+# Shifat et al. (2024), table 9.
+grid:
+  recipe:
+    task1: {config: attention-cls-task1}
+    task2: {config: attention-cls-task2}
+    task3: {config: attention-cls-task3}
+  pooling: [cls, attention, add, concat]
