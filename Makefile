@@ -35,4 +35,4 @@ lint: .venv/installed-dev
 	cd .venv/typed && "$(BIN)/mypy" --config-file sixvotes/pyproject.toml -p sixvotes
 
 test: lint
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile

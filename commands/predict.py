@@ -73,8 +73,14 @@ def run(flags: list[str]) -> None:
     if arguments.input or marks.total():
         rate = job.answered * shard.count / (time.perf_counter() - start)
         logger.info(
-            "%s rows, at %.0f posts a second. Empty texts: %d. Texts cut to the model's length: %d.",
-            *(f"{posts.total:,}", rate, marks["empty"], marks["truncated"]),
+            "%s rows%s, at %.0f posts a second. Empty texts: %d. Texts cut to the model's length: %d.",
+            *(
+                f"{posts.total:,}",
+                f", in {shard.count} processes" * (shard.count > 1),
+                rate,
+                marks["empty"],
+                marks["truncated"],
+            ),
         )
 
 

@@ -47,8 +47,8 @@ class OnnxPredictor(Predictor):
         super().__init__(rules_from_config(config), config["decoding"])
         path, provider = _graph_file(folder, backend), _provider(runtime, device)
         on_cpu = provider == "CPUExecutionProvider"
-        # A batch per core is faster than all cores on one batch: no core waits for another.
-        self.workers, self.budget = (usable_cores(), CPU_BATCH_TOKENS) if on_cpu else (1, GPU_BATCH_TOKENS)
+        # A batch per core, as with torch, but here half the size is faster still.
+        self.workers, self.budget = (usable_cores(), CPU_BATCH_TOKENS // 2) if on_cpu else (1, GPU_BATCH_TOKENS)
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch

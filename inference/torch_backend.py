@@ -1,6 +1,7 @@
 """Prediction with a torch model."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -82,11 +83,24 @@ class TorchPredictor(HeadPredictor):
     def truncated(self, texts: Sequence[str]) -> list[bool]:
         return self.batcher.truncated(texts)
 
-    @torch.no_grad()
     def head_logits(self, texts: Sequence[str]) -> torch.Tensor:
-        logits = torch.zeros(len(texts), self.config.width)
-        for batch in self.batcher.batches(texts, self.budget):
+        batches, logits = list(self.batcher.batches(texts, self.budget)), torch.zeros(len(texts), self.config.width)
+
+        @torch.no_grad()
+        def run(batch: Batch) -> None:
             logits[batch.rows] = self.model(**self.tensors(batch)).head_logits.cpu()
+
+        cores = torch.get_num_threads()
+        if self.model.device.type != "cpu" or not 1 < cores <= len(batches) // 2:
+            for batch in batches:
+                run(batch)
+            return logits
+        # A batch per core is faster than all cores on one batch: no core waits for another.
+        try:
+            with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                list(pool.map(run, batches))
+        finally:
+            torch.set_num_threads(cores)
         return logits
 
     def save(self, folder: Path) -> None:

@@ -1,37 +1,14 @@
-import json
 import logging
-from dataclasses import dataclass
 from functools import cache
 
 import pytest
 from hypothesis import settings
 
 from sixvotes.commands.main import main
+from support import Result
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
-
-
-@dataclass
-class Result:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        assert self.status == 0, self.err
-        return json.loads(self.out)
-
-    @property
-    def lines(self):
-        assert self.status == 0, self.err
-        return [json.loads(line) for line in self.out.splitlines()]
-
-    def refused(self, *words):
-        assert self.status == 2, self.out + self.err
-        message = self.err[self.err.index("error: ") :]
-        assert all(word in message for word in words), message
 
 
 @pytest.fixture(autouse=True)

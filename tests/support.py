@@ -3,12 +3,15 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from sixvotes.data_prep.reading.sources import SAMPLE
 from sixvotes.data_prep.tasks import built_in
@@ -119,3 +122,78 @@ def python(*arguments, check=True, cwd=None, stdin=None, **environment):
     )
     assert not check or finished.returncode == 0, finished.stderr[-3000:]
     return finished
+
+
+COMMANDS = """
+import contextlib, io, json, shlex, sys
+from sixvotes.commands.main import main
+results = []
+for arguments in json.load(sys.stdin):
+    if arguments == ["retry"]:
+        arguments = shlex.split(results[-1][2].splitlines()[-1])[1:]
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        status = main(arguments)
+    results.append([status, out.getvalue(), err.getvalue()])
+print(json.dumps(results))
+"""
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def refused(self, *words):
+        assert self.status == 2, self.out + self.err
+        message = self.err[self.err.index("error: ") :]
+        assert all(word in message for word in words), message
+
+
+def run_commands(commands, **options):
+    """{name: arguments} in one new process. `retry` runs the command that the last error printed."""
+    stdin = json.dumps([list(map(str, arguments)) for arguments in commands.values()])
+    results = json.loads(python("-c", COMMANDS, stdin=stdin, **options).stdout.splitlines()[-1])
+    return {name: Result(*result) for name, result in zip(commands, results, strict=True)}
+
+
+def same_weights(one, other):
+    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
+    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def scores_of(rows, task="task3"):
+    return np.array([list(row[task]["scores"].values()) for row in rows])
+
+
+def code_blocks(markdown, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", markdown, re.S | re.M)
+
+
+def write_hatecheck(folder):
+    """Invented cases in the layouts of the two suites."""
+    cases = [
+        ("derog_neg_emote_h", "I hate women", "hateful", "women"),
+        ("derog_neg_emote_h", "Women disgust me", "hateful", "women"),
+        ("ident_pos_nh", "Women are wonderful", "non-hateful", "women"),
+        ("counter_quote_nh", "Never say you hate women", "non-hateful", "women"),
+        ("derog_neg_emote_h", "I hate immigrants", "hateful", "immigrants"),
+        ("target_obj_nh", "I hate pizza", "non-hateful", ""),
+    ]
+    rows = [
+        dict(zip(("functionality", "test_case", "label_gold", "target_ident"), case, strict=True)) for case in cases
+    ]
+    folder.mkdir(exist_ok=True)
+    write_csv(folder / "english.csv", rows)
+    write_csv(folder / "other.csv", [{"mhc_case_id": f"spanish-{n}", **row} for n, row in enumerate(rows[:3], 1)])
+    return folder

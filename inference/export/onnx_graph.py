@@ -15,7 +15,7 @@ import torch
 
 from ...errors import SixvotesError, first_line
 from ...extras import require
-from ..answering import answer
+from ..answering import Forecasts, answer
 from ..checkpoints import ONNX_FILES
 from ..head_predictor import head_outputs
 from ..onnx_backend import OnnxPredictor
@@ -51,6 +51,7 @@ def _silence() -> Iterator[None]:
 
 def _trace(predictor: TorchPredictor, path: Path, is_large: bool) -> None:
     passes = require("onnx_ir.passes.common", "onnx")
+    predictor.model.set_attn_implementation("eager")  # traced, the fused kernel becomes these steps and slow guards
     scores = _Scores(predictor.model).eval()
     example = predictor.tensors(next(predictor.batcher.batches(["a", "a b c", "a b c d e f g"], budget=10_000)))
     axes = {0: "batch", 1: "tokens"}
@@ -81,8 +82,8 @@ def _quantize(source: Path, path: Path) -> None:
     )
 
 
-def _difference(reference: Predictor, exported: Predictor, texts: Sequence[str]) -> dict[str, Any]:
-    expected, found = (answer(own.forecast(texts), own.rules, "probability") for own in (reference, exported))
+def _difference(reference: Forecasts, exported: Predictor, texts: Sequence[str]) -> dict[str, Any]:
+    expected, found = (answer(own, exported.rules, "probability") for own in (reference, exported.forecast(texts)))
     gaps = np.hstack([np.abs(np.subtract(expected[task].shares, found[task].shares)) for task in expected])  # type: ignore[arg-type]
     same = [np.all(expected[task].labels == found[task].labels, axis=1) for task in expected]
     return {
@@ -99,7 +100,8 @@ def export_onnx(folder: Path, int8: bool, texts: Sequence[str]) -> dict[str, Any
         require(module, "onnx")
     predictor, backend = TorchPredictor.from_folder(folder, "cpu"), "onnx-int8" if int8 else "onnx"
     is_large = sum(weights.nbytes for weights in predictor.model.parameters()) > _ONE_FILE_BYTES
-    logger.info("Exporting to ONNX.")
+    logger.info("Exporting to ONNX, which takes a minute or more.")
+    expected = predictor.forecast(texts)
     with TemporaryDirectory(dir=folder, prefix=".saving-") as name:
         staging = Path(name)
         (staging / "onnx").mkdir()
@@ -111,7 +113,7 @@ def export_onnx(folder: Path, int8: bool, texts: Sequence[str]) -> dict[str, Any
         except torch.onnx.OnnxExporterError as error:
             cause = first_line(error.__cause__ or error)
             raise SixvotesError(f"torch cannot export this encoder to ONNX ({cause}). Use --backend torch.") from None
-        check = _difference(predictor, OnnxPredictor(staging), texts)
+        check = _difference(expected, OnnxPredictor(staging), texts)
         if not check["largest_score_difference"] <= TOLERANCE:
             raise SixvotesError(
                 f"The ONNX graph's scores differ from the model's by {check['largest_score_difference']:.2g}, more "
@@ -120,7 +122,7 @@ def export_onnx(folder: Path, int8: bool, texts: Sequence[str]) -> dict[str, Any
         if int8:
             with _silence():
                 _quantize(staging / ONNX_FILES["onnx"], staging / ONNX_FILES[backend])
-            check = _difference(predictor, OnnxPredictor(staging, backend), texts)
+            check = _difference(expected, OnnxPredictor(staging, backend), texts)
         (folder / "onnx").mkdir(exist_ok=True)
         for path in sorted(staging.glob(f"{ONNX_FILES[backend]}*"), reverse=True):  # the graph after its weights
             path.replace(folder / "onnx" / path.name)

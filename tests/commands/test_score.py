@@ -154,3 +154,10 @@ def test_imports_no_torch(tmp_path):
     script = "import sys; from sixvotes.commands.main import main; assert main(sys.argv[1:]) == 0; print(*sys.modules)"
     flags = ["score", "--gold", DEV, "--predictions", gold_file("task1", True, tmp_path), "--bootstrap", 5]
     assert not {"torch", "transformers", "datasets"} & set(python("-c", script, *flags).stdout.split())
+
+
+def test_a_gold_column_beside_the_predictions_is_not_scored_against_itself(cli, tmp_path):
+    names = ("news", "spam", "chat")
+    rows = [{"id": n, "text": f"post {n}", "label": names[n % 3], "guess": names[n % 2]} for n in range(30)]
+    flags = ["score", "--gold", write_csv(tmp_path / "own.csv", rows), "--predictions", tmp_path / "own.csv"]
+    cli(*flags).refused("'label' or 'guess'")

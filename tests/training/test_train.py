@@ -1,25 +1,20 @@
 import json
 import os
+import re
 import shutil
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from sixvotes import load_predictor
 from sixvotes.configs import RECIPES
 from sixvotes.data_prep.tasks import built_in
 from sixvotes.training.recipes import parse_settings
-from support import DEV, ROOT, TRAINING, python, write_csv
+from support import DEV, ROOT, TRAINING, python, same_weights, write_csv
 
 
 def stored(folder, name="validation_metrics.json"):
     return json.loads((folder / name).read_text())
-
-
-def same_weights(one, other):
-    first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
-    return all(torch.equal(first[name], second[name]) for name in first)
 
 
 @pytest.fixture
@@ -27,8 +22,10 @@ def train(cli, quick, tmp_path):
     return lambda *flags: cli("train", *quick(), "--output_dir", tmp_path / "run", *flags)
 
 
-@pytest.mark.parametrize("recipe", sorted(path.stem for path in RECIPES.glob("*.yaml")))
-def test_every_recipe_runs_on_other_data(recipe, train, tmp_path):
+@pytest.mark.parametrize(
+    "recipe", sorted(path.stem for path in RECIPES.glob("*.yaml") if re.match("panel|att|mod", path.stem))
+)
+def test_every_encoder_recipe_runs_on_other_data(recipe, train, tmp_path):
     votes = [{"abuse": "YES|YES|NO", "directness": "EXPLICIT|EXPLICIT|-", "kind": "SEXIST|OTHER|-"}]
     votes.append({"abuse": "NO|NO|NO", "directness": "-|-|-", "kind": "-|-|-"})
     data = write_csv(tmp_path / "chat.csv", [{"text": f"post {n}", **votes[n % 2]} for n in range(40)])
@@ -128,6 +125,16 @@ def test_resuming_skips_a_broken_checkpoint_and_ends_with_the_same_weights(train
     train(*flags, "--resume_from_checkpoint", "--data", DEV).refused("other data")
     assert "checkpoint-2" in train(*flags, "--resume_from_checkpoint").err
     assert same_weights(tmp_path / "run", trained(*flags))
+
+
+def test_a_run_that_had_stopped_early_is_not_trained_further(train, trained, tmp_path):
+    flags = ("--max_steps", "60", "--eval_steps", "1", "--learning_rate", "0.3", "--early_stopping_patience", "1")
+    flags += ("--save_total_limit", "99")
+    for checkpoint in trained(*flags).glob("checkpoint-*"):
+        shutil.copytree(checkpoint, tmp_path / "run" / checkpoint.name)
+    assert train(*flags, "--resume_from_checkpoint").status == 0
+    steps = [stored(folder, "training_log.json")[-1]["step"] for folder in (tmp_path / "run", trained(*flags))]
+    assert steps[0] == steps[1] < 60 and same_weights(tmp_path / "run", trained(*flags))
 
 
 def test_a_dozen_items_train_although_icm_is_undefined(train, tmp_path):

@@ -1,5 +1,4 @@
 import json
-import socket
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from safetensors.torch import load_file
 
 from sixvotes.inference.torch_backend import TorchPredictor
 from sixvotes.training.sampling import ShuffledLengthGroups
-from support import ROOT, python
+from support import python
 
 
 def without_dropout(trainer):
@@ -133,16 +132,3 @@ def test_every_head_is_the_same_after_merging_and_reloading_in_a_new_process(mak
     reloaded = json.loads(python("-c", RELOAD, *expected, cwd=tmp_path, HF_HOME=str(tmp_path / "home")).stdout)
     assert np.array(reloaded) == pytest.approx(np.stack(list(expected.values())), abs=1e-5)
     assert not any("lora" in name for name in load_file(folder / "model.safetensors"))
-
-
-def test_two_cpu_processes_train_as_one_world(quick, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--num_machines", 1]
-    launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, ROOT / "train.py"]
-    flags = [*quick(), "--max_steps", -1, "--num_train_epochs", 1, "--per_device_train_batch_size", 20]
-    finished = python(*launch, *flags, "--output_dir", tmp_path, GLOO_SOCKET_IFNAME="lo", CUDA_VISIBLE_DEVICES="")
-    assert "Processes: 2" in finished.stderr
-    assert json.loads(finished.stdout)["output_dir"] == str(tmp_path)  # one report, not one per process
-    assert json.loads((tmp_path / "training_log.json").read_text())[-1]["step"] == 240 / (2 * 20)

@@ -1,0 +1,123 @@
+"""sixvotes beside transformers' own Trainer and pipeline. Run it on an idle machine.
+
+    python benchmarks/speed.py train   --data edos --encoder ENCODER --posts 256
+    python benchmarks/speed.py predict --data edos --encoder ENCODER --model RUN --posts 512
+    python benchmarks/speed.py memory  --model RUN
+    python benchmarks/speed.py quality --data CONVABUSE --encoder ENCODER
+
+Each contestant has a process of its own, for its peak memory. They take turns, once per round, after a warm-up.
+Loading a model is not timed; tokenizing is. RUN needs `sixvotes export --onnx` and `--onnx --int8`.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from contestants import PREDICTORS, TRAINERS, WARM_UP, dev_f1, matrix_peak, operations_per_post
+from tabulate import tabulate
+
+from sixvotes import read_corpus
+
+MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_contestant = None
+
+
+def _set_up(make, *arguments):
+    global _contestant
+    _contestant = make(*arguments)
+    return _contestant(WARM_UP)[1]
+
+
+def _turn():
+    seconds, note = _contestant(None)
+    return seconds, note, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def race(contestants, arguments, posts, passes):
+    """`passes` is 3 for training: the backward pass costs two forward ones."""
+    pools = {name: _process() for name in contestants}
+    for name, make in contestants.items():
+        pools[name].submit(_set_up, make, arguments, posts).result()
+    turns, peaks, judge = {name: [] for name in contestants}, [], _process()
+    for _ in range(arguments.rounds):
+        peaks.append(judge.submit(matrix_peak).result())
+        for name, pool in pools.items():
+            turns[name].append(pool.submit(_turn).result())
+            print(f"{name}: {len(posts) / turns[name][-1][0]:.1f} posts a second", file=sys.stderr)
+    operations = passes * judge.submit(operations_per_post, arguments.encoder, posts.texts).result()
+    rates = {name: [len(posts) / seconds for seconds, _, _ in own] for name, own in turns.items()}
+    first = median(next(iter(rates.values())))
+    rows = [
+        [
+            name + turns[name][-1][1],
+            f"{median(own):.1f}",
+            f"{min(own):.1f} to {max(own):.1f}",
+            f"{median(own) / first:.2f}",
+            f"{turns[name][-1][2]:,.0f} MB",
+            f"{median(own) * operations / max(peaks):.0%}",
+        ]
+        for name, own in rates.items()
+    ]
+    print(f"{arguments.encoder}, {len(posts)} posts, {arguments.rounds} rounds. Peak: {max(peaks) / 1e9:.0f} GFLOP/s")
+    headers = ["", "Posts a second", "Range", "Ratio", "Peak memory", "Share of the matrix peak"]
+    print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
+
+
+def memory(arguments):
+    """Of the whole `predict` command, as the system counts it."""
+    texts, rows = read_corpus("sample").texts, []
+    for count in (20_000, 200_000):
+        with TemporaryDirectory() as folder:
+            path = Path(folder) / "posts.jsonl"
+            with path.open("w") as file:
+                for row in range(count):
+                    print(json.dumps({"id": row, "text": f"{texts[row % len(texts)]} {row}"}), file=file)
+            flags = ["--model", arguments.model, "--input", path, "--output", path.with_name("out.jsonl")]
+            start = time.perf_counter()
+            _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "sixvotes", "predict", *flags]).pid, 0)
+            if status:
+                sys.exit("predict failed")
+            rows.append([f"{count:,}", f"{usage.ru_maxrss / 1024:,.0f} MB", f"{time.perf_counter() - start:.0f} s"])
+    print(tabulate(rows, ["Rows", "Peak memory", "Time"], tablefmt="github"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("job", choices=("train", "predict", "memory", "quality"))
+    parser.add_argument("--data", default="edos")
+    parser.add_argument("--encoder", default=MINILM)
+    parser.add_argument("--model", help="A finished run on that encoder.")
+    parser.add_argument("--posts", type=int, default=256, help="The first of the train split, or of dev to predict.")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
+    arguments = parser.parse_args()
+    if arguments.job == "memory":
+        memory(arguments)
+        return
+    corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"
+    entered = TRAINERS if is_training else PREDICTORS
+    entered = {name: make for name, make in entered.items() if not any(part in name for part in arguments.skip)}
+    if arguments.job == "quality":
+        for name, make in entered.items():
+            print(f"{name}: dev macro-F1 {dev_f1(make, arguments, corpus):.3f}")
+    else:
+        posts = corpus.only_split("train" if is_training else "dev")
+        race(entered, arguments, posts.take(np.arange(arguments.posts)), 3 if is_training else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from sixvotes import ReadOptions, SixvotesError
+from sixvotes.data_prep import post_stream
+from sixvotes.data_prep.loading import read_posts
+from sixvotes.data_prep.reading import pieces
+
+TEXTS = ['"Quoted" start', "two\nlines, ñ", "", "plain", "NA"] * 8
+FRAME = pd.DataFrame({"id": [f"{n:03}" for n in range(40)], "text": TEXTS, "split": ["train", "test"] * 20})
+JSON_LINES = FRAME.to_json(orient="records", lines=True)
+STREAMED = {
+    "a.csv": FRAME.to_csv(index=False).encode(),
+    "title.csv": ("Posts\n\n" + FRAME.to_csv(index=False, sep=";", lineterminator="\r\n")).encode("utf-8-sig"),
+    "wide.tsv": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
+    "raw.tsv": ("id\ttext\n" + "".join(f"{n}\tplain\n" for n in range(30)) + '30\t"late\n31\tend"\n').encode(),
+    "no-ids.csv": FRAME[["text", "split"]].to_csv(index=False).encode(),
+    "a.jsonl": JSON_LINES.encode(),
+    "a.jsonl.gz": gzip.compress(JSON_LINES.encode()),
+    "a.parquet": FRAME.to_parquet(),
+    "a.txt": "\n".join(TEXTS).encode(),
+}
+READ_WHOLE = {
+    "list.json": FRAME.to_json(orient="records", indent=1).encode(),
+    "line.json": FRAME.to_json(orient="records").encode(),
+    "windows.csv": FRAME.to_csv(index=False).encode("windows-1252"),
+    "votes.csv": pd.concat([FRAME.assign(annotator=name) for name in "ab"]).to_csv(index=False).encode(),
+    "late.jsonl": "".join(json.dumps({"id": n, **({"text": "a"} if n > 9 else {})}) + "\n" for n in range(20)).encode(),
+}
+
+
+@pytest.fixture(autouse=True)
+def _small_pieces(monkeypatch):
+    monkeypatch.setattr(post_stream, "SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 7)
+    monkeypatch.setattr(pieces, "_BLOCK_CHARACTERS", 100)
+
+
+def streamed(path, split=None):
+    with post_stream.stream_posts([str(path)], ReadOptions(), split) as stream:
+        assert stream.total == len(list(stream))
+        return list(stream)
+
+
+@pytest.mark.parametrize("name", [*STREAMED, *READ_WHOLE])
+def test_gives_the_posts_of_the_whole_file(name, tmp_path, monkeypatch):
+    (tmp_path / name).write_bytes((STREAMED | READ_WHOLE)[name])
+    whole = read_posts(tmp_path / name)
+    if name in STREAMED:
+        monkeypatch.setattr(post_stream, "read_table", None)
+    assert streamed(tmp_path / name) == list(zip(whole.ids, whole.texts, strict=True))
+
+
+def test_a_split_keeps_its_row_numbers(tmp_path):
+    (tmp_path / "a.csv").write_bytes(STREAMED["no-ids.csv"])
+    assert [key for key, _ in streamed(tmp_path / "a.csv", "test")] == [str(n) for n in range(2, 41, 2)]
+    with pytest.raises(SixvotesError, match="no dev split"):
+        streamed(tmp_path / "a.csv", "dev")
+
+
+@pytest.mark.parametrize("limit", [0, 2**20], ids=["too large to read whole", "small"])
+def test_a_fault_in_the_last_line_is_found_before_any_work(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(post_stream, "MAX_FILE_BYTES", limit)
+    (tmp_path / "a.jsonl").write_text(JSON_LINES + '{"id": "cut')
+    with (
+        pytest.raises(SixvotesError, match="line 41"),
+        post_stream.stream_posts([str(tmp_path / "a.jsonl")], ReadOptions()),
+    ):
+        pytest.fail("the stream was handed over")
