@@ -50,7 +50,8 @@ class StockModel(PreTrainedModel):
     @torch.no_grad()
     def save_bare(self, folder: Path) -> None:
         """The calibration goes into the last layer's weights, and sixvotes' settings under one key of the config."""
-        last = [module for module in self.classifier.modules() if isinstance(module, nn.Linear)][-1]
+        in_encoder = set(self.encoder.modules())
+        last = [own for own in self.classifier.modules() if isinstance(own, nn.Linear) and own not in in_encoder][-1]
         for fitted in self.config.calibration.values():
             last.weight *= fitted["scale"]
             if last.bias is not None:  # a decoder's has none, and then only sixvotes adds the fitted one

@@ -1,33 +1,105 @@
-"""The manual's links lead somewhere, and its flags and task file exist."""
+"""The manual's links lead somewhere, its flags exist, and its commands and code run."""
 
+import json
 import re
+import shlex
+import shutil
 
 import pytest
 
+from sixvotes.analysis.sweep.plan import plan_cells
 from sixvotes.commands.main import COMMANDS, main
 from sixvotes.data_prep.tasks import load_tasks
-from support import ROOT
+from sixvotes.training.recipes import parse_settings
+from stand_ins import hub
+from support import DEV, ROOT, TRAINING, code_blocks, python, write_csv, write_hatecheck, write_json
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
+MEASUREMENTS = ("results.md", "speed.md")  # hours of work on real data
+LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine_rank", "--cpu", "--mixed_precision"}
+LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
+RUN_PAGES = """
+import json, os, sys, traceback
+from sixvotes.commands.main import main
+failures = {}
+for folder, steps in json.load(sys.stdin).items():
+    os.chdir(folder)
+    for step in steps:
+        try:
+            exec(step, {}) if isinstance(step, str) else sys.exit(main(step))
+        except BaseException as error:
+            if getattr(error, "code", 1):
+                failures.setdefault(os.path.basename(folder), []).append(f"{step}: {traceback.format_exc()}")
+print(json.dumps(failures))
+"""
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    for target in re.findall(r"\]\((?!https)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+@pytest.mark.parametrize("name", PAGES)
+def test_links(name):
+    for target, anchor in re.findall(r"\]\((?!https)([^)#]+)#?([^)]*)", TEXT[name]):
+        path = PAGES[name].parent / target
+        assert path.exists(), target
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text(encoding="utf-8").lower(), anchor
 
 
 def test_flags(capsys):
     for command in COMMANDS:
         with pytest.raises(SystemExit):
             main([command, "--help"])
-    known = capsys.readouterr().out + (ROOT / "benchmarks" / "convabuse.py").read_text(encoding="utf-8")
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    used = set(re.findall(r"--[a-z]\w+", re.sub(r"hf upload.*", "", manual)))
-    assert used - set(re.findall(r"--\w+", known)) == set()
+    known = capsys.readouterr().out + "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
+    used = set(re.findall(r"--[a-z]\w+", "".join(TEXT.values())))
+    assert used - set(re.findall(r"--\w+", known)) - LAUNCHER_FLAGS == set()
 
 
-def test_the_example_task_file(tmp_path):
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "data.md").read_text(encoding="utf-8"), re.S)[1]
-    (tmp_path / "tasks.yaml").write_text(example)
-    assert load_tasks(tmp_path / "tasks.yaml")[1].classes == ("fine", "insult", "threat", "mockery")
+def test_the_yaml_examples(tmp_path):
+    for page in ("data", "training", "sweeps"):
+        (tmp_path / page).write_text(code_blocks(TEXT[f"{page}.md"], "yaml")[0])
+    assert load_tasks(tmp_path / "data")[1].classes == ("fine", "insult", "threat", "mockery")
+    assert parse_settings(["--config", str(tmp_path / "training")]).trainer.learning_rate == 3e-5
+    assert len(plan_cells(str(tmp_path / "sweeps"), [], [], [])) == 12
+
+
+def steps_of(page):
+    """Python blocks, and sixvotes' commands without their launcher. Training is cut to two steps."""
+    for language, block in re.findall(r"^```(bash|python)\n(.*?)^```", TEXT[page], re.S | re.M):
+        if language == "python":
+            yield block
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            if found := re.match(r"(?:sixvotes (\w+)|(?:accelerate launch|python) .*?(train|predict)\.py)(.*)", line):
+                command = found[1] or found[2]
+                yield [
+                    command,
+                    *shlex.split(found[3], comments=True),
+                    *["--max_steps", "2"] * (command in ("train", "sweep")),
+                ]
+            else:
+                assert line.split()[0] in ("make", "pip", "source"), line
+
+
+def furnish(folder, model):
+    """Whatever the manual supposes its reader to have."""
+    items = json.loads(DEV.read_text(encoding="utf-8"))
+    write_json(folder / "EXIST2025" / "test.json", {f"9{key}": {"tweet": own["tweet"]} for key, own in items.items()})
+    shutil.copy(TRAINING, folder / "EXIST2025" / "training.json")
+    shutil.copy(DEV, folder / "EXIST2025" / "dev.json")
+    rows = [{"text": own["tweet"], "label_sexist": own["labels_task1_1"][0]} for own in items.values()]
+    write_csv(folder / "posts.csv", rows)
+    (folder / "edos").mkdir()
+    write_csv(folder / "edos" / "posts.csv", rows)
+    write_hatecheck(folder / "hatecheck")
+    shutil.copytree(model, folder / "runs" / "mine")
+
+
+def test_every_command_and_example_runs(encoder, trained, tmp_path):
+    """The encoders' names lead to a tiny one, on a stand-in for the Hub."""
+    pages = {str(tmp_path / page): list(steps_of(page)) for page in PAGES if page not in MEASUREMENTS}
+    for page in set(PAGES) - set(MEASUREMENTS):
+        furnish(tmp_path / page, trained())
+    recipes = "".join(path.read_text() for path in (ROOT / "configs" / "recipes").iterdir())
+    tiny = {path.name: path.read_bytes() for path in encoder().iterdir()}
+    with hub(dict.fromkeys(re.findall(r"model_name_or_path: (\S+)", recipes), tiny), tmp_path / "home") as environment:
+        finished = python("-c", RUN_PAGES, stdin=json.dumps(pages), **environment)
+    assert sum(map(len, pages.values())) > 30
+    assert json.loads(finished.stdout.splitlines()[-1]) == {}, re.findall("error: .*", finished.stderr)

@@ -107,9 +107,13 @@ def export_onnx(folder: Path, int8: bool, texts: Sequence[str]) -> dict[str, Any
         (staging / "onnx").mkdir()
         for file in ("config.json", "tokenizer.json", "tokenizer_config.json"):
             shutil.copyfile(folder / file, staging / file)
+        traced = list(folder.glob(f"{ONNX_FILES['onnx']}*")) if int8 else []
+        for path in traced:  # tracing is the slow part, and the check below shows whether this graph still fits
+            shutil.copyfile(path, staging / "onnx" / path.name)
         try:
             with _silence():
-                _trace(predictor, staging / ONNX_FILES["onnx"], is_large)
+                if not traced:
+                    _trace(predictor, staging / ONNX_FILES["onnx"], is_large)
         except torch.onnx.OnnxExporterError as error:
             cause = first_line(error.__cause__ or error)
             raise SixvotesError(f"torch cannot export this encoder to ONNX ({cause}). Use --backend torch.") from None

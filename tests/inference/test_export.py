@@ -80,7 +80,7 @@ def test_the_card_warns_of_the_sample_first_and_its_own_example_runs(exported, m
 
 
 def test_labels_stay_text_in_the_card_and_an_edited_card_is_kept(cli, trained, tmp_path):
-    rows = [{"text": f"post {n}", "label": ("<img src=x>", "[a](b)", "*c*")[n % 3]} for n in range(30)]
+    rows = [{"text": f"post {n}", "label": ("<img src=x>", "x[a](b)", "*c*")[n % 3]} for n in range(30)]
     folder = shutil.copytree(trained("--data", write_csv(tmp_path / "own.csv", rows)), tmp_path / "model")
     card = (folder / "README.md").read_text(encoding="utf-8")
     assert "<img" not in card and r"\[a\](b)" in card and "did not recognise" in card

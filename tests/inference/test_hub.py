@@ -121,7 +121,7 @@ def test_unknown_names(session):
 
 def test_revisions_and_downloads_that_run_no_code(session, trained):
     expected = pytest.approx(scores_of(load_predictor(trained()).predict(POST)), abs=1e-6)
-    assert scores_of(session.results["revision"].lines) == scores_of(session.results["foreign code"].lines) == expected
+    assert all(scores_of(session.results[name].lines) == expected for name in ("revision", "foreign code"))
     assert scores_of(session.results["main"].lines) != expected
     assert "Heads kept: task1, task2, task3" in session.results["continue"].err
 

@@ -40,7 +40,7 @@ def test_training_the_rows_in_use_equals_training_all(family, cli, quick, few_wo
 
 
 def test_the_optimizer_holds_only_the_rows_in_use(make_trainer, few_words):
-    trainer = make_trainer("--data", few_words, "--freeze_word_embeddings", "false")
+    trainer = make_trainer("--data", few_words, "--validation", "none", "--freeze_word_embeddings", "false")
     table = trainer.model.encoder.get_input_embeddings()
     optimized = {parameter for group in trainer.create_optimizer().param_groups for parameter in group["params"]}
     assert isinstance(table, embedding_rows.UsedRows) and table.used_rows in optimized and table.weight not in optimized
