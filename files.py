@@ -73,6 +73,10 @@ def spreadsheet_text(cell: str) -> str:
     return f"'{cell}" if re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"[+-]?[\d.]*", cell) else cell
 
 
+def from_spreadsheet_text(cell: str) -> str:
+    return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
+
+
 def markdown_text(text: str) -> str:
     """Shown as it is, on one line: no tags, links, emphasis or new table cells."""
     return re.sub(
@@ -85,6 +89,8 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def refuse_to_overwrite(path: Path, overwrite: bool) -> None:
+    if path.parent.is_file():
+        raise SixvotesError(f"{path.parent} is a file. Give a folder.")
     if path.is_dir():
         raise SixvotesError(f"{path} is a folder. Give the name of a file.")
     if path.is_file() and path.stat().st_size and not overwrite:

@@ -1,6 +1,6 @@
 """Scoring from Python."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,9 +14,10 @@ from .scoring import score_runs, tasks_of
 
 
 def score_predictions(
-    predictions: Sequence[Mapping[str, Any]], gold: Corpus, bootstrap: int = 0
+    predictions: Iterable[Mapping[str, Any]], gold: Corpus, bootstrap: int = 0
 ) -> dict[str, dict[str, Any]]:
     """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold.texts`, in that order."""
+    predictions = list(predictions)
     if len(predictions) != len(gold) or not gold.gold:
         raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")
     numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits

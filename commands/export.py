@@ -10,7 +10,7 @@ from ..data_prep.loading import read_posts
 from ..data_prep.reading.sources import SAMPLE
 from ..errors import SixvotesError
 from ..files import sole_writer, to_json
-from ..inference.checkpoints import ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
+from ..inference.checkpoints import CARD_FILE, LOG_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
 from ..inference.export.bundle import bundle, refuse_baselines, write_bundle
 from ..inference.export.hub import Repository
 from .flags import Parser, read_options, switch
@@ -30,8 +30,6 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--hub_revision", help="Upload to this branch.")
     arguments = parser.parse_args(flags)
     arguments.onnx |= arguments.int8
-    if not (arguments.output_dir or arguments.hub_model_id or (arguments.onnx and not is_hub_id(arguments.model))):
-        parser.error("give --output_dir or --hub_model_id; or --onnx, for a model in a folder")
     if arguments.revision and not is_hub_id(arguments.model):
         parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is a folder")
     return arguments
@@ -39,11 +37,15 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
-    source = find_folder(arguments.model, arguments.revision, (*WEIGHTS, "*.onnx*"))
+    source = find_folder(arguments.model, arguments.revision, (*WEIGHTS, "*.onnx*", CARD_FILE))
     refuse_baselines(source)
     output = arguments.output_dir
     if output and output.resolve() == source.resolve():
         output = None
+    if not (output or arguments.hub_model_id or (arguments.onnx and not is_hub_id(arguments.model))):
+        raise SixvotesError("Give another folder as --output_dir, or --hub_model_id; or --onnx, for a local model.")
+    if output and ((output / LOG_FILE).exists() or any(output.glob(f"member-*/{LOG_FILE}"))):
+        raise SixvotesError(f"{output} holds a training run, which an export never replaces. Choose another folder.")
     if output and output.is_dir() and any(output.iterdir()) and not arguments.overwrite:
         raise SixvotesError(f"{output} is not empty. Choose another --output_dir, or pass --overwrite.")
     repository = None

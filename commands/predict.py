@@ -10,11 +10,12 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from ..analysis.terminal import prediction_text
+from ..data_prep.flat_predictions import MARKS
 from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.tasks import choose_tasks
 from ..files import is_stream, refuse_to_overwrite, replacing
 from ..inference.bulk.job import Job, Row, model_digest
-from ..inference.bulk.outputs import MARKS, write_csv, write_jsonl, write_parquet
+from ..inference.bulk.outputs import write_csv, write_jsonl, write_parquet
 from ..inference.bulk.shards import join_processes
 from ..inference.loading import find_for_backend, load_folders
 from ..machine import launched_processes, use_all_cores
@@ -42,6 +43,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     if "-" in (arguments.input or ()) and launched_processes() > 1:
         parser.error("several processes cannot share standard input; give --input a file")
     if output:
+        if output.is_file() and any(Path(name).is_file() and output.samefile(name) for name in arguments.input or ()):
+            parser.error(f"{output} is the input, and the output holds no texts; choose another --output")
         refuse_to_overwrite(output, arguments.overwrite)
     return arguments
 

@@ -27,3 +27,8 @@ class ReadOptions:
     separator: str | None = flag(None, "The separator of a CSV file; `tab`, or `none` for one post per line.")
     encoding: str | None = flag(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = flag(None, "The sheet of a workbook.")
+
+    def __post_init__(self) -> None:
+        for name in ("label_column", "count_column"):
+            if isinstance(given := getattr(self, name), str):
+                setattr(self, name, [given])

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -52,12 +52,12 @@ class PostStream:
 
 @contextmanager
 def stream_posts(sources: Sequence[str], options: ReadOptions, split: str | None = None) -> Iterator[PostStream]:
-    """The posts that `read_posts` gives. A fault anywhere in the input is raised here, before any work is done."""
+    """A fault anywhere in the input is raised here, before any work is done."""
     with TemporaryDirectory() as scratch:
         streams = []
         for number, (part, own_split) in enumerate(found for source in sources for found in locate(source)):
             if isinstance(part, Table):
-                streams.append(PostStream.of(_chosen(posts_in(part, own_split, options), split)))
+                streams.append(PostStream.of(list(_posts([part], own_split, options, split))))
             else:
                 path = _rereadable(part, Path(scratch) / str(number))
                 streams.append(_stream_file(path, name_of(part), own_split, options, split))
@@ -76,16 +76,37 @@ def _rereadable(path: Path, copy: Path) -> Path:
     return copy
 
 
-def _chosen(posts: Corpus, split: str | None) -> list[Post]:
-    rows = zip(posts.ids, posts.texts, posts.splits, strict=True)
-    return [(key, text) for key, text, own in rows if split in (None, own)]
+def _rows(tables: Iterable[Table], own_split: str, options: ReadOptions) -> Iterator[tuple[str | None, str, str]]:
+    """Any id, the text and the split. Among bare texts, a blank line before the last is an empty post."""
+    waiting = 0
+    for table in tables:
+        is_bare = len(table.columns) == 1
+        posts = posts_in(table, own_split, options) if len(table) else Corpus([], [], [], [])
+        if not is_bare or not (table.blanks or waiting):
+            has_ids = any("id" in file["columns"] for file in posts.files)
+            yield from zip(posts.ids if has_ids else [None] * len(posts), posts.texts, posts.splits, strict=True)
+            continue
+        texts = dict(zip(table.numbers, posts.texts, strict=True))
+        for number in sorted(texts | table.blanks):
+            if number in texts or table.blanks[number]:
+                yield from repeat((None, "", own_split), waiting)
+                yield None, texts.get(number, ""), own_split
+                waiting = 0
+            else:
+                waiting += 1
+
+
+def _posts(tables: Iterable[Table], own_split: str, options: ReadOptions, split: str | None) -> Iterator[Post]:
+    for number, (key, text, own) in enumerate(_rows(tables, own_split, options), 1):
+        if split in (None, own):
+            yield key or str(number), text
 
 
 def _stream_file(path: Path, name: str, own_split: str, options: ReadOptions, split: str | None) -> PostStream:
     size = path.stat().st_size
     if size > SMALL_FILE_BYTES:
         try:
-            return PostStream.checked(partial(_posts_in_pieces, path, name, own_split, options, split))
+            return PostStream.checked(lambda: _posts(_alike_pieces(path, name, options), own_split, options, split))
         except SixvotesError as error:
             # The reader of whole files knows more formats and encodings, and has the last word on a fault.
             if size > MAX_FILE_BYTES:
@@ -93,22 +114,20 @@ def _stream_file(path: Path, name: str, own_split: str, options: ReadOptions, sp
                     f"{error} Above {MAX_FILE_BYTES >> 20} MiB, a file must be CSV, JSON Lines, Parquet or plain text."
                 ) from None
     table = read_table(path, options, header_names(options), name)
-    return PostStream.of(_chosen(posts_in(table, own_split, options), split))
+    return PostStream.of(list(_posts([table], own_split, options, split)))
 
 
-def _posts_in_pieces(path: Path, name: str, own_split: str, options: ReadOptions, split: str | None) -> Iterator[Post]:
-    first, done = None, 0
+def _alike_pieces(path: Path, name: str, options: ReadOptions) -> Iterator[Table]:
+    """Raises where reading in pieces could give other posts than reading the whole."""
+    first = None
     for table in read_pieces(path, name, options, header_names(options)):
-        roles = find_roles(table, options)
-        first = first or roles
-        if roles != first:
-            raise SixvotesError(f"{table.place(0)}: from here on, the rows have other fields than the first rows.")
-        if roles.annotator and (roles.id or options.annotator_column):
-            raise SixvotesError(f"{name} may have a row per annotator, which must be gathered. Drop that column.")
-        posts = posts_in(table, own_split, options)
-        if roles.id is None:
-            posts.ids[:] = map(str, range(done + 1, done + len(posts) + 1))
-        done += len(posts)
-        yield from _chosen(posts, split)
-    if not done:
+        if len(table):
+            roles = find_roles(table, options)
+            first = first or roles
+            if roles != first:
+                raise SixvotesError(f"{table.place(0)}: from here on, the rows have other fields than the first rows.")
+            if roles.annotator and (roles.id or options.annotator_column):
+                raise SixvotesError(f"{name} may have a row per annotator, which must be gathered. Drop that column.")
+        yield table
+    if first is None:
         raise SixvotesError(f"{name} has no rows of data.")

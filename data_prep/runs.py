@@ -15,6 +15,7 @@ from ..metrics.gold import Gold
 from ..metrics.scores import Answers
 from .cells import CellError, is_missing, number
 from .columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require
+from .flat_predictions import nested
 from .items import read_ids, repeated
 from .layouts import Layout, named_layouts, share_layouts
 from .options import ReadOptions
@@ -40,6 +41,7 @@ class Run:
     def __init__(self, source: str | Path | Table, column: str | None = None, id_column: str | None = None) -> None:
         options = ReadOptions(label_column=[column] if column else [], id_column=id_column)
         self.table = source if isinstance(source, Table) else read_table(source, options, header_names(options))
+        self.table = self.table if column else nested(self.table)
         self.name = self.table.name
         self._column = column and require(self.table, column, "--prediction_column")
         id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])

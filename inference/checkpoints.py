@@ -33,7 +33,8 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
     path = Path(name).expanduser()
     if path.is_dir():
         return path
-    if not is_hub_id(name) or len(path.parts) != 2:
+    # A mistyped runs/mine must not fetch a stranger's model.
+    if not is_hub_id(name) or len(path.parts) != 2 or path.parent.exists():
         raise SixvotesError(f"{name}: no such folder. Give the --output_dir of a finished run, or a Hub id.")
 
     from huggingface_hub import snapshot_download
@@ -52,6 +53,8 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
 
 def find_members(models: Models, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> list[Path]:
     names = [models] if isinstance(models, str | Path) else models
+    if not names:
+        raise SixvotesError("Name at least one model.")
     if revision and not any(map(is_hub_id, names)):
         raise SixvotesError(f"--revision chooses a version on the Hub, but {names[0]} is a folder.")
     return [member for name in names for member in members_of(find_folder(name, revision, patterns))]

@@ -15,7 +15,7 @@ from ..machine import usable_cores
 from ..metrics.decoding import Forecast
 from .answering import Forecasts, rules_from_config
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
-from .checkpoints import ONNX_FILES, read_config, read_object
+from .checkpoints import BASELINE_TYPES, ONNX_FILES, read_config, read_object
 from .predictor import Predictor
 
 logger = logging.getLogger(__name__)
@@ -45,6 +45,8 @@ class OnnxPredictor(Predictor):
     def __init__(self, folder: Path, backend: str = "onnx", device: str | None = None) -> None:
         runtime, config = require("onnxruntime", "onnx"), read_config(folder)
         super().__init__(rules_from_config(config), config["decoding"])
+        if config["model_type"] in BASELINE_TYPES:
+            raise SixvotesError(f"{folder} is a baseline, which has no ONNX graph. Leave out --backend.")
         path, provider = _graph_file(folder, backend), _provider(runtime, device)
         on_cpu = provider == "CPUExecutionProvider"
         # A batch per core, as with torch, but here half the size is faster still.

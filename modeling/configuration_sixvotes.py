@@ -30,6 +30,7 @@ class SixvotesConfig(PreTrainedConfig):
     active_task: str | None = None
     trained_on_sample: bool = False
     trained_on: list[str] = field(default_factory=list)
+    trained_earlier_on: list[str] = field(default_factory=list)
     base_model: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:

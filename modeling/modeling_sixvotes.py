@@ -40,6 +40,8 @@ class SixvotesModel(PreTrainedModel):
         decoding: str | None = None,
     ) -> None:
         super().__init__(config)
+        if config.encoder_config is None:
+            raise ValueError("this is a stock model, a baseline or a plain encoder; try sixvotes.load_predictor")
         config.decoding = decoding or config.decoding
         if config.decoding not in ("probability", "top"):
             raise ValueError(f"decoding is 'probability' or 'top' here; for {config.decoding!r} use `sixvotes predict`")

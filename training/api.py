@@ -16,6 +16,9 @@ from .trainer import SixvotesTrainer
 
 
 def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
+    for name, value in settings.items():
+        if not isinstance(value, str | Path | int | float | list | tuple | dict | None):
+            raise SixvotesError(f"{name} takes what its flag takes, not a {type(value).__name__}. Save data to a file.")
     return parse_settings(as_flags({"config": config, **settings}))
 
 

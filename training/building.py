@@ -58,7 +58,8 @@ def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
 
 
 def build_model(arguments: ModelArguments, tasks: Sequence[Task], corpus: Corpus) -> tuple[Network, SixvotesTokenizer]:
-    settings = task_settings(arguments, tasks, corpus) | {"head_dropout": arguments.head_dropout}
+    settings = task_settings(arguments, tasks, corpus)
+    settings["head_dropout"] = arguments.head_dropout
     if arguments.architecture == "lstm":
         words = word_tokenizer(corpus.texts, arguments.cleanup)
         tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 def carry_over(earlier: Network, model: Network) -> None:
     """Calibration and thresholds stay behind: they were fitted to the earlier weights."""
     old, new = earlier.config, model.config
-    new.trained_on = list(dict.fromkeys([*old.trained_on, *new.trained_on]))
+    new.trained_earlier_on = list(dict.fromkeys([*old.trained_earlier_on, *old.trained_on]))
     new.trained_on_sample |= old.trained_on_sample
     if isinstance(earlier, StockModel) and isinstance(model, StockModel) and old.heads == new.heads:
         model.load_state_dict(earlier.state_dict())

@@ -8,14 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SixvotesError
-from ..inference.checkpoints import ENSEMBLE_FILE, LOG_FILE, METRICS_FILE, RECIPE_FILE
+from ..inference.checkpoints import CARD_FILE, ENSEMBLE_FILE, LOG_FILE, METRICS_FILE, RECIPE_FILE
+from ..inference.export.card import is_users_card
 from ..inference.head_predictor import HeadPredictor
 
 logger = logging.getLogger(__name__)
 
 VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
-_FINISHED = ("config.json", "model*.safetensors", ENSEMBLE_FILE, METRICS_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
+_FINISHED = (
+    "config.json",
+    "model.safetensors",
+    "model-*.safetensors",
+    ENSEMBLE_FILE,
+    METRICS_FILE,
+    VALIDATION_FILE,
+    OUT_OF_FOLD_FILE,
+)
 _GRAPHS = "onnx/model*.onnx*"
 _BESIDE_THE_MODEL = (
     "heads.py",
@@ -98,7 +107,9 @@ def remove_checkpoints(folder: Path) -> None:
 
 def remove_results(folder: Path, keep: tuple[Path, ...] = ()) -> None:
     """An overwritten run's model goes only when its successor is ready."""
-    for path in _matching(folder, (*_FINISHED, _GRAPHS, _PARTS[1])):
+    beside = _BESIDE_THE_MODEL if is_finished(folder) else ()
+    card = () if is_users_card(folder / CARD_FILE) else (CARD_FILE,)
+    for path in _matching(folder, (*_FINISHED, *beside, *card, _PARTS[1])):
         if path not in keep:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 

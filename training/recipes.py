@@ -115,11 +115,20 @@ def check_flags(flags: list[str]) -> None:
     _values(flags, _parser())
 
 
+def resolve(flags: list[str]) -> dict[str, Any]:
+    """The settings as they would be saved."""
+    parser = _parser()
+    return dict(json.loads(json.dumps(_resolved(_values(flags, parser), vars(parser.parse_args([]))))))
+
+
+def resolved_defaults() -> dict[str, Any]:
+    defaults = vars(_parser().parse_args([]))
+    return dict(json.loads(json.dumps(_resolved(defaults, defaults))))
+
+
 def is_same_recipe(path: Path, settings: Settings) -> bool:
     """Parsed, not compared as text: a file from an earlier release lacks the newer settings."""
-    parser = _parser()
-    stored = _resolved(_values(["--config", str(path)], parser), vars(parser.parse_args([])))
-    return bool(json.loads(json.dumps(stored)) == json.loads(json.dumps(settings.resolved)))
+    return bool(resolve(["--config", str(path)]) == json.loads(json.dumps(settings.resolved)))
 
 
 def parse_settings(flags: list[str]) -> Settings:

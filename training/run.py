@@ -119,6 +119,8 @@ def _fit_classical(settings: Settings, tasks: Sequence[Task], training: Corpus, 
         logger.info(
             "Learning %s from the %d of %d items with a hard label.", task.name, gold.has_hard.sum(), len(training)
         )
+    if settings.trainer.should_save:
+        output_folder.remove_checkpoints(Path(str(settings.trainer.output_dir)))
     config = ClassicalConfig(estimator=settings.model.architecture, **task_settings(settings.model, tasks, training))
     return ClassicalPredictor(ClassicalModel.fit(config, training.texts, training.gold, settings.trainer.seed)), []
 

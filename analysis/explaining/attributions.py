@@ -47,7 +47,7 @@ class Explanation:
 def explainable(predictor: Predictor) -> TorchPredictor:
     if not isinstance(predictor, TorchPredictor):
         raise SixvotesError(
-            "Only a single network can be explained: not a TF-IDF model, nor an ensemble. Name a member."
+            "Only a single network can be explained: an encoder, an LSTM, or one member of an ensemble."
         )
     return predictor
 

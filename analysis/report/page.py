@@ -26,6 +26,9 @@ def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], fo
         audit_note=NOTE,
         audit_tables=list(audit_tables(report["audit"])) if report["audit"] else [],
     )
+    for kind in ("confusion", "calibration", "votes", "loss", "scores") if (folder / PAGE).exists() else ():
+        for earlier in (folder / PLOTS).glob(f"*-{kind}.p[nd][gf]"):
+            earlier.unlink()
     for plot in [*(plot for own in per_task.values() for plot in own), *curves]:
         for suffix, content in plot.files.items():
             with replacing(folder / PLOTS / f"{plot.name}.{suffix}") as scratch:

@@ -22,6 +22,7 @@ from ...training.launch import launch
 from ...training.output_folder import is_finished, remove_checkpoints
 from ...training.recipes import parse_settings
 from ...training.validation import headline
+from .identity import Identities
 from .plan import Cell
 from .tables import write_tables
 
@@ -65,16 +66,55 @@ def _train_apart(flags: list[str]) -> str | None:
             return "The process died, perhaps for lack of memory."
 
 
-def _run_cell(cell: Cell, folder: Path) -> None:
-    record = {"values": cell.values, "seed": cell.seed, "flags": cell.flags}
-    write_json(folder / CELL_FILE, record)
-    flags = [*cell.flags, "--output_dir", str(folder), "--resume_from_checkpoint"]
-    if failure := None if is_finished(folder) else _train_apart(flags):
-        logger.warning("%s failed: %s", cell.name, failure)
-        write_json(folder / CELL_FILE, record | {"error": failure})
+def _run_cell(record: dict[str, Any], flags: list[str], folder: Path, replace: bool) -> dict[str, Any]:
+    """A cell that is replaced goes only when its successor is ready."""
+    work = folder.with_name(f"{folder.name}.new") if replace else folder
+    if replace:
+        shutil.rmtree(work, ignore_errors=True)
+    write_json(work / CELL_FILE, record)
+    flags = [*flags, "--output_dir", str(work), "--resume_from_checkpoint"]
+    if failure := None if is_finished(work) else _train_apart(flags):
+        logger.warning("%s failed: %s", folder.name, failure)
+        record = record | {"error": failure}
     else:
-        remove_checkpoints(folder)
-        write_json(folder / CELL_FILE, record | {"tasks": headline(read_object(folder / METRICS_FILE))["tasks"]})
+        remove_checkpoints(work)
+        record = record | {"tasks": headline(read_object(work / METRICS_FILE))["tasks"]}
+    write_json(work / CELL_FILE, record)
+    if replace and not failure:
+        shutil.rmtree(folder)
+        work.rename(folder)
+    return record
+
+
+def _has_work(folder: Path) -> bool:
+    return (folder / CELL_FILE).is_file() and (is_finished(folder) or any(folder.glob("*-[0-9]*/")))
+
+
+def _planned(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path, dict[str, Any]]:
+    """Each cell's record: the stored one if that still holds, or else a fresh one, with any error known in advance."""
+    records, identities = {}, Identities()
+    for cell in cells:
+        folder = output / cell.name
+        record: dict[str, Any] = {"values": cell.values, "seed": cell.seed}
+        try:
+            record["settings"] = identities.of(cell.flags)
+        except SixvotesError as error:
+            record["error"] = str(error)
+        if "settings" in record and _has_work(folder) and not overwrite:
+            stored = read_object(folder / CELL_FILE)
+            if key := identities.difference(stored.get("settings", {}), record["settings"]):
+                raise SixvotesError(
+                    f"{folder} was trained with other settings: `{key}` differs. "
+                    "Choose another --output_dir, or pass --overwrite."
+                )
+            record = stored if "tasks" in stored else record
+        records[folder] = record
+    return records
+
+
+def _refuse_if_all_failed(records: dict[Path, dict[str, Any]]) -> None:
+    if all("error" in record for record in records.values()):
+        raise SixvotesError(f"No run of the sweep works. The first: {next(iter(records.values()))['error']}")
 
 
 def _prune(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
@@ -94,29 +134,22 @@ def _prune(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
 
 def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> str:
     """Train what is missing or failed last time. Returns the table as Markdown."""
-    folders = [output / cell.name for cell in cells]
-    for cell, folder in zip(cells, folders, strict=True):
-        stored = read_object(folder / CELL_FILE)
-        if not stored:
-            continue
-        has_work = "tasks" in stored or is_finished(folder) or any(folder.glob("checkpoint-*"))
-        if overwrite:
-            shutil.rmtree(folder)
-        elif has_work and stored.get("flags") != cell.flags:
-            raise SixvotesError(
-                f"{folder} was trained with other settings. Choose another --output_dir, or pass --overwrite."
-            )
-    records = {folder: read_object(folder / CELL_FILE) for folder in folders}
-    for number, (cell, folder) in enumerate(zip(cells, folders, strict=True), 1):
-        if "tasks" not in records[folder]:
+    records = _planned(cells, output, overwrite)
+    _refuse_if_all_failed(records)
+    for folder, record in records.items():
+        if "error" in record:
+            logger.warning("%s cannot run: %s", folder.name, record["error"])
+            if not _has_work(folder):
+                write_json(folder / CELL_FILE, record)
+    for number, (cell, folder) in enumerate(zip(cells, records, strict=True), 1):
+        if not {"tasks", "error"} & set(records[folder]):
             logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
-            _run_cell(cell, folder)
-            records[folder] = read_object(folder / CELL_FILE)
-            _prune(records, keep, metric)
-            write_tables(list(records.values()), output)
+            records[folder] = _run_cell(records[folder], cell.flags, folder, overwrite and _has_work(folder))
+            if "tasks" in records[folder]:
+                _prune(records, keep, metric)
+                write_tables(list(records.values()), output)
+    _refuse_if_all_failed(records)
     _prune(records, keep, metric)
-    if failed := [record["error"] for record in records.values() if "error" in record]:
-        if len(failed) == len(cells):
-            raise SixvotesError(f"Every run failed. The first: {failed[0]}")
-        logger.warning("%d of %d runs failed. Repeat the command to try them again.", len(failed), len(cells))
+    if failed := sum("error" in record for record in records.values()):
+        logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", failed, len(cells))
     return write_tables(list(records.values()), output)

@@ -104,5 +104,6 @@ def read_delimited(lines: Lines, name: str, separator: str, header: NumberedRow,
 def read_lines(lines: Lines, name: str, size: int | None) -> Iterator[Table]:
     for piece in in_pieces(enumerate(lines(), 1), size):
         posts = {number: line.strip() for number, line in piece if line.strip()}
-        read_as = {"format": "one post per line", "blank_rows": len(piece) - len(posts)}
-        yield Table(name, {"text": list(posts.values())}, list(posts), "line", read_as)
+        blanks = {number: False for number, _ in piece if number not in posts}
+        read_as = {"format": "one post per line", "blank_rows": len(blanks)}
+        yield Table(name, {"text": list(posts.values())}, list(posts), "line", read_as, blanks)

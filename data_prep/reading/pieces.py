@@ -44,7 +44,7 @@ def read_pieces(path: Path, name: str, options: ReadOptions, is_known: KnownName
     for table in tables:
         if len(table):
             check_size(table)
-            yield table
+        yield table
 
 
 def _blocks(path: Path, name: str, encoding: str | None, zipped: bool) -> Iterator[str]:

@@ -28,6 +28,7 @@ class Table:
     numbers: Sequence[int]  # where the user finds each row
     unit: str = "row"
     read_as: dict[str, Any] = field(default_factory=dict)
+    blanks: dict[int, bool] = field(default_factory=dict)  # the skipped rows' numbers, and whether each had a cell
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -81,10 +82,10 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
     names = [cell_text(cell).strip() for cell in header[1]]
     if len(names) > MAX_COLUMNS:
         raise SixvotesError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit.")
-    numbers, kept, blank = [], [], 0
+    numbers, kept, blanks = [], [], {}
     for number, row in rows:
         if all(map(is_blank, row)):
-            blank += 1
+            blanks[number] = bool(row)
             continue
         if not all(map(is_blank, row[len(names) :])):
             raise SixvotesError(
@@ -102,7 +103,7 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
             raise SixvotesError(f"{name} has two different columns named {title!r}. Rename one.")
         if title or not all(map(is_blank, cells)):
             columns[title or f"unnamed {index + 1}"] = cells
-    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": blank})
+    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": len(blanks)}, blanks)
 
 
 def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:

@@ -3,28 +3,14 @@
 import csv
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
+from ...data_prep.flat_predictions import flat
 from ...data_prep.reading.table import in_pieces
 from ...files import spreadsheet_text, to_json
 from .job import Row
 
-MARKS = ("empty", "truncated")
 ROW_GROUP = 4096
-
-
-def flat(row: Row) -> dict[str, Any]:
-    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K`, `TASK_disagreement` and `TASK_group_NAME`."""
-    cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}}
-    for task, answer in row.items():
-        if isinstance(answer, dict):
-            cells[f"{task}_label"] = answer["label"]
-            cells |= {f"{task}_score_{label}": score for label, score in answer["scores"].items()}
-            cells |= {f"{task}_votes_{count}": chance for count, chance in enumerate(answer.get("votes", ()))}
-            if "disagreement" in answer:
-                cells[f"{task}_disagreement"] = answer["disagreement"]
-            cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
-    return cells
 
 
 def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:

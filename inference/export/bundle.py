@@ -1,7 +1,7 @@
 """The files that others need of a run, and no others: no optimizer state, training text, local path or token."""
 
+import logging
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,10 +23,18 @@ from ..checkpoints import (
 )
 from .card import is_users_card, model_card, public_recipe
 
+logger = logging.getLogger(__name__)
+
 Bundle = dict[str, Path | bytes]  # by name within the published folder
 
 CODE = ("configuration_sixvotes.py", "modeling_sixvotes.py", "tokenization_sixvotes.py", "heads.py", "pooling.py")
-_AS_THEY_ARE = ("model*.safetensors", "model.safetensors.index.json", "tokenizer.json", "onnx/model*.onnx*")
+_AS_THEY_ARE = (
+    "model.safetensors",
+    "model-*-of-*.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer.json",
+    "onnx/model*.onnx*",
+)
 # What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
 REPLACED = (*_AS_THEY_ARE, "config.json", "tokenizer_config.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, *CODE)
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
@@ -73,12 +81,21 @@ def bundle(folder: Path, name: str) -> Bundle:
     for file in (METRICS_FILE, ENSEMBLE_FILE):
         if content := read_object(folder / file):
             files[file] = to_json(_public(content)).encode()
-    files[CARD_FILE] = folder / CARD_FILE if is_users_card(folder) else model_card(folder, name).encode()
+    files[CARD_FILE] = folder / CARD_FILE if is_users_card(folder / CARD_FILE) else model_card(folder, name).encode()
     return files
 
 
-def write_bundle(files: Mapping[str, Path | bytes], folder: Path) -> None:
+def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
+    """A generated card never replaces one that somebody wrote or edited."""
+    if not (isinstance(files[CARD_FILE], bytes) and is_users_card(existing)):
+        return files
+    logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", place, CARD_FILE)
+    return {name: content for name, content in files.items() if name != CARD_FILE}
+
+
+def write_bundle(files: Bundle, folder: Path) -> None:
     """The earlier model goes only when the new one is wholly on disk."""
+    files = sparing_card(files, folder / CARD_FILE, str(folder))
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".saving-") as name:
         staged = {file: Path(name) / str(number) for number, file in enumerate(files)}

@@ -13,7 +13,7 @@ from ...configs import read_yaml
 from ...data_prep.known_sets import KNOWN_SETS
 from ...files import markdown_text
 from ..answering import rules_from_config
-from ..checkpoints import CARD_FILE, METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
+from ..checkpoints import METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
 from ..ensemble import merge_rules
 
 MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
@@ -33,17 +33,9 @@ _PUBLIC_WORDS = (
 _NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
 
 
-def _first_text(folder: Path) -> str:
-    path = folder / CARD_FILE
-    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-
-
-def may_write_card(folder: Path) -> bool:
-    return not _first_text(folder) or MARKER in _first_text(folder)
-
-
-def is_users_card(folder: Path) -> bool:
-    return _first_text(folder).startswith("---") and not may_write_card(folder)
+def is_users_card(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    return bool(text.strip()) and MARKER not in text
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:
@@ -73,7 +65,7 @@ def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any
     spoken = spoken or {language for key in sets if key in KNOWN_SETS for language in KNOWN_SETS[key].languages}
     spoken = spoken or ({"en", "es"} if config.get("trained_on_sample") else set())
     titles = [KNOWN_SETS[key].title if key in KNOWN_SETS else "Own data" for key in sets]
-    data = " and ".join(titles + ["Bundled sample"] * bool(config.get("trained_on_sample"))) or "Own data"
+    data = " and ".join(titles) or ("Bundled sample" if config.get("trained_on_sample") else "Own data")
     results = [
         {
             "task": {"type": "text-classification", "name": task},
@@ -106,6 +98,9 @@ def model_card(folder: Path, name: str) -> str:
     configs = [read_config(member) for member in members]
     config, report = configs[0], read_object(folder / METRICS_FILE)
     scores, sets = report.get("tasks", {}), config.get("trained_on", [])
+    every_set = list(dict.fromkeys([*config.get("trained_earlier_on", []), *sets]))
+    tasks = [rule.task for rule in merge_rules([rules_from_config(own) for own in configs]).values()]
+    recipe = public_recipe(folder)
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
     template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
@@ -118,11 +113,12 @@ def model_card(folder: Path, name: str) -> str:
         is_stock=config["model_type"] == "sixvotes-stock",
         has_votes=any(head["kind"] == "votes" for head in config["heads"]),
         has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
-        tasks=[rule.task for rule in merge_rules([rules_from_config(own) for own in configs]).values()],
-        known_sets=[KNOWN_SETS[key] for key in sets if key in KNOWN_SETS],
-        has_own_data="own" in sets or not (sets or config.get("trained_on_sample")),
+        tasks=tasks,
+        predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),
+        known_sets=[KNOWN_SETS[key] for key in every_set if key in KNOWN_SETS],
+        has_own_data="own" in every_set or not (every_set or config.get("trained_on_sample")),
         report=report,
         metrics=METRIC_TITLES,
         rows=_result_rows(scores),
-        recipe=yaml.safe_dump(public_recipe(folder), sort_keys=False).replace("`", "'"),
+        recipe=yaml.safe_dump(recipe, sort_keys=False).replace("`", "'"),
     )

@@ -11,7 +11,8 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError
 
 from ...errors import SixvotesError, first_line
-from .bundle import REPLACED, bundle
+from ..checkpoints import CARD_FILE
+from .bundle import REPLACED, bundle, sparing_card
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Repository:
             except HfHubHTTPError as error:
                 if _status(error) != 404:  # not every mirror has this route
                     raise
-            is_public = api.model_info(self.name).private is False
+            is_private = api.model_info(self.name).private
             if self.branch:
                 api.create_branch(self.name, branch=self.branch, exist_ok=True)
         except Exception as error:  # the client's network, access and naming errors share no base class
@@ -57,7 +58,9 @@ class Repository:
             raise SixvotesError(
                 f"{self.name} could not be created on the Hub: {self._cause(error)}. Check the name and the connection."
             ) from None
-        if is_public and self.private:
+        if is_private and not self.private:
+            logger.warning("warning: %s exists and stays private. Change that in its settings on the Hub.", self.name)
+        if is_private is False and self.private:
             raise SixvotesError(f"{self.name} exists and is public. To publish there, pass --hub_private_repo false.")
 
     def upload(self, folder: Path, retry_from: str | None = None) -> str:
@@ -65,9 +68,13 @@ class Repository:
         files, api = bundle(folder, self.name), HfApi(token=self.token)
         logger.info("Uploading %d files to %s.", len(files), self.name)
         try:
+            present = api.list_repo_files(self.name, revision=self.branch)
+            if CARD_FILE in present:
+                card = api.hf_hub_download(self.name, CARD_FILE, revision=self.branch)
+                files = sparing_card(files, Path(card), self.name)
             stale = [
                 CommitOperationDelete(name)
-                for name in api.list_repo_files(self.name, revision=self.branch)
+                for name in present
                 if name not in files and any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in REPLACED)
             ]
             added = [CommitOperationAdd(name, content) for name, content in files.items()]

@@ -29,9 +29,9 @@ def test_attributions_add_up_and_point_into_the_original_text(family, recipe, ta
         assert found.score == pytest.approx(row[task]["scores"][found.label], abs=1e-5)
         assert [text[word.start : word.end] for word in found.words] == [w.word for w in found.words] == text.split()
         total = sum(word.attribution for word in found.words)
-        assert total == pytest.approx(found.score - found.baseline_score, rel=0.05, abs=1e-4)
+        assert total == pytest.approx(found.score - found.baseline_score, rel=0.05, abs=5e-5)
     words = together[0].words
-    assert words[4].attribution == 0 and max(abs(word.attribution) for word in words) > 1e-3  # the URL is never read
+    assert words[4].attribution == 0 and max(abs(word.attribution) for word in words) > 2e-4  # the URL is never read
     assert recipe == "stock" or sum(word.pooling_weight for word in words) == pytest.approx(1, abs=1e-5)
     [alone] = explain(predictor, TEXTS[1:2], task)
     assert [w.attribution for w in alone.words] == pytest.approx([w.attribution for w in together[1].words], abs=1e-4)

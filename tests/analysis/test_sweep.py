@@ -10,6 +10,7 @@ import pytest
 from sixvotes.analysis.sweep.plan import plan_cells
 from sixvotes.configs import SWEEPS
 from sixvotes.training.recipes import parse_settings
+from support import DEV
 
 SWEEP = """
 settings: {tasks: task1}
@@ -48,7 +49,12 @@ def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path):
     assert f1[weights.parent] == max(f1.values())
     assert forest["model"] == "'=<b>_&" and "<b>" not in result.out and result.out == (out / "results.md").read_text()
     assert all(part in (out / "results.tex").read_text() for part in (r"\_\&", r"$\pm$", r"\toprule"))
-    sweep(SWEEP, "--cleanup", "urls").refused("other settings", "--overwrite")
+    sweep(SWEEP, "--cleanup", "urls").refused("`cleanup` differs", "--overwrite")
+    sweep(SWEEP, "--data", DEV).refused("`data` differs")
+    sweep(SWEEP, "--data", "mistyped.csv", "--overwrite").refused("mistyped.csv")
+    assert weights.exists() and result.out == (out / "results.md").read_text()
+    again = sweep(SWEEP, "--only", "model=majority", "--seeds", 1, "--cleanup", "urls", "--overwrite")
+    assert again.err.count("\nRun ") == 1 and "urls" in next(out.glob("majority*seed-1/cell.json")).read_text()
 
 
 def test_a_cell_whose_process_dies_is_recorded(sweep, tmp_path):

@@ -21,7 +21,7 @@ STREAMED = {
     "a.jsonl": JSON_LINES.encode(),
     "a.jsonl.gz": gzip.compress(JSON_LINES.encode()),
     "a.parquet": FRAME.to_parquet(),
-    "a.txt": "\n".join(TEXTS).encode(),
+    "a.txt": "\n".join(filter(None, TEXTS)).encode(),
 }
 READ_WHOLE = {
     "list.json": FRAME.to_json(orient="records", indent=1).encode(),
@@ -52,6 +52,16 @@ def test_gives_the_posts_of_the_whole_file(name, tmp_path, monkeypatch):
     if name in STREAMED:
         monkeypatch.setattr(post_stream, "read_table", None)
     assert streamed(tmp_path / name) == list(zip(whole.ids, whole.texts, strict=True))
+
+
+@pytest.mark.parametrize("small", [0, 1000], ids=["in pieces", "whole"])
+def test_among_bare_texts_an_empty_one_keeps_its_row(small, tmp_path, monkeypatch):
+    monkeypatch.setattr(post_stream, "SMALL_FILE_BYTES", small)
+    texts = ["a", *[""] * 20, "b", "", "c"]
+    (tmp_path / "a.txt").write_text("\n".join(texts) + "\n\n\n")
+    pd.DataFrame({"text": [*texts, None]}).to_csv(tmp_path / "a.csv", index=False)
+    assert streamed(tmp_path / "a.txt") == [(str(number), text) for number, text in enumerate(texts, 1)]
+    assert streamed(tmp_path / "a.csv") == [*streamed(tmp_path / "a.txt"), ("25", "")]
 
 
 def test_a_split_keeps_its_row_numbers(tmp_path):

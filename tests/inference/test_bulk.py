@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixvotes import load_predictor, read_corpus
+from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.inference.batching import Batcher
 from sixvotes.inference.bulk import job
-from support import DEV, scores_of, write_json
+from support import DEV, scores_of, write_csv, write_json
 
 
 @given(st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=30), max_size=40), st.integers(1, 100))
@@ -64,6 +64,31 @@ def test_every_format_scores_the_same(cli, trained, tmp_path):
         ).json
         found.append([own[m] for own in (report, *report["other_tasks"].values()) for m in ("icm_hard", "icm_soft")])
     assert len(found[0]) == 6 and all(own == pytest.approx(found[0]) for own in found)
+
+
+def test_labels_and_ids_that_look_like_formulas_survive_a_csv(cli, trained, tmp_path):
+    rows = [{"id": f"-{n}a", "text": f"word{n % 3}", "label": ("-1 bad", "=x", "fine")[n % 3]} for n in range(30)]
+    data, output = write_csv(tmp_path / "own.csv", rows), tmp_path / "out.csv"
+    flags = [
+        "predict",
+        "--model",
+        trained("--config", "tfidf-svm", "--data", data, "--validation", "none"),
+        "--input",
+        data,
+        "--output",
+    ]
+    assert cli(*flags, output).status == 0 and "'=x" in output.read_text()
+    report = cli("score", "--gold", data, "--predictions", output, "--json", "--bootstrap", 0).json
+    assert report["accuracy"] == 1 and "cross_entropy" in report
+    cli(*flags, data, "--overwrite").refused("is the input")
+
+
+def test_python_takes_missing_texts_but_no_table(trained):
+    predictor = load_predictor(trained())
+    assert predictor.predict([None, float("nan")]) == predictor.predict(["", ""])
+    assert len(list(predictor.stream("one post"))) == 1
+    with pytest.raises(SixvotesError, match="column of texts"):
+        predictor.predict(pyarrow.table({"text": ["a"]}))
 
 
 def test_only_the_same_job_resumes(cli, trained, tmp_path, monkeypatch):

@@ -86,4 +86,6 @@ def test_labels_stay_text_in_the_card_and_an_edited_card_is_kept(cli, trained, t
     assert "<img" not in card and r"\[a\](b)" in card and "did not recognise" in card
     (folder / "README.md").write_text("---\nlicense: mit\n---\nMine")
     assert cli("export", "--model", folder, "--output_dir", tmp_path / "copy").status == 0
+    assert cli("export", "--model", trained(), "--output_dir", tmp_path / "copy", "--overwrite").status == 0
     assert (tmp_path / "copy" / "README.md").read_text().endswith("Mine")
+    cli("export", "--model", trained(), "--output_dir", folder, "--overwrite").refused("training run")

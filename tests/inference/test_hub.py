@@ -29,7 +29,7 @@ def files_of(folder):
 def session(encoder, trained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("private-place")
     data = shutil.copy(TRAINING, folder / "posts.json")
-    older = files_of(trained()) | {"onnx/model.onnx": b"stale", "LICENSE": b"mine"}
+    older = files_of(trained()) | {"onnx/model.onnx": b"stale", "README.md": b"mine"}
     older |= {name: b"raise SystemExit('ran')" for name in older if name.endswith(".py")}
     state = HubState({BETO: files_of(encoder()), "team/open": older}, commits_to_fail={"team/flaky": 1})
     train = ["train", "--max_steps", 2, "--data", data, "--model_name_or_path"]
@@ -129,7 +129,7 @@ def test_revisions_and_downloads_that_run_no_code(session, trained):
 def test_a_public_repository_needs_consent_and_loses_only_stale_model_files(session):
     session.results["public unasked"].refused("is public")
     files = session.state.repositories["team/open"]
-    assert session.results["public"].status == 0 and "onnx/model.onnx" not in files and files["LICENSE"] == b"mine"
+    assert session.results["public"].status == 0 and "onnx/model.onnx" not in files and files["README.md"] == b"mine"
     assert files["model.safetensors"] == session.state.repositories["team/mine"]["model.safetensors"]
 
 

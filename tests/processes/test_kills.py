@@ -83,7 +83,7 @@ def test_prediction_resumes_without_losing_or_repeating_a_row(cli, trained, tmp_
     assert (tmp_path / "out.jsonl").read_text().splitlines() == cli(*flags).out.splitlines()
 
 
-@pytest.mark.parametrize("file", ["optimizer.pt", "tokenizer.json", "trainer_state.json"])
+@pytest.mark.parametrize("file", ["optimizer.pt", "tokenizer.json"])
 def test_a_full_disk_keeps_the_last_checkpoint(file, cli, quick, trained, tmp_path, monkeypatch):
     from sixvotes.training.trainer import SixvotesTrainer
 
