@@ -15,6 +15,7 @@ from ..inference.head_predictor import read_forecasts
 from ..inference.torch_backend import Network
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
 from .arguments import Settings, SixvotesArguments
+from .cpu_speed import speed_up
 from .embedding_rows import train_used_rows
 from .lora import add_adapters
 from .progress import Progress
@@ -67,6 +68,8 @@ def make_trainer(
         *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
         *(arguments.world_size, torch.get_num_threads()),
     )
+    if arguments.use_cpu and not arguments.torch_compile:
+        speed_up(model)
     patience = arguments.early_stopping_patience
     try:
         trainer = SixvotesTrainer(

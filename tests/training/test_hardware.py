@@ -5,6 +5,7 @@ import torch
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.training import hardware
+from sixvotes.training.cpu_speed import ThriftyDropout
 from support import DEV, scores_of
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -34,7 +35,7 @@ def test_precision_follows_the_gpu_unless_the_user_chose(modern, given, launcher
     ("flags", "tolerance"),
     [
         (("--activation_checkpointing",), 1e-5),
-        (("--torch_compile", "--torch_compile_backend", "eager"), 1e-5),
+        (("--torch_compile", "--torch_compile_backend", "eager"), 0.02),
         (("--bf16",), 0.02),
         pytest.param(("--torch_compile",), 0.02, marks=gpu),
         pytest.param(("--fp16",), 0.02, marks=gpu),
@@ -46,6 +47,15 @@ def test_ways_to_save_time_or_memory_give_the_same_model(flags, tolerance, train
     common = ("--max_steps", "2", "--validation", "none", "--per_device_train_batch_size", "150")
     plain, changed = (scores_of(load_predictor(trained(*common, *own)).predict(TEXTS)) for own in ((), flags))
     assert changed == pytest.approx(plain, abs=tolerance)
+
+
+@pytest.mark.parametrize("rate", [0, 0.1, 0.5, 1])
+def test_thrifty_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropout, ones = ThriftyDropout(rate), torch.ones(50_001, 4)[:, :3]
+    dropped = dropout(ones)
+    assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([rate] * 3, abs=0.01)
+    assert dropped.mean().item() == pytest.approx(rate < 1, abs=0.01) and torch.equal(dropout.eval()(ones), ones)
 
 
 @gpu

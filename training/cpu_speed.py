@@ -1,0 +1,33 @@
+"""Two costs that only CPU training has, each about a tenth of a small encoder's step."""
+
+import ctypes
+import platform
+
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 2**16
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class ThriftyDropout(nn.Dropout):
+    """torch spends 64 random bits on each element, on one core. Sixteen are enough."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        dropped = round(self.p * _LEVELS)
+        if not self.training or not 0 < dropped < _LEVELS or input.device.type != "cpu":
+            return super().forward(input)
+        bits = torch.empty((input.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        kept = bits.view(torch.int16)[: input.numel()].view(input.shape) >= dropped - _LEVELS // 2
+        return input * kept.to(input.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+
+
+def speed_up(model: nn.Module) -> None:
+    for module in model.modules():
+        if type(module) is nn.Dropout:
+            module.__class__ = ThriftyDropout
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each step's activations go back to the system, and the next step faults them in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
