@@ -5,9 +5,20 @@ import sys
 
 import psutil
 
+from .errors import SixvotesError
+
 
 def launched_processes() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def refuse_unconnected(connected: int | None = None) -> None:
+    """Before connecting, leave out `connected`: then only the launcher's address is looked for."""
+    if launched_processes() > (connected or 1) and (connected or "MASTER_ADDR" not in os.environ):
+        raise SixvotesError(
+            f"WORLD_SIZE announces {launched_processes()} processes, but they are not connected and would write over "
+            "each other. Start them with `accelerate launch --multi_gpu --num_processes N`, or unset WORLD_SIZE."
+        )
 
 
 def usable_cores() -> int:

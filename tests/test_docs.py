@@ -19,6 +19,12 @@ TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 MEASUREMENTS = ("results.md", "speed.md")  # hours of work on real data
 LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine_rank", "--cpu", "--mixed_precision"}
 LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
+SHORTER = {
+    "train": "--max_steps 2",
+    "sweep": "--max_steps 2",
+    "score": "--bootstrap 20",
+    "report": "--bootstrap 20 --errors 1",
+}
 RUN_PAGES = """
 import json, os, sys, traceback
 from sixvotes.commands.main import main
@@ -61,7 +67,7 @@ def test_the_yaml_examples(tmp_path):
 
 
 def steps_of(page):
-    """Python blocks, and sixvotes' commands without their launcher. Training is cut to two steps."""
+    """Python blocks, and sixvotes' commands without their launcher."""
     for language, block in re.findall(r"^```(bash|python)\n(.*?)^```", TEXT[page], re.S | re.M):
         if language == "python":
             yield block
@@ -72,7 +78,7 @@ def steps_of(page):
                 yield [
                     command,
                     *shlex.split(found[3], comments=True),
-                    *["--max_steps", "2"] * (command in ("train", "sweep")),
+                    *SHORTER.get(command, "").split(),
                 ]
             else:
                 assert line.split()[0] in ("make", "pip", "source"), line

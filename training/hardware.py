@@ -1,12 +1,9 @@
-"""Settings that follow from the hardware and from how the processes were started."""
+"""Settings that follow from the hardware."""
 
 import os
 from typing import Any
 
 import torch
-
-from ..errors import SixvotesError
-from ..machine import launched_processes
 
 
 def _has_modern_gpu() -> bool:
@@ -21,11 +18,3 @@ def settle_precision(values: dict[str, Any]) -> None:
         values["bf16"] = fast and not values["fp16"] and os.environ.get("ACCELERATE_MIXED_PRECISION", "no") == "no"
     if values["tf32"] is None and fast:
         values["tf32"] = True
-
-
-def refuse_unconnected(world_size: int) -> None:
-    if launched_processes() > world_size:
-        raise SixvotesError(
-            f"WORLD_SIZE announces {launched_processes()} processes, but they are not connected and would write over "
-            "each other. Start them with `accelerate launch --multi_gpu --num_processes N`, or unset WORLD_SIZE."
-        )

@@ -11,9 +11,9 @@ from ..files import sole_writer, write_text
 from ..inference.checkpoints import CARD_FILE
 from ..inference.export.card import is_users_card, model_card
 from ..inference.export.hub import Repository
+from ..machine import refuse_unconnected
 from .arguments import Settings
 from .ensembles import train_ensemble
-from .hardware import refuse_unconnected
 from .output_folder import check_output_folder
 from .run import train
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
-from ...errors import SixvotesError
-from ...machine import launched_processes
+from ...errors import SixvotesError, first_line
+from ...machine import launched_processes, refuse_unconnected
 
 Value = TypeVar("Value")
 
@@ -44,16 +44,15 @@ def join_processes() -> Iterator[Shard]:
     if launched_processes() == 1:
         yield Shard()
         return
+    refuse_unconnected()
+
     from torch import distributed
 
     try:
         # The processes only wait for each other, and after a resume one may have far more left to do.
         distributed.init_process_group("gloo", timeout=timedelta(days=7))
-    except ValueError:
-        raise SixvotesError(
-            "WORLD_SIZE announces several processes, but they are not connected and would write over each other. "
-            "Start them with `accelerate launch --multi_gpu --num_processes N`, or unset WORLD_SIZE."
-        ) from None
+    except ValueError as error:
+        raise SixvotesError(f"The processes could not connect: {first_line(error)}.") from None
     try:
         yield Shard(distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -10,6 +10,7 @@ import zipfile
 
 import pytest
 
+from sixvotes.machine import usable_cores
 from support import ROOT, code_blocks, python
 
 
@@ -28,7 +29,7 @@ def test_holds_every_file_of_the_package_and_nothing_else(wheel):
     assert names == {f"sixvotes/{path.relative_to(ROOT).as_posix()}" for path in files if path.suffix != ".pyc"}
 
 
-def test_works_beside_a_users_own_metrics_and_configs(wheel, quick, tmp_path):
+def test_works_beside_a_users_own_metrics_and_configs(wheel, quick, tmp_path, monkeypatch):
     venv.create(tmp_path / "env", symlinks=True)
     programs, project = tmp_path / "env" / "bin", tmp_path / "project"
     python("-m", "pip", "--python", programs / "python", "install", "--no-deps", "--no-index", wheel)
@@ -45,9 +46,12 @@ def test_works_beside_a_users_own_metrics_and_configs(wheel, quick, tmp_path):
             command, cwd=project, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
-        return done.stdout
+        return done.stdout + done.stderr
 
-    run("python", "-m", "accelerate.commands.launch", "-m", "sixvotes.train", *quick(), "--output_dir", "runs/mine")
+    with monkeypatch.context() as patch:
+        patch.delenv("OMP_NUM_THREADS", raising=False)  # the launcher then sets it to 1
+        launcher = ["-m", "accelerate.commands.launch", "-m", "sixvotes.train"]
+        assert f"CPU threads: {usable_cores()}." in run("python", *launcher, *quick(), "--output_dir", "runs/mine")
     assert '"task3"' in run("sixvotes", "predict", "--model", "runs/mine", "--text", "a post")
     example = code_blocks((ROOT / "docs" / "python.md").read_text(encoding="utf-8"), "python")[0]
     assert str(packages) in run("python", "-c", f"{example}\nprint(sixvotes.__file__)")

@@ -55,7 +55,7 @@ def test_thrifty_dropout_drops_its_share_and_keeps_the_mean(rate):
     dropout, ones = ThriftyDropout(rate), torch.ones(50_001, 4)[:, :3]
     dropped = dropout(ones)
     assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([rate] * 3, abs=0.01)
-    assert dropped.mean().item() == pytest.approx(rate < 1, abs=0.01) and torch.equal(dropout.eval()(ones), ones)
+    assert dropped.mean().item() == pytest.approx(float(rate < 1), abs=0.01) and torch.equal(dropout.eval()(ones), ones)
 
 
 @gpu

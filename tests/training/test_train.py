@@ -4,7 +4,6 @@ import re
 import shutil
 
 import pytest
-import torch
 
 from sixvotes import load_predictor
 from sixvotes.configs import RECIPES
@@ -195,9 +194,7 @@ def test_annotator_groups_are_learnt_and_reported(train, tmp_path):
     assert report["gender=M"]["yes_rate"] == 0 and report["gender=F"]["gap_to_other_voters"] > 0.5
 
 
-def test_real_weights_learn_the_sample_under_accelerate(tmp_path, monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+def test_real_weights_learn_the_sample_under_accelerate(tmp_path):
     launch = ["-m", "accelerate.commands.launch", ROOT / "train.py", "--output_dir", tmp_path, "--save_strategy", "no"]
     finished = python(*launch, HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
     assert json.loads(finished.stdout)["tasks"]["task1"]["f1_macro"] > 0.7
-    assert torch.get_num_threads() == 1 or "CPU threads: 1." not in finished.stderr
