@@ -111,7 +111,9 @@ def test_a_run_is_replaced_only_when_asked_and_only_by_a_finished_one(train, tra
     train("--seed", 1).refused("already holds a run")
     train("--overwrite_output_dir", "--learning_rate", "1e30", "--warmup_steps", 0).refused("nan")
     assert same_weights(folder, trained())
+    (folder / "run_sixvotes.py").write_text("mine")
     assert train("--overwrite_output_dir", "--seed", 1).status == 0
+    assert (folder / "run_sixvotes.py").exists()
     assert not same_weights(folder, trained())
 
 
