@@ -111,10 +111,6 @@ def _values(flags: list[str], parser: _Parser) -> dict[str, Any]:
     return values
 
 
-def check_flags(flags: list[str]) -> None:
-    _values(flags, _parser())
-
-
 def resolve(flags: list[str]) -> dict[str, Any]:
     """The settings as they would be saved."""
     parser = _parser()

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...configs import SWEEPS, read_yaml
 from ...errors import SixvotesError
-from ...training.recipes import as_flags, check_flags, check_settings
+from ...training.recipes import as_flags, check_settings, resolve
 
 MAX_RUNS = 10_000
 _PER_SWEEP = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
@@ -78,7 +78,7 @@ def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Se
         raise SixvotesError(f"{path}: the seeds must be a list of different whole numbers.")
     if taken := [flag for flag in train_flags if flag.lstrip("-").partition("=")[0] in _PER_SWEEP]:
         raise SixvotesError(f"A sweep does not take {taken[0]}. It resumes by itself; --overwrite trains again.")
-    check_flags(train_flags)
+    resolve(train_flags)  # a mistyped flag stops the sweep here, not in every cell
     axes = _filtered({axis: _axis(axis, values, path) for axis, values in grid.items()}, only)
     if chosen and any("seed" in own for axis in axes.values() for own in axis.values()):
         raise SixvotesError(f"{path}: the grid already sets `seed`, so leave out the seeds.")
