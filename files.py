@@ -18,8 +18,11 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Refuse a folder in which another process is at work. The lock dies with its process."""
+def sole_writer(folder: Path, is_scratch: bool = False) -> Iterator[None]:
+    """Refuse a folder in which another process is at work. The lock dies with its process.
+
+    A folder that is left empty is removed if it is new, or only scratch.
+    """
     from filelock import FileLock, Timeout
 
     if folder.exists() and not folder.is_dir():
@@ -40,8 +43,8 @@ def sole_writer(folder: Path) -> Iterator[None]:
         lock.release()
         with suppress(OSError):
             Path(lock.lock_file).unlink(missing_ok=True)
-            if is_new or folder.suffix == ".partial":
-                folder.rmdir()  # only if nothing was written
+            if is_new or is_scratch:
+                folder.rmdir()
 
 
 @contextmanager

@@ -12,9 +12,14 @@ def launched_processes() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
-def refuse_unconnected(connected: int | None = None) -> None:
-    """Before connecting, leave out `connected`: then only the launcher's address is looked for."""
-    if launched_processes() > (connected or 1) and (connected or "MASTER_ADDR" not in os.environ):
+def require_launcher() -> None:
+    """Before connecting: without a launcher's address, the processes could not find each other."""
+    if "MASTER_ADDR" not in os.environ:
+        require_connected(1)
+
+
+def require_connected(connected: int) -> None:
+    if launched_processes() > connected:
         raise SixvotesError(
             f"WORLD_SIZE announces {launched_processes()} processes, but they are not connected and would write over "
             "each other. Start them with `accelerate launch --multi_gpu --num_processes N`, or unset WORLD_SIZE."

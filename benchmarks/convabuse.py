@@ -23,6 +23,7 @@ from sixvotes.metrics.scores import Answers, overall_scores, review_curve
 from sixvotes.modeling.configuration_sixvotes import SixvotesConfig
 from sixvotes.training.recipes import parse_settings
 from sixvotes.training.run import train
+from sixvotes.training.run_data import load_data
 
 # The papers' recipes get the default's encoder and budget, and a learning rate that suits them.
 SAME_BUDGET = (
@@ -74,7 +75,8 @@ def run_once(name, flags, seed, arguments, splits):
         return
     work = folder / "run"
     common = ["--data", arguments.data, "--seed", str(seed), "--output_dir", str(work), "--overwrite_output_dir"]
-    train(parse_settings([*shlex.split(flags), *common]))
+    settings = parse_settings([*shlex.split(flags), *common])
+    train(settings, load_data(settings))
     predictor = load_predictor(work)
     keep_logits(predictor, folder, splits)
     if name == "start":

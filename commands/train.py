@@ -1,14 +1,14 @@
 """`sixvotes train`."""
 
 from ..files import to_json
-from ..machine import refuse_unconnected, use_all_cores
+from ..machine import require_launcher, use_all_cores
 from ..training.launch import launch
 from ..training.recipes import parse_settings
 from ..training.validation import headline
 
 
 def run(flags: list[str]) -> None:
-    refuse_unconnected()
+    require_launcher()
     use_all_cores()
     settings = parse_settings(flags)
     report = launch(settings)

@@ -66,16 +66,16 @@ def make_trainer(quick, tmp_path):
     """A Trainer on the sample, as `train` builds it."""
     import transformers
 
-    from sixvotes.training import run, trainer_setup
+    from sixvotes.training import trainer_setup
     from sixvotes.training.building import build_model
-    from sixvotes.training.head_design import tasks_to_learn
     from sixvotes.training.recipes import parse_settings
+    from sixvotes.training.run_data import load_data
 
     def make(*flags, family="bert"):
         parsed = parse_settings([*quick(family), "--output_dir", str(tmp_path / "run"), *map(str, flags)])
-        training, validation, _ = run.load_data(parsed)
+        data = load_data(parsed)
         transformers.set_seed(0)
-        tasks = tasks_to_learn(training, parsed.run.tasks, parsed.model.heads)
-        return trainer_setup.make_trainer(parsed, *build_model(parsed.model, tasks, training), training, validation)
+        model, tokenizer = build_model(parsed.model, data.tasks, data.training)
+        return trainer_setup.make_trainer(parsed, model, tokenizer, data.training, data.validation)
 
     return make

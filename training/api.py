@@ -4,14 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from ..baselines.classical import CLASSICAL
-from ..data_prep.splits import complete_validation
 from ..errors import SixvotesError
 from .arguments import Settings
-from .head_design import tasks_to_learn
 from .launch import launch
 from .output_folder import check_output_folder
 from .recipes import DEFAULT_RECIPE, as_flags, parse_settings
-from .run import load_data, prepare_trainer
+from .run import prepare_trainer
+from .run_data import load_data
 from .trainer import SixvotesTrainer
 
 
@@ -36,6 +35,5 @@ def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> Sixvo
     check_output_folder(
         Path(str(arguments.output_dir)), parsed.run.overwrite_output_dir, arguments.resume_from_checkpoint
     )
-    training, validation, share = load_data(parsed)
-    tasks = tasks_to_learn(training, parsed.run.tasks, parsed.model.heads)
-    return prepare_trainer(parsed, tasks, *complete_validation(training, validation, share, arguments.seed_of_data))
+    data = load_data(parsed)
+    return prepare_trainer(parsed, data.tasks, *data.held_out(arguments.seed_of_data))

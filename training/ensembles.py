@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.splits import complete_validation, fold_numbers
+from ..data_prep.splits import fold_numbers
 from ..errors import SixvotesError
 from ..files import to_json, write_json, write_text
 from ..inference.answering import Forecasts, Rules
@@ -19,25 +19,22 @@ from ..inference.loading import load_predictor
 from ..metrics.decoding import Forecast
 from . import output_folder
 from .arguments import Settings
-from .head_design import tasks_to_learn
 from .recipes import is_same_recipe, resolved_recipe
-from .run import fit, load_data, prediction_lines, validation_results
+from .run import fit, prediction_lines, validation_results
+from .run_data import RunData
 from .validation import validate
 
 logger = logging.getLogger(__name__)
 
 
-def train_ensemble(settings: Settings) -> dict[str, Any]:
+def train_ensemble(settings: Settings, data: RunData) -> dict[str, Any]:
     """A member never sees its own fold, not even to stop early or to calibrate."""
     run, folder = settings.run, Path(str(settings.trainer.output_dir))
     resume = settings.trainer.resume_from_checkpoint
     if resume and resume.lower() not in ("latest", "true"):
         raise SixvotesError("For an ensemble, pass --resume_from_checkpoint without a path.")
-    training, validation, share = load_data(settings)
-    tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
     seed = settings.trainer.seed_of_data
-    if not run.folds:
-        training, validation = complete_validation(training, validation, share, seed)
+    training, validation = (data.training, data.validation) if run.folds else data.held_out(seed)
     folds = fold_numbers(training, run.folds, seed) if run.folds else np.full(len(training), -1)
     plan = [(fold, own) for fold in range(run.folds or 1) for own in run.seeds or [settings.trainer.seed]]
     members = [folder / f"member-{number + 1}" for number in range(len(plan))]
@@ -52,7 +49,8 @@ def train_ensemble(settings: Settings) -> dict[str, Any]:
         arguments = copy.copy(settings.trainer)
         arguments.output_dir, arguments.seed = str(member), own_seed
         single = replace(settings, trainer=arguments)
-        fit(single, tasks, *complete_validation(training.take(folds != fold), validation, share, seed))
+        own_data = replace(data, training=training.take(folds != fold), validation=validation)
+        fit(single, data.tasks, *own_data.held_out(seed))
         if arguments.should_save:
             output_folder.remove_checkpoints(member)
     if not settings.trainer.should_save:

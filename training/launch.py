@@ -5,17 +5,17 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from ..data_prep.reading.sources import locate
 from ..errors import SixvotesError
 from ..files import sole_writer, write_text
 from ..inference.checkpoints import CARD_FILE
 from ..inference.export.card import is_users_card, model_card
 from ..inference.export.hub import Repository
-from ..machine import refuse_unconnected
+from ..machine import require_connected
 from .arguments import Settings
 from .ensembles import train_ensemble
 from .output_folder import check_output_folder
 from .run import train
+from .run_data import load_data
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 def launch(settings: Settings) -> dict[str, Any]:
     """Returns the validation report."""
     run, arguments, folder = settings.run, settings.trainer, Path(str(settings.trainer.output_dir))
-    refuse_unconnected(arguments.world_size)
+    require_connected(arguments.world_size)
     is_first = arguments.process_index == 0
     if arguments.upload and settings.model.is_baseline:
         raise SixvotesError("Baselines are not uploaded: their vocabulary is made of the training text.")
@@ -31,14 +31,13 @@ def launch(settings: Settings) -> dict[str, Any]:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
     with sole_writer(folder) if is_first else nullcontext():
         check_output_folder(folder, run.overwrite_output_dir, arguments.resume_from_checkpoint)
+        data = load_data(settings)  # first, so that faulty data leaves no empty repository
         repository = None
         if arguments.upload and is_first:
-            for source in run.data:
-                list(locate(source))  # so that a mistyped path leaves no empty repository
             private = arguments.hub_private_repo is not False
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision, arguments.hub_token)
             repository.prepare()
-        report = train_ensemble(settings) if run.seeds or run.folds else train(settings)
+        report = train_ensemble(settings, data) if run.seeds or run.folds else train(settings, data)
         if is_first and not settings.model.is_baseline and not is_users_card(folder / CARD_FILE):
             write_text(folder / CARD_FILE, model_card(folder, arguments.hub_model_id or folder.resolve().name))
         return report | ({"commit": repository.upload(folder)} if repository else {})

@@ -11,23 +11,22 @@ import transformers
 
 from ..baselines.classical import CLASSICAL, ClassicalConfig, ClassicalModel
 from ..data_prep.corpus import Corpus
-from ..data_prep.splits import complete_validation, read_splits
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.answering import Forecasts, Rules, records, rules_from_config
-from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE, SAMPLE_NOTICE
+from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..inference.classical_backend import ClassicalPredictor
 from ..inference.head_predictor import HeadPredictor, read_forecasts
 from ..inference.torch_backend import TorchPredictor
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from . import output_folder
 from .arguments import Settings
-from .building import build_model, task_settings, uses_sample
+from .building import build_model, task_settings
 from .calibration import fit_calibration
 from .embedding_rows import restore_whole_table
-from .head_design import tasks_to_learn
 from .recipes import resolved_recipe
+from .run_data import RunData
 from .thresholds import tune_thresholds
 from .trainer import SixvotesTrainer
 from .trainer_setup import make_trainer
@@ -38,23 +37,8 @@ logger = logging.getLogger(__name__)
 Fitted = tuple[HeadPredictor, list[dict[str, float]]]  # with the Trainer's log
 
 
-def load_data(settings: Settings) -> tuple[Corpus, Corpus, float]:
-    run = settings.run
-    if run.validation == ["none"] and (run.tune_thresholds != "none" or run.target_precision):
-        raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
-    training, validation, share = read_splits(run.data, run.validation, settings.reading, run.annotator_groups)
-    if uses_sample(training):
-        logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
-    found = {group.partition("=")[0] for groups in training.groups.values() for group in groups}
-    if missing := set(run.annotator_groups) - found:
-        raise SixvotesError(f"{training.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
-    return training, validation, share
-
-
-def train(settings: Settings) -> dict[str, Any]:
-    training, validation, share = load_data(settings)
-    tasks = tasks_to_learn(training, settings.run.tasks, settings.model.heads)
-    return fit(settings, tasks, *complete_validation(training, validation, share, settings.trainer.seed_of_data))
+def train(settings: Settings, data: RunData) -> dict[str, Any]:
+    return fit(settings, data.tasks, *data.held_out(settings.trainer.seed_of_data))
 
 
 def fit(settings: Settings, tasks: Sequence[Task], training: Corpus, validation: Corpus) -> dict[str, Any]:

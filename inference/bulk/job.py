@@ -59,7 +59,7 @@ class Job:
             folder = Path()
             if shard.rank == 0:
                 folder = Path(f"{output}.partial" if output else stack.enter_context(TemporaryDirectory()))
-                stack.enter_context(sole_writer(folder))
+                stack.enter_context(sole_writer(folder, is_scratch=bool(output)))
                 self._prepare(folder, model, restart)
             folder = Path(shard.from_first(str(folder)))
             if not (folder / _JOB_FILE).is_file():

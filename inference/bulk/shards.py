@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from ...errors import SixvotesError, first_line
-from ...machine import launched_processes, refuse_unconnected
+from ...machine import launched_processes, require_launcher
 
 Value = TypeVar("Value")
 
@@ -44,7 +44,7 @@ def join_processes() -> Iterator[Shard]:
     if launched_processes() == 1:
         yield Shard()
         return
-    refuse_unconnected()
+    require_launcher()
 
     from torch import distributed
 
