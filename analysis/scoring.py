@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.inferred_tasks import InferredTask
 from ..data_prep.items import repeated
 from ..data_prep.runs import Run
 from ..data_prep.tasks import choose_tasks
@@ -73,7 +74,10 @@ def score_runs(
     runs: Sequence[Run], corpus: Corpus, name: str, partial: bool = False, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Any]:
     """The first run's scores on one task. A second run's stand under `second`, the test under `comparison`."""
-    task, gold = corpus.tasks[name], corpus.gold[name]
+    task = corpus.tasks[name]
+    if unseen := runs[0].unseen_labels(task) if isinstance(task, InferredTask) else []:
+        task = task.model_copy(update={"labels": (*task.labels, *unseen)})
+    gold = corpus.with_task(task).gold[name] if unseen else corpus.gold[name]
     aligned = [run.answers(task, corpus.ids, gold, partial) for run in runs]
     samples = resample([answers for answers, _ in aligned], gold, task.scheme, resamples, seed)
     reports = []
@@ -88,6 +92,8 @@ def score_runs(
         report["warnings"] += _warnings(report, answers, gold)
         reports.append(report)
     first = reports[0]
+    if unseen:
+        first["warnings"].append(f"The run also scores {', '.join(unseen[:12])}, which no vote in the gold uses.")
     first["splits"] = sorted(set(corpus.splits) - {""})
     first["baselines"] = baselines(aligned[0][0], gold, task.scheme)
     if len(reports) > 1:

@@ -22,6 +22,10 @@ Found = tuple[Sequence[Task], dict[str, Layout]]
 _NEGATIVE = r"(no|not|non|none|normal|neutral|negative|ok|fine|clean|safe|benign|ham|other)\b"
 
 
+class InferredTask(Task):
+    """Its labels are only those that one table happened to hold."""
+
+
 def _labels_in(cell: Any, depth: int = 0) -> Iterator[tuple[str, int]]:
     """Each label in a cell, with how deep it lies."""
     try:
@@ -122,7 +126,8 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
     elif len(keys) == 2:
         keys.sort(key=lambda key: (not re.match(_NEGATIVE, key), -counts[spelt[key]]))
     name = name_key(name) if name_key(name) not in ("", "id", "text", "value") else "label"
-    task = Task(name=name, labels=tuple(spelt[key] for key in keys), multi_label=multi_label, column=layout.columns[:1])
+    labels = tuple(spelt[key] for key in keys)
+    task = InferredTask(name=name, labels=labels, multi_label=multi_label, column=layout.columns[:1])
     kind = "any of" if multi_label else "one of"
     positive = f", with {task.labels[1]!r} in the place of YES" if task.scheme.binary else ""
     logger.info(

@@ -128,6 +128,13 @@ class Run:
         labels = [label for cell in cells for label in (cell if isinstance(cell, list | dict) else [cell])]
         return sum(label_key(cell_text(label)) not in spellings for label in labels) if cells else np.inf
 
+    def unseen_labels(self, task: Task) -> list[str]:
+        """Labels beyond the task's, if the run scores those and all of the task's: its model knows more classes."""
+        scored = next(iter(self.values(task, Faults(), rows=1).soft or []), None)
+        by_key = {label_key(str(label)): str(label) for label in scored} if isinstance(scored, dict) else {}
+        own = set(map(label_key, task.classes))
+        return [label for key, label in by_key.items() if key not in own] if own <= set(by_key) else []
+
     def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Any]:
         """The run in the gold's order, and its hard answers per class on ids outside the gold."""
         faults, scheme, spellings = Faults(), task.scheme, task.spellings()

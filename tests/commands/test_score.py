@@ -161,3 +161,26 @@ def test_a_gold_column_beside_the_predictions_is_not_scored_against_itself(cli, 
     rows = [{"id": n, "text": f"post {n}", "label": names[n % 3], "guess": names[n % 2]} for n in range(30)]
     flags = ["score", "--gold", write_csv(tmp_path / "own.csv", rows), "--predictions", tmp_path / "own.csv"]
     cli(*flags).refused("'label' or 'guess'")
+
+
+@pytest.mark.parametrize("in_gold", [("joke", "news"), ("joke", "news", "rant")])
+def test_a_run_may_score_a_class_that_an_inferred_gold_lacks(in_gold, score, tmp_path):
+    classes = ["advert", *in_gold]
+    gold = write_json(
+        tmp_path / "gold.json", [{"id": row, "text": "a", "label": in_gold[row % len(in_gold)]} for row in range(20)]
+    )
+    rows = [
+        {"id": row, "label": {"label": chosen, "scores": {own: float(own == chosen) for own in classes}}}
+        for row, chosen in enumerate((classes * 20)[:20])
+    ]
+    run = write_json(tmp_path / "run.json", rows)
+    tasks = write_json(tmp_path / "tasks.yaml", {"tasks": [{"name": "label", "labels": classes}]})
+    inferred, defined = score(run, gold=gold).json, score(run, "--tasks_file", tasks, gold=gold).json
+    assert any("advert" in warning for warning in inferred["warnings"])
+    for metric in ("accuracy", "f1_macro", "icm_hard", "icm_soft", "cross_entropy"):
+        assert inferred[metric] == pytest.approx(defined[metric])
+    # A definition is taken at its word, and a stray hard label may be a typing error.
+    write_json(tasks, {"tasks": [{"name": "label", "labels": in_gold}]})
+    score(run, "--tasks_file", tasks, gold=gold).refused("unknown labels", "advert")
+    write_json(run, [{"id": row["id"], "prediction": row["label"]["label"]} for row in rows])
+    assert score(run, gold=gold).status == 2
