@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..baselines.classical import WORDS_FILE
 from ..errors import SixvotesError
 from ..inference.checkpoints import CARD_FILE, ENSEMBLE_FILE, LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..inference.export.bundle import CODE
@@ -27,18 +28,8 @@ _FINISHED = (
     OUT_OF_FOLD_FILE,
 )
 _GRAPHS = "onnx/model*.onnx*"
-_BESIDE_THE_MODEL = (
-    "heads.py",
-    "pooling.py",
-    "*_sixvotes.py",
-    "tokenizer*.json",
-    "words.json",
-    _GRAPHS,
-    LOG_FILE,
-    RECIPE_FILE,
-)
 # By exact name, since these are deleted: a user may have added a run_sixvotes.py.
-_OWN_FILES = (*CODE, "tokenizer.json", "tokenizer_config.json", "words.json", _GRAPHS, LOG_FILE, RECIPE_FILE)
+_BESIDE_THE_MODEL = (*CODE, "tokenizer.json", "tokenizer_config.json", WORDS_FILE, _GRAPHS, LOG_FILE, RECIPE_FILE)
 _STAGING = ".saving-*"
 _PARTS = ("checkpoint-[0-9]*", "member-[0-9]*")
 
@@ -110,7 +101,7 @@ def remove_checkpoints(folder: Path) -> None:
 
 def remove_results(folder: Path, keep: tuple[Path, ...] = ()) -> None:
     """An overwritten run's model goes only when its successor is ready."""
-    beside = _OWN_FILES if is_finished(folder) else ()
+    beside = _BESIDE_THE_MODEL if is_finished(folder) else ()
     card = () if is_users_card(folder / CARD_FILE) else (CARD_FILE,)
     for path in _matching(folder, (*_FINISHED, *beside, *card, _PARTS[1])):
         if path not in keep:
