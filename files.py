@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -49,14 +50,19 @@ def sole_writer(folder: Path, is_scratch: bool = False) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    """Yield a scratch path that takes the place of `path` if the block succeeds, and keeps its permissions."""
     if is_stream(path):
         yield path
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        if path.is_file():
+            # From the first byte, so that a private file's successor is never readable by others.
+            scratch.touch(0o600)
         yield scratch
+        if path.is_file():
+            shutil.copymode(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 import time
 from collections import Counter
@@ -46,6 +47,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         if output.is_file() and any(Path(name).is_file() and output.samefile(name) for name in arguments.input or ()):
             parser.error(f"{output} is the input, and the output holds no texts; choose another --output")
         refuse_to_overwrite(output, arguments.overwrite)
+        if output.is_symlink() and not is_stream(output):  # such as /dev/stdout, when the shell sends it to a file
+            arguments.output = Path(os.path.realpath(output))
     return arguments
 
 

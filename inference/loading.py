@@ -44,6 +44,11 @@ def _load(folder: Path, backend: str, device: str | None) -> Predictor:
         from .onnx_backend import OnnxPredictor
 
         return OnnxPredictor(folder, backend, device)
+    if not any(any(folder.glob(pattern)) for pattern in WEIGHTS):
+        raise SixvotesError(
+            f"{folder} could not be loaded: it has no .safetensors file. Its copy may be incomplete, "
+            "or a sweep's --keep_weights deleted the weights."
+        )
     if read_config(folder)["model_type"] == "sixvotes-classical":
         from .classical_backend import ClassicalPredictor
 

@@ -85,6 +85,8 @@ def test_unusable_models(cli, trained, encoder, tmp_path):
     folder = shutil.copytree(trained(), tmp_path / "model")
     (folder / "model.safetensors").write_bytes(b"cut")
     cli("predict", "--model", folder, "--text", "a").refused("could not be loaded")
+    (folder / "model.safetensors").unlink()
+    cli("predict", "--model", folder, "--text", "a").refused("no .safetensors file", "--keep_weights")
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"format_version": 2}))
     cli("predict", "--model", folder, "--text", "a").refused("upgrade sixvotes")

@@ -111,3 +111,15 @@ def test_only_the_same_job_resumes(cli, trained, tmp_path, monkeypatch):
     cli(*flags, trained()).refused("damaged")
     assert cli(*flags, trained()).status == 0 and len(calls) == 2 + 1 + 2 + 1
     assert (tmp_path / "out.jsonl").read_text() == cli("predict", "--input", DEV, "--model", trained()).out
+
+
+def test_an_overwritten_output_keeps_its_permissions_and_its_link(cli, trained, tmp_path):
+    target, link = tmp_path / "private", tmp_path / "latest.csv"
+    target.write_text("old")
+    target.chmod(0o640)
+    link.symlink_to(target.name)
+    command = ["predict", "--model", trained(), "--text", "a", "--output", link]
+    cli(*command).refused("--overwrite")
+    assert cli(*command, "--overwrite").status == 0
+    assert link.is_symlink() and target.read_text().startswith("id,") and target.stat().st_mode & 0o777 == 0o640
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["latest.csv", "private"]
