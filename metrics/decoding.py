@@ -7,7 +7,7 @@ import numpy as np
 
 from .expected_icm import best_labels, best_shares
 from .icm import Statistics
-from .panel import Panel, binomial, thin
+from .panel import Panel, binomial, thin, widen
 from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
 DECODINGS = ("probability", "icm", "top")
@@ -38,10 +38,10 @@ class Forecast:
         return np.asarray(labels / labels.sum(axis=1, keepdims=True))
 
     def panel_votes(self, panel_size: int) -> Floats:
-        """Where the model knows no panel this large, voters are taken to be independent."""
-        if self.votes is None or self.votes.shape[1] <= panel_size:
+        """Without a vote head, voters are taken to be independent."""
+        if self.votes is None:
             return binomial(1 - self.shares[:, 0], panel_size, panel_size + 1)
-        return thin(self.votes, panel_size)
+        return thin(self.votes, panel_size) if panel_size < self.votes.shape[1] else widen(self.votes, panel_size)
 
 
 def default_thresholds(scheme: Scheme, predicts_shares: bool) -> Floats:

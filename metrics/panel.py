@@ -19,6 +19,25 @@ def thin(votes: Floats, panel_size: int) -> Floats:
     return np.asarray((votes[:, :, None] * hypergeometric(votes.shape[1] - 1, panel_size)).sum(axis=1))
 
 
+def widen(votes: Floats, panel_size: int) -> Floats:
+    """A larger panel's votes: the beta-binomial with this one's YES share and agreement between two voters.
+
+    Where two voters agree no more than by chance, or there is only one, voters are independent.
+    """
+    size, counts = votes.shape[1] - 1, np.arange(votes.shape[1])
+    yes = np.clip((votes * counts).sum(axis=1, keepdims=True) / size, 0, 1)
+    both = (votes * comb(counts, 2)).sum(axis=1, keepdims=True) / max(comb(size, 2), 1)
+    correlation = np.clip((both - yes**2) / np.maximum(yes * (1 - yes), 1e-300), 0, 1 - 1e-12)
+
+    def rising(share: Floats | float) -> Floats:
+        """[i, k]: the weight of k votes in a row for one side, each making the next likelier (Polya's urn)."""
+        steps = share * (1 - correlation) + np.arange(panel_size) * correlation
+        return np.column_stack([np.ones(len(votes)), steps.cumprod(axis=1)])
+
+    orders = comb(panel_size, np.arange(panel_size + 1))
+    return np.asarray(orders * rising(yes) * rising(1 - yes)[:, ::-1] / rising(1.0)[:, -1:])
+
+
 def binomial(chance: Floats, trials: int, width: int) -> Floats:
     """The binomial distribution along a new last axis of this width."""
     j, chance = np.arange(width), chance[..., None]

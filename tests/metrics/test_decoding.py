@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import betabinom
 
 from sixvotes.metrics.decoding import Forecast, decode_icm, decode_top, default_thresholds, threshold_labels
 from sixvotes.metrics.gold import gold_from_votes
 from sixvotes.metrics.icm import icm_hard, icm_soft
-from sixvotes.metrics.panel import thin
+from sixvotes.metrics.panel import thin, widen
 from sixvotes.metrics.scheme import Scheme
 from sixvotes.metrics.scores import statistics_of
 
@@ -154,3 +155,16 @@ def test_a_label_of_many_needs_only_the_share_that_makes_it_gold():
 def test_a_smaller_panel_keeps_the_mean(size, seed):
     votes = np.random.default_rng(seed).dirichlet(np.ones(7), 5)
     assert thin(votes, size) @ np.linspace(0, 1, size + 1) == pytest.approx(votes @ np.linspace(0, 1, 7))
+
+
+@given(st.floats(0.01, 50), st.floats(0.01, 50), st.integers(2, 6), st.integers(7, 100))
+def test_widening_recovers_a_beta_binomial_panel(yes, no, small, large):
+    narrow, wide = (betabinom.pmf(np.arange(size + 1), size, yes, no)[None] for size in (small, large))
+    share = yes / (yes + no)
+    assert Forecast(np.array([[1 - share, share]]), narrow).panel_votes(large) == pytest.approx(wide, abs=1e-8)
+
+
+def test_widening_keeps_unanimity_and_takes_a_lone_voter_as_independent():
+    unanimous = np.array([[1.0, 0, 0, 0], [0, 0, 0, 1], [0.3, 0, 0, 0.7]])
+    assert widen(unanimous, 6)[:, [0, -1]] == pytest.approx(unanimous[:, [0, -1]])
+    assert widen(np.array([[0.5, 0.5]]), 2)[0] == pytest.approx([0.25, 0.5, 0.25])
