@@ -75,7 +75,8 @@ def score_runs(
 ) -> dict[str, Any]:
     """The first run's scores on one task. A second run's stand under `second`, the test under `comparison`."""
     task = corpus.tasks[name]
-    if unseen := runs[0].unseen_labels(task) if isinstance(task, InferredTask) else []:
+    scored = (label for run in runs for label in run.unseen_labels(task))
+    if unseen := list(dict.fromkeys(scored)) if isinstance(task, InferredTask) else []:
         task = task.model_copy(update={"labels": (*task.labels, *unseen)})
     gold = corpus.with_task(task).gold[name] if unseen else corpus.gold[name]
     aligned = [run.answers(task, corpus.ids, gold, partial) for run in runs]
@@ -93,7 +94,7 @@ def score_runs(
         reports.append(report)
     first = reports[0]
     if unseen:
-        first["warnings"].append(f"The run also scores {', '.join(unseen[:12])}, which no vote in the gold uses.")
+        first["warnings"].append(f"A run also scores {', '.join(unseen[:12])}, which no vote in the gold uses.")
     first["splits"] = sorted(set(corpus.splits) - {""})
     first["baselines"] = baselines(aligned[0][0], gold, task.scheme)
     if len(reports) > 1:

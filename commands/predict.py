@@ -49,6 +49,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         refuse_to_overwrite(output, arguments.overwrite)
         if output.is_symlink() and not is_stream(output):  # such as /dev/stdout, when the shell sends it to a file
             arguments.output = Path(os.path.realpath(output))
+            if arguments.output.is_symlink():
+                parser.error(f"{output} is a loop of symbolic links; choose another --output")
     return arguments
 
 

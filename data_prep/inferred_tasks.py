@@ -115,6 +115,11 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
     if len(layout.labels) == 1:  # one label's votes, and their total
         counts[f"not {layout.labels[0]}"] = 1
     spelt = {label_key(label): label for label, _ in reversed(counts.most_common())}
+    if len(spelt) == 1:
+        raise SixvotesError(
+            f"{table.name}: {layout.columns[0]!r} holds only one value, so its task cannot be inferred. "
+            "Define the labels with --tasks_file, or name another column with --label_column."
+        )
     if not 2 <= len(spelt) <= min(MAX_LABELS, max(50, len(table) // 2)):
         raise SixvotesError(
             f"{table.name}: {layout.columns[0]!r} holds {len(spelt)} different values, so it does not look like "

@@ -173,6 +173,8 @@ class Run:
         for row in () if partial else np.flatnonzero(absent):
             faults.add("missing ids or empty values (--allow_partial scores them as PyEvALL does)", ids[row])
         if lines := faults.lines():
+            if any(line.startswith(("unknown labels", "several labels", "shares that do not sum")) for line in lines):
+                lines.append("If the run is right and the gold was misread, define the task with --tasks_file.")
             raise SixvotesError(f"{self.name} cannot be scored on {task.name}:\n  " + "\n  ".join(lines))
         return Answers(labels, shares, answered, _disagreement(values, rows)), outside
 

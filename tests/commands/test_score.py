@@ -182,5 +182,6 @@ def test_a_run_may_score_a_class_that_an_inferred_gold_lacks(in_gold, score, tmp
     # A definition is taken at its word, and a stray hard label may be a typing error.
     write_json(tasks, {"tasks": [{"name": "label", "labels": in_gold}]})
     score(run, "--tasks_file", tasks, gold=gold).refused("unknown labels", "advert")
-    write_json(run, [{"id": row["id"], "prediction": row["label"]["label"]} for row in rows])
-    assert score(run, gold=gold).status == 2
+    hard = write_json(tmp_path / "hard.json", [{"id": row["id"], "prediction": row["label"]["label"]} for row in rows])
+    score(hard, gold=gold).refused("unknown labels", "--tasks_file")
+    assert score(hard, "--predictions", run, gold=gold).json["second"]["accuracy"] == inferred["accuracy"]

@@ -123,3 +123,6 @@ def test_an_overwritten_output_keeps_its_permissions_and_its_link(cli, trained, 
     assert cli(*command, "--overwrite").status == 0
     assert link.is_symlink() and target.read_text().startswith("id,") and target.stat().st_mode & 0o777 == 0o640
     assert sorted(path.name for path in tmp_path.iterdir()) == ["latest.csv", "private"]
+    target.unlink()
+    target.symlink_to(link.name)
+    cli(*command).refused("loop")
