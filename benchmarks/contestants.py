@@ -163,6 +163,7 @@ TRAINERS = {
     "sixvotes, default recipe": SixvotesTrainer,
     "sixvotes, training the embeddings in use": partial(SixvotesTrainer, flags=["--freeze_word_embeddings", "false"]),
 }
+IN_BF16 = {"sixvotes, --bf16": partial(SixvotesTrainer, flags=["--bf16"])}
 PREDICTORS = {
     "Stock pipeline": StockPipeline,
     "sixvotes, torch": SixvotesPredictor,

@@ -23,7 +23,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from contestants import PREDICTORS, TRAINERS, WARM_UP, dev_f1, matrix_peak, operations_per_post
+from contestants import IN_BF16, PREDICTORS, TRAINERS, WARM_UP, dev_f1, matrix_peak, operations_per_post
 from tabulate import tabulate
 
 from sixvotes import read_corpus
@@ -104,12 +104,14 @@ def main():
     parser.add_argument("--posts", type=int, default=256, help="The first of the train split, or of dev to predict.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
+    parser.add_argument("--bf16", action="store_true", help="Also train in bf16; for processors that compute in it.")
     arguments = parser.parse_args()
     if arguments.job == "memory":
         memory(arguments)
         return
     corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"
-    entered = TRAINERS if is_training else PREDICTORS
+    trainers = TRAINERS | IN_BF16 if arguments.bf16 else TRAINERS
+    entered = trainers if is_training else PREDICTORS
     entered = {name: make for name, make in entered.items() if not any(part in name for part in arguments.skip)}
     if arguments.job == "quality":
         for name, make in entered.items():
