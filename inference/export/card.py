@@ -52,6 +52,12 @@ def public_recipe(folder: Path) -> dict[str, Any]:
     return recipe
 
 
+def _metric_titles(scores: Mapping[str, Any]) -> dict[str, str]:
+    """A single-label child task adds the figure by which EDOS ranks B and C."""
+    has_child = any("f1_macro_given_yes" in own for own in scores.values())
+    return METRIC_TITLES | ({"f1_macro_given_yes": "Macro-F1 on YES posts"} if has_child else {})
+
+
 def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [
         {"task": task, "language": language, **own}
@@ -76,7 +82,7 @@ def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any
         if (
             metrics := [
                 {"type": metric, "name": title, "value": round(own[metric], 4)}
-                for metric, title in METRIC_TITLES.items()
+                for metric, title in _metric_titles(scores).items()
                 if own.get(metric) is not None
             ]
         )
@@ -118,7 +124,7 @@ def model_card(folder: Path, name: str) -> str:
         known_sets=[KNOWN_SETS[key] for key in every_set if key in KNOWN_SETS],
         has_own_data="own" in every_set or not (every_set or config.get("trained_on_sample")),
         report=report,
-        metrics=METRIC_TITLES,
+        metrics=_metric_titles(scores),
         rows=_result_rows(scores),
         recipe=yaml.safe_dump(recipe, sort_keys=False).replace("`", "'"),
     )

@@ -79,6 +79,14 @@ def test_the_card_warns_of_the_sample_first_and_its_own_example_runs(exported, m
     assert "'task3'" in capsys.readouterr().out
 
 
+def test_the_card_gives_f1_on_yes_posts_only_for_a_child_task(trained):
+    figure = json.loads((trained() / "validation_metrics.json").read_text())["tasks"]["task2"]["f1_macro_given_yes"]
+    card = (trained() / "README.md").read_text(encoding="utf-8")
+    [row] = [line for line in card.splitlines() if line.startswith("| task2 | all |")]
+    assert "| Macro-F1 on YES posts |\n" in card and row.endswith(f"| {figure:.3f} |")
+    assert "on YES posts" not in (trained("--tasks", "task1") / "README.md").read_text(encoding="utf-8")
+
+
 def test_labels_stay_text_in_the_card_and_an_edited_card_is_kept(cli, trained, tmp_path):
     rows = [{"text": f"post {n}", "label": ("<img src=x>", "x[a](b)", "*c*")[n % 3]} for n in range(30)]
     folder = shutil.copytree(trained("--data", write_csv(tmp_path / "own.csv", rows)), tmp_path / "model")
