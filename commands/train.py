@@ -1,10 +1,14 @@
 """`sixvotes train`."""
 
+import logging
+
 from ..files import to_json
 from ..machine import require_launcher, use_all_cores
 from ..training.launch import launch
 from ..training.recipes import parse_settings
-from ..training.validation import headline
+from ..training.validation import HEADLINE, headline
+
+logger = logging.getLogger(__name__)
 
 
 def run(flags: list[str]) -> None:
@@ -13,4 +17,8 @@ def run(flags: list[str]) -> None:
     settings = parse_settings(flags)
     report = launch(settings)
     if settings.trainer.should_save:
+        for task, scores in report.get("tasks", {}).items():
+            for metric, why in scores.get("undefined", {}).items():
+                if metric in HEADLINE:
+                    logger.info("%s: %s is undefined: %s.", task, metric, why)
         print(to_json(headline(report)))

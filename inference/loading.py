@@ -34,11 +34,11 @@ def find_for_backend(model: Models, backend: str, revision: str | None) -> list[
 def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> Predictor:
     if any([read_config(folder).get("trained_on_sample") for folder in folders]):  # noqa: C419  (checks them all)
         logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
-    members = [_load(folder, backend, device) for folder in folders]
+    members = [load_member(folder, backend, device) for folder in folders]
     return members[0] if len(members) == 1 else Ensemble(members)
 
 
-def _load(folder: Path, backend: str, device: str | None) -> Predictor:
+def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
     # Imported late: each back end needs only its own libraries.
     if backend in ONNX_FILES:
         from .onnx_backend import OnnxPredictor

@@ -15,7 +15,7 @@ from ..files import to_json, write_json, write_text
 from ..inference.answering import Forecasts, Rules
 from ..inference.checkpoints import ENSEMBLE_FILE, ENSEMBLE_FORMAT, METRICS_FILE, RECIPE_FILE
 from ..inference.ensemble import average, merge_rules
-from ..inference.loading import load_predictor
+from ..inference.loading import load_member
 from ..metrics.decoding import Forecast
 from . import output_folder
 from .arguments import Settings
@@ -66,7 +66,7 @@ def _finish(
     on_validation: list[Forecasts] = []
     on_fold: dict[int, list[Forecasts]] = {}
     for member, fold in members.items():
-        predictor = load_predictor(member, device=str(settings.trainer.device))
+        predictor = load_member(member, "torch", str(settings.trainer.device))
         each_rules.append(predictor.rules)
         if len(validation):
             on_validation.append(predictor.forecast(validation.texts))

@@ -18,6 +18,7 @@ def test_seeds_are_averaged_and_a_stopped_ensemble_resumes(trained, cli, quick, 
     shutil.copytree(folder / "member-1", tmp_path / "member-1")
     resumed = cli("train", *quick(), "--seeds", 1, 2, "--output_dir", tmp_path, "--resume_from_checkpoint")
     assert "Training member-2" in resumed.err and "Training member-1" not in resumed.err
+    assert resumed.err.count("the bundled sample") == 1
     assert load_predictor(tmp_path).predict("a post") == together
 
 

@@ -142,6 +142,7 @@ def test_a_dozen_items_train_although_icm_is_undefined(train, tmp_path):
     rows = [{"text": f"post {n}", "task1": "NO|NO|NO" if n else "YES|YES|NO"} for n in range(12)]
     result = train("--data", write_csv(tmp_path / "few.csv", rows))
     assert result.json["tasks"]["task1"]["icm_soft_norm"] is None and "chosen by loss" in result.err
+    assert "task1: icm_soft_norm is undefined: " in result.err
 
 
 def test_the_final_run_uses_train_and_dev(train, tmp_path):
