@@ -87,6 +87,11 @@ def test_f1_given_yes_ignores_no():
     assert f1_macro_given_yes(shares, gold) == pytest.approx(2 / 3)
 
 
+def test_f1_given_yes_counts_a_certain_no_as_a_miss():
+    gold = np.eye(3, dtype=bool)[[1, 2]]
+    assert f1_macro_given_yes(np.array([[1.0, 0, 0], [0, 0, 1]]), gold) == pytest.approx(1 / 2)
+
+
 def test_sending_the_most_contested_posts_removes_their_errors():
     gold = gold_of(EXIST["task1"], [["NO"] * 6] * 18 + [["YES"] * 4 + ["NO"] * 2] * 2)
     curve = review_curve(np.eye(2, dtype=bool)[[0] * 20], np.arange(20.0), gold)
