@@ -9,7 +9,7 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.inferred_tasks import InferredTask
 from ..data_prep.items import repeated
 from ..data_prep.runs import Run
-from ..data_prep.tasks import choose_tasks
+from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..metrics.bootstrap import interval, paired_test, resample
 from ..metrics.gold import Gold
@@ -70,15 +70,22 @@ def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
     }
 
 
+def _unseen_labels(runs: Sequence[Run], task: Task) -> list[str]:
+    """Only an inferred task may gain labels: a definition is taken at its word."""
+    if not isinstance(task, InferredTask):
+        return []
+    return list(dict.fromkeys(label for run in runs for label in run.unseen_labels(task)))
+
+
 def score_runs(
     runs: Sequence[Run], corpus: Corpus, name: str, partial: bool = False, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Any]:
     """The first run's scores on one task. A second run's stand under `second`, the test under `comparison`."""
-    task = corpus.tasks[name]
-    scored = (label for run in runs for label in run.unseen_labels(task))
-    if unseen := list(dict.fromkeys(scored)) if isinstance(task, InferredTask) else []:
+    task, gold = corpus.tasks[name], corpus.gold[name]
+    unseen = _unseen_labels(runs, task)
+    if unseen:
         task = task.model_copy(update={"labels": (*task.labels, *unseen)})
-    gold = corpus.with_task(task).gold[name] if unseen else corpus.gold[name]
+        gold = corpus.with_task(task).gold[name]
     aligned = [run.answers(task, corpus.ids, gold, partial) for run in runs]
     samples = resample([answers for answers, _ in aligned], gold, task.scheme, resamples, seed)
     reports = []
