@@ -48,16 +48,19 @@ START = (
     "--pooling add --contrastive_weight 0 --shuffle_length_groups false"
 )
 SHUFFLED = f"{START} --shuffle_length_groups true"
+CHOSEN = f"{SHUFFLED} --child_loss_weight 0.3"
 TUNED = {
     "start": f"{START} --save_total_limit 3",
     "learning rate 1e-4": f"{START} --learning_rate 1e-4",
     "learning rate 2e-4": f"{START} --learning_rate 2e-4",
     "learning rate 2e-4, layer decay 0.85": f"{START} --learning_rate 2e-4 --layer_decay 0.85",
     "shuffled": SHUFFLED,
-    "shuffled, child loss weight 0.3": f"{SHUFFLED} --child_loss_weight 0.3",
     "shuffled, 2 epochs": f"{SHUFFLED} --num_train_epochs 2",
     "shuffled, cls pooling": f"{SHUFFLED} --pooling cls",
     "shuffled, contrastive weight 0.3": f"{SHUFFLED} --contrastive_weight 0.3",
+    "chosen": CHOSEN,
+    "chosen, cls pooling": f"{CHOSEN} --pooling cls",
+    "chosen, contrastive weight 0.3": f"{CHOSEN} --contrastive_weight 0.3",
 }
 AVERAGED = "start, weights of epochs 2 and 3 averaged"
 METRICS = ("f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
