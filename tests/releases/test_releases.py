@@ -1,0 +1,93 @@
+"""What each release stored still opens with the same answers, and what it offered is still there."""
+
+import dataclasses
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from releases.snapshot import printed, surface, thaw
+from transformers import TrainingArguments
+
+import sixvotes
+
+RELEASES = {
+    path.name.partition(".")[0]: json.loads(gzip.decompress(path.read_bytes()))
+    for path in sorted(Path(__file__).parent.glob("*.json.gz"))
+}
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return RELEASES[request.param]
+
+
+def restore(release, folder, monkeypatch):
+    for name, content in release["files"].items():
+        thaw(content, folder / name)
+    monkeypatch.chdir(folder)
+
+
+def assert_holds(found, expected, place=""):
+    """A later release may add keys."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value, f"{place}/{key}")
+    elif isinstance(expected, list):
+        for row, (one, value) in enumerate(zip(found, expected, strict=True)):
+            assert_holds(one, value, f"{place}/{row}")
+    else:
+        assert found == (pytest.approx(expected, abs=1e-5) if isinstance(expected, float) else expected), place
+
+
+@pytest.mark.parametrize(
+    ("commit", "command"), [(commit, own) for commit in RELEASES for own in RELEASES[commit]["answers"]]
+)
+def test_stored_files_give_the_same_answers(commit, command, tmp_path, monkeypatch, capsys):
+    restore(RELEASES[commit], tmp_path, monkeypatch)
+    assert_holds(printed(command), RELEASES[commit]["answers"][command])
+    assert "\nRun " not in capsys.readouterr().err  # a finished sweep trains nothing again
+
+
+def test_stored_recipes_train_and_stored_models_continue_and_export(release, cli, tmp_path, monkeypatch):
+    restore(release, tmp_path, monkeypatch)
+    for name in ("panel", "hard", "scl", "stock", "lstm", "ensemble"):
+        report = cli("train", "--config", f"{name}/resolved_recipe.yaml", "--output_dir", f"{name}-again").json
+        assert list(report["tasks"]) == list(sixvotes.load_predictor(name).rules)
+    continued = ["--config", "panel/resolved_recipe.yaml", "--model_name_or_path", "panel", "--output_dir", "continued"]
+    assert "Heads kept: rude, detail, tags, rude/groups" in cli("train", *continued).err
+    for name in ("panel", "stock", "ensemble"):
+        assert cli("export", "--model", name, "--output_dir", f"{name}-copy").status == 0
+        command = "predict --input new.txt --model"
+        assert_holds(printed(f"{command} {name}-copy"), release["answers"][f"{command} {name}"])
+
+
+def test_an_interrupted_ensemble_keeps_its_finished_member(release, cli, tmp_path, monkeypatch):
+    restore(release, tmp_path, monkeypatch)
+    Path("stopped").mkdir()
+    Path("ensemble/member-1").rename("stopped/member-1")
+    flags = ["--config", "ensemble/resolved_recipe.yaml", "--output_dir", "stopped", "--resume_from_checkpoint"]
+    result = cli("train", *flags)
+    assert result.status == 0 and "Training member-2" in result.err and "Training member-1" not in result.err
+
+
+def test_names_signatures_and_flags_are_kept(release):
+    now = surface()
+    for name, parameters in release["names"].items():
+        if name == "SixvotesTrainer":  # its parameters are transformers' own
+            continue
+        positional = [own for own in parameters if own[1] != "KEYWORD_ONLY"]
+        assert now["names"][name][: len(positional)] == positional, name
+        assert all(own in parameters or own[2] is not None for own in now["names"][name]), name
+        assert all(own in now["names"][name] for own in parameters), name
+    # The choices of its own flags are for transformers to change.
+    stock = {f"--{field.name}" for field in dataclasses.fields(TrainingArguments)}
+    for command, flags in release["flags"].items():
+        assert {
+            flag for flag in set(flags) - set(now["flags"][command]) if " " not in flag or flag.split()[0] not in stock
+        } == set()
+
+
+def test_the_manual_lists_every_public_name():
+    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    assert [name for name in sixvotes.__all__ if name not in manual] == []
