@@ -11,7 +11,7 @@ _PUBLIC = {
     "ReadOptions": ".data_prep.options",
     "SixvotesError": ".errors",
     "SixvotesModel": ".modeling.modeling_sixvotes",
-    "SixvotesTrainer": ".training.trainer",
+    "SixvotesTrainer": ".training.loop.trainer",
     "build_trainer": ".training.api",
     "load_predictor": ".inference.loading",
     "metric_path": ".analysis.api",
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from .modeling.modeling_sixvotes import SixvotesModel as SixvotesModel
     from .training.api import build_trainer as build_trainer
     from .training.api import train_model as train_model
-    from .training.trainer import SixvotesTrainer as SixvotesTrainer
+    from .training.loop.trainer import SixvotesTrainer as SixvotesTrainer
 
 
 def __getattr__(name: str) -> Any:

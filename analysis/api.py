@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from .. import metrics
 from ..data_prep.corpus import Corpus
+from ..data_prep.predictions.runs import Run
 from ..data_prep.reading.table import table_from_records
-from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from .scoring import score_runs, tasks_of
 

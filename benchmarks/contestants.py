@@ -88,9 +88,9 @@ class SixvotesTrainer:
     """The default recipe, on every task."""
 
     def __init__(self, arguments, posts, flags=()):
-        from sixvotes.training.building import build_model
-        from sixvotes.training.head_design import tasks_to_learn
-        from sixvotes.training.recipes import parse_settings
+        from sixvotes.training.network.building import build_model
+        from sixvotes.training.objective.head_design import tasks_to_learn
+        from sixvotes.training.settings.recipes import parse_settings
 
         self.posts, self.folder = posts, TemporaryDirectory()
         common = ["--model_name_or_path", arguments.encoder, "--output_dir", self.folder.name, "--disable_tqdm", "true"]
@@ -99,8 +99,8 @@ class SixvotesTrainer:
         self.model, self.tokenizer = build_model(self.settings.model, self.tasks, posts)
 
     def __call__(self, count):
-        from sixvotes.training.embedding_rows import restore_whole_table
-        from sixvotes.training.trainer_setup import make_trainer
+        from sixvotes.training.loop.trainer_setup import make_trainer
+        from sixvotes.training.network.embedding_rows import restore_whole_table
 
         self.settings.trainer.num_train_epochs = 1
         posts, start = self.posts.take(np.arange(len(self.posts))[:count]), time.perf_counter()

@@ -18,12 +18,12 @@ from tabulate import tabulate
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.inference.answering import answer, rules_from_config
-from sixvotes.inference.head_predictor import read_forecasts
+from sixvotes.inference.backends.head_predictor import read_forecasts
 from sixvotes.metrics.scores import Answers, overall_scores, review_curve
 from sixvotes.modeling.configuration_sixvotes import SixvotesConfig
-from sixvotes.training.recipes import parse_settings
 from sixvotes.training.run import train
 from sixvotes.training.run_data import load_data
+from sixvotes.training.settings.recipes import parse_settings
 
 # The papers' recipes get the default's encoder and budget, and a learning rate that suits them.
 SAME_BUDGET = (

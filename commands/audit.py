@@ -2,7 +2,7 @@
 
 from ..analysis.audit.rates import NOTE, audit, audit_tables, audited_task
 from ..analysis.terminal import table
-from ..data_prep.hatecheck import read_suites
+from ..data_prep.catalog.hatecheck import read_suites
 from ..files import refuse_to_overwrite, to_json, write_json
 from ..inference.loading import load_predictor
 from .flags import Parser

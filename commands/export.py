@@ -7,12 +7,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..data_prep.loading import read_posts
-from ..data_prep.reading.sources import SAMPLE
+from ..data_prep.sources import SAMPLE
 from ..errors import SixvotesError
 from ..files import sole_writer, to_json
 from ..inference.checkpoints import CARD_FILE, LOG_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
-from ..inference.export.bundle import bundle, refuse_baselines, write_bundle
-from ..inference.export.hub import Repository
+from ..publishing.bundle import bundle, refuse_baselines, write_bundle
+from ..publishing.hub import Repository
 from .flags import Parser, read_options, switch
 
 CHECKED_TEXTS = 256
@@ -75,7 +75,7 @@ def run(flags: list[str]) -> None:
 
 
 def _add_graphs(folder: Path, arguments: argparse.Namespace, replace: bool) -> dict[str, Any]:
-    from ..inference.export.onnx_graph import export_onnx
+    from ..publishing.onnx_graph import export_onnx
 
     file = ONNX_FILES["onnx-int8" if arguments.int8 else "onnx"]
     if not replace and all((member / file).exists() for member in members_of(folder)):

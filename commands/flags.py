@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..data_prep.options import ReadOptions
-from ..data_prep.reading.sources import SPLITS
+from ..data_prep.sources import SPLITS
 from ..errors import SixvotesError
 
 

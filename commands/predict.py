@@ -11,8 +11,8 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from ..analysis.terminal import prediction_text
-from ..data_prep.flat_predictions import MARKS
 from ..data_prep.post_stream import PostStream, stream_posts
+from ..data_prep.predictions.flat import MARKS
 from ..data_prep.tasks import choose_tasks
 from ..files import is_stream, refuse_to_overwrite, replacing
 from ..inference.bulk.job import Job, Row, model_digest

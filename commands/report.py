@@ -8,7 +8,7 @@ from typing import Any
 from ..analysis.audit.rates import audit, audited_task
 from ..analysis.report.page import FIGURES, PAGE, write_report
 from ..analysis.scoring import RESAMPLES
-from ..data_prep.hatecheck import read_suites
+from ..data_prep.catalog.hatecheck import read_suites
 from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError
 from ..extras import require

@@ -5,7 +5,7 @@ import logging
 from ..analysis.scoring import RESAMPLES, gold_for, score_runs, tasks_of
 from ..analysis.terminal import score_text
 from ..data_prep.loading import read_corpus
-from ..data_prep.runs import Run
+from ..data_prep.predictions.runs import Run
 from ..files import to_json
 from .flags import Parser, read_options
 

@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
-from ..data_prep.editions import EDITIONS, MEDIA, RUN_NUMBERS, TWEET_TEST_IDS, folder_name
-from ..data_prep.items import repeated
+from ..data_prep.campaigns.checks import check_submission
+from ..data_prep.campaigns.definitions import EDITIONS, MEDIA, RUN_NUMBERS, TWEET_TEST_IDS, folder_name
+from ..data_prep.campaigns.submission import plan_runs, refuse_to_lose_runs, write_submission
+from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_posts
-from ..data_prep.submission import plan_runs, refuse_to_lose_runs, write_submission
-from ..data_prep.submission_check import check_submission
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import refuse_to_overwrite

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..analysis.sweep.tables import METRICS
 from ..files import sole_writer
+from ..sweeps.tables import METRICS
 from .flags import Parser
 
 
@@ -20,8 +20,8 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Train every cell again.")
     arguments, train_flags = parser.parse_known_args(flags)
 
-    from ..analysis.sweep.plan import plan_cells
-    from ..analysis.sweep.running import run_sweep
+    from ..sweeps.plan import plan_cells
+    from ..sweeps.running import run_sweep
 
     cells = plan_cells(arguments.config, train_flags, arguments.seeds, arguments.only)
     output = arguments.output_dir or Path(f"runs/sweep-{Path(arguments.config).stem}")

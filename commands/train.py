@@ -5,8 +5,8 @@ import logging
 from ..files import to_json
 from ..machine import require_launcher, use_all_cores
 from ..training.launch import launch
-from ..training.recipes import parse_settings
-from ..training.validation import HEADLINE, headline
+from ..training.settings.recipes import parse_settings
+from ..training.tuning.validation import HEADLINE, headline
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import SixvotesError
 from .corpus import Corpus
-from .items import repeated
+from .layouts.items import repeated
 
 logger = logging.getLogger(__name__)
 

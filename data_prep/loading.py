@@ -8,18 +8,18 @@ from typing import Any
 
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
-from .columns import ROLES, find_roles, flagged_columns, has_flagged_column, header_names, list_columns, named
 from .corpus import Corpus
 from .gold_files import attach_labels, posts_of
-from .groups import read_groups
-from .items import Items, gather_items, read_ids, repeated
-from .layouts import Layout
+from .layouts.ballots import Ballots, read_gold
+from .layouts.columns import ROLES, find_roles, flagged_columns, has_flagged_column, header_names, list_columns, named
+from .layouts.items import Items, gather_items, read_ids, repeated
+from .layouts.recognition import recognise
+from .layouts.vote_columns import Layout
+from .layouts.voters import read_groups
 from .options import ReadOptions
-from .reading.sources import read_source
 from .reading.table import Table, name_key
-from .recognition import recognise
+from .sources import read_source
 from .tasks import Task, load_tasks
-from .votes import Ballots, read_gold
 
 logger = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import SixvotesError
-from .columns import find_roles, header_names
 from .corpus import Corpus
+from .layouts.columns import find_roles, header_names
 from .loading import posts_in
 from .options import ReadOptions
 from .reading.content import STANDARD_INPUT
 from .reading.formats import name_of, read_table
 from .reading.pieces import read_pieces
-from .reading.sources import locate
 from .reading.table import MAX_FILE_BYTES, Table
+from .sources import locate
 
 SMALL_FILE_BYTES = 2**18  # read whole
 

@@ -41,7 +41,7 @@ def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> P
 def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
     # Imported late: each back end needs only its own libraries.
     if backend in ONNX_FILES:
-        from .onnx_backend import OnnxPredictor
+        from .backends.onnx_backend import OnnxPredictor
 
         return OnnxPredictor(folder, backend, device)
     if not any(any(folder.glob(pattern)) for pattern in WEIGHTS):
@@ -50,10 +50,10 @@ def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
             "or a sweep's --keep_weights deleted the weights."
         )
     if read_config(folder)["model_type"] == "sixvotes-classical":
-        from .classical_backend import ClassicalPredictor
+        from .backends.classical_backend import ClassicalPredictor
 
         return ClassicalPredictor.from_folder(folder)
 
-    from .torch_backend import TorchPredictor
+    from .backends.torch_backend import TorchPredictor
 
     return TorchPredictor.from_folder(folder, device)

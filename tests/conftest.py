@@ -66,10 +66,10 @@ def make_trainer(quick, tmp_path):
     """A Trainer on the sample, as `train` builds it."""
     import transformers
 
-    from sixvotes.training import trainer_setup
-    from sixvotes.training.building import build_model
-    from sixvotes.training.recipes import parse_settings
+    from sixvotes.training.loop import trainer_setup
+    from sixvotes.training.network.building import build_model
     from sixvotes.training.run_data import load_data
+    from sixvotes.training.settings.recipes import parse_settings
 
     def make(*flags, family="bert"):
         parsed = parse_settings([*quick(family), "--output_dir", str(tmp_path / "run"), *map(str, flags)])

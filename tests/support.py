@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from sixvotes.data_prep.reading.sources import SAMPLE
+from sixvotes.data_prep.layouts.ballots import read_gold
+from sixvotes.data_prep.sources import SAMPLE
 from sixvotes.data_prep.tasks import built_in
-from sixvotes.data_prep.votes import read_gold
 
 ROOT = Path(__file__).resolve().parent.parent
 TRAINING, DEV = SAMPLE / "sample_training.json", SAMPLE / "sample_dev.json"

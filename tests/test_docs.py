@@ -7,10 +7,10 @@ import shutil
 
 import pytest
 
-from sixvotes.analysis.sweep.plan import plan_cells
 from sixvotes.commands.main import COMMANDS, main
 from sixvotes.data_prep.tasks import load_tasks
-from sixvotes.training.recipes import parse_settings
+from sixvotes.sweeps.plan import plan_cells
+from sixvotes.training.settings.recipes import parse_settings
 from stand_ins import hub
 from support import DEV, ROOT, TRAINING, code_blocks, python, write_csv, write_hatecheck, write_json
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from ..baselines.classical import CLASSICAL
 from ..errors import SixvotesError
-from .arguments import Settings
 from .launch import launch
+from .loop.trainer import SixvotesTrainer
 from .output_folder import check_output_folder
-from .recipes import DEFAULT_RECIPE, as_flags, parse_settings
 from .run import prepare_trainer
 from .run_data import load_data
-from .trainer import SixvotesTrainer
+from .settings.arguments import Settings
+from .settings.recipes import DEFAULT_RECIPE, as_flags, parse_settings
 
 
 def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:

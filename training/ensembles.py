@@ -18,11 +18,11 @@ from ..inference.ensemble import average, merge_rules
 from ..inference.loading import load_member
 from ..metrics.decoding import Forecast
 from . import output_folder
-from .arguments import Settings
-from .recipes import is_same_recipe, resolved_recipe
 from .run import fit, prediction_lines, validation_results
 from .run_data import RunData
-from .validation import validate
+from .settings.arguments import Settings
+from .settings.recipes import is_same_recipe, resolved_recipe
+from .tuning.validation import validate
 
 logger = logging.getLogger(__name__)
 

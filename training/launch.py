@@ -8,14 +8,14 @@ from typing import Any
 from ..errors import SixvotesError
 from ..files import sole_writer, write_text
 from ..inference.checkpoints import CARD_FILE
-from ..inference.export.card import is_users_card, model_card
-from ..inference.export.hub import Repository
 from ..machine import require_connected
-from .arguments import Settings
+from ..publishing.card import is_users_card, model_card
+from ..publishing.hub import Repository
 from .ensembles import train_ensemble
 from .output_folder import check_output_folder
 from .run import train
 from .run_data import load_data
+from .settings.arguments import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from ..baselines.classical import WORDS_FILE
 from ..errors import SixvotesError
+from ..inference.backends.head_predictor import HeadPredictor
 from ..inference.checkpoints import CARD_FILE, ENSEMBLE_FILE, LOG_FILE, METRICS_FILE, RECIPE_FILE
-from ..inference.export.bundle import CODE
-from ..inference.export.card import is_users_card
-from ..inference.head_predictor import HeadPredictor
+from ..publishing.bundle import CODE
+from ..publishing.card import is_users_card
 
 logger = logging.getLogger(__name__)
 

@@ -15,22 +15,22 @@ from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.answering import Forecasts, Rules, records, rules_from_config
+from ..inference.backends.classical_backend import ClassicalPredictor
+from ..inference.backends.head_predictor import HeadPredictor, read_forecasts
+from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
-from ..inference.classical_backend import ClassicalPredictor
-from ..inference.head_predictor import HeadPredictor, read_forecasts
-from ..inference.torch_backend import TorchPredictor
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from . import output_folder
-from .arguments import Settings
-from .building import build_model, task_settings
-from .calibration import fit_calibration
-from .embedding_rows import restore_whole_table
-from .recipes import resolved_recipe
+from .loop.trainer import SixvotesTrainer
+from .loop.trainer_setup import make_trainer
+from .network.building import build_model, task_settings
+from .network.embedding_rows import restore_whole_table
 from .run_data import RunData
-from .thresholds import tune_thresholds
-from .trainer import SixvotesTrainer
-from .trainer_setup import make_trainer
-from .validation import validate
+from .settings.arguments import Settings
+from .settings.recipes import resolved_recipe
+from .tuning.calibration import fit_calibration
+from .tuning.thresholds import tune_thresholds
+from .tuning.validation import validate
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from ..data_prep.splits import complete_validation, read_splits
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..inference.checkpoints import SAMPLE_NOTICE
-from .arguments import Settings
-from .building import uses_sample
-from .head_design import tasks_to_learn
+from .network.building import uses_sample
+from .objective.head_design import tasks_to_learn
+from .settings.arguments import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ...data_prep.hatecheck import Case
+from ...data_prep.catalog.hatecheck import Case
 from ...data_prep.tasks import choose_tasks
 from ...errors import SixvotesError
 from ...inference.predictor import Predictor

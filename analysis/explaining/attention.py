@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...inference.torch_backend import TorchPredictor
+from ...inference.backends.torch_backend import TorchPredictor
 from ...metrics.scheme import Bools, Floats, Ints
 
 MIN_COUNT, TOP = 5, 10

@@ -12,10 +12,10 @@ from tokenizers import Encoding
 from ...data_prep.tasks import Task
 from ...errors import SixvotesError
 from ...extras import require
-from ...inference.batching import Batch
-from ...inference.head_predictor import head_outputs
+from ...inference.backends.batching import Batch
+from ...inference.backends.head_predictor import head_outputs
+from ...inference.backends.torch_backend import TorchPredictor
 from ...inference.predictor import Predictor
-from ...inference.torch_backend import TorchPredictor
 from ...metrics.scheme import Floats
 
 FIRST_STEPS, MAX_STEPS = 32, 1024

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...data_prep.corpus import Corpus
 from ...inference.answering import answer
-from ...inference.torch_backend import TorchPredictor
+from ...inference.backends.torch_backend import TorchPredictor
 from ..terminal import printable, table
 from .attention import ReceivedAttention
 from .attributions import TOLERANCE, explain

@@ -11,8 +11,8 @@ from ...data_prep.corpus import Corpus
 from ...data_prep.tasks import Task
 from ...errors import SixvotesError
 from ...inference.answering import answer
+from ...inference.backends.torch_backend import TorchPredictor
 from ...inference.predictor import Predictor
-from ...inference.torch_backend import TorchPredictor
 from ...metrics.bootstrap import interval, resample
 from ...metrics.decoding import Forecast
 from ...metrics.gold import Gold

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...files import replacing, write_json, write_text
-from ...inference.export.card import METRIC_TITLES
+from ...publishing.card import METRIC_TITLES
 from ..audit.rates import NOTE, audit_tables
 from ..pages import render
 from .plots import task_plots, training_plots

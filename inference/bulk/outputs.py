@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from ...data_prep.flat_predictions import flat
+from ...data_prep.predictions.flat import flat
 from ...data_prep.reading.table import in_pieces
 from ...files import spreadsheet_text, to_json
 from .job import Row

@@ -8,7 +8,7 @@ import datasets
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
-from sixvotes.data_prep.reading.downloads import DOWNLOADS, Download
+from sixvotes.data_prep.catalog.downloads import DOWNLOADS, Download
 from stand_ins import Quiet, hub, loopback_server
 from support import python, simulated_records, write_json
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
-from sixvotes.inference.batching import Batcher
+from sixvotes.inference.backends.batching import Batcher
 from sixvotes.inference.bulk import job
 from support import DEV, scores_of, write_csv, write_json
 

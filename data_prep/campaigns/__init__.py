@@ -1,0 +1,1 @@
+"""Shared tasks: what each expects, and its submissions and their checks."""

@@ -1,0 +1,195 @@
+"""Find every fault of an EXIST submission. Unlike the readers, this forgives nothing: nor do the organisers."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ...errors import SixvotesError
+from ...metrics.checks import Faults, hard_matrix, soft_matrix
+from ...metrics.scheme import Scheme
+from ..layouts.items import repeated
+from ..reading.content import decode
+from ..reading.json_files import parse_json
+from .definitions import NAME_PATTERNS, RUN_NUMBERS, TEAM, TWEET_TEST_IDS, RunName, task_scheme
+
+MAX_RUN_BYTES = 32 * 2**20  # a real run is under 1 MiB
+MAX_FILES = 200
+
+
+@dataclass
+class Verdict:
+    runs: int = 0
+    faults: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
+    """Each file's place below the path's parent, or in the zip, and its first bytes up to the limit."""
+    if not path.exists():
+        raise SixvotesError(f"{path}: no such file or folder.")
+    if path.suffix.lower() == ".zip" and path.is_file():
+        try:
+            with zipfile.ZipFile(path) as archive:
+                for member in archive.infolist():
+                    if not member.is_dir():
+                        with archive.open(member) as packed:
+                            yield PurePosixPath(member.filename), packed.read(MAX_RUN_BYTES + 1)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise SixvotesError(f"{path} is not a readable zip file ({error}). Pack it again.") from None
+        return
+    path = path.resolve()
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as opened:
+                yield PurePosixPath(file.relative_to(path.parent).as_posix()), opened.read(MAX_RUN_BYTES + 1)
+
+
+def check_submission(path: Path, test_ids: Sequence[str] | None = None) -> Verdict:
+    """`path` is a submission's folder, its zip, or one run."""
+    if inner := sorted(child for child in path.glob("exist20*_*") if child.is_dir()):
+        if len(inner) > 1:
+            raise SixvotesError(f"{path} holds {len(inner)} submissions. Name one, such as {inner[0]}.")
+        path = inner[0]  # the --output_dir of `submit`
+    verdict = Verdict()
+    packaged = path.is_dir() or path.suffix.lower() == ".zip"
+    folders, answered = set(), dict[str, dict[str, set[str]]]()
+    for count, (place, content) in enumerate(_files(path)):
+        if count == MAX_FILES:
+            raise SixvotesError(f"{path} holds more than {MAX_FILES} files, so it is no submission.")
+        if any(part.startswith(".") or part == "__MACOSX" for part in place.parts):
+            verdict.faults.append(f"{place}: a hidden system file; remove it")
+            continue
+        verdict.runs += 1
+        folders.add(str(place.parent))
+        faults = Faults()
+        name = _check_name(place, packaged, faults)
+        if (ids := _check_body(content, name, faults)) is not None:
+            media = name.media if name else "tweets"
+            official = media == "tweets" and not set(ids).isdisjoint(TWEET_TEST_IDS)
+            if expected := test_ids or (TWEET_TEST_IDS if official else None):
+                _check_ids(ids, expected, faults)
+            else:
+                answered.setdefault(media, {})[place.name] = set(ids)
+        verdict.faults += [f"{place.name}: {line}" for line in faults.lines()]
+
+    if not verdict.runs:
+        verdict.faults.append(f"{path} holds no run")
+    if packaged and (len(folders) > 1 or not all(re.fullmatch(rf"exist202[345]_{TEAM}", name) for name in folders)):
+        found = ", ".join(sorted(folders)).replace(".", "no folder", "." in folders)
+        verdict.faults.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
+    for media, runs in answered.items():
+        verdict.notes.append(
+            f"The ids of the {media} runs are not those of the official tweets test set. "
+            "Pass the test file as --input to check them."
+        )
+        every = set().union(*runs.values())
+        verdict.faults += [
+            f"{name}: missing ids that other runs have: {len(every - ids):,}, such as {min(every - ids)}"
+            for name, ids in runs.items()
+            if every - ids
+        ]
+    return verdict
+
+
+def _check_name(place: PurePosixPath, packaged: bool, faults: Faults) -> RunName | None:
+    name = RunName.parse(place.name)
+    folder = re.fullmatch(r"exist(202[345])_(.+)", place.parent.name) if packaged else None
+    if name is None or (folder and name.edition != int(folder[1])):
+        patterns = [NAME_PATTERNS[int(folder[1])]] if folder else NAME_PATTERNS.values()
+        faults.add(f"the name must be {' or '.join(patterns)}")
+    if name is None:
+        return None
+    if not re.fullmatch(TEAM, name.team):
+        faults.add(f"the team name {name.team!r} may hold only letters, digits, hyphens and dots")
+    if folder and name.team != folder[2]:
+        faults.add(f"the team is {name.team!r} here, but {folder[2]!r} in the folder's name")
+    if name.run not in RUN_NUMBERS:
+        faults.add(f"the run number must be 1, 2 or 3, not {name.run}")
+    return name
+
+
+def _check_body(content: bytes, name: RunName | None, faults: Faults) -> list[str] | None:
+    """Returns the ids, if the body can be read at all."""
+    try:
+        if len(content) > MAX_RUN_BYTES:
+            raise SixvotesError(f"the file is larger than the limit of {MAX_RUN_BYTES >> 20} MiB for a run")
+        text, encoding = decode(content, "the file", None)
+        if encoding != "utf-8":
+            faults.add(f"the encoding is {encoding}; the official scorer needs UTF-8 without a byte-order mark")
+        if not text.lstrip().startswith(("[", "{")):
+            raise SixvotesError("the file is empty, or is not JSON; a CSV is not accepted")
+        body = parse_json(text, "the file")
+    except SixvotesError as error:
+        faults.add(str(error))
+        return None
+    keyed = isinstance(body, dict)
+    if name and keyed != (name.edition == 2023):
+        wanted = "an object keyed by id" if name.edition == 2023 else "a list of {test_case, id, value}"
+        faults.add(f"a {name.edition} run must be {wanted}, but this has another edition's body")
+    if not body:
+        faults.add("the run has no rows")
+    ids, kinds = _keyed_rows(body, faults) if keyed else _listed_rows(body, name, faults)
+    for kind, rows in kinds.items():
+        keys, values = [key for key, _ in rows], [value for _, value in rows]
+        scheme = task_scheme(name.task, name.media) if name else _likeliest_scheme(values)
+        (soft_matrix if kind == "soft" else hard_matrix)(values, keys, scheme, faults)
+        for key, value in rows if kind == "hard" else ():
+            if isinstance(value, list if not scheme.multi_label else str):
+                faults.add(f"values that should be {'a list of labels' if scheme.multi_label else 'one label'}", key)
+            elif isinstance(value, list) and len(value) > 1 and "NO" in value:
+                faults.add("values with NO beside another label", key)
+    for key in repeated(ids):
+        faults.add("repeated ids", key)
+    return ids
+
+
+Rows = dict[str, list[tuple[str, Any]]]
+
+
+def _keyed_rows(body: dict[str, Any], faults: Faults) -> tuple[list[str], Rows]:
+    kinds: Rows = {}
+    for key, row in body.items():
+        if not isinstance(row, dict) or not row or set(row) - {"hard_label", "soft_label"}:
+            faults.add("rows that are not {hard_label, soft_label}", key)
+        for kind in ("hard", "soft"):
+            if isinstance(row, dict) and f"{kind}_label" in row:
+                kinds.setdefault(kind, []).append((key, row[f"{kind}_label"]))
+    for kind, rows in kinds.items():
+        for key in sorted(set(body) - {key for key, _ in rows}):
+            faults.add(f"rows without the {kind}_label that others have", key)
+    return list(body), kinds
+
+
+def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple[list[str], Rows]:
+    ids: list[str] = []
+    kinds: Rows = {}
+    for position, row in enumerate(body, 1):
+        if not isinstance(row, dict) or set(row) != {"test_case", "id", "value"}:
+            faults.add("rows whose keys are not exactly test_case, id and value", f"row {position}")
+        if not isinstance(row, dict) or "id" not in row:
+            continue
+        ids.append(str(row["id"]))
+        if not isinstance(row["id"], str):
+            faults.add("ids that are not strings", row["id"])
+        if name and name.edition > 2023 and row.get("test_case") != f"EXIST{name.edition}":
+            faults.add(f"rows whose test_case is not EXIST{name.edition}", f"id {row['id']}")
+        kind = name.kind if name and name.kind else "soft" if isinstance(row.get("value"), dict) else "hard"
+        kinds.setdefault(kind, []).append((ids[-1], row.get("value")))
+    return ids, kinds
+
+
+def _likeliest_scheme(values: list[Any]) -> Scheme:
+    """For a run whose name does not say its task."""
+    text = repr(values[:1000])
+    return max((task_scheme(n, "tweets") for n in (1, 2, 3)), key=lambda s: sum(label in text for label in s.classes))
+
+
+def _check_ids(ids: Sequence[str], expected: Sequence[str], faults: Faults) -> None:
+    for key in sorted(set(expected) - set(ids)):
+        faults.add(f"missing ids, of the test set's {len(expected):,}", key)
+    for key in sorted(set(ids) - set(expected)):
+        faults.add("ids that are not in the test set", key)

@@ -1,0 +1,1 @@
+"""From a table to posts and votes: which column holds what, and how its cells are read."""

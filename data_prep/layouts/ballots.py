@@ -1,0 +1,246 @@
+"""From the cells that hold a task's votes, in any form, to its gold."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import SixvotesError
+from ...metrics.gold import Gold, gold_from_votes
+from ...metrics.scheme import MAX_PANEL_SIZE, Floats
+from ..reading.table import cell_text, is_blank
+from ..tasks import Task, label_key
+from .cells import CellError, is_missing, number, unpack
+
+MAX_VOTERS = 100_000
+Choice = tuple[int, ...]  # one annotator's classes; empty for UNKNOWN
+
+
+class Ballots(list[Any]):
+    """Cells known to be one per annotator."""
+
+
+@dataclass
+class Counts:
+    """Votes or shares per label, and the number of annotators if it is given."""
+
+    by_label: dict[str, Any]
+    total: Any = None
+
+
+class VoteReader:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self._spellings = task.spellings()
+        self._size = len(task.classes)
+
+    def _knows(self, text: str) -> bool:
+        return label_key(text) in self._spellings
+
+    def parts(self, cell: Any, expected: int = 0) -> Any:
+        """A cell as a list if it holds several labels. A label's own commas and brackets stay."""
+        if not isinstance(cell, str) or self._knows(cell):
+            return cell
+        if (unpacked := unpack(cell)) is not cell:
+            return unpacked
+        splits = [cell.strip().split(mark) for mark in ("|", ";", ",", "\n") if mark in cell.strip()]
+        if not splits and len(words := cell.split()) > 1 and all(map(self._knows, words)):
+            return words
+        return next((parts for parts in splits if len(parts) == expected), splits[0] if splits else cell)
+
+    def label(self, cell: Any) -> Choice | None:
+        if isinstance(cell, list | dict):
+            raise CellError("the votes are nested too deeply")
+        key = label_key(re.sub(r"^(\d+)\.0$", r"\1", cell_text(cell)))
+        if key in self._spellings:
+            return (self._spellings[key],)
+        if is_missing(cell):
+            return None
+        if key == "unknown" and self.task.hierarchical:
+            return ()
+        raise CellError(
+            f"unknown label {cell_text(cell)[:60]!r}; {self.task.name} has {', '.join(self.task.classes[:12])}. "
+            "Correct it, or define your labels with --tasks_file"
+        )
+
+    def choice(self, cell: Any) -> Choice | None:
+        """One annotator's answer; None if there is none."""
+        cell = self.parts(cell)
+        if not isinstance(cell, list):
+            return self.label(cell)
+        if not cell:
+            return (0,) if self.task.multi_label else None
+        labels = [label for part in cell if (label := self.label(part)) is not None]
+        chosen = tuple(sorted({index for label in labels for index in label}))
+        if len(chosen) > 1 and (not self.task.multi_label or 0 in chosen):
+            raise CellError(f"one annotator cannot choose {' and '.join(self.task.classes[i] for i in chosen)}")
+        return chosen if labels else None
+
+    def ballots(self, cell: Any, expected: int = 0) -> list[Choice | None] | Counts:
+        """`expected` is the number of annotators of the parent task, if known."""
+        cell = self.parts(cell, expected)
+        if isinstance(cell, Counts):
+            return cell
+        if isinstance(cell, dict):
+            if any(self._knows(key) and not key.isdigit() for key in cell) or self._are_counts(cell):
+                return Counts(cell)
+            cell = Ballots(cell.values())  # keyed by annotator
+        if not isinstance(cell, list) or (self.task.multi_label and self._is_one_answer(cell, expected)):
+            return [self.choice(cell)]
+        return [self.choice(part) for part in cell]
+
+    def _are_counts(self, cell: dict[str, Any]) -> bool:
+        """Keys such as 0 and 1 may be labels or annotators."""
+        return all(map(self._knows, cell)) and all(re.fullmatch(r"[\d.e-]+", cell_text(x)) for x in cell.values())
+
+    def _is_one_answer(self, cell: list[Any], expected: int) -> bool:
+        """A flat list in a multi-label task is one label set, unless it can only be one label per annotator."""
+        if not cell:
+            return not expected
+        if isinstance(cell, Ballots) or len(cell) == expected or any(isinstance(part, list) for part in cell):
+            return False
+        choices = [self.choice(part) for part in cell]
+        return len(set(choices)) == len(choices) and (0,) not in choices
+
+    def tally(self, cell: Any, parent_no: float = 0, parent_voters: float = 0) -> Floats:
+        """Counts per class, each class's first vote, then UNKNOWN votes and voters."""
+        row = np.zeros(2 * self._size + 2)
+        counts, first = row[: self._size], row[self._size : -2]
+        ballots = self.ballots(cell, round(parent_voters))
+        if isinstance(ballots, Counts):
+            row[-2:] = self._from_counts(ballots, counts, parent_no, parent_voters)
+            return row
+        cast = [choice for choice in ballots if choice is not None]
+        for position, choice in reversed(list(enumerate(cast))):
+            for index in choice:
+                counts[index] += 1
+                first[index] = position
+        row[-2:] = cast.count(()), len(cast)
+        # Many files leave a child task blank after a NO. A blank after a YES is an UNKNOWN.
+        unfilled = len(ballots) == parent_voters or None in ballots or len(cast) == parent_voters - parent_no
+        if unfilled and len(cast) < parent_voters and (cast or parent_no == parent_voters):
+            added_no = min(max(parent_no - counts[0], 0), parent_voters - len(cast))
+            counts[0] += added_no
+            row[-2:] = row[-2] + parent_voters - len(cast) - added_no, parent_voters
+        return row
+
+    def _from_counts(
+        self, given: Counts, counts: Floats, parent_no: float, parent_voters: float
+    ) -> tuple[float, float]:
+        """Fill `counts`; return the UNKNOWN votes and the voters."""
+        unknown, has_no = 0.0, False
+        values = {label: number(cell) for label, cell in given.by_label.items() if not is_missing(cell)}
+        total = parent_voters if is_missing(given.total) else number(given.total)
+        if not all(0 <= value <= MAX_VOTERS for value in (total, *values.values())):
+            raise CellError(f"counts and shares must lie between 0 and {MAX_VOTERS:,}")
+        for label, value in values.items():
+            if choice := self.label(label):
+                counts[choice[0]] += value
+                has_no |= choice[0] == 0
+            else:
+                unknown += value
+        if not values:
+            return 0, 0
+        if any(isinstance(cell, Share) for cell in given.by_label.values()) or (counts % 1).any():
+            return self._from_shares(counts, has_no, round(total))
+        if not has_no and parent_voters:
+            counts[0] = parent_no
+        elif not has_no and self.task.multi_label:
+            counts[0] = 0 if counts.any() else total or 1
+        elif not has_no and total:
+            counts[0] = max(total - counts.sum() - unknown, 0)
+        least = counts[0] + unknown + (counts[1:].max() if self.task.multi_label else counts[1:].sum())
+        if self.task.multi_label and not total and counts[1:].sum() > counts[1:].max() > 1:
+            raise CellError("counts of several labels need the number of annotators: pass --count_column total=COLUMN")
+        if total and (least > total or (least < total and not self.task.hierarchical)):
+            raise CellError(f"the counts make {least:g} votes, but there are {total:g} annotators")
+        return (unknown if self.task.multi_label else unknown + max(total - least, 0)), total or least
+
+    def _from_shares(self, shares: Floats, has_no: bool, total: int) -> tuple[float, float]:
+        """Scale shares, in place, to the votes that would give them."""
+        if not has_no and not self.task.multi_label:
+            shares[0] = max(1 - shares.sum(), 0)
+        if shares.max() > 1.001 or not shares.any() or (not self.task.multi_label and abs(shares.sum() - 1) > 0.021):
+            raise CellError(f"the shares {shares.round(3).tolist()} must lie between 0 and 1, and sum to 1")
+        panel = total or self.task.scheme.panel_size
+        sizes = [*range(panel, 0, -1), *range(panel + 1, MAX_PANEL_SIZE + 1)]
+        answered = next((n for n in sizes if np.abs(shares * n - np.round(shares * n)).max() <= 0.0051 * n), panel)
+        shares *= answered
+        # Fifths from a panel of six mean that one YES voter answered UNKNOWN.
+        unknown = max(panel - answered, 0) if self.task.hierarchical else 0
+        return unknown, answered + unknown
+
+
+class Share(float):
+    """A value from a column of shares, in which 1.0 is everyone and not one vote."""
+
+
+def _mark_shares(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
+    """Whether mappings hold counts or shares is a fact about the whole column."""
+    try:
+        mappings = {
+            row: counts
+            for row, cell in enumerate(cells)
+            if isinstance(cell, dict | Counts) or (isinstance(cell, str) and cell.lstrip().startswith("{"))
+            if isinstance(counts := reader.ballots(cell), Counts)
+        }
+        values = {
+            row: {label: number(cell) for label, cell in counts.by_label.items() if not is_missing(cell)}
+            for row, counts in mappings.items()
+        }
+    except CellError:
+        return cells  # reading the cell again reports it, with its place
+    if not any(value % 1 for row in values.values() for value in row.values()):
+        return cells
+    marked = list(cells)
+    for row, shares in values.items():
+        marked[row] = Counts({label: Share(value) for label, value in shares.items()}, mappings[row].total)
+    return marked
+
+
+def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
+    """Without a parent to say who voted, the whole column decides what a blank and a flat list mean."""
+    try:
+        read = [reader.ballots(cell) for cell in cells]
+    except (CellError, RecursionError):
+        return cells  # reading the cell again reports it, with its place
+    ballots = [own for own in read if isinstance(own, list)]
+    if any(len(own) > 1 for own in ballots):
+        cells = [Ballots(parts) if isinstance(parts := reader.parts(cell), list) and parts else cell for cell in cells]
+    choices = {choice for own in ballots for choice in own}
+    if (0,) in choices or choices <= {None}:
+        return cells
+
+    def filled(cell: Any) -> Any:
+        """Nothing else in the column says "none", so a blank does."""
+        if isinstance(cell, Ballots):
+            return Ballots(map(filled, cell))
+        return reader.task.no_label if is_blank(cell) else cell
+
+    return list(map(filled, cells))
+
+
+def read_gold(task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]) -> Gold:
+    """`cells` has one entry per item; `place` says where an item is, for messages."""
+    reader = VoteReader(task)
+    if task.multi_label and task.parent is None:
+        cells = _settle_label_sets(cells, reader)
+    context = np.zeros((len(cells), 2)) if parent is None else np.column_stack([parent.counts[:, 0], parent.voters])
+    # Few patterns of votes occur, so each is read once.
+    patterns: dict[tuple[str, float, float], int] = {}
+    tallies: list[Floats] = []
+    chosen = []
+    for item, (cell, (no, voters)) in enumerate(zip(_mark_shares(cells, reader), context.tolist(), strict=True)):
+        try:
+            chosen.append(patterns.setdefault((repr(cell), no, voters), len(patterns)))
+            if chosen[-1] == len(tallies):
+                tallies.append(reader.tally(cell, round(no), voters))
+        except RecursionError:
+            raise SixvotesError(f"{place(item)}: the votes are nested too deeply.") from None
+        except CellError as error:
+            raise SixvotesError(f"{place(item)}: {error}.") from None
+    rows, size = np.array(tallies), len(task.classes)
+    gold = gold_from_votes(task.scheme, rows[:, :size], rows[:, -2], rows[:, -1], rows[:, size:-2])
+    return gold.take(np.array(chosen))

@@ -1,0 +1,70 @@
+"""Lists and mappings that were written into a cell as text. Nothing here is evaluated."""
+
+import re
+from typing import Any
+
+from ..reading.table import cell_text, is_blank
+
+MAX_CELL_NESTING = 8
+MISSING_WORDS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a")
+
+_TOKEN = re.compile(
+    r"""(?P<open>(?:\b(?:array|list|c))?[\[({])|(?P<close>[\])}])|(?P<colon>:)|dtype=[^)]*|[\s,;]+"""
+    r"""|'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>[^\[\](){},;:'"]+)|(?P<stray>.)""",
+    re.DOTALL,
+)
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
+
+class CellError(ValueError):
+    """What is wrong with one cell. The caller adds where it is."""
+
+
+def unpack(cell: Any) -> Any:
+    """A list or mapping written as Python, numpy, R or JSON print it; any other cell as it is."""
+    if not isinstance(cell, str) or not re.match(r"\s*(?:array|list|c)?[\[({]", cell):
+        return cell
+    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", cell.translate(_STRAIGHT_QUOTES))
+    stack: list[list[Any]] = [[]]
+    is_mapping = [False]
+    for token in _TOKEN.finditer(text):
+        kind = token.lastgroup
+        if kind == "open":
+            if len(stack) > MAX_CELL_NESTING:
+                raise CellError(f"lists are nested more than {MAX_CELL_NESTING} deep")
+            stack.append([])
+            is_mapping.append(False)
+        elif kind == "close" and len(stack) > 1:
+            inner: Any = stack.pop()
+            if is_mapping.pop():
+                if len(inner) % 2:
+                    raise CellError(f"{cell[:60]!r} has a key without a value")
+                inner = dict(zip(map(str, inner[::2]), inner[1::2], strict=True))
+            wrapped = token[0] == ")" and len(inner) == 1 and isinstance(inner, list) and isinstance(inner[0], list)
+            stack[-1].append(inner[0] if wrapped and "array(" in text else inner)
+        elif kind == "colon":
+            is_mapping[-1] = True
+        elif kind in ("single", "double"):
+            stack[-1].append(re.sub(r"\\(['\"\\])", r"\1", token[kind]))
+        elif kind == "bare":
+            stack[-1].append(None if token[0].strip() == "None" else token[0].strip())
+        elif kind is not None:
+            stack.append([])
+            break
+    if len(stack) != 1 or len(stack[0]) != 1:
+        raise CellError(f"{cell[:60]!r} is not a complete list; it may have been cut off")
+    return stack[0][0]
+
+
+def is_missing(cell: Any) -> bool:
+    return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS)
+
+
+def number(cell: Any) -> float:
+    """A count or a share, with a decimal point or a decimal comma."""
+    try:
+        if isinstance(cell, bool | list | dict):
+            raise ValueError
+        return float(cell if isinstance(cell, int | float) else cell_text(cell).replace(",", "."))
+    except (ValueError, OverflowError):
+        raise CellError(f"{str(cell)[:40]!r} is not a number") from None

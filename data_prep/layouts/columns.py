@@ -1,0 +1,106 @@
+"""The usual names of columns, and which of a table's columns plays each part."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ...errors import SixvotesError
+from ..options import ReadOptions
+from ..reading.json_files import KEY_COLUMN
+from ..reading.table import KnownName, Table, name_key
+from ..tasks import BUILT_IN, Task, built_in
+
+# Earlier names win, except for the text, where two different columns are ambiguous.
+USUAL_NAMES = {
+    "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id hitid uid",
+    "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets",
+    "language": "lang language idioma",
+    "split": "split partition subset",
+    "annotator": "annotator annotator_id rater rater_id worker worker_id coder coder_id labeler labeller",
+}
+ROLES = {role: names.split() for role, names in USUAL_NAMES.items()}
+LABEL_NAMES = (
+    *("votes", "annotations", "labels", "soft_label", "label", "vote", "annotation", "value", "hard_label"),
+    *("final_label", "gold_label", "gold", "majority_label", "majority", "class", "target", "category"),
+    *("sexist", "is_sexist", "sexism", "etiqueta", "prediction", "predicted_label", "pred"),
+)
+TOTAL_NAMES = (
+    *("number_annotators", "n_annotators", "num_annotators", "number_of_annotators", "annotator_count"),
+    *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
+)
+
+
+def stem(name: str) -> str:
+    """A task's column without the word "label": `labels_task1`, `Task 1 label` and `task1` agree."""
+    key = re.sub(r"task_(?=\d)", "task", name_key(name))
+    return re.sub(r"^(labels?|votes)_|_(labels?|votes)$", "", key)
+
+
+def flagged_columns(options: ReadOptions) -> list[str]:
+    return [entry.rpartition("=")[2] for entry in [*options.label_column, *options.count_column]]
+
+
+def has_flagged_column(table: Table, options: ReadOptions) -> bool:
+    return bool(named(table, [name_key(title) for title in flagged_columns(options)]))
+
+
+def header_names(options: ReadOptions, tasks: Iterable[Task] = ()) -> KnownName:
+    every_task = [*tasks, *(task for name in BUILT_IN for task in built_in(name))]
+    names = [
+        *(name for usual in ROLES.values() for name in usual),
+        *(getattr(options, f"{role}_column") or "" for role in ROLES),
+        *flagged_columns(options),
+        *(name for task in every_task for name in task.column or [task.name]),
+        *(name for name in LABEL_NAMES if name != "sexist"),  # that one is also a label
+    ]
+    stems = {stem(name) for name in names} - {"", "sexist"}
+    return lambda name: stem(name) in stems
+
+
+def named(table: Table, names: Sequence[str]) -> list[str]:
+    """The table's columns with one of these names, in the order of the names."""
+    return [title for name in names for title in table.columns if name_key(title) == name]
+
+
+def require(table: Table, name: str, flag: str) -> str:
+    found = [name] if name in table.columns else named(table, [name_key(name)])
+    if not found:
+        raise SixvotesError(f"{table.name} has no column {name!r} for {flag}. {list_columns(table)}")
+    return found[0]
+
+
+def list_columns(table: Table) -> str:
+    shown = [repr(title[:40]) for title in table.columns if title != KEY_COLUMN]
+    return f"Its columns are {', '.join(shown[:20])}{', ...' if len(shown) > 20 else ''}."
+
+
+@dataclass(frozen=True)
+class Roles:
+    id: str | None
+    text: str | None
+    language: str | None
+    split: str | None
+    annotator: str | None
+
+
+def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
+    """With `has_text` false, the table holds labels only, and column flags are not meant for it."""
+    roles: dict[str, str | None] = {}
+    for role, usual in ROLES.items():
+        wanted = getattr(options, f"{role}_column")
+        if wanted and (has_text or named(table, [name_key(wanted)])):
+            roles[role] = require(table, wanted, f"--{role}_column")
+            continue
+        found = named(table, usual)
+        if role == "text" and any(table.columns[other] != table.columns[found[0]] for other in found[1:]):
+            raise SixvotesError(
+                f"{table.name}: the posts could be in {' or '.join(map(repr, found))}. Choose with --text_column."
+            )
+        roles[role] = found[0] if found else None
+    if roles["annotator"] and not options.id_column:
+        # With a row per annotator, one id may number the votes and another the posts.
+        posts = (t for t in named(table, ROLES["id"]) if len(set(map(repr, table.columns[t]))) < len(table))
+        roles["id"] = next(posts, roles["id"])
+    if roles["id"] is None and KEY_COLUMN in table.columns:
+        roles["id"] = KEY_COLUMN
+    return Roles(**roles)

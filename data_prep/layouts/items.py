@@ -1,0 +1,104 @@
+"""A table's posts: ids, texts, languages and splits, with an annotator's rows gathered into items."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import SixvotesError
+from ..reading.table import Table, cell_text
+from ..sources import split_named_by
+from .columns import Roles
+
+_LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
+
+
+@dataclass
+class Items:
+    table: Table
+    roles: Roles
+    rows: list[list[int]] | None  # each item's rows, where the table has one row per annotator
+
+    def first(self, cells: list[Any]) -> list[Any]:
+        return cells if self.rows is None else [cells[rows[0]] for rows in self.rows]
+
+    def place(self, item: int) -> str:
+        row = item if self.rows is None else self.rows[item][0]
+        known_as = f" (id {cell_text(self.table.columns[self.roles.id][row])[:40]})" if self.roles.id else ""
+        return self.table.place(row) + known_as
+
+    def ids(self) -> list[str]:
+        """Items of a table without ids are numbered from 1."""
+        if self.roles.id is None:
+            return [str(number + 1) for number in range(len(self.rows or self.table))]
+        return self.first(read_ids(self.table, self.roles.id))
+
+    def texts(self) -> list[str]:
+        texts = _scalars(self.table, self.roles.text)
+        # Half of an emoji, as a cut-off tweet leaves in JSON, cannot be encoded or tokenized.
+        return [re.sub("[\ud800-\udfff]", "\ufffd", text) for text in self.first(texts)]
+
+    def languages(self) -> list[str]:
+        spelt = (text.strip().lower() for text in self.first(_scalars(self.table, self.roles.language)))
+        return [_LANGUAGES.get(language, language) for language in spelt]
+
+    def splits(self, default: str) -> list[str]:
+        spelt = self.first(_scalars(self.table, self.roles.split))
+        splits = {text: split_named_by(text) if text.strip() else default for text in set(spelt)}
+        for item, text in enumerate(spelt):
+            # A column with no known split at all, such as fold numbers, is about something else.
+            if text.strip() and not splits[text] and any(map(split_named_by, splits)):
+                raise SixvotesError(f"{self.place(item)}: the split {text[:40]!r} is not train, dev or test.")
+            if not any(splits.values()):
+                break
+        return [splits[text] or default for text in spelt]
+
+
+def _scalars(table: Table, column: str | None) -> list[str]:
+    if column is None:
+        return [""] * len(table)
+    for row, cell in enumerate(table.columns[column]):
+        if isinstance(cell, list | dict | bytes):
+            raise SixvotesError(f"{table.place(row)}: {column!r} holds a {type(cell).__name__}, not text.")
+    return [cell_text(cell) for cell in table.columns[column]]
+
+
+def read_ids(table: Table, column: str) -> list[str]:
+    ids = [text.strip() for text in _scalars(table, column)]
+    for row, (text, cell) in enumerate(zip(ids, table.columns[column], strict=True)):
+        if not text or not text.isprintable():
+            raise SixvotesError(f"{table.place(row)}: the id in {column!r} is empty or unprintable.")
+        if re.fullmatch(r"\d[.,]\d+E\+\d+", text) or (isinstance(cell, float) and abs(cell) > 2**53):
+            raise SixvotesError(
+                f"{table.place(row)}: the id {cell} has lost its last digits, as long numbers do in a spreadsheet. "
+                "Export the ids again as text."
+            )
+    if ids[-1].lower() in ("total", "sum"):
+        raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
+    # A table library turns a column of whole numbers into 12.0 when one cell is empty.
+    return [text[:-2] for text in ids] if all(re.fullmatch(r"\d+\.0", text) for text in ids) else ids
+
+
+def repeated(ids: list[str]) -> list[str]:
+    return [] if len(set(ids)) == len(ids) else [key for key, count in Counter(ids).items() if count > 1]
+
+
+def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
+    """Rows are one item's votes if they share an id, or else a text, and the table names annotators."""
+    if roles.annotator is None or any(isinstance(cell, list) for cell in table.columns[roles.annotator]):
+        return Items(table, roles, None)
+    texts, annotators = _scalars(table, roles.text), _scalars(table, roles.annotator)
+    keys = read_ids(table, roles.id) if roles.id else texts
+    if not repeated(keys) and roles.text and 2 * len(set(texts)) <= len(texts):
+        keys = texts  # the ids number the votes, not the posts
+    items: dict[str, list[int]] = {}
+    voted = set()
+    for row, key in enumerate(keys):
+        rows = items.setdefault(key, [])
+        if rows and texts[row].split() not in ([], texts[rows[0]].split()):
+            raise SixvotesError(f"{table.place(row)}: the id {key} has another text in {table.place(rows[0])}.")
+        if voting and (key, annotators[row]) in voted:
+            raise SixvotesError(f"{table.place(row)}: {annotators[row]!r} votes on this post twice. Keep one vote.")
+        voted.add((key, annotators[row]))
+        rows.append(row)
+    return Items(table, roles, list(items.values()) if len(items) < len(table) else None)

@@ -1,0 +1,97 @@
+"""Where a table keeps a task's votes: in one column, in one per annotator, or in one per label."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..reading.table import Table, name_key
+from ..tasks import Task
+from .ballots import Ballots, Counts
+from .columns import LABEL_NAMES, TOTAL_NAMES, named, stem
+
+_VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
+_COUNT_WORDS = {
+    *("votes", "vote", "count", "counts", "n", "num", "number", "of", "label"),
+    *("share", "soft", "p", "prob", "probability", "score", "scores", "value"),
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: tuple[str, ...]
+    labels: tuple[str, ...] = ()  # if given, the columns hold each label's count or share
+    total: str | None = None
+
+    def cells(self, table: Table, rows: int | None = None) -> list[Any]:
+        """One cell per row, whatever the layout."""
+        columns = [table.columns[title][:rows] for title in self.columns]
+        if self.labels:
+            totals = table.columns[self.total][:rows] if self.total else [None] * len(table)
+            by_label = (dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True))
+            return list(map(Counts, by_label, totals))
+        return columns[0] if len(columns) == 1 else [Ballots(row) for row in zip(*columns, strict=True)]
+
+
+def total_column(table: Table) -> str | None:
+    return next(iter(named(table, TOTAL_NAMES)), None)
+
+
+def named_layouts(table: Table, task: Task) -> list[Layout]:
+    """Layouts whose columns carry the task's name, likeliest first."""
+    names = list(dict.fromkeys(task.column or (task.name,)))
+    stems = list(dict.fromkeys(stem(name) for name in names))
+    exact = named(table, [name_key(name) for name in names])
+    loose = [title for own in stems for title in table.columns if stem(title) == own and title not in exact]
+    single = [Layout((title,)) for title in exact + loose]
+    wide = [Layout(tuple(exact))] if len(exact) == len(names) > 1 else []
+    for own in map(re.escape, stems):
+        wide += _per_annotator(table, rf"{own}_{_VOTER}_?\d+|{own}_{_VOTER}_[a-z]|{_VOTER}_?(\d+|[a-z])_{own}")
+        # Up to three numbers after a task are EXIST's subtasks, as in task1_2.
+        wide += _per_annotator(table, rf"{own}_\d+", least=4 if re.fullmatch(r"task\d", own) else 2)
+    if any(title in layout.columns for layout in wide for title in exact + loose):
+        single = []
+    return single + wide + _per_label(table, task, stems)
+
+
+def unnamed_layouts(table: Table, task: Task | None) -> list[Layout]:
+    """Layouts that could belong to any task, such as a column called `label`."""
+    single = [Layout((title,)) for title in named(table, LABEL_NAMES)]
+    wide = _per_annotator(table, rf"{_VOTER}_?\d+|{_VOTER}_[a-z]")
+    return wide + single + (_per_label(table, task, [""]) if task else [])
+
+
+def share_layouts(table: Table, task: Task) -> list[Layout]:
+    """A run's columns of shares. Unlike counts they need no total, so a lone column for YES will do."""
+    return [replace(layout, total=None) for layout in _per_label(table, task, [""], needs_total=False)]
+
+
+def _per_annotator(table: Table, pattern: str, least: int = 2) -> list[Layout]:
+    titles = [t for t in table.columns if re.fullmatch(pattern, stem(t)) or re.fullmatch(pattern, name_key(t))]
+    # The order of annotators settles ties, so it must not depend on the order of columns.
+    titles.sort(key=lambda title: [part.zfill(9) for part in re.split(r"(\d+)", name_key(title))])
+    return [Layout(tuple(titles))] if len(titles) >= least else []
+
+
+def _per_label(table: Table, task: Task, prefixes: list[str], needs_total: bool = True) -> list[Layout]:
+    spellings = {name_key(spelt): index for spelt, index in task.spellings().items() if not spelt.isdigit()}
+    spellings |= {name_key(label): index for index, label in enumerate(task.classes)}
+    answers = list(task.classes)
+    if task.hierarchical:
+        spellings.setdefault("unknown", len(answers))
+        answers.append("UNKNOWN")
+    found: dict[int, list[str]] = {}
+    for title in table.columns:
+        for prefix in prefixes:
+            rest, hits = re.subn(rf"(^|_){re.escape(prefix)}(_|$)", "_", stem(title)) if prefix else (stem(title), 1)
+            label = "_".join(word for word in rest.split("_") if word and word not in _COUNT_WORDS)
+            if hits and label and label in spellings and (prefix or not label.isdigit()):
+                found.setdefault(spellings[label], []).append(title)
+                break
+    required = {index for index, label in enumerate(task.classes) if index and label not in task.optional_labels}
+    total = total_column(table)
+    if not required <= set(found) or (needs_total and not task.hierarchical and 0 not in found and total is None):
+        return []
+    if task.hierarchical and prefixes == [""] and any("yes" in name_key(title).split("_") for title in table.columns):
+        found.pop(0, None)  # beside a YES column, the NO column is the parent's
+    titles = tuple(candidates[0] for candidates in found.values())
+    return [Layout(titles, tuple(answers[index] for index in found), total)]

@@ -1,0 +1,54 @@
+"""`predict`'s rows as the columns of a CSV or Parquet file, and back."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ...files import from_spreadsheet_text
+from ..reading.table import Table
+
+MARKS = ("empty", "truncated")
+
+
+def flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K`, `TASK_disagreement` and `TASK_group_NAME`."""
+    cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}}
+    for task, answer in row.items():
+        if isinstance(answer, dict):
+            cells[f"{task}_label"] = answer["label"]
+            cells |= {f"{task}_score_{label}": score for label, score in answer["scores"].items()}
+            cells |= {f"{task}_votes_{count}": chance for count, chance in enumerate(answer.get("votes", ()))}
+            if "disagreement" in answer:
+                cells[f"{task}_disagreement"] = answer["disagreement"]
+            cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
+    return cells
+
+
+def nested(table: Table) -> Table:
+    """A table that `predict` wrote, with a column of answers per task. Any other table stays as it is."""
+    if not {"id", *MARKS} <= set(table.columns):
+        return table
+    is_text = table.read_as["format"] == "delimited"
+
+    def restored(cell: Any, labels: Mapping[str, Any]) -> Any:
+        if not (is_text and isinstance(cell, str)):
+            return cell
+        with suppress(ValueError):
+            if cell.startswith('["') and cell not in labels:
+                return json.loads(cell)
+        return from_spreadsheet_text(cell)
+
+    columns = {"id": [restored(cell, {cell: None}) for cell in table.columns["id"]]}
+    for task in (title.removesuffix("_label") for title in table.columns if title.endswith("_label")):
+        prefix = f"{task}_score_"
+        scores = {title.removeprefix(prefix): own for title, own in table.columns.items() if title.startswith(prefix)}
+        splits = table.columns.get(f"{task}_disagreement", [None] * len(table))
+        if scores:
+            rows = zip(table.columns[f"{task}_label"], splits, *scores.values(), strict=True)
+            columns[task] = [
+                {"label": restored(label, scores), "disagreement": split, "scores": dict(zip(scores, own, strict=True))}
+                for label, split, *own in rows
+            ]
+    return replace(table, columns=columns) if len(columns) > 1 else table

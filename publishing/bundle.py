@@ -1,0 +1,109 @@
+"""The files that others need of a run, and no others: no optimizer state, training text, local path or token."""
+
+import logging
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+
+from .. import modeling
+from ..errors import SixvotesError
+from ..files import to_json
+from ..inference.checkpoints import (
+    BASELINE_TYPES,
+    CARD_FILE,
+    ENSEMBLE_FILE,
+    METRICS_FILE,
+    RECIPE_FILE,
+    members_of,
+    read_config,
+    read_object,
+)
+from .card import is_users_card, model_card, public_recipe
+
+logger = logging.getLogger(__name__)
+
+Bundle = dict[str, Path | bytes]  # by name within the published folder
+
+CODE = ("configuration_sixvotes.py", "modeling_sixvotes.py", "tokenization_sixvotes.py", "heads.py", "pooling.py")
+_AS_THEY_ARE = (
+    "model.safetensors",
+    "model-*-of-*.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer.json",
+    "onnx/model*.onnx*",
+)
+# What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
+REPLACED = (*_AS_THEY_ARE, "config.json", "tokenizer_config.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, *CODE)
+_PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
+
+
+def refuse_baselines(folder: Path) -> None:
+    for member in members_of(folder):
+        if member != folder and member.parent != folder:
+            raise SixvotesError(f"{folder / ENSEMBLE_FILE} lists {member}, which is not directly inside the folder.")
+        if read_config(member)["model_type"] in BASELINE_TYPES:
+            raise SixvotesError(
+                f"{member} is a baseline. Baselines are not exported: their vocabulary is made of the training text."
+            )
+
+
+def _public(content: Any) -> Any:
+    if not isinstance(content, dict):
+        return content
+    return {key: _public(value) for key, value in content.items() if key not in _PRIVATE_KEYS}
+
+
+def _checkpoint_files(folder: Path) -> Bundle:
+    files: Bundle = {p.relative_to(folder).as_posix(): p for pattern in _AS_THEY_ARE for p in folder.glob(pattern)}
+    for needed in (".safetensors", "tokenizer.json"):
+        if not any(name.endswith(needed) for name in files):
+            raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")
+    for name in ("config.json", "tokenizer_config.json"):
+        files[name] = to_json(_public(read_object(folder / name))).encode()
+    if read_config(folder)["model_type"] == "sixvotes":
+        # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
+        files |= {name: Path(modeling.__file__).with_name(name) for name in CODE}
+    return files
+
+
+def bundle(folder: Path, name: str) -> Bundle:
+    """`name` is what the card's examples load."""
+    refuse_baselines(folder)
+    files: Bundle = {}
+    for member in members_of(folder):
+        prefix = "" if member == folder else f"{member.name}/"
+        files |= {prefix + file: content for file, content in _checkpoint_files(member).items()}
+    if recipe := public_recipe(folder):
+        files[RECIPE_FILE] = yaml.safe_dump(recipe, sort_keys=False).encode()
+    for file in (METRICS_FILE, ENSEMBLE_FILE):
+        if content := read_object(folder / file):
+            files[file] = to_json(_public(content)).encode()
+    files[CARD_FILE] = folder / CARD_FILE if is_users_card(folder / CARD_FILE) else model_card(folder, name).encode()
+    return files
+
+
+def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
+    """A generated card never replaces one that somebody wrote or edited."""
+    if not (isinstance(files[CARD_FILE], bytes) and is_users_card(existing)):
+        return files
+    logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", place, CARD_FILE)
+    return {name: content for name, content in files.items() if name != CARD_FILE}
+
+
+def write_bundle(files: Bundle, folder: Path) -> None:
+    """The earlier model goes only when the new one is wholly on disk."""
+    files = sparing_card(files, folder / CARD_FILE, str(folder))
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=".saving-") as name:
+        staged = {file: Path(name) / str(number) for number, file in enumerate(files)}
+        for file, content in files.items():
+            staged[file].write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, staged[file])
+        for pattern in REPLACED:
+            for path in [*folder.glob(pattern), *folder.glob(f"member-*/{pattern}")]:
+                path.unlink()
+        for file in sorted(files, key=lambda file: file in ("config.json", ENSEMBLE_FILE)):  # these mark a whole model
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            staged[file].replace(folder / file)

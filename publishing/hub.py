@@ -1,0 +1,92 @@
+"""Upload a run to the Hub in one commit, so that a repository never holds half a model."""
+
+import logging
+import re
+import shlex
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub.errors import HfHubHTTPError
+
+from ..errors import SixvotesError, first_line
+from ..inference.checkpoints import CARD_FILE
+from .bundle import REPLACED, bundle, sparing_card
+
+logger = logging.getLogger(__name__)
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+@dataclass
+class Repository:
+    name: str
+    private: bool = True
+    branch: str | None = None
+    token: str | None = field(default=None, repr=False)
+
+    def _cause(self, error: Exception) -> str:
+        cause = f"HTTP status {_status(error)}" if _status(error) else first_line(error)
+        return cause.replace(self.token, "...") if self.token else cause
+
+    def prepare(self) -> None:
+        """Create the repository if need be. That proves the name and the token before any work is done."""
+        if not re.fullmatch(r"(?!.*(--|\.\.))\w[\w.-]{0,95}/\w[\w.-]{0,95}(?<![.-])", self.name, re.ASCII):
+            raise SixvotesError(
+                f"--hub_model_id must be OWNER/NAME, in letters, digits and -_. only, not {self.name!r}."
+            )
+        api = HfApi(token=self.token)
+        try:
+            api.create_repo(self.name, private=self.private, exist_ok=True)
+            try:
+                api.auth_check(self.name, write=True)  # a repository that exists passes the line above with any token
+            except HfHubHTTPError as error:
+                if _status(error) != 404:  # not every mirror has this route
+                    raise
+            is_private = api.model_info(self.name).private
+            if self.branch:
+                api.create_branch(self.name, branch=self.branch, exist_ok=True)
+        except Exception as error:  # the client's network, access and naming errors share no base class
+            if _status(error) in (401, 403):
+                raise SixvotesError(
+                    f"The Hub refused the token for {self.name} ({self._cause(error)}). Run `hf auth login`, or set "
+                    f"HF_TOKEN, with a token that may write to {self.name.partition('/')[0]}."
+                ) from None
+            raise SixvotesError(
+                f"{self.name} could not be created on the Hub: {self._cause(error)}. Check the name and the connection."
+            ) from None
+        if is_private and not self.private:
+            logger.warning("warning: %s exists and stays private. Change that in its settings on the Hub.", self.name)
+        if is_private is False and self.private:
+            raise SixvotesError(f"{self.name} exists and is public. To publish there, pass --hub_private_repo false.")
+
+    def upload(self, folder: Path, retry_from: str | None = None) -> str:
+        """Returns the commit's URL. `retry_from` replaces `--model FOLDER` in the command that tries again."""
+        files, api = bundle(folder, self.name), HfApi(token=self.token)
+        logger.info("Uploading %d files to %s.", len(files), self.name)
+        try:
+            present = api.list_repo_files(self.name, revision=self.branch)
+            if CARD_FILE in present:
+                card = api.hf_hub_download(self.name, CARD_FILE, revision=self.branch)
+                files = sparing_card(files, Path(card), self.name)
+            stale = [
+                CommitOperationDelete(name)
+                for name in present
+                if name not in files and any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in REPLACED)
+            ]
+            added = [CommitOperationAdd(name, content) for name, content in files.items()]
+            commit = api.create_commit(
+                self.name, [*stale, *added], commit_message="Upload a sixvotes model", revision=self.branch
+            )
+        except Exception as error:
+            flags = [retry_from or f"--model {shlex.quote(str(folder))}", "--hub_model_id", self.name]
+            flags += [] if self.private else ["--hub_private_repo false"]
+            flags += ["--hub_revision", shlex.quote(self.branch)] if self.branch else []
+            raise SixvotesError(
+                f"The upload to {self.name} failed: {self._cause(error)}. The local model is whole. To try again:\n"
+                f"  sixvotes export {' '.join(flags)}"
+            ) from None
+        return str(commit.commit_url)

@@ -1,0 +1,155 @@
+"""Train each cell in a process of its own, so that even a crash costs only that cell."""
+
+import logging
+import multiprocessing
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import SixvotesError, first_line
+from ..files import write_json
+from ..inference.checkpoints import METRICS_FILE, read_object
+from ..metrics.scores import LOWER_IS_BETTER
+from ..training.launch import launch
+from ..training.output_folder import is_finished, remove_checkpoints
+from ..training.settings.recipes import parse_settings
+from ..training.tuning.validation import headline
+from .identity import Identities
+from .plan import Cell
+from .tables import write_tables
+
+logger = logging.getLogger(__name__)
+
+CELL_FILE = "cell.json"
+
+
+def _train(flags: list[str]) -> str | None:
+    """Runs in the cell's process. Returns why it failed, if it did."""
+
+    def end_with_the_sweep() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=end_with_the_sweep, daemon=True).start()
+    own = logging.getLogger("sixvotes")
+    own.handlers, own.propagate = [logging.StreamHandler(sys.stderr)], False
+    own.setLevel(logging.INFO)
+    try:
+        settings = parse_settings(flags)
+        if settings.run.validation == ["none"]:
+            return "A sweep compares validation scores, so --validation cannot be none."
+        launch(settings)
+    except SixvotesError as error:
+        return str(error)
+    except Exception as error:
+        return f"{type(error).__name__}: {first_line(error)}"
+    return None
+
+
+def _train_apart(flags: list[str]) -> str | None:
+    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    if sys.platform != "win32":
+        context.set_forkserver_preload([__name__])  # torch and transformers are then imported once, not per cell
+    with ProcessPoolExecutor(1, context) as pool:
+        try:
+            return pool.submit(_train, flags).result()
+        except BrokenProcessPool:
+            return "The process died, perhaps for lack of memory."
+
+
+def _run_cell(record: dict[str, Any], flags: list[str], folder: Path, replace: bool) -> dict[str, Any]:
+    """A cell that is replaced goes only when its successor is ready."""
+    work = folder.with_name(f"{folder.name}.new") if replace else folder
+    if replace:
+        shutil.rmtree(work, ignore_errors=True)
+    write_json(work / CELL_FILE, record)
+    flags = [*flags, "--output_dir", str(work), "--resume_from_checkpoint"]
+    if failure := None if is_finished(work) else _train_apart(flags):
+        logger.warning("%s failed: %s", folder.name, failure)
+        record = record | {"error": failure}
+    else:
+        remove_checkpoints(work)
+        record = record | {"tasks": headline(read_object(work / METRICS_FILE))["tasks"]}
+    write_json(work / CELL_FILE, record)
+    if replace and not failure:
+        shutil.rmtree(folder)
+        work.rename(folder)
+    return record
+
+
+def _has_work(folder: Path) -> bool:
+    return (folder / CELL_FILE).is_file() and (is_finished(folder) or any(folder.glob("*-[0-9]*/")))
+
+
+def _planned(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path, dict[str, Any]]:
+    """Each cell's record: the stored one if that still holds, or else a fresh one, with any error known in advance."""
+    records, identities = {}, Identities()
+    for cell in cells:
+        folder = output / cell.name
+        record: dict[str, Any] = {"values": cell.values, "seed": cell.seed}
+        try:
+            record["settings"] = identities.of(cell.flags)
+        except SixvotesError as error:
+            record["error"] = str(error)
+        if "settings" in record and _has_work(folder) and not overwrite:
+            stored = read_object(folder / CELL_FILE)
+            if key := identities.difference(stored.get("settings", {}), record["settings"]):
+                raise SixvotesError(
+                    f"{folder} was trained with other settings: `{key}` differs. "
+                    "Choose another --output_dir, or pass --overwrite."
+                )
+            record = stored if "tasks" in stored else record
+        records[folder] = record
+    return records
+
+
+def _refuse_if_all_failed(records: dict[Path, dict[str, Any]]) -> None:
+    if all("error" in record for record in records.values()):
+        raise SixvotesError(f"No run of the sweep works. The first: {next(iter(records.values()))['error']}")
+
+
+def _prune(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
+    """`best` keeps one model for each set of tasks, since other tasks' scores do not compare."""
+
+    def merit(folder: Path) -> float:
+        values = [own[metric] for own in records[folder]["tasks"].values() if own.get(metric) is not None]
+        return float(np.mean(values)) * (-1 if metric in LOWER_IS_BETTER else 1) if values else -np.inf
+
+    done = [folder for folder, record in records.items() if "tasks" in record and any(folder.rglob("*.safetensors"))]
+    best = {tuple(records[folder]["tasks"]): folder for folder in sorted(done, key=merit)}
+    for folder in done:
+        if keep == "none" or (keep == "best" and folder not in best.values()):
+            for weights in folder.rglob("*.safetensors"):
+                weights.unlink()
+
+
+def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> str:
+    """Train what is missing or failed last time. Returns the table as Markdown."""
+    records = _planned(cells, output, overwrite)
+    _refuse_if_all_failed(records)
+    for folder, record in records.items():
+        if "error" in record:
+            logger.warning("%s cannot run: %s", folder.name, record["error"])
+            if not _has_work(folder):
+                write_json(folder / CELL_FILE, record)
+    for number, (cell, folder) in enumerate(zip(cells, records, strict=True), 1):
+        if not {"tasks", "error"} & set(records[folder]):
+            logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
+            records[folder] = _run_cell(records[folder], cell.flags, folder, overwrite and _has_work(folder))
+            if "tasks" in records[folder]:
+                _prune(records, keep, metric)
+                write_tables(list(records.values()), output)
+    _refuse_if_all_failed(records)
+    _prune(records, keep, metric)
+    if failed := sum("error" in record for record in records.values()):
+        logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", failed, len(cells))
+    return write_tables(list(records.values()), output)

@@ -1,0 +1,99 @@
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from sixvotes import load_predictor, read_corpus
+from sixvotes.commands.main import main
+from sixvotes.publishing import onnx_graph
+from support import DEV, ROOT, code_blocks, python, scores_of, write_csv
+
+TEXTS = [*read_corpus(DEV).texts[:20], "", "word " * 500, "see https://example.com/a"]
+FLAGS = ("--annotator_groups", "gender", "--calibration", "vector")
+WITHOUT_TORCH = """
+import sys
+from sixvotes.commands.main import main
+assert main(sys.argv[1:]) == 0 and not {"torch", "transformers"} & set(sys.modules)
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported")
+    assert (
+        main(["export", "--model", str(trained(*FLAGS, family="modernbert")), "--onnx", "--output_dir", str(folder)])
+        == 0
+    )
+    return folder
+
+
+def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trained):
+    out = python("-c", WITHOUT_TORCH, "predict", "--model", exported, "--backend", "onnx", "--text", *TEXTS).stdout
+    rows = list(map(json.loads, out.splitlines()))
+    for row, expected in zip(rows, load_predictor(trained(*FLAGS, family="modernbert")).predict(TEXTS), strict=True):
+        for task, answer in expected.items():
+            assert row[task].keys() == answer.keys()
+            assert all(row[task][key] == pytest.approx(answer[key], abs=1e-5) for key in answer if key != "label")
+    assert [row.get("truncated", False) for row in rows] == [len(text) > 2000 for text in TEXTS]
+
+
+def test_an_export_names_no_local_path(exported):
+    for path in filter(lambda path: path.is_file(), exported.rglob("*")):
+        assert not any(str(place).encode() in path.read_bytes() for place in (ROOT, sys.prefix, exported.parent)), path
+
+
+def test_int8_in_place_and_retraining_removes_it(cli, quick, trained, tmp_path):
+    folder = shutil.copytree(trained("--config", "stock"), tmp_path / "model")
+    cli("predict", "--model", folder, "--backend", "onnx", "--text", "a").refused("sixvotes export")
+    check = cli("export", "--model", folder, "--onnx", "--int8").json["onnx"]["onnx/model_int8.onnx"]
+    assert 0 < check["largest_score_difference"] < 0.1
+    exact, rough = (scores_of(load_predictor(folder, backend).predict(TEXTS), "task1") for backend in ("torch", "onnx"))
+    assert np.abs(exact - rough).max() < 0.1
+    cli("export", "--model", folder, "--onnx", "--int8").refused("--overwrite")
+    assert cli("train", *quick(), "--output_dir", folder, "--overwrite_output_dir").status == 0
+    assert not list(folder.glob("onnx/*"))
+
+
+def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_path, monkeypatch):
+    folder = shutil.copytree(trained("--seed", "5", *FLAGS, family="modernbert"), tmp_path / "model")
+    monkeypatch.setattr(onnx_graph, "_trace", lambda _, path, large: shutil.copy(exported / "onnx/model.onnx", path))
+    cli("export", "--model", folder, "--onnx").refused("differ")
+    assert not (folder / "onnx").exists()
+
+
+def test_refusals(cli, exported, trained, monkeypatch, tmp_path):
+    cli("export", "--model", trained()).refused("--output_dir")
+    cli("export", "--model", trained(), "--output_dir", exported).refused("not empty")
+    cli("export", "--model", trained("--config", "tfidf-svm"), "--output_dir", tmp_path).refused("training text")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    cli("predict", "--model", exported, "--backend", "onnx", "--text", "a").refused("pip install 'sixvotes[onnx]'")
+
+
+def test_the_card_warns_of_the_sample_first_and_its_own_example_runs(exported, monkeypatch, capsys):
+    card = (exported / "README.md").read_text(encoding="utf-8")
+    assert card.split("-->")[1].strip().startswith("> **Trained on the bundled sample")
+    monkeypatch.chdir(exported.parent)
+    exec(code_blocks(card, "python")[-1])
+    assert "'task3'" in capsys.readouterr().out
+
+
+def test_the_card_gives_f1_on_yes_posts_only_for_a_child_task(trained):
+    figure = json.loads((trained() / "validation_metrics.json").read_text())["tasks"]["task2"]["f1_macro_given_yes"]
+    card = (trained() / "README.md").read_text(encoding="utf-8")
+    [row] = [line for line in card.splitlines() if line.startswith("| task2 | all |")]
+    assert "| Macro-F1 on YES posts |\n" in card and row.endswith(f"| {figure:.3f} |")
+    assert "on YES posts" not in (trained("--tasks", "task1") / "README.md").read_text(encoding="utf-8")
+
+
+def test_labels_stay_text_in_the_card_and_an_edited_card_is_kept(cli, trained, tmp_path):
+    rows = [{"text": f"post {n}", "label": ("<img src=x>", "x[a](b)", "*c*")[n % 3]} for n in range(30)]
+    folder = shutil.copytree(trained("--data", write_csv(tmp_path / "own.csv", rows)), tmp_path / "model")
+    card = (folder / "README.md").read_text(encoding="utf-8")
+    assert "<img" not in card and r"\[a\](b)" in card and "did not recognise" in card
+    (folder / "README.md").write_text("---\nlicense: mit\n---\nMine")
+    assert cli("export", "--model", folder, "--output_dir", tmp_path / "copy").status == 0
+    assert cli("export", "--model", trained(), "--output_dir", tmp_path / "copy", "--overwrite").status == 0
+    assert (tmp_path / "copy" / "README.md").read_text().endswith("Mine")
+    cli("export", "--model", trained(), "--output_dir", folder, "--overwrite").refused("training run")

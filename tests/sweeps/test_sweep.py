@@ -1,0 +1,99 @@
+import csv
+import json
+import multiprocessing
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from sixvotes.configs import SWEEPS
+from sixvotes.sweeps.plan import plan_cells
+from sixvotes.training.settings.recipes import parse_settings
+from support import DEV
+
+SWEEP = """
+settings: {tasks: task1}
+seeds: [1, 2]
+grid:
+  model:
+    "=<b>_&": {config: tfidf-random-forest}
+    broken: {config: panel, model_name_or_path: /no/such/encoder}
+    majority: {config: majority}
+"""
+
+
+@pytest.fixture
+def sweep(cli, tmp_path):
+    def run(text, *flags):
+        (tmp_path / "sweep.yaml").write_text(text)
+        return cli("sweep", "--config", tmp_path / "sweep.yaml", "--output_dir", tmp_path / "out", *flags)
+
+    return run
+
+
+def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path):
+    out = tmp_path / "out"
+    assert sweep(SWEEP, "--seeds", 1).status == 0
+    result = sweep(SWEEP, "--keep_weights", "best")
+    assert result.err.count("\nRun ") == 4 and "2 of 6 runs failed" in result.err  # seed 2, and the failure again
+    forest, majority, broken = csv.DictReader((out / "results.csv").read_text().splitlines())
+    f1 = {
+        run: json.loads((run / "validation_metrics.json").read_text())["tasks"]["task1"]["f1_macro"]
+        for run in out.glob("b_*")
+    }
+    assert float(forest["f1_macro_mean"]) == pytest.approx(np.mean(list(f1.values())))
+    assert float(forest["f1_macro_std"]) == pytest.approx(np.std(list(f1.values()), ddof=1))
+    assert (majority["runs"], broken["runs"], broken["failed"]) == ("2", "0", "2") and "/no/such" in broken["error"]
+    [weights] = out.rglob("*.safetensors")
+    assert f1[weights.parent] == max(f1.values())
+    assert forest["model"] == "'=<b>_&" and "<b>" not in result.out and result.out == (out / "results.md").read_text()
+    assert all(part in (out / "results.tex").read_text() for part in (r"\_\&", r"$\pm$", r"\toprule"))
+    sweep(SWEEP, "--cleanup", "urls").refused("`cleanup` differs", "--overwrite")
+    sweep(SWEEP, "--data", DEV).refused("`data` differs")
+    sweep(SWEEP, "--data", "mistyped.csv", "--overwrite").refused("mistyped.csv")
+    assert weights.exists() and result.out == (out / "results.md").read_text()
+    again = sweep(SWEEP, "--only", "model=majority", "--seeds", 1, "--cleanup", "urls", "--overwrite")
+    assert again.err.count("\nRun ") == 1 and "urls" in next(out.glob("majority*seed-1/cell.json")).read_text()
+
+
+def test_a_cell_whose_process_dies_is_recorded(sweep, tmp_path):
+    def kill_the_first_cell():
+        while not list(tmp_path.glob("out/*/.sixvotes.lock")):
+            time.sleep(0.01)
+        multiprocessing.active_children()[0].kill()
+
+    threading.Thread(target=kill_the_first_cell, daemon=True).start()
+    result = sweep("grid: {config: [lstm, majority]}", "--num_train_epochs", 10_000)
+    assert result.status == 0 and "The process died" in result.err and "1 of 2 runs failed" in result.err
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("grid: {poling: [cls]}", ["poling", "pooling"]),
+        ("grid: {pooling: cls}", ["grid.pooling"]),
+        ("grid: {pooling: [cls, cls]}", ["different"]),
+        ("grids: {}", ["grids"]),
+        ("seeds: [1]\ngrid: {seed: [1]}", ["seed"]),
+        ("grid: {output_dir: [a]}", ["output_dir"]),
+        (f"grid: {{seed: {list(range(101))}, max_steps: {list(range(101))}}}", ["10,000"]),
+    ],
+    ids=range(7),
+)
+def test_mistakes_stop_before_any_training(text, words, sweep, tmp_path):
+    sweep(text).refused(*words)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SWEEPS.glob("*.yaml")))
+def test_every_cell_of_a_shipped_sweep_is_valid_and_different(name):
+    cells = plan_cells(name, [], [], [])
+    assert len({json.dumps(parse_settings(cell.flags).resolved) for cell in cells}) == len(cells) > 1
+
+
+def test_the_grid_beats_flags_which_beat_the_files_settings():
+    only = ["recipe=task2", "learning_rate=1e-5"]
+    [cell] = plan_cells("learning-rate", ["--learning_rate", "1", "--pooling", "add"], [7], only)
+    settings = parse_settings(cell.flags)
+    assert (settings.trainer.learning_rate, settings.model.pooling, settings.trainer.seed) == (1e-5, "add", 7)

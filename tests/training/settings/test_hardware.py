@@ -1,0 +1,79 @@
+"""What the hardware decides. The tests marked `gpu` skip without one."""
+
+import pytest
+import torch
+
+from sixvotes import load_predictor, read_corpus
+from sixvotes.training.network.dropout import ThriftyDropout
+from sixvotes.training.settings import hardware
+from support import DEV, scores_of
+
+gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+TEXTS = read_corpus(DEV).texts
+
+
+@pytest.mark.parametrize(
+    ("modern", "given", "launcher", "expected"),
+    [
+        (True, {}, "no", (True, True)),
+        (True, {"fp16": True}, "no", (False, True)),
+        (True, {}, "fp16", (False, True)),
+        (True, {"bf16": False, "tf32": False}, "no", (False, False)),
+        (True, {"use_cpu": True}, "no", (False, None)),
+        (False, {}, "no", (False, None)),
+    ],
+)
+def test_precision_follows_the_gpu_unless_the_user_chose(modern, given, launcher, expected, monkeypatch):
+    monkeypatch.setattr(hardware, "_has_modern_gpu", lambda: modern)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
+    values = {"bf16": None, "tf32": None, "fp16": False, "use_cpu": False} | given
+    hardware.settle_precision(values)
+    assert (values["bf16"], values["tf32"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "tolerance"),
+    [
+        (("--activation_checkpointing",), 1e-5),
+        (("--torch_compile", "--torch_compile_backend", "eager"), 0.02),
+        (("--bf16",), 0.02),
+        pytest.param(("--torch_compile",), 0.02, marks=gpu),
+        pytest.param(("--fp16",), 0.02, marks=gpu),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, tuple) else "",
+)
+def test_ways_to_save_time_or_memory_give_the_same_model(flags, tolerance, trained, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "no")  # so that what transformers sets is undone afterwards
+    common = ("--max_steps", "2", "--validation", "none", "--per_device_train_batch_size", "150")
+    plain, changed = (scores_of(load_predictor(trained(*common, *own)).predict(TEXTS)) for own in ((), flags))
+    assert changed == pytest.approx(plain, abs=tolerance)
+
+
+@pytest.mark.parametrize("rate", [0, 0.1, 0.5, 1])
+def test_thrifty_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropout, ones = ThriftyDropout(rate), torch.ones(50_001, 4)[:, :3]
+    dropped = dropout(ones)
+    assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([rate] * 3, abs=0.01)
+    assert dropped.mean().item() == pytest.approx(float(rate < 1), abs=0.01) and torch.equal(dropout.eval()(ones), ones)
+
+
+@gpu
+def test_a_gpu_gets_its_fast_paths(make_trainer):
+    trainer = make_trainer()
+    trainer.train()
+    assert trainer.model.device.type == "cuda" and trainer.model.encoder.config._attn_implementation == "sdpa"
+    assert trainer.optimizer.defaults["fused"]
+    assert trainer.args.bf16 == bool(trainer.args.tf32) == (torch.cuda.get_device_capability()[0] >= 8)
+
+
+@gpu
+def test_a_gpu_predicts_as_the_cpu_does(trained):
+    on_gpu, on_cpu = (scores_of(load_predictor(trained(), device=own).predict(TEXTS)) for own in ("cuda", "cpu"))
+    assert on_gpu == pytest.approx(on_cpu, abs=2e-3)
+
+
+@gpu
+def test_a_full_gpu_names_a_remedy(cli, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("sixvotes.training.loop.trainer.head_losses", lambda *_: torch.empty(2**42, device="cuda"))
+    cli("train", *quick(), "--output_dir", tmp_path).refused("not enough memory")

@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from sixvotes import load_predictor, read_corpus
+from sixvotes.data_prep.corpus import Corpus
+from sixvotes.training.objective.head_design import design_heads
+from sixvotes.training.tuning.calibration import fit_calibration
+from sixvotes.training.tuning.thresholds import precision_threshold
+from support import DEV, EXIST, gold_of
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(0.5, 0), (20, 0), (1, 1.0)])
+def test_recovers_a_known_distortion(scale, shift):
+    torch.manual_seed(0)
+    true = 1.5 * torch.randn(4000, 7)
+    yes = torch.multinomial(true.softmax(1), 1)[:, 0].tolist()
+    blank = [""] * 4000
+    gold = {"task1": gold_of(EXIST["task1"], [["YES"] * k + ["NO"] * (6 - k) for k in yes])}
+    heads = design_heads([EXIST["task1"]], "panel", {})
+    distorted = true / scale - shift * torch.eye(7)[0]
+    fitted = fit_calibration(distorted, heads, Corpus(blank, blank, blank, blank, EXIST, gold), bool(shift))["task1"]
+    assert fitted["scale"] == pytest.approx(scale, rel=0.06)
+    assert fitted["bias"][0] - np.mean(fitted["bias"][1:]) == pytest.approx(shift, abs=0.15)
+
+
+def test_the_threshold_with_the_most_recall():
+    scores, truth = np.array([0.9, 0.8, 0.7, 0.7, 0.4, 0.2]), np.array([1, 0, 1, 1, 0, 0], dtype=bool)
+    assert precision_threshold(scores, truth, 1.0) == pytest.approx(0.85)
+    assert precision_threshold(scores, truth, 0.6) == pytest.approx(0.55)
+    assert precision_threshold(scores, ~truth, 0.9) is None
+
+
+def test_tuned_thresholds_raise_f1_and_are_marked_as_fitted(trained):
+    report = json.loads((trained("--heads", "hard", "--tune_thresholds", "f1") / "validation_metrics.json").read_text())
+    assert report["fitted_on_validation"] == ["calibration", "thresholds"]
+    gains = [own["f1_macro"] - report["before_fitting"][name]["f1_macro"] for name, own in report["tasks"].items()]
+    assert min(gains) >= 0 and max(gains) > 0.02
+
+
+def test_a_wanted_precision_holds_for_predict(trained):
+    corpus = read_corpus(DEV)
+    corpus = corpus.take(corpus.gold["task1"].has_hard)
+    rows = load_predictor(trained("--heads", "hard", "--tasks", "task1", "--target_precision", "0.5")).predict(
+        corpus.texts
+    )
+    flagged = np.array([row["task1"]["label"] == "YES" for row in rows])
+    assert flagged.any() and corpus.gold["task1"].hard[flagged, 1].mean() >= 0.5

@@ -1,0 +1,1 @@
+"""The Trainer, its batches, its checkpoints and its progress."""

@@ -1,0 +1,1 @@
+"""What each head learns from, and the loss."""

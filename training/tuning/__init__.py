@@ -1,0 +1,1 @@
+"""What validation items decide: scores, calibration and thresholds."""

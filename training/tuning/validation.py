@@ -1,0 +1,74 @@
+"""Scores of forecasts against a corpus: nested for the report, flat for the Trainer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...data_prep.corpus import Corpus
+from ...inference.answering import Forecasts, Rules, answer
+from ...metrics.scheme import Floats
+from ...metrics.scores import score_task
+
+HEADLINE = (
+    *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
+    *("icm_soft", "icm_soft_norm", "cross_entropy"),
+)
+
+
+def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
+    scores = {}
+    for name, answers in answer(forecasts, rules, decode).items():
+        scores[name] = score_task(answers, corpus.gold[name], rules[name].task.scheme, corpus.languages)
+        if (predicted := forecasts[name].groups) is not None:
+            scores[name]["per_group"] = _group_scores(predicted, rules[name].groups, corpus, name)
+    return scores
+
+
+def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, task: str) -> dict[str, Any]:
+    """How often each group says YES, and how far that is from the other voters on the same posts."""
+    gold, scores = corpus.gold[task], {}
+    for group, chance in zip(groups, predicted.T, strict=True):
+        yes, votes = corpus.groups.get(task, {}).get(group, np.zeros((len(corpus), 2))).T
+        if votes.any():
+            compared = votes * (gold.voters > votes)
+            lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)
+            scores[group] = {
+                "votes": int(votes.sum()),
+                "yes_rate": float(yes.sum() / votes.sum()),
+                "predicted_yes_rate": float(np.average(chance, weights=votes)),
+                "gap_to_other_voters": float(np.average(lead, weights=compared)) if compared.any() else None,
+                "predicted_yes_rate_on_all_posts": float(chance.mean()),
+            }
+    return scores
+
+
+def _figures(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
+    for name, value in scores.items():
+        if value is None or isinstance(value, float):
+            yield f"{prefix}_{name}", value
+        elif name in ("per_language", "per_difficulty"):
+            for part, own in value.items():
+                yield from _figures(f"{prefix}_{part}", own)
+
+
+def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float | None]:
+    """`TASK_METRIC`, `TASK_SLICE_METRIC`, and each bare metric as its mean over the tasks."""
+    flat = dict(figure for task, own in scores.items() for figure in _figures(task, own))
+    means = {name: [own[name] for own in scores.values() if name in own] for name in HEADLINE}
+    means["icm_norm"] = [
+        own["icm_soft_norm" if rules[task].task.scheme.panel_size > 1 else "icm_hard_norm"]
+        for task, own in scores.items()
+    ]
+    for name, values in means.items():
+        if values:
+            defined = [value for value in values if value is not None]
+            flat[name] = float(np.mean(defined)) if defined else None
+    return flat
+
+
+def headline(report: dict[str, Any]) -> dict[str, Any]:
+    """The part of a run's report that is printed."""
+    tasks = report.get("tasks", {})
+    brief = {task: {name: own[name] for name in HEADLINE if name in own} for task, own in tasks.items()}
+    return {key: report[key] for key in ("output_dir", "commit", "note", "decode") if key in report} | {"tasks": brief}
