@@ -17,6 +17,7 @@ _PUBLIC = {
     "metric_path": ".analysis.api",
     "read_corpus": ".data_prep.loading",
     "score_predictions": ".analysis.api",
+    "to_dataframe": ".data_prep.predictions.flat",
     "train_model": ".training.api",
 }
 __all__ = list(_PUBLIC)
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .data_prep.corpus import Corpus as Corpus
     from .data_prep.loading import read_corpus as read_corpus
     from .data_prep.options import ReadOptions as ReadOptions
+    from .data_prep.predictions.flat import to_dataframe as to_dataframe
     from .errors import SixvotesError as SixvotesError
     from .inference.loading import load_predictor as load_predictor
     from .inference.predictor import Predictor as Predictor

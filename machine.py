@@ -1,11 +1,18 @@
-"""This process among others: its rank under a launcher, and its share of the cores."""
+"""This process among others: its launcher and its share of the cores. Only commands change it for good."""
 
+import ctypes
+import logging
 import os
+import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 
 from .errors import SixvotesError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def launched_processes() -> int:
@@ -53,3 +60,31 @@ def use_all_cores() -> None:
     """Give torch, if it is in use, the cores that the launcher took away."""
     if "torch" in sys.modules and _limited_by_launcher():
         sys.modules["torch"].set_num_threads(usable_cores())
+
+
+def keep_freed_memory() -> None:
+    """Otherwise each step's activations go back to the system, and faulting them in again costs a tenth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def show_log(process: int = 0) -> None:
+    """On standard error. Of several processes, only the first reports."""
+    logger = logging.getLogger("sixvotes")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+    logger.setLevel(logging.ERROR if process else logging.INFO)
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set these for the block. Afterwards, every variable is as it was."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

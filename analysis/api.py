@@ -16,7 +16,7 @@ from .scoring import score_runs, tasks_of
 def score_predictions(
     predictions: Iterable[Mapping[str, Any]], gold: Corpus, bootstrap: int = 0
 ) -> dict[str, dict[str, Any]]:
-    """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold.texts`, in that order."""
+    """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order."""
     predictions = list(predictions)
     if len(predictions) != len(gold) or not gold.gold:
         raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")

@@ -7,10 +7,10 @@ from typing import Any
 import jinja2
 
 
-def _heat(post: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+def _heat(post: Mapping[str, Any], key: str, part: str) -> list[dict[str, Any]]:
     """Each word with its value, and that as a share of the post's largest."""
-    largest = max((abs(word[key]) for word in post["words"]), default=0) or 1
-    return [{"word": word["word"], "value": word[key], "strength": word[key] / largest} for word in post["words"]]
+    largest = max((abs(word[key]) for word in post["words"] + post["context_words"]), default=0) or 1
+    return [{"word": word["word"], "value": word[key], "strength": word[key] / largest} for word in post[part]]
 
 
 def render(template: str, **values: Any) -> str:

@@ -1,23 +1,25 @@
 """Baselines without a network. They fill the same output columns, so calibration and scoring are shared."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from ..data_prep.corpus import Corpus
+from ..data_prep.posts import Posts, whole_texts
 from ..files import write_json
 from ..metrics.gold import Gold
 from ..metrics.scheme import Floats, Ints
 from ..metrics.scores import constant_class
 from ..modeling.configuration_sixvotes import SixvotesConfig
-from ..modeling.heads import Head
-from .estimators import ESTIMATORS, Arrays
+from ..modeling.heads import Head, heads_by_name
+from .estimators import CONSTANTS, ESTIMATORS, Arrays
 from .tfidf import Tfidf
 
-CONSTANTS = ("majority", "minority")
-CLASSICAL = (*CONSTANTS, *ESTIMATORS)
 WORDS_FILE = "words.json"
 NEVER = -1e4  # a logit whose share is exactly zero
 
@@ -31,7 +33,7 @@ class ClassicalConfig(SixvotesConfig):
 def _questions(head: Head, gold: Gold) -> Iterator[Ints]:
     """One choice among all classes, or in a multi-label task a yes or no for each label."""
     hard = gold.hard[gold.has_hard]
-    return iter(hard[:, 1:].T.astype(int)) if head["kind"] == "sigmoid" else iter([hard.argmax(axis=1)])
+    return iter(hard[:, 1:].T.astype(int)) if head.multi_label else iter([hard.argmax(axis=1)])
 
 
 @dataclass
@@ -41,18 +43,18 @@ class ClassicalModel:
     arrays: Arrays  # named HEAD.QUESTION.NAME
 
     @classmethod
-    def fit(
-        cls, config: ClassicalConfig, texts: Sequence[str], golds: Mapping[str, Gold], seed: int
-    ) -> "ClassicalModel":
+    def fit(cls, architecture: str, settings: dict[str, Any], corpus: Corpus, seed: int) -> "ClassicalModel":
+        config = ClassicalConfig(estimator=architecture, **settings)
+        texts = whole_texts(corpus.posts, config.context_columns)
         tfidf = None if config.estimator in CONSTANTS else Tfidf(config.cleanup)
         features = tfidf.fit(texts) if tfidf else np.zeros((len(texts), 0))
         arrays = {"idf": tfidf.vectorizer.idf_} if tfidf else {}
-        for index, head in enumerate(config.heads):
-            gold = golds[head["task"]]
+        for index, head in enumerate(heads_by_name(config.heads).values()):
+            gold = corpus.gold[head.task]
             for number, answers in enumerate(_questions(head, gold)):
                 if tfidf is None:
                     always = constant_class(gold, config.estimator)
-                    answers = np.array([int(always == number + 1) if head["kind"] == "sigmoid" else always])
+                    answers = np.array([int(always == number + 1) if head.multi_label else always])
                 seen, classes = np.unique(answers, return_inverse=True)
                 fitted = (
                     ESTIMATORS[config.estimator].fit(features[gold.has_hard], classes, seed) if len(seen) > 1 else {}
@@ -60,8 +62,8 @@ class ClassicalModel:
                 arrays |= {f"{index}.{number}.{name}": array for name, array in {"seen": seen, **fitted}.items()}
         return cls(config, tfidf, arrays)
 
-    def head_logits(self, texts: Sequence[str]) -> Floats:
-        features = self.tfidf.transform(texts) if self.tfidf else None
+    def head_logits(self, texts: Posts) -> Floats:
+        features = self.tfidf.transform(whole_texts(texts, self.config.context_columns)) if self.tfidf else None
 
         def logits(prefix: str, classes: int) -> Floats:
             own = {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
@@ -70,24 +72,23 @@ class ClassicalModel:
             return filled
 
         columns = []
-        for index, head in enumerate(self.config.heads):
-            if head["kind"] == "sigmoid":
-                columns += [np.diff(logits(f"{index}.{number}.", 2)) for number in range(head["size"])]
+        for index, head in enumerate(heads_by_name(self.config.heads).values()):
+            if head.multi_label:
+                columns += [np.diff(logits(f"{index}.{number}.", 2)) for number in range(head.size)]
             else:
-                columns.append(logits(f"{index}.0.", head["size"]))
+                columns.append(logits(f"{index}.0.", head.size))
         return np.hstack(columns)
 
-    def save(self, folder: Path) -> None:
+    def save_pretrained(self, folder: Path) -> None:
         self.config.save_pretrained(folder)
         save_file({name: np.ascontiguousarray(own) for name, own in self.arrays.items()}, folder / "model.safetensors")
         if self.tfidf:
             write_json(folder / WORDS_FILE, {"words": self.tfidf.vectorizer.get_feature_names_out().tolist()})
 
     @classmethod
-    def load(cls, folder: Path, words: Sequence[str] | None) -> "ClassicalModel":
+    def from_pretrained(cls, folder: Path) -> "ClassicalModel":
         config, arrays = ClassicalConfig.from_pretrained(folder), load_file(folder / "model.safetensors")
         if config.estimator in CONSTANTS:
             return cls(config, None, arrays)
-        if not words:
-            raise ValueError(f"it has no {WORDS_FILE}")
+        words = json.loads((folder / WORDS_FILE).read_bytes())["words"]
         return cls(config, Tfidf(config.cleanup, words, arrays["idf"]), arrays)

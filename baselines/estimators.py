@@ -12,6 +12,7 @@ from ..machine import usable_cores
 from ..metrics.scheme import Floats, Ints
 
 Arrays = dict[str, Any]
+CONSTANTS = ("majority", "minority")
 _TREE_ROWS = 256  # made dense at a time
 
 

@@ -25,7 +25,9 @@ def word_tokenizer(texts: Sequence[str], cleanup: Sequence[str]) -> PreTrainedTo
         vocab_size=MAX_WORDS, min_frequency=2, special_tokens=[PAD, UNKNOWN, START], show_progress=False
     )
     backend.train_from_iterator(list(map(cleaner(cleanup).normalize_str, texts)), trainer)
-    backend.post_processor = processors.TemplateProcessing(single=[START, "$A"], special_tokens=[(START, 2)])
+    backend.post_processor = processors.TemplateProcessing(
+        single=[START, "$A"], pair=[START, "$A", START, "$B"], special_tokens=[(START, 2)]
+    )
     return PreTrainedTokenizerFast(tokenizer_object=backend, pad_token=PAD, unk_token=UNKNOWN, bos_token=START)
 
 
@@ -53,6 +55,7 @@ class LstmEncoder(nn.Module):
 class LstmModel(PreTrainedModel):
     config: LstmConfig
     config_class = LstmConfig
+    learn_words = staticmethod(word_tokenizer)
 
     def __init__(self, config: LstmConfig) -> None:
         super().__init__(config)

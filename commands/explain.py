@@ -5,13 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import refuse_to_overwrite, to_json, write_json, write_text
-from ..inference.loading import load_predictor
-from .flags import Parser, count, read_options
+from ..inference.loading import find_for_backend, load_folders, with_context_of
+from .flags import Parser, count, read_options, typed_posts
 
 logger = logging.getLogger(__name__)
 
@@ -37,19 +36,19 @@ def run(flags: list[str]) -> None:
     from ..analysis.explaining.summary import explanation_report, explanation_text
     from ..analysis.pages import render
 
-    predictor = explainable(load_predictor(arguments.model, device=arguments.device, revision=arguments.revision))
+    folders = find_for_backend(arguments.model, "torch", arguments.revision)
+    options = with_context_of(folders, read_options(arguments))
+    predictor = explainable(load_folders(folders, "torch", arguments.device))
     task = choose_tasks(list(predictor.rules), [arguments.task] if arguments.task else [])[0]
     if texts := arguments.text:
-        posts = Corpus([str(number + 1) for number in range(len(texts))], texts, [""] * len(texts), [""] * len(texts))
+        posts = typed_posts(arguments)
     else:
         try:
-            posts = read_corpus(
-                arguments.input, read_options(arguments), like=[r.task for r in predictor.rules.values()]
-            )
+            posts = read_corpus(arguments.input, options, like=[rule.task for rule in predictor.rules.values()])
         except SixvotesError as error:  # labels are welcome here, but not needed
             if "-" in arguments.input:
                 raise
-            posts = read_posts(arguments.input, read_options(arguments))
+            posts = read_posts(arguments.input, options)
             logger.info("Going on without labels: %s", error)
         posts = posts.only_split(arguments.split) if arguments.split else posts
     limit = arguments.limit if arguments.limit is not None else len(texts) if texts else 20

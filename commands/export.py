@@ -6,11 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from ..data_prep.catalog.data_sets import SAMPLE
 from ..data_prep.loading import read_posts
-from ..data_prep.sources import SAMPLE
 from ..errors import SixvotesError
 from ..files import sole_writer, to_json
 from ..inference.checkpoints import CARD_FILE, LOG_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
+from ..inference.loading import with_context_of
 from ..publishing.bundle import bundle, refuse_baselines, write_bundle
 from ..publishing.hub import Repository
 from .flags import Parser, read_options, switch
@@ -80,8 +81,11 @@ def _add_graphs(folder: Path, arguments: argparse.Namespace, replace: bool) -> d
     file = ONNX_FILES["onnx-int8" if arguments.int8 else "onnx"]
     if not replace and all((member / file).exists() for member in members_of(folder)):
         raise SixvotesError(f"{folder} already has {file}. To make it again, pass --overwrite.")
-    posts = read_posts(arguments.data or SAMPLE / "sample_dev.json", read_options(arguments))
-    texts = (posts.only_split(arguments.split) if arguments.split else posts).texts[:CHECKED_TEXTS]
+    options = (
+        with_context_of(members_of(folder), read_options(arguments)) if arguments.data else read_options(arguments)
+    )
+    posts = read_posts(arguments.data or SAMPLE / "sample_dev.json", options)
+    texts = (posts.only_split(arguments.split) if arguments.split else posts).posts[:CHECKED_TEXTS]
     return {
         (member / file).relative_to(folder).as_posix(): export_onnx(
             member, arguments.int8, [*texts, "", "long " * 2000]

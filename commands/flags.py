@@ -2,12 +2,16 @@
 
 import argparse
 from dataclasses import MISSING, fields
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..data_prep.corpus import Corpus
+from ..data_prep.layouts.columns import SPLITS
 from ..data_prep.options import ReadOptions
-from ..data_prep.sources import SPLITS
+from ..data_prep.posts import encodable
 from ..errors import SixvotesError
+from ..inference.backends import BACKENDS
 
 
 def switch(text: str) -> bool:
@@ -21,10 +25,6 @@ def count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
     return int(text)
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 class Parser(argparse.ArgumentParser):
@@ -50,7 +50,10 @@ class Parser(argparse.ArgumentParser):
         source.add_argument(
             "--input", "--data", nargs="+", action="extend", help="Files, a folder, `-` or a Hub data set."
         )
-        source.add_argument("--text", nargs="+", action="extend", type=_encodable, help="One or more posts.")
+        source.add_argument("--text", nargs="+", action="extend", type=encodable, help="One or more posts.")
+        self.add_argument(
+            "--context", nargs="+", action="extend", type=encodable, help="For each --text, or one for all."
+        )
 
     def add_checkpoint(self, several: bool, required: bool = True) -> None:
         more: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
@@ -61,7 +64,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_hardware(self, backends: bool = True) -> None:
         if backends:
-            self.add_argument("--backend", default="torch", help="torch, or after `export`: onnx or onnx-int8.")
+            self.add_argument(
+                "--backend", default="torch", help=f"One of {', '.join(BACKENDS)}. A graph needs `export` first."
+            )
         self.add_argument("--device", help="Such as cpu or cuda:1. Default: an accelerator if there is one.")
 
     def add_model(self, required: bool, decode: str | None) -> None:
@@ -84,4 +89,18 @@ class Parser(argparse.ArgumentParser):
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    return ReadOptions(**{field.name: getattr(arguments, field.name) for field in fields(ReadOptions)})
+    options = {field.name: getattr(arguments, field.name) for field in fields(ReadOptions)}
+    if hasattr(arguments, "text"):
+        if arguments.context_column if arguments.text else arguments.context:
+            raise SixvotesError("--context goes with --text, and --context_column with --input.")
+        options["context_column"] = ["--context"] if arguments.context else arguments.context_column
+    return ReadOptions(**options)
+
+
+def typed_posts(arguments: argparse.Namespace) -> Corpus:
+    """Those of --text, numbered from 1."""
+    texts, contexts = arguments.text, [{"--context": own} for own in arguments.context or ()]
+    if len(contexts) not in (0, 1, len(texts)):
+        raise SixvotesError(f"--context takes one text for all posts, or one for each of the {len(texts)}.")
+    ids, blank = [str(number + 1) for number in range(len(texts))], [""] * len(texts)
+    return Corpus(ids, texts, blank, blank, contexts=list(islice(cycle(contexts), len(texts))))

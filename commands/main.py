@@ -1,12 +1,12 @@
 """Choose the subcommand, and turn a user's mistake into one message and exit status 2."""
 
-import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
+from ..machine import show_log
 from .faults import GOING_ON, explain
 
 COMMANDS = {
@@ -38,10 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command not in COMMANDS:
         print(f"error: there is no command {command!r}.\n{USAGE}" if command else USAGE, file=sys.stderr)
         return 2
-    logger = logging.getLogger("sixvotes")
-    logger.handlers = [logging.StreamHandler(sys.stderr)]
-    logger.propagate = False
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    show_log()
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         # Imported late, so that a command pays only for the libraries that it uses.
         import_module(f".{command}", __package__).run(flags)

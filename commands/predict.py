@@ -15,12 +15,13 @@ from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.predictions.flat import MARKS
 from ..data_prep.tasks import choose_tasks
 from ..files import is_stream, refuse_to_overwrite, replacing
+from ..inference.backends import BACKENDS
 from ..inference.bulk.job import Job, Row, model_digest
 from ..inference.bulk.outputs import write_csv, write_jsonl, write_parquet
 from ..inference.bulk.shards import join_processes
-from ..inference.loading import find_for_backend, load_folders
-from ..machine import launched_processes, use_all_cores
-from .flags import Parser, read_options
+from ..inference.loading import find_for_backend, load_folders, with_context_of
+from ..machine import launched_processes, show_log, use_all_cores
+from .flags import Parser, read_options, typed_posts
 
 logger = logging.getLogger(__name__)
 
@@ -58,13 +59,16 @@ def run(flags: list[str]) -> None:
     arguments = _parse(flags)
     output = arguments.output if arguments.output and not is_stream(arguments.output) else None
     with ExitStack() as stack:
-        if arguments.text:
-            posts = PostStream.of([(str(number), text) for number, text in enumerate(arguments.text, 1)])
-        else:
-            posts = stack.enter_context(stream_posts(arguments.input, read_options(arguments), arguments.split))
         shard = stack.enter_context(join_processes())
+        show_log(shard.rank)
         folders = find_for_backend(arguments.model, arguments.backend, arguments.revision)
-        device = arguments.device or (shard.device() if arguments.backend == "torch" else None)
+        options = with_context_of(folders, read_options(arguments))
+        if arguments.text:
+            typed = typed_posts(arguments)
+            posts = PostStream.of(zip(typed.ids, typed.posts, strict=True))
+        else:
+            posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split))
+        device = arguments.device or (shard.accelerator if BACKENDS[arguments.backend].prefers_accelerator else None)
         predictor = load_folders(folders, arguments.backend, device)
         use_all_cores()
         tasks = choose_tasks(list(predictor.rules), arguments.tasks)
@@ -107,7 +111,7 @@ def _write(rows: Iterator[Row], posts: PostStream, output: Path | None, kind: st
             if kind == "jsonl":
                 write_jsonl(rows, file)
             elif kind == "text":
-                for number, ((_, text), row) in enumerate(zip(posts, rows, strict=True)):
-                    print("\n" * bool(number) + prediction_text(text, row), file=file)
+                for number, ((_, post), row) in enumerate(zip(posts, rows, strict=True)):
+                    print("\n" * bool(number) + prediction_text(post.text, row), file=file)
             else:
                 write_csv(rows, file, "\t" if kind == "tsv" else ",")

@@ -8,13 +8,14 @@ from typing import Any
 from ..analysis.audit.rates import audit, audited_task
 from ..analysis.report.page import FIGURES, PAGE, write_report
 from ..analysis.scoring import RESAMPLES
+from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.catalog.hatecheck import read_suites
 from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError
 from ..extras import require
 from ..files import refuse_to_overwrite
-from ..inference.checkpoints import LOG_FILE, SAMPLE_NOTICE, read_config, read_json_file
-from ..inference.loading import find_for_backend, load_folders
+from ..inference.checkpoints import LOG_FILE, read_config, read_json_file
+from ..inference.loading import find_for_backend, load_folders, with_context_of
 from ..inference.predictor import Predictor
 from .flags import Parser, count, read_options
 
@@ -41,7 +42,8 @@ def run(flags: list[str]) -> None:
     folders = find_for_backend(arguments.model, "torch", arguments.revision)
     predictor = load_folders(folders, "torch", arguments.device)
     tasks, decode = [rule.task for rule in predictor.rules.values()], arguments.decode or predictor.decode
-    corpus = items_to_report(read_corpus(arguments.data, read_options(arguments), like=tasks), tasks, arguments.split)
+    options = with_context_of(folders, read_options(arguments))
+    corpus = items_to_report(read_corpus(arguments.data, options, like=tasks), tasks, arguments.split)
     splits = set(corpus.splits) - {""}
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] * any(
         read_config(f).get("trained_on_sample") for f in folders

@@ -4,14 +4,13 @@ import logging
 from pathlib import Path
 
 from ..data_prep.campaigns.checks import check_submission
-from ..data_prep.campaigns.definitions import EDITIONS, MEDIA, RUN_NUMBERS, TWEET_TEST_IDS, folder_name
-from ..data_prep.campaigns.submission import plan_runs, refuse_to_lose_runs, write_submission
-from ..data_prep.layouts.items import repeated
+from ..data_prep.campaigns.exist import EXIST
+from ..data_prep.campaigns.submission import check_test_posts, plan_runs, refuse_to_lose_runs, write_submission
 from ..data_prep.loading import read_posts
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import refuse_to_overwrite
-from ..inference.loading import load_predictor
+from ..inference.loading import find_for_backend, load_folders, with_context_of
 from .flags import Parser, read_options
 
 logger = logging.getLogger(__name__)
@@ -22,16 +21,17 @@ def run(flags: list[str]) -> None:
     parser.add_model(required=False, decode="icm")
     parser.add_argument("--input", help="The test file, or the unpacked EXIST folder.")
     parser.add_argument("--team", help="The team's name, without `_`.")
-    parser.add_argument("--run", type=int, choices=RUN_NUMBERS, default=1)
-    parser.add_argument("--edition", type=int, choices=EDITIONS, default=EDITIONS[-1])
-    parser.add_argument("--media", choices=MEDIA, default="tweets")
+    parser.add_argument("--run", type=int, choices=EXIST.run_numbers, default=1)
+    parser.add_argument("--edition", type=int, choices=sorted(EXIST.editions), default=max(EXIST.editions))
+    parser.add_argument("--media", choices=list(EXIST.media), default="tweets")
     parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
     parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
     arguments = parser.parse_args(flags)
     if not arguments.check and not (arguments.model and arguments.input and arguments.team):
         parser.error("give --model, --input and --team, or --check PATH")
 
-    posts = read_posts(arguments.input, read_options(arguments)) if arguments.input else None
+    folders = [] if arguments.check else find_for_backend(arguments.model, arguments.backend, arguments.revision)
+    posts = read_posts(arguments.input, with_context_of(folders, read_options(arguments))) if arguments.input else None
     if posts and (arguments.split or len(set(posts.splits)) > 1):
         posts = posts.only_split(arguments.split or "test")
     if arguments.check:
@@ -39,32 +39,21 @@ def run(flags: list[str]) -> None:
         return
 
     assert posts is not None
-    folder = arguments.output_dir / folder_name(arguments.edition, arguments.team)
-    if "id" not in posts.files[-1]["columns"] or repeated(posts.ids):
-        raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
-    official = set(posts.ids) & set(TWEET_TEST_IDS)
-    if official and (arguments.media != "tweets" or set(posts.ids) != set(TWEET_TEST_IDS)):
-        raise SixvotesError(
-            f"{posts.name} has {len(official):,} of the 2,076 test tweets, among {len(posts):,} posts. "
-            f"Give the whole test file of the {arguments.media} as --input."
-        )
-    if arguments.media == "tweets" and not official:
-        logger.warning(
-            "warning: these are not the 2,076 ids of the official tweets test set. Check --input and --media."
-        )
-    predictor = load_predictor(arguments.model, arguments.backend, arguments.device, arguments.revision)
+    folder = arguments.output_dir / EXIST.folder_name(arguments.edition, arguments.team)
+    check_test_posts(EXIST, arguments.media, posts)
+    predictor = load_folders(folders, arguments.backend, arguments.device)
     tasks = {name: predictor.rules[name].task for name in choose_tasks(list(predictor.rules), arguments.tasks)}
-    plan = plan_runs(tasks, arguments.edition, arguments.media, arguments.team, arguments.run)
+    plan = plan_runs(EXIST, tasks, arguments.edition, arguments.media, arguments.team, arguments.run)
     for name in plan:
         refuse_to_overwrite(folder / str(name), arguments.overwrite)
     if not arguments.overwrite:
         refuse_to_lose_runs(folder)
-    written = write_submission(folder, plan, posts.ids, predictor.predict(posts.texts, arguments.decode))
+    written = write_submission(EXIST, folder, plan, posts.ids, predictor.predict(posts, arguments.decode))
     print(*written, sep="\n")
 
 
 def _check(path: Path, test_ids: list[str] | None) -> None:
-    verdict = check_submission(path, test_ids)
+    verdict = check_submission(EXIST, path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)
     if verdict.faults:

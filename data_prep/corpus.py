@@ -1,20 +1,24 @@
-"""Posts with their labels, in memory."""
+"""Posts with their votes, in memory."""
 
-from collections.abc import Collection, Sequence
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import SixvotesError
-from ..metrics.gold import DIFFICULTIES, Gold, gold_from_votes
-from ..metrics.scheme import Bools, Floats, Ints
+from ..metrics.gold import DIFFICULTIES, Gold
+from ..metrics.scheme import Bools, Ints
+from .posts import Post
 from .tasks import Task, label_key
+from .votes import GroupVotes, Votes
 
 if TYPE_CHECKING:
     import datasets
 
-_PER_ITEM = ("ids", "texts", "languages", "splits")
+_PER_ITEM = ("ids", "texts", "languages", "splits", "contexts", "annotators")
 
 
 def _breadth(task: Task) -> tuple[int, int]:
@@ -24,7 +28,7 @@ def _breadth(task: Task) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`tasks` may also define a parent that has no `gold` of its own."""
+    """`gold` and `groups` are derived from `votes`. `tasks` may also define a parent that has no `gold` of its own."""
 
     ids: list[str]
     texts: list[str]
@@ -32,11 +36,22 @@ class Corpus:
     splits: list[str]  # train, dev, test, or empty
     tasks: dict[str, Task] = field(default_factory=dict)
     gold: dict[str, Gold] = field(default_factory=dict)
-    groups: dict[str, dict[str, Floats]] = field(default_factory=dict)  # task, group: (items, [YES votes, votes])
+    groups: dict[str, GroupVotes] = field(default_factory=dict)  # by task
     files: list[dict[str, Any]] = field(default_factory=list)  # how each was read
+    votes: Votes = field(default_factory=Votes.of)
+    contexts: list[Mapping[str, str]] = field(default_factory=list)
+    annotators: list[tuple[str, ...]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for name, nothing in (("contexts", {}), ("annotators", ())):
+            object.__setattr__(self, name, getattr(self, name) or [nothing] * len(self))
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def posts(self) -> list[Post]:
+        return list(map(Post, self.texts, self.contexts, self.annotators))
 
     @property
     def name(self) -> str:
@@ -46,29 +61,49 @@ class Corpus:
     def labelled(self) -> Bools:
         return np.asarray(sum((gold.voters for gold in self.gold.values()), np.zeros(len(self))) > 0)
 
+    def fingerprint(self) -> str:
+        """One digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
+        tasks = [task.model_dump(exclude={"column", "aliases"}, exclude_defaults=True) for task in self.tasks.values()]
+        digest = hashlib.sha256(json.dumps([tasks, *(getattr(self, name) for name in _PER_ITEM)]).encode())
+        for column in vars(self.votes).values():
+            digest.update(json.dumps(column.tolist()).encode())
+        return digest.hexdigest()
+
     def in_split(self, *splits: str) -> Bools:
         return np.array([split in splits for split in self.splits], dtype=bool)
 
     def take(self, rows: Ints | Bools) -> "Corpus":
         rows = np.arange(len(self))[rows]
         columns: dict[str, Any] = {name: [getattr(self, name)[row] for row in rows.tolist()] for name in _PER_ITEM}
-        groups = {task: {name: votes[rows] for name, votes in own.items()} for task, own in self.groups.items()}
-        return replace(self, **columns, gold={name: gold.take(rows) for name, gold in self.gold.items()}, groups=groups)
+        gold = {name: gold.take(rows) for name, gold in self.gold.items()}
+        return replace(self, **columns, gold=gold).with_votes(self.votes.on_items(rows), ())
+
+    def with_votes(self, votes: Votes, changed: Iterable[str]) -> "Corpus":
+        """The gold of the `changed` tasks, and the groups, are derived anew."""
+        gold = self.gold | {name: votes.gold(self.tasks[name], len(self)) for name in changed}
+        grouped = {*self.groups, *votes.task[votes.groups.astype(bool)]}
+        groups = {
+            name: GroupVotes(votes, task, len(self), self.groups.get(name, ()))
+            for name, task in sorted(self.tasks.items())
+            if name in grouped
+        }
+        return replace(self, votes=votes, gold={name: gold[name] for name in self.tasks if name in gold}, groups=groups)
 
     def with_task(self, task: Task) -> "Corpus":
         """The same votes under another definition of the task, which must have every label that is used."""
-        gold = dict(self.gold)
-        if task.name in gold:
-            own, old = gold[task.name], self.tasks[task.name]
-            used = {label for label, votes in zip(old.classes, own.counts.sum(axis=0), strict=True) if votes}
-            if used - set(task.classes) or (old.multi_label, old.hierarchical) != (task.multi_label, task.hierarchical):
-                raise SixvotesError(
-                    f"{self.name}: the task {task.name} has the labels {', '.join(old.classes[:12])} here, but "
-                    f"{', '.join(task.classes[:12])} elsewhere. Correct the labels, or define them with --tasks_file."
-                )
-            move = np.array([[label == other for other in task.classes] for label in old.classes])
-            gold[task.name] = replace(own, counts=own.counts @ move, soft=own.soft @ move, hard=own.hard @ move)
-        return replace(self, tasks={**self.tasks, task.name: task}, gold=gold)
+        redefined, old = replace(self, tasks={**self.tasks, task.name: task}), self.tasks.get(task.name, task)
+        if task.name not in self.gold or old.scheme == task.scheme:
+            return redefined
+        used = set(self.votes.label[self.votes.task == task.name]) - {None}
+        if used - set(task.classes) or (old.multi_label, old.hierarchical) != (task.multi_label, task.hierarchical):
+            raise SixvotesError(
+                f"{self.name}: the task {task.name} has the labels {', '.join(old.classes[:12])} here, but "
+                f"{', '.join(task.classes[:12])} elsewhere. Correct the labels, or define them with --tasks_file."
+            )
+        own, votes = self.gold[task.name], self.votes
+        if old.min_votes != task.min_votes:  # items keep the hard labels that their own rule gave them
+            votes = votes.with_verdicts(old, own.hard, own.voters > 0)
+        return redefined.with_votes(votes, [task.name])
 
     def without_unused_labels(self, keep: Collection[str]) -> "Corpus":
         """Drop the optional labels that no vote uses."""
@@ -91,46 +126,44 @@ class Corpus:
 
     def with_parents(self) -> "Corpus":
         """Where an item has a child's votes but not the parent's, any label counts as a YES."""
-        gold = dict(self.gold)
+        corpus = self
         for name, child in self.gold.items():
             if parent := self.tasks[name].parent:
-                scheme = self.tasks[parent].scheme
                 sides = np.column_stack([child.counts[:, 0], child.yes])
-                derived = gold_from_votes(scheme, sides, np.zeros(len(self)), child.voters)
-                gold[parent] = gold[parent].filled_from(derived) if parent in gold else derived
-        return replace(self, gold={name: gold[name] for name in self.tasks if name in gold})
+                if parent in corpus.gold:
+                    sides[corpus.gold[parent].voters > 0] = 0
+                derived = Votes.counted(parent, self.tasks[parent].classes, sides)
+                corpus = corpus.with_votes(corpus.votes.plus(derived), [parent])
+        return corpus
 
     @staticmethod
     def join(parts: Sequence["Corpus"]) -> "Corpus":
         """One after another. An item has no votes in the tasks that its own part lacks."""
+        if len(parts) == 1:
+            return parts[0]
         tasks = {
             name: max((part.tasks[name] for part in parts if name in part.tasks), key=_breadth)
             for name in dict.fromkeys(name for part in parts for name in part.tasks)
         }
-        gold = {
-            name: Gold.join(
-                [
-                    p.with_task(task).gold[name] if name in p.gold else Gold.unlabelled(task.scheme, len(p))
-                    for p in parts
-                ]
-            )
-            for name, task in tasks.items()
-            if any(name in part.gold for part in parts)
-        }
-        groups: dict[str, dict[str, Floats]] = {}
-        for name, group in sorted({(name, group) for p in parts for name, own in p.groups.items() for group in own}):
-            votes = [part.groups.get(name, {}).get(group, np.zeros((len(part), 2))) for part in parts]
-            groups.setdefault(name, {})[group] = np.concatenate(votes)
+        votes, start = [], 0
+        for part in parts:
+            for task in tasks.values():
+                part = part.with_task(task)
+            votes.append(replace(part.votes, item=part.votes.item + start))
+            start += len(part)
         columns: dict[str, Any] = {key: [x for part in parts for x in getattr(part, key)] for key in _PER_ITEM}
         files = list({file["file"]: file for part in parts for file in part.files}.values())
-        return Corpus(**columns, tasks=tasks, gold=gold, groups=groups, files=files)
+        labelled = {name for part in parts for name in part.gold}
+        return Corpus(**columns, tasks=tasks, files=files).with_votes(Votes.plus(*votes), labelled)
 
     def to_dataset(self) -> "datasets.Dataset":
-        """Columns `id`, `text`, `lang`, `split`, and per task its vote counts, soft and hard gold and difficulty."""
+        """Columns `id`, `text`, `lang`, `split`, any context, and per task its counts, gold and difficulty."""
         import datasets
 
         columns: dict[str, list[Any]] = {"id": self.ids, "text": self.texts, "lang": self.languages}
         columns["split"] = self.splits
+        for name in dict.fromkeys(name for context in self.contexts for name in context):
+            columns.setdefault(name, [context.get(name, "") for context in self.contexts])
         for name, gold in self.gold.items():
             task = self.tasks[name]
             for part, values in (("votes", gold.counts), ("soft", gold.soft)):

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -35,19 +34,23 @@ def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:
             raise SixvotesError(f"{labels.name}: none of its ids, such as {strangers[0]}, is in {posts.name}.")
         if strangers:
             logger.warning("%s: left out %d ids with no post, such as %s.", labels.name, len(strangers), strangers[0])
-        # Joining gives both sides the same tasks. A post that the file lacks keeps its own row.
-        both = Corpus.join([posts, labels])
-        posts = both.take(np.arange(len(posts)))
+        # Joining gives both sides the same tasks. A post that the file lacks gets the empty row at the end.
+        both = Corpus.join([posts, labels, Corpus([""], [""], [""], [""])])
         source = {key: len(posts) + row for row, key in enumerate(labels.ids)}
-        rows = np.array([source.get(key, row) for row, key in enumerate(posts.ids)])
-        for name, given in labels.gold.items():
-            old, new = posts.gold[name], both.gold[name].take(rows)
-            beside_votes = given.voters.max() <= 1 < old.voters.max()
-            clash = (old.voters > 0) & ~np.isclose(old.soft, new.soft, atol=0.01).all(axis=1)
+        rows = np.array([source.get(key, len(both) - 1) for key in posts.ids])
+        posts, given = both.take(np.arange(len(posts))), both.take(rows)
+        votes = posts.votes
+        for name, own in labels.gold.items():
+            old, new, listed = posts.gold[name], given.gold[name], rows < len(both) - 1
+            beside_votes = own.voters.max() <= 1 < old.voters.max()
+            clash = listed & (old.voters > 0) & ~np.isclose(old.soft, new.soft, atol=0.01).all(axis=1)
             if (clash := clash & ((old.voters == 1) | ~beside_votes)).any():
                 raise SixvotesError(
                     f"{labels.name} gives the id {posts.ids[clash.argmax()]} other labels for {name} than an earlier "
                     "file does. Give one; annotators' votes belong in one table, with an annotator column."
                 )
-            posts.gold[name] = replace(old.filled_from(new), hard=new.hard) if beside_votes else old.filled_from(new)
+            votes = votes.plus(given.votes.where((given.votes.task == name) & (old.voters == 0)[given.votes.item]))
+            if beside_votes:
+                votes = votes.with_verdicts(posts.tasks[name], new.hard, listed & (old.voters > 0))
+        posts = posts.with_votes(votes, labels.gold)
     return posts

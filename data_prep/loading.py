@@ -1,29 +1,27 @@
 """The one way in: any source becomes a corpus."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 from ..errors import SixvotesError
-from ..metrics.gold import Gold
 from .corpus import Corpus
 from .gold_files import attach_labels, posts_of
-from .layouts.ballots import Ballots, read_gold
+from .layouts.ballots import Ballots, read_votes
 from .layouts.columns import ROLES, find_roles, flagged_columns, has_flagged_column, header_names, list_columns, named
 from .layouts.items import Items, gather_items, read_ids, repeated
 from .layouts.recognition import recognise
 from .layouts.vote_columns import Layout
-from .layouts.voters import read_groups
+from .layouts.voters import annotators_by_layout, listed, with_voters
 from .options import ReadOptions
+from .posts import Post
 from .reading.table import Table, name_key
-from .sources import read_source
+from .sources import Sources, read_sources
 from .tasks import Task, load_tasks
 
 logger = logging.getLogger(__name__)
-
-Sources = str | Path | Sequence[str | Path]
 
 
 def read_corpus(
@@ -35,8 +33,9 @@ def read_corpus(
     keep_labels: Collection[str] = (),
     need_text: bool = True,
 ) -> Corpus:
-    """Read posts and their labels. Files with ids and labels but no text are joined to the others by id.
+    """Read posts and their labels, from files or from a DataFrame, a Dataset, a DatasetDict or a list of dicts.
 
+    Sources with ids and labels but no text are joined to the others by id.
     `like` are tasks to prefer where labels do not say which task they belong to. Their optional labels
     stay although no vote uses them, as do `keep_labels`.
     """
@@ -46,7 +45,7 @@ def read_corpus(
     with_text: list[Corpus] = []
     labels_only: list[Corpus] = []
     flagged = flagged_columns(options)  # until a file has them; others may be unlabelled, or use the usual names
-    for table, split in _tables(sources, options, [*defined, *like]):
+    for table, split in read_sources(sources, options, header_names(options, [*defined, *like])):
         wanted = [name_key(options.text_column)] if options.text_column else ROLES["text"]
         has_text = bool(named(table, wanted))
         items = gather_items(table, find_roles(table, options, has_text))
@@ -82,7 +81,8 @@ def read_corpus(
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
     """Read posts for prediction. Labels are not looked at, and ids may repeat."""
     options = options or ReadOptions()
-    return Corpus.join([posts_in(table, split, options) for table, split in _tables(sources, options, [])])
+    tables = read_sources(sources, options, header_names(options))
+    return Corpus.join([posts_in(table, split, options) for table, split in tables])
 
 
 def posts_in(table: Table, split: str, options: ReadOptions) -> Corpus:
@@ -98,10 +98,15 @@ def posts_in(table: Table, split: str, options: ReadOptions) -> Corpus:
     return _posts(items, split)
 
 
-def _tables(sources: Sources, options: ReadOptions, tasks: Sequence[Task]) -> Iterator[tuple[Table, str]]:
-    is_known = header_names(options, tasks)
-    for source in [sources] if isinstance(sources, str | Path) else sources:
-        yield from read_source(source, options, is_known)
+def posts_by_row(source: Any, context: Sequence[str]) -> list[Post]:
+    """Exactly one post for each row of a table in memory."""
+    options = ReadOptions(context_column=list(context))
+    if len(tables := list(read_sources([source], options, header_names(options)))) > 1:
+        raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")
+    items = Items(tables[0][0], find_roles(tables[0][0], options), None)
+    if items.roles.text is None:
+        raise SixvotesError(f"Expected a text under a usual name, such as `text`. {list_columns(items.table)}")
+    return list(map(Post, items.texts(), items.contexts() or repeat({})))
 
 
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
@@ -115,9 +120,19 @@ def _repeated_within_a_split(corpus: Corpus) -> list[str]:
 
 
 def _posts(items: Items, split: str) -> Corpus:
-    columns = {role: title for role, title in asdict(items.roles).items() if title}
+    columns = {role: title for role in ROLES if (title := getattr(items.roles, role))}
+    if items.roles.context:
+        columns["context"] = ", ".join(items.roles.context.values())
     file = {"file": items.table.name, **items.table.read_as, "rows": len(items.table), "columns": columns}
-    return Corpus(items.ids(), items.texts(), items.languages(), items.splits(split), files=[file])
+    return Corpus(
+        items.ids(),
+        items.texts(),
+        items.languages(),
+        items.splits(split),
+        files=[file],
+        contexts=items.contexts(),
+        annotators=listed(items, "annotator"),
+    )
 
 
 def _vote_cells(items: Items, layout: Layout) -> list[Any]:
@@ -136,16 +151,15 @@ def _with_labels(
     annotator_groups: Sequence[str],
 ) -> Corpus:
     tasks, layouts = recognise(items.table, options, defined, seen)
-    gold: dict[str, Gold] = {}
-    groups = {}
+    corpus = replace(posts, tasks={task.name: task for task in tasks})
     for task in tasks:
         if layout := layouts.get(task.name):
             cells = _vote_cells(items, layout)
-            own = read_gold(task, cells, gold.get(task.parent or ""), items.place)
-            if own.voters.any():
-                gold[task.name] = own
-                posts.files[0]["columns"][task.name] = ", ".join(layout.columns)
-            if task.scheme.binary and (found := read_groups(items, task, layout, cells, annotator_groups)):
-                groups[task.name] = found
-    needed = {name for task in tasks if task.name in gold for name in (task.name, task.parent)}
-    return replace(posts, tasks={task.name: task for task in tasks if task.name in needed}, gold=gold, groups=groups)
+            votes, seats = read_votes(task, cells, corpus.gold.get(task.parent or ""), items.place)
+            if votes.voters.any():
+                annotators = posts.annotators if any(posts.annotators) else annotators_by_layout(layout, cells)
+                votes = with_voters(votes, seats, annotators, items, annotator_groups if task.scheme.binary else ())
+                corpus = corpus.with_votes(corpus.votes.plus(votes), [task.name])
+                corpus.files[0]["columns"][task.name] = ", ".join(layout.columns)
+    needed = {name for task in tasks if task.name in corpus.gold for name in (task.name, task.parent)}
+    return replace(corpus, tasks={task.name: task for task in tasks if task.name in needed})

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..errors import SixvotesError
+
 
 def flag(default: Any, description: str, **extra: Any) -> Any:
     """A dataclass field that is also a command-line flag."""
@@ -27,8 +29,16 @@ class ReadOptions:
     separator: str | None = flag(None, "The separator of a CSV file; `tab`, or `none` for one post per line.")
     encoding: str | None = flag(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = flag(None, "The sheet of a workbook.")
+    context_column: list[str] = flag([], "Further text columns to read with each post, the most telling first.")
 
     def __post_init__(self) -> None:
-        for name in ("label_column", "count_column"):
+        for name in ("label_column", "count_column", "context_column"):
             if isinstance(given := getattr(self, name), str):
                 setattr(self, name, [given])
+        if len(set(self.context_column)) < len(self.context_column):
+            raise SixvotesError("--context_column names a column twice.")
+
+    @property
+    def context(self) -> list[str]:
+        """`none` overrules the context of a recipe or a model."""
+        return [] if list(self.context_column) == ["none"] else list(self.context_column)

@@ -2,132 +2,121 @@
 
 import hashlib
 import json
-import shutil
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import repeat
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from itertools import islice, repeat
 
 from ..errors import SixvotesError
+from .catalog.data_sets import in_usual_layout
 from .corpus import Corpus
 from .layouts.columns import find_roles, header_names
 from .loading import posts_in
 from .options import ReadOptions
-from .reading.content import STANDARD_INPUT
-from .reading.formats import name_of, read_table
-from .reading.pieces import read_pieces
-from .reading.table import MAX_FILE_BYTES, Table
+from .posts import Post
+from .reading.content import Content, content_of
+from .reading.formats import read_pieces
+from .reading.table import Table
 from .sources import locate
 
-SMALL_FILE_BYTES = 2**18  # read whole
+PIECE_ROWS = 1000
 
-Post = tuple[str, str]  # an id and a text
-Part = Callable[[], Iterable[Post]]
+KeyedPost = tuple[str, Post]  # with its id
+Part = Callable[[], Iterable[KeyedPost]]
+
+
+class _NotInPiecesError(Exception):
+    """Reading in pieces could give other posts than reading the whole."""
 
 
 @dataclass
 class PostStream:
     parts: list[Part]
     total: int
-    digest: str  # of every id and text, to tell whether an interrupted job had the same input
+    digest: str  # of every id and post, to tell whether an interrupted job had the same input
 
-    def __iter__(self) -> Iterator[Post]:
+    def __iter__(self) -> Iterator[KeyedPost]:
         return (post for part in self.parts for post in part())
 
     @staticmethod
-    def of(posts: list[Post]) -> "PostStream":
-        return PostStream.checked(lambda: posts)
+    def of(posts: Iterable[KeyedPost]) -> "PostStream":
+        return PostStream.checked(list(posts).__iter__)
 
     @staticmethod
     def checked(part: Part) -> "PostStream":
         total, digest = 0, hashlib.sha256()
-        for post in part():
+        for key, post in part():
             total += 1
-            digest.update(json.dumps(post).encode())
+            digest.update(json.dumps([key, post.text, *post.context.items()]).encode())
         return PostStream([part], total, digest.hexdigest())
 
 
 @contextmanager
 def stream_posts(sources: Sequence[str], options: ReadOptions, split: str | None = None) -> Iterator[PostStream]:
     """A fault anywhere in the input is raised here, before any work is done."""
-    with TemporaryDirectory() as scratch:
+    with ExitStack() as stack:
         streams = []
-        for number, (part, own_split) in enumerate(found for source in sources for found in locate(source)):
+        for part, own_split in locate(sources, header_names(options)):
             if isinstance(part, Table):
-                streams.append(PostStream.of(list(_posts([part], own_split, options, split))))
+                streams.append(PostStream.of(_posts([part], own_split, options, split)))
             else:
-                path = _rereadable(part, Path(scratch) / str(number))
-                streams.append(_stream_file(path, name_of(part), own_split, options, split))
+                content = stack.enter_context(content_of(part, any_size=True))
+                streams.append(_stream_file(content, own_split, options, split))
         if not (total := sum(stream.total for stream in streams)):
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         yield PostStream([part for stream in streams for part in stream.parts], total, digest)
 
 
-def _rereadable(path: Path, copy: Path) -> Path:
-    """A pipe can be read only once."""
-    if str(path) != STANDARD_INPUT and path.is_file():
-        return path
-    with sys.stdin.buffer if str(path) == STANDARD_INPUT else path.open("rb") as pipe, copy.open("wb") as file:
-        shutil.copyfileobj(pipe, file)
-    return copy
-
-
-def _rows(tables: Iterable[Table], own_split: str, options: ReadOptions) -> Iterator[tuple[str | None, str, str]]:
-    """Any id, the text and the split. Among bare texts, a blank line before the last is an empty post."""
+def _rows(tables: Iterable[Table], own_split: str, options: ReadOptions) -> Iterator[tuple[str | None, Post, str]]:
+    """Any id, the post and the split. Among bare texts, a blank line before the last is an empty post."""
     waiting = 0
     for table in tables:
         is_bare = len(table.columns) == 1
-        posts = posts_in(table, own_split, options) if len(table) else Corpus([], [], [], [])
+        found = posts_in(table, own_split, options) if len(table) else Corpus([], [], [], [])
         if not is_bare or not (table.blanks or waiting):
-            has_ids = any("id" in file["columns"] for file in posts.files)
-            yield from zip(posts.ids if has_ids else [None] * len(posts), posts.texts, posts.splits, strict=True)
+            has_ids = any("id" in file["columns"] for file in found.files)
+            yield from zip(found.ids if has_ids else [None] * len(found), found.posts, found.splits, strict=True)
             continue
-        texts = dict(zip(table.numbers, posts.texts, strict=True))
-        for number in sorted(texts | table.blanks):
-            if number in texts or table.blanks[number]:
-                yield from repeat((None, "", own_split), waiting)
-                yield None, texts.get(number, ""), own_split
+        posts = dict(zip(table.numbers, found.posts, strict=True))
+        for number in sorted(posts | table.blanks):
+            if number in posts or table.blanks[number]:
+                yield from repeat((None, Post(""), own_split), waiting)
+                yield None, posts.get(number, Post("")), own_split
                 waiting = 0
             else:
                 waiting += 1
 
 
-def _posts(tables: Iterable[Table], own_split: str, options: ReadOptions, split: str | None) -> Iterator[Post]:
-    for number, (key, text, own) in enumerate(_rows(tables, own_split, options), 1):
+def _posts(tables: Iterable[Table], own_split: str, options: ReadOptions, split: str | None) -> Iterator[KeyedPost]:
+    for number, (key, post, own) in enumerate(_rows(tables, own_split, options), 1):
         if split in (None, own):
-            yield key or str(number), text
+            yield key or str(number), post
 
 
-def _stream_file(path: Path, name: str, own_split: str, options: ReadOptions, split: str | None) -> PostStream:
-    size = path.stat().st_size
-    if size > SMALL_FILE_BYTES:
-        try:
-            return PostStream.checked(lambda: _posts(_alike_pieces(path, name, options), own_split, options, split))
-        except SixvotesError as error:
-            # The reader of whole files knows more formats and encodings, and has the last word on a fault.
-            if size > MAX_FILE_BYTES:
-                raise SixvotesError(
-                    f"{error} Above {MAX_FILE_BYTES >> 20} MiB, a file must be CSV, JSON Lines, Parquet or plain text."
-                ) from None
-    table = read_table(path, options, header_names(options), name)
-    return PostStream.of(list(_posts([table], own_split, options, split)))
+def _stream_file(content: Content, own_split: str, options: ReadOptions, split: str | None) -> PostStream:
+    def pieces(size: int | None) -> Iterator[Table]:
+        return read_pieces(content, options, header_names(options), size)
+
+    tables = list(islice(pieces(PIECE_ROWS), 2))
+    if len(tables) > 1:
+        with suppress(_NotInPiecesError):
+            return PostStream.checked(lambda: _posts(_alike(pieces(PIECE_ROWS), options), own_split, options, split))
+        tables = list(pieces(None))
+    return PostStream.of(_posts(map(in_usual_layout, tables), own_split, options, split))
 
 
-def _alike_pieces(path: Path, name: str, options: ReadOptions) -> Iterator[Table]:
-    """Raises where reading in pieces could give other posts than reading the whole."""
+def _alike(tables: Iterable[Table], options: ReadOptions) -> Iterator[Table]:
     first = None
-    for table in read_pieces(path, name, options, header_names(options)):
+    for table in tables:
         if len(table):
-            roles = find_roles(table, options)
+            try:
+                roles = find_roles(table := in_usual_layout(table), options)
+            except SixvotesError:  # such as a field that only later lines have; the whole file decides
+                raise _NotInPiecesError from None
             first = first or roles
-            if roles != first:
-                raise SixvotesError(f"{table.place(0)}: from here on, the rows have other fields than the first rows.")
-            if roles.annotator and (roles.id or options.annotator_column):
-                raise SixvotesError(f"{name} may have a row per annotator, which must be gathered. Drop that column.")
+            if roles != first or not roles.text or (roles.annotator and (roles.id or options.annotator_column)):
+                raise _NotInPiecesError
         yield table
     if first is None:
-        raise SixvotesError(f"{name} has no rows of data.")
+        raise _NotInPiecesError

@@ -1,57 +1,75 @@
-"""What `--data` may name: a file, a folder, standard input, a known download or a Hub data set."""
+"""What `--data` may name: a file, a folder, standard input, a known data set or one on the Hub; or data in memory."""
 
 import logging
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from ..errors import SixvotesError
-from .catalog.downloads import DOWNLOADS, fetch, read_hub_dataset
+from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
+from .catalog.downloads import fetch, fetch_hub_dataset
+from .layouts.columns import SPLITS, split_named_by
 from .options import ReadOptions
 from .reading.content import STANDARD_INPUT
 from .reading.formats import SUFFIXES, read_table, suffix_of
+from .reading.in_memory import holds_splits, read_object
 from .reading.table import KnownName, Table, name_key
 
 logger = logging.getLogger(__name__)
 
-SAMPLE = Path(__file__).parent / "sample"
-SPLITS = {
-    "train": ("train", "training"),
-    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval"),
-    "test": ("test", "testing"),
-}
+Sources: TypeAlias = Any  # a path or a name, data in memory, or a list of those
 _NOT_CORPORA = ("evaluation", "golds", "baselines", "__macosx")
 
 
-def split_named_by(name: str) -> str:
-    """`train`, `dev` or `test` if exactly one is a word of the name, as in DEV_ES; otherwise empty."""
-    words = set(re.findall(r"[a-z]+", name.lower()))
-    found = [split for split, spellings in SPLITS.items() if words.intersection(spellings)]
-    return found[0] if len(found) == 1 else ""
+def each_source(sources: Sources) -> list[Any]:
+    """A list of dicts is one source."""
+    if not isinstance(sources, list | tuple | Iterator):
+        return [sources]
+    if not (several := list(sources)):
+        raise SixvotesError("The list of data is empty.")
+    return [several] if isinstance(several[0], Mapping) and not holds_splits(several[0]) else several
 
 
-def read_source(source: str | Path, options: ReadOptions, is_known: KnownName) -> Iterator[tuple[Table, str]]:
-    """Each table of the source, with the split that its name gives it."""
-    for part, split in locate(source):
-        yield part if isinstance(part, Table) else read_table(part, options, is_known), split
+def is_named(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
-def locate(source: str | Path) -> Iterator[tuple[Path | Table, str]]:
-    """The source's files, or a Hub data set's tables, each with its split."""
-    path, name = Path(source).expanduser(), str(source)
+def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName) -> Iterator[tuple[Table, str]]:
+    for part, split in locate(sources, is_known):
+        yield part if isinstance(part, Table) else read_table(part, options, is_known, in_usual_layout), split
+
+
+def locate(sources: Sources, is_known: KnownName) -> Iterator[tuple[Path | Table, str]]:
+    """Files, and tables that are in memory, each with the split that its name gives it."""
+    for source in each_source(sources):
+        if is_named(source) and (files := _files(str(source))):
+            yield from files.items()
+            continue
+        name = str(source) if is_named(source) else None
+        for split, table in read_object(fetch_hub_dataset(name) if name else source, is_known, name).items():
+            yield in_usual_layout(table), split_named_by(split)
+
+
+def _files(name: str) -> dict[Path, str]:
+    """None at all for a name that can only be a Hub data set's."""
+    path = Path(name).expanduser()
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
-        yield from _corpus_files(path).items()
-    elif name == STANDARD_INPUT or path.exists():
-        yield path, split_named_by(path.name)
-    elif name in DOWNLOADS:
-        yield fetch(DOWNLOADS[name]), ""
-    elif re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
-        for split, table in read_hub_dataset(name).items():
-            yield table, split_named_by(split)
-    else:
-        raise SixvotesError(f"{source}: no such file or folder. Check the path.")
+        return _corpus_files(path)
+    if name == STANDARD_INPUT or path.exists():
+        return {path: _split_of(path)}
+    if name in DATA_SETS and DATA_SETS[name].downloads:
+        return {fetch(download): download.split for download in DATA_SETS[name].downloads}
+    if re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
+        return {}
+    raise SixvotesError(f"{name}: no such file or folder. Check the path.")
+
+
+def _split_of(path: Path) -> str:
+    return split_of_download(path) or split_named_by(path.name)
 
 
 def _corpus_files(folder: Path) -> dict[Path, str]:
@@ -62,7 +80,7 @@ def _corpus_files(folder: Path) -> dict[Path, str]:
         if suffix_of(file) in SUFFIXES and file.is_file() and name_key(file.stem) not in ("readme", "license")
     ]
     files = [f for f in files if not any(p.startswith((".", "~$")) or p.lower() in _NOT_CORPORA for p in f.parts)]
-    splits = {file: split_named_by(file.name) or split_named_by(file.parent.name) for file in files}
+    splits = {file: _split_of(file) or split_named_by(file.parent.name) for file in files}
     named = [file for file in files if splits[file]] or files
     chosen = [file for file in named if not re.search("meme|video", str(file).lower())] or named
     if not chosen:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,11 @@ HELD_OUT = 0.1
 
 
 def _positions(corpus: Corpus, seed: int) -> Floats:
-    """A place in [0, 1) for each item, such that every interval is a stratified sample. Equal texts share one."""
-    texts = {text: row for row, text in reversed(list(enumerate(corpus.texts)))}
-    first_copy = np.array([texts[text] for text in corpus.texts])
+    """A place in [0, 1) for each item, such that every interval is a stratified sample. Equal posts share one."""
+    first: dict[tuple[str, ...], int] = {}
+    first_copy = np.array(
+        [first.setdefault((post.text, *post.context.values()), row) for row, post in enumerate(corpus.posts)]
+    )
     rows = np.unique(first_copy)
     labels = [np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)[rows] for gold in corpus.gold.values()]
     order = np.lexsort([np.random.default_rng(seed).random(len(rows)), np.array(corpus.languages)[rows], *labels[::-1]])
@@ -65,18 +68,26 @@ def _usable(corpus: Corpus) -> Corpus:
     return corpus.take(~test & corpus.labelled).with_parents()
 
 
+def share_or_none(validation: Sequence[Any]) -> str | None:
+    """What --validation says, unless it names data."""
+    is_word = len(validation) == 1 and isinstance(validation[0], str)
+    return (
+        validation[0] if is_word and (validation[0] == "none" or validation[0].replace(".", "", 1).isdigit()) else None
+    )
+
+
 def read_splits(
-    data: Sequence[str], validation: Sequence[str], options: ReadOptions, annotator_groups: Sequence[str] = ()
+    data: Sequence[Any], validation: Sequence[Any], options: ReadOptions, annotator_groups: Sequence[str] = ()
 ) -> tuple[Corpus, Corpus, float]:
     """The training items, the validation items, and the share to hold out for tasks that these do not cover."""
     corpus = _usable(read_corpus(data, options, annotator_groups=annotator_groups))
     nothing = corpus.take(np.zeros(len(corpus), dtype=bool))
-    if list(validation) == ["none"]:
+    if (choice := share_or_none(validation)) == "none":
         return corpus, nothing, 0.0
-    if len(validation) == 1 and validation[0].replace(".", "", 1).isdigit():
-        if not 0 < float(validation[0]) < 1:
+    if choice:
+        if not 0 < float(choice) < 1:
             raise SixvotesError("--validation takes files, `none`, or a share between 0 and 1, such as 0.1.")
-        return corpus, nothing, float(validation[0])
+        return corpus, nothing, float(choice)
     if not validation:
         dev = corpus.in_split("dev")
         return (corpus, nothing, HELD_OUT) if dev.all() else (corpus.take(~dev), corpus.take(dev), HELD_OUT)

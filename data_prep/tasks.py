@@ -15,7 +15,7 @@ from ..metrics.scheme import MAX_PANEL_SIZE, Scheme
 
 MAX_LABELS = 1000
 # Where a file fits several definitions equally well, the earlier one is used.
-BUILT_IN = ("exist", "exist-2021", "exist-memes", "exist-videos", "edos", "convabuse")
+BUILT_IN = sorted((path.stem for path in TASKS.glob("*.yaml")), key=lambda name: (not name.startswith("exist"), name))
 NO_WORDS = ("no", "not sexist", "non sexist", "nonsexist", "none", "false", "0")
 YES_WORDS = ("yes", "sexist", "true", "1")
 

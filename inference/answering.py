@@ -1,6 +1,6 @@
 """From forecasts to answers, the same for every back end and for validation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,14 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
             groups.get(task.name, ()),
         )
         for task in map(Task.model_validate, config["tasks"])
+    }
+
+
+def forecasts_from(outputs: Mapping[str, Floats]) -> dict[str, Forecast]:
+    """From a model's `TASK/scores`, and where it has them `TASK/votes` and `TASK/groups`."""
+    return {
+        task: Forecast(outputs[f"{task}/scores"], outputs.get(f"{task}/votes"), outputs.get(f"{task}/groups"))
+        for task in dict.fromkeys(name.partition("/")[0] for name in outputs)
     }
 
 
@@ -81,15 +89,23 @@ def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[st
     for name, answers in answer(forecasts, rules, decode).items():
         forecast, scheme = forecasts[name], rules[name].task.scheme
         assert answers.labels is not None and answers.shares is not None
-        parts: dict[str, list[Any]] = {
+        parts: dict[str, Iterable[Any]] = {
             "label": [scheme.named(row) for row in answers.labels.tolist()],
-            "scores": [dict(zip(scheme.classes, row, strict=True)) for row in answers.shares.tolist()],
+            "scores": _by_name(scheme.classes, answers.shares),
         }
         if forecast.votes is not None and scheme.binary:
             parts["votes"] = forecast.panel_votes(scheme.panel_size).tolist()
         if answers.disagreement is not None:
             parts["disagreement"] = answers.disagreement.tolist()
         if forecast.groups is not None:
-            parts["groups"] = [dict(zip(rules[name].groups, row, strict=True)) for row in forecast.groups.tolist()]
-        columns[name] = [dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)]
+            parts["groups"] = _by_name(rules[name].groups, forecast.groups)
+        columns[name] = _rows(parts)
+    return _rows(columns)
+
+
+def _by_name(names: Sequence[str], values: Floats) -> Iterator[dict[str, float]]:
+    return (dict(zip(names, row.tolist(), strict=True)) for row in values)
+
+
+def _rows(columns: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))

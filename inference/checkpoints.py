@@ -1,25 +1,25 @@
 """From what `--model` names to folders on disk, and what each holds. No torch."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data_prep.reading.content import decode, read_bytes
-from ..data_prep.reading.json_files import parse_json
 from ..errors import SixvotesError, first_line
+from .kinds import MODEL_KINDS, ModelKind, kind_of, own_settings
 
 ENSEMBLE_FILE = "ensemble.json"
 ENSEMBLE_FORMAT = 1
-CHECKPOINT_FORMAT = 1  # `modeling` has its own copy, because it runs without this package
+CHECKPOINT_FORMAT = 2  # `modeling` has its own copy, because it runs without this package
 RECIPE_FILE = "resolved_recipe.yaml"
 METRICS_FILE = "validation_metrics.json"
+VALIDATION_FILE = "validation_predictions.jsonl"
+OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 LOG_FILE = "training_log.json"
 CARD_FILE = "README.md"
 ONNX_FILES = {"onnx": "onnx/model.onnx", "onnx-int8": "onnx/model_int8.onnx"}
 WEIGHTS = ("*.safetensors",)
-BASELINE_TYPES = ("sixvotes-lstm", "sixvotes-classical")
-SAMPLE_NOTICE = "the bundled sample: invented, model-labelled posts, good only for trying the tool"
 
 Models = str | Path | Sequence[str | Path]
 
@@ -62,7 +62,10 @@ def find_members(models: Models, revision: str | None = None, patterns: Sequence
 
 def read_json_file(path: Path) -> Any:
     """None if there is no such file."""
-    return parse_json(decode(read_bytes(path, str(path)), str(path), None)[0], str(path)) if path.is_file() else None
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else None
+    except ValueError as error:
+        raise SixvotesError(f"{path} is not valid JSON: {first_line(error)}.") from None
 
 
 def read_object(path: Path) -> dict[str, Any]:
@@ -81,16 +84,18 @@ def members_of(folder: Path) -> list[Path]:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """sixvotes' settings. A `stock` checkpoint keeps them under one key of an ordinary config."""
-    stored = read_object(folder / "config.json")
-    config: dict[str, Any] = stored["sixvotes"] if isinstance(stored.get("sixvotes"), dict) else stored
+    config = own_settings(read_object(folder / "config.json"))
     if not str(config.get("model_type")).startswith("sixvotes"):
         raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
     version = config.get("format_version", CHECKPOINT_FORMAT)
-    if not isinstance(version, int) or version > CHECKPOINT_FORMAT:
+    if not isinstance(version, int) or version > CHECKPOINT_FORMAT or not kind_of(config):
         raise SixvotesError(
             f"{folder} has format {version}, and this sixvotes reads up to {CHECKPOINT_FORMAT}; upgrade sixvotes."
         )
     if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
         raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
     return config
+
+
+def read_kind(folder: Path) -> ModelKind:
+    return MODEL_KINDS[read_config(folder)["model_type"]]

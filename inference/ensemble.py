@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data_prep.posts import Posts
 from ..errors import SixvotesError
 from ..metrics.decoding import Forecast
 from .answering import Forecasts, Rules, TaskRule
@@ -37,18 +38,15 @@ def average(members: Sequence[Forecasts], rules: Rules) -> dict[str, Forecast]:
     return averaged
 
 
-def shared_decoding(decodings: Sequence[str]) -> str:
-    return decodings[0] if len(set(decodings)) == 1 else "probability"
-
-
 class Ensemble(Predictor):
     def __init__(self, members: Sequence[Predictor]) -> None:
         rules = merge_rules([member.rules for member in members])
-        super().__init__(rules, shared_decoding([member.decode for member in members]))
+        decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
+        super().__init__(rules, decode, list(dict.fromkeys(name for own in members for name in own.context_columns)))
         self.members = members
 
-    def truncated(self, texts: Sequence[str]) -> list[bool]:
+    def truncated(self, texts: Posts) -> list[bool]:
         return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
 
-    def forecast(self, texts: Sequence[str]) -> Forecasts:
+    def forecast(self, texts: Posts) -> Forecasts:
         return average([member.forecast(texts) for member in self.members], self.rules)

@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
+from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
+from ..data_prep.options import ReadOptions
 from ..errors import SixvotesError
-from .checkpoints import ONNX_FILES, SAMPLE_NOTICE, WEIGHTS, Models, find_members, read_config
+from .backends import BACKENDS
+from .checkpoints import Models, find_members, read_config
 from .ensemble import Ensemble
 from .predictor import Predictor
 
 logger = logging.getLogger(__name__)
-
-BACKENDS = ("torch", *ONNX_FILES)
 
 
 def load_predictor(
@@ -27,8 +30,7 @@ def load_predictor(
 def find_for_backend(model: Models, backend: str, revision: str | None) -> list[Path]:
     if backend not in BACKENDS:
         raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
-    patterns = {"torch": WEIGHTS, "onnx": ("*.onnx*",), "onnx-int8": ("*int8.onnx*",)}
-    return find_members(model, revision, patterns[backend])
+    return find_members(model, revision, BACKENDS[backend].files)
 
 
 def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> Predictor:
@@ -39,21 +41,14 @@ def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> P
 
 
 def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
-    # Imported late: each back end needs only its own libraries.
-    if backend in ONNX_FILES:
-        from .backends.onnx_backend import OnnxPredictor
+    predictor: Predictor = resolve_name(BACKENDS[backend].load)(folder, backend, device)
+    return predictor
 
-        return OnnxPredictor(folder, backend, device)
-    if not any(any(folder.glob(pattern)) for pattern in WEIGHTS):
-        raise SixvotesError(
-            f"{folder} could not be loaded: it has no .safetensors file. Its copy may be incomplete, "
-            "or a sweep's --keep_weights deleted the weights."
-        )
-    if read_config(folder)["model_type"] == "sixvotes-classical":
-        from .backends.classical_backend import ClassicalPredictor
 
-        return ClassicalPredictor.from_folder(folder)
-
-    from .backends.torch_backend import TorchPredictor
-
-    return TorchPredictor.from_folder(folder, device)
+def with_context_of(folders: Sequence[Path], options: ReadOptions) -> ReadOptions:
+    """How to read the input of these models: with the context columns of their training, unless others are named."""
+    trained = list(dict.fromkeys(name for own in folders for name in read_config(own).get("context_columns", ())))
+    if set(options.context) > set(trained):
+        columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
+        raise SixvotesError(f"This model was trained {columns}. Leave out the context that it cannot read.")
+    return replace(options, context_column=options.context_column or trained)

@@ -1,7 +1,6 @@
 """From a model's forecast of one task to labels and shares."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,11 +23,6 @@ class Forecast:
 
     def take(self, rows: Ints | Bools) -> "Forecast":
         return take_rows(self, rows)
-
-    @staticmethod
-    def join(parts: Sequence["Forecast"]) -> "Forecast":
-        names = [field.name for field in fields(Forecast) if getattr(parts[0], field.name) is not None]
-        return Forecast(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
     def choices(self, scheme: Scheme) -> Floats:
         """What a voter picks once NO is ruled out."""

@@ -1,7 +1,6 @@
 """From votes to soft golds, hard golds and difficulty levels, by EXIST's rule."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,26 +36,11 @@ class Gold:
     def take(self, rows: Ints | Bools) -> "Gold":
         return take_rows(self, rows)
 
-    def filled_from(self, other: "Gold") -> "Gold":
-        """With the other's row wherever this one has no votes."""
-        rows = np.arange(len(self.voters))
-        return Gold.join([self, other]).take(np.where(self.voters > 0, rows, rows + len(rows)))
-
-    @staticmethod
-    def join(parts: Sequence["Gold"]) -> "Gold":
-        names = [field.name for field in fields(Gold)]
-        return Gold(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
-
-    @staticmethod
-    def unlabelled(scheme: Scheme, items: int) -> "Gold":
-        nobody = np.zeros(items)
-        return gold_from_votes(scheme, np.zeros((items, len(scheme.classes))), nobody, nobody)
-
 
 def gold_from_votes(
     scheme: Scheme, counts: Floats, unknown: Floats, voters: Floats, first_vote: Floats | None = None
 ) -> Gold:
-    """`first_vote` holds the position of each class's earliest vote, which settles a tie under YES."""
+    """`first_vote` rises with how late each class got its first vote, up to `voters`. It settles a tie under YES."""
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
     # Counts recovered from rounded shares are only nearly whole.
     whole = np.round(counts)

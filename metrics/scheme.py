@@ -21,6 +21,12 @@ def take_rows(columns: Columns, rows: Ints | Bools) -> Columns:
     return type(columns)(*(None if part is None else part.take(rows, axis=0) for part in vars(columns).values()))
 
 
+def join_rows(parts: Sequence[Columns]) -> Columns:
+    """The rows of several such dataclasses, one after another."""
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    return type(parts[0])(*(None if own[0] is None else np.concatenate(own) for own in columns))
+
+
 @dataclass(frozen=True)
 class Scheme:
     """A task's classes, in column order, and its rule for a hard label.

@@ -5,7 +5,9 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-FORMAT_VERSION = 1
+from .heads import Head, heads_by_name
+
+FORMAT_VERSION = 2  # only a model with context needs it; the others are written as 1
 
 
 class SixvotesConfig(PreTrainedConfig):
@@ -13,14 +15,15 @@ class SixvotesConfig(PreTrainedConfig):
 
     model_type = "sixvotes"
     sub_configs = {"encoder_config": AutoConfig}  # noqa: RUF012
-    keys_to_ignore_at_inference = ["logits", "features"]  # noqa: RUF012
+    keys_to_ignore_at_inference = ["head_logits", "features", "hidden_states", "attentions"]  # noqa: RUF012
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     encoder_config: Any = None
     pooling: str = "add"
     head_dropout: float = 0.1
     special_token_ids: list[int] = field(default_factory=list)
     cleanup: list[str] = field(default_factory=list)
+    context_columns: list[str] = field(default_factory=list)
     tasks: list[dict[str, Any]] = field(default_factory=list)
     heads: list[dict[str, Any]] = field(default_factory=list)
     statistics: dict[str, Any] = field(default_factory=dict)
@@ -32,6 +35,7 @@ class SixvotesConfig(PreTrainedConfig):
     trained_on: list[str] = field(default_factory=list)
     trained_earlier_on: list[str] = field(default_factory=list)
     base_model: str | None = None
+    fingerprints: list[str] = field(default_factory=list)
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -48,17 +52,26 @@ class SixvotesConfig(PreTrainedConfig):
         """The columns of the output layer."""
         return sum(head["size"] for head in self.heads)
 
-    def activate(self, task: str | None = None) -> dict[str, Any]:
+    def get_text_config(self, *args: Any, **kwargs: Any) -> Any:
+        """Where transformers keeps the vocabulary's size up to date."""
+        return self.encoder_config or self
+
+    def activate(self, task: str | None = None) -> Head:
         """Make `logits`, and so the stock pipeline, answer this task. Returns its head."""
-        heads = {head["task"]: head for head in self.heads if head["kind"] != "groups"}
-        self.active_task = task or self.active_task or next(iter(heads))
+        heads = {name: head for name, head in heads_by_name(self.heads).items() if head.output == "scores"}
+        was_active, self.active_task = self.active_task, task or self.active_task or next(iter(heads))
         if self.active_task not in heads:
             raise ValueError(f"active_task is {self.active_task!r}, but this model's tasks are {', '.join(heads)}")
-        head = heads[self.active_task]
-        self.id2label = dict(enumerate(head["classes"]))
-        self.label2id = {label: index for index, label in enumerate(head["classes"])}
-        multi_label = head["kind"] == "sigmoid"
-        self.problem_type = "multi_label_classification" if multi_label else "single_label_classification"
+        head, names = heads[self.active_task], list((self.id2label or {}).values())
+        if not was_active or names in [own.classes for own in heads.values()]:  # as saved; otherwise the caller's own
+            names = head.classes
+        elif len(names) != len(head.classes):
+            raise ValueError(
+                f"num_labels is {len(names)}, but {head.task} has {len(head.classes)} labels. Choose an active_task "
+                f"from {', '.join(heads)}, or learn new labels with `sixvotes train --model_name_or_path`"
+            )
+        self.id2label, self.label2id = dict(enumerate(names)), {label: index for index, label in enumerate(names)}
+        self.problem_type = "multi_label_classification" if head.multi_label else "single_label_classification"
         return head
 
 

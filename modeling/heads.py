@@ -1,76 +1,114 @@
-"""What the output layer's columns mean: from raw logits to calibrated votes and shares.
+"""What the output layer's columns mean: a class per kind of head, from raw logits to calibrated shares and votes."""
 
-A head is a dict in the config, with its `task`, `classes`, `size` in columns, and `kind`:
-
-    votes    how many of `size - 1` annotators vote YES; reported for a panel of `resolution`
-    softmax  one class; with a `parent`, the label that a YES voter chooses
-    sigmoid  any labels, NO meaning none; with a `parent`, those that a YES voter chooses
-    sum      no columns: label i adds up the labels of `source` whose entry in `members` is i
-    groups   each annotator group's chance of voting YES
-"""
-
+from dataclasses import dataclass
 from math import comb
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-Head = dict[str, Any]
+Logits = dict[str, Tensor]  # by head
+Reading = tuple[Tensor, Tensor | None]  # each class's share, and the distribution of YES votes if there is one
 
 
-def head_name(head: Head) -> str:
-    return f"{head['task']}/groups" if head["kind"] == "groups" else str(head["task"])
+@dataclass(kw_only=True)
+class Head:
+    """Its fields are an entry of the config's `heads`. With a `parent`, it says what a YES voter chooses."""
+
+    kind: str
+    task: str
+    classes: list[str]
+    size: int  # in columns
+    parent: str | None = None
+
+    multi_label: ClassVar[bool] = False
+    output: ClassVar[str] = "scores"  # what its shares are called; a task has one head with scores
+
+    @property
+    def name(self) -> str:
+        return self.task if self.output == "scores" else f"{self.task}/{self.output}"
+
+    def logits(self, columns: Logits) -> Tensor:
+        return columns[self.name]
+
+    def shares(self, logits: Tensor) -> Tensor:
+        """Of its own columns, before any parent."""
+        return logits.softmax(dim=-1)
+
+    def read(self, heads: dict[str, "Head"], logits: Logits, top: bool = False) -> Reading:
+        """`top` takes the likeliest number of votes in place of the expected one."""
+        chances = self.shares(logits[self.name])
+        if self.parent:
+            sides, votes = heads[self.parent].read(heads, logits, top)
+            return torch.cat([sides[:, :1], sides[:, 1:] * chances], dim=-1), votes
+        if self.multi_label:  # NO means none of them
+            chances = torch.cat([(1 - chances).prod(dim=-1, keepdim=True), chances], dim=-1)
+        return chances, None
 
 
-def split_logits(head_logits: Tensor, heads: list[Head], calibration: dict[str, Any]) -> dict[str, Tensor]:
-    """Each head's logits by name, calibrated, with the summed heads filled in."""
-    logits = {}
-    for head, part in zip(heads, head_logits.split([head["size"] for head in heads], dim=-1), strict=True):
-        fitted = calibration.get(head_name(head))
-        logits[head_name(head)] = part * fitted["scale"] + part.new_tensor(fitted["bias"]) if fitted else part
-    for head in heads:
-        if head["kind"] == "sum":
-            source, members = logits[head["source"]], head["members"]
-            sums = [
-                source[:, [column for column, owner in enumerate(members) if owner == label]].logsumexp(dim=-1)
-                for label in range(len(head["classes"]) - 1)
-            ]
-            logits[head["task"]] = torch.stack(sums, dim=-1)
-    return logits
+class SigmoidHead(Head):
+    """Any number of labels."""
+
+    multi_label = True
+
+    def shares(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
 
 
-def vote_distribution(logits: Tensor, head: Head) -> Tensor:
-    size, drawn = head["size"] - 1, head["resolution"]
-    sampling = [
-        [comb(k, j) * comb(size - k, drawn - j) / comb(size, drawn) for j in range(drawn + 1)] for k in range(size + 1)
-    ]
-    return (logits.softmax(dim=-1)[:, :, None] * logits.new_tensor(sampling)).sum(dim=1)
+class GroupsHead(SigmoidHead):
+    """Each annotator group's chance of voting YES."""
+
+    multi_label, output = False, "groups"
 
 
-def _yes_and_no(votes: Tensor, top: bool) -> Tensor:
-    size = votes.shape[1] - 1
-    share = torch.arange(size + 1, dtype=votes.dtype, device=votes.device) / size
-    if not top:
-        return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1)
-    yes = share[votes.argmax(dim=-1)]
-    # On an even split, a nudge lets the pipeline name the side with more probability.
-    yes = yes + (yes == 0.5) * (votes * (share - 0.5).sign()).sum(dim=-1).sign() * 1e-6
-    return torch.stack([1 - yes, yes], dim=-1)
+@dataclass(kw_only=True)
+class SumHead(Head):
+    """It has no columns: label i adds up the labels of `source` whose entry in `members` is i."""
+
+    source: str
+    members: list[int]
+
+    def logits(self, columns: Logits) -> Tensor:
+        parts = [
+            [column for column, owner in enumerate(self.members) if owner == label]
+            for label in range(len(self.classes) - 1)
+        ]
+        return torch.stack([columns[self.source][:, own].logsumexp(dim=-1) for own in parts], dim=-1)
 
 
-def read_head(
-    head: Head, heads: list[Head], logits: dict[str, Tensor], top: bool = False
-) -> tuple[Tensor, Tensor | None]:
-    """The share of each class, and the distribution of YES votes behind them if there is one."""
-    own = logits[head_name(head)]
-    if head["kind"] == "votes":
-        votes = vote_distribution(own, head)
-        return _yes_and_no(votes, top), votes
-    chances = own.sigmoid() if head["kind"] in ("sigmoid", "groups") else own.softmax(dim=-1)
-    if head.get("parent"):
-        parent = next(other for other in heads if head_name(other) == head["parent"])
-        sides, parent_votes = read_head(parent, heads, logits, top)
-        return torch.cat([sides[:, :1], sides[:, 1:] * chances], dim=-1), parent_votes
-    if head["kind"] == "sigmoid":
-        chances = torch.cat([(1 - chances).prod(dim=-1, keepdim=True), chances], dim=-1)
-    return chances, None
+@dataclass(kw_only=True)
+class VotesHead(Head):
+    """How many of `size - 1` annotators vote YES, reported for a panel of `resolution` that is drawn from them."""
+
+    resolution: int
+
+    def read(self, heads: dict[str, Head], logits: Logits, top: bool = False) -> Reading:
+        own, size, drawn = logits[self.name], self.size - 1, self.resolution
+        sampling = [
+            [comb(k, j) * comb(size - k, drawn - j) / comb(size, drawn) for j in range(drawn + 1)]
+            for k in range(size + 1)
+        ]
+        votes = (own.softmax(dim=-1)[:, :, None] * own.new_tensor(sampling)).sum(dim=1)
+        share = torch.arange(drawn + 1, dtype=votes.dtype, device=votes.device) / drawn
+        if not top:
+            return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
+        yes = share[votes.argmax(dim=-1)]
+        # On an even split, a nudge lets the pipeline name the side with more probability.
+        yes = yes + (yes == 0.5) * (votes * (share - 0.5).sign()).sum(dim=-1).sign() * 1e-6
+        return torch.stack([1 - yes, yes], dim=-1), votes
+
+
+HEAD_KINDS = {"softmax": Head, "sigmoid": SigmoidHead, "groups": GroupsHead, "sum": SumHead, "votes": VotesHead}
+
+
+def heads_by_name(stored: list[dict[str, Any]]) -> dict[str, Head]:
+    return {head.name: head for head in (HEAD_KINDS[own["kind"]](**own) for own in stored)}
+
+
+def split_logits(head_logits: Tensor, heads: dict[str, Head], calibration: dict[str, Any]) -> Logits:
+    """Each head's calibrated logits."""
+    columns = {}
+    for name, part in zip(heads, head_logits.split([head.size for head in heads.values()], dim=-1), strict=True):
+        fitted = calibration.get(name)
+        columns[name] = part * fitted["scale"] + part.new_tensor(fitted["bias"]) if fitted else part
+    return {name: head.logits(columns) for name, head in heads.items()}

@@ -1,15 +1,18 @@
 """One encoder, one pooled vector and one output layer for all tasks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
-from transformers.utils.generic import ModelOutput
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+from transformers.utils.generic import ModelOutput, can_return_tuple
 
 from .configuration_sixvotes import SixvotesConfig
-from .heads import read_head, split_logits
+from .heads import heads_by_name, split_logits
 from .pooling import Pooling
 
 
@@ -17,9 +20,23 @@ from .pooling import Pooling
 class SixvotesOutput(ModelOutput):
     """`logits` answer the active task in the form that the stock pipeline expects."""
 
+    loss: Tensor | None = None
     logits: Tensor | None = None
     head_logits: Tensor | None = None  # every head's columns, before calibration
     features: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+
+
+@contextmanager
+def showing_attention(encoder: Any) -> Iterator[None]:
+    """The fast kernels never form the attention matrix."""
+    before = encoder.config._attn_implementation
+    encoder.set_attn_implementation("eager")
+    try:
+        yield
+    finally:
+        encoder.set_attn_implementation(before)
 
 
 class SixvotesModel(PreTrainedModel):
@@ -29,6 +46,7 @@ class SixvotesModel(PreTrainedModel):
     config_class = SixvotesConfig
     base_model_prefix = "encoder"
     supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False  # the loss is a mean over the batch, so a Trainer that accumulates must divide it
     _supports_sdpa = True
     _supports_flash_attn = True
 
@@ -45,7 +63,9 @@ class SixvotesModel(PreTrainedModel):
         config.decoding = decoding or config.decoding
         if config.decoding not in ("probability", "top"):
             raise ValueError(f"decoding is 'probability' or 'top' here; for {config.decoding!r} use `sixvotes predict`")
-        self.active_head = config.activate(active_task)
+        config.auto_map = getattr(config, "auto_map", {}) | {"AutoModel": "modeling_sixvotes.SixvotesEncoder"}
+        self.active_head, self.named_heads = config.activate(active_task), heads_by_name(config.heads)
+        self.num_labels = config.num_labels
         if encoder is None:
             encoder = AutoModel.from_config(config.encoder_config, trust_remote_code=False)
         self.encoder: Any = encoder
@@ -57,21 +77,67 @@ class SixvotesModel(PreTrainedModel):
         self.heads = nn.Linear(width, config.width)
         self.post_init()
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **unused: Any) -> SixvotesOutput:
-        if attention_mask is None:
-            attention_mask = torch.ones_like(input_ids)
-        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        special = (input_ids.unsqueeze(-1) == input_ids.new_tensor(self.config.special_token_ids)).any(dim=-1)
-        features = self.pooling(hidden, attention_mask, attention_mask.bool() & ~special)
-        head_logits = self.heads(self.dropout(features)).float()
-        return SixvotesOutput(logits=self._pipeline_logits(head_logits), head_logits=head_logits, features=features)
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        **options: Any,
+    ) -> SixvotesOutput:
+        """`labels` are the active task's: a class's number, or a share for each label. `options` go to the encoder."""
+        encoded = self.encode(input_ids, attention_mask, inputs_embeds, **options)
+        head_logits, loss = self.heads(self.dropout(encoded.pooler_output)).float(), None
+        if labels is not None:
+            logits = self._task_logits(head_logits, top=False)  # the top class has no gradient
+            if self.active_head.multi_label:
+                loss = nn.functional.binary_cross_entropy_with_logits(logits, labels.float())
+            else:
+                loss = nn.functional.cross_entropy(logits, labels if labels.is_floating_point() else labels.view(-1))
+        logits = self._task_logits(head_logits, top=self.config.decoding == "top")
+        return SixvotesOutput(
+            loss, logits, head_logits, encoded.pooler_output, encoded.hidden_states, encoded.attentions
+        )
 
-    def _pipeline_logits(self, head_logits: Tensor) -> Tensor:
-        logits = split_logits(head_logits, self.config.heads, self.config.calibration)
-        shares, _ = read_head(self.active_head, self.config.heads, logits, top=self.config.decoding == "top")
-        if self.active_head["kind"] == "sigmoid":
-            return torch.logit(shares, eps=1e-7)
-        return shares.clamp_min(1e-30).log()
+    def encode(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any, **options: Any) -> Any:
+        if (input_ids is None) == (inputs_embeds is None):
+            raise ValueError("Give either input_ids or inputs_embeds.")
+        special = self._special_tokens(input_ids, inputs_embeds)
+        attention_mask = torch.ones_like(special).long() if attention_mask is None else attention_mask
+        for name in ("output_hidden_states", "output_attentions"):
+            options[name] = getattr(self.config, name) if options.get(name) is None else options[name]
+        with showing_attention(self.encoder) if options["output_attentions"] else nullcontext():
+            found = self.encoder(
+                input_ids=input_ids, attention_mask=attention_mask, inputs_embeds=inputs_embeds, **options
+            )
+        features = self.pooling(found.last_hidden_state, attention_mask, attention_mask.bool() & ~special)
+        return BaseModelOutputWithPooling(found.last_hidden_state, features, found.hidden_states, found.attentions)
+
+    def _special_tokens(self, input_ids: Tensor | None, inputs_embeds: Tensor) -> Tensor:
+        """Among embeddings they are known by their vectors, which adversarial training may have moved a little."""
+        if input_ids is not None:
+            return (input_ids.unsqueeze(-1) == input_ids.new_tensor(self.config.special_token_ids)).any(dim=-1)
+        with torch.no_grad():
+            special = self.get_input_embeddings()(torch.tensor(self.config.special_token_ids, device=self.device))
+            distances = (inputs_embeds.unsqueeze(-2) - special).norm(dim=-1)
+            return torch.any(distances <= 0.1 * special.norm(dim=-1), dim=-1)
+
+    def _task_logits(self, head_logits: Tensor, top: bool) -> Tensor:
+        logits = split_logits(head_logits, self.named_heads, self.config.calibration)
+        shares, _ = self.active_head.read(self.named_heads, logits, top)
+        return torch.logit(shares, eps=1e-7) if self.active_head.multi_label else shares.clamp_min(1e-30).log()
+
+
+class SixvotesEncoder(SixvotesModel):
+    """What `AutoModel` loads: the same weights, giving each token's vector and the pooled one."""
+
+    @can_return_tuple
+    def forward(
+        self, input_ids: Any = None, attention_mask: Any = None, inputs_embeds: Any = None, **options: Any
+    ) -> Any:
+        return self.encode(input_ids, attention_mask, inputs_embeds, **options)
 
 
 SixvotesModel.register_for_auto_class("AutoModelForSequenceClassification")
+SixvotesEncoder.register_for_auto_class("AutoModel")

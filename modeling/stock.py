@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel
 
 from .configuration_sixvotes import SixvotesConfig
+from .heads import heads_by_name
 from .modeling_sixvotes import SixvotesOutput
 
 
@@ -25,17 +26,19 @@ class StockModel(PreTrainedModel):
     _supports_sdpa = True
     _supports_flash_attn = True
 
-    def __init__(self, config: StockConfig, classifier: PreTrainedModel | None = None) -> None:
+    def __init__(self, config: StockConfig, encoder: Any = None, classifier: PreTrainedModel | None = None) -> None:
         super().__init__(config)
         if classifier is None:
-            [head], own = config.heads, config.encoder_config
-            own.id2label = dict(enumerate(head["classes"][-head["size"] :]))  # a multi-label task has no column for NO
+            [head], own = heads_by_name(config.heads).values(), config.encoder_config
+            own.id2label = dict(enumerate(head.classes[-head.size :]))  # a multi-label task has no column for NO
             own.label2id = {label: index for index, label in own.id2label.items()}
-            own.problem_type = f"{'multi' if head['kind'] == 'sigmoid' else 'single'}_label_classification"
+            own.problem_type = f"{'multi' if head.multi_label else 'single'}_label_classification"
             own.pad_token_id = config.pad_token_id
             classifier = AutoModelForSequenceClassification.from_config(own, trust_remote_code=False)
         self.classifier: Any = classifier
         self.post_init()
+        if encoder is not None:
+            self.encoder.load_state_dict(encoder.state_dict(), strict=False)  # one of the two may lack a pooler
 
     @property
     def encoder(self) -> Any:
@@ -64,10 +67,12 @@ class StockModel(PreTrainedModel):
         self.classifier.save_pretrained(folder)
 
     @classmethod
-    def from_bare(cls, folder: Path, **options: Any) -> tuple["StockModel", dict[str, Any]]:
+    def from_bare(cls, folder: Path, **options: Any) -> Any:
+        if "sixvotes" not in PreTrainedConfig.get_config_dict(folder)[0]:  # as a Trainer saved it
+            return cls.from_pretrained(folder, **options)
         classifier, report = AutoModelForSequenceClassification.from_pretrained(
-            folder, trust_remote_code=False, output_loading_info=True, **options
+            folder, trust_remote_code=False, **options
         )
         own = classifier.config
         config = StockConfig(**own.sixvotes, encoder_config=own, attn_implementation=own._attn_implementation)  # type: ignore[call-arg]
-        return cls(config, classifier), report
+        return cls(config, classifier=classifier), report

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers, processors
 from transformers import PreTrainedTokenizerFast
+
+from .context_sixvotes import with_context
 
 # Applied in this order. As normalizers they are saved with the tokenizer, and offsets still point into the raw text.
 CLEANUPS = {
@@ -54,9 +57,10 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         backend.no_truncation()
         if append_eos:
             eos = original.eos_token
-            start = [token for token in backend.encode("").tokens if token == original.bos_token][:1]
+            start = [token for token in backend.encode("a").tokens[:1] if token == original.bos_token]
             backend.post_processor = processors.TemplateProcessing(
                 single=[*start, "$A", eos],
+                pair=[*start, "$A", eos, "$B", eos],
                 special_tokens=[(token, backend.token_to_id(token)) for token in {*start, eos}],
             )
         special = {"pad_token": original.eos_token, **original.special_tokens_map}
@@ -73,10 +77,20 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         settings = {name: getattr(self, name) for name in ("model_max_length", "model_input_names", "padding_side")}
         return PreTrainedTokenizerFast(tokenizer_object=self.backend_tokenizer, **settings, **self.special_tokens_map)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         # The stock pipeline does not truncate, and a long text would crash the encoder.
-        kwargs.setdefault("truncation", True)
-        return super().__call__(*args, **kwargs)
+        if kwargs.setdefault("truncation", True) is True and text_pair and not kwargs.get("is_split_into_words"):
+            fit = partial(
+                with_context, self.backend_tokenizer, max_length=kwargs.get("max_length") or self.model_max_length
+            )
+            if isinstance(text, str):
+                text, text_pair = (fitted, None) if isinstance(fitted := fit(text, text_pair), str) else fitted
+            elif not isinstance(text_pair, str):
+                text, text_pair = (
+                    [fit(post, context or "") for post, context in zip(text, text_pair, strict=True)],
+                    None,
+                )
+        return super().__call__(text, text_pair, *args, **kwargs)
 
 
 SixvotesTokenizer.register_for_auto_class()

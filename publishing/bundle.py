@@ -3,7 +3,6 @@
 import logging
 import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -12,22 +11,27 @@ from .. import modeling
 from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.checkpoints import (
-    BASELINE_TYPES,
     CARD_FILE,
     ENSEMBLE_FILE,
     METRICS_FILE,
     RECIPE_FILE,
     members_of,
-    read_config,
+    read_kind,
     read_object,
 )
 from .card import is_users_card, model_card, public_recipe
+from .staging import staged
 
 logger = logging.getLogger(__name__)
 
 Bundle = dict[str, Path | bytes]  # by name within the published folder
 
-CODE = ("configuration_sixvotes.py", "modeling_sixvotes.py", "tokenization_sixvotes.py", "heads.py", "pooling.py")
+CODE = (
+    *(f"{part}_sixvotes.py" for part in ("configuration", "context", "modeling", "tokenization")),
+    "heads.py",
+    "pooling.py",
+)
+_AUTO_MODEL = {"AutoModel": "modeling_sixvotes.SixvotesEncoder"}  # the first release did not name it
 _AS_THEY_ARE = (
     "model.safetensors",
     "model-*-of-*.safetensors",
@@ -44,7 +48,7 @@ def refuse_baselines(folder: Path) -> None:
     for member in members_of(folder):
         if member != folder and member.parent != folder:
             raise SixvotesError(f"{folder / ENSEMBLE_FILE} lists {member}, which is not directly inside the folder.")
-        if read_config(member)["model_type"] in BASELINE_TYPES:
+        if read_kind(member).is_baseline:
             raise SixvotesError(
                 f"{member} is a baseline. Baselines are not exported: their vocabulary is made of the training text."
             )
@@ -61,12 +65,12 @@ def _checkpoint_files(folder: Path) -> Bundle:
     for needed in (".safetensors", "tokenizer.json"):
         if not any(name.endswith(needed) for name in files):
             raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")
-    for name in ("config.json", "tokenizer_config.json"):
-        files[name] = to_json(_public(read_object(folder / name))).encode()
-    if read_config(folder)["model_type"] == "sixvotes":
+    settings = {name: _public(read_object(folder / name)) for name in ("config.json", "tokenizer_config.json")}
+    if read_kind(folder).has_code:
         # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
         files |= {name: Path(modeling.__file__).with_name(name) for name in CODE}
-    return files
+        settings["config.json"].setdefault("auto_map", {}).update(_AUTO_MODEL)
+    return files | {name: to_json(content).encode() for name, content in settings.items()}
 
 
 def bundle(folder: Path, name: str) -> Bundle:
@@ -94,16 +98,8 @@ def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
 
 
 def write_bundle(files: Bundle, folder: Path) -> None:
-    """The earlier model goes only when the new one is wholly on disk."""
-    files = sparing_card(files, folder / CARD_FILE, str(folder))
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".saving-") as name:
-        staged = {file: Path(name) / str(number) for number, file in enumerate(files)}
-        for file, content in files.items():
-            staged[file].write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, staged[file])
-        for pattern in REPLACED:
-            for path in [*folder.glob(pattern), *folder.glob(f"member-*/{pattern}")]:
-                path.unlink()
-        for file in sorted(files, key=lambda file: file in ("config.json", ENSEMBLE_FILE)):  # these mark a whole model
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            staged[file].replace(folder / file)
+    earlier = [path for own in REPLACED for path in (*folder.glob(own), *folder.glob(f"member-*/{own}"))]
+    with staged(folder, earlier) as scratch:
+        for file, content in sparing_card(files, folder / CARD_FILE, str(folder)).items():
+            (path := scratch / file).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, path)

@@ -8,12 +8,21 @@ from typing import Any
 
 import jinja2
 import yaml
+from huggingface_hub import EvalResult, ModelCardData
 
 from ..configs import read_yaml
-from ..data_prep.catalog.data_sets import KNOWN_SETS
+from ..data_prep.catalog.data_sets import DATA_SETS
 from ..files import markdown_text
 from ..inference.answering import rules_from_config
-from ..inference.checkpoints import METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
+from ..inference.checkpoints import (
+    METRICS_FILE,
+    ONNX_FILES,
+    RECIPE_FILE,
+    members_of,
+    read_config,
+    read_kind,
+    read_object,
+)
 from ..inference.ensemble import merge_rules
 
 MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
@@ -66,36 +75,41 @@ def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any], sets: list[str]) -> dict[str, Any]:
+def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any], sets: list[str]) -> str:
     spoken = {language for own in scores.values() for language in own.get("per_language", {})}
-    spoken = spoken or {language for key in sets if key in KNOWN_SETS for language in KNOWN_SETS[key].languages}
+    spoken = spoken or {language for key in sets if key in DATA_SETS for language in DATA_SETS[key].languages}
     spoken = spoken or ({"en", "es"} if config.get("trained_on_sample") else set())
-    titles = [KNOWN_SETS[key].title if key in KNOWN_SETS else "Own data" for key in sets]
+    titles = [DATA_SETS[key].title if key in DATA_SETS else "Own data" for key in sets]
     data = " and ".join(titles) or ("Bundled sample" if config.get("trained_on_sample") else "Own data")
-    results = [
-        {
-            "task": {"type": "text-classification", "name": task},
-            "dataset": {"type": data.lower().replace(" ", "-"), "name": data, "split": "validation"},
-            "metrics": metrics,
-        }
-        for task, own in scores.items()
-        if (
-            metrics := [
-                {"type": metric, "name": title, "value": round(own[metric], 4)}
-                for metric, title in _metric_titles(scores).items()
-                if own.get(metric) is not None
-            ]
-        )
-    ]
-    matter = {
-        "pipeline_tag": "text-classification",
-        "library_name": "transformers",
-        "base_model": config.get("base_model"),
-        "language": sorted(language for language in spoken if re.fullmatch("[a-z]{2,3}", language)),
-        "tags": ["sixvotes", "annotator-disagreement"],
-        "model-index": [{"name": name.rpartition("/")[2], "results": results}] if results else None,
+    # The Hub tells results apart by their data set, so each task is a configuration of it.
+    about: dict[str, Any] = {
+        "task_type": "text-classification",
+        "dataset_type": data.lower().replace(" ", "-"),
+        "dataset_name": data,
+        "dataset_split": "validation",
     }
-    return {key: value for key, value in matter.items() if value}
+    results = [
+        EvalResult(
+            **about,
+            task_name=task,
+            dataset_config=task,
+            metric_type=metric,
+            metric_name=title,
+            metric_value=round(own[metric], 4),
+        )
+        for task, own in scores.items()
+        for metric, title in _metric_titles(scores).items()
+        if own.get(metric) is not None
+    ]
+    return ModelCardData(
+        pipeline_tag="text-classification",
+        library_name="transformers",
+        base_model=config.get("base_model"),
+        language=sorted(language for language in spoken if re.fullmatch("[a-z]{2,3}", language)) or None,
+        tags=["sixvotes", "annotator-disagreement"],
+        model_name=name.rpartition("/")[2] if results else None,
+        eval_results=results or None,
+    ).to_yaml()
 
 
 def model_card(folder: Path, name: str) -> str:
@@ -111,17 +125,17 @@ def model_card(folder: Path, name: str) -> str:
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
     template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
     return template.render(
-        front_matter=yaml.safe_dump(_front_matter(name, config, scores, sets), sort_keys=False),
+        front_matter=_front_matter(name, config, scores, sets),
         marker=MARKER,
         name=name,
         config=config,
         members=len(members) if members != [folder] else 0,
-        is_stock=config["model_type"] == "sixvotes-stock",
-        has_votes=any(head["kind"] == "votes" for head in config["heads"]),
+        has_code=read_kind(members[0]).has_code,
+        has_votes=any("resolution" in head for head in config["heads"]),
         has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
         tasks=tasks,
         predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),
-        known_sets=[KNOWN_SETS[key] for key in every_set if key in KNOWN_SETS],
+        known_sets=[DATA_SETS[key] for key in every_set if key in DATA_SETS],
         has_own_data="own" in every_set or not (every_set or config.get("trained_on_sample")),
         report=report,
         metrics=_metric_titles(scores),

@@ -8,7 +8,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ..errors import SixvotesError, first_line
 from ..inference.checkpoints import CARD_FILE
@@ -34,10 +35,12 @@ class Repository:
 
     def prepare(self) -> None:
         """Create the repository if need be. That proves the name and the token before any work is done."""
-        if not re.fullmatch(r"(?!.*(--|\.\.))\w[\w.-]{0,95}/\w[\w.-]{0,95}(?<![.-])", self.name, re.ASCII):
+        try:
+            validate_repo_id(self.name if "/" in self.name else "")
+        except HFValidationError:
             raise SixvotesError(
-                f"--hub_model_id must be OWNER/NAME, in letters, digits and -_. only, not {self.name!r}."
-            )
+                f"--hub_model_id must be OWNER/NAME, in letters, digits and -_., not {self.name!r}."
+            ) from None
         api = HfApi(token=self.token)
         try:
             api.create_repo(self.name, private=self.private, exist_ok=True)

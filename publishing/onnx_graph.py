@@ -4,23 +4,24 @@ import io
 import logging
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 
+from ..data_prep.posts import Posts
 from ..errors import SixvotesError, first_line
 from ..extras import require
 from ..inference.answering import Forecasts, answer
-from ..inference.backends.head_predictor import head_outputs
-from ..inference.backends.onnx_backend import OnnxPredictor
-from ..inference.backends.torch_backend import Network, TorchPredictor
+from ..inference.backends.head_predictor import head_outputs, load
+from ..inference.backends.onnx_backend import OnnxPredictor, onnx_runtime
+from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.checkpoints import ONNX_FILES
 from ..inference.predictor import Predictor
+from .staging import staged
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ _ONE_FILE_BYTES = 1_800_000_000  # ONNX's format ends at 2 GiB; larger weights g
 
 
 class _Scores(torch.nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
 
@@ -49,6 +50,7 @@ def _silence() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
+@_silence()
 def _trace(predictor: TorchPredictor, path: Path, is_large: bool) -> None:
     passes = require("onnx_ir.passes.common", "onnx")
     predictor.model.set_attn_implementation("eager")  # traced, the fused kernel becomes these steps and slow guards
@@ -67,6 +69,7 @@ def _trace(predictor: TorchPredictor, path: Path, is_large: bool) -> None:
     program.save(path, external_data=is_large)
 
 
+@_silence()
 def _quantize(source: Path, path: Path) -> None:
     onnx, quantization = require("onnx", "onnx"), require("onnxruntime.quantization", "onnx")
     model = onnx.load(source)
@@ -82,7 +85,7 @@ def _quantize(source: Path, path: Path) -> None:
     )
 
 
-def _difference(reference: Forecasts, exported: Predictor, texts: Sequence[str]) -> dict[str, Any]:
+def _difference(reference: Forecasts, exported: Predictor, texts: Posts) -> dict[str, Any]:
     expected, found = (answer(own, exported.rules, "probability") for own in (reference, exported.forecast(texts)))
     gaps = np.hstack([np.abs(np.subtract(expected[task].shares, found[task].shares)) for task in expected])  # type: ignore[arg-type]
     same = [np.all(expected[task].labels == found[task].labels, axis=1) for task in expected]
@@ -94,40 +97,34 @@ def _difference(reference: Forecasts, exported: Predictor, texts: Sequence[str])
     }
 
 
-def export_onnx(folder: Path, int8: bool, texts: Sequence[str]) -> dict[str, Any]:
+def export_onnx(folder: Path, int8: bool, texts: Posts) -> dict[str, Any]:
     """Add the graph to a checkpoint, if it passes its check on `texts`."""
-    for module in ("onnxruntime", "onnxscript"):
-        require(module, "onnx")
-    predictor, backend = TorchPredictor.from_folder(folder, "cpu"), "onnx-int8" if int8 else "onnx"
+    onnx_runtime()
+    require("onnxscript", "onnx")
+    predictor = load(folder, device="cpu")
     is_large = sum(weights.nbytes for weights in predictor.model.parameters()) > _ONE_FILE_BYTES
     logger.info("Exporting to ONNX, which takes a minute or more.")
     expected = predictor.forecast(texts)
-    with TemporaryDirectory(dir=folder, prefix=".saving-") as name:
-        staging = Path(name)
-        (staging / "onnx").mkdir()
-        for file in ("config.json", "tokenizer.json", "tokenizer_config.json"):
-            shutil.copyfile(folder / file, staging / file)
-        traced = list(folder.glob(f"{ONNX_FILES['onnx']}*")) if int8 else []
-        for path in traced:  # tracing is the slow part, and the check below shows whether this graph still fits
-            shutil.copyfile(path, staging / "onnx" / path.name)
+    with staged(folder) as scratch:
+        graph = scratch / ONNX_FILES["onnx"]
+        graph.parent.mkdir()
+        for path in folder.glob(f"{ONNX_FILES['onnx']}*") if int8 else ():
+            shutil.copy(path, graph.parent)  # tracing is the slow part, and the check shows whether this graph fits
         try:
-            with _silence():
-                if not traced:
-                    _trace(predictor, staging / ONNX_FILES["onnx"], is_large)
+            if not graph.exists():
+                _trace(predictor, graph, is_large)
         except torch.onnx.OnnxExporterError as error:
             cause = first_line(error.__cause__ or error)
             raise SixvotesError(f"torch cannot export this encoder to ONNX ({cause}). Use --backend torch.") from None
-        check = _difference(expected, OnnxPredictor(staging), texts)
+        check = _difference(expected, OnnxPredictor(folder, graph), texts)
         if not check["largest_score_difference"] <= TOLERANCE:
             raise SixvotesError(
                 f"The ONNX graph's scores differ from the model's by {check['largest_score_difference']:.2g}, more "
                 f"than {TOLERANCE}, so it was not saved. Use --backend torch."
             )
         if int8:
-            with _silence():
-                _quantize(staging / ONNX_FILES["onnx"], staging / ONNX_FILES[backend])
-            check = _difference(expected, OnnxPredictor(staging, backend), texts)
-        (folder / "onnx").mkdir(exist_ok=True)
-        for path in sorted(staging.glob(f"{ONNX_FILES[backend]}*"), reverse=True):  # the graph after its weights
-            path.replace(folder / "onnx" / path.name)
+            _quantize(graph, scratch / ONNX_FILES["onnx-int8"])
+            check = _difference(expected, OnnxPredictor(folder, scratch / ONNX_FILES["onnx-int8"]), texts)
+            for path in scratch.glob(f"{ONNX_FILES['onnx']}*"):
+                path.unlink()
     return check

@@ -6,24 +6,27 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
+from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
+from ..data_prep.splits import share_or_none
 from ..training.settings.recipes import resolve, resolved_defaults
 
 
 class Identities:
     def __init__(self) -> None:
-        self._digest = cache(_data_digest)  # most cells share their data
+        self._digests = cache(_digests)  # most cells share their data
         self._defaults = resolved_defaults()
 
-    def of(self, flags: list[str]) -> dict[str, Any]:
-        """Raises for settings or data that `train` would refuse."""
+    def of(self, flags: list[str], stored: dict[str, Any]) -> dict[str, Any]:
+        """Raises for settings or data that `train` would refuse. A `stored` digest stays if the data still has it."""
         settings = resolve(flags)
         reading = json.dumps({own.name: settings[own.name] for own in fields(ReadOptions) if own.name in settings})
-        validation = settings.get("validation", [])
-        if validation and not validation[0].replace(".", "", 1).isdigit() and validation != ["none"]:
-            settings["validation"] = self._digest(tuple(validation), reading)
-        return settings | {"data": self._digest(tuple(settings["data"]), reading)}
+        for key in ("data", "validation"):
+            if key in settings and (key == "data" or not share_or_none(settings[key])):
+                digests = self._digests(tuple(settings[key]), reading, tuple(settings.get("annotator_groups", ())))
+                settings[key] = stored[key] if stored.get(key) in digests else digests[0]
+        return settings
 
     def difference(self, stored: dict[str, Any], current: dict[str, Any]) -> str | None:
         """A setting that differs. One that an earlier release lacked counts as its default."""
@@ -31,10 +34,14 @@ class Identities:
         return next((key for key in before | now if before.get(key) != now.get(key)), None)
 
 
-def _data_digest(sources: tuple[str, ...], reading: str) -> str:
-    corpus = read_corpus(sources, ReadOptions(**json.loads(reading)))
+def _digests(sources: tuple[str, ...], reading: str, groups: tuple[str, ...]) -> tuple[str, str]:
+    corpus = read_corpus(sources, ReadOptions(**json.loads(reading)), annotator_groups=groups)
+    return corpus.fingerprint(), _digest_of_the_first_release(corpus)
+
+
+def _digest_of_the_first_release(corpus: Corpus) -> str:
     labels = {name: corpus.tasks[name].classes for name in corpus.gold}
     digest = hashlib.sha256(json.dumps([corpus.texts, corpus.splits, labels]).encode())
     for gold in corpus.gold.values():
-        digest.update(gold.counts.astype(float).tobytes())
+        digest.update(gold.counts.tobytes())
     return digest.hexdigest()

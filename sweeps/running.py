@@ -17,9 +17,11 @@ import numpy as np
 from ..errors import SixvotesError, first_line
 from ..files import write_json
 from ..inference.checkpoints import METRICS_FILE, read_object
+from ..machine import keep_freed_memory, show_log
 from ..metrics.scores import LOWER_IS_BETTER
 from ..training.launch import launch
-from ..training.output_folder import is_finished, remove_checkpoints
+from ..training.loop.checkpoints import remove_checkpoints
+from ..training.output_folder import is_finished
 from ..training.settings.recipes import parse_settings
 from ..training.tuning.validation import headline
 from .identity import Identities
@@ -40,9 +42,8 @@ def _train(flags: list[str]) -> str | None:
             os._exit(1)
 
     threading.Thread(target=end_with_the_sweep, daemon=True).start()
-    own = logging.getLogger("sixvotes")
-    own.handlers, own.propagate = [logging.StreamHandler(sys.stderr)], False
-    own.setLevel(logging.INFO)
+    show_log()
+    keep_freed_memory()
     try:
         settings = parse_settings(flags)
         if settings.run.validation == ["none"]:
@@ -96,12 +97,12 @@ def _planned(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path,
     for cell in cells:
         folder = output / cell.name
         record: dict[str, Any] = {"values": cell.values, "seed": cell.seed}
+        stored = read_object(folder / CELL_FILE) if _has_work(folder) and not overwrite else {}
         try:
-            record["settings"] = identities.of(cell.flags)
+            record["settings"] = identities.of(cell.flags, stored.get("settings", {}))
         except SixvotesError as error:
             record["error"] = str(error)
-        if "settings" in record and _has_work(folder) and not overwrite:
-            stored = read_object(folder / CELL_FILE)
+        if "settings" in record and stored:
             if key := identities.difference(stored.get("settings", {}), record["settings"]):
                 raise SixvotesError(
                     f"{folder} was trained with other settings: `{key}` differs. "

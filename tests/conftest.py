@@ -64,18 +64,12 @@ def trained(quick, tmp_path_factory):
 @pytest.fixture
 def make_trainer(quick, tmp_path):
     """A Trainer on the sample, as `train` builds it."""
-    import transformers
-
-    from sixvotes.training.loop import trainer_setup
-    from sixvotes.training.network.building import build_model
+    from sixvotes.training.run import prepare_trainer
     from sixvotes.training.run_data import load_data
     from sixvotes.training.settings.recipes import parse_settings
 
     def make(*flags, family="bert"):
         parsed = parse_settings([*quick(family), "--output_dir", str(tmp_path / "run"), *map(str, flags)])
-        data = load_data(parsed)
-        transformers.set_seed(0)
-        model, tokenizer = build_model(parsed.model, data.tasks, data.training)
-        return trainer_setup.make_trainer(parsed, model, tokenizer, data.training, data.validation)
+        return prepare_trainer(parsed, load_data(parsed))
 
     return make

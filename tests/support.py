@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from sixvotes.data_prep.layouts.ballots import read_gold
-from sixvotes.data_prep.sources import SAMPLE
+from sixvotes.data_prep.catalog.data_sets import SAMPLE
+from sixvotes.data_prep.corpus import Corpus
+from sixvotes.data_prep.layouts.ballots import read_votes
 from sixvotes.data_prep.tasks import built_in
+from sixvotes.data_prep.votes import Votes
 
 ROOT = Path(__file__).resolve().parent.parent
 TRAINING, DEV = SAMPLE / "sample_training.json", SAMPLE / "sample_dev.json"
@@ -31,7 +33,14 @@ def shared(name):
 
 
 def gold_of(task, cells):
-    return read_gold(task, cells, None, str)
+    return read_votes(task, cells, None, str)[0].gold(task, len(cells))
+
+
+def corpus_of(votes):
+    """Items without text, from each EXIST task's cells."""
+    blank = [""] * len(next(iter(votes.values())))
+    table = Votes.plus(*(read_votes(EXIST[name], cells, None, str)[0] for name, cells in votes.items()))
+    return Corpus(blank, blank, blank, blank, EXIST).with_votes(table, votes)
 
 
 def simulated_records(count, seed, unknown=0.0):

@@ -1,9 +1,12 @@
-"""Training from Python. Keyword arguments are the flags of `sixvotes train`, without the dashes."""
+"""Training from Python. Keyword arguments are the flags of `sixvotes train`, without the dashes.
+
+`data` and `validation` also take a DataFrame, a Dataset, a DatasetDict or a list of dicts.
+"""
 
 from pathlib import Path
 from typing import Any
 
-from ..baselines.classical import CLASSICAL
+from ..data_prep.sources import each_source, is_named
 from ..errors import SixvotesError
 from .launch import launch
 from .loop.trainer import SixvotesTrainer
@@ -13,12 +16,23 @@ from .run_data import load_data
 from .settings.arguments import Settings
 from .settings.recipes import DEFAULT_RECIPE, as_flags, parse_settings
 
+_IN_MEMORY = "data that was in memory"  # in the saved recipe, so that repeating it asks for the data
+
 
 def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
+    sources = {}
     for name, value in settings.items():
-        if not isinstance(value, str | Path | int | float | list | tuple | dict | None):
-            raise SixvotesError(f"{name} takes what its flag takes, not a {type(value).__name__}. Save data to a file.")
-    return parse_settings(as_flags({"config": config, **settings}))
+        is_data = name == "data" or (name == "validation" and not (isinstance(value, list | tuple) and not value))
+        if is_data and not isinstance(value, int | float | None):
+            sources[name] = each_source(value)
+            settings[name] = [own if is_named(own) or isinstance(own, float) else _IN_MEMORY for own in sources[name]]
+        elif not isinstance(value, str | Path | int | float | list | tuple | dict | None):
+            raise SixvotesError(f"{name} takes what its flag takes, not a {type(value).__name__}.")
+    parsed = parse_settings(as_flags({"config": config, **settings}))
+    for name, given in sources.items():
+        if _IN_MEMORY in settings[name]:
+            setattr(parsed.run, name, given)
+    return parsed
 
 
 def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[str, Any]:
@@ -29,11 +43,7 @@ def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[st
 def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:
     """The Trainer alone, with its model and data, for callbacks or a loop of your own. It does not calibrate."""
     parsed = _settings(config, settings)
-    if parsed.model.architecture in CLASSICAL or parsed.run.seeds or parsed.run.folds or parsed.trainer.upload:
+    if not parsed.model.kind.is_network or parsed.run.seeds or parsed.run.folds or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
-    arguments = parsed.trainer
-    check_output_folder(
-        Path(str(arguments.output_dir)), parsed.run.overwrite_output_dir, arguments.resume_from_checkpoint
-    )
-    data = load_data(parsed)
-    return prepare_trainer(parsed, data.tasks, *data.held_out(arguments.seed_of_data))
+    check_output_folder(parsed.folder, parsed.run.overwrite_output_dir, parsed.trainer.resume_from_checkpoint)
+    return prepare_trainer(parsed, load_data(parsed).held_out(parsed.trainer.seed_of_data))

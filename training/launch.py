@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 from ..errors import SixvotesError
@@ -13,7 +12,7 @@ from ..publishing.card import is_users_card, model_card
 from ..publishing.hub import Repository
 from .ensembles import train_ensemble
 from .output_folder import check_output_folder
-from .run import train
+from .run import train_one
 from .run_data import load_data
 from .settings.arguments import Settings
 
@@ -22,10 +21,10 @@ logger = logging.getLogger(__name__)
 
 def launch(settings: Settings) -> dict[str, Any]:
     """Returns the validation report."""
-    run, arguments, folder = settings.run, settings.trainer, Path(str(settings.trainer.output_dir))
+    run, arguments, folder = settings.run, settings.trainer, settings.folder
     require_connected(arguments.world_size)
     is_first = arguments.process_index == 0
-    if arguments.upload and settings.model.is_baseline:
+    if arguments.upload and settings.model.kind.is_baseline:
         raise SixvotesError("Baselines are not uploaded: their vocabulary is made of the training text.")
     if arguments.hub_model_id and not arguments.upload:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
@@ -37,7 +36,11 @@ def launch(settings: Settings) -> dict[str, Any]:
             private = arguments.hub_private_repo is not False
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision, arguments.hub_token)
             repository.prepare()
-        report = train_ensemble(settings, data) if run.seeds or run.folds else train(settings, data)
-        if is_first and not settings.model.is_baseline and not is_users_card(folder / CARD_FILE):
+        report = (
+            train_ensemble(settings, data)
+            if run.seeds or run.folds
+            else train_one(settings, data.held_out(arguments.seed_of_data))
+        )
+        if is_first and not settings.model.kind.is_baseline and not is_users_card(folder / CARD_FILE):
             write_text(folder / CARD_FILE, model_card(folder, arguments.hub_model_id or folder.resolve().name))
         return report | ({"commit": repository.upload(folder)} if repository else {})

@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
-from ..data_prep.splits import complete_validation, read_splits
-from ..data_prep.tasks import Task
+from ..data_prep.splits import complete_validation, read_splits, share_or_none
+from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
-from ..inference.checkpoints import SAMPLE_NOTICE
-from .network.building import uses_sample
-from .objective.head_design import tasks_to_learn
+from ..metrics.scheme import MAX_PANEL_SIZE
+from .objective.learners import VOTE_HEADS
 from .settings.arguments import Settings
 
 logger = logging.getLogger(__name__)
@@ -22,19 +24,46 @@ class RunData:
     training: Corpus
     validation: Corpus
     share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
+    context: list[str]
 
-    def held_out(self, seed: int) -> tuple[Corpus, Corpus]:
-        return complete_validation(self.training, self.validation, self.share, seed)
+    def held_out(self, seed: int) -> "RunData":
+        training, validation = complete_validation(self.training, self.validation, self.share, seed)
+        return replace(self, training=training, validation=validation)
+
+
+def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:
+    """The wanted tasks, then the parents that their heads depend on, each with its panel size settled."""
+    names = choose_tasks(list(corpus.gold), wanted)
+    if heads in VOTE_HEADS:
+        names += [parent for name in names if (parent := corpus.tasks[name].parent)]
+    tasks = []
+    for name in dict.fromkeys(names):
+        task = corpus.tasks[name]
+        if not corpus.gold[name].has_soft.any():
+            raise SixvotesError(f"No training item has a label for {name}. Leave it out with --tasks.")
+        voters = corpus.gold[task.parent or name].voters.astype(int)
+        # Fewer voters than the panel cannot pin down how the whole panel would vote.
+        size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), MAX_PANEL_SIZE)
+        tasks.append(task.model_copy(update={"panel_size": int(size), "column": task.column[:1]}))
+    return tasks
 
 
 def load_data(settings: Settings) -> RunData:
     run = settings.run
-    if run.validation == ["none"] and (run.tune_thresholds != "none" or run.target_precision):
+    if share_or_none(run.validation) == "none" and (run.tune_thresholds != "none" or run.target_precision):
         raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
     training, validation, share = read_splits(run.data, run.validation, settings.reading, run.annotator_groups)
     if uses_sample(training):
         logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
+    for name in settings.reading.context:
+        if not any(context[name].strip() for context in training.contexts):
+            raise SixvotesError(
+                f"{training.name}: the context {name!r} is empty in every training item. Check --context_column."
+            )
     found = {group.partition("=")[0] for groups in training.groups.values() for group in groups}
     if missing := set(run.annotator_groups) - found:
         raise SixvotesError(f"{training.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
-    return RunData(tasks_to_learn(training, run.tasks, settings.model.heads), training, validation, share)
+    tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
+    if run.annotator_groups and not any(task.name in training.groups for task in tasks):
+        raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
+    return RunData(tasks, training, validation, share, settings.reading.context)

@@ -1,15 +1,15 @@
 """Each class's most attended tokens: the attention that a token receives, over layers, heads and other positions."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
+from ...data_prep.posts import Posts
 from ...inference.backends.torch_backend import TorchPredictor
 from ...metrics.scheme import Bools, Floats, Ints
+from ...modeling.modeling_sixvotes import showing_attention
 
 MIN_COUNT, TOP = 5, 10
 
@@ -21,24 +21,13 @@ class AttendedToken:
     count: int
 
 
-@contextmanager
-def _showing_attention(encoder: Any) -> Iterator[None]:
-    """The fast kernels never form the attention matrix."""
-    before = encoder.config._attn_implementation
-    encoder.set_attn_implementation("eager")
-    try:
-        yield
-    finally:
-        encoder.set_attn_implementation(before)
-
-
 class ReceivedAttention:
     """Every token of the texts but the special ones, with the attention that it received."""
 
-    def __init__(self, predictor: TorchPredictor, texts: Sequence[str]) -> None:
+    def __init__(self, predictor: TorchPredictor, texts: Posts) -> None:
         self.tokenizer, encoder = predictor.tokenizer, predictor.model.encoder
         parts = []
-        with _showing_attention(encoder), torch.no_grad():
+        with showing_attention(encoder), torch.no_grad():
             for batch in predictor.batcher.batches(texts, predictor.budget):
                 tensors = predictor.tensors(batch)
                 mask = tensors["attention_mask"]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from tokenizers import Encoding
 
+from ...data_prep.posts import Post, Posts
 from ...data_prep.tasks import Task
 from ...errors import SixvotesError
 from ...extras import require
@@ -37,11 +38,13 @@ class Explanation:
     text: str
     label: str
     score: float
-    baseline_score: float  # with every token of the text masked
+    baseline_score: float  # with every token of the text and its context masked
     completeness_error: float  # how far the attributions' sum is from score - baseline_score, as a share of that
     steps: int
     truncated: bool
     words: list[Word]
+    context: str
+    context_words: list[Word]
 
 
 def explainable(predictor: Predictor) -> TorchPredictor:
@@ -97,16 +100,17 @@ def _pooling_weights(predictor: TorchPredictor, batch: Batch) -> Floats | None:
     return np.asarray(weights[0].cpu().numpy())
 
 
-def _words(text: str, encoding: Encoding, attributions: Floats, weights: Floats | None) -> list[Word]:
-    """Words that a clean-up removed, or that were cut off, get zero."""
+def _words(text: str, sequence: int, encoding: Encoding, attributions: Floats, weights: Floats | None) -> list[Word]:
+    """`sequence` is 0 for the post and 1 for its context. Words that were cleaned up or cut off get zero."""
     spans = [match.span() for match in re.finditer(r"\S+", text)]
     if not spans:
         return []
-    starts = [start for start, _ in encoding.offsets]
+    tokens = [token for token, own in enumerate(encoding.sequence_ids) if own == sequence]
+    starts = np.array(encoding.offsets)[tokens, 0]
     owners = np.minimum(np.searchsorted([end for _, end in spans], starts, side="right"), len(spans) - 1)
 
     def summed(values: Floats) -> list[float]:
-        return [float(total) for total in np.bincount(owners, values[: len(owners)], minlength=len(spans))]
+        return [float(total) for total in np.bincount(owners, values[tokens], minlength=len(spans))]
 
     pooled = [None] * len(spans) if weights is None else summed(weights)
     return [
@@ -116,7 +120,7 @@ def _words(text: str, encoding: Encoding, attributions: Floats, weights: Floats 
 
 
 def explain(
-    predictor: TorchPredictor, texts: Sequence[str], task: str, labels: Sequence[str] | None = None
+    predictor: TorchPredictor, texts: Posts, task: str, labels: Sequence[str] | None = None
 ) -> list[Explanation]:
     """Steps are doubled for each text until its attributions add up to its change in score."""
     definition = predictor.rules[task].task
@@ -126,7 +130,7 @@ def explain(
         columns = _default_columns(predictor.forecast(texts)[task].shares, definition)
     else:
         columns = [definition.classes.index(label) for label in labels]
-    encodings = predictor.batcher.encode(texts)
+    posts, (encodings, cut) = list(map(Post.of, texts)), predictor.batcher.encode(texts)
     found: dict[int, Explanation] = {}
     pending, steps = list(range(len(texts))), FIRST_STEPS
     while pending and steps <= MAX_STEPS:
@@ -135,11 +139,13 @@ def explain(
             tokens, scores, baselines = _integrate(predictor, task, batch, [columns[row] for row in rows], steps)
             weights = _pooling_weights(predictor, batch)
             for place, row in enumerate(rows):
-                words = _words(texts[row], encodings[row], tokens[place], None if weights is None else weights[place])
+                text, context = posts[row].text, posts[row].context_for(predictor.context_columns)
+                per_token = encodings[row], tokens[place], None if weights is None else weights[place]
+                words = _words(text, 0, *per_token), context, _words(context, 1, *per_token)
                 score, baseline = float(scores[place]), float(baselines[place])
                 gap = abs(float(tokens[place].sum()) - (score - baseline))
                 error = gap / max(abs(score - baseline), _SMALLEST_CHANGE)
-                label, cut = definition.classes[columns[row]], bool(encodings[row].overflowing)
-                found[row] = Explanation(texts[row], label, score, baseline, error, steps, cut, words)
+                label = definition.classes[columns[row]]
+                found[row] = Explanation(text, label, score, baseline, error, steps, cut[row], *words)
         pending, steps = [row for row in pending if found[row].completeness_error > TOLERANCE], steps * 2
     return [found[row] for row in range(len(texts))]

@@ -21,7 +21,7 @@ def explanation_report(
     predictor: TorchPredictor, posts: Corpus, task: str, label: str | None, limit: int, min_count: int | None
 ) -> dict[str, Any]:
     """Attributions for the first `limit` posts, and unless `min_count` is None the attended tokens of all."""
-    ids, texts = posts.ids[:limit], posts.texts[:limit]
+    ids, texts = posts.ids[:limit], posts.posts[:limit]
     if len(posts) > limit:
         logger.info("Explaining the first %d of %d posts. --limit changes that.", limit, len(posts))
     found = explain(predictor, texts, task, [label] * len(texts) if label else None) if texts else []
@@ -34,18 +34,18 @@ def explanation_report(
         classes, members = posts.tasks[task].classes, posts.gold[task].hard
     else:
         classes = predictor.rules[task].task.classes
-        members = answer(predictor.forecast(posts.texts), predictor.rules, "probability")[task].labels  # type: ignore[assignment]
-    attended = ReceivedAttention(predictor, posts.texts).by_class(classes, members, min_count)
+        members = answer(predictor.forecast(posts.posts), predictor.rules, "probability")[task].labels  # type: ignore[assignment]
+    attended = ReceivedAttention(predictor, posts.posts).by_class(classes, members, min_count)
     return report | {
         "attended_tokens": {name: [asdict(token) for token in tokens] for name, tokens in attended.items()},
         "classes_from": "gold" if task in posts.gold else "predictions",
     }
 
 
-def _coloured(post: Mapping[str, Any]) -> str:
-    largest = max((abs(word["attribution"]) for word in post["words"]), default=0) or 1
+def _coloured(post: Mapping[str, Any], part: str) -> str:
+    largest = max((abs(word["attribution"]) for word in post["words"] + post["context_words"]), default=0) or 1
     shown = []
-    for word in post["words"]:
+    for word in post[part]:
         strength = word["attribution"] / largest
         style = ("31" if strength > 0 else "34") + (";1;4" if abs(strength) > 0.5 else "")
         shown.append(
@@ -57,14 +57,17 @@ def _coloured(post: Mapping[str, Any]) -> str:
 def explanation_text(report: Mapping[str, Any], colour: bool) -> str:
     blocks = []
     for post in report["posts"]:
-        strongest = sorted(post["words"], key=lambda word: -abs(word["attribution"]))[:TOP_WORDS]
+        in_context = [word | {"word": f"{word['word']} (context)"} for word in post["context_words"]]
+        strongest = sorted(post["words"] + in_context, key=lambda word: -abs(word["attribution"]))[:TOP_WORDS]
         summary = (
             f"{report['task']}: {post['label']} {post['score']:.3f}, from {post['baseline_score']:.3f} with every word "
             f"masked. Completeness error {post['completeness_error']:.1%}, in {post['steps']} steps."
         )
         rows = ([word["word"], f"{word['attribution']:+.4f}", word["pooling_weight"]] for word in strongest)
-        lines = [_coloured(post) if colour else printable(post["text"]), printable(summary)]
-        blocks.append("\n".join([*lines, table(rows, ["word", "attribution", "pooling weight"])]))
+        lines = [_coloured(post, "words") if colour else printable(post["text"])]
+        if in_context:
+            lines.append("Context: " + (_coloured(post, "context_words") if colour else printable(post["context"])))
+        blocks.append("\n".join([*lines, printable(summary), table(rows, ["word", "attribution", "pooling weight"])]))
     if attended := report.get("attended_tokens"):
         listed = ([label, " ".join(one["token"] for one in tokens) or None] for label, tokens in attended.items())
         blocks.append(table(listed, [f"class, by the {report['classes_from']}", "most attended tokens"]))

@@ -70,35 +70,35 @@ def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any
     return {"rows": names, "columns": names, "counts": (real.T @ forecast.panel_votes(size)[whole]).tolist()}
 
 
-def confident_errors(labels: Bools, forecast: Forecast, corpus: Corpus, task: Task, limit: int) -> list[dict[str, Any]]:
-    """Ranked by the score that is furthest from its gold."""
+def confident_errors(
+    labels: Bools, forecast: Forecast, corpus: Corpus, task: Task, limit: int
+) -> dict[int, dict[str, Any]]:
+    """By row, ranked by the score that is furthest from its gold."""
     gold, classes = corpus.gold[task.name], np.array(task.classes)
     wrong = (labels != gold.hard) & gold.has_hard[:, None]
     gaps = np.abs(forecast.shares - gold.hard) * wrong
     rows = [row for row in np.argsort(-gaps.max(axis=1), kind="stable") if wrong[row].any()][:limit]
-    errors = []
+    errors = {}
     for row in rows:
         skipped = int(task.scheme.binary or task.hierarchical)  # a heat map of NO would only mirror the others
         column = int(gaps[row, skipped:].argmax()) + skipped
-        errors.append(
-            {
-                "id": corpus.ids[row],
-                "text": corpus.texts[row],
-                "predicted": classes[labels[row]].tolist(),
-                "gold": classes[gold.hard[row]].tolist(),
-                "label": task.classes[column],
-                "score": float(forecast.shares[row, column]),
-                "voted": float(gold.soft[row, column]),
-            }
-        )
+        errors[row] = {
+            "id": corpus.ids[row],
+            "text": corpus.texts[row],
+            "predicted": classes[labels[row]].tolist(),
+            "gold": classes[gold.hard[row]].tolist(),
+            "label": task.classes[column],
+            "score": float(forecast.shares[row, column]),
+            "voted": float(gold.soft[row, column]),
+        }
     return errors
 
 
 def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int, resamples: int) -> dict[str, Any]:
     logger.info("Predicting %d posts.", len(corpus))
-    forecasts = predictor.forecast(corpus.texts)
+    forecasts = predictor.forecast(corpus.posts)
     network = predictor if isinstance(predictor, TorchPredictor) else None
-    received = ReceivedAttention(network, corpus.texts) if network and ReceivedAttention.exists_in(network) else None
+    received = ReceivedAttention(network, corpus.posts) if network and ReceivedAttention.exists_in(network) else None
     findings = {}
     for name, answers in answer(forecasts, predictor.rules, decode).items():
         if name not in corpus.gold or not corpus.gold[name].voters.any():
@@ -106,9 +106,12 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
         logger.info("Analysing %s.", name)
         task, gold, forecast = predictor.rules[name].task, corpus.gold[name], forecasts[name]
         assert answers.labels is not None
-        worst = confident_errors(answers.labels, forecast, corpus, task, errors)
+        by_row = confident_errors(answers.labels, forecast, corpus, task, errors)
+        worst = list(by_row.values())
         if network and worst:
-            explained = explain(network, [one["text"] for one in worst], name, [one["label"] for one in worst])
+            explained = explain(
+                network, corpus.take(np.array(list(by_row))).posts, name, [one["label"] for one in worst]
+            )
             worst = [one | asdict(explanation) for one, explanation in zip(worst, explained, strict=True)]
         attended = received.by_class(task.classes, gold.hard) if received else {}
         [drawn] = resample([answers], gold, task.scheme, resamples, seed=0)

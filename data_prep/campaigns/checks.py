@@ -1,5 +1,6 @@
-"""Find every fault of an EXIST submission. Unlike the readers, this forgives nothing: nor do the organisers."""
+"""Find every fault of a submission. Unlike the readers, this forgives nothing: nor do the organisers."""
 
+import json
 import re
 import zipfile
 import zlib
@@ -12,9 +13,8 @@ from ...errors import SixvotesError
 from ...metrics.checks import Faults, hard_matrix, soft_matrix
 from ...metrics.scheme import Scheme
 from ..layouts.items import repeated
-from ..reading.content import decode
 from ..reading.json_files import parse_json
-from .definitions import NAME_PATTERNS, RUN_NUMBERS, TEAM, TWEET_TEST_IDS, RunName, task_scheme
+from .campaign import TEAM, Campaign, RunName
 
 MAX_RUN_BYTES = 32 * 2**20  # a real run is under 1 MiB
 MAX_FILES = 200
@@ -48,9 +48,10 @@ def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
                 yield PurePosixPath(file.relative_to(path.parent).as_posix()), opened.read(MAX_RUN_BYTES + 1)
 
 
-def check_submission(path: Path, test_ids: Sequence[str] | None = None) -> Verdict:
+def check_submission(campaign: Campaign, path: Path, test_ids: Sequence[str] | None = None) -> Verdict:
     """`path` is a submission's folder, its zip, or one run."""
-    if inner := sorted(child for child in path.glob("exist20*_*") if child.is_dir()):
+    prefix, usual = campaign.title.lower(), next(iter(campaign.media))
+    if inner := sorted(child for child in path.glob(f"{prefix}20*_*") if child.is_dir()):
         if len(inner) > 1:
             raise SixvotesError(f"{path} holds {len(inner)} submissions. Name one, such as {inner[0]}.")
         path = inner[0]  # the --output_dir of `submit`
@@ -66,11 +67,11 @@ def check_submission(path: Path, test_ids: Sequence[str] | None = None) -> Verdi
         verdict.runs += 1
         folders.add(str(place.parent))
         faults = Faults()
-        name = _check_name(place, packaged, faults)
-        if (ids := _check_body(content, name, faults)) is not None:
-            media = name.media if name else "tweets"
-            official = media == "tweets" and not set(ids).isdisjoint(TWEET_TEST_IDS)
-            if expected := test_ids or (TWEET_TEST_IDS if official else None):
+        name = _check_name(campaign, place, packaged, faults)
+        schemes = list(campaign.media[media := name.medium if name else usual].schemes().values())
+        if (ids := _check_body(content, name, [schemes[name.task]] if name else schemes, faults)) is not None:
+            official = campaign.media[media].test_ids
+            if expected := test_ids or (None if set(ids).isdisjoint(official) else official):
                 _check_ids(ids, expected, faults)
             else:
                 answered.setdefault(media, {})[place.name] = set(ids)
@@ -78,12 +79,15 @@ def check_submission(path: Path, test_ids: Sequence[str] | None = None) -> Verdi
 
     if not verdict.runs:
         verdict.faults.append(f"{path} holds no run")
-    if packaged and (len(folders) > 1 or not all(re.fullmatch(rf"exist202[345]_{TEAM}", name) for name in folders)):
+    if packaged and (
+        len(folders) > 1
+        or not all((own := campaign.parse_folder(name)) and re.fullmatch(TEAM, own[1]) for name in folders)
+    ):
         found = ", ".join(sorted(folders)).replace(".", "no folder", "." in folders)
-        verdict.faults.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
+        verdict.faults.append(f"the runs must lie directly in one folder named {prefix}<year>_<team>, not in: {found}")
     for media, runs in answered.items():
         verdict.notes.append(
-            f"The ids of the {media} runs are not those of the official tweets test set. "
+            f"The ids of the {media} runs are not those of the official {usual} test set. "
             "Pass the test file as --input to check them."
         )
         every = set().union(*runs.values())
@@ -95,47 +99,46 @@ def check_submission(path: Path, test_ids: Sequence[str] | None = None) -> Verdi
     return verdict
 
 
-def _check_name(place: PurePosixPath, packaged: bool, faults: Faults) -> RunName | None:
-    name = RunName.parse(place.name)
-    folder = re.fullmatch(r"exist(202[345])_(.+)", place.parent.name) if packaged else None
-    if name is None or (folder and name.edition != int(folder[1])):
-        patterns = [NAME_PATTERNS[int(folder[1])]] if folder else NAME_PATTERNS.values()
+def _check_name(campaign: Campaign, place: PurePosixPath, packaged: bool, faults: Faults) -> RunName | None:
+    name, folder = campaign.parse_run(place.name), campaign.parse_folder(place.parent.name) if packaged else None
+    if name is None or (folder and name.year != folder[0]):
+        patterns = [own.name_pattern for year, own in campaign.editions.items() if not folder or year == folder[0]]
         faults.add(f"the name must be {' or '.join(patterns)}")
     if name is None:
         return None
     if not re.fullmatch(TEAM, name.team):
         faults.add(f"the team name {name.team!r} may hold only letters, digits, hyphens and dots")
-    if folder and name.team != folder[2]:
-        faults.add(f"the team is {name.team!r} here, but {folder[2]!r} in the folder's name")
-    if name.run not in RUN_NUMBERS:
-        faults.add(f"the run number must be 1, 2 or 3, not {name.run}")
+    if folder and name.team != folder[1]:
+        faults.add(f"the team is {name.team!r} here, but {folder[1]!r} in the folder's name")
+    if name.run not in campaign.run_numbers:
+        faults.add(f"the run number must be from 1 to {max(campaign.run_numbers)}, not {name.run}")
     return name
 
 
-def _check_body(content: bytes, name: RunName | None, faults: Faults) -> list[str] | None:
-    """Returns the ids, if the body can be read at all."""
+def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], faults: Faults) -> list[str] | None:
+    """Returns the ids, if the body can be read at all. Of several `schemes`, the likeliest is used."""
     try:
         if len(content) > MAX_RUN_BYTES:
             raise SixvotesError(f"the file is larger than the limit of {MAX_RUN_BYTES >> 20} MiB for a run")
-        text, encoding = decode(content, "the file", None)
+        text = content.decode(encoding := json.detect_encoding(content))
         if encoding != "utf-8":
             faults.add(f"the encoding is {encoding}; the official scorer needs UTF-8 without a byte-order mark")
         if not text.lstrip().startswith(("[", "{")):
             raise SixvotesError("the file is empty, or is not JSON; a CSV is not accepted")
         body = parse_json(text, "the file")
-    except SixvotesError as error:
+    except (SixvotesError, UnicodeError) as error:
         faults.add(str(error))
         return None
     keyed = isinstance(body, dict)
-    if name and keyed != (name.edition == 2023):
-        wanted = "an object keyed by id" if name.edition == 2023 else "a list of {test_case, id, value}"
-        faults.add(f"a {name.edition} run must be {wanted}, but this has another edition's body")
+    if name and keyed != (name.kind is None):
+        wanted = "a list of {test_case, id, value}" if name.kind else "an object keyed by id"
+        faults.add(f"a {name.year} run must be {wanted}, but this has another edition's body")
     if not body:
         faults.add("the run has no rows")
     ids, kinds = _keyed_rows(body, faults) if keyed else _listed_rows(body, name, faults)
     for kind, rows in kinds.items():
         keys, values = [key for key, _ in rows], [value for _, value in rows]
-        scheme = task_scheme(name.task, name.media) if name else _likeliest_scheme(values)
+        scheme = max(schemes, key=lambda own: sum(label in repr(values[:1000]) for label in own.classes))
         (soft_matrix if kind == "soft" else hard_matrix)(values, keys, scheme, faults)
         for key, value in rows if kind == "hard" else ():
             if isinstance(value, list if not scheme.multi_label else str):
@@ -175,17 +178,11 @@ def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple
         ids.append(str(row["id"]))
         if not isinstance(row["id"], str):
             faults.add("ids that are not strings", row["id"])
-        if name and name.edition > 2023 and row.get("test_case") != f"EXIST{name.edition}":
-            faults.add(f"rows whose test_case is not EXIST{name.edition}", f"id {row['id']}")
+        if name and name.kind and row.get("test_case") != name.test_case:
+            faults.add(f"rows whose test_case is not {name.test_case}", f"id {row['id']}")
         kind = name.kind if name and name.kind else "soft" if isinstance(row.get("value"), dict) else "hard"
         kinds.setdefault(kind, []).append((ids[-1], row.get("value")))
     return ids, kinds
-
-
-def _likeliest_scheme(values: list[Any]) -> Scheme:
-    """For a run whose name does not say its task."""
-    text = repr(values[:1000])
-    return max((task_scheme(n, "tweets") for n in (1, 2, 3)), key=lambda s: sum(label in text for label in s.classes))
 
 
 def _check_ids(ids: Sequence[str], expected: Sequence[str], faults: Faults) -> None:

@@ -1,5 +1,6 @@
-"""Write predictions as EXIST runs, and pack the folder."""
+"""Write predictions as a campaign's runs, and pack the folder."""
 
+import logging
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,26 +8,48 @@ from typing import Any
 
 from ...errors import SixvotesError
 from ...files import replacing, to_json, write_text
+from ..corpus import Corpus
+from ..layouts.items import repeated
 from ..tasks import Task
-from .definitions import RunName, task_scheme
+from .campaign import Campaign, RunName
+
+logger = logging.getLogger(__name__)
 
 
-def plan_runs(tasks: Mapping[str, Task], edition: int, media: str, team: str, run: int) -> dict[RunName, str]:
+def check_test_posts(campaign: Campaign, medium: str, posts: Corpus) -> None:
+    if "id" not in posts.files[-1]["columns"] or repeated(posts.ids):
+        raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
+    for name, ids in ((name, set(own.test_ids)) for name, own in campaign.media.items() if own.test_ids):
+        if (official := ids.intersection(posts.ids)) and (name != medium or set(posts.ids) != ids):
+            raise SixvotesError(
+                f"{posts.name} has {len(official):,} of the {len(ids):,} test {name}, among {len(posts):,} posts. "
+                f"Give the whole test file of the {medium} as --input."
+            )
+        if name == medium and not official:
+            message = "warning: these are not the %s ids of the official %s test set. Check --input and --media."
+            logger.warning(message, f"{len(ids):,}", name)
+
+
+def plan_runs(
+    campaign: Campaign, tasks: Mapping[str, Task], year: int, medium: str, team: str, run: int
+) -> dict[RunName, str]:
     """Each file to write, with the model's task that fills it. Tasks are matched by their labels."""
-    plan = {}
-    for number in (1, 2, 3):
-        wanted = set(task_scheme(number, media).classes)
-        fitting = [name for name, task in tasks.items() if set(task.classes) == wanted]
-        own = f"task{number}"
+    plan, edition, defined = {}, campaign.editions[year], campaign.media[medium]
+    if medium not in edition.task_names:
+        raise SixvotesError(f"{campaign.title} {year} has no {medium}.")
+    for place, (own, scheme) in enumerate(defined.schemes().items()):
+        fitting = [name for name, task in tasks.items() if set(task.classes) == set(scheme.classes)]
         if own in tasks and own not in fitting:
             raise SixvotesError(
-                f"The model's {own} has the labels {', '.join(tasks[own].classes)}, which are not those of EXIST's "
-                f"{media}. Check --media, or leave the task out with --tasks."
+                f"The model's {own} has the labels {', '.join(tasks[own].classes)}, which are not those of "
+                f"{campaign.title}'s {medium}. Check --media, or leave the task out with --tasks."
             )
-        for kind in ((None,) if edition == 2023 else ("hard", "soft")) if fitting else ():
-            plan[RunName(edition, media, number, kind, team, run)] = own if own in fitting else fitting[0]
+        for kind in edition.kinds if fitting else ():
+            plan[RunName(campaign, year, medium, place, kind, team, run)] = own if own in fitting else fitting[0]
     if not plan:
-        raise SixvotesError(f"None of the model's tasks, {', '.join(tasks)}, has the labels of an EXIST task.")
+        raise SixvotesError(
+            f"None of the model's tasks, {', '.join(tasks)}, has the labels of one of {campaign.title}."
+        )
     return plan
 
 
@@ -35,7 +58,7 @@ def _body(name: RunName, ids: Sequence[str], answers: Sequence[dict[str, Any]]) 
     if name.kind is None:
         return {key: {"hard_label": answer["label"], "soft_label": answer["scores"]} for key, answer in pairs}
     part = "label" if name.kind == "hard" else "scores"
-    return [{"test_case": f"EXIST{name.edition}", "id": key, "value": answer[part]} for key, answer in pairs]
+    return [{"test_case": name.test_case, "id": key, "value": answer[part]} for key, answer in pairs]
 
 
 def _archive_of(folder: Path) -> Path:
@@ -53,7 +76,11 @@ def refuse_to_lose_runs(folder: Path) -> None:
 
 
 def write_submission(
-    folder: Path, plan: Mapping[RunName, str], ids: Sequence[str], predictions: Sequence[dict[str, Any]]
+    campaign: Campaign,
+    folder: Path,
+    plan: Mapping[RunName, str],
+    ids: Sequence[str],
+    predictions: Sequence[dict[str, Any]],
 ) -> list[Path]:
     """The zip also takes the runs that were in the folder before."""
     for name, task in plan.items():
@@ -61,6 +88,6 @@ def write_submission(
     archive = _archive_of(folder)
     with replacing(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as packed:
         for file in sorted(folder.iterdir()):
-            if RunName.parse(file.name):
+            if campaign.parse_run(file.name):
                 packed.write(file, f"{folder.name}/{file.name}")
     return [*(folder / str(name) for name in plan), archive]

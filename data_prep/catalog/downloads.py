@@ -5,10 +5,11 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ...errors import SixvotesError
+from ...errors import SixvotesError, first_line
 from ...files import replacing
-from ..reading.table import MAX_FILE_BYTES, Table, check_size
+from ..reading.table import MAX_FILE_BYTES
 
 logger = logging.getLogger(__name__)
 
@@ -17,15 +18,16 @@ logger = logging.getLogger(__name__)
 class Download:
     url: str
     sha256: str
+    split: str = ""
 
+    @staticmethod
+    def on_github(path: str, sha256: str, split: str = "") -> "Download":
+        """`path` is OWNER/REPOSITORY/COMMIT/FILE."""
+        return Download(f"https://raw.githubusercontent.com/{path}", sha256, split)
 
-DOWNLOADS = {
-    "edos": Download(
-        "https://raw.githubusercontent.com/rewire-online/edos/b1f1fbcca9d42de0395432ada8fcfb5c35f68c77"
-        "/data/edos_labelled_aggregated.csv",
-        "607bdbb766e1803a28f0eb8fc21c14b6b9dfa20039f726ba6767438584b47f9b",
-    )
-}
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
 
 
 def fetch(download: Download, flag: str = "--data") -> Path:
@@ -35,10 +37,10 @@ def fetch(download: Download, flag: str = "--data") -> Path:
 
     from huggingface_hub import constants
 
-    path = Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes") / Path(download.url).name
+    path = Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes") / download.name
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
         return path
-    remedy = f"Get it from {download.url} and pass its path instead, as in {flag} {path.name}."
+    remedy = f"Get it from {download.url}, and put it in {path.parent} or pass its path to {flag}."
     if constants.HF_HUB_OFFLINE:
         raise SixvotesError(f"{path.name} is not in the cache, and HF_HUB_OFFLINE is set. {remedy}")
     logger.info("Downloading %s", download.url)
@@ -54,27 +56,14 @@ def fetch(download: Download, flag: str = "--data") -> Path:
     return path
 
 
-def read_hub_dataset(name: str) -> dict[str, Table]:
-    """A table per split. `owner/name:config` chooses a configuration."""
+def fetch_hub_dataset(name: str) -> Any:
+    """`owner/name:config` chooses a configuration."""
     import datasets
 
     repository, _, configuration = name.partition(":")
     try:
-        splits = datasets.load_dataset(repository, configuration or None)
+        return datasets.load_dataset(repository, configuration or None)
     except Exception as error:  # datasets has no common base for network, access and parsing errors
-        cause = str(error).strip().partition("\n")[0]
-        raise SixvotesError(f"{name} is no file or folder, and could not be loaded from the Hub: {cause}") from None
-    tables = {}
-    for split, dataset in splits.items():
-        columns = dataset.to_dict()
-        for title, feature in dataset.features.items():
-            if isinstance(labels := getattr(feature, "feature", feature), datasets.ClassLabel):
-                names = dict(enumerate(labels.names))  # -1, for an unlabelled row, has no name
-                columns[title] = [
-                    [names.get(index) for index in cell] if isinstance(cell, list) else names.get(cell)
-                    for cell in columns[title]
-                ]
-        table = Table(f"{name}, split {split}", columns, range(1, len(dataset) + 1), read_as={"format": "Hub data set"})
-        check_size(table)
-        tables[str(split)] = table
-    return tables
+        raise SixvotesError(
+            f"{name} is no file or folder, and could not be loaded from the Hub: {first_line(error)}"
+        ) from None

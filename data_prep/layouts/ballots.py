@@ -1,17 +1,18 @@
-"""From the cells that hold a task's votes, in any form, to its gold."""
+"""From the cells that hold a task's votes, in any form, to rows of the table of votes."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import SixvotesError
-from ...metrics.gold import Gold, gold_from_votes
-from ...metrics.scheme import MAX_PANEL_SIZE, Floats
+from ...metrics.gold import Gold
+from ...metrics.scheme import MAX_PANEL_SIZE, Floats, Ints
 from ..reading.table import cell_text, is_blank
 from ..tasks import Task, label_key
+from ..votes import Votes, spans
 from .cells import CellError, is_missing, number, unpack
 
 MAX_VOTERS = 100_000
@@ -30,11 +31,26 @@ class Counts:
     total: Any = None
 
 
+class Row(NamedTuple):
+    """`Votes` describes the columns."""
+
+    seat: int  # the voter's place in the cell, or -1 for a count
+    label: str | None
+    votes: float
+    voters: float
+
+
+class Seats(NamedTuple):
+    """What matches votes to a list of annotators."""
+
+    of_row: Ints
+    per_item: Ints
+
+
 class VoteReader:
     def __init__(self, task: Task) -> None:
         self.task = task
         self._spellings = task.spellings()
-        self._size = len(task.classes)
 
     def _knows(self, text: str) -> bool:
         return label_key(text) in self._spellings
@@ -104,27 +120,27 @@ class VoteReader:
         choices = [self.choice(part) for part in cell]
         return len(set(choices)) == len(choices) and (0,) not in choices
 
-    def tally(self, cell: Any, parent_no: float = 0, parent_voters: float = 0) -> Floats:
-        """Counts per class, each class's first vote, then UNKNOWN votes and voters."""
-        row = np.zeros(2 * self._size + 2)
-        counts, first = row[: self._size], row[self._size : -2]
-        ballots = self.ballots(cell, round(parent_voters))
+    def tally(self, cell: Any, parent_no: float = 0, parent_voters: float = 0) -> tuple[list[Row], int]:
+        """The cell's votes, and how many seats it has."""
+        classes, ballots = self.task.classes, self.ballots(cell, round(parent_voters))
         if isinstance(ballots, Counts):
-            row[-2:] = self._from_counts(ballots, counts, parent_no, parent_voters)
-            return row
-        cast = [choice for choice in ballots if choice is not None]
-        for position, choice in reversed(list(enumerate(cast))):
-            for index in choice:
-                counts[index] += 1
-                first[index] = position
-        row[-2:] = cast.count(()), len(cast)
+            counts = np.zeros(len(classes))
+            unknown, voters = self._from_counts(ballots, counts, parent_no, parent_voters)
+            given = [pair for pair in zip([*classes, None], [*counts, unknown], strict=True) if pair[1]]
+            return [Row(-1, *pair, voters * (place == 0)) for place, pair in enumerate(given)], -1
+        rows = [
+            Row(seat, label, 1, place == 0)
+            for seat, choice in enumerate(ballots)
+            if choice is not None
+            for place, label in enumerate([classes[index] for index in choice] or [None])
+        ]
         # Many files leave a child task blank after a NO. A blank after a YES is an UNKNOWN.
-        unfilled = len(ballots) == parent_voters or None in ballots or len(cast) == parent_voters - parent_no
-        if unfilled and len(cast) < parent_voters and (cast or parent_no == parent_voters):
-            added_no = min(max(parent_no - counts[0], 0), parent_voters - len(cast))
-            counts[0] += added_no
-            row[-2:] = row[-2] + parent_voters - len(cast) - added_no, parent_voters
-        return row
+        cast = len(ballots) - ballots.count(None)
+        unfilled = len(ballots) == parent_voters or None in ballots or cast == parent_voters - parent_no
+        if unfilled and cast < parent_voters and (cast or parent_no == parent_voters):
+            no = min(max(parent_no - ballots.count((0,)), 0), parent_voters - cast)
+            rows += [Row(-1, label, n, n) for label, n in ((classes[0], no), (None, parent_voters - cast - no)) if n]
+        return rows, len(ballots)
 
     def _from_counts(
         self, given: Counts, counts: Floats, parent_no: float, parent_voters: float
@@ -222,7 +238,9 @@ def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any
     return list(map(filled, cells))
 
 
-def read_gold(task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]) -> Gold:
+def read_votes(
+    task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]
+) -> tuple[Votes, Seats]:
     """`cells` has one entry per item; `place` says where an item is, for messages."""
     reader = VoteReader(task)
     if task.multi_label and task.parent is None:
@@ -230,7 +248,7 @@ def read_gold(task: Task, cells: Sequence[Any], parent: Gold | None, place: Call
     context = np.zeros((len(cells), 2)) if parent is None else np.column_stack([parent.counts[:, 0], parent.voters])
     # Few patterns of votes occur, so each is read once.
     patterns: dict[tuple[str, float, float], int] = {}
-    tallies: list[Floats] = []
+    tallies: list[tuple[list[Row], int]] = []
     chosen = []
     for item, (cell, (no, voters)) in enumerate(zip(_mark_shares(cells, reader), context.tolist(), strict=True)):
         try:
@@ -241,6 +259,9 @@ def read_gold(task: Task, cells: Sequence[Any], parent: Gold | None, place: Call
             raise SixvotesError(f"{place(item)}: the votes are nested too deeply.") from None
         except CellError as error:
             raise SixvotesError(f"{place(item)}: {error}.") from None
-    rows, size = np.array(tallies), len(task.classes)
-    gold = gold_from_votes(task.scheme, rows[:, :size], rows[:, -2], rows[:, -1], rows[:, size:-2])
-    return gold.take(np.array(chosen))
+    rows = np.array([row for own, _ in tallies for row in own], dtype=object).reshape(-1, len(Row._fields))
+    sizes, seats = np.array([(len(own), seats) for own, seats in tallies]).T
+    items, taken = spans((sizes.cumsum() - sizes)[chosen], sizes[chosen])
+    seat, label, count, voters = (column[taken] for column in rows.T)
+    votes = Votes.of(items, task=task.name, label=label, count=count, voters=voters)
+    return votes, Seats(seat.astype(np.int64), seats[chosen])

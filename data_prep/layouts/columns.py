@@ -28,6 +28,19 @@ TOTAL_NAMES = (
     *("number_annotators", "n_annotators", "num_annotators", "number_of_annotators", "annotator_count"),
     *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
 )
+_CONTEXT = "the context. Name other columns with --context_column, or pass --context_column none"
+SPLITS = {
+    "train": ("train", "training"),
+    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval"),
+    "test": ("test", "testing"),
+}
+
+
+def split_named_by(name: str) -> str:
+    """`train`, `dev` or `test` if exactly one is a word of the name, as in DEV_ES; otherwise empty."""
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    found = [split for split, spellings in SPLITS.items() if words.intersection(spellings)]
+    return found[0] if len(found) == 1 else ""
 
 
 def stem(name: str) -> str:
@@ -50,6 +63,7 @@ def header_names(options: ReadOptions, tasks: Iterable[Task] = ()) -> KnownName:
         *(name for usual in ROLES.values() for name in usual),
         *(getattr(options, f"{role}_column") or "" for role in ROLES),
         *flagged_columns(options),
+        *options.context,
         *(name for task in every_task for name in task.column or [task.name]),
         *(name for name in LABEL_NAMES if name != "sexist"),  # that one is also a label
     ]
@@ -81,17 +95,19 @@ class Roles:
     language: str | None
     split: str | None
     annotator: str | None
+    context: dict[str, str]  # each column's title, by the name that it was asked for
 
 
 def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
     """With `has_text` false, the table holds labels only, and column flags are not meant for it."""
     roles: dict[str, str | None] = {}
+    context = {name: require(table, name, _CONTEXT) for name in options.context if has_text}
     for role, usual in ROLES.items():
         wanted = getattr(options, f"{role}_column")
         if wanted and (has_text or named(table, [name_key(wanted)])):
             roles[role] = require(table, wanted, f"--{role}_column")
             continue
-        found = named(table, usual)
+        found = [title for title in named(table, usual) if role != "text" or title not in context.values()]
         if role == "text" and any(table.columns[other] != table.columns[found[0]] for other in found[1:]):
             raise SixvotesError(
                 f"{table.name}: the posts could be in {' or '.join(map(repr, found))}. Choose with --text_column."
@@ -103,4 +119,6 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
         roles["id"] = next(posts, roles["id"])
     if roles["id"] is None and KEY_COLUMN in table.columns:
         roles["id"] = KEY_COLUMN
-    return Roles(**roles)
+    if roles["text"] in context.values():
+        raise SixvotesError(f"{table.name}: {roles['text']!r} cannot hold both the posts and their context.")
+    return Roles(**roles, context=context)

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import SixvotesError
+from ..posts import encodable
 from ..reading.table import Table, cell_text
-from ..sources import split_named_by
-from .columns import Roles
+from .columns import Roles, split_named_by
 
 _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
 
@@ -34,9 +35,11 @@ class Items:
         return self.first(read_ids(self.table, self.roles.id))
 
     def texts(self) -> list[str]:
-        texts = _scalars(self.table, self.roles.text)
-        # Half of an emoji, as a cut-off tweet leaves in JSON, cannot be encoded or tokenized.
-        return [re.sub("[\ud800-\udfff]", "\ufffd", text) for text in self.first(texts)]
+        return list(map(encodable, self.first(_scalars(self.table, self.roles.text))))
+
+    def contexts(self) -> list[Mapping[str, str]]:
+        columns = {name: self.first(_turns(self.table, title)) for name, title in self.roles.context.items()}
+        return [dict(zip(columns, map(encodable, row), strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def languages(self) -> list[str]:
         spelt = (text.strip().lower() for text in self.first(_scalars(self.table, self.roles.language)))
@@ -61,6 +64,15 @@ def _scalars(table: Table, column: str | None) -> list[str]:
         if isinstance(cell, list | dict | bytes):
             raise SixvotesError(f"{table.place(row)}: {column!r} holds a {type(cell).__name__}, not text.")
     return [cell_text(cell) for cell in table.columns[column]]
+
+
+def _turns(table: Table, column: str) -> list[str]:
+    """Context may be a list of texts, as a thread is."""
+    cells = [
+        "\n".join(filter(str.strip, cell)) if isinstance(cell, list) and set(map(type, cell)) <= {str} else cell
+        for cell in table.columns[column]
+    ]
+    return _scalars(replace(table, columns={column: cells}), column)
 
 
 def read_ids(table: Table, column: str) -> list[str]:
@@ -88,9 +100,11 @@ def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
     if roles.annotator is None or any(isinstance(cell, list) for cell in table.columns[roles.annotator]):
         return Items(table, roles, None)
     texts, annotators = _scalars(table, roles.text), _scalars(table, roles.annotator)
-    keys = read_ids(table, roles.id) if roles.id else texts
-    if not repeated(keys) and roles.text and 2 * len(set(texts)) <= len(texts):
-        keys = texts  # the ids number the votes, not the posts
+    # The same words after other turns are another post.
+    posts = list(map("\0".join, zip(texts, *(_turns(table, title) for title in roles.context.values()), strict=True)))
+    keys = read_ids(table, roles.id) if roles.id else posts
+    if not repeated(keys) and roles.text and 2 * len(set(posts)) <= len(posts):
+        keys = posts  # the ids number the votes, not the posts
     items: dict[str, list[int]] = {}
     voted = set()
     for row, key in enumerate(keys):

@@ -51,7 +51,7 @@ def _probe(table: Table, task: Task, layout: Layout) -> tuple[float, float]:
     cells = [cell for cell in layout.cells(table, SAMPLED_ROWS) if not is_missing(cell)]
     for cell in cells:
         try:
-            voters.append(reader.tally(cell)[-1])
+            voters.append(sum(row.voters for row in reader.tally(cell)[0]))
         except CellError:
             continue
     return len(voters) / max(len(cells), 1), max(voters, default=0)

@@ -1,21 +1,23 @@
-"""Each annotator group's votes, where the data says who voted."""
+"""Who cast each vote, and which groups they belong to, where the data says so."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ...errors import SixvotesError
-from ...metrics.scheme import Floats
 from ..reading.table import cell_text, name_key
-from ..tasks import Task
-from .ballots import VoteReader
+from ..votes import Objects, Votes
+from .ballots import Seats
 from .cells import CellError, is_missing, unpack
 from .items import Items
 from .vote_columns import Layout
 
 MAX_GROUPS = 5000
+Names = list[tuple[str, ...]]  # per item, an entry for each of its voters; empty where it is missing
 
 
 def _attribute(name: str) -> str:
@@ -24,42 +26,54 @@ def _attribute(name: str) -> str:
     return "_".join(word for word in words if word not in ("annotator", "group", "id")) or words[0]
 
 
-def _memberships(items: Items, layout: Layout, attribute: str) -> list[Any] | None:
-    table = items.table
-    titles = [title for title in table.columns if _attribute(title) == _attribute(attribute)]
+def _entries(cell: Any) -> tuple[str, ...]:
+    try:
+        entries = [] if is_missing(cell) else unpack(cell)
+    except CellError:
+        entries = cell
+    entries = entries if isinstance(entries, list) else re.split("[|;,]", cell_text(entries))
+    return tuple("" if is_missing(entry) else cell_text(entry).strip() for entry in entries)
+
+
+def listed(items: Items, attribute: str) -> Names:
+    """What the table's column of that name says of each voter. Nothing, if there is no such column."""
+    titles = [title for title in items.table.columns if _attribute(title) == _attribute(attribute)]
     if _attribute(attribute) == "annotator" and items.roles.annotator:
         titles = [items.roles.annotator]
     if not titles:
-        by_column = _attribute(attribute) == "annotator" and len(layout.columns) > 1 and not layout.labels
-        return [list(layout.columns)] * len(table) if by_column else None
-    cells = table.columns[titles[0]]
-    return cells if items.rows is None else [[cells[row] for row in rows] for rows in items.rows]
+        return []
+    cells = items.table.columns[titles[0]]
+    return list(map(_entries, cells if items.rows is None else ([cells[row] for row in own] for own in items.rows)))
 
 
-def read_groups(
-    items: Items, task: Task, layout: Layout, votes: Sequence[Any], attributes: Sequence[str]
-) -> dict[str, Floats]:
-    """For each group, such as `gender=F`, its YES votes and all its votes on each item."""
-    reader = VoteReader(task)
-    groups: dict[str, Floats] = {}
+def annotators_by_layout(layout: Layout, cells: Sequence[Any]) -> Names:
+    """A column per annotator names them, and so does a mapping from annotators to votes."""
+    if len(layout.columns) > 1 and not layout.labels:
+        return [layout.columns] * len(cells)
+    return [tuple(cell) if isinstance(cell, dict) else () for cell in cells]
+
+
+def _of_each_vote(names: Names, votes: Votes, seats: Seats) -> Objects:
+    """None where the entries do not match the item's votes one to one."""
+    sizes = np.array(list(map(len, names)))
+    known = (sizes == seats.per_item)[votes.item] & (seats.of_row >= 0)
+    every = np.array([*(name or None for name in chain(*names)), None], dtype=object)
+    return every[np.where(known, (sizes.cumsum() - sizes)[votes.item] + seats.of_row, -1)]
+
+
+def with_voters(votes: Votes, seats: Seats, annotators: Names, items: Items, attributes: Sequence[str]) -> Votes:
+    """`attributes`, such as gender, make groups, such as `gender=F`."""
+    columns = []
     for attribute in attributes:
-        for item, cell in enumerate(_memberships(items, layout, attribute) or []):
-            if is_missing(cell):
-                continue
-            try:
-                members, ballots = unpack(cell), reader.ballots(votes[item])
-                if not isinstance(members, list):
-                    members = re.split("[|;,]", cell_text(members))
-                if not isinstance(ballots, list) or len(ballots) != len(members):
-                    raise CellError(f"{attribute} must have one entry for each vote")
-            except CellError as error:
-                raise SixvotesError(f"{items.place(item)}: {error}.") from None
-            for member, choice in zip(members, ballots, strict=True):
-                if choice is not None and not is_missing(member):
-                    name = f"{attribute}={cell_text(member).strip()}"
-                    if name not in groups:
-                        if len(groups) == MAX_GROUPS:
-                            raise SixvotesError(f"{items.table.name} has over {MAX_GROUPS:,} groups, the limit.")
-                        groups[name] = np.zeros((len(votes), 2))
-                    groups[name][item] += (choice == (1,), 1)
-    return groups
+        names = annotators if _attribute(attribute) == "annotator" else listed(items, attribute)
+        for item, own in enumerate(names):
+            if own and len(own) != seats.per_item[item]:
+                raise SixvotesError(f"{items.place(item)}: {attribute} must have one entry for each vote.")
+        if names:
+            columns.append([name and f"{attribute}={name}" for name in _of_each_vote(names, votes, seats)])
+    if columns:
+        if len(set(chain(*columns)) - {None}) > MAX_GROUPS:
+            raise SixvotesError(f"{items.table.name} has over {MAX_GROUPS:,} groups, the limit.")
+        groups = (tuple(filter(None, own)) for own in zip(*columns, strict=True))
+        votes = replace(votes, groups=np.fromiter(groups, object))
+    return replace(votes, annotator=_of_each_vote(annotators, votes, seats))

@@ -1,20 +1,23 @@
 """`predict`'s rows as the columns of a CSV or Parquet file, and back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...files import from_spreadsheet_text
 from ..reading.table import Table
+
+if TYPE_CHECKING:
+    import pandas
 
 MARKS = ("empty", "truncated")
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K`, `TASK_disagreement` and `TASK_group_NAME`."""
-    cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}}
+    cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
     for task, answer in row.items():
         if isinstance(answer, dict):
             cells[f"{task}_label"] = answer["label"]
@@ -24,6 +27,13 @@ def flat(row: Mapping[str, Any]) -> dict[str, Any]:
                 cells[f"{task}_disagreement"] = answer["disagreement"]
             cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
     return cells
+
+
+def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":
+    """A row per prediction, in their order, with the columns that `predict` writes to a table."""
+    import pandas
+
+    return pandas.DataFrame(map(flat, predictions))
 
 
 def nested(table: Table) -> Table:

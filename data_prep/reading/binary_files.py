@@ -5,10 +5,10 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ...errors import SixvotesError
+from .content import Content
 from .table import MAX_FILE_BYTES, KnownName, Table, find_header, table_from_rows
 
 
@@ -17,36 +17,23 @@ def _refuse_if_large(name: str, size: int) -> None:
         raise SixvotesError(f"{name} unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
 
 
-def read_parquet(content: bytes, name: str) -> Table:
+def read_parquet(content: Content, size: int | None) -> Iterator[Table]:
     import pyarrow
     import pyarrow.parquet
 
-    columns: dict[str, list[Any]] = {}
+    name, done = content.name, 0
     try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        _refuse_if_large(name, sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
-        size = 0
-        for batch in file.iter_batches(batch_size=256, use_threads=False):
-            size += batch.nbytes
-            _refuse_if_large(name, size)
-            for title, cells in batch.to_pydict(maps_as_pydicts="strict").items():
-                columns.setdefault(title, []).extend(cells)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
-    return Table(name, columns, range(1, file.metadata.num_rows + 1), read_as={"format": "Parquet"})
-
-
-def parquet_pieces(path: Path, name: str, size: int) -> Iterator[Table]:
-    import pyarrow
-    import pyarrow.parquet
-
-    done = 0
-    try:
-        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            for batch in file.iter_batches(batch_size=size, use_threads=False):
-                _refuse_if_large(name, batch.nbytes)
-                numbers = range(done + 1, (done := done + len(batch)) + 1)
-                yield Table(name, batch.to_pydict(maps_as_pydicts="strict"), numbers, read_as={"format": "Parquet"})
+        with content.open() as opened, pyarrow.parquet.ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
+            batches = file.iter_batches(batch_size=size or 256, use_threads=False)
+            for piece in ([batch] for batch in batches) if size and file.metadata.num_rows else [batches]:
+                columns: dict[str, list[Any]] = {}
+                start, unpacked = done + 1, 0
+                for batch in piece:
+                    _refuse_if_large(name, unpacked := unpacked + batch.nbytes)
+                    done += len(batch)
+                    for title, cells in batch.to_pydict(maps_as_pydicts="strict").items():
+                        columns.setdefault(title, []).extend(cells)
+                yield Table(name, columns, range(start, done + 1), read_as={"format": "Parquet"})
     except (pyarrow.ArrowException, OSError) as error:
         raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
 

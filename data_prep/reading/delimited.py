@@ -1,7 +1,6 @@
 """CSV and its relatives, and plain text with one post per line."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from itertools import islice
 from typing import Literal
 
 from ...errors import SixvotesError
+from .content import lines_of
 from .table import (
     HEADER_SEARCH_ROWS,
     MAX_CELL_CHARACTERS,
@@ -24,20 +24,22 @@ from .table import (
 SEPARATORS = (",", "\t", ";", "|")
 
 
-def lines_of(text: str) -> Iterator[str]:
-    """Each ends in \\n. Unlike `str.splitlines`, this leaves a post's form feeds and Unicode separators alone."""
-    return (match[1] + "\n" for match in re.finditer(r"(?!\Z)([^\r\n]*)(?:\r{0,2}\n|\r|\Z)", text))
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    before = csv.field_size_limit(MAX_CELL_CHARACTERS)  # it holds for the whole process
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(before)
 
 
 def _rows(
     lines: Iterator[str], name: str, separator: str, quoted: bool = True, padded: bool = False
 ) -> Iterator[NumberedRow]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
     start = 1
     try:
-        for row in reader:
+        while (row := _next_row(reader)) is not None:
             yield start, row
             start = reader.line_num + 1
     except csv.Error as error:

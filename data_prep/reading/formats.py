@@ -1,17 +1,17 @@
-"""Tell a file's format from its content, and read it."""
+"""Tell a file's format from its content, and read it: in pieces, or as one piece."""
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...errors import SixvotesError
 from ..options import ReadOptions
 from .binary_files import read_parquet, read_workbook
-from .content import STANDARD_INPUT, decode, read_bytes
-from .delimited import lines_of, read_delimited, read_lines, sniff
-from .json_files import read_json
-from .table import KnownName, Lines, Table, check_size
+from .content import Content, content_of, lines_of
+from .delimited import read_delimited, read_lines, sniff
+from .json_files import is_json_lines, json_table, parse_json, read_json_lines
+from .table import KnownName, Table, checked
 
 logger = logging.getLogger(__name__)
 
@@ -26,52 +26,57 @@ def suffix_of(path: str | Path) -> str:
     return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
-def name_of(path: str | Path) -> str:
-    return "standard input" if str(path) == STANDARD_INPUT else str(path)
-
-
-def read_table(path: str | Path, options: ReadOptions, is_known: KnownName, name: str | None = None) -> Table:
+def read_table(
+    path: str | Path, options: ReadOptions, is_known: KnownName, finish: Callable[[Table], Table] = checked
+) -> Table:
     """`is_known` tells a column's name from other text, and so a header from a title."""
-    name = name or name_of(path)
-    try:
-        table = _parse(read_bytes(path, name), name, options, is_known)
-    except MemoryError:
-        raise SixvotesError(f"{name} is too large for the memory available. Split it.") from None
-    check_size(table)
-    return table
+    with content_of(path) as content:
+        try:
+            [table] = read_pieces(content, options, is_known, None)
+        except MemoryError:
+            raise SixvotesError(f"{content.name} is too large for the memory available. Split it.") from None
+    return finish(table)
 
 
-def _parse(content: bytes, name: str, options: ReadOptions, is_known: KnownName) -> Table:
-    if content.startswith(b"PAR1") or (content and suffix_of(name) == ".parquet"):
-        return read_parquet(content, name)
-    if content.startswith(b"PK\x03\x04"):
-        return read_workbook(content, name, is_known, options.sheet)
-    text, encoding = decode(content, name, options.encoding)
-    del content
-    if not text or text.isspace():
-        raise SixvotesError(f"{name} is empty.")
-    if is_json(text, name, options):
-        table = read_json(text, name, is_known)
+def read_pieces(content: Content, options: ReadOptions, is_known: KnownName, size: int | None) -> Iterator[Table]:
+    """Unchecked tables of `size` rows, or one of all rows. JSON and workbooks always give one."""
+    signature = content.read(4)
+    if size is None or signature == b"PK\x03\x04":
+        content.refuse_if_large()
+    if signature == b"PAR1" or (signature and suffix_of(content.name) == ".parquet"):
+        yield from read_parquet(content, size)
+    elif signature == b"PK\x03\x04":
+        yield read_workbook(content.read(), content.name, is_known, options.sheet)
     else:
-        table = next(read_rows(text, lambda: lines_of(text), name, options, is_known, None))
-    table.read_as["encoding"] = encoding
-    if encoding == "windows-1252" and not options.encoding:
-        logger.info("%s is not UTF-8, so it is read as Windows-1252. --encoding overrides that.", name)
-    return table
+        encoding = options.encoding or content.encoding()
+        if encoding == "windows-1252" and not options.encoding:
+            logger.info("%s is not UTF-8, so it is read as Windows-1252. --encoding overrides that.", content.name)
+        for table in _read_text(content, encoding, options, is_known, size):
+            table.read_as["encoding"] = encoding
+            yield table
 
 
-def is_json(start: str, name: str, options: ReadOptions) -> bool:
-    return options.separator != "none" and (suffix_of(name) in JSON_SUFFIXES or bool(_LOOKS_LIKE_JSON.match(start)))
-
-
-def read_rows(
-    start: str, lines: Lines, name: str, options: ReadOptions, is_known: KnownName, size: int | None
+def _read_text(
+    content: Content, encoding: str, options: ReadOptions, is_known: KnownName, size: int | None
 ) -> Iterator[Table]:
-    """A table or a post per line, as the `start` of the text suggests, in pieces of `size` rows."""
-    if options.separator != "none":
-        known, width, separator, header = sniff(start, is_known, options.separator)
-        # Without a telling suffix, one post that reads "sorry, text" must not pass for a header.
-        is_header = width > 1 and known > (separator != "\t") and (header[0] == 1 or separator != ",")
-        if suffix_of(name) in TABLE_SUFFIXES or is_header or options.separator or options.text_column:
-            return read_delimited(lines, name, separator, header, size)
+    def lines() -> Iterator[str]:
+        return (line for block in content.blocks(encoding) for line in lines_of(block))
+
+    name, start = content.name, next(filter(str.strip, content.blocks(encoding)), "")
+    if not start:
+        raise SixvotesError(f"{name} is empty.")
+    if len(re.findall(r"[\x01-\x08\x0e-\x19]", start[:2000])) > max(2, len(start[:2000]) // 50):
+        raise SixvotesError(f"{name} is a binary file. Save it as CSV, JSON, JSON Lines, Parquet or xlsx.")
+    if options.separator == "none":
+        return read_lines(lines, name, size)
+    if suffix_of(name) in JSON_SUFFIXES or _LOOKS_LIKE_JSON.match(start):
+        if is_json_lines(lines()):
+            return read_json_lines(lines(), name, size)
+        content.refuse_if_large()
+        return iter([json_table(parse_json("".join(content.blocks(encoding)), name), name, is_known)])
+    known, width, separator, header = sniff(start, is_known, options.separator)
+    # Without a telling suffix, one post that reads "sorry, text" must not pass for a header.
+    is_header = width > 1 and known > (separator != "\t") and (header[0] == 1 or separator != ",")
+    if suffix_of(name) in TABLE_SUFFIXES or is_header or options.separator or options.text_column:
+        return read_delimited(lines, name, separator, header, size)
     return read_lines(lines, name, size)

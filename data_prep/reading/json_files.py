@@ -3,10 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from ...errors import SixvotesError
-from .delimited import lines_of
 from .table import KnownName, Table, in_pieces, name_key, table_from_records
 
 KEY_COLUMN = "(key)"
@@ -32,18 +32,22 @@ def parse_json(text: str, name: str, first_line: int = 1) -> Any:
         cut = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
         advice = "It ends too early, so it is probably truncated." if cut else "Correct it, or export it again."
         line = first_line + text.rstrip().count("\n", 0, error.pos)
-        raise SixvotesError(f"{name}, line {line} is not valid JSON ({error.msg}). {advice}") from error
+        raise SixvotesError(f"{name}, line {line} is not valid JSON ({error.msg}). {advice}") from None
     except ValueError as error:
         raise SixvotesError(f"{name}: {error}.") from None
 
 
-def read_json(text: str, name: str, is_known: KnownName) -> Table:
+def is_json_lines(lines: Iterator[str]) -> bool:
+    """Whether the first line is a whole value, and more follows."""
+    first, *more = islice(filter(str.strip, lines), 2)
     try:
-        content = parse_json(text, name)
-    except SixvotesError as error:
-        if getattr(error.__cause__, "msg", None) != "Extra data":
-            raise
-        return next(read_json_lines(lines_of(text), name, None))
+        json.loads(first if more else "", strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def json_table(content: Any, name: str, is_known: KnownName) -> Table:
     records = _records(content, name, is_known)
     table = table_from_records(name, records, range(1, len(records) + 1), "item")
     table.read_as["format"] = "JSON, keyed by id" if KEY_COLUMN in table.columns else "JSON"

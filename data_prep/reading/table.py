@@ -29,6 +29,7 @@ class Table:
     unit: str = "row"
     read_as: dict[str, Any] = field(default_factory=dict)
     blanks: dict[int, bool] = field(default_factory=dict)  # the skipped rows' numbers, and whether each had a cell
+    doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -97,13 +98,15 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
         numbers.append(number)
         kept.append(row)
     columns: dict[str, list[Any]] = {}
+    doubled = []
     for index, title in enumerate(names):
         cells = [row[index] if index < len(row) else None for row in kept]
         if title in columns and columns[title] != cells:
-            raise SixvotesError(f"{name} has two different columns named {title!r}. Rename one.")
+            doubled.append(title)
+            title = f"{title}, column {index + 1}"
         if title or not all(map(is_blank, cells)):
             columns[title or f"unnamed {index + 1}"] = cells
-    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": len(blanks)}, blanks)
+    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": len(blanks)}, blanks, doubled)
 
 
 def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:
@@ -125,7 +128,9 @@ def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int]
     return Table(name, columns, numbers, unit)
 
 
-def check_size(table: Table) -> None:
+def checked(table: Table) -> Table:
+    if table.doubled:
+        raise SixvotesError(f"{table.name} has two different columns named {table.doubled[0]!r}. Rename one.")
     if not len(table):
         raise SixvotesError(f"{table.name} has no rows of data.")
     for title, cells in table.columns.items():
@@ -135,3 +140,4 @@ def check_size(table: Table) -> None:
                     f"{table.place(row)}: {title[:50]!r} is longer than the limit of "
                     f"{MAX_CELL_CHARACTERS:,} characters in a cell."
                 )
+    return table

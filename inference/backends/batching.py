@@ -1,4 +1,4 @@
-"""Texts as batches of token ids with little padding, for any back end."""
+"""Posts as batches of token ids with little padding, for any back end."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from ...data_prep.posts import Post, Posts
 from ...metrics.scheme import Ints
+from ...modeling.context_sixvotes import with_context
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
@@ -24,19 +26,21 @@ class Batcher:
     tokenizer: Tokenizer
     max_length: int
     pad_id: int
+    context_columns: Sequence[str] = ()
 
-    def encode(self, texts: Sequence[str]) -> list[Encoding]:
+    def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
+        """Each post's tokens, and whether it or its context was cut."""
+        whole = [(post.text, post.context_for(self.context_columns)) for post in map(Post.of, posts)]
+        fitted = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
         # Set at each call, because transformers changes both on a tokenizer that it shares.
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(self.max_length)
-        encodings: list[Encoding] = self.tokenizer.encode_batch(list(texts))
-        return encodings
+        encodings = self.tokenizer.encode_batch(fitted)
+        cut = zip(encodings, whole, fitted, strict=True)
+        return encodings, [bool(own.overflowing or (pair[1] and kept != pair)) for own, pair, kept in cut]
 
-    def truncated(self, texts: Sequence[str]) -> list[bool]:
-        return [bool(encoding.overflowing) for encoding in self.encode(texts)]
-
-    def batches(self, texts: Sequence[str], budget: int) -> Iterator[Batch]:
-        return self.of_ids([encoding.ids for encoding in self.encode(texts)], budget)
+    def batches(self, posts: Posts, budget: int) -> Iterator[Batch]:
+        return self.of_ids([encoding.ids for encoding in self.encode(posts)[0]], budget)
 
     def of_ids(self, encoded: Sequence[Sequence[int]], budget: int) -> Iterator[Batch]:
         """Rows of similar length, with at most `budget` tokens together, padding included."""

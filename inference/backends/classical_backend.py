@@ -1,14 +1,11 @@
 """Prediction with a constant or TF-IDF baseline."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 
-from ...baselines.classical import WORDS_FILE, ClassicalModel
-from ...errors import SixvotesError, first_line
-from ..checkpoints import read_object
+from ...baselines.classical import ClassicalModel
+from ...data_prep.posts import Posts
 from .head_predictor import HeadPredictor
 
 
@@ -18,14 +15,11 @@ class ClassicalPredictor(HeadPredictor):
         self.model = model
 
     @classmethod
-    def from_folder(cls, folder: Path) -> "ClassicalPredictor":
-        try:
-            return cls(ClassicalModel.load(folder, read_object(folder / WORDS_FILE).get("words")))
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
-            raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}") from None
+    def from_folder(cls, folder: Path, device: str | None) -> "ClassicalPredictor":
+        return cls(ClassicalModel.from_pretrained(folder))
 
-    def head_logits(self, texts: Sequence[str]) -> torch.Tensor:
+    def head_logits(self, texts: Posts) -> torch.Tensor:
         return torch.from_numpy(self.model.head_logits(texts))
 
     def save(self, folder: Path) -> None:
-        self.model.save(folder)
+        self.model.save_pretrained(folder)

@@ -13,7 +13,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ...data_prep.post_stream import Post, PostStream
+from ...data_prep.post_stream import KeyedPost, PostStream
 from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
 from ...files import sole_writer, to_json, write_json, write_text
@@ -104,12 +104,12 @@ class Job:
                     self.answered += len(window)
                     bar.update(len(window))
 
-    def _answer(self, window: list[Post]) -> list[Row]:
-        texts = [text for _, text in window]
-        answers, truncated = self.predictor.predict(texts, self.decode), self.predictor.truncated(texts)
+    def _answer(self, window: list[KeyedPost]) -> list[Row]:
+        posts = [post for _, post in window]
+        answers, truncated = self.predictor.predict(posts, self.decode), self.predictor.truncated(posts)
         rows = []
-        for (key, text), answer, cut in zip(window, answers, truncated, strict=True):
-            marks = {mark: True for mark, holds in (("empty", not text.strip()), ("truncated", cut)) if holds}
+        for (key, post), answer, cut in zip(window, answers, truncated, strict=True):
+            marks = {mark: True for mark, holds in (("empty", not post.text.strip()), ("truncated", cut)) if holds}
             rows.append({"id": key, **marks, **{task: answer[task] for task in self.tasks}})
         return rows
 

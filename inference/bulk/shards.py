@@ -1,42 +1,27 @@
 """The processes that a launcher started for one job. One alone imports no torch."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any
 
-from ...errors import SixvotesError, first_line
-from ...machine import launched_processes, require_launcher
-
-Value = TypeVar("Value")
+from ...machine import launched_processes, require_connected, require_launcher
 
 
 @dataclass(frozen=True)
 class Shard:
     rank: int = 0
     count: int = 1
+    accelerator: str | None = None  # this process's own
 
-    def from_first(self, value: Value) -> Value:
+    def from_first(self, value: Any) -> Any:
         """Waits for every process, and gives each the first one's value."""
         if self.count == 1:
             return value
-        from torch import distributed
+        from accelerate.utils import gather_object
 
-        values = [value] * self.count
-        distributed.all_gather_object(values, value)
-        return values[0]
-
-    def device(self) -> str | None:
-        """A GPU of its own for each process; None leaves the choice to the back end."""
-        if self.count == 1:
-            return None
-        import torch
-
-        if accelerator := torch.accelerator.current_accelerator(check_available=True):
-            return f"{accelerator.type}:{int(os.environ.get('LOCAL_RANK', 0)) % torch.accelerator.device_count()}"
-        return None
+        return gather_object([value])[0]
 
 
 @contextmanager
@@ -46,14 +31,15 @@ def join_processes() -> Iterator[Shard]:
         return
     require_launcher()
 
-    from torch import distributed
+    import torch
+    from accelerate import PartialState
 
+    # The processes only wait for each other, and after a resume one may have far more left to do.
+    state = PartialState(cpu=True, timeout=timedelta(days=7))
+    require_connected(state.num_processes)
+    kind = torch.accelerator.current_accelerator(check_available=True)
+    own = f"{kind.type}:{state.local_process_index % torch.accelerator.device_count()}" if kind else None
     try:
-        # The processes only wait for each other, and after a resume one may have far more left to do.
-        distributed.init_process_group("gloo", timeout=timedelta(days=7))
-    except ValueError as error:
-        raise SixvotesError(f"The processes could not connect: {first_line(error)}.") from None
-    try:
-        yield Shard(distributed.get_rank(), distributed.get_world_size())
+        yield Shard(state.process_index, state.num_processes, own)
     finally:
-        distributed.destroy_process_group()
+        state.destroy_process_group()

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from sixvotes import read_corpus
-from sixvotes.data_prep.campaigns.definitions import TWEET_TEST_IDS
+from sixvotes.data_prep.campaigns.exist import TWEET_TEST_IDS
 from support import DEV, EXIST, hard_values, pyevall_scores, run_rows, soft_values, write_json
 
 

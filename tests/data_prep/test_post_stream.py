@@ -7,7 +7,7 @@ import pytest
 from sixvotes import ReadOptions, SixvotesError
 from sixvotes.data_prep import post_stream
 from sixvotes.data_prep.loading import read_posts
-from sixvotes.data_prep.reading import pieces
+from sixvotes.data_prep.reading import content
 
 TEXTS = ['"Quoted" start', "two\nlines, ñ", "", "plain", "NA"] * 8
 FRAME = pd.DataFrame({"id": [f"{n:03}" for n in range(40)], "text": TEXTS, "split": ["train", "test"] * 20})
@@ -18,6 +18,9 @@ STREAMED = {
     "wide.tsv": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "raw.tsv": ("id\ttext\n" + "".join(f"{n}\tplain\n" for n in range(30)) + '30\t"late\n31\tend"\n').encode(),
     "no-ids.csv": FRAME[["text", "split"]].to_csv(index=False).encode(),
+    "windows.csv": FRAME.to_csv(index=False).encode("windows-1252"),
+    "late-windows.csv": ("text\n" + "plain\n" * 99 + "añ\n").encode("windows-1252"),
+    "late-wide.csv": ("text\n" + "plain\n" * 99 + "😀" * 99).encode("utf-16-be"),
     "a.jsonl": JSON_LINES.encode(),
     "a.jsonl.gz": gzip.compress(JSON_LINES.encode()),
     "a.parquet": FRAME.to_parquet(),
@@ -26,7 +29,6 @@ STREAMED = {
 READ_WHOLE = {
     "list.json": FRAME.to_json(orient="records", indent=1).encode(),
     "line.json": FRAME.to_json(orient="records").encode(),
-    "windows.csv": FRAME.to_csv(index=False).encode("windows-1252"),
     "votes.csv": pd.concat([FRAME.assign(annotator=name) for name in "ab"]).to_csv(index=False).encode(),
     "late.jsonl": "".join(json.dumps({"id": n, **({"text": "a"} if n > 9 else {})}) + "\n" for n in range(20)).encode(),
 }
@@ -34,15 +36,14 @@ READ_WHOLE = {
 
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
-    monkeypatch.setattr(post_stream, "SMALL_FILE_BYTES", 0)
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 7)
-    monkeypatch.setattr(pieces, "_BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(post_stream, "PIECE_ROWS", 7)
+    monkeypatch.setattr(content, "BLOCK_SIZE", 100)
 
 
 def streamed(path, split=None):
     with post_stream.stream_posts([str(path)], ReadOptions(), split) as stream:
         assert stream.total == len(list(stream))
-        return list(stream)
+        return [(key, post.text) for key, post in stream]
 
 
 @pytest.mark.parametrize("name", [*STREAMED, *READ_WHOLE])
@@ -50,13 +51,13 @@ def test_gives_the_posts_of_the_whole_file(name, tmp_path, monkeypatch):
     (tmp_path / name).write_bytes((STREAMED | READ_WHOLE)[name])
     whole = read_posts(tmp_path / name)
     if name in STREAMED:
-        monkeypatch.setattr(post_stream, "read_table", None)
+        monkeypatch.setattr(content.Content, "refuse_if_large", None)
     assert streamed(tmp_path / name) == list(zip(whole.ids, whole.texts, strict=True))
 
 
-@pytest.mark.parametrize("small", [0, 1000], ids=["in pieces", "whole"])
-def test_among_bare_texts_an_empty_one_keeps_its_row(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(post_stream, "SMALL_FILE_BYTES", small)
+@pytest.mark.parametrize("rows", [7, 1000], ids=["in pieces", "whole"])
+def test_among_bare_texts_an_empty_one_keeps_its_row(rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(post_stream, "PIECE_ROWS", rows)
     texts = ["a", *[""] * 20, "b", "", "c"]
     (tmp_path / "a.txt").write_text("\n".join(texts) + "\n\n\n")
     pd.DataFrame({"text": [*texts, None]}).to_csv(tmp_path / "a.csv", index=False)
@@ -71,9 +72,9 @@ def test_a_split_keeps_its_row_numbers(tmp_path):
         streamed(tmp_path / "a.csv", "dev")
 
 
-@pytest.mark.parametrize("limit", [0, 2**20], ids=["too large to read whole", "small"])
+@pytest.mark.parametrize("limit", [200, 2**20], ids=["too large to read whole", "small"])
 def test_a_fault_in_the_last_line_is_found_before_any_work(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(post_stream, "MAX_FILE_BYTES", limit)
+    monkeypatch.setattr(content, "MAX_FILE_BYTES", limit)
     (tmp_path / "a.jsonl").write_text(JSON_LINES + '{"id": "cut')
     with (
         pytest.raises(SixvotesError, match="line 41"),

@@ -3,12 +3,14 @@
 import hashlib
 import io
 import json
+from dataclasses import replace
 
 import datasets
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
-from sixvotes.data_prep.catalog.downloads import DOWNLOADS, Download
+from sixvotes.data_prep.catalog.data_sets import DATA_SETS
+from sixvotes.data_prep.catalog.downloads import Download
 from stand_ins import Quiet, hub, loopback_server
 from support import python, simulated_records, write_json
 
@@ -41,11 +43,13 @@ def test_edos_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     with loopback_server(Handler) as address:
-        monkeypatch.setitem(DOWNLOADS, "edos", Download(f"{address}/edos.csv", "0" * 64))
+        monkeypatch.setitem(
+            DATA_SETS, "edos", replace(DATA_SETS["edos"], downloads=[Download(f"{address}/edos.csv", "0" * 64)])
+        )
         with pytest.raises(SixvotesError, match="SHA-256"):
             read_corpus("edos")
         assert not list(tmp_path.iterdir())
-        monkeypatch.setitem(DOWNLOADS, "edos", Download(f"{address}/edos.csv", hashlib.sha256(EDOS).hexdigest()))
+        DATA_SETS["edos"].downloads[0] = Download(f"{address}/edos.csv", hashlib.sha256(EDOS).hexdigest())
         assert list(read_corpus("edos").gold) == list(read_corpus("edos").gold) == ["a", "b", "c"]
     assert len(requests) == 2
     (tmp_path / "edos.csv").write_bytes(EDOS[:-9])

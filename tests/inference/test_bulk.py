@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixvotes import SixvotesError, load_predictor, read_corpus
+from sixvotes import load_predictor, read_corpus
 from sixvotes.inference.backends.batching import Batcher
 from sixvotes.inference.bulk import job
 from support import DEV, scores_of, write_csv, write_json
@@ -81,14 +81,6 @@ def test_labels_and_ids_that_look_like_formulas_survive_a_csv(cli, trained, tmp_
     report = cli("score", "--gold", data, "--predictions", output, "--json", "--bootstrap", 0).json
     assert report["accuracy"] == 1 and "cross_entropy" in report
     cli(*flags, data, "--overwrite").refused("is the input")
-
-
-def test_python_takes_missing_texts_but_no_table(trained):
-    predictor = load_predictor(trained())
-    assert predictor.predict([None, float("nan")]) == predictor.predict(["", ""])
-    assert len(list(predictor.stream("one post"))) == 1
-    with pytest.raises(SixvotesError, match="column of texts"):
-        predictor.predict(pyarrow.table({"text": ["a"]}))
 
 
 def test_only_the_same_job_resumes(cli, trained, tmp_path, monkeypatch):

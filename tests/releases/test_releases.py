@@ -76,10 +76,12 @@ def test_names_signatures_and_flags_are_kept(release):
     for name, parameters in release["names"].items():
         if name == "SixvotesTrainer":  # its parameters are transformers' own
             continue
-        positional = [own for own in parameters if own[1] != "KEYWORD_ONLY"]
-        assert now["names"][name][: len(positional)] == positional, name
-        assert all(own in parameters or own[2] is not None for own in now["names"][name]), name
-        assert all(own in now["names"][name] for own in parameters), name
+        current = {own[0]: (place, *own[1:]) for place, own in enumerate(now["names"][name])}
+        for place, (parameter, kind, default) in enumerate(parameters):
+            found = current.pop(parameter)
+            assert found[1] == kind and default in (None, found[2]), (name, parameter)
+            assert found[0] == place or kind == "KEYWORD_ONLY", (name, parameter)
+        assert all(default is not None for _, _, default in current.values()), name  # new ones are optional
     # The choices of its own flags are for transformers to change.
     stock = {f"--{field.name}" for field in dataclasses.fields(TrainingArguments)}
     for command, flags in release["flags"].items():

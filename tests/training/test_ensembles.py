@@ -23,13 +23,13 @@ def test_seeds_are_averaged_and_a_stopped_ensemble_resumes(trained, cli, quick, 
 
 
 def test_each_out_of_fold_prediction_comes_from_the_member_that_never_saw_it(cli, quick, tmp_path, monkeypatch):
-    seen, fit = [], ensembles.fit
+    seen, fit = [], ensembles.train_one
 
-    def recording(settings, tasks, training, validation):
-        seen.append({*training.ids, *validation.ids})
-        return fit(settings, tasks, training, validation)
+    def recording(settings, data):
+        seen.append({*data.training.ids, *data.validation.ids})
+        return fit(settings, data)
 
-    monkeypatch.setattr(ensembles, "fit", recording)
+    monkeypatch.setattr(ensembles, "train_one", recording)
     report = cli("train", *quick(), "--data", TRAINING, "--folds", 3, "--output_dir", tmp_path).json
     corpus = read_corpus(TRAINING)
     rows = [json.loads(line) for line in (tmp_path / "out_of_fold.jsonl").read_text().splitlines()]

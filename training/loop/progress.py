@@ -6,6 +6,8 @@ from typing import Any
 from tqdm.auto import tqdm
 from transformers import ProgressCallback
 
+from ..objective.losses import extra_weights
+
 
 class Progress(ProgressCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -23,7 +25,7 @@ class Progress(ProgressCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         wanted = ["epoch", "loss", "eval_loss", f"eval_{str(args.metric_for_best_model).removeprefix('eval_')}"]
-        wanted += ["task_loss", "contrastive_loss"] if args.contrastive_weight else []
+        wanted += [f"{name}_loss" for extra in extra_weights(args) for name in ("task", extra)]
         shown = [f"{name} {logs[name]:.4g}" for name in dict.fromkeys(wanted) if name in logs]
         if state.is_world_process_zero and len(shown) > 1:
             tqdm.write("  ".join(shown), file=sys.stderr)

@@ -2,6 +2,8 @@
 
 import shutil
 from collections import defaultdict
+from collections.abc import Sized
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,13 @@ from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ...errors import SixvotesError
-from ...modeling.heads import head_name, split_logits
+from ...inference.backends.torch_backend import quietly
+from ...modeling.heads import heads_by_name
 from ..network.parameter_groups import parameter_groups
-from ..objective.losses import contrastive_loss, head_losses
-from ..output_folder import is_whole
+from ..objective.examples import collate
+from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
+from .checkpoints import is_whole
 from .sampling import ShuffledLengthGroups
 from .stopping import SafeStops, had_stopped
 
@@ -28,6 +32,7 @@ class SixvotesTrainer(Trainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.data_collator = partial(collate, self.data_collator)
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._stops, self._resumed_at_end = SafeStops(), False
         self.add_callback(self._stops)
@@ -36,12 +41,19 @@ class SixvotesTrainer(Trainer):
         self._resumed_at_end = isinstance(resume_from_checkpoint, str) and had_stopped(
             resume_from_checkpoint, self.args
         )
-        with self._stops.listening():
-            return super().train(resume_from_checkpoint, *args, **kwargs)
+        try:
+            with self._stops.listening():
+                return super().train(resume_from_checkpoint, *args, **kwargs)
+        except BaseException:
+            # On a full disk, the part that was written would keep it full.
+            last = Path(str(self.args.output_dir)) / f"checkpoint-{self.state.global_step}"
+            if self.args.should_save and not is_whole(last):
+                shutil.rmtree(last, ignore_errors=True)
+            raise
 
-    def _run_epoch(self, *args: Any, **kwargs: Any) -> None:
-        if not self._resumed_at_end:  # the Trainer would go on past an early stop, or past --max_steps
-            super()._run_epoch(*args, **kwargs)
+    def set_initial_training_values(self, *args: Any, **kwargs: Any) -> Any:
+        epochs, *others = super().set_initial_training_values(*args, **kwargs)
+        return 0 if self._resumed_at_end else epochs, *others  # it would go on past an early stop, or past --max_steps
 
     def compute_loss(
         self,
@@ -51,17 +63,7 @@ class SixvotesTrainer(Trainer):
         num_items_in_batch: Any = None,
     ) -> Any:
         outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
-        heads = self.model.config.heads
-        parts = head_losses(split_logits(outputs["head_logits"], heads, {}), heads, inputs)
-        weights = [self.args.child_loss_weight if head.get("parent") else 1 for head in heads]
-        loss = torch.stack([weight * parts[head_name(h)] for h, weight in zip(heads, weights, strict=True)]).sum()
-        parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in parts.items()}}
-        if mix := self.args.contrastive_weight:
-            contrast = contrastive_loss(
-                outputs["features"], inputs["contrast_class"], self.args.contrastive_temperature
-            )
-            parts["contrastive_loss"] = contrast
-            loss = (1 - mix) * loss + mix * contrast
+        loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, self.args)
         # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.
         if not loss.isfinite():
             raise SixvotesError(
@@ -72,6 +74,10 @@ class SixvotesTrainer(Trainer):
             for name, part in parts.items():
                 self._loss_parts[name].append(part.detach())
         return (loss, outputs) if return_outputs else loss
+
+    def prediction_step(self, model: Any, inputs: Any, prediction_loss_only: bool, ignore_keys: Any = None) -> Any:
+        """Predictions are every head's raw columns, since all tasks are scored."""
+        return super().prediction_step(model, inputs, prediction_loss_only, ignore_keys or ["logits", "features"])
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
@@ -93,37 +99,39 @@ class SixvotesTrainer(Trainer):
             self.optimizer = optimizer(groups, **options)
         return self.optimizer
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+    def get_train_dataloader(self) -> Any:
+        loader: Any = super().get_train_dataloader()
         args = self.args
-        if args.train_sampling_strategy != "group_by_length" or not args.shuffle_length_groups:
-            return super()._get_train_sampler(train_dataset)
-        dataset: Any = train_dataset or self.train_dataset
-        lengths = [len(ids) for ids in dataset["input_ids"]]
-        # Processes wait for each other at every step, so they should get batches of the same length.
-        return ShuffledLengthGroups(lengths, args.train_batch_size * args.world_size, args.seed_of_data)
+        if args.train_sampling_strategy == "group_by_length" and args.shuffle_length_groups:
+            lengths = [len(ids) for ids in loader.dataset["input_ids"]]
+            # Processes wait for each other at every step, so they should get batches of the same length.
+            loader.set_sampler(
+                ShuffledLengthGroups(lengths, args.train_batch_size * args.world_size, args.seed_of_data)
+            )
+        return loader
 
-    def _get_eval_sampler(self, eval_dataset: Any) -> Any:
-        # Grouping by length would otherwise shuffle the rows that `predict` returns.
-        return SequentialSampler(eval_dataset)
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        return _in_order(super().get_eval_dataloader(eval_dataset))
 
-    def _save_rng_state(self, output_dir: str) -> None:
-        super()._save_rng_state(output_dir)
-        self.accelerator.wait_for_everyone()  # the next file marks the checkpoint as whole
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        return _in_order(super().get_test_dataloader(test_dataset))
 
-    def _save_checkpoint(self, model: torch.nn.Module, trial: Any) -> None:
-        try:
-            super()._save_checkpoint(model, trial)
-        except BaseException:
-            # On a full disk, the part that was written would keep it full.
-            folder = Path(self._get_output_dir(trial)) / f"checkpoint-{self.state.global_step}"
-            if self.args.should_save and not is_whole(folder):
-                shutil.rmtree(folder, ignore_errors=True)
-            raise
-
-    def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
-        super()._save(output_dir, state_dict)
+    @quietly()
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        super().save_model(output_dir, _internal_call)
         # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
         folder = Path(output_dir or str(self.args.output_dir))
         (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
         if self.args.should_save and not (folder / "config.json").exists():  # LoRA saves only its adapters
             self.model.config.to_json_file(folder / "config.json")
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)
+        self.accelerator.wait_for_everyone()  # no public hook lies before the file that marks the checkpoint as whole
+
+
+def _in_order(loader: Any) -> Any:
+    """Grouping by length would otherwise shuffle the rows that `predict` returns."""
+    if isinstance(loader.dataset, Sized):
+        loader.set_sampler(SequentialSampler(loader.dataset))
+    return loader

@@ -4,6 +4,7 @@ import difflib
 import logging
 from typing import Any
 
+import datasets
 import numpy as np
 import torch
 from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback
@@ -11,13 +12,16 @@ from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback,
 from ...data_prep.corpus import Corpus
 from ...errors import SixvotesError
 from ...inference.answering import rules_from_config
+from ...inference.backends.batching import Batcher
 from ...inference.backends.head_predictor import read_forecasts
-from ...inference.backends.torch_backend import Network
+from ...inference.backends.torch_backend import batcher_of
+from ...modeling.heads import heads_by_name
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..network.dropout import speed_up
+from ..network.dropout import use_thrifty_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
-from ..objective.targets import encode, label_columns
+from ..objective.examples import Columns, label_columns, rows_that_teach
+from ..run_data import RunData
 from ..settings.arguments import Settings, SixvotesArguments
 from ..tuning.validation import flatten, validate
 from .progress import Progress
@@ -26,50 +30,69 @@ from .trainer import SixvotesTrainer
 logger = logging.getLogger(__name__)
 
 
+def _tokens(corpus: Corpus, batcher: Batcher, key: int) -> Columns:
+    """`item` says where an example's gold is: its corpus's key, and its row there."""
+    encodings, cut = batcher.encode(corpus.posts)
+    if any(cut):
+        logger.info("%d of %d texts are cut to %d tokens.", sum(cut), len(corpus), batcher.max_length)
+    return {
+        "input_ids": [own.ids for own in encodings],
+        "attention_mask": [own.attention_mask for own in encodings],
+        "length": list(map(len, encodings)),
+        "item": [[key, row] for row in range(len(corpus))],
+    }
+
+
+def _dataset(columns: Columns, rows: Any) -> datasets.Dataset:
+    return datasets.Dataset.from_dict({name: [own[row] for row in rows] for name, own in columns.items()})
+
+
 def make_trainer(
-    settings: Settings,
-    model: Network,
-    tokenizer: SixvotesTokenizer,
-    training: Corpus,
-    validation: Corpus,
-    resume: str | None = None,
+    settings: Settings, model: Any, tokenizer: SixvotesTokenizer, data: RunData, resume: str | None = None
 ) -> SixvotesTrainer:
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
-    labels = label_columns(training, config.heads, mode, arguments.class_weight_power)
-    teaches = np.asarray(labels["weights"].any(axis=1))
-    if not teaches.any():
+    heads, rules, batcher = (
+        heads_by_name(config.heads),
+        rules_from_config(config.to_dict()),
+        batcher_of(model, tokenizer),
+    )
+    training, validation, keys = data.training, data.validation, [int(own[:15], 16) for own in config.fingerprints]
+    labels = label_columns(training, heads, mode, arguments.class_weight_power)
+    if not (rows := rows_that_teach(labels)):
         raise SixvotesError("No training item has a label that these heads can learn from.")
-    if not teaches.all():
-        logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", np.sum(~teaches))
-    train_dataset = encode(training.take(teaches), tokenizer, {name: rows[teaches] for name, rows in labels.items()})
-    rules = rules_from_config(config.to_dict())
-    # Sorted, so that evaluation batches have little padding.
-    lengths = [len(ids) for ids in tokenizer(validation.texts)["input_ids"]] if len(validation) else []
-    by_length = validation.take(np.argsort(lengths, kind="stable"))
-    if not settings.model.lora_rank and not settings.model.is_baseline:
+    if idle := len(training) - len(rows):
+        logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
+    train_dataset, eval_dataset = _dataset(_tokens(training, batcher, keys[0]) | labels, rows), None
+    if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
-    def figures(head_logits: Any) -> dict[str, float | None]:
+    def figures(head_logits: Any, corpus: Corpus) -> dict[str, float | None]:
         forecasts = read_forecasts(torch.as_tensor(head_logits), config)
-        return flatten(validate(forecasts, rules, by_length, settings.model.decode), rules)
+        return flatten(validate(forecasts, rules, corpus, settings.model.decode), rules)
 
     def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
-        defined = {name: value for name, value in figures(prediction.predictions).items() if value is not None}
+        key, row = np.asarray(prediction.label_ids).T
+        if len(set(key)) > 1 or key[0] not in keys:
+            raise SixvotesError(
+                "A Trainer scores items of its own training or validation set. For others, use score_predictions."
+            )
+        found = figures(prediction.predictions, (training, validation)[keys.index(key[0])].take(row))
+        defined = {name: value for name, value in found.items() if value is not None}
         best = (arguments.metric_for_best_model or "loss").removeprefix("eval_")
         # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
         return defined if best == "loss" else {best: -np.inf if arguments.greater_is_better else np.inf} | defined
 
-    eval_dataset = None
     if len(validation):
-        eval_dataset = encode(by_length, tokenizer, label_columns(by_length, config.heads, mode))
-        _settle_best_metric(arguments, figures(np.zeros((len(validation), config.width))))
+        columns = _tokens(validation, batcher, keys[1]) | label_columns(validation, heads, mode)
+        eval_dataset = _dataset(columns, np.argsort(columns["length"], kind="stable"))  # for little padding
+        _settle_best_metric(arguments, figures(np.zeros((len(validation), config.width)), validation))
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
         *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
         *(arguments.world_size, torch.get_num_threads()),
     )
     if arguments.use_cpu and not arguments.torch_compile:
-        speed_up(model)
+        use_thrifty_dropout(model)
     patience = arguments.early_stopping_patience
     try:
         trainer = SixvotesTrainer(

@@ -1,27 +1,19 @@
 """A fresh network and tokenizer for the tasks at hand."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from ...baselines.lstm import LstmConfig, LstmModel, word_tokenizer
-from ...data_prep.catalog.data_sets import known_sets
-from ...data_prep.corpus import Corpus
-from ...data_prep.sources import SAMPLE
-from ...data_prep.tasks import Task
+from ...data_prep.catalog.data_sets import known_sets, uses_sample
+from ...data_prep.posts import whole_texts
 from ...errors import SixvotesError, first_line
-from ...inference.backends.torch_backend import Network
 from ...inference.checkpoints import is_hub_id
 from ...metrics.decoding import default_thresholds
 from ...metrics.scores import statistics_of
-from ...modeling.configuration_sixvotes import SixvotesConfig
-from ...modeling.modeling_sixvotes import SixvotesModel
-from ...modeling.stock import StockConfig, StockModel
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..objective.head_design import design_heads
+from ..objective.learners import design_heads
+from ..run_data import RunData
 from ..settings.arguments import ModelArguments
 from .continuing import carry_over
 from .encoders import load_encoder
@@ -30,15 +22,13 @@ from .parameter_groups import depth_of, layer_count
 logger = logging.getLogger(__name__)
 
 
-def uses_sample(corpus: Corpus) -> bool:
-    return any(Path(file["file"]).resolve().parent == SAMPLE.resolve() for file in corpus.files)
-
-
-def task_settings(arguments: ModelArguments, tasks: Sequence[Task], corpus: Corpus) -> dict[str, Any]:
-    """The part of a config that every architecture has."""
-    names = [task.name for task in tasks]
+def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
+    """The part of a config that every kind of model has."""
+    tasks, corpus, names = data.tasks, data.training, [task.name for task in data.tasks]
     groups = {name: list(own) for name, own in corpus.groups.items() if name in names}
     return {
+        "format_version": 2 if data.context else 1,  # the first release would silently leave the context out
+        "context_columns": data.context,
         "cleanup": [name for name in arguments.cleanup if name != "none"],
         "tasks": [task.model_dump(mode="json", exclude_defaults=True) for task in tasks],
         "heads": design_heads(tasks, arguments.heads, groups),
@@ -48,6 +38,7 @@ def task_settings(arguments: ModelArguments, tasks: Sequence[Task], corpus: Corp
         "decoding": "top" if arguments.decode == "top" else "probability",
         "trained_on_sample": uses_sample(corpus),
         "trained_on": known_sets(corpus),
+        "fingerprints": [corpus.fingerprint(), data.validation.fingerprint()],
     }
 
 
@@ -57,23 +48,25 @@ def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
     return {"special_token_ids": sorted(set(ids.values()) - {None}), **named}
 
 
-def build_model(arguments: ModelArguments, tasks: Sequence[Task], corpus: Corpus) -> tuple[Network, SixvotesTokenizer]:
-    settings = task_settings(arguments, tasks, corpus)
+def build_model(arguments: ModelArguments, data: RunData) -> tuple[Any, SixvotesTokenizer]:
+    kind, settings = arguments.kind, task_settings(arguments, data)
     settings["head_dropout"] = arguments.head_dropout
-    if arguments.architecture == "lstm":
-        words = word_tokenizer(corpus.texts, arguments.cleanup)
+    if kind.is_baseline:
+        words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
         tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)
-        config = LstmConfig(vocab_size=len(words), pooling=arguments.pooling, **settings, **_token_settings(tokenizer))
-        return LstmModel(config), tokenizer
-    if arguments.architecture == "stock" and len(settings["heads"]) > 1:
-        names = ", ".join(task.name for task in tasks)
-        raise SixvotesError(f"A stock model answers one task, without annotator groups. Choose --tasks from {names}.")
+        settings |= {"vocab_size": len(words), "pooling": arguments.pooling, **_token_settings(tokenizer)}
+        return kind.model(kind.model.config_class(**settings)), tokenizer
+    if kind.has_one_head and len(settings["heads"]) > 1:
+        names = ", ".join(task.name for task in data.tasks)
+        raise SixvotesError(
+            f"This kind of model answers one task, without annotator groups. Choose --tasks from {names}."
+        )
     model, tokenizer = _around_encoder(arguments, settings)
     _freeze(model, arguments)
     return model, tokenizer
 
 
-def _around_encoder(arguments: ModelArguments, settings: dict[str, Any]) -> tuple[Network, SixvotesTokenizer]:
+def _around_encoder(arguments: ModelArguments, settings: dict[str, Any]) -> tuple[Any, SixvotesTokenizer]:
     name = arguments.model_name_or_path
     pretrained = load_encoder(name, arguments.revision)
     encoder, earlier = pretrained.encoder, pretrained.earlier
@@ -85,7 +78,7 @@ def _around_encoder(arguments: ModelArguments, settings: dict[str, Any]) -> tupl
     # RoBERTa's family spends two positions on padding.
     positions = getattr(encoder.config, "max_position_embeddings", arguments.max_length + 2) - 2
     max_length = min(arguments.max_length, positions)
-    tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, is_decoder and not earlier)
+    tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, is_decoder)
     settings |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
@@ -94,21 +87,18 @@ def _around_encoder(arguments: ModelArguments, settings: dict[str, Any]) -> tupl
         "base_model": name if is_hub_id(name) else None,
         **_token_settings(tokenizer),
     }
-    model: Network
-    if arguments.architecture == "stock":
-        try:
-            model = StockModel(StockConfig(**settings))
-        except ValueError as error:
-            raise SixvotesError(f"transformers has no classifier for {name}: {first_line(error)}.") from None
-        model.encoder.load_state_dict(encoder.state_dict(), strict=False)  # one of the two may lack a pooler
-    else:
-        model = SixvotesModel(SixvotesConfig(**settings), encoder)
+    try:
+        model = arguments.kind.model(arguments.kind.model.config_class(**settings), encoder)
+    except ValueError as error:
+        raise SixvotesError(
+            f"--architecture {arguments.architecture} cannot use {name}: {first_line(error)}."
+        ) from None
     if earlier:
         carry_over(earlier, model)
     return model, tokenizer
 
 
-def _freeze(model: Network, arguments: ModelArguments) -> None:
+def _freeze(model: Any, arguments: ModelArguments) -> None:
     if arguments.freeze_word_embeddings:
         model.encoder.get_input_embeddings().requires_grad_(False)
     layers = layer_count(model)

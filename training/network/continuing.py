@@ -1,11 +1,10 @@
 """Start from a finished sixvotes model: keep its encoder, its pooling, and the heads that mean the same."""
 
 import logging
+from typing import Any
 
 import torch
 
-from ...inference.backends.torch_backend import Network
-from ...modeling.heads import head_name
 from ...modeling.modeling_sixvotes import SixvotesModel
 from ...modeling.stock import StockModel
 
@@ -13,11 +12,13 @@ logger = logging.getLogger(__name__)
 
 
 @torch.no_grad()
-def carry_over(earlier: Network, model: Network) -> None:
+def carry_over(earlier: Any, model: Any) -> None:
     """Calibration and thresholds stay behind: they were fitted to the earlier weights."""
     old, new = earlier.config, model.config
     new.trained_earlier_on = list(dict.fromkeys([*old.trained_earlier_on, *old.trained_on]))
     new.trained_on_sample |= old.trained_on_sample
+    if old.context_columns and not new.context_columns:
+        logger.warning("warning: the earlier model read context. Without --context_column, this one will not.")
     if isinstance(earlier, StockModel) and isinstance(model, StockModel) and old.heads == new.heads:
         model.load_state_dict(earlier.state_dict())
         logger.info("Continuing with the earlier encoder and classifier.")
@@ -27,12 +28,12 @@ def carry_over(earlier: Network, model: Network) -> None:
         return
     model.pooling.load_state_dict(earlier.pooling.state_dict())
     kept = []
-    for head, rows in zip(model.config.heads, _rows(model), strict=True):
+    for name, head, rows in zip(model.named_heads, model.config.heads, _rows(model), strict=True):
         for old_head, old_rows in zip(earlier.config.heads, _rows(earlier), strict=True):
             if head["size"] and {**head, "resolution": 0} == {**old_head, "resolution": 0}:
                 model.heads.weight[rows] = earlier.heads.weight[old_rows]
                 model.heads.bias[rows] = earlier.heads.bias[old_rows]
-                kept.append(head_name(head))
+                kept.append(name)
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
 
 

@@ -1,13 +1,9 @@
-"""Two costs that only CPU training has, each about a tenth of a small encoder's step."""
-
-import ctypes
-import platform
+"""Cheaper dropout on a CPU, where drawing its masks is about a tenth of a small encoder's step."""
 
 import torch
 from torch import Tensor, nn
 
 _LEVELS = 2**16
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class ThriftyDropout(nn.Dropout):
@@ -22,12 +18,7 @@ class ThriftyDropout(nn.Dropout):
         return input * kept.to(input.dtype).mul_(_LEVELS / (_LEVELS - dropped))
 
 
-def speed_up(model: nn.Module) -> None:
+def use_thrifty_dropout(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Dropout:
             module.__class__ = ThriftyDropout
-    if platform.libc_ver()[0] == "glibc":
-        # Otherwise each step's activations go back to the system, and the next step faults them in again.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

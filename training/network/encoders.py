@@ -11,8 +11,10 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ...errors import SixvotesError, first_line
-from ...inference.backends.torch_backend import Network, load_network, quietly
-from ...inference.checkpoints import BASELINE_TYPES, ENSEMBLE_FILE, find_folder
+from ...inference.backends.head_predictor import load
+from ...inference.backends.torch_backend import quietly
+from ...inference.checkpoints import ENSEMBLE_FILE, find_folder
+from ...inference.kinds import kind_of
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +23,7 @@ logger = logging.getLogger(__name__)
 class Pretrained:
     encoder: Any
     tokenizer: Any  # without clean-ups
-    earlier: Network | None = None  # the sixvotes model that the encoder is part of
+    earlier: Any = None  # the sixvotes model that the encoder is part of
 
 
 def load_encoder(name: str, revision: str | None) -> Pretrained:
@@ -32,13 +34,13 @@ def load_encoder(name: str, revision: str | None) -> Pretrained:
         if (Path(name) / ENSEMBLE_FILE).is_file():
             raise ValueError("it is an ensemble; name one of its members")
         stored, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)
-        if stored.get("model_type") in BASELINE_TYPES:
-            raise ValueError("it is a baseline, which has no pretrained encoder")
-        if stored.get("model_type") == "sixvotes" or "sixvotes" in stored:
-            earlier, own = load_network(find_folder(name, revision))
-            own.drop_cleanup(earlier.config.cleanup)
+        if kind := kind_of(stored):
+            if kind.is_baseline:
+                raise ValueError("it is a baseline, which has no pretrained encoder")
+            earlier = load(find_folder(name, revision), device="cpu")
+            earlier.tokenizer.drop_cleanup(earlier.config.cleanup)
             vars(earlier.config.encoder_config).pop("sixvotes", None)
-            return Pretrained(earlier.encoder, own, earlier)
+            return Pretrained(earlier.model.encoder, earlier.tokenizer, earlier.model)
         if "auto_map" in stored and stored.get("model_type") not in transformers.CONFIG_MAPPING:
             raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
         config = AutoConfig.from_pretrained(name, **options)

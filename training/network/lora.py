@@ -4,11 +4,10 @@ import warnings
 from typing import Any
 
 from ...errors import SixvotesError
-from ...inference.backends.torch_backend import Network
 from ..settings.arguments import ModelArguments
 
 
-def add_adapters(model: Network, arguments: ModelArguments) -> Any:
+def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules

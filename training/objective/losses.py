@@ -1,35 +1,24 @@
-"""The likelihood of the votes, and the supervised contrastive loss."""
+"""The loss of a batch: each head's own, mixed with any extra losses."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...modeling.heads import Head, head_name
+from ...modeling.heads import Head, Logits, split_logits
+from .learners import LEARNERS
+
+Batch = Mapping[str, Tensor]
 
 
-def vote_loss(logits: Tensor, target: Tensor, panel_is_sample: Tensor) -> Tensor:
-    """Per item. `target[k]` is the chance of the observed votes given k, or of k given more voters than a panel."""
-    log_votes = logits.log_softmax(dim=-1)
-    likelihood = (log_votes + target.log()).logsumexp(dim=-1)
-    return -torch.where(panel_is_sample > 0, (target * log_votes).sum(dim=-1), likelihood)
-
-
-def head_losses(logits: Mapping[str, Tensor], heads: list[Head], labels: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Each head's loss as a mean over all items of the batch, so an item weighs the same in any company."""
-    widths = [logits[head_name(head)].shape[1] for head in heads]
-    parts = zip(heads, labels["targets"].split(widths, 1), labels["weights"].split(widths, 1), strict=True)
+def head_losses(logits: Logits, heads: dict[str, Head], batch: Batch) -> dict[str, Tensor]:
+    """Each is a mean over all items of the batch, so an item weighs the same in any company."""
     losses = {}
-    for index, (head, target, weight) in enumerate(parts):
-        own = logits[head_name(head)]
-        if head["kind"] == "votes":
-            loss = weight[:, 0] * vote_loss(own, target, labels["panel_is_sample"][:, index])
-        elif head["kind"] in ("softmax", "sum"):
-            loss = -(weight * target * own.log_softmax(dim=-1)).sum(dim=-1)
-        else:
-            loss = (weight * functional.binary_cross_entropy_with_logits(own, target, reduction="none")).sum(dim=-1)
-        losses[head_name(head)] = loss.mean()
+    for name, head in heads.items():
+        targets = {key.partition(":")[2]: own for key, own in batch.items() if key.startswith(f"{name}:")}
+        losses[name] = LEARNERS[head.kind](head).loss(logits[name], **targets).mean()
     return losses
 
 
@@ -43,3 +32,26 @@ def contrastive_loss(features: Tensor, classes: Tensor, temperature: float) -> T
     log_chances = similarity.masked_fill(~others, -1e9).log_softmax(dim=-1)
     per_item = -(log_chances * positives).sum(dim=-1) / positives.sum(dim=-1).clamp_min(1)
     return per_item.sum() / positives.any(dim=-1).sum().clamp_min(1)
+
+
+# Each takes the model's outputs, the batch and the settings. The setting NAME_weight is its share of the loss.
+EXTRA_LOSSES: dict[str, Callable[[Any, Batch, Any], Tensor]] = {
+    "contrastive": lambda outputs, batch, settings: contrastive_loss(
+        outputs["features"], batch["contrast_class"], settings.contrastive_temperature
+    ),
+}
+
+
+def extra_weights(settings: Any) -> dict[str, float]:
+    return {name: weight for name in EXTRA_LOSSES if (weight := getattr(settings, f"{name}_weight"))}
+
+
+def batch_loss(outputs: Any, heads: dict[str, Head], batch: Batch, settings: Any) -> tuple[Tensor, dict[str, Tensor]]:
+    """The loss, and its parts by the names under which they are logged."""
+    own = head_losses(split_logits(outputs["head_logits"], heads, {}), heads, batch)
+    loss = torch.stack([own[name] * (settings.child_loss_weight if heads[name].parent else 1) for name in own]).sum()
+    parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in own.items()}}
+    for name, weight in extra_weights(settings).items():
+        parts[f"{name}_loss"] = EXTRA_LOSSES[name](outputs, batch, settings)
+        loss = (1 - weight) * loss + weight * parts[f"{name}_loss"]
+    return loss, parts

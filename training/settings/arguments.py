@@ -1,21 +1,21 @@
 """Every setting of `train`. The defaults here are neutral; a recipe supplies the tuned ones."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import TrainingArguments
 
-from ...baselines.classical import CLASSICAL
 from ...data_prep.options import ReadOptions, flag
 from ...errors import SixvotesError
+from ...inference.kinds import ARCHITECTURES, ModelKind
 from ...metrics.decoding import DECODINGS
 from ...metrics.scores import LOWER_IS_BETTER
 from ...modeling.pooling import POOLINGS
 from ...modeling.tokenization_sixvotes import CLEANUPS
+from ..objective.learners import HEADS
 
-HEADS = ("panel", "vote_class", "hard", "soft")
-ARCHITECTURES = ("sixvotes", "stock", "lstm", *CLASSICAL)
 CALIBRATIONS = ("none", "temperature", "vector")
 
 
@@ -28,7 +28,7 @@ def _require(condition: bool, message: str) -> None:
 class RunArguments:
     """The data, and what is done around the training loop."""
 
-    data: list[str] = flag(["sample"], "Files, a folder, `edos`, or a Hub data set.")
+    data: list[str] = flag(["sample"], "Files, a folder, `edos`, `convabuse`, or a Hub data set.")
     validation: list[str] = flag([], "Files; or a share to hold out of train and dev together; or `none`.")
     tasks: list[str] = flag([], "The tasks to learn; by default all that the data has.")
     annotator_groups: list[str] = flag([], "Also learn the votes of these groups, such as gender, age or annotator.")
@@ -54,7 +54,9 @@ class ModelArguments:
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "The encoder: a Hub id or a folder."
     )
     revision: str | None = flag(None, "A branch, tag or commit of the encoder on the Hub.")
-    architecture: str = flag("sixvotes", "A recipe sets this, with the settings that suit it.", choices=ARCHITECTURES)
+    architecture: str = flag(
+        "sixvotes", "A recipe sets this, with the settings that suit it.", choices=tuple(ARCHITECTURES)
+    )
     heads: str = flag("panel", "What the model predicts; docs/training.md explains each.", choices=HEADS)
     pooling: str = flag("add", "How tokens become one vector.", choices=POOLINGS)
     cleanup: list[str] = flag([], "Text clean-ups, saved with the tokenizer.", choices=("none", *CLEANUPS))
@@ -72,16 +74,16 @@ class ModelArguments:
         _require(self.max_length >= 4, "--max_length must be 4 or more.")
         _require(min(self.freeze_layers, self.lora_rank) >= 0, "--freeze_layers and --lora_rank cannot be negative.")
         _require(0 <= self.head_dropout < 1 and 0 <= self.lora_dropout < 1, "A dropout must lie between 0 and 1.")
-        kind = f"--architecture {self.architecture}"
-        _require(self.architecture != "stock" or self.heads in ("hard", "soft"), f"{kind} needs --heads hard or soft.")
-        _require(self.architecture not in CLASSICAL or self.heads == "hard", f"{kind} needs --heads hard.")
-        pools = self.pooling in ("last", "attention")
-        _require(self.architecture != "lstm" or pools, f"{kind} needs --pooling last or attention.")
-        _require(not (self.is_baseline and self.lora_rank), f"{kind} has no pretrained encoder for LoRA.")
+        name = f"--architecture {self.architecture}"
+        for setting, allowed in (("heads", self.kind.heads), ("pooling", self.kind.poolings)):
+            _require(
+                not allowed or getattr(self, setting) in allowed, f"{name} needs --{setting} {' or '.join(allowed)}."
+            )
+        _require(not (self.kind.is_baseline and self.lora_rank), f"{name} has no pretrained encoder for LoRA.")
 
     @property
-    def is_baseline(self) -> bool:
-        return self.architecture not in ("sixvotes", "stock")
+    def kind(self) -> ModelKind:
+        return ARCHITECTURES[self.architecture]
 
 
 @dataclass
@@ -114,7 +116,7 @@ class SixvotesArguments(TrainingArguments):
         self.upload, self.push_to_hub = self.push_to_hub, False
         # Without this, several CPU processes would each take itself for the only one.
         self.use_cpu = self.use_cpu or not torch.accelerator.is_available()
-        self.label_names = ["targets", "weights", "panel_is_sample", "contrast_class"]
+        self.label_names = ["item"]
         self.remove_unused_columns = False
         if self.greater_is_better is None and self.metric_for_best_model:
             self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
@@ -135,3 +137,7 @@ class Settings:
     model: ModelArguments
     trainer: SixvotesArguments
     resolved: dict[str, Any]  # the recipe with the flags applied, as it is saved
+
+    @property
+    def folder(self) -> Path:
+        return Path(str(self.trainer.output_dir))

@@ -7,28 +7,29 @@ import torch
 from scipy.optimize import minimize
 
 from ...data_prep.corpus import Corpus
-from ...modeling.heads import Head, head_name, split_logits
+from ...modeling.heads import Head, split_logits
+from ..objective.examples import label_columns, padded
 from ..objective.losses import head_losses
-from ..objective.targets import label_columns
 
 # Gaussian priors, so that a small validation set moves the model only a little.
 LOG_SCALE_SPREAD = 1.0
 BIAS_SPREAD = 0.5
 
 
-def fit_calibration(head_logits: torch.Tensor, heads: list[Head], corpus: Corpus, with_bias: bool) -> dict[str, Any]:
+def fit_calibration(
+    head_logits: torch.Tensor, heads: dict[str, Head], corpus: Corpus, with_bias: bool
+) -> dict[str, Any]:
     """Every head is fitted to the votes, whatever it was trained on, so that its scores estimate shares."""
-    labels = {name: torch.from_numpy(column).double() for name, column in label_columns(corpus, heads, "panel").items()}
-    fitted = [head for head in heads if head["size"]]
-    counted = {head_name(head) for head in fitted}
-    sizes = [head["size"] for head in heads]
+    columns = label_columns(corpus, heads, "panel")
+    labels = {name: torch.tensor(padded(rows)).double() for name, rows in columns.items() if ":" in name}
+    sizes = [head.size for head in heads.values()]
     owner = torch.arange(len(heads)).repeat_interleave(torch.tensor(sizes))
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         free = torch.tensor(values, requires_grad=True)
         log_scale, bias = free[: len(heads)], free[len(heads) :] * with_bias
         logits = split_logits(head_logits.double() * log_scale.exp()[owner] + bias, heads, {})
-        losses = [loss for name, loss in head_losses(logits, heads, labels).items() if name in counted]
+        losses = [loss for name, loss in head_losses(logits, heads, labels).items() if heads[name].size]
         prior = (log_scale / LOG_SCALE_SPREAD).square().sum() + (bias / BIAS_SPREAD).square().sum()
         total = torch.stack(losses).sum() * len(corpus) + prior / 2
         return total.item(), torch.autograd.grad(total, free)[0].numpy()
@@ -37,7 +38,7 @@ def fit_calibration(head_logits: torch.Tensor, heads: list[Head], corpus: Corpus
     best = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * len(start)).x
     biases = np.split(best[len(heads) :], np.cumsum(sizes)[:-1])
     return {
-        head_name(head): {"scale": float(np.exp(log_scale)), "bias": bias.tolist()}
-        for head, log_scale, bias in zip(heads, best, biases, strict=False)
-        if head["size"]
+        name: {"scale": float(np.exp(log_scale)), "bias": bias.tolist()}
+        for name, log_scale, bias in zip(heads, best, biases, strict=False)
+        if heads[name].size
     }

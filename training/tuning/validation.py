@@ -1,12 +1,16 @@
 """Scores of forecasts against a corpus: nested for the report, flat for the Trainer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...data_prep.corpus import Corpus
-from ...inference.answering import Forecasts, Rules, answer
+from ...files import write_json
+from ...inference.answering import Forecasts, Rules, answer, records
+from ...inference.bulk.outputs import write_jsonl
+from ...inference.checkpoints import METRICS_FILE, VALIDATION_FILE
 from ...metrics.scheme import Floats
 from ...metrics.scores import score_task
 
@@ -25,11 +29,32 @@ def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) ->
     return scores
 
 
+def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, ids: Sequence[str], decode: str) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        write_jsonl(({"id": key, **own} for key, own in zip(ids, records(forecasts, rules, decode), strict=True)), file)
+
+
+def write_validation(
+    folder: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str, extra: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns the report, which has the other decoding beside the chosen one."""
+    others = [other for other in ("probability", "icm") if other != decode]
+    report = {
+        "decode": decode,
+        "tasks": validate(forecasts, rules, corpus, decode),
+        "other_decodings": {other: validate(forecasts, rules, corpus, other) for other in others},
+        **extra,
+    }
+    write_json(folder / METRICS_FILE, report)
+    write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus.ids, decode)
+    return report
+
+
 def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, task: str) -> dict[str, Any]:
     """How often each group says YES, and how far that is from the other voters on the same posts."""
     gold, scores = corpus.gold[task], {}
     for group, chance in zip(groups, predicted.T, strict=True):
-        yes, votes = corpus.groups.get(task, {}).get(group, np.zeros((len(corpus), 2))).T
+        yes, votes = corpus.groups[task][group].T if group in corpus.groups.get(task, ()) else np.zeros((2, 0))
         if votes.any():
             compared = votes * (gold.voters > votes)
             lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)

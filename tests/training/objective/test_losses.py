@@ -7,12 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixvotes.data_prep.corpus import Corpus
-from sixvotes.modeling.heads import split_logits
-from sixvotes.training.objective.head_design import design_heads
+from sixvotes.modeling.heads import heads_by_name, split_logits
+from sixvotes.training.objective.examples import label_columns, padded
+from sixvotes.training.objective.learners import design_heads
 from sixvotes.training.objective.losses import contrastive_loss, head_losses
-from sixvotes.training.objective.targets import label_columns
-from support import EXIST, gold_of
+from support import EXIST, corpus_of
 
 
 @given(st.lists(st.integers(-1, 3), min_size=1, max_size=10), st.integers(0, 100))
@@ -38,13 +37,11 @@ def test_contrastive_loss_without_positives_is_zero_with_finite_gradients(classe
 
 def losses_of(votes, mode="panel", power=0):
     """Each head's loss and probabilities, on random logits that all items share."""
-    gold = {name: gold_of(EXIST[name], cells) for name, cells in votes.items()}
-    blank = [""] * len(next(iter(votes.values())))
-    corpus = Corpus(blank, blank, blank, blank, EXIST, gold).with_parents()
-    heads = design_heads([EXIST[name] for name in corpus.gold], mode, {})
-    raw = torch.randn(1, sum(head["size"] for head in heads), generator=torch.Generator().manual_seed(0))
-    logits = split_logits(raw.expand(len(blank), -1), heads, {})
-    labels = {name: torch.tensor(column) for name, column in label_columns(corpus, heads, mode, power).items()}
+    corpus = corpus_of(votes).with_parents()
+    heads = heads_by_name(design_heads([EXIST[name] for name in corpus.gold], mode, {}))
+    raw = torch.randn(1, sum(head.size for head in heads.values()), generator=torch.Generator().manual_seed(0))
+    logits, columns = split_logits(raw.expand(len(corpus), -1), heads, {}), label_columns(corpus, heads, mode, power)
+    labels = {name: torch.tensor(padded(rows)) for name, rows in columns.items() if ":" in name}
     return {k: v.item() for k, v in head_losses(logits, heads, labels).items()}, {k: v[0] for k, v in logits.items()}
 
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from sixvotes import load_predictor, read_corpus
-from sixvotes.data_prep.corpus import Corpus
-from sixvotes.training.objective.head_design import design_heads
+from sixvotes.modeling.heads import heads_by_name
+from sixvotes.training.objective.learners import design_heads
 from sixvotes.training.tuning.calibration import fit_calibration
 from sixvotes.training.tuning.thresholds import precision_threshold
-from support import DEV, EXIST, gold_of
+from support import DEV, EXIST, corpus_of
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(0.5, 0), (20, 0), (1, 1.0)])
@@ -17,11 +17,10 @@ def test_recovers_a_known_distortion(scale, shift):
     torch.manual_seed(0)
     true = 1.5 * torch.randn(4000, 7)
     yes = torch.multinomial(true.softmax(1), 1)[:, 0].tolist()
-    blank = [""] * 4000
-    gold = {"task1": gold_of(EXIST["task1"], [["YES"] * k + ["NO"] * (6 - k) for k in yes])}
-    heads = design_heads([EXIST["task1"]], "panel", {})
+    corpus = corpus_of({"task1": [["YES"] * k + ["NO"] * (6 - k) for k in yes]})
+    heads = heads_by_name(design_heads([EXIST["task1"]], "panel", {}))
     distorted = true / scale - shift * torch.eye(7)[0]
-    fitted = fit_calibration(distorted, heads, Corpus(blank, blank, blank, blank, EXIST, gold), bool(shift))["task1"]
+    fitted = fit_calibration(distorted, heads, corpus, bool(shift))["task1"]
     assert fitted["scale"] == pytest.approx(scale, rel=0.06)
     assert fitted["bias"][0] - np.mean(fitted["bias"][1:]) == pytest.approx(shift, abs=0.15)
 

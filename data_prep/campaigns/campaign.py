@@ -1,0 +1,80 @@
+"""What defines a campaign, and the names of its run files."""
+
+import re
+from dataclasses import dataclass
+
+from ...errors import SixvotesError
+from ...metrics.scheme import Scheme
+from ..tasks import built_in
+
+TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # EXIST's validator splits names at "_"
+
+
+@dataclass(frozen=True)
+class Medium:
+    definition: str  # the built-in task file
+    test_ids: tuple[str, ...] = ()  # if they are public
+
+    def schemes(self) -> dict[str, Scheme]:
+        return {
+            task.name: task.model_copy(
+                update={"labels": tuple(x for x in task.labels if x not in task.optional_labels)}
+            ).scheme
+            for task in built_in(self.definition)
+        }
+
+
+@dataclass(frozen=True)
+class Edition:
+    task_names: dict[str, tuple[str, ...]]  # by medium, how each task starts a run's name
+    name_pattern: str  # as people read it
+    keyed: bool = False  # one file holds the hard and the soft answers, keyed by id
+
+    @property
+    def kinds(self) -> tuple[str | None, ...]:
+        return (None,) if self.keyed else ("hard", "soft")
+
+
+@dataclass(frozen=True)
+class Campaign:
+    title: str
+    editions: dict[int, Edition]  # by year, the latest first
+    media: dict[str, Medium]  # the usual one first
+    run_numbers: tuple[int, ...]
+
+    def folder_name(self, year: int, team: str) -> str:
+        if not re.fullmatch(TEAM, team):
+            raise SixvotesError(f"The team name {team!r} may hold only letters, digits, hyphens and dots; no `_`.")
+        return f"{self.title.lower()}{year}_{team}"
+
+    def parse_folder(self, name: str) -> tuple[int, str] | None:
+        found = re.fullmatch(rf"{self.title.lower()}(\d{{4}})_(.+)", name)
+        return (int(found[1]), found[2]) if found and int(found[1]) in self.editions else None
+
+    def parse_run(self, name: str) -> "RunName | None":
+        """Any team name and run number pass here, so that a check can name the fault."""
+        for year, edition in self.editions.items():
+            kind = r"(?!(?:.*_)?(?:hard|soft)_)()" if edition.keyed else "(hard|soft)_"
+            for medium, tasks in edition.task_names.items():
+                if found := re.fullmatch(rf"({'|'.join(tasks)})_{kind}(.+)_(\d{{1,9}})(?:\.json)?", name):
+                    return RunName(self, year, medium, tasks.index(found[1]), found[2] or None, found[3], int(found[4]))
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class RunName:
+    campaign: Campaign
+    year: int
+    medium: str
+    task: int  # its place among the medium's tasks
+    kind: str | None  # hard or soft, or None for both
+    team: str
+    run: int
+
+    @property
+    def test_case(self) -> str:
+        return f"{self.campaign.title}{self.year}"
+
+    def __str__(self) -> str:
+        task = self.campaign.editions[self.year].task_names[self.medium][self.task]
+        return "_".join(part for part in (task, self.kind, self.team, str(self.run)) if part) + ".json"

@@ -1,0 +1,112 @@
+"""Every vote of a corpus, in one long table. Gold labels and annotator groups are derived from it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..metrics.gold import Gold, gold_from_votes
+from ..metrics.scheme import Bools, Floats, Ints, join_rows, take_rows
+from .tasks import Task
+
+Objects = NDArray[np.object_]
+
+
+def spans(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
+    """For every row of these spans, which span it is in, and its own number."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (starts + sizes - sizes.cumsum())[owner]
+
+
+@dataclass(frozen=True)
+class Votes:
+    """A row per label that was chosen, in the order of voting. Counts are rows without an annotator."""
+
+    item: Ints
+    annotator: Objects  # None if unknown
+    task: Objects
+    label: Objects  # None for UNKNOWN
+    count: Floats
+    voters: Floats  # the people whom the row adds: none for an annotator's second label
+    groups: Objects  # the annotator's, such as ("gender=F",), if any were asked for
+    is_verdict: Bools  # no vote, but a hard label that stands whatever the votes say
+
+    @staticmethod
+    def of(item: Any = (), **columns: Any) -> "Votes":
+        """A single value fills its column."""
+        kinds = {"item": np.int64, "count": float, "voters": float, "is_verdict": bool}
+        columns["item"] = item
+        return Votes(*(np.full(len(item), columns.get(own.name), kinds.get(own.name, object)) for own in fields(Votes)))
+
+    @staticmethod
+    def counted(task: str, labels: Sequence[str | None], counts: Floats | Bools, **columns: Any) -> "Votes":
+        """From a row per item and a column per label."""
+        item, column = counts.nonzero()
+        count, label = counts[item, column], np.array(labels, dtype=object)[column]
+        return Votes.of(item, task=task, label=label, count=count, voters=count, **columns)
+
+    def where(self, rows: Ints | Bools) -> "Votes":
+        return take_rows(self, rows)
+
+    def plus(self, *others: "Votes") -> "Votes":
+        return join_rows([self, *others])
+
+    def on_items(self, items: Ints) -> "Votes":
+        """The votes on these items, which are numbered anew from 0."""
+        order = np.argsort(self.item, kind="stable")
+        start, end = (np.searchsorted(self.item[order], items, side) for side in ("left", "right"))
+        item, taken = spans(start, end - start)
+        return replace(self.where(order[taken]), item=item)
+
+    def with_verdicts(self, task: Task, hard: Bools, items: Bools) -> "Votes":
+        """Settle the hard labels of these items, even as none."""
+        earlier = self.is_verdict & (self.task == task.name) & items[self.item]
+        settled = np.column_stack([hard & items[:, None], items])
+        return self.where(~earlier).plus(Votes.counted(task.name, [*task.classes, None], settled, is_verdict=True))
+
+    def gold(self, task: Task, items: int) -> Gold:
+        rows = np.flatnonzero(self.task == task.name)
+        columns = {label: column for column, label in enumerate([*task.classes, None])}
+        cell = self.item[rows] * len(columns) + np.fromiter(map(columns.__getitem__, self.label[rows]), np.int64)
+        is_vote, size = ~self.is_verdict[rows], items * len(columns)
+        counts, verdicts = (
+            np.bincount(cell, self.count[rows] * kind, size).reshape(items, len(columns)).astype(float)
+            for kind in (is_vote, ~is_vote)
+        )
+        voters = np.bincount(self.item[rows], self.voters[rows] * is_vote, items).astype(float)
+        first = np.ones(size)
+        np.minimum.at(first, cell, np.linspace(0, 1, len(cell), endpoint=False))
+        gold = gold_from_votes(task.scheme, counts[:, :-1], counts[:, -1], voters, first.reshape(counts.shape)[:, :-1])
+        return replace(gold, hard=np.where(verdicts[:, -1:] > 0, verdicts[:, :-1] > 0, gold.hard))
+
+
+class GroupVotes(Mapping[str, Floats]):
+    """By group, its YES votes and all its votes on each item. Stored sparsely: a group may be one annotator."""
+
+    def __init__(self, votes: Votes, task: Task, items: int, known: Collection[str]) -> None:
+        """Groups that are `known` stay, even without a vote."""
+        from scipy.sparse import csr_array
+
+        own = votes.where((votes.task == task.name) & votes.groups.astype(bool))
+        members = [name for groups in own.groups for name in groups]
+        self.columns = {name: column for column, name in enumerate(sorted({*known, *members}))}
+        own = own.where(np.repeat(np.arange(len(own.item)), list(map(len, own.groups))))
+        places = own.item, np.array([self.columns[name] for name in members], dtype=np.int64)
+        self.yes, self.cast = (
+            csr_array((counts, places), shape=(items, len(self)))
+            for counts in (own.count * (own.label == task.classes[1]), own.count)
+        )
+
+    def __getitem__(self, name: str) -> Floats:
+        return np.hstack([part[:, [self.columns[name]]].toarray() for part in (self.yes, self.cast)])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)

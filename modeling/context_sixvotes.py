@@ -1,0 +1,18 @@
+"""A post with as much of its context as fits. Every back end and the stock pipeline cut it here, and so alike."""
+
+from tokenizers import Tokenizer
+
+
+def with_context(tokenizer: Tokenizer, post: str, context: str, max_length: int) -> str | tuple[str, str]:
+    """What to tokenize. The context loses its end, and the post is cut only when no context is left."""
+    if not context.strip():
+        return post
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    room = (
+        max_length - tokenizer.num_special_tokens_to_add(True) - len(tokenizer.encode(post, add_special_tokens=False))
+    )
+    # A word that was cut may tokenize differently, so count again.
+    while room > 0 and len(tokens := tokenizer.encode(context, add_special_tokens=False)) > room:
+        context = context[: min(tokens.offsets[room][0], len(context) - 1)]
+    return (post, context) if room > 0 and context.strip() else post

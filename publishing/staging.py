@@ -1,0 +1,28 @@
+"""New files take the place of a folder's model only when all of them are on disk."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..inference.checkpoints import ENSEMBLE_FILE
+
+STAGING = ".saving-*"
+_MARKS = ("config.json", ENSEMBLE_FILE, "*.onnx")  # each says that what it describes is whole
+
+
+@contextmanager
+def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder. If the block succeeds, `replaced` are removed and its files move into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=STAGING[:-1]) as name:
+        yield Path(name)
+        for path in replaced:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
+        for file in sorted(files, key=lambda file: (any(map(file.match, _MARKS)), -len(file.parts))):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (name / file).replace(folder / file)
+    for abandoned in folder.glob(STAGING):
+        shutil.rmtree(abandoned)

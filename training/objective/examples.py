@@ -1,0 +1,48 @@
+"""A corpus as the columns that the losses read. A head's are named HEAD:ARGUMENT, and may be ragged."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...data_prep.corpus import Corpus
+from ...modeling.heads import Head
+from .learners import LEARNERS, VOTE_CLASSES_PANEL
+
+Columns = dict[str, list[Any]]
+
+
+def contrast_classes(corpus: Corpus, task: str) -> np.ndarray:
+    """round(6 * YES share), or the hard label of a task with no YES; -1 where there is none."""
+    gold, scheme = corpus.gold[task], corpus.tasks[task].scheme
+    if scheme.binary or scheme.hierarchical:
+        classes = np.round(VOTE_CLASSES_PANEL * gold.yes / np.maximum(gold.voters, 1))
+        return np.where(gold.voters > 0, classes, -1).astype(int)
+    return np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)
+
+
+def label_columns(corpus: Corpus, heads: dict[str, Head], mode: str, class_weight_power: float = 0) -> Columns:
+    columns = {
+        f"{name}:{argument}": [np.asarray(row, dtype=np.float32) for row in rows]
+        for name, head in heads.items()
+        for argument, rows in LEARNERS[head.kind](head).targets(corpus, mode, class_weight_power).items()
+    }
+    return columns | {"contrast_class": contrast_classes(corpus, next(iter(heads.values())).task).tolist()}
+
+
+def rows_that_teach(columns: Columns) -> list[int]:
+    weights = zip(*(rows for name, rows in columns.items() if name.endswith(":weights")), strict=True)
+    return [row for row, own in enumerate(weights) if any(map(np.any, own))]
+
+
+def padded(rows: list[Any]) -> list[list[float]]:
+    """With zeros, which as weights teach nothing."""
+    width = max(map(len, rows))
+    return [[*row, *[0.0] * (width - len(row))] for row in rows]
+
+
+def collate(then: Callable[[list[Any]], Any], examples: list[dict[str, Any]]) -> Any:
+    columns = {name: padded([own[name] for own in examples]) for name in examples[0] if ":" in name}
+    return then(
+        [{**own, **{name: rows[place] for name, rows in columns.items()}} for place, own in enumerate(examples)]
+    )
