@@ -1,5 +1,8 @@
 """The error for a user's mistake. Commands print it and exit 2, without a traceback."""
 
+from importlib import import_module
+from typing import Any
+
 
 class SixvotesError(ValueError):
     """Its message names the file, the row or id, the cause and the remedy."""
@@ -8,3 +11,13 @@ class SixvotesError(ValueError):
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to stand inside a message."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def require(module: str, extra: str) -> Any:
+    """An optional library."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SixvotesError(
+            f"This needs {error.name or module}, which is not installed. Run: pip install 'sixvotes[{extra}]'"
+        ) from None

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SixvotesError
-from ..extras import require
+from ..errors import SixvotesError, require
 from ..machine import usable_cores
 from ..metrics.scheme import Floats, Ints
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import SixvotesError
-from ..extras import require
+from ..errors import SixvotesError, require
 from ..metrics.scheme import Floats
 from ..modeling.tokenization_sixvotes import cleaner
 

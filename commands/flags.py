@@ -45,6 +45,9 @@ class Parser(argparse.ArgumentParser):
             else:
                 reading.add_argument(f"--{field.name}", **field.metadata)
 
+    def add_data(self, flag: str, description: str) -> None:
+        self.add_argument(flag, nargs="+", action="extend", required=True, help=description)
+
     def add_posts(self) -> None:
         source = self.add_mutually_exclusive_group(required=True)
         source.add_argument(

@@ -9,13 +9,7 @@ from .flags import Parser, read_options
 
 def run(flags: list[str]) -> None:
     parser = Parser("inspect", __doc__)
-    parser.add_argument(
-        "--data",
-        nargs="+",
-        action="extend",
-        required=True,
-        help="Files, a folder, `-`, `edos`, `convabuse` or a Hub data set.",
-    )
+    parser.add_data("--data", "Files, a folder, `-`, `edos`, `convabuse` or a Hub data set.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
     corpus = read_corpus(arguments.data, read_options(arguments), need_text=False)

@@ -84,16 +84,9 @@ def run(flags: list[str]) -> None:
         _write(_counted(rows, marks), posts, arguments.output, arguments.format)
     if arguments.input or marks.total():
         rate = job.answered * shard.count / (time.perf_counter() - start)
-        logger.info(
-            "%s rows%s, at %.0f posts a second. Empty texts: %d. Texts cut to the model's length: %d.",
-            *(
-                f"{posts.total:,}",
-                f", in {shard.count} processes" * (shard.count > 1),
-                rate,
-                marks["empty"],
-                marks["truncated"],
-            ),
-        )
+        rows_done = f"{posts.total:,} rows" + f", in {shard.count} processes" * (shard.count > 1)
+        message = "%s, at %.0f posts a second. Empty texts: %d. Texts cut to the model's length: %d."
+        logger.info(message, rows_done, rate, marks["empty"], marks["truncated"])
 
 
 def _counted(rows: Iterator[Row], marks: Counter[str]) -> Iterator[Row]:

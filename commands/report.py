@@ -11,8 +11,7 @@ from ..analysis.scoring import RESAMPLES
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.catalog.hatecheck import read_suites
 from ..data_prep.loading import read_corpus
-from ..errors import SixvotesError
-from ..extras import require
+from ..errors import SixvotesError, require
 from ..files import refuse_to_overwrite
 from ..inference.checkpoints import LOG_FILE, read_config, read_json_file
 from ..inference.loading import find_for_backend, load_folders, with_context_of
@@ -27,7 +26,7 @@ def run(flags: list[str]) -> None:
     parser.add_checkpoint(several=True)
     parser.add_hardware(backends=False)
     parser.add_decode(None)
-    parser.add_argument("--data", nargs="+", action="extend", required=True, help="Of several splits, dev is used.")
+    parser.add_data("--data", "Of several splits, dev is used.")
     parser.add_argument("--output_dir", type=Path, default=Path("report"))
     parser.add_argument("--hatecheck", nargs="+", default=[], help="Its files or folder, or `none`. Default: download.")
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")

@@ -14,10 +14,8 @@ logger = logging.getLogger(__name__)
 
 def run(flags: list[str]) -> None:
     parser = Parser("score", __doc__)
-    parser.add_argument("--gold", nargs="+", action="extend", required=True, help="A corpus, or gold files.")
-    parser.add_argument(
-        "--predictions", nargs="+", action="extend", required=True, help="A run, `predict`'s output or a table; or two."
-    )
+    parser.add_data("--gold", "A corpus, or gold files.")
+    parser.add_data("--predictions", "A run, `predict`'s output or a table; or two.")
     parser.add_argument("--task", help="Default: every task that the run answers.")
     parser.add_argument("--prediction_column", help="In a table, the column with the predictions.")
     parser.add_argument("--allow_partial", action="store_true", help="Score missing answers as PyEvALL does.")

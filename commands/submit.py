@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
+from ..data_prep.campaigns.campaign import Campaign
 from ..data_prep.campaigns.checks import check_submission
-from ..data_prep.campaigns.exist import EXIST
 from ..data_prep.campaigns.submission import check_test_posts, plan_runs, refuse_to_lose_runs, write_submission
 from ..data_prep.loading import read_posts
 from ..data_prep.tasks import choose_tasks
@@ -14,6 +14,8 @@ from ..inference.loading import find_for_backend, load_folders, with_context_of
 from .flags import Parser, read_options
 
 logger = logging.getLogger(__name__)
+
+EXIST = Campaign.named("exist")
 
 
 def run(flags: list[str]) -> None:
@@ -48,7 +50,7 @@ def run(flags: list[str]) -> None:
         refuse_to_overwrite(folder / str(name), arguments.overwrite)
     if not arguments.overwrite:
         refuse_to_lose_runs(folder)
-    written = write_submission(EXIST, folder, plan, posts.ids, predictor.predict(posts, arguments.decode))
+    written = write_submission(folder, plan, posts.ids, predictor.predict(posts, arguments.decode))
     print(*written, sep="\n")
 
 

@@ -1,4 +1,4 @@
-"""Recipes, sweeps and task definitions, and the one way in which YAML is read."""
+"""Recipes, sweeps, campaigns and task definitions, and the one way in which YAML is read."""
 
 from pathlib import Path
 from typing import Any
@@ -7,6 +7,7 @@ import yaml
 
 from ..errors import SixvotesError
 
+CAMPAIGNS = Path(__file__).parent / "campaigns"
 RECIPES = Path(__file__).parent / "recipes"
 SWEEPS = Path(__file__).parent / "sweeps"
 TASKS = Path(__file__).parent / "tasks"

@@ -112,11 +112,7 @@ class Corpus:
             task = self.tasks[name]
             unused = {label for label in task.optional_labels if not gold.counts[:, task.classes.index(label)].any()}
             if unused := {label for label in unused if label_key(label) not in kept}:
-                labels = tuple(label for label in task.labels if label not in unused)
-                aliases = {alias: label for alias, label in task.aliases.items() if label not in unused}
-                corpus = corpus.with_task(
-                    task.model_copy(update={"labels": labels, "optional_labels": (), "aliases": aliases})
-                )
+                corpus = corpus.with_task(task.without(unused))
         return corpus
 
     def only_split(self, split: str) -> "Corpus":

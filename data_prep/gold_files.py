@@ -14,13 +14,8 @@ logger = logging.getLogger(__name__)
 
 def posts_of(label_files: Sequence[Corpus]) -> Corpus:
     """Items without text, for when only gold files are given."""
-    items = {
-        key: (language, split)
-        for part in reversed(label_files)
-        for key, language, split in zip(part.ids, part.languages, part.splits, strict=True)
-    }
-    ids = list(dict.fromkeys(key for part in label_files for key in part.ids))
-    return Corpus(ids, [""] * len(ids), [items[key][0] for key in ids], [items[key][1] for key in ids])
+    every = Corpus.join([Corpus(part.ids, part.texts, part.languages, part.splits) for part in label_files])
+    return every.take(np.sort(np.unique(every.ids, return_index=True)[1]))
 
 
 def attach_labels(posts: Corpus, label_files: Sequence[Corpus]) -> Corpus:

@@ -124,15 +124,8 @@ def _posts(items: Items, split: str) -> Corpus:
     if items.roles.context:
         columns["context"] = ", ".join(items.roles.context.values())
     file = {"file": items.table.name, **items.table.read_as, "rows": len(items.table), "columns": columns}
-    return Corpus(
-        items.ids(),
-        items.texts(),
-        items.languages(),
-        items.splits(split),
-        files=[file],
-        contexts=items.contexts(),
-        annotators=listed(items, "annotator"),
-    )
+    posts = items.ids(), items.texts(), items.languages(), items.splits(split)
+    return Corpus(*posts, files=[file], contexts=items.contexts(), annotators=listed(items, "annotator"))
 
 
 def _vote_cells(items: Items, layout: Layout) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -88,6 +88,11 @@ class Task(BaseModel):
     def scheme(self) -> Scheme:
         return Scheme(self.classes, self.multi_label, self.hierarchical, self.panel_size or 6, self.min_votes)
 
+    def without(self, unused: Collection[str]) -> Self:
+        aliases = {alias: label for alias, label in self.aliases.items() if label not in unused}
+        labels = tuple(label for label in self.labels if label not in unused)
+        return self.model_copy(update={"labels": labels, "optional_labels": (), "aliases": aliases})
+
     def spellings(self) -> dict[str, int]:
         """The class that each accepted spelling stands for, by `label_key`."""
         known: dict[str, int] = {}
@@ -104,6 +109,7 @@ def load_tasks(source: str | Path) -> list[Task]:
     path = TASKS / f"{source}.yaml" if source in BUILT_IN else Path(source)
     content = read_yaml(path)
     entries = content.pop("tasks", None)
+    content.pop("data_set", None)  # a built-in file's entry in the catalog
     if not isinstance(entries, list) or not entries or not all(isinstance(entry, dict) for entry in entries):
         raise SixvotesError(f"{path} needs `tasks:`, a list of entries with a `name` and `labels`.")
     tasks: dict[str, Task] = {}

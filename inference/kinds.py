@@ -14,7 +14,6 @@ class ModelKind:
     model_class: str
     loader: str = "from_pretrained"  # the methods that read and write a finished model
     saver: str = "save_pretrained"
-    predictor: str = "sixvotes.inference.backends.torch_backend:TorchPredictor"
     is_network: bool = True  # the Trainer trains it; otherwise its class has `fit`
     is_baseline: bool = False  # its vocabulary is the training text, so it is neither exported nor continued
     has_code: bool = False  # the code in `modeling` travels with it
@@ -24,26 +23,18 @@ class ModelKind:
 
     @property
     def model(self) -> Any:
-        return resolve_name(self.model_class)
+        return resolve_name(f"sixvotes.{self.model_class}")
 
 
 MODEL_KINDS = {  # by `model_type`
-    "sixvotes": ModelKind(("sixvotes",), "sixvotes.modeling.modeling_sixvotes:SixvotesModel", has_code=True),
+    "sixvotes": ModelKind(("sixvotes",), "modeling.modeling_sixvotes:SixvotesModel", has_code=True),
     "sixvotes-stock": ModelKind(
-        ("stock",),
-        "sixvotes.modeling.stock:StockModel",
-        "from_bare",
-        "save_bare",
-        has_one_head=True,
-        heads=("hard", "soft"),
+        ("stock",), "modeling.stock:StockModel", "from_bare", "save_bare", has_one_head=True, heads=("hard", "soft")
     ),
-    "sixvotes-lstm": ModelKind(
-        ("lstm",), "sixvotes.baselines.lstm:LstmModel", is_baseline=True, poolings=("last", "attention")
-    ),
+    "sixvotes-lstm": ModelKind(("lstm",), "baselines.lstm:LstmModel", is_baseline=True, poolings=("last", "attention")),
     "sixvotes-classical": ModelKind(
         (*CONSTANTS, *ESTIMATORS),
-        "sixvotes.baselines.classical:ClassicalModel",
-        predictor="sixvotes.inference.backends.classical_backend:ClassicalPredictor",
+        "baselines.classical:ClassicalModel",
         is_network=False,
         is_baseline=True,
         heads=("hard",),

@@ -52,10 +52,6 @@ class SixvotesConfig(PreTrainedConfig):
         """The columns of the output layer."""
         return sum(head["size"] for head in self.heads)
 
-    def get_text_config(self, *args: Any, **kwargs: Any) -> Any:
-        """Where transformers keeps the vocabulary's size up to date."""
-        return self.encoder_config or self
-
     def activate(self, task: str | None = None) -> Head:
         """Make `logits`, and so the stock pipeline, answer this task. Returns its head."""
         heads = {name: head for name, head in heads_by_name(self.heads).items() if head.output == "scores"}
@@ -63,7 +59,8 @@ class SixvotesConfig(PreTrainedConfig):
         if self.active_task not in heads:
             raise ValueError(f"active_task is {self.active_task!r}, but this model's tasks are {', '.join(heads)}")
         head, names = heads[self.active_task], list((self.id2label or {}).values())
-        if not was_active or names in [own.classes for own in heads.values()]:  # as saved; otherwise the caller's own
+        unnamed = [f"LABEL_{index}" for index in range(len(head.classes))]
+        if not was_active or names in [unnamed, *(own.classes for own in heads.values())]:  # or else the caller's own
             names = head.classes
         elif len(names) != len(head.classes):
             raise ValueError(

@@ -114,6 +114,10 @@ class SixvotesModel(PreTrainedModel):
         features = self.pooling(found.last_hidden_state, attention_mask, attention_mask.bool() & ~special)
         return BaseModelOutputWithPooling(found.last_hidden_state, features, found.hidden_states, found.attentions)
 
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
+        """Through the encoder, whose own config holds the vocabulary's size."""
+        return self.encoder.resize_token_embeddings(*args, **kwargs)
+
     def _special_tokens(self, input_ids: Tensor | None, inputs_embeds: Tensor) -> Tensor:
         """Among embeddings they are known by their vectors, which adversarial training may have moved a little."""
         if input_ids is not None:

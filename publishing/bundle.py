@@ -26,12 +26,7 @@ logger = logging.getLogger(__name__)
 
 Bundle = dict[str, Path | bytes]  # by name within the published folder
 
-CODE = (
-    *(f"{part}_sixvotes.py" for part in ("configuration", "context", "modeling", "tokenization")),
-    "heads.py",
-    "pooling.py",
-)
-_AUTO_MODEL = {"AutoModel": "modeling_sixvotes.SixvotesEncoder"}  # the first release did not name it
+CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
 _AS_THEY_ARE = (
     "model.safetensors",
     "model-*-of-*.safetensors",
@@ -69,7 +64,8 @@ def _checkpoint_files(folder: Path) -> Bundle:
     if read_kind(folder).has_code:
         # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
         files |= {name: Path(modeling.__file__).with_name(name) for name in CODE}
-        settings["config.json"].setdefault("auto_map", {}).update(_AUTO_MODEL)
+        # The first release did not name this class.
+        settings["config.json"].setdefault("auto_map", {})["AutoModel"] = "modeling_sixvotes.SixvotesEncoder"
     return files | {name: to_json(content).encode() for name, content in settings.items()}
 
 

@@ -14,16 +14,9 @@ from ..configs import read_yaml
 from ..data_prep.catalog.data_sets import DATA_SETS
 from ..files import markdown_text
 from ..inference.answering import rules_from_config
-from ..inference.checkpoints import (
-    METRICS_FILE,
-    ONNX_FILES,
-    RECIPE_FILE,
-    members_of,
-    read_config,
-    read_kind,
-    read_object,
-)
+from ..inference.checkpoints import METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
 from ..inference.ensemble import merge_rules
+from ..inference.kinds import MODEL_KINDS
 
 MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
 METRIC_TITLES = {
@@ -82,20 +75,16 @@ def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any
     titles = [DATA_SETS[key].title if key in DATA_SETS else "Own data" for key in sets]
     data = " and ".join(titles) or ("Bundled sample" if config.get("trained_on_sample") else "Own data")
     # The Hub tells results apart by their data set, so each task is a configuration of it.
-    about: dict[str, Any] = {
-        "task_type": "text-classification",
-        "dataset_type": data.lower().replace(" ", "-"),
-        "dataset_name": data,
-        "dataset_split": "validation",
-    }
+    kind = "text-classification", data.lower().replace(" ", "-"), data
     results = [
         EvalResult(
-            **about,
-            task_name=task,
+            *kind,
+            metric,
+            round(own[metric], 4),
+            task,
             dataset_config=task,
-            metric_type=metric,
+            dataset_split="validation",
             metric_name=title,
-            metric_value=round(own[metric], 4),
         )
         for task, own in scores.items()
         for metric, title in _metric_titles(scores).items()
@@ -130,7 +119,7 @@ def model_card(folder: Path, name: str) -> str:
         name=name,
         config=config,
         members=len(members) if members != [folder] else 0,
-        has_code=read_kind(members[0]).has_code,
+        has_code=MODEL_KINDS[config["model_type"]].has_code,
         has_votes=any("resolution" in head for head in config["heads"]),
         has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
         tasks=tasks,

@@ -13,12 +13,11 @@ import numpy as np
 import torch
 
 from ..data_prep.posts import Posts
-from ..errors import SixvotesError, first_line
-from ..extras import require
+from ..errors import SixvotesError, first_line, require
 from ..inference.answering import Forecasts, answer
-from ..inference.backends.head_predictor import head_outputs, load
+from ..inference.backends.head_predictor import head_outputs
 from ..inference.backends.onnx_backend import OnnxPredictor, onnx_runtime
-from ..inference.backends.torch_backend import TorchPredictor
+from ..inference.backends.torch_backend import TorchPredictor, load
 from ..inference.checkpoints import ONNX_FILES
 from ..inference.predictor import Predictor
 from .staging import staged

@@ -9,7 +9,11 @@ from tempfile import TemporaryDirectory
 from ..inference.checkpoints import ENSEMBLE_FILE
 
 STAGING = ".saving-*"
-_MARKS = ("config.json", ENSEMBLE_FILE, "*.onnx")  # each says that what it describes is whole
+
+
+def _is_mark(path: Path) -> bool:
+    """Such a file says that what it describes is whole, so it goes first and comes last."""
+    return path.name in ("config.json", ENSEMBLE_FILE) or path.suffix == ".onnx"
 
 
 @contextmanager
@@ -18,10 +22,10 @@ def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=STAGING[:-1]) as name:
         yield Path(name)
-        for path in replaced:
+        for path in sorted(replaced, key=_is_mark, reverse=True):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
-        for file in sorted(files, key=lambda file: (any(map(file.match, _MARKS)), -len(file.parts))):
+        for file in sorted(files, key=lambda file: (_is_mark(file), -len(file.parts))):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (name / file).replace(folder / file)
     for abandoned in folder.glob(STAGING):

@@ -10,13 +10,13 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.splits import share_or_none
-from ..training.settings.recipes import resolve, resolved_defaults
+from ..training.settings.recipes import resolve
 
 
 class Identities:
     def __init__(self) -> None:
         self._digests = cache(_digests)  # most cells share their data
-        self._defaults = resolved_defaults()
+        self._defaults = resolve(None)
 
     def of(self, flags: list[str], stored: dict[str, Any]) -> dict[str, Any]:
         """Raises for settings or data that `train` would refuse. A `stored` digest stays if the data still has it."""

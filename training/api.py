@@ -3,11 +3,16 @@
 `data` and `validation` also take a DataFrame, a Dataset, a DatasetDict or a list of dicts.
 """
 
+import random
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 from ..data_prep.sources import each_source, is_named
 from ..errors import SixvotesError
+from ..machine import environment
 from .launch import launch
 from .loop.trainer import SixvotesTrainer
 from .output_folder import check_output_folder
@@ -37,7 +42,14 @@ def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
 
 def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[str, Any]:
     """Do all that `sixvotes train` does. Returns the validation report, with `output_dir` and `tasks`."""
-    return launch(_settings(config, settings))
+    states = random.getstate(), np.random.get_state()
+    try:
+        # Training seeds these generators, and transformers passes some settings on as environment variables.
+        with environment(), torch.random.fork_rng(devices=[]):
+            return launch(_settings(config, settings))
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:

@@ -22,7 +22,7 @@ from .output_folder import is_finished, publishing
 from .run import train_one
 from .run_data import RunData
 from .settings.arguments import Settings
-from .settings.recipes import is_same_recipe, resolved_recipe
+from .settings.recipes import resolve, resolved_recipe
 from .tuning.validation import validate, write_predictions, write_validation
 
 logger = logging.getLogger(__name__)
@@ -53,7 +53,8 @@ def train_ensemble(settings: Settings, data: RunData) -> dict[str, Any]:
 
 def _is_kept(member: Path, settings: Settings, data: RunData) -> bool:
     try:
-        if not is_same_recipe(member / RECIPE_FILE, settings):
+        # Parsed, not compared as text: a file from an earlier release lacks the newer settings.
+        if resolve(["--config", str(member / RECIPE_FILE)]) != settings.resolved:
             raise SixvotesError(f"{member} was trained with other settings. Resume with the flags of that run.")
         check_same_run(member, task_settings(settings.model, data))
     except SixvotesError:

@@ -36,11 +36,7 @@ def launch(settings: Settings) -> dict[str, Any]:
             private = arguments.hub_private_repo is not False
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision, arguments.hub_token)
             repository.prepare()
-        report = (
-            train_ensemble(settings, data)
-            if run.seeds or run.folds
-            else train_one(settings, data.held_out(arguments.seed_of_data))
-        )
+        report = (train_ensemble if run.seeds or run.folds else train_one)(settings, data)
         if is_first and not settings.model.kind.is_baseline and not is_users_card(folder / CARD_FILE):
             write_text(folder / CARD_FILE, model_card(folder, arguments.hub_model_id or folder.resolve().name))
         return report | ({"commit": repository.upload(folder)} if repository else {})

@@ -7,32 +7,14 @@ from pathlib import Path
 
 from ..baselines.classical import WORDS_FILE
 from ..errors import SixvotesError
-from ..inference.checkpoints import (
-    CARD_FILE,
-    ENSEMBLE_FILE,
-    LOG_FILE,
-    METRICS_FILE,
-    OUT_OF_FOLD_FILE,
-    RECIPE_FILE,
-    VALIDATION_FILE,
-)
-from ..publishing.bundle import CODE
+from ..inference.checkpoints import CARD_FILE, ENSEMBLE_FILE, LOG_FILE, OUT_OF_FOLD_FILE, VALIDATION_FILE
+from ..publishing.bundle import REPLACED
 from ..publishing.card import is_users_card
 from ..publishing.staging import STAGING, staged
 from .loop.checkpoints import CHECKPOINTS
 
-_FINISHED = (
-    "config.json",
-    "model.safetensors",
-    "model-*.safetensors",
-    ENSEMBLE_FILE,
-    METRICS_FILE,
-    VALIDATION_FILE,
-    OUT_OF_FOLD_FILE,
-)
-_GRAPHS = "onnx/model*.onnx*"
 # By exact name, since these are deleted: a user may have added a run_sixvotes.py.
-_BESIDE_THE_MODEL = (*CODE, "tokenizer.json", "tokenizer_config.json", WORDS_FILE, _GRAPHS, LOG_FILE, RECIPE_FILE)
+_RESULTS = (*REPLACED, WORDS_FILE, LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
 _MEMBERS = "member-[0-9]*"
 
 
@@ -50,12 +32,14 @@ def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> No
     # A run that was killed while it moved its model into place has left some of the files.
     if overwrite or (resume and not is_finished(folder) and _matching(folder, (STAGING, _MEMBERS))):
         return
-    if _matching(folder, _FINISHED):
+    if is_finished(folder):
         raise SixvotesError(
             f"{folder} already holds a run. Choose another --output_dir, or pass --overwrite_output_dir."
         )
-    if foreign := _matching(folder, _BESIDE_THE_MODEL):
-        raise SixvotesError(f"Training would replace {foreign[0]}. Choose another --output_dir.")
+    if foreign := _matching(folder, _RESULTS):
+        raise SixvotesError(
+            f"Training would replace {foreign[0]}. Choose another --output_dir, or pass --overwrite_output_dir."
+        )
     if _matching(folder, (CHECKPOINTS, _MEMBERS)) and not resume:
         raise SixvotesError(
             f"{folder} already holds an unfinished run. Continue it with --resume_from_checkpoint, "
@@ -66,11 +50,9 @@ def check_output_folder(folder: Path, overwrite: bool, resume: str | None) -> No
 @contextmanager
 def publishing(folder: Path, keep: Collection[Path] = ()) -> Iterator[Path]:
     """Yield the folder in which to write the results. An overwritten run's model goes only when they are ready."""
-    beside = _BESIDE_THE_MODEL if is_finished(folder) else ()
     card = () if is_users_card(folder / CARD_FILE) else (CARD_FILE,)
-    with staged(
-        folder, [path for path in _matching(folder, (*_FINISHED, *beside, *card, _MEMBERS)) if path not in keep]
-    ) as scratch:
+    earlier = _matching(folder, (*(_RESULTS if is_finished(folder) else ()), *card, _MEMBERS))
+    with staged(folder, set(earlier) - set(keep)) as scratch:
         yield scratch
         for weights in scratch.glob("*.safetensors"):  # written for their owner alone, which a server may not be
             shutil.copymode(scratch / "config.json", weights)

@@ -10,7 +10,6 @@ import transformers
 
 from ..errors import SixvotesError
 from ..files import write_json, write_text
-from ..inference.backends.classical_backend import ClassicalPredictor
 from ..inference.backends.head_predictor import HeadPredictor
 from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.checkpoints import LOG_FILE, RECIPE_FILE
@@ -24,7 +23,6 @@ from .run_data import RunData
 from .settings.arguments import Settings
 from .settings.recipes import resolved_recipe
 from .tuning.fitting import fit_to_validation
-from .tuning.validation import write_validation
 
 logger = logging.getLogger(__name__)
 
@@ -34,16 +32,15 @@ Learnt = tuple[HeadPredictor, list[dict[str, float]]]  # with the Trainer's log
 def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     """Train, calibrate and save one model. Returns its validation report."""
     report: dict[str, Any] = {"output_dir": str(settings.folder)}
+    data = data.held_out(settings.trainer.seed_of_data)
     predictor, history = (_train_network if settings.model.kind.is_network else _fit_classical)(settings, data)
     if settings.trainer.should_save:
-        if len(data.validation):
-            forecasts, rules, fitting = fit_to_validation(settings, predictor, data.validation)
-        else:
-            predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
-            logger.info("Without validation items, the last model is kept and is not calibrated.")
         with publishing(settings.folder) as folder:
             if len(data.validation):
-                report |= write_validation(folder, forecasts, rules, data.validation, settings.model.decode, fitting)
+                report |= fit_to_validation(settings, predictor, data.validation, folder)
+            else:
+                predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
+                logger.info("Without validation items, the last model is kept and is not calibrated.")
             predictor.save(folder)
             write_text(folder / RECIPE_FILE, resolved_recipe(settings))
             write_json(folder / LOG_FILE, _finite(history))
@@ -85,7 +82,7 @@ def _fit_classical(settings: Settings, data: RunData) -> Learnt:
     if settings.trainer.should_save:
         remove_checkpoints(settings.folder)
     config = task_settings(arguments, data)
-    return ClassicalPredictor(
+    return HeadPredictor(
         arguments.kind.model.fit(arguments.architecture, config, data.training, settings.trainer.seed)
     ), []
 

@@ -28,7 +28,7 @@ class RunData:
 
     def held_out(self, seed: int) -> "RunData":
         training, validation = complete_validation(self.training, self.validation, self.share, seed)
-        return replace(self, training=training, validation=validation)
+        return replace(self, training=training, validation=validation, share=0)
 
 
 def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:

@@ -11,8 +11,7 @@ from tokenizers import Encoding
 
 from ...data_prep.posts import Post, Posts
 from ...data_prep.tasks import Task
-from ...errors import SixvotesError
-from ...extras import require
+from ...errors import SixvotesError, require
 from ...inference.backends.batching import Batch
 from ...inference.backends.head_predictor import head_outputs
 from ...inference.backends.torch_backend import TorchPredictor

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...extras import require
+from ...errors import require
 
 MAX_CLASSES = 30  # a larger matrix cannot be read
 BLUE, RED = "#23569b", "#c8452f"

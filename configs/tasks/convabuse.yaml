@@ -10,3 +10,20 @@ tasks:
     parent: abuse
     multi_label: true
     labels: [SEXIST, SEXUAL-HARASSMENT, INTELLECTUAL, HOMOPHOBIC, OTHER]
+data_set:
+  title: ConvAbuse
+  credit: Cercas Curry, Abercrombie and Rieser (EMNLP 2021) and their annotators
+  terms: CC BY 4.0.
+  languages: [en]
+  columns: [abuse, directness, kind]
+  reshape: sixvotes.data_prep.catalog.convabuse:reshape
+  downloads:
+    - url: https://raw.githubusercontent.com/amandacurry/convabuse/c0a9469f48956e868276c605d499010ea3c7c0d0/2_splits/ConvAbuseEMNLPtrain.csv
+      sha256: 23abab3eff791d0e8cac681cec15a5ef299ed052699e4fca762d1d4640c36936
+      split: train
+    - url: https://raw.githubusercontent.com/amandacurry/convabuse/c0a9469f48956e868276c605d499010ea3c7c0d0/2_splits/ConvAbuseEMNLPvalid.csv
+      sha256: a28bc3083fe3ea305b8c417539a20fda7e68057dc06365507b85c46b60e65443
+      split: dev
+    - url: https://raw.githubusercontent.com/amandacurry/convabuse/c0a9469f48956e868276c605d499010ea3c7c0d0/2_splits/ConvAbuseEMNLPtest.csv
+      sha256: 8387d70332cd2245a095240534629152dd5729e8e9556e91b6b20dabdc0bb9d0
+      split: test

@@ -32,3 +32,12 @@ tasks:
       4. prejudiced discussions:
         - 4.1 supporting mistreatment of individual women
         - 4.2 supporting systemic discrimination against women as a group
+data_set:
+  title: EDOS
+  credit: Kirk, Yin, Vidgen and Röttger (SemEval-2023 Task 10) and their annotators
+  terms: CC0.
+  languages: [en]
+  columns: [rewire_id, label_sexist]
+  downloads:
+    - url: https://raw.githubusercontent.com/rewire-online/edos/b1f1fbcca9d42de0395432ada8fcfb5c35f68c77/data/edos_labelled_aggregated.csv
+      sha256: 607bdbb766e1803a28f0eb8fc21c14b6b9dfa20039f726ba6767438584b47f9b

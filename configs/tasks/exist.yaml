@@ -14,3 +14,9 @@ tasks:
     multi_label: true
     labels: [IDEOLOGICAL-INEQUALITY, STEREOTYPING-DOMINANCE, OBJECTIFICATION, SEXUAL-VIOLENCE, MISOGYNY-NON-SEXUAL-VIOLENCE]
     column: [labels_task1_3, labels_task3, task1_3]
+data_set:
+  title: EXIST
+  credit: the EXIST lab at CLEF and its annotators
+  terms: It is given out on registration and may not be shared; check its terms before you share this model.
+  languages: [en, es]
+  columns: [id_exist]

@@ -1,8 +1,11 @@
-"""What defines a campaign, and the names of its run files."""
+"""What a file in `configs/campaigns` defines, and the names of its run files."""
 
 import re
 from dataclasses import dataclass
 
+from pydantic import BaseModel
+
+from ...configs import CAMPAIGNS, read_yaml
 from ...errors import SixvotesError
 from ...metrics.scheme import Scheme
 from ..tasks import built_in
@@ -10,37 +13,33 @@ from ..tasks import built_in
 TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # EXIST's validator splits names at "_"
 
 
-@dataclass(frozen=True)
-class Medium:
+class Medium(BaseModel):
     definition: str  # the built-in task file
-    test_ids: tuple[str, ...] = ()  # if they are public
+    test_ranges: list[tuple[int, int]] = []  # of the test set's ids, if they are public
+
+    @property
+    def test_ids(self) -> list[str]:
+        return [str(key) for first, last in self.test_ranges for key in range(first, last + 1)]
 
     def schemes(self) -> dict[str, Scheme]:
-        return {
-            task.name: task.model_copy(
-                update={"labels": tuple(x for x in task.labels if x not in task.optional_labels)}
-            ).scheme
-            for task in built_in(self.definition)
-        }
+        return {task.name: task.without(task.optional_labels).scheme for task in built_in(self.definition)}
 
 
-@dataclass(frozen=True)
-class Edition:
+class Edition(BaseModel):
     task_names: dict[str, tuple[str, ...]]  # by medium, how each task starts a run's name
     name_pattern: str  # as people read it
     keyed: bool = False  # one file holds the hard and the soft answers, keyed by id
 
-    @property
-    def kinds(self) -> tuple[str | None, ...]:
-        return (None,) if self.keyed else ("hard", "soft")
 
-
-@dataclass(frozen=True)
-class Campaign:
+class Campaign(BaseModel):
     title: str
     editions: dict[int, Edition]  # by year, the latest first
     media: dict[str, Medium]  # the usual one first
     run_numbers: tuple[int, ...]
+
+    @staticmethod
+    def named(name: str) -> "Campaign":
+        return Campaign(**read_yaml(CAMPAIGNS / f"{name}.yaml"))
 
     def folder_name(self, year: int, team: str) -> str:
         if not re.fullmatch(TEAM, team):

@@ -44,7 +44,7 @@ def plan_runs(
                 f"The model's {own} has the labels {', '.join(tasks[own].classes)}, which are not those of "
                 f"{campaign.title}'s {medium}. Check --media, or leave the task out with --tasks."
             )
-        for kind in edition.kinds if fitting else ():
+        for kind in ([None] if edition.keyed else ["hard", "soft"]) if fitting else ():
             plan[RunName(campaign, year, medium, place, kind, team, run)] = own if own in fitting else fitting[0]
     if not plan:
         raise SixvotesError(
@@ -76,11 +76,7 @@ def refuse_to_lose_runs(folder: Path) -> None:
 
 
 def write_submission(
-    campaign: Campaign,
-    folder: Path,
-    plan: Mapping[RunName, str],
-    ids: Sequence[str],
-    predictions: Sequence[dict[str, Any]],
+    folder: Path, plan: Mapping[RunName, str], ids: Sequence[str], predictions: Sequence[dict[str, Any]]
 ) -> list[Path]:
     """The zip also takes the runs that were in the folder before."""
     for name, task in plan.items():
@@ -88,6 +84,6 @@ def write_submission(
     archive = _archive_of(folder)
     with replacing(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as packed:
         for file in sorted(folder.iterdir()):
-            if campaign.parse_run(file.name):
+            if name.campaign.parse_run(file.name):
                 packed.write(file, f"{folder.name}/{file.name}")
     return [*(folder / str(name) for name in plan), archive]

@@ -20,15 +20,6 @@ class Download:
     sha256: str
     split: str = ""
 
-    @staticmethod
-    def on_github(path: str, sha256: str, split: str = "") -> "Download":
-        """`path` is OWNER/REPOSITORY/COMMIT/FILE."""
-        return Download(f"https://raw.githubusercontent.com/{path}", sha256, split)
-
-    @property
-    def name(self) -> str:
-        return self.url.rpartition("/")[2]
-
 
 def fetch(download: Download, flag: str = "--data") -> Path:
     """The file's path in the cache. It is downloaded only if no intact copy is there."""
@@ -37,7 +28,7 @@ def fetch(download: Download, flag: str = "--data") -> Path:
 
     from huggingface_hub import constants
 
-    path = Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes") / download.name
+    path = Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes") / Path(download.url).name
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
         return path
     remedy = f"Get it from {download.url}, and put it in {path.parent} or pass its path to {flag}."

@@ -11,13 +11,14 @@ from ..reading.formats import read_table
 from ..reading.table import cell_text, name_key
 from .downloads import Download, fetch
 
+_HOST = "https://raw.githubusercontent.com"
 SUITES = {
-    "en": Download.on_github(
-        "paul-rottger/hatecheck-data/d84302298ceeb34f4b0dde2d8a1f4932c2caa612/test_suite_cases.csv",
+    "en": Download(
+        f"{_HOST}/paul-rottger/hatecheck-data/d84302298ceeb34f4b0dde2d8a1f4932c2caa612/test_suite_cases.csv",
         "ecf0dc1e93fccc90b6f880e632b19e635c0f0a68b3157915a9e20b6938f121cf",
     ),
-    "es": Download.on_github(
-        "rewire-online/multilingual-hatecheck/a03f2caf2023a402d85064bda243e46d280408f0"
+    "es": Download(
+        f"{_HOST}/rewire-online/multilingual-hatecheck/a03f2caf2023a402d85064bda243e46d280408f0"
         "/MHC%20Final%20Cases/hatecheck_cases_final_spanish.csv",
         "20d2388f4f3bafe744010a42f1ce7ddd5b2b09efa978fb0d8a0fc810487948aa",
     ),

@@ -13,7 +13,7 @@ class Backend:
 
 
 BACKENDS = {
-    "torch": Backend("sixvotes.inference.backends.head_predictor:load", WEIGHTS, prefers_accelerator=True),
+    "torch": Backend("sixvotes.inference.backends.torch_backend:load", WEIGHTS, prefers_accelerator=True),
     "onnx": Backend("sixvotes.inference.backends.onnx_backend:load", ("*.onnx*",)),
     "onnx-int8": Backend("sixvotes.inference.backends.onnx_backend:load", ("*int8.onnx*",)),
 }

@@ -9,8 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ...data_prep.posts import Posts
-from ...errors import SixvotesError, first_line
-from ...extras import require
+from ...errors import SixvotesError, first_line, require
 from ...machine import environment, usable_cores
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..checkpoints import ONNX_FILES, read_config, read_kind, read_object

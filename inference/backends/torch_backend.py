@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 
 from ...data_prep.posts import Posts
 from ...errors import SixvotesError, first_line
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..checkpoints import read_kind
+from ..checkpoints import WEIGHTS, read_kind
 from ..kinds import MODEL_KINDS
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 from .head_predictor import HeadPredictor
@@ -38,21 +39,8 @@ def batcher_of(model: Any, tokenizer: SixvotesTokenizer) -> Batcher:
 
 class TorchPredictor(HeadPredictor):
     def __init__(self, model: Any, tokenizer: SixvotesTokenizer) -> None:
-        super().__init__(model.config)
-        self.model, self.tokenizer, self.batcher = model.eval(), tokenizer, batcher_of(model, tokenizer)
-
-    @classmethod
-    @quietly()
-    def from_folder(cls, folder: Path, device: str | None) -> "TorchPredictor":
-        kind = read_kind(folder)
-        model, report = getattr(kind.model, kind.loader)(folder, use_safetensors=True, output_loading_info=True)
-        if report["missing_keys"]:
-            raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
-        try:
-            model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        except (RuntimeError, AssertionError) as error:
-            raise SixvotesError(f"The device {device or ''} cannot be used: {first_line(error)}") from None
-        return cls(model, SixvotesTokenizer.from_pretrained(folder))
+        super().__init__(model.eval())
+        self.tokenizer, self.batcher = tokenizer, batcher_of(model, tokenizer)
 
     @property
     def budget(self) -> int:
@@ -87,6 +75,31 @@ class TorchPredictor(HeadPredictor):
 
     @quietly()
     def save(self, folder: Path) -> None:
-        kind = MODEL_KINDS[self.config.model_type]
-        getattr(self.model, kind.saver)(folder)
-        (self.tokenizer if kind.has_code else self.tokenizer.bare()).save_pretrained(folder)
+        super().save(folder)
+        (self.tokenizer if MODEL_KINDS[self.config.model_type].has_code else self.tokenizer.bare()).save_pretrained(
+            folder
+        )
+
+
+@quietly()
+def load(folder: Path, backend: str = "torch", device: str | None = None) -> Any:
+    """With the installed classes, so that none of the checkpoint's own code runs."""
+    kind = read_kind(folder)
+    try:
+        if not any(folder.glob(WEIGHTS[0])):
+            raise ValueError(
+                "it has no .safetensors file. The copy is incomplete, or a sweep's --keep_weights deleted it"
+            )
+        if not kind.is_network:
+            return HeadPredictor(getattr(kind.model, kind.loader)(folder))
+        model, report = getattr(kind.model, kind.loader)(folder, use_safetensors=True, output_loading_info=True)
+        if report["missing_keys"]:
+            raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
+        tokenizer = SixvotesTokenizer.from_pretrained(folder)
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}.") from None
+    try:
+        model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    except (RuntimeError, AssertionError) as error:
+        raise SixvotesError(f"The device {device or ''} cannot be used: {first_line(error)}") from None
+    return TorchPredictor(model, tokenizer)

@@ -4,8 +4,9 @@ import zipfile
 import pytest
 
 from sixvotes import read_corpus
-from sixvotes.data_prep.campaigns.exist import TWEET_TEST_IDS
 from support import DEV, EXIST, hard_values, pyevall_scores, run_rows, soft_values, write_json
+
+TWEET_TEST_IDS = [str(key) for key in (*range(500001, 501099), *range(600001, 600979))]
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-from dataclasses import replace
 
 import datasets
 import pytest
@@ -44,7 +43,9 @@ def test_edos_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     with loopback_server(Handler) as address:
         monkeypatch.setitem(
-            DATA_SETS, "edos", replace(DATA_SETS["edos"], downloads=[Download(f"{address}/edos.csv", "0" * 64)])
+            DATA_SETS,
+            "edos",
+            DATA_SETS["edos"].model_copy(update={"downloads": [Download(f"{address}/edos.csv", "0" * 64)]}),
         )
         with pytest.raises(SixvotesError, match="SHA-256"):
             read_corpus("edos")

@@ -57,6 +57,13 @@ def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path):
     assert again.err.count("\nRun ") == 1 and "urls" in next(out.glob("majority*seed-1/cell.json")).read_text()
 
 
+def test_another_definition_of_a_task_is_other_data(sweep, tmp_path):
+    (tasks := tmp_path / "tasks.yaml").write_text("tasks: [{name: task1, labels: [NO, YES], column: labels_task1_1}]")
+    assert sweep("grid: {config: [majority]}", "--tasks_file", tasks).status == 0
+    tasks.write_text(f"min_votes: 5\n{tasks.read_text()}")
+    sweep("grid: {config: [majority]}", "--tasks_file", tasks).refused("`data` differs")
+
+
 def test_a_cell_whose_process_dies_is_recorded(sweep, tmp_path):
     def kill_the_first_cell():
         while not list(tmp_path.glob("out/*/.sixvotes.lock")):

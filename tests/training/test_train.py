@@ -9,7 +9,7 @@ from sixvotes import load_predictor
 from sixvotes.configs import RECIPES
 from sixvotes.data_prep.tasks import built_in
 from sixvotes.training.settings.recipes import parse_settings
-from support import DEV, ROOT, TRAINING, python, same_weights, write_csv
+from support import DEV, ROOT, python, same_weights, write_csv
 
 
 def stored(folder, name="validation_metrics.json"):
@@ -145,9 +145,26 @@ def test_a_dozen_items_train_although_icm_is_undefined(train, tmp_path):
     assert "task1: icm_soft_norm is undefined: " in result.err
 
 
-def test_the_final_run_uses_train_and_dev(train, tmp_path):
-    assert "from 300 items" in train("--data", TRAINING, DEV, "--validation", "none").err
-    assert load_predictor(tmp_path / "run").predict("a")[0]["task1"]["label"] in ("NO", "YES")
+def test_the_final_run_learns_from_dev_too(train, tmp_path):
+    rows = [
+        {"text": text, "label": label, "split": split}
+        for text, label, split in (("la", "NO", "train"), ("the", "YES", "dev"))
+    ]
+    data = write_csv(tmp_path / "own.csv", rows * 16)
+    assert train("--data", data, "--validation", "none", "--max_steps", 30, "--head_learning_rate", 0.02).status == 0
+    assert [row["task1"]["label"] for row in load_predictor(tmp_path / "run").predict(["la", "the"])] == ["NO", "YES"]
+    assert stored(tmp_path / "run", "config.json")["calibration"] == {}
+
+
+def test_resuming_with_the_same_labels_on_other_texts_is_refused(train, trained, tmp_path):
+    rows = [{"text": f"post {n}", "label": ("NO", "YES")[n % 2]} for n in range(40)]
+    data = write_csv(tmp_path / "own.csv", rows)
+    single, ensemble = trained("--data", data), trained("--data", data, "--seeds", "1", "2")
+    write_csv(data, [rows[0] | {"text": "changed"}, *rows[1:]])
+    shutil.copytree(next(single.glob("checkpoint-*")), tmp_path / "run" / "checkpoint-4")
+    shutil.copytree(ensemble / "member-1", tmp_path / "run" / "member-1")
+    for flags in ((), ("--seeds", 1, 2)):
+        train("--data", data, *flags, "--resume_from_checkpoint").refused("other data")
 
 
 def test_edos_beside_exist(train, tmp_path):

@@ -12,14 +12,6 @@ from ...inference.checkpoints import read_config
 logger = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoint-[0-9]*"
-_MEANINGS = {
-    "heads": "tasks",
-    "context_columns": "context",
-    "statistics": "data",
-    "fingerprints": "data",
-    "pooling": "pooling",
-    "cleanup": "clean-up",
-}
 
 
 def is_whole(checkpoint: Path) -> bool:
@@ -50,9 +42,10 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
 def check_same_run(checkpoint: Path, config: dict[str, Any]) -> None:
     """The first release stored no fingerprints, and then the class statistics stand for the data."""
     stored = {"context_columns": [], "fingerprints": config["fingerprints"]} | read_config(checkpoint)
-    for key, meaning in _MEANINGS.items():
+    for key in ("heads", "context_columns", "statistics", "fingerprints", "pooling", "cleanup"):
         if key in config and stored.get(key) != config[key]:
-            raise SixvotesError(f"{checkpoint} was trained with other {meaning}. Resume with the flags of that run.")
+            other = "data" if key in ("statistics", "fingerprints") else key
+            raise SixvotesError(f"{checkpoint} was trained with other {other}. Resume with the flags of that run.")
 
 
 def remove_checkpoints(folder: Path) -> None:

@@ -51,11 +51,8 @@ def make_trainer(
     settings: Settings, model: Any, tokenizer: SixvotesTokenizer, data: RunData, resume: str | None = None
 ) -> SixvotesTrainer:
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
-    heads, rules, batcher = (
-        heads_by_name(config.heads),
-        rules_from_config(config.to_dict()),
-        batcher_of(model, tokenizer),
-    )
+    heads, rules = heads_by_name(config.heads), rules_from_config(config.to_dict())
+    batcher = batcher_of(model, tokenizer)
     training, validation, keys = data.training, data.validation, [int(own[:15], 16) for own in config.fingerprints]
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
     if not (rows := rows_that_teach(labels)):

@@ -11,8 +11,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ...errors import SixvotesError, first_line
-from ...inference.backends.head_predictor import load
-from ...inference.backends.torch_backend import quietly
+from ...inference.backends.torch_backend import load, quietly
 from ...inference.checkpoints import ENSEMBLE_FILE, find_folder
 from ...inference.kinds import kind_of
 

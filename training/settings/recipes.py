@@ -111,26 +111,16 @@ def _values(flags: list[str], parser: _Parser) -> dict[str, Any]:
     return values
 
 
-def resolve(flags: list[str]) -> dict[str, Any]:
-    """The settings as they would be saved."""
+def resolve(flags: list[str] | None) -> dict[str, Any]:
+    """The settings as they would be saved; without flags, the defaults that lie under every recipe."""
     parser = _parser()
-    return dict(json.loads(json.dumps(_resolved(_values(flags, parser), vars(parser.parse_args([]))))))
-
-
-def resolved_defaults() -> dict[str, Any]:
-    defaults = vars(_parser().parse_args([]))
-    return dict(json.loads(json.dumps(_resolved(defaults, defaults))))
-
-
-def is_same_recipe(path: Path, settings: Settings) -> bool:
-    """Parsed, not compared as text: a file from an earlier release lacks the newer settings."""
-    return bool(resolve(["--config", str(path)]) == json.loads(json.dumps(settings.resolved)))
+    return _resolved(vars(parser.parse_args([])) if flags is None else _values(flags, parser), parser)
 
 
 def parse_settings(flags: list[str]) -> Settings:
     parser = _parser()
     values = _values(flags, parser)
-    resolved = _resolved(values, vars(parser.parse_args([])))
+    resolved = _resolved(values, parser)
     _settle_schedule(values, parser)
     settle_precision(values)
 
@@ -158,17 +148,19 @@ def _settle_schedule(values: dict[str, Any], parser: _Parser) -> None:
         values.update(early_stopping_patience=0, metric_for_best_model=None)
 
 
-def _resolved(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+def _resolved(values: dict[str, Any], parser: _Parser) -> dict[str, Any]:
     """All of sixvotes' own settings, and those of transformers that were changed or that matter most."""
     stock = {field.name for field in fields(TrainingArguments)} - {"seed", "learning_rate", *_TRAINER_DEFAULTS}
-    return {
+    defaults = vars(parser.parse_args([]))
+    saved = {
         name: values[name]
         for name in _NAMES
         if name in values and name not in _NOT_SAVED and values[name] not in (None, [])
         if name not in stock or values[name] != defaults[name]
     }
+    return dict(json.loads(json.dumps(saved)))
 
 
 def resolved_recipe(settings: Settings) -> str:
     """The settings as YAML that `--config` accepts."""
-    return yaml.safe_dump(json.loads(json.dumps(settings.resolved)), sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(settings.resolved, sort_keys=False, allow_unicode=True)

@@ -1,32 +1,27 @@
 """Fit a trained model's calibration and thresholds, as the settings ask."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from ...data_prep.corpus import Corpus
-from ...inference.answering import Forecasts, Rules, rules_from_config
+from ...inference.answering import rules_from_config
 from ...inference.backends.head_predictor import HeadPredictor, read_forecasts
 from ...inference.checkpoints import METRICS_FILE
 from ...modeling.heads import heads_by_name
 from ..settings.arguments import Settings
 from .calibration import fit_calibration
 from .thresholds import tune_thresholds
-from .validation import validate
+from .validation import validate, write_validation
 
 logger = logging.getLogger(__name__)
 
 
-def fit_to_validation(
-    settings: Settings, predictor: HeadPredictor, validation: Corpus
-) -> tuple[Forecasts, Rules, dict[str, Any]]:
-    """Both go into the config. Returns the forecasts and the rules that follow, and what was fitted."""
-    run, config, rules, head_logits = (
-        settings.run,
-        predictor.config,
-        predictor.rules,
-        predictor.head_logits(validation.posts),
-    )
-    before = validate(read_forecasts(head_logits, config), rules, validation, settings.model.decode)
+def fit_to_validation(settings: Settings, predictor: HeadPredictor, validation: Corpus, folder: Path) -> dict[str, Any]:
+    """Both go into the config. Writes the validation results that follow, and returns their report."""
+    run, config, rules, decode = settings.run, predictor.config, predictor.rules, settings.model.decode
+    head_logits = predictor.head_logits(validation.posts)
+    before = validate(read_forecasts(head_logits, config), rules, validation, decode)
     fitted = []
     if run.calibration != "none":
         config.calibration = fit_calibration(
@@ -37,16 +32,11 @@ def fit_to_validation(
     if run.tune_thresholds != "none" or run.target_precision:
         config.thresholds = tune_thresholds(forecasts, rules, validation, run.target_precision)
         fitted.append("thresholds")
-        if settings.model.decode != "probability":
+        if decode != "probability":
             logger.warning("The tuned thresholds hold only with --decode probability.")
-    if not fitted:
-        return forecasts, rules, {}
     note = (
         f"Fitted on these same validation items: {' and '.join(fitted)}. The figures are therefore optimistic; "
         f"`before_fitting` in {METRICS_FILE} has those without."
     )
-    return (
-        forecasts,
-        rules_from_config(config.to_dict()),
-        {"note": note, "fitted_on_validation": fitted, "before_fitting": before},
-    )
+    extra = {"note": note, "fitted_on_validation": fitted, "before_fitting": before} if fitted else {}
+    return write_validation(folder, forecasts, rules_from_config(config.to_dict()), validation, decode, extra)

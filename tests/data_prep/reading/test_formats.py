@@ -104,6 +104,13 @@ def test_resaved(resave, tmp_path):
     assert_holds(read_corpus(path), records)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("post", ["ñ", "¡¡¡¿¿¿", "“q” €", "\x1b[2J x", "Größe ÜØ", "<meta charset=utf-16> é"])
+def test_the_encoding_of_even_one_odd_post(post, encoding, tmp_path):
+    (tmp_path / "posts.csv").write_bytes(f"id,text\n1,{post}\n".encode(encoding))
+    assert read_posts(tmp_path / "posts.csv").texts == [post]
+
+
 def test_every_shape_gives_the_same_numbers(cli):
     reference = cli("inspect", "--json", "--data", shared("shapes/keys_2025.json")).json
     for path in shared("shapes").iterdir():

@@ -32,13 +32,19 @@ def test_accumulation_does_not_scale_the_gradient(make_trainer):
     assert norms[0] == pytest.approx(norms[1], rel=1e-4)
 
 
-def test_predict_keeps_the_input_order_under_length_grouping(make_trainer):
+def test_rows_keep_their_order_under_length_grouping(make_trainer):
     trainer = make_trainer("--train_sampling_strategy", "group_by_length")
-    dataset = trainer.train_dataset.select(range(50))
-    trainer.compute_metrics = None
-    predicted = trainer.predict(dataset).predictions
-    one_by_one = [trainer.model(torch.tensor([ids])).head_logits[0].tolist() for ids in dataset["input_ids"]]
-    assert predicted == pytest.approx(np.array(one_by_one), abs=1e-5)
+    dataset, model = trainer.train_dataset.select(range(50)), trainer.model.eval()
+    one_by_one = [model(torch.tensor([ids])).head_logits[0].tolist() for ids in dataset["input_ids"]]
+    assert trainer.predict(dataset).predictions == pytest.approx(np.array(one_by_one), abs=1e-5)
+    assert [row for batch in trainer.get_eval_dataloader(dataset) for _, row in batch["item"].tolist()] == list(
+        range(50)
+    )
+
+
+def test_the_trainer_takes_length_groups_in_random_order(make_trainer):
+    lengths = [batch["length"].float().mean() for batch in make_trainer().get_train_dataloader()]
+    assert lengths != sorted(lengths, reverse=True) and np.std(lengths) > 5
 
 
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "modernbert", "gpt2"])
@@ -110,25 +116,15 @@ print(json.dumps(results))
 """
 
 
-def test_every_head_is_the_same_after_merging_and_reloading_in_a_new_process(make_trainer, tmp_path):
+def test_every_head_is_the_same_after_merging_and_reloading_in_a_new_process(make_trainer, trained, tmp_path):
+    """The Trainer's live model, adapters unmerged, against what `train` saves from the same seed."""
     expected = {}
     for family, rank in (("modernbert", 0), ("xlm-roberta", 0), ("xlm-roberta", 2), ("llama", 2)):
-        flags = [
-            "--lora_rank",
-            rank,
-            "--lora_learning_rate",
-            0.01,
-            "--annotator_groups",
-            "gender",
-            "--save_strategy",
-            "no",
-        ]
+        flags = f"--lora_rank {rank} --lora_learning_rate 0.01 --annotator_groups gender --save_strategy no".split()
         trainer = make_trainer(*flags, family=family)
         trainer.train()
-        folder = tmp_path / f"model_{len(expected)}"
+        folder = trained(*flags, family=family)
         expected[folder] = TorchPredictor(trainer.model, trainer.processing_class).head_logits(["a post", "ella"])
-        (trainer.model.merge_and_unload() if rank else trainer.model).save_pretrained(folder)
-        trainer.processing_class.save_pretrained(folder)
     reloaded = json.loads(python("-c", RELOAD, *expected, cwd=tmp_path, HF_HOME=str(tmp_path / "home")).stdout)
     assert np.array(reloaded) == pytest.approx(np.stack(list(expected.values())), abs=1e-5)
     assert not any("lora" in name for name in load_file(folder / "model.safetensors"))

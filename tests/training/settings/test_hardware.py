@@ -31,22 +31,42 @@ def test_precision_follows_the_gpu_unless_the_user_chose(modern, given, launcher
     assert (values["bf16"], values["tf32"]) == expected
 
 
+def one_step(trainer):
+    """The gradient without dropout, and how the first layer was run each time."""
+    runs = []
+    trainer.model.encoder.encoder.layer[0].output.dense.register_forward_hook(
+        lambda *call: runs.append("compiled" if torch.compiler.is_compiling() else call[2].dtype)
+    )
+    for module in trainer.model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    before = torch.nn.utils.parameters_to_vector(trainer.model.parameters()).cpu()
+    trainer.train()
+    return (before - torch.nn.utils.parameters_to_vector(trainer.model.parameters()).cpu()).detach(), runs
+
+
 @pytest.mark.parametrize(
-    ("flags", "tolerance"),
+    ("flags", "runs", "tolerance"),
     [
-        (("--activation_checkpointing",), 1e-5),
-        (("--torch_compile", "--torch_compile_backend", "eager"), 0.02),
-        (("--bf16",), 0.02),
-        pytest.param(("--torch_compile",), 0.02, marks=gpu),
-        pytest.param(("--fp16",), 0.02, marks=gpu),
+        ("--activation_checkpointing", [torch.float32] * 2, 1e-4),
+        ("--torch_compile --torch_compile_backend eager", ["compiled"], 1e-4),
+        ("--bf16", [torch.bfloat16], 0.1),
+        pytest.param("--torch_compile", ["compiled"], 0.01, marks=gpu),
+        pytest.param("--fp16", [torch.float16], 0.1, marks=gpu),
     ],
-    ids=lambda value: " ".join(value) if isinstance(value, tuple) else "",
 )
-def test_ways_to_save_time_or_memory_give_the_same_model(flags, tolerance, trained, monkeypatch):
+def test_ways_to_save_time_or_memory_take_effect_and_keep_the_gradient(
+    flags, runs, tolerance, make_trainer, monkeypatch
+):
     monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "no")  # so that what transformers sets is undone afterwards
-    common = ("--max_steps", "2", "--validation", "none", "--per_device_train_batch_size", "150")
-    plain, changed = (scores_of(load_predictor(trained(*common, *own)).predict(TEXTS)) for own in ((), flags))
-    assert changed == pytest.approx(plain, abs=tolerance)
+    common = (
+        "--max_steps 1 --validation none --save_strategy no --optim sgd --learning_rate 1 --warmup_steps 0 --bf16 false"
+    )
+    (plain, plain_runs), (changed, changed_runs) = (
+        one_step(make_trainer(*f"{common} {own}".split())) for own in ("", flags)
+    )
+    assert (plain_runs, changed_runs) == ([torch.float32], runs)
+    assert (changed - plain).norm() < tolerance * plain.norm()
 
 
 @pytest.mark.parametrize("rate", [0, 0.1, 0.5, 1])
