@@ -2,6 +2,7 @@
 
 import time
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
 from sys import stderr
 from tempfile import TemporaryDirectory
@@ -88,30 +89,34 @@ class SixvotesTrainer:
     """The default recipe, on every task."""
 
     def __init__(self, arguments, posts, flags=()):
+        from sixvotes.machine import keep_freed_memory
         from sixvotes.training.network.building import build_model
-        from sixvotes.training.objective.head_design import tasks_to_learn
+        from sixvotes.training.run_data import RunData, tasks_to_learn
         from sixvotes.training.settings.recipes import parse_settings
 
-        self.posts, self.folder = posts, TemporaryDirectory()
+        keep_freed_memory()  # as the `train` command does
+        self.folder = TemporaryDirectory()
         common = ["--model_name_or_path", arguments.encoder, "--output_dir", self.folder.name, "--disable_tqdm", "true"]
         self.settings = parse_settings([*common, "--validation", "none", "--save_strategy", "no", *flags])
-        self.tasks = tasks_to_learn(posts, [], self.settings.model.heads)
-        self.model, self.tokenizer = build_model(self.settings.model, self.tasks, posts)
+        tasks = tasks_to_learn(posts, [], self.settings.model.heads)
+        self.data = RunData(tasks, posts, posts.take(np.arange(0)), share=0, context=[])
+        self.model, self.tokenizer = build_model(self.settings.model, self.data)
 
     def __call__(self, count):
         from sixvotes.training.loop.trainer_setup import make_trainer
         from sixvotes.training.network.embedding_rows import restore_whole_table
 
         self.settings.trainer.num_train_epochs = 1
-        posts, start = self.posts.take(np.arange(len(self.posts))[:count]), time.perf_counter()
-        make_trainer(self.settings, self.model, self.tokenizer, posts, posts.take(np.arange(0))).train()
+        posts, start = self.data.training.take(np.arange(len(self.data.training))[:count]), time.perf_counter()
+        make_trainer(self.settings, self.model, self.tokenizer, replace(self.data, training=posts)).train()
         restore_whole_table(self.model.encoder)
         return time.perf_counter() - start, ""
 
     def dev_f1(self, dev):
-        from sixvotes.training.run import fit
+        from sixvotes.training.run import train_one
 
-        return fit(self.settings, self.tasks, self.posts, dev)["before_fitting"][self.tasks[0].name]["f1_macro"]
+        report = train_one(self.settings, replace(self.data, validation=dev))
+        return report["before_fitting"][self.data.tasks[0].name]["f1_macro"]
 
 
 def dev_f1(make, arguments, corpus):
@@ -145,7 +150,7 @@ class SixvotesPredictor:
     def __init__(self, arguments, posts, backend="torch", decode="probability"):
         from sixvotes import load_predictor
 
-        self.posts, self.decode = list(zip(posts.ids, posts.texts, strict=True)), decode
+        self.posts, self.decode = list(zip(posts.ids, posts.posts, strict=True)), decode
         self.predictor = load_predictor(arguments.model, backend)
 
     def __call__(self, count):

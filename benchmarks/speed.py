@@ -3,7 +3,8 @@
     python benchmarks/speed.py train   --data edos --encoder ENCODER --posts 256
     python benchmarks/speed.py predict --data edos --encoder ENCODER --model RUN --posts 512
     python benchmarks/speed.py memory  --model RUN
-    python benchmarks/speed.py quality --data CONVABUSE --encoder ENCODER
+    python benchmarks/speed.py annotators --encoder ENCODER
+    python benchmarks/speed.py quality --data convabuse --encoder ENCODER
 
 Each contestant has a process of its own, for its peak memory. They take turns, once per round, after a warm-up.
 Loading a model is not timed; tokenizing is. RUN needs `sixvotes export --onnx` and `--onnx --int8`.
@@ -77,27 +78,42 @@ def race(contestants, arguments, posts, passes):
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
 
 
+def peak_memory(command, records, *flags):
+    """Of a whole command, as the system counts it, and its time. The records follow the last flag, as a file."""
+    with TemporaryDirectory() as folder:
+        with (Path(folder) / "posts.jsonl").open("w") as file:
+            file.writelines(json.dumps(record) + "\n" for record in records)
+        start, line = time.perf_counter(), [sys.executable, "-m", "sixvotes", command, *flags, "posts.jsonl"]
+        _, status, usage = os.wait4(subprocess.Popen(line, cwd=folder, stdout=sys.stderr).pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return f"{usage.ru_maxrss / 1024:,.0f} MB", f"{time.perf_counter() - start:.0f} s"
+
+
 def memory(arguments):
-    """Of the whole `predict` command, as the system counts it."""
     texts, rows = read_corpus("sample").texts, []
+    flags = ["--model", Path(arguments.model).resolve(), "--output", "out.jsonl", "--input"]
     for count in (20_000, 200_000):
-        with TemporaryDirectory() as folder:
-            path = Path(folder) / "posts.jsonl"
-            with path.open("w") as file:
-                for row in range(count):
-                    print(json.dumps({"id": row, "text": f"{texts[row % len(texts)]} {row}"}), file=file)
-            flags = ["--model", arguments.model, "--input", path, "--output", path.with_name("out.jsonl")]
-            start = time.perf_counter()
-            _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "sixvotes", "predict", *flags]).pid, 0)
-            if status:
-                sys.exit("predict failed")
-            rows.append([f"{count:,}", f"{usage.ru_maxrss / 1024:,.0f} MB", f"{time.perf_counter() - start:.0f} s"])
+        posts = ({"id": row, "text": f"{texts[row % len(texts)]} {row}"} for row in range(count))
+        rows.append([f"{count:,}", *peak_memory("predict", posts, *flags)])
     print(tabulate(rows, ["Rows", "Peak memory", "Time"], tablefmt="github"))
+
+
+def annotators(arguments):
+    """18,000 invented votes on 6,000 posts, with an output for each annotator."""
+    flags, rows = (
+        ["--model_name_or_path", arguments.encoder, "--annotator_groups", "annotator", "--max_steps", "20"],
+        [],
+    )
+    for count in (20, 2000):
+        votes = ({"text": f"post {n // 3}", "annotator": n % count, "label": n % 5 < 2} for n in range(18_000))
+        rows.append([f"{count:,}", *peak_memory("train", votes, *flags, "--data")])
+    print(tabulate(rows, ["Annotators", "Peak memory", "Time"], tablefmt="github"))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=("train", "predict", "memory", "quality"))
+    parser.add_argument("job", choices=("train", "predict", "memory", "annotators", "quality"))
     parser.add_argument("--data", default="edos")
     parser.add_argument("--encoder", default=MINILM)
     parser.add_argument("--model", help="A finished run on that encoder.")
@@ -106,8 +122,8 @@ def main():
     parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
     parser.add_argument("--bf16", action="store_true", help="Also train in bf16; for processors that compute in it.")
     arguments = parser.parse_args()
-    if arguments.job == "memory":
-        memory(arguments)
+    if job := {"memory": memory, "annotators": annotators}.get(arguments.job):
+        job(arguments)
         return
     corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"
     trainers = TRAINERS | IN_BF16 if arguments.bf16 else TRAINERS
