@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ NO_WORDS = ("no", "not sexist", "non sexist", "nonsexist", "none", "false", "0")
 YES_WORDS = ("yes", "sexist", "true", "1")
 
 
+@lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
     """Letter case, stray spaces, and hyphen against underscore do not tell labels apart."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", unicodedata.normalize("NFKC", label).strip().casefold())

@@ -94,6 +94,13 @@ def furnish(folder, model):
     write_csv(folder / "posts.csv", rows)
     (folder / "edos").mkdir()
     write_csv(folder / "edos" / "posts.csv", rows)
+    (folder / "convabuse").mkdir()
+    turns = {"agent": "Go on.", "prev_user": "hi", "prev_agent": "Hello."}
+    for split in ("train", "dev"):
+        write_csv(
+            folder / "convabuse" / f"{split}.csv",
+            [{"text": row["text"], "abuse": row["label_sexist"], **turns} for row in rows],
+        )
     write_hatecheck(folder / "hatecheck")
     shutil.copytree(model, folder / "runs" / "mine")
 

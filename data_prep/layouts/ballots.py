@@ -13,7 +13,7 @@ from ...metrics.scheme import MAX_PANEL_SIZE, Floats, Ints
 from ..reading.table import cell_text, is_blank
 from ..tasks import Task, label_key
 from ..votes import Votes, spans
-from .cells import CellError, is_missing, number, unpack
+from .cells import CellError, is_missing, label_text, number, unpack
 
 MAX_VOTERS = 100_000
 Choice = tuple[int, ...]  # one annotator's classes; empty for UNKNOWN
@@ -69,7 +69,7 @@ class VoteReader:
     def label(self, cell: Any) -> Choice | None:
         if isinstance(cell, list | dict):
             raise CellError("the votes are nested too deeply")
-        key = label_key(re.sub(r"^(\d+)\.0$", r"\1", cell_text(cell)))
+        key = label_key(label_text(cell))
         if key in self._spellings:
             return (self._spellings[key],)
         if is_missing(cell):

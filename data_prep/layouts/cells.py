@@ -60,6 +60,12 @@ def is_missing(cell: Any) -> bool:
     return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS)
 
 
+def label_text(cell: Any) -> str:
+    """pandas writes the rating 1 as 1.0."""
+    text = cell_text(cell).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdigit() else text
+
+
 def number(cell: Any) -> float:
     """A count or a share, with a decimal point or a decimal comma."""
     try:
