@@ -86,10 +86,17 @@ def from_spreadsheet_text(cell: str) -> str:
     return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
 
 
+def for_terminal(text: str) -> str:
+    """Users' escape sequences must not act on it."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
 def markdown_text(text: str) -> str:
     """Shown as it is, on one line: no tags, links, emphasis or new table cells."""
     return re.sub(
-        r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False)
+        r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])",
+        r"\\\g<0>",
+        html.escape(" ".join(for_terminal(text).split()), quote=False),
     )
 
 

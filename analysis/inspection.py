@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.options import ReadOptions
+from ..data_prep.readings import notices, refuse_unread_labels
 from ..data_prep.tasks import Task
 from ..metrics.agreement import agreement
 from ..metrics.gold import DIFFICULTIES, Gold
@@ -19,7 +21,7 @@ def _tally(values: np.ndarray) -> dict[str, int]:
     return {str(value): count for value, count in sorted(Counter(values.round().astype(int).tolist()).items())}
 
 
-def describe_task(task: Task, gold: Gold) -> dict[str, Any]:
+def describe_task(task: Task, gold: Gold, abstentions: int) -> dict[str, Any]:
     gold = gold.take(gold.voters > 0)
     soft = gold.soft[gold.has_soft]
     described = {
@@ -28,13 +30,13 @@ def describe_task(task: Task, gold: Gold) -> dict[str, Any]:
         "without_hard": int(np.sum(~gold.has_hard)),
         "soft": dict(zip(task.classes, (math.fsum(shares) / max(len(soft), 1) for shares in soft.T), strict=True)),
         "votes": dict(zip(task.classes, gold.counts.round().sum(axis=0).astype(int).tolist(), strict=True)),
-        "unknown_votes": int(gold.unknown.sum()),
+        "unknown_votes": int(gold.unknown.sum()) + abstentions,
         "annotators": _tally(gold.voters),
         "difficulty": {level: int(np.sum(gold.difficulty == index)) for index, level in enumerate(DIFFICULTIES)},
         "krippendorff_alpha": agreement(gold, task.scheme),
     }
     if task.scheme.binary:
-        described["yes_votes"] = _tally(gold.yes)
+        described |= {"yes_votes": _tally(gold.yes), "positive_label": task.classes[1]}
     return described
 
 
@@ -65,11 +67,15 @@ def _copies(corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def describe(corpus: Corpus) -> dict[str, Any]:
+def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
+    refuse_unread_labels(corpus)
+    abstentions = Counter(corpus.votes.task[corpus.votes.count == 0])
     return {
         "items": len(corpus),
         "tasks": {
-            name: describe_task(corpus.tasks[name], gold) for name, gold in corpus.gold.items() if gold.voters.any()
+            name: describe_task(corpus.tasks[name], gold, abstentions[name])
+            for name, gold in corpus.gold.items()
+            if gold.voters.any()
         },
         "unlabelled": int(np.sum(~corpus.labelled)),
         "languages": dict(sorted(Counter(filter(None, corpus.languages)).items())),
@@ -79,4 +85,5 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         "empty_texts": sum(not text.strip() for text in corpus.texts),
         **_copies(corpus),
         "files": corpus.files,
+        "notices": list(notices(corpus, options)),
     }

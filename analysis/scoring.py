@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.layouts.inferred_tasks import InferredTask
 from ..data_prep.layouts.items import repeated
 from ..data_prep.predictions.runs import Run
-from ..data_prep.tasks import Task, choose_tasks
+from ..data_prep.tasks import InferredTask, Task, choose_tasks
 from ..errors import SixvotesError
 from ..metrics.bootstrap import interval, paired_test, resample
 from ..metrics.gold import Gold

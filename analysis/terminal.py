@@ -5,6 +5,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from ..files import for_terminal
+
 METRICS = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official"),
     *("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy"),
@@ -31,7 +33,11 @@ def _listed(counts: Mapping[str, Any]) -> str:
 def inspection_text(report: Mapping[str, Any]) -> str:
     lines = []
     for file in report["files"]:
-        facts = (f"{key.replace('_', ' ')} {file[key]!r}" for key in file if key not in ("file", "format", "columns"))
+        facts = (
+            f"{key.replace('_', ' ')} {file[key]!r}"
+            for key in file
+            if key not in ("file", "format", "columns", "unused", "flags")
+        )
         lines += [printable(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
         lines.append("  " + printable("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
     lines += [
@@ -55,11 +61,12 @@ def inspection_text(report: Mapping[str, Any]) -> str:
             f"Difficulty            {_listed(task['difficulty'])}",
             f"Krippendorff's alpha  {printable(task['krippendorff_alpha'])}",
         ]
+    lines += ["", *report["notices"]] if report["notices"] else []
     if report["empty_texts"] == report["items"]:
         lines.append("\nNo posts were recognised. If there are some, name their column with --text_column.")
     if not report["tasks"]:
         lines.append("\nNo labels were recognised. If there are some, name their column with --label_column.")
-    return "\n".join(lines)
+    return for_terminal("\n".join(lines))
 
 
 def _bounds(interval: Sequence[float] | None) -> str | None:
@@ -99,7 +106,7 @@ def score_text(report: Mapping[str, Any]) -> str:
             "f1_macro and f1_yes are over the items with a hard gold. The `_official` ones count answers on all "
             "other items as errors, as PyEvALL does."
         )
-    return "\n\n".join([*parts, *notes])
+    return for_terminal("\n\n".join([*parts, *notes]))
 
 
 def prediction_text(text: str, row: Mapping[str, Any]) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.layouts.columns import SPLITS
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
 from ..errors import SixvotesError
@@ -38,7 +37,7 @@ class Parser(argparse.ArgumentParser):
 
     def _add_reading(self) -> None:
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)
-        reading.add_argument("--split", choices=list(SPLITS), help="Use only this split.")
+        reading.add_argument("--split", help="Use only train, dev, test, or a value of the split column.")
         for field in fields(ReadOptions):
             if field.default is MISSING:
                 reading.add_argument(f"--{field.name}", nargs="+", action="extend", default=[], **field.metadata)

@@ -13,5 +13,5 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
     corpus = read_corpus(arguments.data, read_options(arguments), need_text=False)
-    report = describe(corpus.only_split(arguments.split) if arguments.split else corpus)
+    report = describe(corpus.only_split(arguments.split) if arguments.split else corpus, read_options(arguments))
     print(to_json(report) if arguments.json else inspection_text(report))

@@ -5,12 +5,19 @@ from pathlib import Path
 
 from ..data_prep.campaigns.campaign import Campaign
 from ..data_prep.campaigns.checks import check_submission
-from ..data_prep.campaigns.submission import check_test_posts, plan_runs, refuse_to_lose_runs, write_submission
+from ..data_prep.campaigns.submission import (
+    check_test_posts,
+    plan_runs,
+    refuse_to_lose_runs,
+    settle_medium,
+    settle_year,
+    write_submission,
+)
 from ..data_prep.loading import read_posts
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
-from ..files import refuse_to_overwrite
-from ..inference.loading import find_for_backend, load_folders, with_context_of
+from ..files import for_terminal, refuse_to_overwrite
+from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
 from .flags import Parser, read_options
 
 logger = logging.getLogger(__name__)
@@ -24,8 +31,10 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--input", help="The test file, or the unpacked EXIST folder.")
     parser.add_argument("--team", help="The team's name, without `_`.")
     parser.add_argument("--run", type=int, choices=EXIST.run_numbers, default=1)
-    parser.add_argument("--edition", type=int, choices=sorted(EXIST.editions), default=max(EXIST.editions))
-    parser.add_argument("--media", choices=list(EXIST.media), default="tweets")
+    parser.add_argument(
+        "--edition", type=int, choices=sorted(EXIST.editions), help="Default: 2025, or 2026 for its files."
+    )
+    parser.add_argument("--media", choices=list(EXIST.media), help="Default: as the file shows.")
     parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
     parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
     arguments = parser.parse_args(flags)
@@ -41,15 +50,17 @@ def run(flags: list[str]) -> None:
         return
 
     assert posts is not None
-    folder = arguments.output_dir / EXIST.folder_name(arguments.edition, arguments.team)
-    check_test_posts(EXIST, arguments.media, posts)
-    predictor = load_folders(folders, arguments.backend, arguments.device)
-    tasks = {name: predictor.rules[name].task for name in choose_tasks(list(predictor.rules), arguments.tasks)}
-    plan = plan_runs(EXIST, tasks, arguments.edition, arguments.media, arguments.team, arguments.run)
+    year, medium = arguments.edition or settle_year(EXIST, posts), settle_medium(EXIST, posts, arguments.media)
+    folder = arguments.output_dir / EXIST.folder_name(year, arguments.team)
+    check_test_posts(EXIST, medium, posts)
+    rules = read_rules(folders)
+    tasks = {name: rules[name].task for name in choose_tasks(list(rules), arguments.tasks)}
+    plan = plan_runs(EXIST, tasks, year, medium, arguments.team, arguments.run)
     for name in plan:
         refuse_to_overwrite(folder / str(name), arguments.overwrite)
     if not arguments.overwrite:
         refuse_to_lose_runs(folder)
+    predictor = load_folders(folders, arguments.backend, arguments.device)
     written = write_submission(folder, plan, posts.ids, predictor.predict(posts, arguments.decode))
     print(*written, sep="\n")
 
@@ -58,7 +69,10 @@ def _check(path: Path, test_ids: list[str] | None) -> None:
     verdict = check_submission(EXIST, path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)
+    for title, lines in (("Rejected", verdict.faults), ("Accepted, but likely to score badly", verdict.costly)):
+        if lines:
+            print(for_terminal("\n".join([f"{title}:", *lines])))
     if verdict.faults:
-        print(*verdict.faults, sep="\n")
         raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.faults)}.")
-    print(f"{path}: no faults. Runs checked: {verdict.runs}.")
+    outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
+    print(f"{path}: {outcome}. Runs checked: {verdict.runs}.")

@@ -12,13 +12,19 @@ from ..errors import SixvotesError
 from ..metrics.gold import DIFFICULTIES, Gold
 from ..metrics.scheme import Bools, Ints
 from .posts import Post
+from .reading.table import name_key
 from .tasks import Task, label_key
 from .votes import GroupVotes, Votes
 
 if TYPE_CHECKING:
     import datasets
 
-_PER_ITEM = ("ids", "texts", "languages", "splits", "contexts", "annotators")
+SPLITS = {
+    "train": ("train", "training"),
+    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval"),
+    "test": ("test", "testing"),
+}
+_PER_ITEM = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
 
 
 def _breadth(task: Task) -> tuple[int, int]:
@@ -41,9 +47,10 @@ class Corpus:
     votes: Votes = field(default_factory=Votes.of)
     contexts: list[Mapping[str, str]] = field(default_factory=list)
     annotators: list[tuple[str, ...]] = field(default_factory=list)
+    split_names: list[str] = field(default_factory=list)  # as a split column spells them, such as DEV_EN
 
     def __post_init__(self) -> None:
-        for name, nothing in (("contexts", {}), ("annotators", ())):
+        for name, nothing in (("contexts", {}), ("annotators", ()), ("split_names", "")):
             object.__setattr__(self, name, getattr(self, name) or [nothing] * len(self))
 
     def __len__(self) -> int:
@@ -115,10 +122,19 @@ class Corpus:
                 corpus = corpus.with_task(task.without(unused))
         return corpus
 
+    def in_part(self, name: str) -> Bools:
+        """`name` is train, dev or test in any usual spelling, or a value of the split column."""
+        usual = [split for split, spellings in SPLITS.items() if name.lower() in spellings]
+        spelt = [own for own in set(self.split_names) if name_key(own) == name_key(name)]
+        return np.array([a in usual or b in spelt for a, b in zip(self.splits, self.split_names, strict=True)], bool)
+
     def only_split(self, split: str) -> "Corpus":
-        if split not in self.splits:
-            raise SixvotesError(f"{self.name} has no {split} split. Leave out --split, or name another.")
-        return self.take(self.in_split(split))
+        if not (rows := self.in_part(split)).any():
+            known = ", ".join(sorted({*self.splits, *self.split_names} - {""})[:12]) or "none"
+            raise SixvotesError(
+                f"{self.name} has no {split} split; it has {known}. Leave out --split, or name another."
+            )
+        return self.take(rows)
 
     def with_parents(self) -> "Corpus":
         """Where an item has a child's votes but not the parent's, any label counts as a YES."""

@@ -1,25 +1,37 @@
 """The one way in: any source becomes a corpus."""
 
 import logging
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
 from ..errors import SixvotesError
+from .campaigns.campaign import medium_of
 from .corpus import Corpus
 from .gold_files import attach_labels, posts_of
 from .layouts.ballots import Ballots, read_votes
-from .layouts.columns import ROLES, find_roles, flagged_columns, has_flagged_column, header_names, list_columns, named
+from .layouts.columns import (
+    ROLES,
+    ambiguous,
+    find_roles,
+    flagged_columns,
+    has_flagged_column,
+    header_names,
+    list_columns,
+    text_columns,
+)
 from .layouts.items import Items, gather_items, read_ids, repeated
+from .layouts.leftovers import flags_for, unused_columns
 from .layouts.recognition import recognise
-from .layouts.vote_columns import Layout
-from .layouts.voters import annotators_by_layout, listed, with_voters
+from .layouts.vote_columns import Layout, with_ticks
+from .layouts.voters import annotators_by_layout, listed, with_voters, without_rejected
 from .options import ReadOptions
 from .posts import Post
-from .reading.table import Table, name_key
+from .reading.table import Table
 from .sources import Sources, read_sources
-from .tasks import Task, load_tasks
+from .tasks import Task, label_key, load_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +58,7 @@ def read_corpus(
     labels_only: list[Corpus] = []
     flagged = flagged_columns(options)  # until a file has them; others may be unlabelled, or use the usual names
     for table, split in read_sources(sources, options, header_names(options, [*defined, *like])):
-        wanted = [name_key(options.text_column)] if options.text_column else ROLES["text"]
-        has_text = bool(named(table, wanted))
+        has_text = bool(text_columns(table, options))
         items = gather_items(table, find_roles(table, options, has_text))
         corpus = _posts(items, split)
         if twice := repeated(corpus.ids) and _repeated_within_a_split(corpus):
@@ -73,6 +84,12 @@ def read_corpus(
     corpus = Corpus.join(with_text) if with_text else posts_of(labels_only)
     if labels_only:
         corpus = attach_labels(corpus, labels_only)
+    spelt = label_key(options.positive_label or "")
+    if spelt and not any(task.scheme.binary and task.spellings().get(spelt) == 1 for task in corpus.tasks.values()):
+        pairs = "; ".join(" and ".join(task.classes) for task in corpus.tasks.values() if task.scheme.binary)
+        raise SixvotesError(
+            f"--positive_label must be one of a task's two labels, but {corpus.name} has {pairs or 'no such task'}."
+        )
     if absent := [task.name for task in defined if task.name not in corpus.tasks]:
         logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
     return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
@@ -111,7 +128,13 @@ def posts_by_row(source: Any, context: Sequence[str]) -> list[Post]:
 
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
     missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
-    return SixvotesError(f"{table.name} has {missing}. {list_columns(table)} Name one with --text_column.")
+    wordy = [
+        title
+        for title, cells in table.columns.items()
+        if sum(str(own).count(" ") for own in cells[:50]) > 2 * len(cells[:50])
+    ]
+    flags = [f"--text_column {shlex.quote(title)}" for title in wordy[:8]] or ["--text_column COLUMN"]
+    return ambiguous(f"{table.name} has {missing}. {list_columns(table).removesuffix('.')}", flags)
 
 
 def _repeated_within_a_split(corpus: Corpus) -> list[str]:
@@ -124,15 +147,30 @@ def _posts(items: Items, split: str) -> Corpus:
     if items.roles.context:
         columns["context"] = ", ".join(items.roles.context.values())
     file = {"file": items.table.name, **items.table.read_as, "rows": len(items.table), "columns": columns}
+    if medium := medium_of(items.table):
+        file["medium"] = medium
     posts = items.ids(), items.texts(), items.languages(), items.splits(split)
-    return Corpus(*posts, files=[file], contexts=items.contexts(), annotators=listed(items, "annotator"))
+    return Corpus(
+        *posts,
+        files=[file],
+        contexts=items.contexts(),
+        annotators=listed(items, "annotator"),
+        split_names=items.split_names(),
+    )
 
 
 def _vote_cells(items: Items, layout: Layout) -> list[Any]:
-    cells = layout.cells(items.table)
-    if items.rows is None or layout.labels:
-        return items.first(cells)
-    return [Ballots(cells[row] for row in rows) for rows in items.rows]
+    """A cell per item."""
+    layout = layout if items.rows is None else with_ticks(items.table, layout)
+    cells = without_rejected(items.table, layout.cells(items.table))
+    if items.rows is None:
+        return cells
+    if layout.ticked or not layout.labels:
+        return [Ballots(cells[row] for row in rows) for rows in items.rows]
+    for item, rows in enumerate(items.rows):
+        if any(cells[row] != cells[rows[0]] for row in rows):
+            raise SixvotesError(f"{items.place(item)}: its rows hold different counts. Give each item's counts once.")
+    return items.first(cells)
 
 
 def _with_labels(
@@ -154,5 +192,9 @@ def _with_labels(
                 votes = with_voters(votes, seats, annotators, items, annotator_groups if task.scheme.binary else ())
                 corpus = corpus.with_votes(corpus.votes.plus(votes), [task.name])
                 corpus.files[0]["columns"][task.name] = ", ".join(layout.columns)
+    used = {*posts.files[0]["columns"].values(), *items.roles.context.values()}
+    used |= {title for name in corpus.gold for title in (*layouts[name].columns, layouts[name].total)}
+    if options.label_column != ["none"] and (unused := unused_columns(items.table, used)):
+        corpus.files[0] |= {"unused": unused, "flags": flags_for(items.table, unused)}
     needed = {name for task in tasks if task.name in corpus.gold for name in (task.name, task.parent)}
     return replace(corpus, tasks={task.name: task for task in tasks if task.name in needed})

@@ -24,15 +24,19 @@ class ReadOptions:
     language_column: str | None = flag(None, "The column with the language.")
     split_column: str | None = flag(None, "The column that says train, dev or test.")
     annotator_column: str | None = flag(None, "In a file with one row per annotator, the column that names them.")
-    label_column: list[str] = flag([], "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator.")
-    count_column: list[str] = flag([], "LABEL=COLUMN for each column of vote counts, and total=COLUMN.")
+    label_column: list[str] = flag(
+        [], "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator; or `none`."
+    )
+    count_column: list[str] = flag([], "LABEL=COLUMN for each column of vote counts, and total=COLUMN or total=N.")
     separator: str | None = flag(None, "The separator of a CSV file; `tab`, or `none` for one post per line.")
     encoding: str | None = flag(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = flag(None, "The sheet of a workbook.")
     context_column: list[str] = flag([], "Further text columns to read with each post, the most telling first.")
+    context_file: list[str] = flag([], "Files that hold the context columns, joined to the posts by id.")
+    positive_label: str | None = flag(None, "Of two labels, the one that stands for YES.")
 
     def __post_init__(self) -> None:
-        for name in ("label_column", "count_column", "context_column"):
+        for name in ("label_column", "count_column", "context_column", "context_file"):
             if isinstance(given := getattr(self, name), str):
                 setattr(self, name, [given])
         if len(set(self.context_column)) < len(self.context_column):

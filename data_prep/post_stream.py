@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import islice, repeat
 
 from ..errors import SixvotesError
-from .catalog.data_sets import in_usual_layout
 from .corpus import Corpus
 from .layouts.columns import find_roles, header_names
 from .loading import posts_in
@@ -17,7 +16,7 @@ from .posts import Post
 from .reading.content import Content, content_of
 from .reading.formats import read_pieces
 from .reading.table import Table
-from .sources import locate
+from .sources import locate, preparation
 
 PIECE_ROWS = 1000
 
@@ -55,68 +54,79 @@ class PostStream:
 def stream_posts(sources: Sequence[str], options: ReadOptions, split: str | None = None) -> Iterator[PostStream]:
     """A fault anywhere in the input is raised here, before any work is done."""
     with ExitStack() as stack:
-        streams = []
-        for part, own_split in locate(sources, header_names(options)):
-            if isinstance(part, Table):
-                streams.append(PostStream.of(_posts([part], own_split, options, split)))
-            else:
-                content = stack.enter_context(content_of(part, any_size=True))
-                streams.append(_stream_file(content, own_split, options, split))
+        reader = _Reader(options, split, preparation(options, header_names(options)))
+        streams = [
+            PostStream.of(reader.posts([reader.prepare(part)], own_split))
+            if isinstance(part, Table)
+            else reader.stream(stack.enter_context(content_of(part, any_size=True)), own_split)
+            for part, own_split in locate(sources, header_names(options))
+        ]
         if not (total := sum(stream.total for stream in streams)):
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         yield PostStream([part for stream in streams for part in stream.parts], total, digest)
 
 
-def _rows(tables: Iterable[Table], own_split: str, options: ReadOptions) -> Iterator[tuple[str | None, Post, str]]:
-    """Any id, the post and the split. Among bare texts, a blank line before the last is an empty post."""
-    waiting = 0
-    for table in tables:
-        is_bare = len(table.columns) == 1
-        found = posts_in(table, own_split, options) if len(table) else Corpus([], [], [], [])
-        if not is_bare or not (table.blanks or waiting):
-            has_ids = any("id" in file["columns"] for file in found.files)
-            yield from zip(found.ids if has_ids else [None] * len(found), found.posts, found.splits, strict=True)
-            continue
-        posts = dict(zip(table.numbers, found.posts, strict=True))
-        for number in sorted(posts | table.blanks):
-            if number in posts or table.blanks[number]:
-                yield from repeat((None, Post(""), own_split), waiting)
-                yield None, posts.get(number, Post("")), own_split
-                waiting = 0
-            else:
-                waiting += 1
+@dataclass
+class _Reader:
+    options: ReadOptions
+    split: str | None
+    prepare: Callable[[Table], Table]
 
+    def stream(self, content: Content, own_split: str) -> PostStream:
+        def pieces(size: int | None) -> Iterator[Table]:
+            return read_pieces(content, self.options, header_names(self.options), size)
 
-def _posts(tables: Iterable[Table], own_split: str, options: ReadOptions, split: str | None) -> Iterator[KeyedPost]:
-    for number, (key, post, own) in enumerate(_rows(tables, own_split, options), 1):
-        if split in (None, own):
-            yield key or str(number), post
+        tables = list(islice(pieces(PIECE_ROWS), 2))
+        if len(tables) > 1:
+            with suppress(_NotInPiecesError):
+                return PostStream.checked(lambda: self.posts(self._alike(pieces(PIECE_ROWS)), own_split))
+            tables = list(pieces(None))
+        return PostStream.of(self.posts(map(self.prepare, tables), own_split))
 
+    def posts(self, tables: Iterable[Table], own_split: str) -> Iterator[KeyedPost]:
+        for number, (key, post, is_wanted) in enumerate(self._rows(tables, own_split), 1):
+            if is_wanted:
+                yield key or str(number), post
 
-def _stream_file(content: Content, own_split: str, options: ReadOptions, split: str | None) -> PostStream:
-    def pieces(size: int | None) -> Iterator[Table]:
-        return read_pieces(content, options, header_names(options), size)
+    def _rows(self, tables: Iterable[Table], own_split: str) -> Iterator[tuple[str | None, Post, bool]]:
+        """Among bare texts, a blank line before the last is an empty post."""
+        waiting, [is_wanted] = 0, self._wanted(Corpus([""], [""], [""], [own_split]))
+        for table in tables:
+            found = posts_in(table, own_split, self.options) if len(table) else Corpus([], [], [], [])
+            if len(table.columns) > 1 or not (table.blanks or waiting):
+                has_ids = any("id" in file["columns"] for file in found.files)
+                yield from zip(
+                    found.ids if has_ids else [None] * len(found), found.posts, self._wanted(found), strict=True
+                )
+                continue
+            posts = dict(zip(table.numbers, found.posts, strict=True))
+            for number in sorted(posts | table.blanks):
+                if number in posts or table.blanks[number]:
+                    yield from repeat((None, Post(""), is_wanted), waiting)
+                    yield None, posts.get(number, Post("")), is_wanted
+                    waiting = 0
+                else:
+                    waiting += 1
 
-    tables = list(islice(pieces(PIECE_ROWS), 2))
-    if len(tables) > 1:
-        with suppress(_NotInPiecesError):
-            return PostStream.checked(lambda: _posts(_alike(pieces(PIECE_ROWS), options), own_split, options, split))
-        tables = list(pieces(None))
-    return PostStream.of(_posts(map(in_usual_layout, tables), own_split, options, split))
+    def _wanted(self, posts: Corpus) -> list[bool]:
+        return list(posts.in_part(self.split)) if self.split else [True] * len(posts)
 
-
-def _alike(tables: Iterable[Table], options: ReadOptions) -> Iterator[Table]:
-    first = None
-    for table in tables:
-        if len(table):
-            try:
-                roles = find_roles(table := in_usual_layout(table), options)
-            except SixvotesError:  # such as a field that only later lines have; the whole file decides
-                raise _NotInPiecesError from None
-            first = first or roles
-            if roles != first or not roles.text or (roles.annotator and (roles.id or options.annotator_column)):
-                raise _NotInPiecesError
-        yield table
-    if first is None:
-        raise _NotInPiecesError
+    def _alike(self, tables: Iterable[Table]) -> Iterator[Table]:
+        first = None
+        for table in tables:
+            if len(table):
+                try:
+                    roles = find_roles(table := self.prepare(table), self.options)
+                except SixvotesError:  # such as a field that only later lines have; the whole file decides
+                    raise _NotInPiecesError from None
+                first = first or roles
+                if (
+                    roles != first
+                    or not roles.text
+                    or (roles.annotator and (roles.id or self.options.annotator_column))
+                ):
+                    raise _NotInPiecesError
+            yield table
+        if first is None:
+            raise _NotInPiecesError

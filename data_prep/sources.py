@@ -3,14 +3,17 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import SixvotesError
 from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
 from .catalog.downloads import fetch, fetch_hub_dataset
-from .layouts.columns import SPLITS, split_named_by
+from .context_files import ContextFiles
+from .corpus import SPLITS
+from .layouts.columns import split_named_by
+from .layouts.nesting import unnested
 from .options import ReadOptions
 from .reading.content import STANDARD_INPUT
 from .reading.formats import SUFFIXES, read_table, suffix_of
@@ -36,9 +39,16 @@ def is_named(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], Table]:
+    """The steps from a table as it was read to one with plain columns."""
+    context = ContextFiles(options, is_known)
+    return lambda table: context.joined_to(unnested(in_usual_layout(table), options, is_known))
+
+
 def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName) -> Iterator[tuple[Table, str]]:
+    prepare = preparation(options, is_known)
     for part, split in locate(sources, is_known):
-        yield part if isinstance(part, Table) else read_table(part, options, is_known, in_usual_layout), split
+        yield prepare(part) if isinstance(part, Table) else read_table(part, options, is_known, prepare), split
 
 
 def locate(sources: Sources, is_known: KnownName) -> Iterator[tuple[Path | Table, str]]:
@@ -49,7 +59,7 @@ def locate(sources: Sources, is_known: KnownName) -> Iterator[tuple[Path | Table
             continue
         name = str(source) if is_named(source) else None
         for split, table in read_object(fetch_hub_dataset(name) if name else source, is_known, name).items():
-            yield in_usual_layout(table), split_named_by(split)
+            yield table, split_named_by(split)
 
 
 def _files(name: str) -> dict[Path, str]:

@@ -11,6 +11,7 @@ from ..metrics.scheme import Bools, Floats
 from .corpus import Corpus
 from .loading import read_corpus
 from .options import ReadOptions
+from .readings import notices, refuse_unread_labels
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
 
 def _usable(corpus: Corpus) -> Corpus:
     """The labelled items outside the test split."""
+    refuse_unread_labels(corpus)
     if not corpus.gold:
         raise SixvotesError(
             f"{corpus.name} has no labels that sixvotes recognises. Name their column with --label_column, "
@@ -81,6 +83,8 @@ def read_splits(
 ) -> tuple[Corpus, Corpus, float]:
     """The training items, the validation items, and the share to hold out for tasks that these do not cover."""
     corpus = _usable(read_corpus(data, options, annotator_groups=annotator_groups))
+    for notice in notices(corpus, options):
+        logger.info(notice)
     nothing = corpus.take(np.zeros(len(corpus), dtype=bool))
     if (choice := share_or_none(validation)) == "none":
         return corpus, nothing, 0.0
@@ -100,8 +104,13 @@ def read_splits(
         raise SixvotesError(f"{given.name} has none of the training data's tasks, {', '.join(corpus.gold)}.")
     for task in corpus.tasks.values():
         given = given.with_task(task)
-    held = set(zip(given.ids, given.texts, strict=True))
-    shared = np.array([item in held for item in zip(corpus.ids, corpus.texts, strict=True)])
+    # Row numbers are no ids, so then the posts themselves are compared.
+    by_id = all("id" in file["columns"] for file in (*corpus.files, *given.files))
+    ours, held = (
+        [(by_id and key, post.text, *post.context.values()) for key, post in zip(own.ids, own.posts, strict=True)]
+        for own in (corpus, given)
+    )
+    shared = np.array(list(map(set(held).__contains__, ours)))
     if shared.all():
         raise SixvotesError("Every training item is also in --validation. Leave it out to hold out a part.")
     if shared.any():

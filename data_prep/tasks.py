@@ -40,6 +40,7 @@ class Task(BaseModel):
     optional_labels: tuple[str, ...] = ()
     min_votes: int | None = Field(default=None, ge=1)
     panel_size: int | None = Field(default=None, ge=1, le=MAX_PANEL_SIZE)
+    abstention: bool = False  # UNKNOWN in the first task is no vote, there or in its children
     refines: str | None = None
     belongs_to: dict[str, str] = {}  # each label's label in the task that this one refines
     no_label: str = "NO"  # the parent's first label
@@ -103,6 +104,10 @@ class Task(BaseModel):
             known |= dict.fromkeys(NO_WORDS, 0) | dict.fromkeys(YES_WORDS, 1)
         known |= {label_key(alias): self.classes.index(label) for alias, label in self.aliases.items()}
         return known | {label_key(label): index for index, label in enumerate(self.classes)}
+
+
+class InferredTask(Task):
+    """Its labels are only those that one table happened to hold."""
 
 
 def load_tasks(source: str | Path) -> list[Task]:

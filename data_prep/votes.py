@@ -28,7 +28,7 @@ class Votes:
     annotator: Objects  # None if unknown
     task: Objects
     label: Objects  # None for UNKNOWN
-    count: Floats
+    count: Floats  # 0 for an abstention
     voters: Floats  # the people whom the row adds: none for an annotator's second label
     groups: Objects  # the annotator's, such as ("gender=F",), if any were asked for
     is_verdict: Bools  # no vote, but a hard label that stands whatever the votes say
@@ -78,7 +78,10 @@ class Votes:
         voters = np.bincount(self.item[rows], self.voters[rows] * is_vote, items).astype(float)
         first = np.ones(size)
         np.minimum.at(first, cell, np.linspace(0, 1, len(cell), endpoint=False))
-        gold = gold_from_votes(task.scheme, counts[:, :-1], counts[:, -1], voters, first.reshape(counts.shape)[:, :-1])
+        # Who abstains does not lower the votes that a task's own rule asks for.
+        abstained = np.bincount(self.item[rows], self.count[rows] == 0, items).astype(float) * bool(task.min_votes)
+        lateness = first.reshape(counts.shape)[:, :-1]
+        gold = gold_from_votes(task.scheme, counts[:, :-1], counts[:, -1], voters, lateness, abstained)
         return replace(gold, hard=np.where(verdicts[:, -1:] > 0, verdicts[:, :-1] > 0, gold.hard))
 
 
@@ -89,7 +92,7 @@ class GroupVotes(Mapping[str, Floats]):
         """Groups that are `known` stay, even without a vote."""
         from scipy.sparse import csr_array
 
-        own = votes.where((votes.task == task.name) & votes.groups.astype(bool))
+        own = votes.where((votes.task == task.name) & votes.groups.astype(bool) & (votes.count > 0))
         members = [name for groups in own.groups for name in groups]
         self.columns = {name: column for column, name in enumerate(sorted({*known, *members}))}
         own = own.where(np.repeat(np.arange(len(own.item)), list(map(len, own.groups))))

@@ -9,9 +9,10 @@ from pkgutil import resolve_name
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.options import ReadOptions
 from ..errors import SixvotesError
+from .answering import Rules, rules_from_config
 from .backends import BACKENDS
 from .checkpoints import Models, find_members, read_config
-from .ensemble import Ensemble
+from .ensemble import Ensemble, merge_rules
 from .predictor import Predictor
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,11 @@ def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> P
 def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
     predictor: Predictor = resolve_name(BACKENDS[backend].load)(folder, backend, device)
     return predictor
+
+
+def read_rules(folders: Sequence[Path]) -> Rules:
+    """The models' tasks, without loading their weights."""
+    return merge_rules([rules_from_config(read_config(folder)) for folder in folders])
 
 
 def with_context_of(folders: Sequence[Path], options: ReadOptions) -> ReadOptions:

@@ -38,7 +38,12 @@ class Gold:
 
 
 def gold_from_votes(
-    scheme: Scheme, counts: Floats, unknown: Floats, voters: Floats, first_vote: Floats | None = None
+    scheme: Scheme,
+    counts: Floats,
+    unknown: Floats,
+    voters: Floats,
+    first_vote: Floats | None = None,
+    abstained: Floats | float = 0,
 ) -> Gold:
     """`first_vote` rises with how late each class got its first vote, up to `voters`. It settles a tie under YES."""
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
@@ -50,7 +55,7 @@ def gold_from_votes(
     tied = leaders.sum(axis=1) > 1
     difficulty = np.select([voters == 0, most == voters, tied], [-1, 0, 2], default=1)
 
-    needed = scheme.votes_needed(voters)[:, None]
+    needed = scheme.votes_needed(voters + abstained)[:, None]
     hard = leaders & ~tied[:, None]
     if scheme.hierarchical:
         children = whole[:, 1:] >= needed
@@ -60,5 +65,6 @@ def gold_from_votes(
             children &= np.arange(children.shape[1]) == winner[:, None]
         hard = np.column_stack([hard[:, 0], children & hard[:, 1:]])
     else:
-        hard &= whole >= needed
+        # Shares that are no whole votes may round to a tie, and still have a majority.
+        hard = (hard & (whole >= needed)) | ((soft > 0.506) & (scheme.min_votes is None))
     return Gold(counts, unknown, voters, soft, hard, difficulty)

@@ -13,10 +13,9 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..configs import read_yaml
 from ..data_prep.catalog.data_sets import DATA_SETS
 from ..files import markdown_text
-from ..inference.answering import rules_from_config
 from ..inference.checkpoints import METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
-from ..inference.ensemble import merge_rules
 from ..inference.kinds import MODEL_KINDS
+from ..inference.loading import read_rules
 
 MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
 METRIC_TITLES = {
@@ -104,11 +103,10 @@ def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any
 def model_card(folder: Path, name: str) -> str:
     """`name` is what the examples load: a Hub id, or the folder's own name."""
     members = members_of(folder)
-    configs = [read_config(member) for member in members]
-    config, report = configs[0], read_object(folder / METRICS_FILE)
+    config, report = read_config(members[0]), read_object(folder / METRICS_FILE)
     scores, sets = report.get("tasks", {}), config.get("trained_on", [])
     every_set = list(dict.fromkeys([*config.get("trained_earlier_on", []), *sets]))
-    tasks = [rule.task for rule in merge_rules([rules_from_config(own) for own in configs]).values()]
+    tasks = [rule.task for rule in read_rules(members).values()]
     recipe = public_recipe(folder)
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}

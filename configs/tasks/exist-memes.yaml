@@ -1,4 +1,4 @@
-# The text of EXIST memes, 2024 and 2025.
+# The text of EXIST memes, 2024 to 2026.
 panel_size: 6
 tasks:
   - name: task1

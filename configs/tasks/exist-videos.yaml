@@ -1,6 +1,7 @@
-# The text of EXIST 2025 videos, which have two or three annotators.
+# The text of EXIST 2025 and 2026 videos, which have two or three annotators.
 panel_size: 3
 min_votes: 2
+abstention: true
 tasks:
   - name: task1
     labels: [NO, YES]

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from pydantic import BaseModel
 
 from ...configs import CAMPAIGNS, read_yaml
 from ...errors import SixvotesError
 from ...metrics.scheme import Scheme
+from ..layouts.columns import named
+from ..reading.table import Table, cell_text
 from ..tasks import built_in
 
 TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # EXIST's validator splits names at "_"
@@ -15,6 +18,8 @@ TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # EXIST's validator splits names at "_"
 
 class Medium(BaseModel):
     definition: str  # the built-in task file
+    columns: list[str] = []  # only its files have one of these
+    checks_values: bool = True  # whether the organisers' checker looks at labels and ids
     test_ranges: list[tuple[int, int]] = []  # of the test set's ids, if they are public
 
     @property
@@ -29,15 +34,18 @@ class Edition(BaseModel):
     task_names: dict[str, tuple[str, ...]]  # by medium, how each task starts a run's name
     name_pattern: str  # as people read it
     keyed: bool = False  # one file holds the hard and the soft answers, keyed by id
+    test_case: str | None = None  # if not the campaign's title and the year
 
 
 class Campaign(BaseModel):
     title: str
+    usual_year: int
     editions: dict[int, Edition]  # by year, the latest first
     media: dict[str, Medium]  # the usual one first
     run_numbers: tuple[int, ...]
 
     @staticmethod
+    @cache
     def named(name: str) -> "Campaign":
         return Campaign(**read_yaml(CAMPAIGNS / f"{name}.yaml"))
 
@@ -50,12 +58,12 @@ class Campaign(BaseModel):
         found = re.fullmatch(rf"{self.title.lower()}(\d{{4}})_(.+)", name)
         return (int(found[1]), found[2]) if found and int(found[1]) in self.editions else None
 
-    def parse_run(self, name: str) -> "RunName | None":
-        """Any team name and run number pass here, so that a check can name the fault."""
-        for year, edition in self.editions.items():
+    def parse_run(self, name: str, likeliest: int | None = None) -> "RunName | None":
+        """Any team name, run number and extension pass here, so that a check can name the fault."""
+        for year, edition in sorted(self.editions.items(), key=lambda own: own[0] != (likeliest or self.usual_year)):
             kind = r"(?!(?:.*_)?(?:hard|soft)_)()" if edition.keyed else "(hard|soft)_"
             for medium, tasks in edition.task_names.items():
-                if found := re.fullmatch(rf"({'|'.join(tasks)})_{kind}(.+)_(\d{{1,9}})(?:\.json)?", name):
+                if found := re.fullmatch(rf"({'|'.join(tasks)})_{kind}(.+)_(\d{{1,9}})(?:\.\w+)?", name):
                     return RunName(self, year, medium, tasks.index(found[1]), found[2] or None, found[3], int(found[4]))
         return None
 
@@ -72,8 +80,18 @@ class RunName:
 
     @property
     def test_case(self) -> str:
-        return f"{self.campaign.title}{self.year}"
+        return self.campaign.editions[self.year].test_case or f"{self.campaign.title}{self.year}"
 
     def __str__(self) -> str:
         task = self.campaign.editions[self.year].task_names[self.medium][self.task]
         return "_".join(part for part in (task, self.kind, self.team, str(self.run)) if part) + ".json"
+
+
+def medium_of(table: Table) -> str | None:
+    """By a column that only one medium has, or by a split such as TEST-MEME_ES."""
+    splits = " ".join(cell_text(table.columns[title][0]) for title in named(table, ["split"])).lower()
+    for campaign in map(Campaign.named, sorted(path.stem for path in CAMPAIGNS.glob("*.yaml"))):
+        for name, medium in campaign.media.items():
+            if named(table, medium.columns) or f"-{name.removesuffix('s')}_" in splits:
+                return name
+    return None

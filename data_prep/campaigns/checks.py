@@ -1,4 +1,4 @@
-"""Find every fault of a submission. Unlike the readers, this forgives nothing: nor do the organisers."""
+"""Find every fault of a submission. Some make the organisers reject it; others they accept, and then score badly."""
 
 import json
 import re
@@ -10,21 +10,41 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ...errors import SixvotesError
-from ...metrics.checks import Faults, hard_matrix, soft_matrix
+from ...metrics.checks import LARGEST_SUM, Faults, hard_matrix, soft_matrix
 from ...metrics.scheme import Scheme
+from ..layouts.cells import is_number
 from ..layouts.items import repeated
 from ..reading.json_files import parse_json
 from .campaign import TEAM, Campaign, RunName
 
 MAX_RUN_BYTES = 32 * 2**20  # a real run is under 1 MiB
 MAX_FILES = 200
+# What the organisers' format checker refuses, by how our line on it starts.
+_REJECTED = (
+    *("the name must", "the file", "the encoding", "the run", "rows that", "rows whose keys", "rows without"),
+    *("ids that are not strings", "values that are empty", "shares that are not numbers"),
+)
+_REJECTED_VALUES = (
+    "unknown labels",
+    "values that do not give",
+    "shares that sum to more",
+    "missing ids",
+    "ids that are not in",
+    "more rows",
+)
 
 
 @dataclass
 class Verdict:
     runs: int = 0
     faults: list[str] = field(default_factory=list)
+    costly: list[str] = field(default_factory=list)  # accepted, but likely to score badly
     notes: list[str] = field(default_factory=list)
+
+    def add(self, file: str, faults: Faults, checks_values: bool) -> None:
+        for line in faults.lines():
+            is_rejected = line.startswith(_REJECTED) or (checks_values and line.startswith(_REJECTED_VALUES))
+            (self.faults if is_rejected else self.costly).append(f"{file}: {line}")
 
 
 def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
@@ -62,7 +82,7 @@ def check_submission(campaign: Campaign, path: Path, test_ids: Sequence[str] | N
         if count == MAX_FILES:
             raise SixvotesError(f"{path} holds more than {MAX_FILES} files, so it is no submission.")
         if any(part.startswith(".") or part == "__MACOSX" for part in place.parts):
-            verdict.faults.append(f"{place}: a hidden system file; remove it")
+            verdict.costly.append(f"{place}: a hidden system file; remove it")
             continue
         verdict.runs += 1
         folders.add(str(place.parent))
@@ -75,43 +95,45 @@ def check_submission(campaign: Campaign, path: Path, test_ids: Sequence[str] | N
                 _check_ids(ids, expected, faults)
             else:
                 answered.setdefault(media, {})[place.name] = set(ids)
-        verdict.faults += [f"{place.name}: {line}" for line in faults.lines()]
+        verdict.add(place.name, faults, campaign.media[media].checks_values)
 
     if not verdict.runs:
         verdict.faults.append(f"{path} holds no run")
-    if packaged and (
-        len(folders) > 1
-        or not all((own := campaign.parse_folder(name)) and re.fullmatch(TEAM, own[1]) for name in folders)
-    ):
+    if packaged and (len(folders) > 1 or not all(map(campaign.parse_folder, folders))):
         found = ", ".join(sorted(folders)).replace(".", "no folder", "." in folders)
         verdict.faults.append(f"the runs must lie directly in one folder named {prefix}<year>_<team>, not in: {found}")
     for media, runs in answered.items():
         verdict.notes.append(
-            f"The ids of the {media} runs are not those of the official {usual} test set. "
+            f"The ids of the {media} runs are not those of the official {media} test set. "
             "Pass the test file as --input to check them."
         )
         every = set().union(*runs.values())
-        verdict.faults += [
-            f"{name}: missing ids that other runs have: {len(every - ids):,}, such as {min(every - ids)}"
-            for name, ids in runs.items()
-            if every - ids
-        ]
+        (verdict.faults if campaign.media[media].checks_values else verdict.costly).extend(
+            [
+                f"{name}: missing ids that other runs have: {len(every - ids):,}, such as {min(every - ids)}"
+                for name, ids in runs.items()
+                if every - ids
+            ]
+        )
     return verdict
 
 
 def _check_name(campaign: Campaign, place: PurePosixPath, packaged: bool, faults: Faults) -> RunName | None:
-    name, folder = campaign.parse_run(place.name), campaign.parse_folder(place.parent.name) if packaged else None
+    folder = campaign.parse_folder(place.parent.name) if packaged else None
+    name = campaign.parse_run(place.name, folder[0] if folder else None)
     if name is None or (folder and name.year != folder[0]):
         patterns = [own.name_pattern for year, own in campaign.editions.items() if not folder or year == folder[0]]
         faults.add(f"the name must be {' or '.join(patterns)}")
     if name is None:
         return None
-    if not re.fullmatch(TEAM, name.team):
-        faults.add(f"the team name {name.team!r} may hold only letters, digits, hyphens and dots")
+    if "_" in name.team:
+        faults.add(f"the name must not have `_` in the team name {name.team!r}")
+    elif not re.fullmatch(TEAM, name.team):
+        faults.add(f"the team name {name.team!r} should hold only letters, digits, hyphens and dots")
     if folder and name.team != folder[1]:
         faults.add(f"the team is {name.team!r} here, but {folder[1]!r} in the folder's name")
     if name.run not in campaign.run_numbers:
-        faults.add(f"the run number must be from 1 to {max(campaign.run_numbers)}, not {name.run}")
+        faults.add(f"the run number should be from 1 to {max(campaign.run_numbers)}, not {name.run}")
     return name
 
 
@@ -132,7 +154,7 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
     keyed = isinstance(body, dict)
     if name and keyed != (name.kind is None):
         wanted = "a list of {test_case, id, value}" if name.kind else "an object keyed by id"
-        faults.add(f"a {name.year} run must be {wanted}, but this has another edition's body")
+        faults.add(f"the run must be {wanted} in {name.year}, but this has another edition's body")
     if not body:
         faults.add("the run has no rows")
     ids, kinds = _keyed_rows(body, faults) if keyed else _listed_rows(body, name, faults)
@@ -140,6 +162,12 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
         keys, values = [key for key, _ in rows], [value for _, value in rows]
         scheme = max(schemes, key=lambda own: sum(label in repr(values[:1000]) for label in own.classes))
         (soft_matrix if kind == "soft" else hard_matrix)(values, keys, scheme, faults)
+        for key, value in rows if kind == "soft" and not scheme.multi_label else ():
+            if (
+                isinstance(value, dict)
+                and sum(own for own in value.values() if is_number(own) and not isinstance(own, str)) > LARGEST_SUM
+            ):
+                faults.add("shares that sum to more than 1", f"id {key}")
         for key, value in rows if kind == "hard" else ():
             if isinstance(value, list if not scheme.multi_label else str):
                 faults.add(f"values that should be {'a list of labels' if scheme.multi_label else 'one label'}", key)
@@ -180,7 +208,9 @@ def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple
             faults.add("ids that are not strings", row["id"])
         if name and name.kind and row.get("test_case") != name.test_case:
             faults.add(f"rows whose test_case is not {name.test_case}", f"id {row['id']}")
-        kind = name.kind if name and name.kind else "soft" if isinstance(row.get("value"), dict) else "hard"
+        kind = "soft" if isinstance(row.get("value"), dict) else "hard"
+        if name and name.kind and kind != name.kind:
+            faults.add(f"{kind} values in a {name.kind} run", f"id {row['id']}")
         kinds.setdefault(kind, []).append((ids[-1], row.get("value")))
     return ids, kinds
 
@@ -190,3 +220,5 @@ def _check_ids(ids: Sequence[str], expected: Sequence[str], faults: Faults) -> N
         faults.add(f"missing ids, of the test set's {len(expected):,}", key)
     for key in sorted(set(ids) - set(expected)):
         faults.add("ids that are not in the test set", key)
+    if len(ids) > len(expected):
+        faults.add(f"more rows than the test set's {len(expected):,}")

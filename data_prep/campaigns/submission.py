@@ -16,11 +16,26 @@ from .campaign import Campaign, RunName
 logger = logging.getLogger(__name__)
 
 
+def settle_medium(campaign: Campaign, posts: Corpus, given: str | None) -> str:
+    """As the file's columns or its ids show it. Only a file that shows none takes the flag's word."""
+    shown = [file["medium"] for file in posts.files if "medium" in file]
+    shown += [name for name, own in campaign.media.items() if set(posts.ids) <= set(own.test_ids)]
+    if given and shown and given != shown[0]:
+        raise SixvotesError(f"{posts.name} holds {shown[0]}, not {given}. Check --input, or leave out --media.")
+    return given or next(iter([*shown, *campaign.media]))
+
+
+def settle_year(campaign: Campaign, posts: Corpus) -> int:
+    """A later edition than the usual one is known by its file's name."""
+    later = [year for year in campaign.editions if year > campaign.usual_year]
+    return next((year for year in later if f"{campaign.title}{year}" in Path(posts.name).name), campaign.usual_year)
+
+
 def check_test_posts(campaign: Campaign, medium: str, posts: Corpus) -> None:
     if "id" not in posts.files[-1]["columns"] or repeated(posts.ids):
         raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
     for name, ids in ((name, set(own.test_ids)) for name, own in campaign.media.items() if own.test_ids):
-        if (official := ids.intersection(posts.ids)) and (name != medium or set(posts.ids) != ids):
+        if (official := ids.intersection(posts.ids)) and name == medium and set(posts.ids) != ids:
             raise SixvotesError(
                 f"{posts.name} has {len(official):,} of the {len(ids):,} test {name}, among {len(posts):,} posts. "
                 f"Give the whole test file of the {medium} as --input."

@@ -16,6 +16,7 @@ from ..votes import Votes, spans
 from .cells import CellError, is_missing, label_text, number, unpack
 
 MAX_VOTERS = 100_000
+SMALL_PANEL = 12
 Choice = tuple[int, ...]  # one annotator's classes; empty for UNKNOWN
 
 
@@ -62,8 +63,9 @@ class VoteReader:
         if (unpacked := unpack(cell)) is not cell:
             return unpacked
         splits = [cell.strip().split(mark) for mark in ("|", ";", ",", "\n") if mark in cell.strip()]
-        if not splits and len(words := cell.split()) > 1 and all(map(self._knows, words)):
-            return words
+        for mark in (None, "/", "_", "+") if not splits else ():  # these also occur inside labels
+            if len(words := cell.split(mark)) > 1 and all(self._knows(label_text(word)) for word in words):
+                return words
         return next((parts for parts in splits if len(parts) == expected), splits[0] if splits else cell)
 
     def label(self, cell: Any) -> Choice | None:
@@ -74,7 +76,7 @@ class VoteReader:
             return (self._spellings[key],)
         if is_missing(cell):
             return None
-        if key == "unknown" and self.task.hierarchical:
+        if key == "unknown" and (self.task.hierarchical or self.task.abstention):
             return ()
         raise CellError(
             f"unknown label {cell_text(cell)[:60]!r}; {self.task.name} has {', '.join(self.task.classes[:12])}. "
@@ -128,19 +130,28 @@ class VoteReader:
             unknown, voters = self._from_counts(ballots, counts, parent_no, parent_voters)
             given = [pair for pair in zip([*classes, None], [*counts, unknown], strict=True) if pair[1]]
             return [Row(-1, *pair, voters * (place == 0)) for place, pair in enumerate(given)], -1
+        seats, absent = len(ballots), self._abstaining(ballots, parent_voters)
         rows = [
-            Row(seat, label, 1, place == 0)
+            Row(seat, label, seat not in absent, place == 0 and seat not in absent)
             for seat, choice in enumerate(ballots)
             if choice is not None
             for place, label in enumerate([classes[index] for index in choice] or [None])
         ]
+        ballots = [choice for seat, choice in enumerate(ballots) if seat not in absent]
         # Many files leave a child task blank after a NO. A blank after a YES is an UNKNOWN.
         cast = len(ballots) - ballots.count(None)
         unfilled = len(ballots) == parent_voters or None in ballots or cast == parent_voters - parent_no
         if unfilled and cast < parent_voters and (cast or parent_no == parent_voters):
             no = min(max(parent_no - ballots.count((0,)), 0), parent_voters - cast)
             rows += [Row(-1, label, n, n) for label, n in ((classes[0], no), (None, parent_voters - cast - no)) if n]
-        return rows, len(ballots)
+        return rows, seats
+
+    def _abstaining(self, ballots: list[Choice | None], parent_voters: float) -> list[int]:
+        """In a child task, the other UNKNOWN answers are those of YES voters."""
+        unknown = [seat for seat, choice in enumerate(ballots) if choice == () and self.task.abstention]
+        if not self.task.hierarchical or len(unknown) == len(ballots) > parent_voters == 0:
+            return unknown
+        return unknown[: max(len(ballots) - round(parent_voters), 0)] if parent_voters else []
 
     def _from_counts(
         self, given: Counts, counts: Floats, parent_no: float, parent_voters: float
@@ -182,7 +193,10 @@ class VoteReader:
             raise CellError(f"the shares {shares.round(3).tolist()} must lie between 0 and 1, and sum to 1")
         panel = total or self.task.scheme.panel_size
         sizes = [*range(panel, 0, -1), *range(panel + 1, MAX_PANEL_SIZE + 1)]
-        answered = next((n for n in sizes if np.abs(shares * n - np.round(shares * n)).max() <= 0.0051 * n), panel)
+        # Two decimals fit some large panel by chance, so such a panel needs more, and an exact fit.
+        exact = 1e-5 if np.abs(shares - shares.round(2)).max() > 1e-9 else -1
+        misfits = ((n, np.abs(shares - np.round(shares * n) / n).max()) for n in sizes)
+        answered = next((n for n, off in misfits if off <= (0.0051 if n <= max(panel, SMALL_PANEL) else exact)), panel)
         shares *= answered
         # Fifths from a panel of six mean that one YES voter answered UNKNOWN.
         unknown = max(panel - answered, 0) if self.task.hierarchical else 0

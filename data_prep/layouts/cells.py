@@ -74,3 +74,9 @@ def number(cell: Any) -> float:
         return float(cell if isinstance(cell, int | float) else cell_text(cell).replace(",", "."))
     except (ValueError, OverflowError):
         raise CellError(f"{str(cell)[:40]!r} is not a number") from None
+
+
+def is_number(cell: Any) -> bool:
+    return (type(cell) in (int, float) and abs(cell) < 1e300) or (
+        isinstance(cell, str) and bool(re.fullmatch(r"\s*-?\d+(\.\d*)?([eE][+-]?\d+)?\s*", cell))
+    )

@@ -1,10 +1,12 @@
 """The usual names of columns, and which of a table's columns plays each part."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...errors import SixvotesError
+from ..corpus import SPLITS
 from ..options import ReadOptions
 from ..reading.json_files import KEY_COLUMN
 from ..reading.table import KnownName, Table, name_key
@@ -20,20 +22,19 @@ USUAL_NAMES = {
 }
 ROLES = {role: names.split() for role, names in USUAL_NAMES.items()}
 LABEL_NAMES = (
-    *("votes", "annotations", "labels", "soft_label", "label", "vote", "annotation", "value", "hard_label"),
+    *("votes", "annotations", "labels", "annotator_labels", "soft_label", "label", "vote", "annotation"),
+    *("value", "hard_label"),
     *("final_label", "gold_label", "gold", "majority_label", "majority", "class", "target", "category"),
     *("sexist", "is_sexist", "sexism", "etiqueta", "prediction", "predicted_label", "pred"),
 )
+# The last part of a nested column's name, as in annotations.label and annotations.user.
+ANSWER_NAMES = ("label", "labels", "vote", "votes", "choices", "rating", "value", "annotation", "judgment", "judgement")
+VOTER_NAMES = (*ROLES["annotator"], "user", "user_id", "username", "completed_by")
 TOTAL_NAMES = (
     *("number_annotators", "n_annotators", "num_annotators", "number_of_annotators", "annotator_count"),
     *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
 )
 _CONTEXT = "the context. Name other columns with --context_column, or pass --context_column none"
-SPLITS = {
-    "train": ("train", "training"),
-    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval"),
-    "test": ("test", "testing"),
-}
 
 
 def split_named_by(name: str) -> str:
@@ -49,21 +50,30 @@ def stem(name: str) -> str:
     return re.sub(r"^(labels?|votes)_|_(labels?|votes)$", "", key)
 
 
+def leaf(title: str) -> str:
+    return name_key(title.rpartition(".")[2])
+
+
 def flagged_columns(options: ReadOptions) -> list[str]:
-    return [entry.rpartition("=")[2] for entry in [*options.label_column, *options.count_column]]
+    """Of labels and counts."""
+    entries = [*options.label_column, *(own for own in options.count_column if not re.fullmatch(r"total=\d+", own))]
+    return [entry.rpartition("=")[2] for entry in entries if options.label_column != ["none"]]
+
+
+def flagged_names(options: ReadOptions) -> list[str]:
+    by_role = (getattr(options, f"{role}_column") for role in ROLES)
+    return [*filter(None, by_role), *flagged_columns(options), *options.context]
 
 
 def has_flagged_column(table: Table, options: ReadOptions) -> bool:
-    return bool(named(table, [name_key(title) for title in flagged_columns(options)]))
+    return any(find(table, name) for name in flagged_columns(options))
 
 
 def header_names(options: ReadOptions, tasks: Iterable[Task] = ()) -> KnownName:
     every_task = [*tasks, *(task for name in BUILT_IN for task in built_in(name))]
     names = [
         *(name for usual in ROLES.values() for name in usual),
-        *(getattr(options, f"{role}_column") or "" for role in ROLES),
-        *flagged_columns(options),
-        *options.context,
+        *flagged_names(options),
         *(name for task in every_task for name in task.column or [task.name]),
         *(name for name in LABEL_NAMES if name != "sexist"),  # that one is also a label
     ]
@@ -76,11 +86,36 @@ def named(table: Table, names: Sequence[str]) -> list[str]:
     return [title for name in names for title in table.columns if name_key(title) == name]
 
 
-def require(table: Table, name: str, flag: str) -> str:
+def nested_answers(table: Table) -> list[str]:
+    """Without a model's predictions or an annotator's drafts, which tools export beside the votes."""
+    titles = [title for title in table.columns if "." in title and leaf(title) in ANSWER_NAMES]
+    return [title for title in titles if not re.match("pred|draft|suggest|model", title.lower())]
+
+
+def find(table: Table, name: str) -> list[str]:
+    """A column by its name, or the one nested column of answers that has this name in its path."""
     found = [name] if name in table.columns else named(table, [name_key(name)])
-    if not found:
+    inside = [title for title in nested_answers(table) if name_key(name) in map(name_key, title.split("."))]
+    return found or (inside if len(inside) == 1 else [])
+
+
+def text_columns(table: Table, options: ReadOptions) -> list[str]:
+    if options.text_column:
+        return [title for title in table.columns if name_key(title) == name_key(options.text_column)]
+    context = {title for name in options.context for title in find(table, name)}
+    inside = [title for title in table.columns if leaf(title) in ROLES["text"]]  # such as data.text
+    inside = [title for title in inside if not any(isinstance(cell, list) for cell in table.columns[title])]
+    return [title for title in named(table, ROLES["text"]) or inside if title not in context]
+
+
+def require(table: Table, name: str, flag: str) -> str:
+    if not (found := find(table, name)):
         raise SixvotesError(f"{table.name} has no column {name!r} for {flag}. {list_columns(table)}")
     return found[0]
+
+
+def ambiguous(cause: str, flags: Sequence[str]) -> SixvotesError:
+    return SixvotesError("\n  ".join([f"{cause}. Add one of these:", *flags]))
 
 
 def list_columns(table: Table) -> str:
@@ -107,10 +142,10 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
         if wanted and (has_text or named(table, [name_key(wanted)])):
             roles[role] = require(table, wanted, f"--{role}_column")
             continue
-        found = [title for title in named(table, usual) if role != "text" or title not in context.values()]
+        found = (text_columns(table, options) if has_text else []) if role == "text" else named(table, usual)
         if role == "text" and any(table.columns[other] != table.columns[found[0]] for other in found[1:]):
-            raise SixvotesError(
-                f"{table.name}: the posts could be in {' or '.join(map(repr, found))}. Choose with --text_column."
+            raise ambiguous(
+                f"{table.name} has several columns of posts", [f"--text_column {shlex.quote(own)}" for own in found]
             )
         roles[role] = found[0] if found else None
     if roles["annotator"] and not options.id_column:

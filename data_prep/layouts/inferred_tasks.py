@@ -4,59 +4,76 @@ import difflib
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ...errors import SixvotesError
 from ..reading.table import Table, cell_text, name_key
-from ..tasks import MAX_LABELS, Task, built_in, label_key
+from ..tasks import MAX_LABELS, InferredTask, Task, built_in, label_key
 from .ballots import Ballots, VoteReader
-from .cells import CellError, is_missing, number, unpack
-from .columns import stem
+from .cells import CellError, is_missing, label_text, number, unpack
+from .columns import ANSWER_NAMES, stem
+from .positive import negative_of
 from .vote_columns import Layout, total_column
 
 logger = logging.getLogger(__name__)
 
 # A definition, with the layout of each of its tasks that the table has.
 Found = tuple[Sequence[Task], dict[str, Layout]]
-_NEGATIVE = r"(no|not|non|none|normal|neutral|negative|ok|fine|clean|safe|benign|ham|other)\b"
+_INTEGER = re.compile(r"-?\d+")
 
 
-class InferredTask(Task):
-    """Its labels are only those that one table happened to hold."""
-
-
-def _labels_in(cell: Any, depth: int = 0) -> Iterator[tuple[str, int]]:
+def _labels_in(cell: Any, separator: str, depth: int = 0) -> Iterator[tuple[str, int]]:
     """Each label in a cell, with how deep it lies."""
     try:
         cell = unpack(cell)
     except CellError:
         return  # reading the votes reports it, with its place
     if isinstance(cell, dict):
-        numeric = all(re.fullmatch(r"[\d.eE+-]*", cell_text(value)) for value in cell.values())
-        yield from ((label, 0) for label in cell) if numeric else _labels_in(list(cell.values()), depth)
-        return
-    if isinstance(cell, str) and (mark := re.search(r"\|", cell) or re.search(";", cell)):
-        cell = cell.split(mark[0])
+        if all(re.fullmatch(r"[\d.eE+-]*", cell_text(value)) for value in cell.values()):
+            yield from ((label_text(label), 0) for label in cell)
+            return
+        cell = list(cell.values())
+    if (
+        isinstance(cell, str)
+        and not is_missing(cell)
+        and (mark := next((own for own in f"|;{separator}" if own in cell), None))
+    ):
+        cell = cell.split(mark)
     if isinstance(cell, list):
         for part in cell if depth < 3 else ():
-            yield from _labels_in(part, depth + 1)
+            yield from _labels_in(part, separator, depth + 1)
     elif not is_missing(cell):
-        yield cell_text(cell).strip(), depth
+        yield label_text(cell), depth
 
 
-def _labels(table: Table, layout: Layout) -> tuple[Counter[str], bool]:
+def _joins(mark: str, labels: Collection[str]) -> bool:
+    """Whether this mark stands between labels, although it could be part of one."""
+    joined = [[label_text(own) for own in label.split(mark)] for label in labels if mark in label]
+    parts = {part for own in joined for part in own}
+    if not joined or "" in parts:
+        return False
+    if all(map(_INTEGER.fullmatch, parts)):  # two numbers may be a decimal or a fraction
+        return any(len(own) > 2 or own[1] < "0" for own in joined) or (parts == {"0", "1"} and ["1", "1"] in joined)
+    repeats = any(len(set(own)) < len(own) for own in joined)
+    return mark != " " and (parts <= set(labels) or (mark != "_" and (repeats or len(parts) < len(joined))))
+
+
+def labels_of(table: Table, layout: Layout, separator: str = "") -> tuple[Counter[str], bool]:
     """How often each label occurs, and whether an annotator may choose several."""
     if layout.labels:
-        return Counter(layout.labels), False
+        several = layout.ticked and any(cell is not None and len(cell) != 1 for cell in layout.cells(table))
+        return Counter(layout.labels), several
     labels: Counter[str] = Counter()
     nested = listed = repeats = False
     for cell in layout.cells(table):
-        found = list(_labels_in(cell))
+        found = list(_labels_in(cell, separator))
         labels.update(label for label, _ in found)
         nested |= any(depth > 1 for _, depth in found)
         listed |= not isinstance(cell, Ballots | dict) and sum(depth > 0 for _, depth in found) > 1
         repeats |= len(set(found)) < len(found)
+    if not separator and (mark := next((own for own in ",/_+ " if _joins(own, labels)), None)):
+        return labels_of(table, layout, mark)
     # Annotators sometimes agree, so lists that never repeat a label are label sets and not votes.
     return labels, nested or (listed and not repeats)
 
@@ -87,7 +104,7 @@ def _strays(task: Task, labels: Counter[str]) -> Counter[str]:
 
 
 def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequence[Task]) -> Found:
-    labels, _ = _labels(table, layout)
+    labels, several = labels_of(table, layout)
     if yes_column := _as_yes_column(table, layout, labels):
         layout, labels = yes_column, Counter(["YES"])
     definitions = [defined] if defined else [seen, *map(built_in, ("exist", "exist-memes", "edos", "convabuse"))]
@@ -101,17 +118,25 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
     strays = _strays(task, labels)
     # Typing errors make no new task. Reading the votes reports them, with their place.
     typos = 3 * strays.total() <= labels.total() and all(
-        not label.isdigit() and (count == 1 or difflib.get_close_matches(label_key(label), task.spellings()))
+        not _INTEGER.fullmatch(label) and (count == 1 or difflib.get_close_matches(label_key(label), task.spellings()))
         for label, count in strays.items()
     )
-    if not defined and not typos:
-        task = infer_task(table, layout, stem(layout.columns[0]) if len(layout.columns) == 1 else "label")
+    if not defined and (not typos or (layout.ticked and several and not task.multi_label)):
+        task = infer_task(table, layout, _name_of(layout))
         tasks = [task]
     return tasks, {task.name: layout}
 
 
+def _name_of(layout: Layout) -> str:
+    """Of a nested column such as annotations.result.tone.choices, the question's."""
+    *path, last = layout.columns[0].split(".")
+    if len(layout.columns) > 1 or (path and name_key(last) in ANSWER_NAMES):
+        return stem(path[-1]) if len(path) > 1 else "label"
+    return stem(layout.columns[0])
+
+
 def infer_task(table: Table, layout: Layout, name: str) -> Task:
-    counts, multi_label = _labels(table, layout)
+    counts, multi_label = labels_of(table, layout)
     if len(layout.labels) == 1:  # one label's votes, and their total
         counts[f"not {layout.labels[0]}"] = 1
     spelt = {label_key(label): label for label, _ in reversed(counts.most_common())}
@@ -129,13 +154,12 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
     if multi_label:
         keys = [key for key in keys if key not in ("-", "no", "none", "unknown")] or keys[:1]
     elif len(keys) == 2:
-        keys.sort(key=lambda key: (not re.match(_NEGATIVE, key), -counts[spelt[key]]))
+        keys.sort(key=lambda key: (key != negative_of(*spelt), -counts[spelt[key]]))
     name = name_key(name) if name_key(name) not in ("", "id", "text", "value") else "label"
     labels = tuple(spelt[key] for key in keys)
-    task = InferredTask(name=name, labels=labels, multi_label=multi_label, column=layout.columns[:1])
-    kind = "any of" if multi_label else "one of"
-    positive = f", with {task.labels[1]!r} in the place of YES" if task.scheme.binary else ""
-    logger.info(
-        "Inferred the task %s: %s %s%s. --tasks_file overrides that.", name, kind, list(task.labels[:12]), positive
+    task = InferredTask(
+        name=name, labels=labels, multi_label=multi_label, column=() if layout.ticked else layout.columns[:1]
     )
+    kind = "any of" if multi_label else "one of"
+    logger.info("Inferred the task %s: %s %s. --tasks_file overrides that.", name, kind, list(task.labels[:12]))
     return task

@@ -35,18 +35,21 @@ class Items:
         return self.first(read_ids(self.table, self.roles.id))
 
     def texts(self) -> list[str]:
-        return list(map(encodable, self.first(_scalars(self.table, self.roles.text))))
+        return list(map(encodable, self.first(_joined(self.table, self.roles.text, " "))))
 
     def contexts(self) -> list[Mapping[str, str]]:
-        columns = {name: self.first(_turns(self.table, title)) for name, title in self.roles.context.items()}
+        columns = {name: self.first(_joined(self.table, title, "\n")) for name, title in self.roles.context.items()}
         return [dict(zip(columns, map(encodable, row), strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def languages(self) -> list[str]:
         spelt = (text.strip().lower() for text in self.first(_scalars(self.table, self.roles.language)))
         return [_LANGUAGES.get(language, language) for language in spelt]
 
+    def split_names(self) -> list[str]:
+        return self.first(_scalars(self.table, self.roles.split))
+
     def splits(self, default: str) -> list[str]:
-        spelt = self.first(_scalars(self.table, self.roles.split))
+        spelt = self.split_names()
         splits = {text: split_named_by(text) if text.strip() else default for text in set(spelt)}
         for item, text in enumerate(spelt):
             # A column with no known split at all, such as fold numbers, is about something else.
@@ -66,10 +69,12 @@ def _scalars(table: Table, column: str | None) -> list[str]:
     return [cell_text(cell) for cell in table.columns[column]]
 
 
-def _turns(table: Table, column: str) -> list[str]:
-    """Context may be a list of texts, as a thread is."""
+def _joined(table: Table, column: str | None, separator: str) -> list[str]:
+    """A post may be a list of words, and its context a list of turns."""
+    if column is None:
+        return [""] * len(table)
     cells = [
-        "\n".join(filter(str.strip, cell)) if isinstance(cell, list) and set(map(type, cell)) <= {str} else cell
+        separator.join(filter(str.strip, cell)) if isinstance(cell, list) and set(map(type, cell)) <= {str} else cell
         for cell in table.columns[column]
     ]
     return _scalars(replace(table, columns={column: cells}), column)
@@ -99,9 +104,11 @@ def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
     """Rows are one item's votes if they share an id, or else a text, and the table names annotators."""
     if roles.annotator is None or any(isinstance(cell, list) for cell in table.columns[roles.annotator]):
         return Items(table, roles, None)
-    texts, annotators = _scalars(table, roles.text), _scalars(table, roles.annotator)
+    texts, annotators = _joined(table, roles.text, " "), _scalars(table, roles.annotator)
     # The same words after other turns are another post.
-    posts = list(map("\0".join, zip(texts, *(_turns(table, title) for title in roles.context.values()), strict=True)))
+    posts = list(
+        map("\0".join, zip(texts, *(_joined(table, title, "\n") for title in roles.context.values()), strict=True))
+    )
     keys = read_ids(table, roles.id) if roles.id else posts
     if not repeated(keys) and roles.text and 2 * len(set(posts)) <= len(posts):
         keys = posts  # the ids number the votes, not the posts

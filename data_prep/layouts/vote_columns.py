@@ -1,35 +1,75 @@
 """Where a table keeps a task's votes: in one column, in one per annotator, or in one per label."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from ..reading.table import Table, name_key
 from ..tasks import Task
 from .ballots import Ballots, Counts
-from .columns import LABEL_NAMES, TOTAL_NAMES, named, stem
+from .cells import is_missing, is_number, label_text, number
+from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, named, nested_answers, stem
 
 _VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
 _COUNT_WORDS = {
     *("votes", "vote", "count", "counts", "n", "num", "number", "of", "label"),
     *("share", "soft", "p", "prob", "probability", "score", "scores", "value"),
 }
+_TICKS = {"0": False, "1": True, "false": False, "true": True}
+MAX_COUNT_COLUMNS = 30
 
 
 @dataclass(frozen=True)
 class Layout:
     columns: tuple[str, ...]
     labels: tuple[str, ...] = ()  # if given, the columns hold each label's count or share
-    total: str | None = None
+    total: str | int | None = None  # a column, or the size of every panel
+    ticked: bool = False  # each row is one annotator's, with a 1 under each label that they chose
 
     def cells(self, table: Table, rows: int | None = None) -> list[Any]:
         """One cell per row, whatever the layout."""
         columns = [table.columns[title][:rows] for title in self.columns]
+        if self.ticked:
+            return [
+                None
+                if all(map(is_missing, row))
+                else [label for label, own in zip(self.labels, row, strict=True) if _TICKS.get(label_text(own).lower())]
+                for row in zip(*columns, strict=True)
+            ]
         if self.labels:
-            totals = table.columns[self.total][:rows] if self.total else [None] * len(table)
+            totals = table.columns[self.total][:rows] if isinstance(self.total, str) else [self.total] * len(table)
             by_label = (dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True))
             return list(map(Counts, by_label, totals))
         return columns[0] if len(columns) == 1 else [Ballots(row) for row in zip(*columns, strict=True)]
+
+
+def are_ticks(table: Table, titles: Sequence[str]) -> bool:
+    return all(is_missing(own) or label_text(own).lower() in _TICKS for title in titles for own in table.columns[title])
+
+
+def with_ticks(table: Table, layout: Layout) -> Layout:
+    """Columns per label that hold only 0 and 1 are answers, not counts."""
+    is_plain = len(layout.labels) < 2 or layout.total or not are_ticks(table, layout.columns)
+    return layout if is_plain else replace(layout, ticked=True)
+
+
+def summed_layouts(table: Table) -> list[Layout]:
+    """Neighbouring columns of whole numbers that add up to the number of annotators in every row."""
+    if not (totals := named(table, (*TOTAL_NAMES, "count"))):
+        return []
+    numbers = {
+        title: np.array(list(map(number, cells)))
+        for title, cells in table.columns.items()
+        if all(label_text(cell).isdecimal() and is_number(cell) for cell in cells)
+    }
+    total = numbers.pop(totals[0], np.zeros(1))
+    titles = [title for title in numbers if name_key(title) not in (*LABEL_NAMES, *ROLES["id"])][:MAX_COUNT_COLUMNS]
+    runs = (titles[start:end] for start in range(len(titles)) for end in range(len(titles), start + 1, -1))
+    found = next((own for own in runs if np.all(sum(numbers[title] for title in own) == total)), [])
+    return [Layout(tuple(found), tuple(found), totals[0])] if found and total.max() > 1 else []
 
 
 def total_column(table: Table) -> str | None:
@@ -56,6 +96,7 @@ def named_layouts(table: Table, task: Task) -> list[Layout]:
 def unnamed_layouts(table: Table, task: Task | None) -> list[Layout]:
     """Layouts that could belong to any task, such as a column called `label`."""
     single = [Layout((title,)) for title in named(table, LABEL_NAMES)]
+    single += [Layout((title,)) for title in nested_answers(table)]
     wide = _per_annotator(table, rf"{_VOTER}_?\d+|{_VOTER}_[a-z]")
     return wide + single + (_per_label(table, task, [""]) if task else [])
 

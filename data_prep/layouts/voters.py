@@ -1,5 +1,6 @@
 """Who cast each vote, and which groups they belong to, where the data says so."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from ...errors import SixvotesError
-from ..reading.table import cell_text, name_key
+from ..reading.table import Table, cell_text, name_key
 from ..votes import Objects, Votes
 from .ballots import Seats
 from .cells import CellError, is_missing, unpack
+from .columns import VOTER_NAMES, leaf, named, nested_answers
 from .items import Items
 from .vote_columns import Layout
+
+logger = logging.getLogger(__name__)
 
 MAX_GROUPS = 5000
 Names = list[tuple[str, ...]]  # per item, an entry for each of its voters; empty where it is missing
@@ -23,7 +27,9 @@ Names = list[tuple[str, ...]]  # per item, an entry for each of its voters; empt
 def _attribute(name: str) -> str:
     """`gender_annotators`, `Gender` and `annotator gender` agree, as do singular and plural."""
     words = [re.sub(r"ies$", "y", word).removesuffix("s") for word in name_key(name).split("_")]
-    return "_".join(word for word in words if word not in ("annotator", "group", "id")) or words[0]
+    return "_".join(word for word in words if word not in ("annotator", "group", "id")) or (
+        "group" if "group" in words else words[0]
+    )
 
 
 def _entries(cell: Any) -> tuple[str, ...]:
@@ -37,13 +43,30 @@ def _entries(cell: Any) -> tuple[str, ...]:
 
 def listed(items: Items, attribute: str) -> Names:
     """What the table's column of that name says of each voter. Nothing, if there is no such column."""
-    titles = [title for title in items.table.columns if _attribute(title) == _attribute(attribute)]
-    if _attribute(attribute) == "annotator" and items.roles.annotator:
-        titles = [items.roles.annotator]
+    table, wanted = items.table, _attribute(attribute)
+    titles = named(table, [name_key(attribute)]) or [
+        title for title in table.columns if _attribute(leaf(title)) == wanted
+    ]
+    if wanted == "annotator":
+        voters = [title for title in table.columns if "." in title and leaf(title) in VOTER_NAMES]
+        beside = [
+            own for answer in nested_answers(table) for own in voters if answer.startswith(own.rpartition(".")[0])
+        ]
+        titles = [items.roles.annotator] if items.roles.annotator else beside or titles
     if not titles:
         return []
     cells = items.table.columns[titles[0]]
     return list(map(_entries, cells if items.rows is None else ([cells[row] for row in own] for own in items.rows)))
+
+
+def without_rejected(table: Table, cells: list[Any]) -> list[Any]:
+    """Mechanical Turk exports the answers that the requester rejected, too."""
+    for title in named(table, ["assignmentstatus", "assignment_status"]):
+        rejected = [cell_text(status).strip().lower() == "rejected" for status in table.columns[title]]
+        if any(rejected):
+            logger.info("%s: %d rejected assignments are not counted as votes.", table.name, sum(rejected))
+        cells = [None if is_rejected else cell for cell, is_rejected in zip(cells, rejected, strict=True)]
+    return cells
 
 
 def annotators_by_layout(layout: Layout, cells: Sequence[Any]) -> Names:

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import SixvotesError
+from ..options import ReadOptions
 from .content import Content
-from .table import MAX_FILE_BYTES, KnownName, Table, find_header, table_from_rows
+from .headers import HEADER_SEARCH_ROWS, find_header, header_of
+from .table import MAX_FILE_BYTES, KnownName, Table, table_from_rows
 
 
 def _refuse_if_large(name: str, size: int) -> None:
@@ -66,7 +68,8 @@ def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
     return sheets
 
 
-def read_workbook(content: bytes, name: str, is_known: KnownName, sheet: str | None) -> Table:
+def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Table:
+    sheet = options.sheet
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             sheets = _sheets(content, name)
@@ -84,9 +87,8 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, sheet: str | N
         raise SixvotesError(f"{name} has the sheets {', '.join(filled)}. Choose one with --sheet.")
     sheet = sheet or likely[0]
     rows = list(enumerate(sheets[sheet], 1))
-    start = headers[sheet][2]
+    start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))
     width = max(len(row) for _, row in rows)
-    header = (start + 1, rows[start][1] + [None] * (width - len(rows[start][1])))
-    table = table_from_rows(name, rows[start + 1 :], header, "row")
+    table = table_from_rows(name, rows[start:], (start, [*names, *[None] * (width - len(names))]), "row")
     table.read_as |= {"format": "xlsx", "sheet": sheet}
     return table

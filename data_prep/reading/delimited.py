@@ -9,17 +9,8 @@ from typing import Literal
 
 from ...errors import SixvotesError
 from .content import lines_of
-from .table import (
-    HEADER_SEARCH_ROWS,
-    MAX_CELL_CHARACTERS,
-    KnownName,
-    Lines,
-    NumberedRow,
-    Table,
-    find_header,
-    in_pieces,
-    table_from_rows,
-)
+from .headers import HEADER_SEARCH_ROWS, find_header
+from .table import MAX_CELL_CHARACTERS, KnownName, Lines, NumberedRow, Table, in_pieces, table_from_rows
 
 SEPARATORS = (",", "\t", ";", "|")
 
@@ -52,8 +43,8 @@ def _rows(
         raise SixvotesError(f"{name}, line {start}: {cause}.") from None
 
 
-def sniff(text: str, is_known: KnownName, separator: str | None) -> tuple[int, int, str, NumberedRow]:
-    """The header's known names and width, the separator, and the header itself."""
+def sniff(text: str, is_known: KnownName, separator: str | None) -> tuple[int, int, str, list[NumberedRow]]:
+    """The likeliest header's known names and width, the separator, and the first rows."""
     if separator in ("tab", "\\t"):
         separator = "\t"
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -65,8 +56,8 @@ def sniff(text: str, is_known: KnownName, separator: str | None) -> tuple[int, i
             top.extend(
                 islice(_rows(lines_of(text[:MAX_CELL_CHARACTERS]), "", candidate, padded=True), HEADER_SEARCH_ROWS)
             )
-        known, width, index = find_header([row for _, row in top], is_known)
-        guesses.append((known, width, candidate, top[index] if top else (0, [])))
+        known, width, _ = find_header([row for _, row in top], is_known)
+        guesses.append((known, width, candidate, top or [(0, [])]))
     return max(guesses, key=lambda guess: guess[:2])
 
 
@@ -89,9 +80,17 @@ def _body(lines: Lines, name: str, separator: str, header: NumberedRow) -> Itera
     return rows(quoted=True)
 
 
-def read_delimited(lines: Lines, name: str, separator: str, header: NumberedRow, size: int | None) -> Iterator[Table]:
+def read_delimited(
+    lines: Lines, name: str, separator: str, header: NumberedRow, is_known: KnownName, size: int | None
+) -> Iterator[Table]:
     named = max((index + 1 for index, title in enumerate(header[1]) if title.strip()), default=0)
     for rows in in_pieces(_body(lines, name, separator, header), size):
+        # Mechanical Turk leaves its last, empty cells off every row.
+        usual, count = (
+            Counter(len(row) for _, row in rows if row).most_common(1)[0] if any(row for _, row in rows) else (0, 0)
+        )
+        if count > 1 and 1 < usual < named and not any(map(is_known, header[1][usual:])):
+            named = usual
         for number, row in rows:
             if len(row) < named and any(cell.strip() for cell in row):
                 raise SixvotesError(

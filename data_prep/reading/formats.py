@@ -10,6 +10,7 @@ from ..options import ReadOptions
 from .binary_files import read_parquet, read_workbook
 from .content import Content, content_of, lines_of
 from .delimited import read_delimited, read_lines, sniff
+from .headers import find_header, header_of
 from .json_files import is_json_lines, json_table, parse_json, read_json_lines
 from .table import KnownName, Table, checked
 
@@ -46,7 +47,7 @@ def read_pieces(content: Content, options: ReadOptions, is_known: KnownName, siz
     if signature == b"PAR1" or (signature and suffix_of(content.name) == ".parquet"):
         yield from read_parquet(content, size)
     elif signature == b"PK\x03\x04":
-        yield read_workbook(content.read(), content.name, is_known, options.sheet)
+        yield read_workbook(content.read(), content.name, is_known, options)
     else:
         encoding = options.encoding or content.encoding()
         if encoding == "windows-1252" and not options.encoding:
@@ -74,9 +75,14 @@ def _read_text(
             return read_json_lines(lines(), name, size)
         content.refuse_if_large()
         return iter([json_table(parse_json("".join(content.blocks(encoding)), name), name, is_known)])
-    known, width, separator, header = sniff(start, is_known, options.separator)
+    known, width, separator, top = sniff(start, is_known, options.separator)
     # Without a telling suffix, one post that reads "sorry, text" must not pass for a header.
-    is_header = width > 1 and known > (separator != "\t") and (header[0] == 1 or separator != ",")
+    is_header = (
+        width > 1
+        and known > (separator != "\t")
+        and (separator != "," or not find_header([row for _, row in top], is_known)[2])
+    )
     if suffix_of(name) in TABLE_SUFFIXES or is_header or options.separator or options.text_column:
-        return read_delimited(lines, name, separator, header, size)
+        header = header_of(top, is_known, name, bool(options.text_column))
+        return read_delimited(lines, name, separator, header, is_known, size)
     return read_lines(lines, name, size)

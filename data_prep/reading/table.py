@@ -13,7 +13,6 @@ from ...errors import SixvotesError
 MAX_FILE_BYTES = 512 * 2**20  # after decompression
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_COLUMNS = 10_000
-HEADER_SEARCH_ROWS = 50
 
 KnownName = Callable[[str], bool]
 NumberedRow = tuple[int, Sequence[Any]]
@@ -65,17 +64,6 @@ def cell_text(cell: Any) -> str:
     if is_blank(cell):
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
-
-
-def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> tuple[int, int, int]:
-    """The header's known names, its width and its index. Titles above it have fewer of both."""
-    best = (0, 0, 0)
-    for index, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        names = [cell_text(cell) for cell in row[:MAX_COLUMNS] if not is_blank(cell)]
-        known = len({name_key(name) for name in names if len(name) < 200 and is_known(name)})
-        if known > best[0] or (len(names) > 1 >= best[1] and known == best[0]) or not best[1]:
-            best = (known, len(names), index)
-    return best
 
 
 def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow, unit: str) -> Table:

@@ -30,7 +30,7 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
         "format_version": 2 if data.context else 1,  # the first release would silently leave the context out
         "context_columns": data.context,
         "cleanup": [name for name in arguments.cleanup if name != "none"],
-        "tasks": [task.model_dump(mode="json", exclude_defaults=True) for task in tasks],
+        "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],
         "heads": design_heads(tasks, arguments.heads, groups),
         "statistics": {task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
         "thresholds": {t.name: default_thresholds(t.scheme, arguments.heads != "hard").tolist() for t in tasks},

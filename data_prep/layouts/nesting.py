@@ -1,0 +1,135 @@
+"""Nested cells as plain columns, by steps that compose.
+
+flatten   {"data": {"text": "a"}}                             data.text = "a"
+explode   {"votes": [{"user": 1, "label": "x"}, ...]}         votes.user = [1, ...], votes.label = ["x", ...]
+pivot     {"result": [{"from_name": "tone", "value": "x"}]}   result.tone.value = "x"
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ..options import ReadOptions
+from ..reading.table import KnownName, Table, cell_text, is_blank, name_key
+from .ballots import Ballots
+from .cells import CellError, is_number, unpack
+from .columns import ANSWER_NAMES, ROLES, VOTER_NAMES, flagged_names, leaf
+
+MAX_DEPTH = 6
+MAX_FIELDS = 200  # in one column; a larger object is passed over, but for the fields that flags name
+_QUESTION_KEYS = ("from_name", "question", "question_name", "name")
+_NO_VOTE = {"was_cancelled": "true", "skipped": "true", "status": "discarded"}
+_VOTER_KEY = re.compile(r"(a|r|w|ann|annotator|rater|coder|worker|user|judge)_?\d+")
+
+Fields = Iterator[tuple[str, Any]]
+
+
+def _is_scores(cell: dict[str, Any]) -> bool:
+    """Counts, scores or readings. They stay in their cell."""
+    return all(is_blank(own) or is_number(own) for own in cell.values()) and not _has_answer(cell)
+
+
+def _has_answer(cell: dict[str, Any]) -> bool:
+    return any(name_key(key) in ANSWER_NAMES for key in cell)
+
+
+def _are_records(cell: Any) -> bool:
+    """Marked spans of a text are no votes on it."""
+    is_listed = isinstance(cell, list) and bool(cell) and all(isinstance(own, dict) for own in cell)
+    return is_listed and not any("start" in own or "start_offset" in own for own in cell)
+
+
+def _fields(cell: Any, path: str, wanted: list[str], depth: int = MAX_DEPTH) -> Fields:
+    if depth and isinstance(cell, dict) and (not _is_scores(cell) or any(name_key(path) in own for own in wanted)):
+        for key, part in cell.items():
+            yield from _fields(part, f"{path}.{key}", wanted, depth - 1)
+    elif not depth or not _are_records(cell):
+        yield path, cell
+    elif question := next((key for key in _QUESTION_KEYS if all(key in own and "value" in own for own in cell)), None):
+        for answer in cell:
+            value = answer["value"] if isinstance(answer["value"], dict) else {"value": answer["value"]}
+            if "start" not in value:
+                yield from _fields(value, f"{path}.{cell_text(answer[question])}", wanted, depth - 1)
+    else:
+        cast = [own for own in cell if not any(cell_text(own.get(k)).lower() == mark for k, mark in _NO_VOTE.items())]
+        yield from _by_voter([dict(_fields(own, path, [name_key(path)], depth - 1)) for own in cast])
+
+
+def _by_voter(records: list[dict[str, Any]]) -> Fields:
+    """An entry per voter. Where one has several records, their labels are one answer."""
+    paths = list(dict.fromkeys(path for own in records for path in own))
+    voter = next((path for path in paths if leaf(path) in VOTER_NAMES), "")
+    merged: dict[Any, dict[str, Any]] = {}
+    for place, record in enumerate(records):
+        first = merged.setdefault(cell_text(record.get(voter)) or place, record)
+        for path, value in record.items() if first is not record else ():
+            if leaf(path) in ANSWER_NAMES:
+                first[path] = [
+                    part for own in (first.get(path), value) for part in (own if isinstance(own, list) else [own])
+                ]
+    return ((path, Ballots(own.get(path) for own in merged.values())) for path in paths)
+
+
+def _columns(cells: list[Any], title: str, wanted: list[str]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for row, cell in enumerate(cells):
+        for path, value in _fields(cell, title, wanted):
+            if path not in columns and path != title and (len(columns) < MAX_FIELDS or name_key(path) in wanted):
+                columns[path] = [None] * len(cells)
+            if path in columns:
+                columns[path][row] = value
+    kept = {path: own for path, own in columns.items() if len(columns) < MAX_FIELDS or name_key(path) in wanted}
+    return {path: _without_sets_of_one(own) for path, own in kept.items()}
+
+
+def _without_sets_of_one(cells: list[Any]) -> list[Any]:
+    """Some tools list every answer, even where only one label can be chosen."""
+    sets = [own for cell in cells if isinstance(cell, Ballots) for own in cell if isinstance(own, list)]
+    if not sets or any(len(own) != 1 for own in sets):
+        return cells
+    return [
+        Ballots(own[0] if isinstance(own, list) else own for own in cell) if isinstance(cell, Ballots) else cell
+        for cell in cells
+    ]
+
+
+def _parsed(cells: list[Any]) -> list[Any]:
+    """A CSV file holds objects as text."""
+    filled = [cell for cell in cells if not is_blank(cell)]
+    if not all(isinstance(cell, str) and re.match(r"""\s*(\[\s*)?(\{\s*['"]|\]|\{\})""", cell) for cell in filled):
+        return cells
+    for parse in (json.loads, unpack):
+        with suppress(ValueError, RecursionError, CellError):
+            return [None if is_blank(cell) else parse(cell) for cell in cells]
+    return cells
+
+
+def _is_by_annotator(cells: list[Any], table: Table) -> bool:
+    """Whether numbers in mappings are annotators' votes, and not the labels' counts."""
+    keys = {key for cell in cells if isinstance(cell, dict) for key in cell}
+    listed = [own for title, own in table.columns.items() if name_key(title) == "annotators"]
+    names = set(re.findall(r"[^\s,;|\[\]'\"]+", " ".join(map(str, listed[0])))) if listed else set()
+    return bool(keys) and all(key in names or _VOTER_KEY.fullmatch(name_key(key)) for key in keys)
+
+
+def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
+    wanted = [name_key(name) for name in flagged_names(options)]
+    texts = {name_key(name) for name in (*ROLES["text"], options.text_column or "", *options.context)}
+    columns: dict[str, list[Any]] = {}
+    for title, given in table.columns.items():
+        cells = given if name_key(title) in texts else _parsed(given)
+        objects = [cell for cell in cells if isinstance(cell, dict)]
+        if objects and _is_by_annotator(cells, table) and all(map(_is_scores, objects)):
+            columns[title] = [Ballots(cell.values()) if isinstance(cell, dict) else cell for cell in cells]
+            columns[f"{title}.annotator"] = [list(cell) if isinstance(cell, dict) else None for cell in cells]
+            continue
+        holds_votes = is_known(title) and name_key(title) not in texts and not any(map(_has_answer, objects))
+        is_nested = (objects and not holds_votes) or any(map(_are_records, cells))
+        parts = _columns(cells, title, wanted) if is_nested else {}
+        # A mapping that is taken apart may still be named as a whole.
+        columns |= {title: given} if not parts or (objects and not is_known(title)) else {}
+        columns |= {path: own for path, own in parts.items() if path not in table.columns}
+    return replace(table, columns=columns)

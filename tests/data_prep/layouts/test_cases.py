@@ -1,0 +1,44 @@
+"""Invented files in the layouts of annotation tools and public data sets, with their expected votes."""
+
+import json
+
+import pytest
+
+from sixvotes import read_corpus
+from sixvotes.commands.flags import Parser, read_options
+from support import ROOT, shared
+
+EXPECTED = ROOT.parent / "shared" / "cases" / "expected.json"
+CASES = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {"none": {}}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_item_by_item(name):
+    folder, case = shared("cases"), CASES[name]
+    options = read_options(Parser("inspect", "").parse_args(case["flags"]))
+    corpus = read_corpus([folder / own for own in (name, *case.get("beside", ()))], options)
+    [task] = [corpus.tasks[case["task"]]] if "task" in case else corpus.tasks.values()
+    gold, votes = corpus.gold[task.name], corpus.votes
+    assert len(corpus) == case["items"] and task.multi_label == case.get("multi_label", False)
+    for item, row in enumerate(case["rows"]):
+        found = {
+            "id": corpus.ids[item],
+            "text": corpus.texts[item],
+            "votes": {label: count for label, count in zip(task.classes, gold.counts[item], strict=True) if count},
+            "shares": pytest.approx(dict(zip(task.classes, gold.soft[item], strict=True)), abs=1e-4),
+            "voters": gold.voters[item],
+            "unknown": list(votes.label[(votes.item == item) & (votes.task == task.name)]).count(None),
+        }
+        assert row == {key: found[key] for key in row}
+
+
+@pytest.mark.parametrize("name", ["memes_2026.json", "videos_2026.json"])
+def test_exist_2026(name, cli):
+    expected = json.loads(shared("shapes-2026/expected.json").read_text())[name]
+    report = cli("inspect", "--json", "--data", shared("shapes-2026") / name).json
+    assert report["items"] == expected["items"] and "unused" not in report["files"][0]
+    for task, golds in expected["tasks"].items():
+        for kind, values in golds.items():
+            assert {label: own for label, own in report["tasks"][task][kind].items() if own} == pytest.approx(
+                values, abs=1e-5
+            )
