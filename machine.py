@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import psutil
 
 from .errors import SixvotesError
+from .files import for_terminal
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -70,10 +71,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
+class _PlainText(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return for_terminal(super().format(record))
+
+
 def show_log(process: int = 0) -> None:
     """On standard error. Of several processes, only the first reports."""
     logger = logging.getLogger("sixvotes")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+    logger.handlers[0].setFormatter(_PlainText())
     logger.setLevel(logging.ERROR if process else logging.INFO)
 
 

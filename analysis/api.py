@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from .. import metrics
 from ..data_prep.corpus import Corpus
+from ..data_prep.loading import read_corpus
 from ..data_prep.predictions.runs import Run
 from ..data_prep.reading.table import table_from_records
 from ..errors import SixvotesError
@@ -14,10 +15,15 @@ from .scoring import score_runs, tasks_of
 
 
 def score_predictions(
-    predictions: Iterable[Mapping[str, Any]], gold: Corpus, bootstrap: int = 0
+    predictions: Iterable[Mapping[str, Any]], gold: Any, bootstrap: int = 0
 ) -> dict[str, dict[str, Any]]:
-    """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order."""
-    predictions = list(predictions)
+    """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order.
+
+    `gold` is a Corpus, or anything that `read_corpus` takes.
+    """
+    predictions, gold = list(predictions), gold if isinstance(gold, Corpus) else read_corpus(gold)
+    if not all(isinstance(row, Mapping) for row in predictions):
+        raise SixvotesError("Give the predictions as `predict` returns them, with a dict for each post.")
     if len(predictions) != len(gold) or not gold.gold:
         raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")
     numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits

@@ -123,6 +123,8 @@ def _warnings(report: dict[str, Any], answers: Answers, gold: Gold) -> list[str]
         warnings.append(
             f"{report['extra_ids']:,} of the run's ids are not in the gold. Only the official F1 counts them."
         )
+    if answers.labels is not None and np.array_equal(answers.labels[gold.has_hard], gold.hard[gold.has_hard]):
+        warnings.append("Every label equals the gold. Check that the run is no copy of it.")
     if answers.shares is not None and gold.voters.max() <= 1:
         warnings.append("The gold has one label per item, so the soft metrics take that label as a share of 1.")
     return warnings

@@ -14,7 +14,12 @@ def run(flags: list[str]) -> None:
     parser.add_hardware()
     parser.add_decode(None)
     parser.add_argument(
-        "--data", "--hatecheck", nargs="+", default=[], help="HateCheck's files or folder. Default: download them."
+        "--data",
+        "--hatecheck",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="HateCheck's files or folder. Default: download them.",
     )
     parser.add_argument("--task", help="Default: the model's first YES / NO task.")
     parser.add_results("audit.json")

@@ -9,7 +9,7 @@ from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import refuse_to_overwrite, to_json, write_json, write_text
-from ..inference.loading import find_for_backend, load_folders, with_context_of
+from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
 from .flags import Parser, count, read_options, typed_posts
 
 logger = logging.getLogger(__name__)
@@ -38,19 +38,21 @@ def run(flags: list[str]) -> None:
 
     folders = find_for_backend(arguments.model, "torch", arguments.revision)
     options = with_context_of(folders, read_options(arguments))
-    predictor = explainable(load_folders(folders, "torch", arguments.device))
-    task = choose_tasks(list(predictor.rules), [arguments.task] if arguments.task else [])[0]
+    rules = read_rules(folders)
+    task = choose_tasks(list(rules), [arguments.task] if arguments.task else [])[0]
     if texts := arguments.text:
         posts = typed_posts(arguments)
     else:
         try:
-            posts = read_corpus(arguments.input, options, like=[rule.task for rule in predictor.rules.values()])
+            posts = read_corpus(arguments.input, options, like=[rule.task for rule in rules.values()])
         except SixvotesError as error:  # labels are welcome here, but not needed
             if "-" in arguments.input:
                 raise
             posts = read_posts(arguments.input, options)
             logger.info("Going on without labels: %s", error)
         posts = posts.only_split(arguments.split) if arguments.split else posts
+    predictor = explainable(load_folders(folders, "torch", arguments.device))
+    predictor.check_context(posts.posts[0])
     limit = arguments.limit if arguments.limit is not None else len(texts) if texts else 20
     report = explanation_report(predictor, posts, task, arguments.label, limit, None if texts else arguments.min_count)
     if files:

@@ -12,7 +12,7 @@ from ..errors import SixvotesError
 from ..files import sole_writer, to_json
 from ..inference.checkpoints import CARD_FILE, LOG_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
 from ..inference.loading import with_context_of
-from ..publishing.bundle import bundle, refuse_baselines, write_bundle
+from ..publishing.bundle import bundle, refuse_baselines, refuse_foreign_files, write_bundle
 from ..publishing.hub import Repository
 from .flags import Parser, read_options, switch
 
@@ -25,7 +25,9 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--output_dir", type=Path, help="Write a copy that is fit to share here.")
     parser.add_argument("--onnx", action="store_true", help="Add a graph, to --output_dir or else to the model.")
     parser.add_argument("--int8", action="store_true", help="Make that graph one with 8-bit weights.")
-    parser.add_argument("--data", nargs="+", help="Check the graph on these posts. Default: the bundled sample.")
+    parser.add_argument(
+        "--data", nargs="+", action="extend", help="Check the graph on these posts. Default: the bundled sample."
+    )
     parser.add_argument("--hub_model_id", help="Upload to this repository, OWNER/NAME.")
     parser.add_argument("--hub_private_repo", type=switch, nargs="?", const=True, default=True, help="Default: true.")
     parser.add_argument("--hub_revision", help="Upload to this branch.")
@@ -49,6 +51,8 @@ def run(flags: list[str]) -> None:
         raise SixvotesError(f"{output} holds a training run, which an export never replaces. Choose another folder.")
     if output and output.is_dir() and any(output.iterdir()) and not arguments.overwrite:
         raise SixvotesError(f"{output} is not empty. Choose another --output_dir, or pass --overwrite.")
+    if output:
+        refuse_foreign_files(output)
     repository = None
     if arguments.hub_model_id:
         repository = Repository(arguments.hub_model_id, arguments.hub_private_repo, arguments.hub_revision)

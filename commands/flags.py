@@ -74,7 +74,7 @@ class Parser(argparse.ArgumentParser):
     def add_model(self, required: bool, decode: str | None) -> None:
         self.add_checkpoint(several=True, required=required)
         self.add_hardware()
-        self.add_argument("--tasks", nargs="+", default=[], help="Answer only these tasks.")
+        self.add_argument("--tasks", nargs="+", action="extend", default=[], help="Answer only these tasks.")
         self.add_decode(decode)
 
     def add_results(self, files: str) -> None:

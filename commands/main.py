@@ -1,11 +1,13 @@
 """Choose the subcommand, and turn a user's mistake into one message and exit status 2."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
+from ..files import for_terminal
 from ..machine import show_log
 from .faults import GOING_ON, explain
 
@@ -39,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: there is no command {command!r}.\n{USAGE}" if command else USAGE, file=sys.stderr)
         return 2
     show_log()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not hold an emoji
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         # Imported late, so that a command pays only for the libraries that it uses.
@@ -53,6 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if not (message := explain(error, command)):
             raise
-        print(f"error: {message}", file=sys.stderr)
+        print(f"error: {for_terminal(message)}", file=sys.stderr)
         return 2
     return 0

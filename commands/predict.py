@@ -19,7 +19,7 @@ from ..inference.backends import BACKENDS
 from ..inference.bulk.job import Job, Row, model_digest
 from ..inference.bulk.outputs import write_csv, write_jsonl, write_parquet
 from ..inference.bulk.shards import join_processes
-from ..inference.loading import find_for_backend, load_folders, with_context_of
+from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
 from ..machine import launched_processes, show_log, use_all_cores
 from .flags import Parser, read_options, typed_posts
 
@@ -62,6 +62,7 @@ def run(flags: list[str]) -> None:
         shard = stack.enter_context(join_processes())
         show_log(shard.rank)
         folders = find_for_backend(arguments.model, arguments.backend, arguments.revision)
+        tasks = choose_tasks(list(read_rules(folders)), arguments.tasks)
         options = with_context_of(folders, read_options(arguments))
         if arguments.text:
             typed = typed_posts(arguments)
@@ -71,7 +72,6 @@ def run(flags: list[str]) -> None:
         device = arguments.device or (shard.accelerator if BACKENDS[arguments.backend].prefers_accelerator else None)
         predictor = load_folders(folders, arguments.backend, device)
         use_all_cores()
-        tasks = choose_tasks(list(predictor.rules), arguments.tasks)
         job, start = Job(predictor, posts, tasks, arguments.decode or predictor.decode), time.perf_counter()
         if output or shard.count > 1:
             model = f"{arguments.backend} {model_digest(folders)}"

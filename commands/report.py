@@ -14,7 +14,7 @@ from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError, require
 from ..files import refuse_to_overwrite
 from ..inference.checkpoints import LOG_FILE, read_config, read_json_file
-from ..inference.loading import find_for_backend, load_folders, with_context_of
+from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
 from ..inference.predictor import Predictor
 from .flags import Parser, count, read_options
 
@@ -28,7 +28,9 @@ def run(flags: list[str]) -> None:
     parser.add_decode(None)
     parser.add_data("--data", "Of several splits, dev is used.")
     parser.add_argument("--output_dir", type=Path, default=Path("report"))
-    parser.add_argument("--hatecheck", nargs="+", default=[], help="Its files or folder, or `none`. Default: download.")
+    parser.add_argument(
+        "--hatecheck", nargs="+", action="extend", default=[], help="Its files or folder, or `none`. Default: download."
+    )
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals.")
     arguments = parser.parse_args(flags)
@@ -39,10 +41,11 @@ def run(flags: list[str]) -> None:
     from ..analysis.report.findings import items_to_report, task_findings
 
     folders = find_for_backend(arguments.model, "torch", arguments.revision)
-    predictor = load_folders(folders, "torch", arguments.device)
-    tasks, decode = [rule.task for rule in predictor.rules.values()], arguments.decode or predictor.decode
+    tasks = [rule.task for rule in read_rules(folders).values()]
     options = with_context_of(folders, read_options(arguments))
     corpus = items_to_report(read_corpus(arguments.data, options, like=tasks), tasks, arguments.split)
+    predictor = load_folders(folders, "torch", arguments.device)
+    decode = arguments.decode or predictor.decode
     splits = set(corpus.splits) - {""}
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] * any(
         read_config(f).get("trained_on_sample") for f in folders

@@ -1,15 +1,32 @@
 """Score a run, or compare two, by EXIST's official metrics."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import TypeVar
 
 from ..analysis.scoring import RESAMPLES, gold_for, score_runs, tasks_of
 from ..analysis.terminal import score_text
 from ..data_prep.loading import read_corpus
+from ..data_prep.predictions.matching import matched, refuse_own_gold
 from ..data_prep.predictions.runs import Run
+from ..data_prep.reading.binary_files import SheetError
 from ..files import to_json
 from .flags import Parser, read_options
 
 logger = logging.getLogger(__name__)
+
+
+Read = TypeVar("Read")
+
+
+def _in_sheet(read: Callable[..., Read], sheet: str | None) -> Read:
+    """--sheet is for each workbook that has it."""
+    try:
+        return read(sheet=sheet)
+    except SheetError:
+        return read(sheet=None)
 
 
 def run(flags: list[str]) -> None:
@@ -28,13 +45,20 @@ def run(flags: list[str]) -> None:
     if min(arguments.bootstrap, arguments.seed) < 0:
         parser.error("--bootstrap and --seed cannot be negative")
 
-    runs = [Run(path, arguments.prediction_column, arguments.id_column) for path in arguments.predictions]
+    sheet, columns = arguments.sheet, (arguments.prediction_column, arguments.id_column)
+    runs = [_in_sheet(partial(Run, path, *columns), sheet) for path in arguments.predictions]
     used = set().union(*(run.words for run in runs))
-    corpus = read_corpus(arguments.gold, read_options(arguments), keep_labels=used, need_text=False)
-    corpus = gold_for(corpus, runs[0], arguments.split)
+    read_gold = partial(read_corpus, arguments.gold, read_options(arguments), keep_labels=used, need_text=False)
+    whole = _in_sheet(read_gold, sheet)
+    if sheet and sheet not in [own.get("sheet") for own in (*whole.files, *(run.table.read_as for run in runs))]:
+        parser.error(f"neither the gold nor the predictions are a workbook with the sheet {sheet}")
+    corpus = gold_for(whole, runs[0], arguments.split)
+    tasks = tasks_of(runs, corpus, arguments.task)
+    for own, task in product(runs, tasks):
+        refuse_own_gold(own, corpus, task)
+    runs = [matched(own, corpus, len(whole)) for own in runs]
     reports = [
-        score_runs(runs, corpus, task, arguments.allow_partial, arguments.bootstrap, arguments.seed)
-        for task in tasks_of(runs, corpus, arguments.task)
+        score_runs(runs, corpus, task, arguments.allow_partial, arguments.bootstrap, arguments.seed) for task in tasks
     ]
     for warning in dict.fromkeys(warning for report in reports for warning in report["warnings"]):
         logger.warning("warning: %s", warning)

@@ -11,7 +11,7 @@ def run(flags: list[str]) -> None:
     parser = Parser("sweep", __doc__, reads_data=False)
     parser.add_argument("--config", required=True, help="A sweep's name, or a YAML file.")
     parser.add_argument("--output_dir", type=Path, help="Default: runs/sweep-NAME.")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[], help="In place of the file's.")
+    parser.add_argument("--seeds", type=int, nargs="+", action="extend", default=[], help="In place of the file's.")
     parser.add_argument(
         "--only", nargs="+", action="extend", default=[], metavar="AXIS=VALUE", help="Part of the grid."
     )

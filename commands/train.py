@@ -1,21 +1,29 @@
 """`sixvotes train`."""
 
 import logging
+import os
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores
-from ..training.launch import launch
-from ..training.settings.recipes import parse_settings
-from ..training.tuning.validation import HEADLINE, headline
+from ..training.settings.help import short_help
 
 logger = logging.getLogger(__name__)
 
 
 def run(flags: list[str]) -> None:
+    if {"-h", "--help"} & set(flags):
+        print(short_help())
+        raise SystemExit(0)
+
+    # Imported late, because torch takes seconds.
+    from ..training.launch import launch
+    from ..training.settings.recipes import parse_settings
+    from ..training.tuning.validation import HEADLINE, headline
+
     require_launcher()
     use_all_cores()
+    show_log(int(os.environ.get("RANK", 0)))
     settings = parse_settings(flags)
-    show_log(settings.trainer.process_index)
     keep_freed_memory()
     report = launch(settings)
     if settings.trainer.should_save:

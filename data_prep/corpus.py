@@ -65,6 +65,11 @@ class Corpus:
         return ", ".join(file["file"] for file in self.files)
 
     @property
+    def has_ids(self) -> bool:
+        """Otherwise `ids` only number the items of each file."""
+        return all("id" in file["columns"] for file in self.files)
+
+    @property
     def labelled(self) -> Bools:
         return np.asarray(sum((gold.voters for gold in self.gold.values()), np.zeros(len(self))) > 0)
 

@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import repeat
 from typing import Any
 
@@ -27,7 +27,7 @@ from .layouts.leftovers import flags_for, unused_columns
 from .layouts.recognition import recognise
 from .layouts.vote_columns import Layout, with_ticks
 from .layouts.voters import annotators_by_layout, listed, with_voters, without_rejected
-from .options import ReadOptions
+from .options import ModelInputOptions, ReadOptions
 from .posts import Post
 from .reading.table import Table
 from .sources import Sources, read_sources
@@ -44,14 +44,19 @@ def read_corpus(
     like: Sequence[Task] = (),
     keep_labels: Collection[str] = (),
     need_text: bool = True,
+    **reading: Any,
 ) -> Corpus:
     """Read posts and their labels, from files or from a DataFrame, a Dataset, a DatasetDict or a list of dicts.
 
     Sources with ids and labels but no text are joined to the others by id.
     `like` are tasks to prefer where labels do not say which task they belong to. Their optional labels
-    stay although no vote uses them, as do `keep_labels`.
+    stay although no vote uses them, as do `keep_labels`. Other keywords are fields of `options`.
     """
-    options = options or ReadOptions()
+    unknown = set(reading) - {field.name for field in fields(ReadOptions)}
+    if unknown or not isinstance(options, ReadOptions | None):
+        given = unknown.pop() if unknown else type(options).__name__
+        raise SixvotesError(f"read_corpus takes a ReadOptions or its fields, such as text_column, not {given}.")
+    options = replace(options or ReadOptions(), **reading)
     defined = load_tasks(options.tasks_file) if options.tasks_file else []
     seen = {task.name: task for task in like}
     with_text: list[Corpus] = []
@@ -115,9 +120,9 @@ def posts_in(table: Table, split: str, options: ReadOptions) -> Corpus:
     return _posts(items, split)
 
 
-def posts_by_row(source: Any, context: Sequence[str]) -> list[Post]:
+def posts_by_row(source: Any, context: Sequence[str], text_column: str | None) -> list[Post]:
     """Exactly one post for each row of a table in memory."""
-    options = ReadOptions(context_column=list(context))
+    options = ModelInputOptions(context_column=list(context), trained_text_column=text_column)
     if len(tables := list(read_sources([source], options, header_names(options)))) > 1:
         raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")
     items = Items(tables[0][0], find_roles(tables[0][0], options), None)

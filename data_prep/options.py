@@ -46,3 +46,14 @@ class ReadOptions:
     def context(self) -> list[str]:
         """`none` overrules the context of a recipe or a model."""
         return [] if list(self.context_column) == ["none"] else list(self.context_column)
+
+    @property
+    def trained_text_column(self) -> str | None:
+        return None
+
+
+@dataclass
+class ModelInputOptions(ReadOptions):
+    """For a model's input: where that has the column of posts that the model was trained on, it is taken."""
+
+    trained_text_column: str | None = None

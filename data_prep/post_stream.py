@@ -24,6 +24,10 @@ KeyedPost = tuple[str, Post]  # with its id
 Part = Callable[[], Iterable[KeyedPost]]
 
 
+class _RowNumber(str):
+    """An id that any other file could have too."""
+
+
 class _NotInPiecesError(Exception):
     """Reading in pieces could give other posts than reading the whole."""
 
@@ -33,6 +37,7 @@ class PostStream:
     parts: list[Part]
     total: int
     digest: str  # of every id and post, to tell whether an interrupted job had the same input
+    is_numbered: bool  # every id is only a row's number
 
     def __iter__(self) -> Iterator[KeyedPost]:
         return (post for part in self.parts for post in part())
@@ -43,11 +48,11 @@ class PostStream:
 
     @staticmethod
     def checked(part: Part) -> "PostStream":
-        total, digest = 0, hashlib.sha256()
+        total, digest, is_numbered = 0, hashlib.sha256(), True
         for key, post in part():
-            total += 1
+            total, is_numbered = total + 1, is_numbered and isinstance(key, _RowNumber)
             digest.update(json.dumps([key, post.text, *post.context.items()]).encode())
-        return PostStream([part], total, digest.hexdigest())
+        return PostStream([part], total, digest.hexdigest(), is_numbered)
 
 
 @contextmanager
@@ -64,7 +69,8 @@ def stream_posts(sources: Sequence[str], options: ReadOptions, split: str | None
         if not (total := sum(stream.total for stream in streams)):
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
-        yield PostStream([part for stream in streams for part in stream.parts], total, digest)
+        parts = [part for stream in streams for part in stream.parts]
+        yield PostStream(parts, total, digest, any(stream.is_numbered and stream.total for stream in streams))
 
 
 @dataclass
@@ -87,7 +93,7 @@ class _Reader:
     def posts(self, tables: Iterable[Table], own_split: str) -> Iterator[KeyedPost]:
         for number, (key, post, is_wanted) in enumerate(self._rows(tables, own_split), 1):
             if is_wanted:
-                yield key or str(number), post
+                yield key if key and key not in (str(number), str(number - 1)) else _RowNumber(key or number), post
 
     def _rows(self, tables: Iterable[Table], own_split: str) -> Iterator[tuple[str | None, Post, bool]]:
         """Among bare texts, a blank line before the last is an empty post."""

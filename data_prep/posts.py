@@ -1,5 +1,6 @@
 """What a model is asked about."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,11 @@ from dataclasses import dataclass, field
 def encodable(text: str) -> str:
     """Half of an emoji, as a cut-off tweet leaves in JSON, cannot be encoded or tokenized."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def text_hash(text: str) -> str:
+    """Tells which post a prediction is for, where its id is only a row's number. The letter keeps it text in a sheet."""
+    return "t" + hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ def read_splits(
     for task in corpus.tasks.values():
         given = given.with_task(task)
     # Row numbers are no ids, so then the posts themselves are compared.
-    by_id = all("id" in file["columns"] for file in (*corpus.files, *given.files))
+    by_id = corpus.has_ids and given.has_ids
     ours, held = (
         [(by_id and key, post.text, *post.context.values()) for key, post in zip(own.ids, own.posts, strict=True)]
         for own in (corpus, given)

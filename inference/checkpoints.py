@@ -1,5 +1,6 @@
 """From what `--model` names to folders on disk, and what each holds. No torch."""
 
+import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ METRICS_FILE = "validation_metrics.json"
 VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 LOG_FILE = "training_log.json"
+OWNED_FILE = "run_files.json"
 CARD_FILE = "README.md"
 ONNX_FILES = {"onnx": "onnx/model.onnx", "onnx-int8": "onnx/model_int8.onnx"}
 WEIGHTS = ("*.safetensors",)
@@ -95,6 +97,21 @@ def read_config(folder: Path) -> dict[str, Any]:
     if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
         raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
     return config
+
+
+def weights_digest(folder: Path) -> str:
+    """Of the start of every tensor, which is quick and changes with any training. Empty if there are no weights."""
+    digests = []
+    for path in sorted(folder.glob(WEIGHTS[0])):
+        digest = hashlib.sha256()
+        with path.open("rb") as file:
+            start = 8 + int.from_bytes(file.read(8), "little")
+            tensors = json.loads(file.read(min(start, path.stat().st_size) - 8))
+            for first, end in (own["data_offsets"] for _, own in sorted(tensors.items()) if "data_offsets" in own):
+                file.seek(start + first)
+                digest.update(file.read(min(end - first, 4096)))
+        digests.append(digest.hexdigest()[:16])
+    return "".join(digests)
 
 
 def read_kind(folder: Path) -> ModelKind:

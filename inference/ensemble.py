@@ -43,6 +43,7 @@ class Ensemble(Predictor):
         rules = merge_rules([member.rules for member in members])
         decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
         super().__init__(rules, decode, list(dict.fromkeys(name for own in members for name in own.context_columns)))
+        self.text_column = members[0].text_column
         self.members = members
 
     def truncated(self, texts: Posts) -> list[bool]:

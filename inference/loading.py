@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
-from ..data_prep.options import ReadOptions
+from ..data_prep.options import ModelInputOptions, ReadOptions
 from ..errors import SixvotesError
 from .answering import Rules, rules_from_config
 from .backends import BACKENDS
@@ -52,9 +51,12 @@ def read_rules(folders: Sequence[Path]) -> Rules:
 
 
 def with_context_of(folders: Sequence[Path], options: ReadOptions) -> ReadOptions:
-    """How to read the input of these models: with the context columns of their training, unless others are named."""
+    """How to read the input of these models: with the columns of their training, unless others are named."""
     trained = list(dict.fromkeys(name for own in folders for name in read_config(own).get("context_columns", ())))
     if set(options.context) > set(trained):
         columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
         raise SixvotesError(f"This model was trained {columns}. Leave out the context that it cannot read.")
-    return replace(options, context_column=options.context_column or trained)
+    given = vars(options) | {"context_column": options.context_column or trained}
+    return ModelInputOptions(
+        **given, trained_text_column=read_config(folders[0]).get("text_column") if folders else None
+    )

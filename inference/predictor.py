@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.layouts.columns import ROLES
 from ..data_prep.loading import posts_by_row
 from ..data_prep.posts import Post, Posts, encodable
 from ..data_prep.reading.in_memory import is_table, plain
@@ -21,6 +22,8 @@ WINDOW = 1024  # posts that are sorted by length together
 
 class Predictor(ABC):
     """A back end supplies `forecast`; labels and scores are derived from it in one place."""
+
+    text_column: str | None = None  # where the training data had its posts, if under an unusual name
 
     def __init__(self, rules: Rules, decode: str, context_columns: Sequence[str] = ()) -> None:
         self.rules = rules
@@ -45,25 +48,38 @@ class Predictor(ABC):
 
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:
         if is_table(texts):
-            texts = posts_by_row(texts, self.context_columns)
+            is_empty = hasattr(texts, "shape") and isinstance(texts.shape, tuple) and not texts.shape[0]
+            names = texts.column_names if hasattr(texts, "column_names") else texts.columns
+            context = ["text_pair"] if "text_pair" in names else self.context_columns
+            texts = [] if is_empty else posts_by_row(texts, context, self.text_column)
+        elif hasattr(texts, "to_dict") and {*ROLES["text"], self.text_column} & set(texts.index):
+            texts = texts.to_dict()  # a DataFrame's row, not its column
         texts = texts.posts if isinstance(texts, Corpus) else texts
         remaining = map(self._post, [texts] if isinstance(texts, str | Mapping | Post) else texts)
         while window := list(islice(remaining, WINDOW)):
             yield from records(self.forecast(window), self.rules, decode or self.decode)
 
+    def check_context(self, post: Post) -> None:
+        """Warn once if the post has not the context that the model was trained with."""
+        is_named = set(post.context) < set(self.context_columns)  # some of the columns, or none
+        if (is_named or (post.context and not self.context_columns)) and not self._warned_of_context:
+            self._warned_of_context = True
+            trained = ", ".join(self.context_columns)
+            logger.warning(
+                "warning: this model was trained %s, so it reads these posts %s.",
+                f"with the context {trained}" if trained else "without context",
+                f"with only {', '.join(post.context)}" if is_named and post.context else "without any",
+            )
+
     def _post(self, given: Any) -> Post | str:
         if isinstance(given, Mapping):
+            if isinstance(plain(given.get(self.text_column or "text", given.get("text"))), list):
+                raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
             context = ["text_pair"] if "text_pair" in given else [own for own in self.context_columns if own in given]
-            [given] = posts_by_row([given], context)
-        has_context = isinstance(given, Post) and bool(given.context)
-        if has_context != bool(self.context_columns) and not self._warned_of_context:
-            self._warned_of_context = True
-            trained = (
-                f"with the context {', '.join(self.context_columns)}" if self.context_columns else "without context"
-            )
-            logger.warning("warning: this model was trained %s, so it reads these posts without any.", trained)
+            [given] = posts_by_row([given], context, self.text_column)
+        self.check_context(given if isinstance(given, Post) else Post(""))
         if isinstance(given, Post):
             return given
         if not isinstance(given, str) and not is_blank(given := plain(given)):  # None is an empty text, as in a file
-            raise SixvotesError(f"Expected a text, not a {type(given).__name__}.")
+            raise SixvotesError(f"Expected a text, not a value of type {type(given).__name__}.")
         return encodable(cell_text(given))

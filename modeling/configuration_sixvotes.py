@@ -23,6 +23,7 @@ class SixvotesConfig(PreTrainedConfig):
     head_dropout: float = 0.1
     special_token_ids: list[int] = field(default_factory=list)
     cleanup: list[str] = field(default_factory=list)
+    text_column: str | None = None
     context_columns: list[str] = field(default_factory=list)
     tasks: list[dict[str, Any]] = field(default_factory=list)
     heads: list[dict[str, Any]] = field(default_factory=list)

@@ -3,8 +3,21 @@
 from tokenizers import Tokenizer
 
 
+def _beginning(tokenizer: Tokenizer, text: str, max_length: int) -> str:
+    """Well more than the model reads. Tokenizing all of a very long text costs fifty times its size in memory."""
+    size = 32 * max_length
+    while size < len(text):
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        if len(tokenizer.encode(text[:size])) > 2 * max_length:
+            break
+        size *= 4
+    return text[:size]
+
+
 def with_context(tokenizer: Tokenizer, post: str, context: str, max_length: int) -> str | tuple[str, str]:
     """What to tokenize. The context loses its end, and the post is cut only when no context is left."""
+    post, context = (_beginning(tokenizer, text, max_length) for text in (post, context))
     if not context.strip():
         return post
     tokenizer.no_truncation()

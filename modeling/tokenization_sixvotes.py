@@ -44,6 +44,12 @@ def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
     return backend
 
 
+def _as_text(context: Any) -> str:
+    """A table's cell may be missing, which pandas writes as NaN, or hold a list of turns."""
+    turns = context if isinstance(context, list | tuple) else [context]
+    return "\n".join(turn for turn in turns if isinstance(turn, str) and turn.strip())
+
+
 class SixvotesTokenizer(PreTrainedTokenizerFast):
     """Generic on purpose: the BERT and XLM-R classes rebuild their normalizer on load, and lose the clean-up."""
 
@@ -84,10 +90,12 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
                 with_context, self.backend_tokenizer, max_length=kwargs.get("max_length") or self.model_max_length
             )
             if isinstance(text, str):
-                text, text_pair = (fitted, None) if isinstance(fitted := fit(text, text_pair), str) else fitted
+                text, text_pair = (
+                    (fitted, None) if isinstance(fitted := fit(text, _as_text(text_pair)), str) else fitted
+                )
             elif not isinstance(text_pair, str):
                 text, text_pair = (
-                    [fit(post, context or "") for post, context in zip(text, text_pair, strict=True)],
+                    [fit(post, _as_text(context)) for post, context in zip(text, text_pair, strict=True)],
                     None,
                 )
         return super().__call__(text, text_pair, *args, **kwargs)

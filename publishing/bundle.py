@@ -27,15 +27,18 @@ logger = logging.getLogger(__name__)
 Bundle = dict[str, Path | bytes]  # by name within the published folder
 
 CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
+GRAPHS = "onnx/model*.onnx*"
 _AS_THEY_ARE = (
     "model.safetensors",
     "model-*-of-*.safetensors",
     "model.safetensors.index.json",
     "tokenizer.json",
-    "onnx/model*.onnx*",
+    GRAPHS,
 )
 # What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
 REPLACED = (*_AS_THEY_ARE, "config.json", "tokenizer_config.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, *CODE)
+# sixvotes never writes these, but transformers would read them together with its model.
+FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
 
 
@@ -47,6 +50,20 @@ def refuse_baselines(folder: Path) -> None:
             raise SixvotesError(
                 f"{member} is a baseline. Baselines are not exported: their vocabulary is made of the training text."
             )
+
+
+def refuse_foreign_files(folder: Path) -> None:
+    if found := [name for name in FOREIGN if (folder / name).exists()]:
+        raise SixvotesError(
+            f"{folder} holds another model's {' and '.join(found)}, which transformers would apply to the new one. "
+            "Choose another folder, or remove that model first."
+        )
+
+
+def stale_files(folder: Path) -> list[Path]:
+    """What would answer in place of new weights that are saved here."""
+    refuse_foreign_files(folder)
+    return [path for own in (*_AS_THEY_ARE, ENSEMBLE_FILE) for path in folder.glob(own)]
 
 
 def _public(content: Any) -> Any:

@@ -13,7 +13,7 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ..errors import SixvotesError, first_line
 from ..inference.checkpoints import CARD_FILE
-from .bundle import REPLACED, bundle, sparing_card
+from .bundle import FOREIGN, REPLACED, bundle, sparing_card
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,8 @@ class Repository:
             stale = [
                 CommitOperationDelete(name)
                 for name in present
-                if name not in files and any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in REPLACED)
+                if name not in files
+                if any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in (*REPLACED, *FOREIGN))
             ]
             added = [CommitOperationAdd(name, content) for name, content in files.items()]
             commit = api.create_commit(

@@ -16,9 +16,9 @@ from ..data_prep.posts import Posts
 from ..errors import SixvotesError, first_line, require
 from ..inference.answering import Forecasts, answer
 from ..inference.backends.head_predictor import head_outputs
-from ..inference.backends.onnx_backend import OnnxPredictor, onnx_runtime
+from ..inference.backends.onnx_backend import WEIGHTS_KEY, OnnxPredictor, onnx_runtime
 from ..inference.backends.torch_backend import TorchPredictor, load
-from ..inference.checkpoints import ONNX_FILES
+from ..inference.checkpoints import ONNX_FILES, weights_digest
 from ..inference.predictor import Predictor
 from .staging import staged
 
@@ -50,7 +50,7 @@ def _silence() -> Iterator[None]:
 
 
 @_silence()
-def _trace(predictor: TorchPredictor, path: Path, is_large: bool) -> None:
+def _trace(predictor: TorchPredictor, path: Path, is_large: bool, weights: str) -> None:
     passes = require("onnx_ir.passes.common", "onnx")
     predictor.model.set_attn_implementation("eager")  # traced, the fused kernel becomes these steps and slow guards
     scores = _Scores(predictor.model).eval()
@@ -65,6 +65,7 @@ def _trace(predictor: TorchPredictor, path: Path, is_large: bool) -> None:
         dynamo=True,
     )
     passes.ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this machine's paths
+    program.model.metadata_props[WEIGHTS_KEY] = weights
     program.save(path, external_data=is_large)
 
 
@@ -111,7 +112,7 @@ def export_onnx(folder: Path, int8: bool, texts: Posts) -> dict[str, Any]:
             shutil.copy(path, graph.parent)  # tracing is the slow part, and the check shows whether this graph fits
         try:
             if not graph.exists():
-                _trace(predictor, graph, is_large)
+                _trace(predictor, graph, is_large, weights_digest(folder))
         except torch.onnx.OnnxExporterError as error:
             cause = first_line(error.__cause__ or error)
             raise SixvotesError(f"torch cannot export this encoder to ONNX ({cause}). Use --backend torch.") from None

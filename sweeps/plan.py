@@ -12,7 +12,7 @@ from typing import Any
 
 from ..configs import SWEEPS, read_yaml
 from ..errors import SixvotesError
-from ..training.settings.recipes import as_flags, check_settings, resolve
+from ..training.settings.recipes import as_flags, check_settings, flag_names, resolve
 
 MAX_RUNS = 10_000
 _PER_SWEEP = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
@@ -84,6 +84,8 @@ def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Se
         raise SixvotesError(f"{path}: the grid already sets `seed`, so leave out the seeds.")
     if math.prod(map(len, axes.values())) * max(len(chosen), 1) > MAX_RUNS:
         raise SixvotesError(f"{path} has more than {MAX_RUNS:,} runs, the limit.")
+    _flags(settings, path)
+    settings = {key: value for key, value in settings.items() if key not in flag_names(train_flags)}
     cells = []
     for seed in chosen or [None]:  # seed by seed, so that a full table exists early
         for labels in itertools.product(*axes.values()):

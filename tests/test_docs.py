@@ -50,9 +50,9 @@ def test_links(name):
 
 
 def test_flags(capsys):
-    for command in COMMANDS:
+    for arguments in [*([command, "--help"] for command in COMMANDS), ["train", "--help_all"]]:
         with pytest.raises(SystemExit):
-            main([command, "--help"])
+            main(arguments)
     known = capsys.readouterr().out + "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
     used = set(re.findall(r"--[a-z]\w+", "".join(TEXT.values())))
     assert used - set(re.findall(r"--\w+", known)) - LAUNCHER_FLAGS == set()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..data_prep.corpus import Corpus
 from ..data_prep.sources import each_source, is_named
 from ..errors import SixvotesError
 from ..machine import environment
@@ -25,8 +26,14 @@ _IN_MEMORY = "data that was in memory"  # in the saved recipe, so that repeating
 
 
 def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
+    if not isinstance(config, str | Path):
+        raise SixvotesError("The first argument is a recipe. Give the data as data=...")
     sources = {}
     for name, value in settings.items():
+        if isinstance(value, np.generic | np.ndarray | range):
+            value = settings[name] = np.asarray(value).tolist()
+        if isinstance(value, Corpus):
+            raise SixvotesError(f"{name} takes what read_corpus takes, not the Corpus that it returns.")
         is_data = name == "data" or (name == "validation" and not (isinstance(value, list | tuple) and not value))
         if is_data and not isinstance(value, int | float | None):
             sources[name] = each_source(value)
@@ -55,7 +62,7 @@ def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[st
 def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:
     """The Trainer alone, with its model and data, for callbacks or a loop of your own. It does not calibrate."""
     parsed = _settings(config, settings)
-    if not parsed.model.kind.is_network or parsed.run.seeds or parsed.run.folds or parsed.trainer.upload:
+    if not parsed.model.kind.is_network or parsed.run.is_ensemble or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
-    check_output_folder(parsed.folder, parsed.run.overwrite_output_dir, parsed.trainer.resume_from_checkpoint)
+    check_output_folder(parsed)
     return prepare_trainer(parsed, load_data(parsed).held_out(parsed.trainer.seed_of_data))

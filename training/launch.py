@@ -29,14 +29,14 @@ def launch(settings: Settings) -> dict[str, Any]:
     if arguments.hub_model_id and not arguments.upload:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
     with sole_writer(folder) if is_first else nullcontext():
-        check_output_folder(folder, run.overwrite_output_dir, arguments.resume_from_checkpoint)
+        check_output_folder(settings)
         data = load_data(settings)  # first, so that faulty data leaves no empty repository
         repository = None
         if arguments.upload and is_first:
             private = arguments.hub_private_repo is not False
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision, arguments.hub_token)
             repository.prepare()
-        report = (train_ensemble if run.seeds or run.folds else train_one)(settings, data)
+        report = (train_ensemble if run.is_ensemble else train_one)(settings, data)
         if is_first and not settings.model.kind.is_baseline and not is_users_card(folder / CARD_FILE):
             write_text(folder / CARD_FILE, model_card(folder, arguments.hub_model_id or folder.resolve().name))
         return report | ({"commit": repository.upload(folder)} if repository else {})

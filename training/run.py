@@ -1,6 +1,8 @@
 """One training run, from settings to a folder that the stock pipeline can load."""
 
 import logging
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,13 @@ import transformers
 from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.backends.head_predictor import HeadPredictor
-from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.checkpoints import LOG_FILE, RECIPE_FILE
-from .loop.checkpoints import check_same_run, checkpoint_to_resume, remove_checkpoints
+from ..modeling.configuration_sixvotes import SixvotesConfig
+from .loop.checkpoints import checkpoint_to_resume, remove_checkpoints
+from .loop.resuming import check_same_data, check_same_settings
 from .loop.trainer import SixvotesTrainer
-from .loop.trainer_setup import make_trainer
+from .loop.trainer_setup import check_plan, make_trainer
 from .network.building import build_model, task_settings
-from .network.embedding_rows import restore_whole_table
 from .output_folder import publishing
 from .run_data import RunData
 from .settings.arguments import Settings
@@ -42,7 +44,7 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
                 predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
                 logger.info("Without validation items, the last model is kept and is not calibrated.")
             predictor.save(folder)
-            write_text(folder / RECIPE_FILE, resolved_recipe(settings))
+            write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
             write_json(folder / LOG_FILE, _finite(history))
         logger.info("Saved the model in %s.", settings.folder)
     if settings.trainer.world_size > 1:
@@ -50,25 +52,26 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     return report
 
 
-def prepare_trainer(settings: Settings, data: RunData, resume: str | None = None) -> SixvotesTrainer:
-    transformers.set_seed(settings.trainer.seed)
-    model, tokenizer = build_model(settings.model, data)
+def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
+    arguments, planned = copy(settings.trainer), task_settings(settings.model, data)
+    resume = arguments.resume_from_checkpoint = checkpoint_to_resume(settings.folder, arguments.resume_from_checkpoint)
     if resume:
-        check_same_run(Path(resume), model.config.to_dict())
+        check_same_data(Path(resume), planned)
+        check_same_settings(Path(resume), settings.resolved, is_finished=False)
+        logger.info("Resuming from %s.", resume)
+    settings = replace(settings, trainer=arguments)
+    check_plan(settings, SixvotesConfig(**planned), data)
+    transformers.set_seed(arguments.seed)
+    model, tokenizer = build_model(settings.model, data)
     return make_trainer(settings, model, tokenizer, data, resume)
 
 
 def _train_network(settings: Settings, data: RunData) -> Learnt:
-    if resume := checkpoint_to_resume(settings.folder, settings.trainer.resume_from_checkpoint):
-        logger.info("Resuming from %s.", resume)
-    trainer: Any = prepare_trainer(settings, data, resume)
-    if settings.trainer.should_save and resume is None:
+    trainer = prepare_trainer(settings, data)
+    if settings.trainer.should_save and not trainer.args.resume_from_checkpoint:
         remove_checkpoints(settings.folder)
-    trainer.train(resume_from_checkpoint=resume)
-    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False, keep_torch_compile=False)
-    model = model.merge_and_unload() if settings.model.lora_rank else model
-    restore_whole_table(model.encoder)
-    return TorchPredictor(model, trainer.processing_class), trainer.state.log_history
+    trainer.train()
+    return trainer.as_predictor(in_place=True), trainer.state.log_history
 
 
 def _fit_classical(settings: Settings, data: RunData) -> Learnt:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
+from ..data_prep.reading.table import name_key
 from ..data_prep.splits import complete_validation, read_splits, share_or_none
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
@@ -25,6 +26,7 @@ class RunData:
     validation: Corpus
     share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
     context: list[str]
+    text_column: str | None = None
 
     def held_out(self, seed: int) -> "RunData":
         training, validation = complete_validation(self.training, self.validation, self.share, seed)
@@ -60,10 +62,18 @@ def load_data(settings: Settings) -> RunData:
             raise SixvotesError(
                 f"{training.name}: the context {name!r} is empty in every training item. Check --context_column."
             )
+    labels = {
+        title
+        for file in training.files
+        for task in training.gold
+        for title in file["columns"].get(task, "").split(", ")
+    }
+    if leaked := [name for name in settings.reading.context if name_key(name) in map(name_key, labels)]:
+        raise SixvotesError(f"--context_column {leaked[0]} holds the labels, so the model would read its answers.")
     found = {group.partition("=")[0] for groups in training.groups.values() for group in groups}
     if missing := set(run.annotator_groups) - found:
         raise SixvotesError(f"{training.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
     tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
     if run.annotator_groups and not any(task.name in training.groups for task in tasks):
         raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
-    return RunData(tasks, training, validation, share, settings.reading.context)
+    return RunData(tasks, training, validation, share, settings.reading.context, settings.reading.text_column)

@@ -62,7 +62,7 @@ def flagged_columns(options: ReadOptions) -> list[str]:
 
 def flagged_names(options: ReadOptions) -> list[str]:
     by_role = (getattr(options, f"{role}_column") for role in ROLES)
-    return [*filter(None, by_role), *flagged_columns(options), *options.context]
+    return [*filter(None, [*by_role, options.trained_text_column]), *flagged_columns(options), *options.context]
 
 
 def has_flagged_column(table: Table, options: ReadOptions) -> bool:
@@ -102,6 +102,8 @@ def find(table: Table, name: str) -> list[str]:
 def text_columns(table: Table, options: ReadOptions) -> list[str]:
     if options.text_column:
         return [title for title in table.columns if name_key(title) == name_key(options.text_column)]
+    if trained := options.trained_text_column and find(table, options.trained_text_column):
+        return trained[:1]
     context = {title for name in options.context for title in find(table, name)}
     inside = [title for title in table.columns if leaf(title) in ROLES["text"]]  # such as data.text
     inside = [title for title in inside if not any(isinstance(cell, list) for cell in table.columns[title])]
@@ -154,6 +156,10 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
         roles["id"] = next(posts, roles["id"])
     if roles["id"] is None and KEY_COLUMN in table.columns:
         roles["id"] = KEY_COLUMN
-    if roles["text"] in context.values():
-        raise SixvotesError(f"{table.name}: {roles['text']!r} cannot hold both the posts and their context.")
+    for title in context.values():
+        if title == roles["text"] or (roles["text"] is None and name_key(title) in ROLES["text"]):
+            raise SixvotesError(
+                f"{table.name}: {title!r} cannot hold both the posts and their context. Check --context_column, "
+                "or name the posts with --text_column."
+            )
     return Roles(**roles, context=context)

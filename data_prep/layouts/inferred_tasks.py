@@ -150,7 +150,8 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
             f"{table.name}: {layout.columns[0]!r} holds {len(spelt)} different values, so it does not look like "
             "labels. Name the column with --label_column, or define the labels with --tasks_file."
         )
-    keys = sorted(spelt)
+    declared = map(label_key, table.class_names.get(layout.columns[0], ()))
+    keys = [key for key in dict.fromkeys([*declared, *sorted(spelt)]) if key in spelt]
     if multi_label:
         keys = [key for key in keys if key not in ("-", "no", "none", "unknown")] or keys[:1]
     elif len(keys) == 2:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas
 
 MARKS = ("empty", "truncated")
+HASH = "text_hash"
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,7 +27,7 @@ def flat(row: Mapping[str, Any]) -> dict[str, Any]:
             if "disagreement" in answer:
                 cells[f"{task}_disagreement"] = answer["disagreement"]
             cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
-    return cells
+    return cells | ({HASH: row[HASH]} if HASH in row else {})
 
 
 def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":
@@ -61,4 +62,5 @@ def nested(table: Table) -> Table:
                 {"label": restored(label, scores), "disagreement": split, "scores": dict(zip(scores, own, strict=True))}
                 for label, split, *own in rows
             ]
-    return replace(table, columns=columns) if len(columns) > 1 else table
+    source = {HASH: table.columns[HASH]} if HASH in table.columns else {}
+    return replace(table, columns=columns | source) if len(columns) > 1 else table

@@ -38,12 +38,18 @@ class Values:
 
 
 class Run:
-    def __init__(self, source: str | Path | Table, column: str | None = None, id_column: str | None = None) -> None:
-        options = ReadOptions(label_column=[column] if column else [], id_column=id_column)
+    def __init__(
+        self,
+        source: str | Path | Table,
+        column: str | None = None,
+        id_column: str | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        options = ReadOptions(label_column=[column] if column else [], id_column=id_column, sheet=sheet)
         self.table = source if isinstance(source, Table) else read_table(source, options, header_names(options))
         self.table = self.table if column else nested(self.table)
         self.name = self.table.name
-        self._column = column and require(self.table, column, "--prediction_column")
+        self.column = column and require(self.table, column, "--prediction_column")
         id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])
         id_columns += [title for title in self.table.columns if title == KEY_COLUMN]
         if not id_columns:
@@ -62,14 +68,14 @@ class Run:
 
     def names(self, task: Task) -> bool:
         """Whether the run has columns that carry this task's name."""
-        return not self._column and bool(self._own_layouts(task))
+        return not self.column and bool(self._own_layouts(task))
 
     def _own_layouts(self, task: Task) -> list[Layout]:
         return named_layouts(self.table, task.model_copy(update={"column": (task.name, *task.column)}))
 
     def layouts(self, task: Task) -> list[Layout]:
-        if self._column:
-            return [Layout((self._column,))]
+        if self.column:
+            return [Layout((self.column,))]
         table = self.table
         shares = share_layouts(table, task)
         if official := named(table, ("value", "hard_label", "soft_label")):

@@ -14,6 +14,10 @@ from .headers import HEADER_SEARCH_ROWS, find_header, header_of
 from .table import MAX_FILE_BYTES, KnownName, Table, table_from_rows
 
 
+class SheetError(SixvotesError):
+    """The workbook lacks the sheet that was asked for, or needs one to be named."""
+
+
 def _refuse_if_large(name: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise SixvotesError(f"{name} unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
@@ -84,7 +88,7 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
     most = max(headers[title][0] for title in filled)
     likely = [title for title in filled if headers[title][0] == most]
     if sheet not in filled and (sheet is not None or len(likely) > 1):
-        raise SixvotesError(f"{name} has the sheets {', '.join(filled)}. Choose one with --sheet.")
+        raise SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one with --sheet.")
     sheet = sheet or likely[0]
     rows = list(enumerate(sheets[sheet], 1))
     start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))

@@ -37,8 +37,12 @@ def read_object(source: Any, is_known: KnownName, name: str | None = None) -> di
 def _table(source: Any, is_known: KnownName, name: str) -> Table:
     if isinstance(source, list | tuple | Mapping):
         return json_table(plain(source), name, is_known)
+    class_names: dict[str, list[str]] = {}
+    if hasattr(source, "features") and not hasattr(source, "__len__"):
+        raise SixvotesError(f"{name} is a stream. Make a Dataset of it, or of a part, with Dataset.from_list.")
     if hasattr(source, "features") and hasattr(source, "to_dict"):
-        columns = list(_with_class_names(source).items())
+        class_names = {title: _class_names(feature) for title, feature in source.features.items()}
+        columns = list(_with_class_names(source.to_dict(), class_names).items())
     elif hasattr(source, "reset_index") and is_table(source):
         kept = [level for level in source.index.names if level is not None and level not in source.columns]
         columns = list((source.reset_index(kept) if kept else source).items())
@@ -51,13 +55,17 @@ def _table(source: Any, is_known: KnownName, name: str) -> Table:
     cells = {str(title).strip(): plain(own) for title, own in columns}
     titles = [str(title).strip() for title, _ in columns]
     doubled = [title for title in cells if titles.count(title) > 1]
-    return Table(name, cells, range(1, len(source) + 1), read_as={"format": type(source).__name__}, doubled=doubled)
+    read_as = {"format": type(source).__name__}
+    return Table(name, cells, range(1, len(source) + 1), read_as=read_as, doubled=doubled, class_names=class_names)
 
 
-def _with_class_names(dataset: Any) -> dict[str, list[Any]]:
-    columns: dict[str, list[Any]] = dataset.to_dict()
-    for title, feature in dataset.features.items():
-        if names := dict(enumerate(getattr(getattr(feature, "feature", feature), "names", ()))):
+def _class_names(feature: Any) -> list[str]:
+    return list(getattr(getattr(feature, "feature", feature), "names", ()))
+
+
+def _with_class_names(columns: dict[str, list[Any]], class_names: dict[str, list[str]]) -> dict[str, list[Any]]:
+    for title, listed in class_names.items():
+        if names := dict(enumerate(listed)):
             columns[title] = [  # -1, for an unlabelled row, has no name
                 [names.get(index) for index in cell] if isinstance(cell, list) else names.get(cell)
                 for cell in columns[title]

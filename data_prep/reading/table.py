@@ -29,6 +29,7 @@ class Table:
     read_as: dict[str, Any] = field(default_factory=dict)
     blanks: dict[int, bool] = field(default_factory=dict)  # the skipped rows' numbers, and whether each had a cell
     doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # of a Dataset's ClassLabel columns, in order
 
     def __len__(self) -> int:
         return len(self.numbers)

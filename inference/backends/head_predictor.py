@@ -39,6 +39,7 @@ class HeadPredictor(Predictor):
     def __init__(self, model: Any) -> None:
         self.model, self.config = model, model.config
         super().__init__(rules_from_config(self.config.to_dict()), self.config.decoding, self.config.context_columns)
+        self.text_column = self.config.text_column
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
         """Every head's columns, before calibration."""

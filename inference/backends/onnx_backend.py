@@ -12,11 +12,13 @@ from ...data_prep.posts import Posts
 from ...errors import SixvotesError, first_line, require
 from ...machine import environment, usable_cores
 from ..answering import Forecasts, forecasts_from, rules_from_config
-from ..checkpoints import ONNX_FILES, read_config, read_kind, read_object
+from ..checkpoints import ONNX_FILES, read_config, read_kind, read_object, weights_digest
 from ..predictor import Predictor
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 
 logger = logging.getLogger(__name__)
+
+WEIGHTS_KEY = "sixvotes_weights"  # in a graph's metadata
 
 
 def load(folder: Path, backend: str, device: str | None) -> "OnnxPredictor":
@@ -52,6 +54,7 @@ class OnnxPredictor(Predictor):
     def __init__(self, folder: Path, path: Path, device: str | None = None) -> None:
         runtime, config = onnx_runtime(), read_config(folder)
         super().__init__(rules_from_config(config), config["decoding"], config.get("context_columns", ()))
+        self.text_column = config.get("text_column")
         provider = _provider(runtime, device)
         on_cpu = provider == "CPUExecutionProvider"
         # A batch per core, as with torch, but here half the size is faster still.
@@ -63,6 +66,9 @@ class OnnxPredictor(Predictor):
             self.session = runtime.InferenceSession(str(path), options, providers=[provider])
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             max_length = read_object(folder / "tokenizer_config.json")["model_max_length"]
+            made_from = self.session.get_modelmeta().custom_metadata_map.get(WEIGHTS_KEY)
+            if made_from and weights_digest(folder) not in ("", made_from):
+                raise ValueError("its graph was made from other weights than it holds now")
         except Exception as error:  # neither library's errors share a base class
             raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}. Export it again.") from None
         self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns)

@@ -92,7 +92,10 @@ def load(folder: Path, backend: str = "torch", device: str | None = None) -> Any
             )
         if not kind.is_network:
             return HeadPredictor(getattr(kind.model, kind.loader)(folder))
-        model, report = getattr(kind.model, kind.loader)(folder, use_safetensors=True, output_loading_info=True)
+        if missing := [name for name in ("tokenizer.json", "tokenizer_config.json") if not (folder / name).is_file()]:
+            raise ValueError(f"it has no {missing[0]}. Copy that from the model that it came from")
+        options = {"use_safetensors": True, "output_loading_info": True, "dtype": torch.float32}
+        model, report = getattr(kind.model, kind.loader)(folder, **options)
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
         tokenizer = SixvotesTokenizer.from_pretrained(folder)

@@ -14,6 +14,8 @@ from typing import Any
 from tqdm import tqdm
 
 from ...data_prep.post_stream import KeyedPost, PostStream
+from ...data_prep.posts import text_hash
+from ...data_prep.predictions.flat import HASH
 from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
 from ...files import sole_writer, to_json, write_json, write_text
@@ -110,7 +112,8 @@ class Job:
         rows = []
         for (key, post), answer, cut in zip(window, answers, truncated, strict=True):
             marks = {mark: True for mark, holds in (("empty", not post.text.strip()), ("truncated", cut)) if holds}
-            rows.append({"id": key, **marks, **{task: answer[task] for task in self.tasks}})
+            source = {HASH: text_hash(post.text)} if self.posts.is_numbered else {}
+            rows.append({"id": str(key), **marks, **{task: answer[task] for task in self.tasks}, **source})
         return rows
 
     def _read(self, paths: list[Path]) -> Iterator[Row]:

@@ -1,17 +1,23 @@
-"""The Trainer's checkpoints: which are whole, and which belong to this run."""
+"""The Trainer's checkpoints: which are whole, which to resume from, and which to delete."""
 
 import json
 import logging
+import re
 import shutil
 from pathlib import Path
 from typing import Any
 
+from transformers import TrainerCallback
+
 from ...errors import SixvotesError
-from ...inference.checkpoints import read_config
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINTS = "checkpoint-[0-9]*"
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
+    found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
+    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
 
 
 def is_whole(checkpoint: Path) -> bool:
@@ -32,22 +38,33 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
         if not is_whole(Path(resume)):
             raise SixvotesError(f"{resume} is not a whole checkpoint. Without a path, the latest one is used.")
         return resume
-    whole = [path for path in folder.glob(CHECKPOINTS) if is_whole(path)]
+    whole = [path for path in checkpoints_in(folder) if is_whole(path)]
     if not whole:
         logger.info("%s has no checkpoint to resume from, so training starts from the beginning.", folder)
         return None
-    return str(max(whole, key=lambda path: int(path.name.partition("-")[2])))
-
-
-def check_same_run(checkpoint: Path, config: dict[str, Any]) -> None:
-    """The first release stored no fingerprints, and then the class statistics stand for the data."""
-    stored = {"context_columns": [], "fingerprints": config["fingerprints"]} | read_config(checkpoint)
-    for key in ("heads", "context_columns", "statistics", "fingerprints", "pooling", "cleanup"):
-        if key in config and stored.get(key) != config[key]:
-            other = "data" if key in ("statistics", "fingerprints") else key
-            raise SixvotesError(f"{checkpoint} was trained with other {other}. Resume with the flags of that run.")
+    return str(whole[-1])
 
 
 def remove_checkpoints(folder: Path) -> None:
-    for path in folder.glob(CHECKPOINTS):
+    for path in checkpoints_in(folder):
         shutil.rmtree(path)
+
+
+class Rotation(TrainerCallback):
+    """--save_total_limit. The Trainer's own would delete any folder whose name starts like a checkpoint's."""
+
+    limit: int | None = None
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._keep(args, state, Path(args.output_dir) / f"checkpoint-{state.global_step}")
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._keep(args, state)
+
+    def _keep(self, args: Any, state: Any, *needed: Path) -> None:
+        if self.limit and self.limit > 0 and args.should_save:
+            names = {Path(path).name for path in (*needed, state.best_model_checkpoint or "")}
+            found = checkpoints_in(Path(args.output_dir))
+            spare = [path for path in found if path.name not in names]
+            for path in spare[: max(len(found) - self.limit, 0)]:
+                shutil.rmtree(path, ignore_errors=True)

@@ -2,7 +2,9 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,20 @@ from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ...errors import SixvotesError
-from ...inference.backends.torch_backend import quietly
+from ...files import write_text
+from ...inference.backends.torch_backend import TorchPredictor, quietly
+from ...inference.checkpoints import RECIPE_FILE
 from ...modeling.heads import heads_by_name
+from ...publishing.bundle import stale_files
+from ...publishing.staging import staged
+from ..network.embedding_rows import restore_whole_table
 from ..network.parameter_groups import parameter_groups
 from ..objective.examples import collate
 from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
-from .checkpoints import is_whole
+from ..settings.recipes import resolved_recipe
+from .checkpoints import Rotation, checkpoint_to_resume, is_whole
+from .resuming import check_same_data, check_same_settings
 from .sampling import ShuffledLengthGroups
 from .stopping import SafeStops, had_stopped
 
@@ -27,6 +36,7 @@ from .stopping import SafeStops, had_stopped
 class SixvotesTrainer(Trainer):
     args: SixvotesArguments
     model: Any
+    resolved: dict[str, Any] | None = None  # the run's settings, which each checkpoint keeps
     # The loss is a mean over one micro-batch, so the Trainer must divide it by the accumulation steps.
     loss_is_scaled_for_ga = False
 
@@ -35,15 +45,22 @@ class SixvotesTrainer(Trainer):
         self.data_collator = partial(collate, self.data_collator)
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._stops, self._resumed_at_end = SafeStops(), False
+        self._rotation = Rotation()
+        self.add_callback(self._rotation)
         self.add_callback(self._stops)
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
-        self._resumed_at_end = isinstance(resume_from_checkpoint, str) and had_stopped(
-            resume_from_checkpoint, self.args
-        )
+        wanted = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
+        resume = checkpoint_to_resume(Path(str(self.args.output_dir)), str(wanted) if wanted else None)
+        if resume:
+            check_same_data(Path(resume), self.model.config.to_dict())
+        if resume and self.resolved and resume != self.args.resume_from_checkpoint:  # that one was checked early
+            check_same_settings(Path(resume), self.resolved, is_finished=False)
+        self._resumed_at_end = resume is not None and had_stopped(resume, self.args)
+        self._rotation.limit = self.args.save_total_limit
         try:
-            with self._stops.listening():
-                return super().train(resume_from_checkpoint, *args, **kwargs)
+            with self._stops.listening(), _meanwhile(self.args, "save_total_limit", None):
+                return super().train(resume, *args, **kwargs)
         except BaseException:
             # On a full disk, the part that was written would keep it full.
             last = Path(str(self.args.output_dir)) / f"checkpoint-{self.state.global_step}"
@@ -92,10 +109,7 @@ class SixvotesTrainer(Trainer):
             rate = args.lora_learning_rate if hasattr(self.model, "peft_config") else args.learning_rate
             head_rate = rate if args.head_learning_rate is None else args.head_learning_rate
             groups = parameter_groups(model, rate, head_rate, args.layer_decay, args.weight_decay)
-            try:
-                optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, model)
-            except (ImportError, ValueError) as error:
-                raise SixvotesError(f"--optim: {error}") from None
+            optimizer, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(args, model)
             self.optimizer = optimizer(groups, **options)
         return self.optimizer
 
@@ -111,16 +125,39 @@ class SixvotesTrainer(Trainer):
         return loader
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
-        return _in_order(super().get_eval_dataloader(eval_dataset))
+        with _meanwhile(self.args, "dataloader_drop_last", False):
+            return _in_order(super().get_eval_dataloader(eval_dataset))
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
-        return _in_order(super().get_test_dataloader(test_dataset))
+        with _meanwhile(self.args, "dataloader_drop_last", False):
+            return _in_order(super().get_test_dataloader(test_dataset))
+
+    def as_predictor(self, in_place: bool = False) -> TorchPredictor:
+        """The plain model, with any LoRA adapters merged. `in_place` spares a copy, and ends training."""
+        model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=not in_place, keep_torch_compile=False)
+        if not in_place:
+            model = deepcopy(model, {id(vars(model).get("forward")): None})  # mixed precision's wrapper has no copy
+        model = model.merge_and_unload() if hasattr(model, "peft_config") else model
+        restore_whole_table(model.encoder)
+        return TorchPredictor(model, self.processing_class)  # type: ignore[arg-type]
 
     @quietly()
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        super().save_model(output_dir, _internal_call)
-        # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
+        """A user's call saves a model that loads by itself, and removes an earlier model's graphs."""
         folder = Path(output_dir or str(self.args.output_dir))
+        if _internal_call:
+            self._save_as_it_is(folder)
+            if self.args.should_save and self.resolved:
+                write_text(folder / RECIPE_FILE, resolved_recipe(self.resolved))
+        elif self.args.should_save:
+            with staged(folder, stale_files(folder)) as scratch:
+                self.as_predictor().save(scratch) if hasattr(self.model, "peft_config") else self._save_as_it_is(
+                    scratch
+                )
+
+    def _save_as_it_is(self, folder: Path) -> None:
+        super().save_model(str(folder), _internal_call=True)
+        # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
         (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
         if self.args.should_save and not (folder / "config.json").exists():  # LoRA saves only its adapters
             self.model.config.to_json_file(folder / "config.json")
@@ -128,6 +165,16 @@ class SixvotesTrainer(Trainer):
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)
         self.accelerator.wait_for_everyone()  # no public hook lies before the file that marks the checkpoint as whole
+
+
+@contextmanager
+def _meanwhile(args: SixvotesArguments, name: str, value: Any) -> Iterator[None]:
+    before = getattr(args, name)
+    setattr(args, name, value)
+    try:
+        yield
+    finally:
+        setattr(args, name, before)
 
 
 def _in_order(loader: Any) -> Any:

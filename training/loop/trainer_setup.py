@@ -15,6 +15,7 @@ from ...inference.answering import rules_from_config
 from ...inference.backends.batching import Batcher
 from ...inference.backends.head_predictor import read_forecasts
 from ...inference.backends.torch_backend import batcher_of
+from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import heads_by_name
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..network.dropout import use_thrifty_dropout
@@ -47,6 +48,24 @@ def _dataset(columns: Columns, rows: Any) -> datasets.Dataset:
     return datasets.Dataset.from_dict({name: [own[row] for row in rows] for name, own in columns.items()})
 
 
+def _figures(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decode: str) -> dict[str, float | None]:
+    rules = rules_from_config(config.to_dict())
+    return flatten(validate(read_forecasts(torch.as_tensor(head_logits), config), rules, corpus, decode), rules)
+
+
+def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> None:
+    """What the heads and the data alone can show, before an encoder is loaded."""
+    arguments, validation = settings.trainer, data.validation
+    rows = rows_that_teach(label_columns(data.training, heads_by_name(config.heads), settings.model.heads))
+    if not rows:
+        raise SixvotesError("No training item has a label that these heads can learn from.")
+    if arguments.dataloader_drop_last and len(rows) < arguments.train_batch_size * arguments.world_size:
+        raise SixvotesError(f"--dataloader_drop_last would drop all {len(rows)} training items. Use a smaller batch.")
+    if len(validation):
+        untrained = np.zeros((len(validation), config.width))
+        _settle_best_metric(arguments, _figures(untrained, validation, config, settings.model.decode))
+
+
 def make_trainer(
     settings: Settings, model: Any, tokenizer: SixvotesTokenizer, data: RunData, resume: str | None = None
 ) -> SixvotesTrainer:
@@ -55,17 +74,12 @@ def make_trainer(
     batcher = batcher_of(model, tokenizer)
     training, validation, keys = data.training, data.validation, [int(own[:15], 16) for own in config.fingerprints]
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
-    if not (rows := rows_that_teach(labels)):
-        raise SixvotesError("No training item has a label that these heads can learn from.")
+    rows = rows_that_teach(labels)
     if idle := len(training) - len(rows):
         logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
     train_dataset, eval_dataset = _dataset(_tokens(training, batcher, keys[0]) | labels, rows), None
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
-
-    def figures(head_logits: Any, corpus: Corpus) -> dict[str, float | None]:
-        forecasts = read_forecasts(torch.as_tensor(head_logits), config)
-        return flatten(validate(forecasts, rules, corpus, settings.model.decode), rules)
 
     def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
         key, row = np.asarray(prediction.label_ids).T
@@ -73,7 +87,8 @@ def make_trainer(
             raise SixvotesError(
                 "A Trainer scores items of its own training or validation set. For others, use score_predictions."
             )
-        found = figures(prediction.predictions, (training, validation)[keys.index(key[0])].take(row))
+        corpus = (training, validation)[keys.index(key[0])].take(row)
+        found = _figures(prediction.predictions, corpus, config, settings.model.decode)
         defined = {name: value for name, value in found.items() if value is not None}
         best = (arguments.metric_for_best_model or "loss").removeprefix("eval_")
         # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
@@ -82,7 +97,6 @@ def make_trainer(
     if len(validation):
         columns = _tokens(validation, batcher, keys[1]) | label_columns(validation, heads, mode)
         eval_dataset = _dataset(columns, np.argsort(columns["length"], kind="stable"))  # for little padding
-        _settle_best_metric(arguments, figures(np.zeros((len(validation), config.width)), validation))
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
         *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
@@ -101,8 +115,9 @@ def make_trainer(
             compute_metrics=compute_metrics,
             callbacks=[EarlyStoppingCallback(patience)] if patience > 0 else [],
         )
-    except (ValueError, RuntimeError) as error:  # such as a `report_to` that is unknown or not installed
+    except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
         raise SixvotesError(str(error)) from None
+    trainer.resolved = settings.resolved
     trainer.remove_callback(PrinterCallback)
     trainer.remove_callback(ProgressCallback)
     trainer.add_callback(Progress())

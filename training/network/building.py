@@ -14,7 +14,7 @@ from ...metrics.scores import statistics_of
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..objective.learners import design_heads
 from ..run_data import RunData
-from ..settings.arguments import ModelArguments
+from ..settings.flags import ModelArguments
 from .continuing import carry_over
 from .encoders import load_encoder
 from .parameter_groups import depth_of, layer_count
@@ -28,6 +28,7 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
     groups = {name: list(own) for name, own in corpus.groups.items() if name in names}
     return {
         "format_version": 2 if data.context else 1,  # the first release would silently leave the context out
+        "text_column": data.text_column,
         "context_columns": data.context,
         "cleanup": [name for name in arguments.cleanup if name != "none"],
         "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from ...errors import SixvotesError
-from ..settings.arguments import ModelArguments
+from ..settings.flags import ModelArguments
 
 
 def add_adapters(model: Any, arguments: ModelArguments) -> Any:

@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import json
+import logging
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -14,8 +15,16 @@ from transformers import HfArgumentParser, TrainingArguments
 from ...configs import RECIPES, read_yaml
 from ...data_prep.options import ReadOptions
 from ...errors import SixvotesError
-from .arguments import ModelArguments, RunArguments, Settings, SixvotesArguments
+from ...metrics.decoding import DECODINGS
+from ...modeling.pooling import POOLINGS
+from ...modeling.tokenization_sixvotes import CLEANUPS
+from ..objective.learners import HEADS
+from .applying import idle_settings, refuse_unsupported, rehearse
+from .arguments import Settings, SixvotesArguments
+from .flags import ModelArguments, RunArguments
 from .hardware import settle_precision
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_RECIPE = "panel"
 MAX_EXTENSIONS = 20
@@ -30,6 +39,8 @@ _TRAINER_DEFAULTS = {
     "logging_steps": 50,
     "per_device_eval_batch_size": 32,
 }
+_CHOICES = {"heads": HEADS, "pooling": POOLINGS, "cleanup": ("none", *CLEANUPS), "decode": DECODINGS}
+_EMPTY = "[]"  # as a value of a list, it forgets the values before it
 _GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _NAMES = [field.name for group in _GROUPS for field in fields(group) if field.init]
 # Secrets, and what belongs to one launch rather than to the recipe.
@@ -82,7 +93,7 @@ def as_flags(recipe: dict[str, Any]) -> list[str]:
     flags = []
     for key, value in recipe.items():
         if isinstance(value, list | tuple):
-            flags += [f"--{key}", *map(str, value)] if value else []
+            flags += [f"--{key}", _EMPTY, *map(str, value)]
         elif value not in (None, "", "null", "~"):
             flags.append(f"--{key}={json.dumps(value) if isinstance(value, dict) else value}")
     return flags
@@ -90,25 +101,62 @@ def as_flags(recipe: dict[str, Any]) -> list[str]:
 
 def _parser() -> _Parser:
     parser = _Parser(_GROUPS, prog="sixvotes train", allow_abbrev=False)  # type: ignore[arg-type]
+    parser.add_argument("--help_all", action="help")
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
-    parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None)  # None leaves it to the hardware
+    parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None, save_steps=None)  # None tells that they were not given
     for action in parser._actions:
+        action.choices = _CHOICES.get(action.dest, action.choices)
         if action.dest == "resume_from_checkpoint":
             action.nargs, action.const = "?", "latest"
     return parser
 
 
-def _values(flags: list[str], parser: _Parser) -> dict[str, Any]:
-    given, unknown = parser.parse_known_args(flags)
+def _by_flag(flags: list[str]) -> list[tuple[str, list[str]]]:
+    """Each flag's name, and its words, itself first."""
+    groups: list[tuple[str, list[str]]] = [("", [])]
+    for word in flags:
+        if word.startswith("--"):
+            groups.append((word[2:].partition("=")[0].replace("-", "_"), []))
+        groups[-1][1].append(word)
+    return groups
+
+
+def flag_names(flags: list[str]) -> list[str]:
+    return list(dict.fromkeys(name for name, _ in _by_flag(flags)[1:]))
+
+
+def _parse(flags: list[str], parser: _Parser, under: dict[str, Any]) -> dict[str, Any]:
+    """A list replaces the one `under` it. A repeated list grows, where argparse would keep the last."""
+    is_list = {action.dest: action.nargs == "+" for action in parser._actions}
+    lists: dict[str, list[str]] = {}
+    others = []
+    for name, words in _by_flag(flags):
+        values = [*words[0].split("=", 1)[1:], *words[1:]] if words else []
+        if is_list.get(name) and values:
+            for value in values:
+                lists[name] = [] if value == _EMPTY else [*lists.get(name, []), value]
+        elif _EMPTY in values:  # a recipe's list for a flag of one value, such as report_to
+            others += [word for word in words if word != _EMPTY] if values[1:] else []
+        else:
+            others += words
+    others += [word for name, values in lists.items() if values for word in (f"--{name}", *values)]
+    parsed, unknown = parser.parse_known_args(others, argparse.Namespace(**under))
     if unknown:
         raise SixvotesError(f"There is no flag {unknown[0].partition('=')[0]}. {_suggest(unknown[0])}")
+    return vars(parsed) | {name: [] for name, values in lists.items() if not values}
+
+
+def _values(flags: list[str], parser: _Parser) -> dict[str, Any]:
+    config = _parse(flags, parser, {})["config"]
     try:
-        recipe = parser.parse_args(as_flags(read_recipe(given.config)))
+        recipe = _parse(as_flags(read_recipe(config)), parser, {})
     except SixvotesError as error:
-        raise SixvotesError(f"--config {given.config}: {error}") from None
-    values = vars(parser.parse_args(flags, argparse.Namespace(**vars(recipe))))
-    values["output_dir"] = values["output_dir"] or f"runs/{Path(given.config).stem}"
-    return values
+        raise SixvotesError(f"--config {config}: {error}") from None
+    values = _parse(flags, parser, recipe)
+    for kind in ("eval", "save"):
+        if f"{kind}_strategy" in flag_names(flags) and values[f"{kind}_strategy"] == "epoch":
+            values[f"{kind}_steps"] = None
+    return values | {"output_dir": values["output_dir"] or f"runs/{Path(config).stem}"}
 
 
 def resolve(flags: list[str] | None) -> dict[str, Any]:
@@ -121,25 +169,33 @@ def parse_settings(flags: list[str]) -> Settings:
     parser = _parser()
     values = _values(flags, parser)
     resolved = _resolved(values, parser)
-    _settle_schedule(values, parser)
+    refuse_unsupported(values, vars(parser.parse_args([])))
+    _settle_schedule(values)
     settle_precision(values)
 
     def build(group: Any) -> Any:
         return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
 
     try:
-        return Settings(
+        settings = Settings(
             build(RunArguments), build(ReadOptions), build(ModelArguments), build(SixvotesArguments), resolved
         )
-    except (ValueError, ImportError) as error:
+    except (ValueError, ImportError, TypeError) as error:
         raise SixvotesError(str(error)) from None
+    if settings.model.kind.is_network:
+        rehearse(settings.trainer)
+    for notice in idle_settings(settings, flag_names(flags)):
+        logger.warning("warning: %s", notice)
+    return settings
 
 
-def _settle_schedule(values: dict[str, Any], parser: _Parser) -> None:
+def _settle_schedule(values: dict[str, Any]) -> None:
     """An interval in steps means steps, and the best model can be kept only if models are evaluated and saved."""
     for kind in ("eval", "save"):
-        if values[f"{kind}_strategy"] == "epoch" and values[f"{kind}_steps"] != parser.get_default(f"{kind}_steps"):
+        if values[f"{kind}_strategy"] == "epoch" and values[f"{kind}_steps"] is not None:
             values[f"{kind}_strategy"] = "steps"
+    if values["save_steps"] is None:
+        del values["save_steps"]
     if values["validation"] == ["none"]:
         values["eval_strategy"] = "no"
     if "no" in (values["eval_strategy"], values["save_strategy"]):
@@ -161,6 +217,6 @@ def _resolved(values: dict[str, Any], parser: _Parser) -> dict[str, Any]:
     return dict(json.loads(json.dumps(saved)))
 
 
-def resolved_recipe(settings: Settings) -> str:
+def resolved_recipe(resolved: dict[str, Any]) -> str:
     """The settings as YAML that `--config` accepts."""
-    return yaml.safe_dump(settings.resolved, sort_keys=False, allow_unicode=True)
+    return yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)

@@ -1,13 +1,17 @@
 """Fit a trained model's calibration and thresholds, as the settings ask."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...data_prep.corpus import Corpus
-from ...inference.answering import rules_from_config
+from ...inference.answering import Rules, answer, rules_from_config
 from ...inference.backends.head_predictor import HeadPredictor, read_forecasts
 from ...inference.checkpoints import METRICS_FILE
+from ...metrics.scores import Answers
 from ...modeling.heads import heads_by_name
 from ..settings.arguments import Settings
 from .calibration import fit_calibration
@@ -39,4 +43,17 @@ def fit_to_validation(settings: Settings, predictor: HeadPredictor, validation: 
         f"`before_fitting` in {METRICS_FILE} has those without."
     )
     extra = {"note": note, "fitted_on_validation": fitted, "before_fitting": before} if fitted else {}
-    return write_validation(folder, forecasts, rules_from_config(config.to_dict()), validation, decode, extra)
+    rules = rules_from_config(config.to_dict())
+    _warn_of_constant_answers(answer(forecasts, rules, decode), rules, validation)
+    return write_validation(folder, forecasts, rules, validation, decode, extra)
+
+
+def _warn_of_constant_answers(answers: Mapping[str, Answers], rules: Rules, validation: Corpus) -> None:
+    for name, own in answers.items():
+        gold, labels = validation.gold[name], np.unique(np.asarray(own.labels), axis=0)
+        if len(labels) == 1 and len(np.unique(gold.hard[gold.has_hard], axis=0)) > 1:
+            logger.warning(
+                "warning: the model answers %s to every validation post in %s. Train for longer, or try "
+                "--class_weight_power 1 or --tune_thresholds f1.",
+                *(rules[name].task.scheme.named(labels[0].tolist()), name),
+            )

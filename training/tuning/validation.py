@@ -1,12 +1,14 @@
 """Scores of forecasts against a corpus: nested for the report, flat for the Trainer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...data_prep.corpus import Corpus
+from ...data_prep.posts import text_hash
+from ...data_prep.predictions.flat import HASH
 from ...files import write_json
 from ...inference.answering import Forecasts, Rules, answer, records
 from ...inference.bulk.outputs import write_jsonl
@@ -29,9 +31,11 @@ def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) ->
     return scores
 
 
-def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, ids: Sequence[str], decode: str) -> None:
+def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
+    sources = ({} if corpus.has_ids else {HASH: text_hash(text)} for text in corpus.texts)
+    rows = zip(corpus.ids, records(forecasts, rules, decode), sources, strict=True)
     with path.open("w", encoding="utf-8") as file:
-        write_jsonl(({"id": key, **own} for key, own in zip(ids, records(forecasts, rules, decode), strict=True)), file)
+        write_jsonl(({"id": key, **answers, **source} for key, answers, source in rows), file)
 
 
 def write_validation(
@@ -46,7 +50,7 @@ def write_validation(
         **extra,
     }
     write_json(folder / METRICS_FILE, report)
-    write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus.ids, decode)
+    write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus, decode)
     return report
 
 

@@ -1,0 +1,104 @@
+"""sixvotes' own settings of `train`. The defaults here are neutral; a recipe supplies the tuned ones.
+
+Nothing here imports torch, so that `train --help` answers at once.
+"""
+
+from dataclasses import dataclass
+
+from ...data_prep.options import flag
+from ...errors import SixvotesError
+from ...inference.kinds import ARCHITECTURES, ModelKind
+
+CALIBRATIONS = ("none", "temperature", "vector")
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise SixvotesError(message)
+
+
+@dataclass
+class RunArguments:
+    """The data, and what is done around the training loop."""
+
+    data: list[str] = flag(["sample"], "Files, a folder, `edos`, `convabuse`, or a Hub data set.")
+    validation: list[str] = flag([], "Files; or a share to hold out of train and dev together; or `none`.")
+    tasks: list[str] = flag([], "The tasks to learn; by default all that the data has.")
+    annotator_groups: list[str] = flag([], "Also learn the votes of these groups, such as gender, age or annotator.")
+    calibration: str = flag("none", "Fit a temperature, or that and a bias, on validation.", choices=CALIBRATIONS)
+    tune_thresholds: str = flag("none", "`f1` tunes each label's threshold on validation.", choices=("none", "f1"))
+    target_precision: float | None = flag(None, "Tune thresholds for the most recall at this precision.")
+    seeds: list[int] = flag([], "Train an ensemble with one member per seed.")
+    folds: int = flag(0, "Train an ensemble of this many folds, and keep out-of-fold predictions.")
+    overwrite_output_dir: bool = flag(False, "Replace the run in --output_dir.")
+
+    def __post_init__(self) -> None:
+        require(self.folds == 0 or self.folds > 1, "--folds must be 2 or more.")
+        require(len(set(self.seeds)) == len(self.seeds), "--seeds lists a seed twice.")
+        require(all(0 <= seed < 2**32 for seed in self.seeds), "--seeds must lie between 0 and 2**32 - 1.")
+        if self.target_precision is not None:
+            require(0 < self.target_precision <= 1, "--target_precision must lie between 0 and 1.")
+            require(self.tune_thresholds == "none", "Pass --target_precision or --tune_thresholds f1, not both.")
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.seeds or self.folds)
+
+
+@dataclass
+class ModelArguments:
+    """The network, and which parts of it learn."""
+
+    model_name_or_path: str = flag(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "The encoder: a Hub id or a folder."
+    )
+    revision: str | None = flag(None, "A branch, tag or commit of the encoder on the Hub.")
+    architecture: str = flag(
+        "sixvotes", "A recipe sets this, with the settings that suit it.", choices=tuple(ARCHITECTURES)
+    )
+    heads: str = flag("panel", "What the model predicts, such as the `panel`'s votes, a `hard` label or `soft` shares.")
+    pooling: str = flag("add", "How tokens become one vector, such as `cls`, `attention` or `add`.")
+    cleanup: list[str] = flag(
+        [], "Text clean-ups, such as `urls` and `usernames`, saved with the tokenizer; or `none`."
+    )
+    max_length: int = flag(128, "Longer texts are cut to this many tokens.")
+    head_dropout: float = flag(0.1, "Dropout before the output layer.")
+    decode: str = flag("probability", "How validation answers: by `probability`, for `icm`, or with the `top` class.")
+    freeze_word_embeddings: bool = flag(False, "Leave the word embeddings as they are.")
+    freeze_layers: int = flag(0, "Leave the embeddings and this many of the lowest layers as they are.")
+    lora_rank: int = flag(0, "Train LoRA adapters of this rank instead of the encoder.")
+    lora_alpha: int | None = flag(None, "LoRA's scale; twice the rank by default.")
+    lora_dropout: float = flag(0.05, "Dropout on the adapters' input.")
+    lora_target_modules: list[str] = flag(["all-linear"], "The layers that get adapters.")
+
+    def __post_init__(self) -> None:
+        require(self.max_length >= 4, "--max_length must be 4 or more.")
+        require(min(self.freeze_layers, self.lora_rank) >= 0, "--freeze_layers and --lora_rank cannot be negative.")
+        require(0 <= self.head_dropout < 1 and 0 <= self.lora_dropout < 1, "A dropout must lie between 0 and 1.")
+        require(self.lora_alpha is None or self.lora_alpha > 0, "--lora_alpha must be above 0.")
+        require("none" not in self.cleanup or len(self.cleanup) == 1, "--cleanup none goes with no other clean-up.")
+        name = f"--architecture {self.architecture}"
+        for setting, allowed in (("heads", self.kind.heads), ("pooling", self.kind.poolings)):
+            require(
+                not allowed or getattr(self, setting) in allowed, f"{name} needs --{setting} {' or '.join(allowed)}."
+            )
+        require(not (self.kind.is_baseline and self.lora_rank), f"{name} has no pretrained encoder for LoRA.")
+
+    @property
+    def kind(self) -> ModelKind:
+        return ARCHITECTURES[self.architecture]
+
+
+@dataclass
+class LoopArguments:
+    """The loss, the learning rates and when to stop."""
+
+    head_learning_rate: float | None = flag(None, "For the pooling and the heads; --learning_rate by default.")
+    lora_learning_rate: float = flag(5e-4, "For LoRA adapters, in place of --learning_rate.")
+    layer_decay: float = flag(1.0, "Layer l of L learns at the rate times this to the power L - l.")
+    contrastive_weight: float = flag(0.0, "The loss is (1 - weight) * task loss + weight * contrastive loss.")
+    contrastive_temperature: float = flag(0.3, "The temperature of the supervised contrastive loss.")
+    child_loss_weight: float = flag(1.0, "The weight of child tasks' losses against their parent's.")
+    class_weight_power: float = flag(0.0, "Weigh single-label classes by rarity to this power; 1 balances them.")
+    shuffle_length_groups: bool = flag(False, "With group_by_length, take the batches in random order.")
+    early_stopping_patience: int = flag(0, "Stop after this many evaluations without a better one; 0 never stops.")
