@@ -4,6 +4,7 @@
     python benchmarks/speed.py predict --data edos --encoder ENCODER --model RUN --posts 512
     python benchmarks/speed.py memory  --model RUN
     python benchmarks/speed.py annotators --encoder ENCODER
+    python benchmarks/speed.py reading
     python benchmarks/speed.py quality --data convabuse --encoder ENCODER
 
 Each contestant has a process of its own, for its peak memory. They take turns, once per round, after a warm-up.
@@ -87,7 +88,7 @@ def peak_memory(command, records, *flags):
         _, status, usage = os.wait4(subprocess.Popen(line, cwd=folder, stdout=sys.stderr).pid, 0)
     if status:
         sys.exit(f"{command} failed")
-    return f"{usage.ru_maxrss / 1024:,.0f} MB", f"{time.perf_counter() - start:.0f} s"
+    return f"{usage.ru_maxrss / 1024:,.0f} MB", f"{time.perf_counter() - start:.1f} s"
 
 
 def memory(arguments):
@@ -111,9 +112,26 @@ def annotators(arguments):
     print(tabulate(rows, ["Annotators", "Peak memory", "Time"], tablefmt="github"))
 
 
+def reading(arguments):
+    """`inspect` on an invented Label Studio export, with three annotations for each item."""
+
+    def annotation(item, who):
+        answer = {"from_name": "tone", "type": "choices", "value": {"choices": [("fine", "rude")[item * who % 2]]}}
+        return {"completed_by": who, "was_cancelled": False, "result": [answer]}
+
+    rows = []
+    for count in (25_000, 50_000, 100_000):
+        tasks = (
+            {"id": item, "data": {"text": f"post {item}"}, "annotations": [annotation(item, who) for who in range(3)]}
+            for item in range(count)
+        )
+        rows.append([f"{count:,}", *peak_memory("inspect", tasks, "--data")])
+    print(tabulate(rows, ["Items", "Peak memory", "Time"], tablefmt="github"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=("train", "predict", "memory", "annotators", "quality"))
+    parser.add_argument("job", choices=("train", "predict", "memory", "annotators", "reading", "quality"))
     parser.add_argument("--data", default="edos")
     parser.add_argument("--encoder", default=MINILM)
     parser.add_argument("--model", help="A finished run on that encoder.")
@@ -122,7 +140,7 @@ def main():
     parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
     parser.add_argument("--bf16", action="store_true", help="Also train in bf16; for processors that compute in it.")
     arguments = parser.parse_args()
-    if job := {"memory": memory, "annotators": annotators}.get(arguments.job):
+    if job := {"memory": memory, "annotators": annotators, "reading": reading}.get(arguments.job):
         job(arguments)
         return
     corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"

@@ -12,7 +12,7 @@ def encodable(text: str) -> str:
 
 
 def text_hash(text: str) -> str:
-    """Tells which post a prediction is for, where its id is only a row's number. The letter keeps it text in a sheet."""
+    """Names a prediction's post where its id is only a row's number. The letter keeps it text in a spreadsheet."""
     return "t" + hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:12]
 
 

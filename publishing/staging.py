@@ -23,7 +23,7 @@ def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
     with TemporaryDirectory(dir=folder, prefix=STAGING[:-1]) as name:
         yield Path(name)
         for path in sorted(replaced, key=_is_mark, reverse=True):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
         for file in sorted(files, key=lambda file: (_is_mark(file), -len(file.parts))):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)

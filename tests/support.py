@@ -206,3 +206,18 @@ def write_hatecheck(folder):
     write_csv(folder / "english.csv", rows)
     write_csv(folder / "other.csv", [{"mhc_case_id": f"spanish-{n}", **row} for n, row in enumerate(rows[:3], 1)])
     return folder
+
+
+def write_medium(path, task, first_id, split, **extra):
+    """Invented items in the layout of EXIST's memes or videos."""
+    items = {}
+    for number in range(24):
+        votes = [
+            ("NO", "-", ["-"]),
+            ("YES", "DIRECT", ["OBJECTIFICATION"]),
+            ("YES", "JUDGEMENTAL", ["SEXUAL-VIOLENCE"]),
+        ]
+        panel = [votes[number % 3]] * 2 + [("UNKNOWN", "-", ["-"])] * (task == 3 and number == 0)
+        item = {"id_EXIST": str(first_id + number), "lang": "en", "text": f"post {number}", "split": split, **extra}
+        items[item["id_EXIST"]] = item | {f"labels_task{task}_{n + 1}": [own[n] for own in panel] for n in range(3)}
+    return write_json(path, items)

@@ -12,7 +12,7 @@ from sixvotes.data_prep.tasks import load_tasks
 from sixvotes.sweeps.plan import plan_cells
 from sixvotes.training.settings.recipes import parse_settings
 from stand_ins import hub
-from support import DEV, ROOT, TRAINING, code_blocks, python, write_csv, write_hatecheck, write_json
+from support import DEV, ROOT, TRAINING, code_blocks, python, write_csv, write_hatecheck, write_json, write_medium
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
@@ -46,7 +46,9 @@ def test_links(name):
     for target, anchor in re.findall(r"\]\((?!https)([^)#]+)#?([^)]*)", TEXT[name]):
         path = PAGES[name].parent / target
         assert path.exists(), target
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text(encoding="utf-8").lower(), anchor
+        if anchor:
+            titles = re.findall("^#+ (.*)", path.read_text(encoding="utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def test_flags(capsys):
@@ -54,7 +56,7 @@ def test_flags(capsys):
         with pytest.raises(SystemExit):
             main(arguments)
     known = capsys.readouterr().out + "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
-    used = set(re.findall(r"--[a-z]\w+", "".join(TEXT.values())))
+    used = set(re.findall(r"--[a-z]\w+", re.sub("(?s)## Extending it.*?\n## ", "", "".join(TEXT.values()))))
     assert used - set(re.findall(r"--\w+", known)) - LAUNCHER_FLAGS == set()
 
 
@@ -101,6 +103,10 @@ def furnish(folder, model):
             folder / "convabuse" / f"{split}.csv",
             [{"text": row["text"], "abuse": row["label_sexist"], **turns} for row in rows],
         )
+    for split, first_id in (("training", 110_001), ("test", 910_001)):
+        write_medium(folder / "memes" / f"{split}.json", 2, first_id, split, path_memes="a.jpeg")
+    seen = [{"id": first + n, "description": "a cat"} for first in (110_001, 910_001) for n in range(24)]
+    write_csv(folder / "descriptions.csv", seen)
     write_hatecheck(folder / "hatecheck")
     shutil.copytree(model, folder / "runs" / "mine")
 

@@ -56,8 +56,8 @@ def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     arguments, planned = copy(settings.trainer), task_settings(settings.model, data)
     resume = arguments.resume_from_checkpoint = checkpoint_to_resume(settings.folder, arguments.resume_from_checkpoint)
     if resume:
-        check_same_data(Path(resume), planned)
         check_same_settings(Path(resume), settings.resolved, is_finished=False)
+        check_same_data(Path(resume), planned)
         logger.info("Resuming from %s.", resume)
     settings = replace(settings, trainer=arguments)
     check_plan(settings, SixvotesConfig(**planned), data)

@@ -17,9 +17,8 @@ logger = logging.getLogger(__name__)
 def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
     answers = {title for layout in run.layouts(gold.tasks[task]) for title in layout.columns}
     for file in gold.files:
-        is_same = all(Path(name).is_file() for name in (run.name, file["file"])) and Path(run.name).samefile(
-            file["file"]
-        )
+        ours, theirs = Path(run.name), Path(file["file"])
+        is_same = ours.is_file() and theirs.is_file() and ours.samefile(theirs)
         is_same &= file.get("sheet") == run.table.read_as.get("sheet")
         if is_same and (both := answers & set(file["columns"].get(task, "").split(", "))):
             raise SixvotesError(
@@ -43,11 +42,8 @@ def matched(run: Run, gold: Corpus, items: int) -> Run:
     by_id = dict(zip(run.ids, hashes, strict=True))
     agree = [by_id[key] == own for key, own in zip(gold.ids, wanted, strict=True) if key in by_id]
     # Real ids still hold where a few texts were edited.
-    if (
-        len(by_id) == len(hashes)
-        and agree
-        and (all(agree) or (gold.has_ids and not set(hashes) >= set(wanted) and 2 * sum(agree) > len(agree)))
-    ):
+    is_edited = gold.has_ids and not set(hashes) >= set(wanted) and 2 * sum(agree) > len(agree)
+    if len(by_id) == len(hashes) and agree and (all(agree) or is_edited):
         return run
     first_row = {own: row for row, own in reversed(list(enumerate(hashes)))}
     rows = {key: first_row[own] for key, own in zip(gold.ids, wanted, strict=True) if own in first_row}

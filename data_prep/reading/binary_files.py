@@ -88,7 +88,7 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
     most = max(headers[title][0] for title in filled)
     likely = [title for title in filled if headers[title][0] == most]
     if sheet not in filled and (sheet is not None or len(likely) > 1):
-        raise SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one with --sheet.")
+        raise SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one of them with --sheet.")
     sheet = sheet or likely[0]
     rows = list(enumerate(sheets[sheet], 1))
     start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))

@@ -137,7 +137,8 @@ def test_memes_have_no_reported(score, tmp_path):
     official = pyevall_scores(
         gold, gold, EXIST["task2"].model_copy(update={"labels": ("DIRECT", "JUDGEMENTAL")}).scheme, True
     )
-    assert score(gold, gold=gold).json["cross_entropy"] == pytest.approx(official["cross_entropy"], abs=1e-9)
+    run = write_json(tmp_path / "run.json", run_rows("12", shares))
+    assert score(run, gold=gold).json["cross_entropy"] == pytest.approx(official["cross_entropy"], abs=1e-9)
 
 
 def test_two_runs_get_intervals_and_a_paired_test(cli, tmp_path):

@@ -57,6 +57,12 @@ def test_works_beside_a_users_own_metrics_and_configs(wheel, quick, tmp_path, mo
     assert str(packages) in run("python", "-c", f"{example}\nprint(sixvotes.__file__)")
 
 
+def test_the_help_of_train_is_short_and_imports_no_torch():
+    shown = python("-X", "importtime", "-m", "sixvotes", "train", "--help")
+    assert not re.search(r"\| +(torch|transformers)\n", shown.stderr) and shown.stdout.count("\n") < 200
+    assert all(flag in shown.stdout for flag in ("--context_column", "--lora_rank", "--learning_rate", "--help_all"))
+
+
 def test_help_imports_no_library():
     imported = python("-X", "importtime", "-m", "sixvotes", "--help").stderr
     assert "sixvotes.commands.main" in imported and not re.search("numpy|torch|transformers|pydantic", imported)

@@ -82,8 +82,8 @@ def test_names_signatures_and_flags_are_kept(release):
             assert found[1] == kind and default in (None, found[2]), (name, parameter)
             assert found[0] == place or kind == "KEYWORD_ONLY", (name, parameter)
         assert all(default is not None for _, _, default in current.values()), name  # new ones are optional
-    # The choices of its own flags are for transformers to change.
-    stock = {f"--{field.name}" for field in dataclasses.fields(TrainingArguments)}
+    # The choices of its own flags are for transformers to change, and --split takes any value.
+    stock = {"--split", *(f"--{field.name}" for field in dataclasses.fields(TrainingArguments))}
     for command, flags in release["flags"].items():
         assert {
             flag for flag in set(flags) - set(now["flags"][command]) if " " not in flag or flag.split()[0] not in stock

@@ -156,17 +156,6 @@ def test_the_final_run_learns_from_dev_too(train, tmp_path):
     assert stored(tmp_path / "run", "config.json")["calibration"] == {}
 
 
-def test_resuming_with_the_same_labels_on_other_texts_is_refused(train, trained, tmp_path):
-    rows = [{"text": f"post {n}", "label": ("NO", "YES")[n % 2]} for n in range(40)]
-    data = write_csv(tmp_path / "own.csv", rows)
-    single, ensemble = trained("--data", data), trained("--data", data, "--seeds", "1", "2")
-    write_csv(data, [rows[0] | {"text": "changed"}, *rows[1:]])
-    shutil.copytree(next(single.glob("checkpoint-*")), tmp_path / "run" / "checkpoint-4")
-    shutil.copytree(ensemble / "member-1", tmp_path / "run" / "member-1")
-    for flags in ((), ("--seeds", 1, 2)):
-        train("--data", data, *flags, "--resume_from_checkpoint").refused("other data")
-
-
 def test_edos_beside_exist(train, tmp_path):
     fine = built_in("edos")[2].belongs_to
     labels = [("sexist", coarse, label) for label, coarse in fine.items()] + [("not sexist", "none", "none")] * 9

@@ -151,9 +151,10 @@ class SixvotesTrainer(Trainer):
                 write_text(folder / RECIPE_FILE, resolved_recipe(self.resolved))
         elif self.args.should_save:
             with staged(folder, stale_files(folder)) as scratch:
-                self.as_predictor().save(scratch) if hasattr(self.model, "peft_config") else self._save_as_it_is(
-                    scratch
-                )
+                if hasattr(self.model, "peft_config"):
+                    self.as_predictor().save(scratch)
+                else:
+                    self._save_as_it_is(scratch)
 
     def _save_as_it_is(self, folder: Path) -> None:
         super().save_model(str(folder), _internal_call=True)

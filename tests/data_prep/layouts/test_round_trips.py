@@ -1,0 +1,178 @@
+"""Random votes, written as each tool and data set writes them, are read back as the same votes."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from sixvotes import ReadOptions, read_corpus
+from support import write_csv, write_json
+
+LABELS = ("fine", "rude", "teasing")
+
+
+def random_items(seed, panel=None):
+    """(id, text, {annotator: label}). The first items use every label."""
+    rng = random.Random(seed)
+    words = ["women", "día", "a, b", 'said "no"', "😀", "1/2", "[x]", "label", "50%", "it's"]
+    return [
+        (
+            f"g{number}",
+            " ".join([*rng.choices(words, k=4), str(number)]),
+            {
+                f"r{who}": LABELS[number] if number < 3 else rng.choice(LABELS)
+                for who in rng.sample(range(6), panel or rng.randint(2, 5))
+            },
+        )
+        for number in range(rng.randint(8, 30))
+    ]
+
+
+def each(cells):
+    return lambda items: [{"id": key, "text": text, **cells(votes)} for key, text, votes in items]
+
+
+def per_vote(cells):
+    return lambda items: [cells(key, text, *vote) for key, text, votes in items for vote in votes.items()]
+
+
+def majority(votes):
+    return Counter(votes.values()).most_common(1)[0][0]
+
+
+def label_studio(items):
+    def annotation(who, label, cancelled=False):
+        result = [{"from_name": "tone", "to_name": "text", "type": "choices", "value": {"choices": [label]}}]
+        return {"completed_by": who, "was_cancelled": cancelled, "result": result}
+
+    return [
+        {
+            "id": key,
+            "data": {"text": text},
+            "annotations": [*(annotation(*vote) for vote in votes.items()), annotation("r9", "rude", cancelled=True)],
+        }
+        for key, text, votes in items
+    ]
+
+
+TICKS = {"count_column": [f"{label}={label}" for label in LABELS]}
+TURK = {"text_column": "Input.text", "label_column": ["Answer.tone.label"]}
+# name: (suffix, records from items, whether annotators are named, flags)
+LAYOUTS = {
+    "a row per vote": (
+        "csv",
+        per_vote(lambda key, text, who, label: {"id": key, "text": text, "annotator": who, "label": label}),
+        True,
+        {},
+    ),
+    "one-hot rows": (
+        "csv",
+        per_vote(
+            lambda key, text, who, label: (
+                {"ID": key, "Annotator": who, "Text": text} | {own: int(own == label) for own in LABELS}
+            )
+        ),
+        True,
+        TICKS,
+    ),
+    "Mechanical Turk": (
+        "csv",
+        per_vote(
+            lambda key, text, who, label: {
+                "HITId": key,
+                "WorkerId": who,
+                "Input.text": text,
+                "Answer.tone.label": label,
+            }
+        ),
+        True,
+        TURK,
+    ),
+    "a column per annotator": (
+        "csv",
+        each(lambda votes: {f"annotator_{who}": votes.get(f"r{who}", "") for who in range(6)}),
+        False,
+        {},
+    ),
+    "a list in a cell": ("csv", each(lambda votes: {"labels": str(list(votes.values()))}), False, {}),
+    "slashes beside the majority": (
+        "csv",
+        each(lambda votes: {"label": majority(votes), "annotator_labels": "/".join(votes.values())}),
+        False,
+        {},
+    ),
+    "counts beside the majority": (
+        "csv",
+        each(
+            lambda votes: (
+                {"count": len(votes)}
+                | {own: [*votes.values()].count(own) for own in LABELS}
+                | {"class": majority(votes)}
+            )
+        ),
+        False,
+        {},
+    ),
+    "commas, with the annotators": (
+        "json",
+        each(lambda votes: {"annotations": ",".join(votes.values()), "annotators": ",".join(votes)}),
+        True,
+        {},
+    ),
+    "a map of votes": ("json", each(lambda votes: {"annotations": votes}), True, {}),
+    "a map of counts": ("json", each(lambda votes: {"votes": dict(Counter(votes.values()))}), False, {}),
+    "user and label": (
+        "jsonl",
+        each(lambda votes: {"annotations": [{"user": who, "label": label} for who, label in votes.items()]}),
+        True,
+        {},
+    ),
+    "tokens and annotators": (
+        "json",
+        lambda items: {
+            key: {
+                "post_tokens": text.split(" "),
+                "annotators": [{"label": label, "annotator_id": who} for who, label in votes.items()],
+            }
+            for key, text, votes in items
+        },
+        True,
+        {"text_column": "post_tokens"},
+    ),
+    "a nested text": (
+        "json",
+        lambda items: {
+            key: {"text": {"context": "earlier", "reply": text}, "annotations": list(votes.values())}
+            for key, text, votes in items
+        },
+        False,
+        {"text_column": "text.reply"},
+    ),
+    "Label Studio": ("json", label_studio, True, {}),
+}
+
+
+def write(path, records):
+    if path.suffix == ".jsonl":
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return path
+    return (write_csv if path.suffix == ".csv" else write_json)(path, records)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_votes(layout, tmp_path):
+    suffix, records, is_named, flags = LAYOUTS[layout]
+    for seed in range(12):
+        items = random_items(seed, panel=3 if seed % 3 == 0 else None)
+        corpus = read_corpus(write(tmp_path / f"votes.{suffix}", records(items)), ReadOptions(**flags))
+        assert list(zip(corpus.ids, corpus.texts, strict=True)) == [item[:2] for item in items], seed
+        table, found = corpus.votes.where(~corpus.votes.is_verdict & (corpus.votes.count > 0)), Counter()
+        for item, who, label, count in zip(table.item, table.annotator, table.label, table.count, strict=True):
+            found[item, who if is_named else None, label] += count
+        wanted = Counter(
+            (item, who if is_named else None, label)
+            for item, (_, _, votes) in enumerate(items)
+            for who, label in votes.items()
+        )
+        assert found == wanted, seed

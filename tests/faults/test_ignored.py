@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from sixvotes import build_trainer
+from support import TRAINING, write_csv
+
+
+def test_repeated_flags_add_up(cli, train, tmp_path):
+    files = [
+        write_csv(tmp_path / f"{name}.csv", [{"text": f"{name} {n}", "x": n % 2, "y": n % 3} for n in range(20)])
+        for name in "bc"
+    ]
+    flags = ["--data", files[1], "--label_column", "rude=x", "--label_column", "mood=y"]
+    report = cli("inspect", "--json", "--data", files[0], *flags).json
+    assert report["items"] == 40 and list(report["tasks"]) == ["rude", "mood"]
+    assert "Learning rude, mood from 40 items" in train(*flags, "--validation", "none", data=files[0]).err
+
+
+@pytest.fixture
+def trainer(encoder, tmp_path):
+    return lambda **given: build_trainer(model_name_or_path=encoder(), output_dir=tmp_path / "run", **given)
+
+
+def test_save_steps_means_steps(trainer):
+    assert trainer(save_steps=500).args.save_strategy == "steps"
+
+
+def test_an_empty_list_clears_the_recipes(trainer):
+    assert trainer().model.config.cleanup and not trainer(cleanup=[]).model.config.cleanup
+
+
+@pytest.mark.parametrize("flag", ["--fsdp_config", "--fsdp", "--deepspeed"])
+def test_sharding_is_refused(flag, train, tmp_path):
+    (path := tmp_path / "sharding.json").write_text("{}")
+    train(flag, *([] if flag == "--fsdp" else [path])).refused(flag, "does not apply")
+
+
+def test_dropped_heads_are_named(train, trained):
+    result = train("--model_name_or_path", trained("--data", TRAINING, "--tasks", "task1", "task2"))
+    assert "heads for task2 are dropped" in result.err
+
+
+def test_a_model_with_one_answer_is_named(train, table, tmp_path):
+    rare = [{"text": "the same", "id": n, "label": "YES" if n % 10 == 0 else "NO"} for n in range(60)]
+    flags = ["--validation", table("dev.csv"), "--calibration", "none", "--learning_rate", 0.05, "--max_steps", 12]
+    result = train(*flags, data=write_csv(tmp_path / "rare.csv", rare))
+    answers = (tmp_path / "run" / "validation_predictions.jsonl").read_text().splitlines()
+    assert {json.loads(line)["task1"]["label"] for line in answers} == {"NO"}
+    assert "answers NO" in result.err

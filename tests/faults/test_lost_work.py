@@ -1,0 +1,69 @@
+import shutil
+
+import pytest
+
+from sixvotes import SixvotesError, build_trainer, load_predictor
+
+
+@pytest.fixture
+def trainer(encoder, table, tmp_path):
+    settings = {"model_name_or_path": encoder(), "output_dir": tmp_path / "run", "max_steps": 2}
+    return lambda **given: build_trainer(data=table(), **settings, **given)
+
+
+def scores(predictor):
+    return predictor.predict("women")[0]["task1"]["scores"]
+
+
+def test_a_graph_never_answers_for_other_weights(cli, model, trainer, tmp_path):
+    folder, other = tmp_path / "shared", trainer()
+    assert cli("export", "--model", model, "--onnx", "--output_dir", folder).status == 0
+    by_hand = shutil.copytree(folder, tmp_path / "by_hand")
+    other.save_model(str(folder))
+    with pytest.raises(SixvotesError, match=r"no onnx/model\.onnx"):
+        load_predictor(folder, "onnx")
+    other.model.save_pretrained(by_hand)
+    with pytest.raises(SixvotesError, match="other weights"):
+        load_predictor(by_hand, "onnx")
+
+
+def test_an_ensemble_stays_whole_until_its_successor_is(train, interrupted, tmp_path):
+    assert train("--seeds", 1, 2).status == 0
+    before = scores(load_predictor(tmp_path / "run"))
+    interrupted(6, "--seeds", 3, 4, "--overwrite_output_dir")
+    assert scores(load_predictor(tmp_path / "run")) == before
+    assert train("--seeds", 3, 4, "--overwrite_output_dir", "--resume_from_checkpoint").status == 0
+    assert scores(load_predictor(tmp_path / "run")) != before
+    assert sorted(path.name for path in (tmp_path / "run").glob("member-*")) == ["member-1", "member-2"]
+
+
+def test_folds_are_not_resumed_as_one_model(train, interrupted, tmp_path):
+    interrupted(6, "--folds", 2)
+    train("--resume_from_checkpoint").refused("--folds")
+    assert (tmp_path / "run" / "member-1" / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("--seeds", 1, 2)], ids=str)
+def test_overwriting_spares_what_the_run_did_not_write(flags, train, tmp_path):
+    assert train(*flags).status == 0
+    own = [tmp_path / "run" / name for name in ("member-2024-notes.txt", "checkpoint-12-keep/a", "member-9/a")]
+    for path in own:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    assert train("--overwrite_output_dir").status == 0
+    assert all(path.exists() for path in own) and not (tmp_path / "run" / "member-1").exists()
+
+
+def test_a_lora_trainer_saves_a_whole_model(trainer, tmp_path):
+    own = trainer(lora_rank=2)
+    own.train()
+    own.save_model()
+    assert scores(load_predictor(tmp_path / "run")) == pytest.approx(scores(own.as_predictor()))
+
+
+@pytest.mark.parametrize("name", ["adapter_config.json", "special_tokens_map.json", "added_tokens.json"])
+def test_another_models_leftovers_are_refused(name, cli, train, model, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / name).write_text("{}")
+    cli("export", "--model", model, "--output_dir", tmp_path / "run", "--overwrite").refused(name)
+    train("--overwrite_output_dir").refused(name)

@@ -1,0 +1,69 @@
+import tracemalloc
+
+import pytest
+
+from sixvotes import build_trainer
+from support import python, write_csv
+
+PEAK = """
+import resource, sys
+from sixvotes import load_predictor
+predictor = load_predictor(sys.argv[1])
+for repeats in (200, 85_000):
+    predictor.predict(["women " * repeats] * 20)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+TELEMETRY = """
+import os, sys
+class Spy:
+    def find_spec(self, name, *others):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+sys.meta_path.insert(0, Spy())
+import sixvotes
+sixvotes.load_predictor(sys.argv[1], "onnx")
+"""
+
+
+def test_a_label_cannot_steer_the_terminal(cli, train, tmp_path):
+    labels = ("plain", "\x1b[2Jrude", "odd")
+    data = write_csv(tmp_path / "b.csv", [{"id": n, "text": f"post {n}", "label": labels[n % 3]} for n in range(30)])
+    shown = [
+        cli("inspect", "--data", data),
+        train(data=data),
+        cli("predict", "--model", tmp_path / "run", "--text", "a", "--format", "text"),
+        cli("score", "--gold", data, "--predictions", tmp_path / "run/validation_predictions.jsonl", "--allow_partial"),
+        cli("inspect", "--data", data, "--tasks_file", "exist", "--label_column", "task1=label"),
+    ]
+    assert [own.status for own in shown] == [0, 0, 0, 0, 2]
+    assert not [own for own in shown if "\x1b" in own.out + own.err]
+
+
+def test_many_annotators_cost_the_memory_of_few(encoder, tmp_path):
+    def peak(annotators):
+        votes = [
+            {"id": n // 3, "text": f"post {n // 3}", "annotator": f"a{n % annotators}", "label": n % 2}
+            for n in range(1500)
+        ]
+        data = write_csv(tmp_path / "votes.csv", votes)
+        tracemalloc.start()
+        build_trainer(data=data, annotator_groups="annotator", model_name_or_path=encoder(), output_dir=tmp_path / "a")
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    _, few, many = map(peak, (5, 5, 500))  # the first pays for imports
+    assert many < 2 * few
+
+
+def test_only_the_beginning_of_a_long_post_costs_memory(model):
+    pytest.importorskip("resource")
+    short, long = map(int, python("-c", PEAK, model).stdout.split())
+    assert long < 1.15 * short
+
+
+def test_onnx_runtime_starts_without_telemetry(cli, model, tmp_path):
+    assert cli("export", "--model", model, "--onnx", "--output_dir", tmp_path / "shared").status == 0
+    assert python("-c", TELEMETRY, tmp_path / "shared").stdout.split() == ["1"]
