@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -55,7 +55,8 @@ class Predictor(ABC):
         elif hasattr(texts, "to_dict") and {*ROLES["text"], self.text_column} & set(texts.index):
             texts = texts.to_dict()  # a DataFrame's row, not its column
         texts = texts.posts if isinstance(texts, Corpus) else texts
-        remaining = map(self._post, [texts] if isinstance(texts, str | Mapping | Post) else texts)
+        is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
+        remaining = map(self._post, [texts] if is_one else texts)
         while window := list(islice(remaining, WINDOW)):
             yield from records(self.forecast(window), self.rules, decode or self.decode)
 

@@ -8,8 +8,11 @@ from support import write_csv
 EVERY_STEP = ("--save_strategy", "steps", "--save_steps", 1)
 
 
-def test_validation_posts_without_ids_are_not_trained_on(train, table):
-    result = train("--validation", table("part.csv", without=["id"], count=10), data=table(without=["id"]))
+def test_validation_posts_without_ids_are_not_trained_on(train, table, tmp_path):
+    data = table("whole.csv", without=["id"])
+    header, *lines = data.read_text().splitlines()
+    (tmp_path / "part.csv").write_text("\n".join([header, *lines[-10:]]))
+    result = train("--validation", tmp_path / "part.csv", data=data)
     assert re.search(r"from (\d+) items, validating on (\d+)", result.err).groups() == ("30", "10")
 
 

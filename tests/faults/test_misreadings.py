@@ -6,8 +6,8 @@ from support import write_csv
 
 @pytest.mark.parametrize("labels", [("N", "Y"), ("nontoxic", "toxic"), ("not sexist", "sexist"), ("no_hate", "hate")])
 def test_the_harmless_label_is_no(labels, table):
-    [gold] = read_corpus(table(labels=labels)).gold.values()
-    assert gold.counts[:2].tolist() == [[1, 0], [0, 1]]
+    [gold] = read_corpus(table(labels=labels[::-1], count=5)).gold.values()  # the harmless one is the rarer
+    assert gold.counts[:2].tolist() == [[0, 1], [1, 0]]
 
 
 def test_positive_label_chooses_yes(cli, table):
@@ -15,7 +15,7 @@ def test_positive_label_chooses_yes(cli, table):
     for label in ("cat", "dog"):
         assert read_corpus(data, positive_label=label).tasks["label"].classes[1] == label
         assert f"stands for YES, is '{label}'" in cli("inspect", "--data", data, "--positive_label", label).out
-    cli("inspect", "--data", data, "--positive_label", "bird").refused("bird")
+    cli("inspect", "--data", data, "--positive_label", "bird").refused("cat and dog")
 
 
 def test_one_hot_columns_are_no_annotators(cli, tmp_path):

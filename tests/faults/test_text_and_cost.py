@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import pytest
@@ -6,12 +7,12 @@ from sixvotes import build_trainer
 from support import python, write_csv
 
 PEAK = """
-import resource, sys
+import re, sys
 from sixvotes import load_predictor
 predictor = load_predictor(sys.argv[1])
 for repeats in (200, 85_000):
     predictor.predict(["women " * repeats] * 20)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 """
 TELEMETRY = """
 import os, sys
@@ -34,7 +35,7 @@ def test_a_label_cannot_steer_the_terminal(cli, train, tmp_path):
         train(data=data),
         cli("predict", "--model", tmp_path / "run", "--text", "a", "--format", "text"),
         cli("score", "--gold", data, "--predictions", tmp_path / "run/validation_predictions.jsonl", "--allow_partial"),
-        cli("inspect", "--data", data, "--tasks_file", "exist", "--label_column", "task1=label"),
+        cli("score", "--gold", data, "--predictions", write_csv(tmp_path / "run.csv", [{"id": 1, "label": "other"}])),
     ]
     assert [own.status for own in shown] == [0, 0, 0, 0, 2]
     assert not [own for own in shown if "\x1b" in own.out + own.err]
@@ -58,8 +59,8 @@ def test_many_annotators_cost_the_memory_of_few(encoder, tmp_path):
     assert many < 2 * few
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_only_the_beginning_of_a_long_post_costs_memory(model):
-    pytest.importorskip("resource")
     short, long = map(int, python("-c", PEAK, model).stdout.split())
     assert long < 1.15 * short
 

@@ -53,7 +53,7 @@ def test_reloading_after_the_embeddings_were_resized(copy):
 @pytest.mark.parametrize(("given", "same_as"), [("a \ud83d", "a \ufffd"), (None, ""), (pd.NA, "")], ids=ascii)
 def test_odd_values_are_texts(given, same_as, model):
     predictor = load_predictor(model)
-    assert predictor.predict([given]) == predictor.predict([same_as])
+    assert predictor.predict([given]) == predictor.predict(given) == predictor.predict([same_as])
 
 
 def test_an_emoji_on_a_narrow_standard_output(table):

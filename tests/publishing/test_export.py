@@ -59,6 +59,7 @@ def test_int8_in_place_and_retraining_removes_it(cli, quick, trained, tmp_path):
 def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_path, monkeypatch):
     folder = shutil.copytree(trained("--seed", "5", *FLAGS, family="modernbert"), tmp_path / "model")
     monkeypatch.setattr(onnx_graph, "_trace", lambda _, path, *others: shutil.copy(exported / "onnx/model.onnx", path))
+    monkeypatch.setattr("sixvotes.inference.backends.onnx_backend.weights_digest", lambda folder: "")
     cli("export", "--model", folder, "--onnx").refused("differ")
     assert not (folder / "onnx").exists()
 
