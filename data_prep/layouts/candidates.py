@@ -64,7 +64,8 @@ def _only_other_column(table: Table) -> list[Layout]:
     if len(others) != 1 or len(table.columns) == 1 or not looks_like_labels(table, others[0]):
         return []
     labels, _ = labels_of(table, layout := Layout((others[0],)))
-    fit = (label_key(own) in (*NO_WORDS, *YES_WORDS) or re.fullmatch(r"0[.,]\d+|1[.,]0+", own) for own in labels)
+    share = r"0[.,]\d+|1[.,]0+|\d[.,]\d+[eE]-\d+"
+    fit = (label_key(own) in (*NO_WORDS, *YES_WORDS) or re.fullmatch(share, own) for own in labels)
     return [layout] if all(fit) else []
 
 

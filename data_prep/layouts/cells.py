@@ -13,6 +13,7 @@ _TOKEN = re.compile(
     r"""|'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>[^\[\](){},;:'"]+)|(?P<stray>.)""",
     re.DOTALL,
 )
+_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?[eE][+-]0\d")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
@@ -61,9 +62,10 @@ def is_missing(cell: Any) -> bool:
 
 
 def label_text(cell: Any) -> str:
-    """pandas writes the rating 1 as 1.0."""
+    """pandas writes the rating 1 as 1.0, and numpy as 1.0e+00."""
     text = cell_text(cell).strip()
-    return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdigit() else text
+    is_whole = text[-1:].isdigit() and _FLOAT.fullmatch(text) and float(text).is_integer()
+    return str(int(float(text))) if is_whole else text
 
 
 def number(cell: Any) -> float:

@@ -18,7 +18,7 @@ USUAL_NAMES = {
     "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets",
     "language": "lang language idioma",
     "split": "split partition subset",
-    "annotator": "annotator annotator_id rater rater_id worker worker_id coder coder_id labeler labeller",
+    "annotator": "annotator annotator_id rater rater_id worker worker_id workerid coder coder_id labeler labeller",
 }
 ROLES = {role: names.split() for role, names in USUAL_NAMES.items()}
 LABEL_NAMES = (

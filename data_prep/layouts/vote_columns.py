@@ -10,7 +10,7 @@ import numpy as np
 from ..reading.table import Table, name_key
 from ..tasks import Task
 from .ballots import Ballots, Counts
-from .cells import is_missing, is_number, label_text, number
+from .cells import is_missing, label_text
 from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, named, nested_answers, stem
 
 _VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
@@ -20,6 +20,7 @@ _COUNT_WORDS = {
 }
 _TICKS = {"0": False, "1": True, "false": False, "true": True}
 MAX_COUNT_COLUMNS = 30
+_MOST = 0.8
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,19 @@ def with_ticks(table: Table, layout: Layout) -> Layout:
 
 
 def summed_layouts(table: Table) -> list[Layout]:
-    """Neighbouring columns of whole numbers that add up to the number of annotators in every row."""
+    """Neighbouring columns of whole numbers that add up to the number of annotators. A few rows may be faulty."""
     if not (totals := named(table, (*TOTAL_NAMES, "count"))):
         return []
     numbers = {
-        title: np.array(list(map(number, cells)))
+        title: np.array([float(text) if (text := label_text(cell)).isdecimal() else np.nan for cell in cells])
         for title, cells in table.columns.items()
-        if all(label_text(cell).isdecimal() and is_number(cell) for cell in cells)
     }
+    numbers = {title: own for title, own in numbers.items() if np.isfinite(own).mean() >= _MOST}
     total = numbers.pop(totals[0], np.zeros(1))
     titles = [title for title in numbers if name_key(title) not in (*LABEL_NAMES, *ROLES["id"])][:MAX_COUNT_COLUMNS]
     runs = (titles[start:end] for start in range(len(titles)) for end in range(len(titles), start + 1, -1))
-    found = next((own for own in runs if np.all(sum(numbers[title] for title in own) == total)), [])
-    return [Layout(tuple(found), tuple(found), totals[0])] if found and total.max() > 1 else []
+    found = next((own for own in runs if np.mean(sum(numbers[title] for title in own) == total) >= _MOST), [])
+    return [Layout(tuple(found), tuple(found), totals[0])] if found and np.nanmax(total) > 1 else []
 
 
 def total_column(table: Table) -> str | None:

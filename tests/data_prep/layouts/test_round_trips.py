@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from sixvotes import ReadOptions, read_corpus
+from sixvotes import ReadOptions, SixvotesError, read_corpus
 from support import write_csv, write_json
 
 LABELS = ("fine", "rude", "teasing")
@@ -176,3 +176,18 @@ def test_every_layout_gives_the_same_votes(layout, tmp_path):
             for who, label in votes.items()
         )
         assert found == wanted, seed
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.0", "{}E+00", "{}.000000e+00"])
+def test_counts_in_any_spelling(spelling, tmp_path):
+    counts = [(3, 0, 0), (1, 2, 0), (0, 1, 3), (0, 0, 3), (2, 2, 1), (0, 3, 0)]
+    titles = ("count", *LABELS, "class")
+    rows = [
+        {"text": f"post {n}"} | dict(zip(titles, map(spelling.format, (sum(own), *own, n % 3)), strict=True))
+        for n, own in enumerate(counts)
+    ]
+    [gold] = read_corpus(write_csv(tmp_path / "a.csv", rows)).gold.values()
+    assert gold.counts.tolist() == list(map(list, counts))
+    rows[0]["count"] = "about 3"
+    with pytest.raises(SixvotesError, match="line 2: 'about 3'"):
+        read_corpus(write_csv(tmp_path / "a.csv", rows))
