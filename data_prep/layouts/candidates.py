@@ -1,6 +1,5 @@
 """Choosing among the columns that could hold a task's votes, or saying why that cannot be done."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from itertools import chain
@@ -9,7 +8,7 @@ from ..reading.json_files import KEY_COLUMN
 from ..reading.table import Table, name_key
 from ..tasks import NO_WORDS, YES_WORDS, Task, built_in, label_key
 from .ballots import Ballots, Counts, VoteReader
-from .cells import CellError, is_missing
+from .cells import CellError, is_missing, is_share
 from .columns import ROLES, ambiguous, named, nested_answers, stem
 from .inferred_tasks import Found, identify, labels_of
 from .leftovers import flags_for, looks_like_labels, unused_columns
@@ -64,8 +63,7 @@ def _only_other_column(table: Table) -> list[Layout]:
     if len(others) != 1 or len(table.columns) == 1 or not looks_like_labels(table, others[0]):
         return []
     labels, _ = labels_of(table, layout := Layout((others[0],)))
-    share = r"0[.,]\d+|1[.,]0+|\d[.,]\d+[eE]-\d+"
-    fit = (label_key(own) in (*NO_WORDS, *YES_WORDS) or re.fullmatch(share, own) for own in labels)
+    fit = (label_key(own) in (*NO_WORDS, *YES_WORDS) or is_share(own) for own in labels)
     return [layout] if all(fit) else []
 
 

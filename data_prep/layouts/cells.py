@@ -82,3 +82,10 @@ def is_number(cell: Any) -> bool:
     return (type(cell) in (int, float) and abs(cell) < 1e300) or (
         isinstance(cell, str) and bool(re.fullmatch(r"\s*-?\d+(\.\d*)?([eE][+-]?\d+)?\s*", cell))
     )
+
+
+def is_share(label: str) -> bool:
+    try:
+        return 0 <= number(label) <= 1
+    except CellError:
+        return False

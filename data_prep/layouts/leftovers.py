@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection
 
 from ..reading.table import Table, name_key
-from .cells import is_missing, is_number, number
+from .cells import is_missing, is_number, is_share
 from .columns import LABEL_NAMES, TOTAL_NAMES, VOTER_NAMES, leaf
 from .inferred_tasks import labels_of
 from .vote_columns import Layout
@@ -31,7 +31,7 @@ def looks_like_labels(table: Table, title: str) -> bool:
     labels, _ = labels_of(Table("", {title: cells}, range(len(cells))), Layout((title,)))
     if len(labels) < 2 - is_named or max(map(len, labels)) > MAX_LABEL_CHARACTERS:
         return False
-    are_shares = all(is_number(label) and 0 <= number(label) <= 1 for label in labels)
+    are_shares = all(map(is_share, labels))
     return is_named or are_shares or len(labels) <= min(MAX_VALUES, max(2, 0.6 * labels.total()))
 
 

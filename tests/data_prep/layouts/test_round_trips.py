@@ -191,3 +191,10 @@ def test_counts_in_any_spelling(spelling, tmp_path):
     rows[0]["count"] = "about 3"
     with pytest.raises(SixvotesError, match="line 2: 'about 3'"):
         read_corpus(write_csv(tmp_path / "a.csv", rows))
+
+
+@pytest.mark.parametrize("shares", ["0.0 1.0 0.5 0.166666667", "0,0 1,0 0,5 0,166666667", "0 1 5E-01 1.66666667E-01"])
+def test_a_lone_column_of_shares_in_any_spelling(shares, tmp_path):
+    rows = [{"comment": f"post {n}", "isRude": share} for n, share in enumerate(shares.split())]
+    [gold] = read_corpus(write_csv(tmp_path / "a.csv", rows, delimiter=";")).gold.values()
+    assert gold.soft[:, 1] == pytest.approx([0, 1, 0.5, 1 / 6])
