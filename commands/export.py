@@ -59,7 +59,7 @@ def run(flags: list[str]) -> None:
         repository.prepare()
 
     result: dict[str, Any] = {}
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = source
         if output or is_hub_id(arguments.model):  # a model in the Hub's cache must stay as it is
             folder = Path(scratch)

@@ -1,5 +1,6 @@
 """Choose the subcommand, and turn a user's mistake into one message and exit status 2."""
 
+import argparse
 import io
 import os
 import sys
@@ -8,6 +9,7 @@ from importlib import import_module
 
 from .. import __version__
 from ..files import for_terminal
+from ..hub_access import signed_in
 from ..machine import show_log
 from .faults import GOING_ON, explain
 
@@ -27,7 +29,7 @@ USAGE = "\n".join(
     [
         "usage: sixvotes COMMAND [flags]\n",
         *(f"  {name:<9} {summary}" for name, summary in COMMANDS.items()),
-        "\n`sixvotes COMMAND --help` lists a command's flags.",
+        "\n`sixvotes COMMAND --help` lists a command's flags. Each also takes --hub_token, for private models and data.",
     ]
 )
 
@@ -40,13 +42,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command not in COMMANDS:
         print(f"error: there is no command {command!r}.\n{USAGE}" if command else USAGE, file=sys.stderr)
         return 2
+    # Taken out here, so that no command can print or save it.
+    secrets = argparse.ArgumentParser(f"sixvotes {command}", add_help=False, allow_abbrev=False)
+    secrets.add_argument("--hub_token", "--hub-token")
+    known, flags = secrets.parse_known_args(flags)
+    token = known.hub_token
     show_log()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not hold an emoji
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         # Imported late, so that a command pays only for the libraries that it uses.
-        import_module(f".{command}", __package__).run(flags)
+        with signed_in(token):
+            import_module(f".{command}", __package__).run(flags)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

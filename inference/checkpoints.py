@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SixvotesError, first_line
+from ..hub_access import hub_reason
 from .kinds import MODEL_KINDS, ModelKind, kind_of, own_settings
 
 ENSEMBLE_FILE = "ensemble.json"
@@ -48,7 +49,7 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
         )
     except Exception as error:  # the client's network, access and naming errors share no base class
         raise SixvotesError(
-            f"{name}: no such folder, and it could not be fetched from the Hub ({first_line(error)}). "
+            f"{name}: no such folder, and it could not be fetched from the Hub ({hub_reason(error)}). "
             "Check the name and --revision; for a private model, run `hf auth login`."
         ) from None
 

@@ -3,14 +3,15 @@
 from dataclasses import field
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig
 
 from .heads import Head, heads_by_name
+from .older_transformers import IS_VERSION_4, BaseConfig, version_4_names
 
 FORMAT_VERSION = 2  # only a model with context needs it; the others are written as 1
 
 
-class SixvotesConfig(PreTrainedConfig):
+class SixvotesConfig(BaseConfig):
     """docs/architecture.md describes each field."""
 
     model_type = "sixvotes"
@@ -45,7 +46,8 @@ class SixvotesConfig(PreTrainedConfig):
                 f"{FORMAT_VERSION}; upgrade sixvotes"
             )
         if isinstance(self.encoder_config, dict):
-            self.encoder_config = AutoConfig.for_model(**self.encoder_config)
+            renamed = version_4_names(self.encoder_config) if IS_VERSION_4 else {}
+            self.encoder_config = AutoConfig.for_model(**self.encoder_config | renamed)
         super().__post_init__(**kwargs)
 
     @property

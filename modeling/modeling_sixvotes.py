@@ -7,13 +7,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, PreTrainedModel
+from transformers import AutoModel, AutoModelForTextEncoding, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils.generic import ModelOutput, can_return_tuple
 
 from .configuration_sixvotes import SixvotesConfig
 from .heads import heads_by_name, split_logits
 from .pooling import Pooling
+
+T5_FAMILY = ("t5", "mt5", "umt5")
+
+
+def encoder_class(config: Any) -> Any:
+    """Of a T5, only the encoder is used."""
+    return AutoModelForTextEncoding if config.model_type in T5_FAMILY else AutoModel
 
 
 @dataclass
@@ -67,7 +74,8 @@ class SixvotesModel(PreTrainedModel):
         self.active_head, self.named_heads = config.activate(active_task), heads_by_name(config.heads)
         self.num_labels = config.num_labels
         if encoder is None:
-            encoder = AutoModel.from_config(config.encoder_config, trust_remote_code=False)
+            own = config.encoder_config
+            encoder = encoder_class(own).from_config(own, trust_remote_code=False, dtype=torch.get_default_dtype())
         self.encoder: Any = encoder
         if isinstance(getattr(self.encoder, "pooler", None), nn.Module):
             self.encoder.pooler = None  # unused parameters would stall distributed training

@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from ..errors import SixvotesError, first_line
+from ..errors import SixvotesError
+from ..hub_access import hub_reason, response_of
 from ..inference.checkpoints import CARD_FILE
 from .bundle import FOREIGN, REPLACED, bundle, sparing_card
 
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
+    return getattr(response_of(error), "status_code", None)
 
 
 @dataclass
@@ -27,11 +28,6 @@ class Repository:
     name: str
     private: bool = True
     branch: str | None = None
-    token: str | None = field(default=None, repr=False)
-
-    def _cause(self, error: Exception) -> str:
-        cause = f"HTTP status {_status(error)}" if _status(error) else first_line(error)
-        return cause.replace(self.token, "...") if self.token else cause
 
     def prepare(self) -> None:
         """Create the repository if need be. That proves the name and the token before any work is done."""
@@ -41,7 +37,7 @@ class Repository:
             raise SixvotesError(
                 f"--hub_model_id must be OWNER/NAME, in letters, digits and -_., not {self.name!r}."
             ) from None
-        api = HfApi(token=self.token)
+        api = HfApi()
         try:
             api.create_repo(self.name, private=self.private, exist_ok=True)
             try:
@@ -55,12 +51,11 @@ class Repository:
         except Exception as error:  # the client's network, access and naming errors share no base class
             if _status(error) in (401, 403):
                 raise SixvotesError(
-                    f"The Hub refused the token for {self.name} ({self._cause(error)}). Run `hf auth login`, or set "
+                    f"The Hub refused the token for {self.name} ({hub_reason(error)}). Run `hf auth login`, or set "
                     f"HF_TOKEN, with a token that may write to {self.name.partition('/')[0]}."
                 ) from None
-            raise SixvotesError(
-                f"{self.name} could not be created on the Hub: {self._cause(error)}. Check the name and the connection."
-            ) from None
+            advice = "" if _status(error) else " Check the connection."
+            raise SixvotesError(f"{self.name} could not be created on the Hub: {hub_reason(error)}.{advice}") from None
         if is_private and not self.private:
             logger.warning("warning: %s exists and stays private. Change that in its settings on the Hub.", self.name)
         if is_private is False and self.private:
@@ -68,7 +63,7 @@ class Repository:
 
     def upload(self, folder: Path, retry_from: str | None = None) -> str:
         """Returns the commit's URL. `retry_from` replaces `--model FOLDER` in the command that tries again."""
-        files, api = bundle(folder, self.name), HfApi(token=self.token)
+        files, api = bundle(folder, self.name), HfApi()
         logger.info("Uploading %d files to %s.", len(files), self.name)
         try:
             present = api.list_repo_files(self.name, revision=self.branch)
@@ -90,7 +85,7 @@ class Repository:
             flags += [] if self.private else ["--hub_private_repo false"]
             flags += ["--hub_revision", shlex.quote(self.branch)] if self.branch else []
             raise SixvotesError(
-                f"The upload to {self.name} failed: {self._cause(error)}. The local model is whole. To try again:\n"
+                f"The upload to {self.name} failed: {hub_reason(error)}. The local model is whole. To try again:\n"
                 f"  sixvotes export {' '.join(flags)}"
             ) from None
         return str(commit.commit_url)

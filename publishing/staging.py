@@ -20,7 +20,7 @@ def _is_mark(path: Path) -> bool:
 def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a scratch folder. If the block succeeds, `replaced` are removed and its files move into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=STAGING[:-1]) as name:
+    with TemporaryDirectory(dir=folder, prefix=STAGING[:-1], ignore_cleanup_errors=True) as name:
         yield Path(name)
         for path in sorted(replaced, key=_is_mark, reverse=True):
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
@@ -29,4 +29,4 @@ def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (name / file).replace(folder / file)
     for abandoned in folder.glob(STAGING):
-        shutil.rmtree(abandoned)
+        shutil.rmtree(abandoned, ignore_errors=True)  # Windows keeps a file that is still open

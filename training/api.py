@@ -13,6 +13,7 @@ import torch
 from ..data_prep.corpus import Corpus
 from ..data_prep.sources import each_source, is_named
 from ..errors import SixvotesError
+from ..hub_access import signed_in
 from ..machine import environment
 from .launch import launch
 from .loop.trainer import SixvotesTrainer
@@ -65,4 +66,5 @@ def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> Sixvo
     if not parsed.model.kind.is_network or parsed.run.is_ensemble or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
     check_output_folder(parsed)
-    return prepare_trainer(parsed, load_data(parsed).held_out(parsed.trainer.seed_of_data))
+    with signed_in(parsed.trainer.hub_token):
+        return prepare_trainer(parsed, load_data(parsed).held_out(parsed.trainer.seed_of_data))

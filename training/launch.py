@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import SixvotesError
 from ..files import sole_writer, write_text
+from ..hub_access import signed_in
 from ..inference.checkpoints import CARD_FILE
 from ..machine import require_connected
 from ..publishing.card import is_users_card, model_card
@@ -28,13 +29,13 @@ def launch(settings: Settings) -> dict[str, Any]:
         raise SixvotesError("Baselines are not uploaded: their vocabulary is made of the training text.")
     if arguments.hub_model_id and not arguments.upload:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
-    with sole_writer(folder) if is_first else nullcontext():
+    with signed_in(arguments.hub_token), sole_writer(folder) if is_first else nullcontext():
         check_output_folder(settings)
         data = load_data(settings)  # first, so that faulty data leaves no empty repository
         repository = None
         if arguments.upload and is_first:
             private = arguments.hub_private_repo is not False
-            repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision, arguments.hub_token)
+            repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision)
             repository.prepare()
         report = (train_ensemble if run.is_ensemble else train_one)(settings, data)
         if is_first and not settings.model.kind.is_baseline and not is_users_card(folder / CARD_FILE):

@@ -62,7 +62,7 @@ def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     settings = replace(settings, trainer=arguments)
     check_plan(settings, SixvotesConfig(**planned), data)
     transformers.set_seed(arguments.seed)
-    model, tokenizer = build_model(settings.model, data)
+    model, tokenizer = build_model(settings.model, data, arguments)
     return make_trainer(settings, model, tokenizer, data, resume)
 
 

@@ -51,6 +51,7 @@ def explainable(predictor: Predictor) -> TorchPredictor:
         raise SixvotesError(
             "Only a single network can be explained: an encoder, an LSTM, or one member of an ensemble."
         )
+    predictor.model.float()  # in half precision, the attributions would not add up
     return predictor
 
 

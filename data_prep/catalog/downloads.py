@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...errors import SixvotesError, first_line
+from ...errors import SixvotesError
 from ...files import replacing
+from ...hub_access import hub_reason
 from ..reading.table import MAX_FILE_BYTES
 
 logger = logging.getLogger(__name__)
@@ -56,5 +57,5 @@ def fetch_hub_dataset(name: str) -> Any:
         return datasets.load_dataset(repository, configuration or None)
     except Exception as error:  # datasets has no common base for network, access and parsing errors
         raise SixvotesError(
-            f"{name} is no file or folder, and could not be loaded from the Hub: {first_line(error)}"
+            f"{name} is no file or folder, and could not be loaded from the Hub: {hub_reason(error)}"
         ) from None

@@ -63,6 +63,12 @@ class OnnxPredictor(Predictor):
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         options.enable_mem_pattern = False  # it would keep a plan for every shape of batch
         try:
+            # In the Hub's cache both files are links into different folders, and the runtime refuses to follow them.
+            if (weights := path.with_name(f"{path.name}.data")).is_symlink():
+                self._weights = np.memmap(weights, mode="r")
+                options.add_external_initializers_from_files_in_memory(
+                    [weights.name], [self._weights], [self._weights.size]
+                )
             self.session = runtime.InferenceSession(str(path), options, providers=[provider])
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             max_length = read_object(folder / "tokenizer_config.json")["model_max_length"]

@@ -16,6 +16,7 @@ from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..checkpoints import WEIGHTS, read_kind
 from ..kinds import MODEL_KINDS
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
+from .devices import require_kernels
 from .head_predictor import HeadPredictor
 
 
@@ -76,15 +77,17 @@ class TorchPredictor(HeadPredictor):
     @quietly()
     def save(self, folder: Path) -> None:
         super().save(folder)
-        (self.tokenizer if MODEL_KINDS[self.config.model_type].has_code else self.tokenizer.bare()).save_pretrained(
-            folder
-        )
+        has_code = MODEL_KINDS[self.config.model_type].has_code
+        (self.tokenizer if has_code else self.tokenizer.bare()).save_pretrained(folder)
 
 
 @quietly()
-def load(folder: Path, backend: str = "torch", device: str | None = None) -> Any:
+def load(folder: Path, backend: str = "torch", device: str | None = None, dtype: Any = None) -> Any:
     """With the installed classes, so that none of the checkpoint's own code runs."""
     kind = read_kind(folder)
+    with _using(device):
+        target = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        require_kernels(target)
     try:
         if not any(folder.glob(WEIGHTS[0])):
             raise ValueError(
@@ -94,15 +97,22 @@ def load(folder: Path, backend: str = "torch", device: str | None = None) -> Any
             return HeadPredictor(getattr(kind.model, kind.loader)(folder))
         if missing := [name for name in ("tokenizer.json", "tokenizer_config.json") if not (folder / name).is_file()]:
             raise ValueError(f"it has no {missing[0]}. Copy that from the model that it came from")
-        options = {"use_safetensors": True, "output_loading_info": True, "dtype": torch.float32}
+        # A large model is stored in half precision, in which many CPUs are slow.
+        dtype = dtype or (torch.float32 if target.type == "cpu" else "auto")
+        options = {"use_safetensors": True, "output_loading_info": True, "dtype": dtype}
         model, report = getattr(kind.model, kind.loader)(folder, **options)
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
         tokenizer = SixvotesTokenizer.from_pretrained(folder)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}.") from None
+    with _using(device):
+        return TorchPredictor(model.to(target), tokenizer)
+
+
+@contextmanager
+def _using(device: str | None) -> Iterator[None]:
     try:
-        model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        yield
     except (RuntimeError, AssertionError) as error:
         raise SixvotesError(f"The device {device or ''} cannot be used: {first_line(error)}") from None
-    return TorchPredictor(model, tokenizer)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 from transformers import ProgressCallback
+from transformers.utils.import_utils import is_in_notebook
 
 from ..objective.losses import extra_weights
 
@@ -13,7 +14,7 @@ class Progress(ProgressCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if state.is_world_process_zero:
             # In a log file, a bar that redraws on every step would bury the other lines.
-            pause = 0.1 if sys.stderr.isatty() else 30
+            pause = 0.1 if sys.stderr.isatty() or is_in_notebook() else 30
             self.training_bar = tqdm(
                 desc="Training", total=state.max_steps, dynamic_ncols=True, disable=args.disable_tqdm, mininterval=pause
             )

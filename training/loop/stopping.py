@@ -42,6 +42,7 @@ class SafeStops(TrainerCallback):
             self.signalled = True
             logger.warning("\nStopping after this step. Interrupt again to stop at once, without saving it.")
 
+        self.signalled = self.stopping = False  # in a notebook, the same Trainer may start again
         watched = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, ask) for number in watched}
         try:

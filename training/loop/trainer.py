@@ -22,6 +22,7 @@ from ...modeling.heads import heads_by_name
 from ...publishing.bundle import stale_files
 from ...publishing.staging import staged
 from ..network.embedding_rows import restore_whole_table
+from ..network.lora import AdaptedPredictor
 from ..network.parameter_groups import parameter_groups
 from ..objective.examples import collate
 from ..objective.losses import batch_loss
@@ -85,7 +86,9 @@ class SixvotesTrainer(Trainer):
         if not loss.isfinite():
             raise SixvotesError(
                 f"The loss became {loss.item()} at step {self.state.global_step + 1}, so training stopped and no "
-                "final model was saved. Lower --learning_rate and --head_learning_rate, or use --bf16 for --fp16."
+                "final model was saved. Lower --learning_rate and --head_learning_rate."
+                + " Some encoders overflow in fp16; for those, pass --fp16 false."
+                * self.args.fp16
             )
         if model.training:
             for name, part in parts.items():
@@ -133,13 +136,13 @@ class SixvotesTrainer(Trainer):
             return _in_order(super().get_test_dataloader(test_dataset))
 
     def as_predictor(self, in_place: bool = False) -> TorchPredictor:
-        """The plain model, with any LoRA adapters merged. `in_place` spares a copy, and ends training."""
+        """The model without the wrappers of training. `in_place` spares a copy, and ends training."""
         model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=not in_place, keep_torch_compile=False)
         if not in_place:
             model = deepcopy(model, {id(vars(model).get("forward")): None})  # mixed precision's wrapper has no copy
-        model = model.merge_and_unload() if hasattr(model, "peft_config") else model
         restore_whole_table(model.encoder)
-        return TorchPredictor(model, self.processing_class)  # type: ignore[arg-type]
+        kind = AdaptedPredictor if hasattr(model, "peft_config") else TorchPredictor
+        return kind(model, self.processing_class)  # type: ignore[arg-type]
 
     @quietly()
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:

@@ -2,11 +2,13 @@
 
 import difflib
 import logging
+from math import prod
 from typing import Any
 
 import datasets
 import numpy as np
 import torch
+import transformers.trainer
 from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback
 
 from ...data_prep.corpus import Corpus
@@ -102,6 +104,7 @@ def make_trainer(
         *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
         *(arguments.world_size, torch.get_num_threads()),
     )
+    _log_batch(arguments)
     if arguments.use_cpu and not arguments.torch_compile:
         use_thrifty_dropout(model)
     patience = arguments.early_stopping_patience
@@ -118,10 +121,19 @@ def make_trainer(
     except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
         raise SixvotesError(str(error)) from None
     trainer.resolved = settings.resolved
-    trainer.remove_callback(PrinterCallback)
-    trainer.remove_callback(ProgressCallback)
+    # The third, which a notebook gets, would draw a column for every metric.
+    for callback in (PrinterCallback, ProgressCallback, transformers.trainer.DEFAULT_PROGRESS_CALLBACK):
+        trainer.remove_callback(callback)
     trainer.add_callback(Progress())
     return trainer
+
+
+def _log_batch(arguments: SixvotesArguments) -> None:
+    parts = (arguments.train_batch_size, arguments.gradient_accumulation_steps, arguments.world_size)
+    precision = arguments.mixed_precision.replace("no", "fp32")
+    logger.info("Batch: %d posts, as %d x %d accumulated x %d processes, in %s.", prod(parts), *parts, precision)
+    if arguments.device.type == "cuda" and arguments.world_size == 1 and (cards := torch.cuda.device_count()) > 1:
+        logger.warning("warning: one of the %d GPUs is in use. For all, use `accelerate launch --multi_gpu`.", cards)
 
 
 def _settle_best_metric(arguments: SixvotesArguments, reported: dict[str, float | None]) -> None:

@@ -3,20 +3,24 @@
 import logging
 from typing import Any
 
+import torch
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from ...data_prep.catalog.data_sets import known_sets, uses_sample
 from ...data_prep.posts import whole_texts
-from ...errors import SixvotesError, first_line
+from ...errors import SixvotesError, first_line, require
 from ...inference.checkpoints import is_hub_id
 from ...metrics.decoding import default_thresholds
 from ...metrics.scores import statistics_of
+from ...modeling.modeling_sixvotes import T5_FAMILY
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..objective.learners import design_heads
 from ..run_data import RunData
+from ..settings.arguments import SixvotesArguments
 from ..settings.flags import ModelArguments
 from .continuing import carry_over
-from .encoders import load_encoder
+from .encoders import Pretrained, load_encoder
+from .frozen_weights import keep_half, quantise
 from .parameter_groups import depth_of, layer_count
 
 logger = logging.getLogger(__name__)
@@ -49,7 +53,7 @@ def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
     return {"special_token_ids": sorted(set(ids.values()) - {None}), **named}
 
 
-def build_model(arguments: ModelArguments, data: RunData) -> tuple[Any, SixvotesTokenizer]:
+def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
     kind, settings = arguments.kind, task_settings(arguments, data)
     settings["head_dropout"] = arguments.head_dropout
     if kind.is_baseline:
@@ -62,29 +66,48 @@ def build_model(arguments: ModelArguments, data: RunData) -> tuple[Any, Sixvotes
         raise SixvotesError(
             f"This kind of model answers one task, without annotator groups. Choose --tasks from {names}."
         )
-    model, tokenizer = _around_encoder(arguments, settings)
+    model, tokenizer = _around_encoder(arguments, settings, loop)
     _freeze(model, arguments)
     return model, tokenizer
 
 
-def _around_encoder(arguments: ModelArguments, settings: dict[str, Any]) -> tuple[Any, SixvotesTokenizer]:
-    name = arguments.model_name_or_path
-    pretrained = load_encoder(name, arguments.revision)
+def _load(arguments: ModelArguments, loop: SixvotesArguments) -> Pretrained:
+    """Frozen weights take the precision of training, or else keep the one in which they are stored."""
+    if not arguments.lora_rank or arguments.kind.has_one_head:
+        return load_encoder(arguments.model_name_or_path, arguments.revision)
+    if arguments.load_in_4bit:
+        require("bitsandbytes", "qlora")
+    half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(loop.mixed_precision)
+    pretrained = load_encoder(arguments.model_name_or_path, arguments.revision, half or "auto")
+    keep_half(pretrained.encoder)
+    return pretrained
+
+
+def _around_encoder(
+    arguments: ModelArguments, settings: dict[str, Any], loop: SixvotesArguments
+) -> tuple[Any, SixvotesTokenizer]:
+    name, pretrained = arguments.model_name_or_path, _load(arguments, loop)
     encoder, earlier = pretrained.encoder, pretrained.earlier
     family = encoder.config.model_type
-    is_decoder = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    if is_decoder:
-        logger.info("%s reads left to right, so it is pooled at its last token.", name)
+    at_last = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    is_decoder = at_last and family != "xlnet"  # which reads both ways, and has its CLS token last
+    if at_last:
+        logger.info("%s is pooled at its last token, whatever --pooling says.", name)
         encoder.config.use_cache = False
-    # RoBERTa's family spends two positions on padding.
-    positions = getattr(encoder.config, "max_position_embeddings", arguments.max_length + 2) - 2
+    if is_decoder and not pretrained.tokenizer.eos_token:
+        raise SixvotesError(f"{name} is a {family} with no end-of-text token, so it cannot be pooled.")
+    if arguments.kind.has_one_head and family in (*T5_FAMILY, "xlnet"):
+        raise SixvotesError(f"--architecture {arguments.architecture} cannot use a {family}. Use --config panel.")
+    # RoBERTa's family spends two positions on padding. XLNet and T5 have no limit.
+    limit = getattr(encoder.config, "max_position_embeddings", -1)
+    positions = limit - 2 if limit > 0 else arguments.max_length
     max_length = min(arguments.max_length, positions)
     tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, is_decoder)
     settings |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
         "attn_implementation": encoder.config._attn_implementation,
-        "pooling": "last" if is_decoder else arguments.pooling,
+        "pooling": "last" if at_last else arguments.pooling,
         "base_model": name if is_hub_id(name) else None,
         **_token_settings(tokenizer),
     }
@@ -96,6 +119,9 @@ def _around_encoder(arguments: ModelArguments, settings: dict[str, Any]) -> tupl
         ) from None
     if earlier:
         carry_over(earlier, model)
+    if arguments.load_in_4bit:
+        compute = encoder.get_input_embeddings().weight.dtype if loop.mixed_precision != "no" else torch.float32
+        quantise(encoder, loop.device, compute)
     return model, tokenizer
 
 

@@ -1,6 +1,9 @@
 """What `--model_name_or_path` names: a pretrained encoder, or a finished sixvotes model."""
 
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +11,15 @@ from typing import Any
 import torch
 import transformers
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer
 
 from ...errors import SixvotesError, first_line
+from ...hub_access import hub_reason
 from ...inference.backends.torch_backend import load, quietly
-from ...inference.checkpoints import ENSEMBLE_FILE, find_folder
+from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_hub_id
 from ...inference.kinds import kind_of
+from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
+from .slow_tokenizers import add_unknown_rows, as_fast
 
 logger = logging.getLogger(__name__)
 
@@ -25,38 +31,73 @@ class Pretrained:
     earlier: Any = None  # the sixvotes model that the encoder is part of
 
 
-def load_encoder(name: str, revision: str | None) -> Pretrained:
-    options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
     try:
-        if not Path(name).is_dir() and (name.startswith(("/", ".", "~")) or name.count("/") > 1):
+        yield
+    except SixvotesError:
+        raise
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        is_ours = type(error) is ValueError
+        advice = "" if is_ours else " Check --model_name_or_path; for a gated model, run `hf auth login`."
+        raise SixvotesError(f"The encoder {name} could not be loaded: {hub_reason(error)}.{advice}") from None
+
+
+def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) -> Pretrained:
+    """`dtype` may be `auto`, for the one in which the weights are stored."""
+    with _naming(name):
+        if not Path(name).is_dir() and not is_hub_id(name):
             raise ValueError("no such folder")
         if (Path(name) / ENSEMBLE_FILE).is_file():
             raise ValueError("it is an ensemble; name one of its members")
         stored, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)
-        if kind := kind_of(stored):
-            if kind.is_baseline:
-                raise ValueError("it is a baseline, which has no pretrained encoder")
-            earlier = load(find_folder(name, revision), device="cpu")
-            earlier.tokenizer.drop_cleanup(earlier.config.cleanup)
-            vars(earlier.config.encoder_config).pop("sixvotes", None)
-            return Pretrained(earlier.model.encoder, earlier.tokenizer, earlier.model)
-        if "auto_map" in stored and stored.get("model_type") not in transformers.CONFIG_MAPPING:
-            raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
-        config = AutoConfig.from_pretrained(name, **options)
-        if config.is_encoder_decoder or not hasattr(config, "vocab_size"):
-            raise ValueError("it is neither a text encoder nor a decoder-only language model")
-        tokenizer = AutoTokenizer.from_pretrained(name, **options)
-        if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise ValueError("it has no tokenizer that the tokenizers library can load")
-        with quietly():
-            encoder, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True, **options)
-    except SixvotesError:
-        raise
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise SixvotesError(
-            f"The encoder {name} could not be loaded: {first_line(error)}. "
-            "Check --model_name_or_path and your connection; for a gated model, run `hf auth login`."
-        ) from None
+        if not (kind := kind_of(stored)):
+            return _pretrained(name, stored, dtype, {"revision": revision, "trust_remote_code": False})
+        if kind.is_baseline:
+            raise ValueError("it is a baseline, which has no pretrained encoder")
+        earlier = load(find_folder(name, revision), device="cpu", dtype=dtype)
+        earlier.tokenizer.drop_cleanup(earlier.config.cleanup)
+        vars(earlier.config.encoder_config).pop("sixvotes", None)
+        return Pretrained(earlier.model.encoder, earlier.tokenizer, earlier.model)
+
+
+def _config(name: str, stored: dict[str, Any], options: dict[str, Any]) -> Any:
+    """Early models, such as deepset/gbert-base, name their class but not their type."""
+    if "quantization_config" in stored:
+        raise ValueError("its weights are quantised already. Name the original model, and pass --load_in_4bit")
+    if "auto_map" in stored and stored.get("model_type") not in CONFIG_MAPPING:
+        raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
+    family = re.sub(r"(For[A-Z]\w+|Model)$", "Config", str((stored.get("architectures") or [""])[0]))
+    if "model_type" not in stored and family.endswith("Config") and hasattr(transformers, family):
+        return getattr(transformers, family).from_dict(stored)
+    return AutoConfig.from_pretrained(name, **options)
+
+
+def _pretrained(name: str, stored: dict[str, Any], dtype: Any, options: dict[str, Any]) -> Pretrained:
+    config = _config(name, stored, options)
+    family, text = config.model_type, getattr(config, "text_config", config)
+    if (config.is_encoder_decoder and family not in T5_FAMILY) or not hasattr(text, "vocab_size"):
+        raise ValueError(f"it is a {family}, which is neither a text encoder, a T5 nor a decoder-only language model")
+    if text is not config and text.model_type not in transformers.models.auto.modeling_auto.MODEL_MAPPING_NAMES:
+        raise ValueError(f"it is a {family}, whose text part transformers cannot load alone")
+    original = AutoTokenizer.from_pretrained(name, config=config, **options)
+    if len(original) <= len(original.all_special_ids):
+        raise ValueError("it has no tokenizer")
+    tokenizer = original if hasattr(original, "backend_tokenizer") else as_fast(original)
+    with quietly():
+        options |= {"config": config, "dtype": dtype, "output_loading_info": True}
+        encoder, report = encoder_class(config).from_pretrained(name, **options)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         logger.warning("%s lacks %d weights, such as %s. They start at random.", name, len(missing), missing[0])
+    if text is not config:
+        logger.info("Using only the text part of %s.", name)
+        encoder = next((own for own in encoder.modules() if type(getattr(own, "config", None)) is type(text)), encoder)
+    if tokenizer is not original:
+        add_unknown_rows(encoder, original, tokenizer)
+    try:
+        with torch.no_grad():
+            ids = torch.tensor([tokenizer("a short post")["input_ids"]])
+            encoder(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state[0, ids.shape[1] - 1]
+    except Exception as error:  # each architecture fails in its own way
+        raise ValueError(f"it is a {family}, which cannot encode text alone ({first_line(error)})") from None
     return Pretrained(encoder, tokenizer)

@@ -1,10 +1,13 @@
 """LoRA adapters on the encoder. The pooling and the heads train in full."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 from ...errors import SixvotesError
+from ...inference.backends.torch_backend import TorchPredictor
 from ..settings.flags import ModelArguments
+from .frozen_weights import as_plain
 
 
 def add_adapters(model: Any, arguments: ModelArguments) -> Any:
@@ -32,3 +35,16 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
             return get_peft_model(model, config)
     except ValueError as error:
         raise SixvotesError(f"--lora_target_modules: {error}") from None
+
+
+class AdaptedPredictor(TorchPredictor):
+    """It answers on the device, as it was trained. The adapters are merged only to save it, on the CPU."""
+
+    def save(self, folder: Path) -> None:
+        if hasattr(self.model, "merge_and_unload"):
+            dtype = as_plain(self.model)
+            self.model = self.model.merge_and_unload()
+            for weights in self.model.parameters():  # `to` would round the rotary frequencies too
+                weights.data = weights.data.to(dtype)
+            self.config.encoder_config.dtype = dtype
+        super().save(folder)

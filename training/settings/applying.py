@@ -79,7 +79,7 @@ def _unmet(settings: Settings) -> dict[str, str]:
         ("save_steps", own.save_strategy == "steps", "without --save_strategy steps"),
         ("logging_steps", own.logging_strategy == "steps", "without --logging_strategy steps"),
         ("load_best_model_at_end", "no" not in (own.eval_strategy, own.save_strategy), "without evaluating and saving"),
-        ("hub_private_repo hub_revision hub_token", own.upload, "without --push_to_hub"),
+        ("hub_private_repo hub_revision", own.upload, "without --push_to_hub"),
         ("remove_unused_columns hub_strategy", False, "here, since sixvotes batches and uploads by itself"),
         ("bf16_full_eval fp16_full_eval include_for_metrics", False, "except in your own calls of a Trainer"),
         (

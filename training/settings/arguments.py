@@ -47,6 +47,11 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         self.load_best_model_at_end = keep_best
 
     @property
+    def n_gpu(self) -> int:
+        """One for each process. With more, the Trainer would use DataParallel, and silently multiply the batch."""
+        return min(int(super().n_gpu), 1)
+
+    @property
     def seed_of_data(self) -> int:
         return self.seed if self.data_seed is None else self.data_seed
 

@@ -70,6 +70,7 @@ class ModelArguments:
     lora_alpha: int | None = flag(None, "LoRA's scale; twice the rank by default.")
     lora_dropout: float = flag(0.05, "Dropout on the adapters' input.")
     lora_target_modules: list[str] = flag(["all-linear"], "The layers that get adapters.")
+    load_in_4bit: bool = flag(False, "QLoRA: with --lora_rank, keep the frozen weights in four bits.")
 
     def __post_init__(self) -> None:
         require(self.max_length >= 4, "--max_length must be 4 or more.")
@@ -83,6 +84,8 @@ class ModelArguments:
                 not allowed or getattr(self, setting) in allowed, f"{name} needs --{setting} {' or '.join(allowed)}."
             )
         require(not (self.kind.is_baseline and self.lora_rank), f"{name} has no pretrained encoder for LoRA.")
+        require(bool(self.lora_rank) or not self.load_in_4bit, "--load_in_4bit needs --lora_rank, such as 16.")
+        require(not (self.kind.has_one_head and self.load_in_4bit), f"{name} cannot use --load_in_4bit.")
 
     @property
     def kind(self) -> ModelKind:

@@ -3,18 +3,21 @@
 import os
 from typing import Any
 
-import torch
-
-
-def _has_modern_gpu() -> bool:
-    """From Ampere on, NVIDIA's GPUs compute in bf16 and TF32."""
-    return torch.cuda.is_available() and torch.version.hip is None and torch.cuda.get_device_capability()[0] >= 8
+from ...errors import SixvotesError
+from ...inference.backends.devices import nvidia_capability
 
 
 def settle_precision(values: dict[str, Any]) -> None:
-    """Choose what the user, by a flag or through the launcher, has not chosen."""
-    fast = _has_modern_gpu() and not values["use_cpu"]
+    """Choose what the user, by a flag or through the launcher, has not chosen. Before Ampere there is only fp16."""
+    card = None if values["use_cpu"] else nvidia_capability()
+    is_modern, launcher = bool(card and card[0] >= 8), os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    # torch would say that it has bf16, and then emulate it slowly.
+    if card and not is_modern and (values["bf16"] or (launcher == "bf16" and not values["fp16"])):
+        raise SixvotesError("This GPU does not compute in bf16. Leave out --bf16, and it trains in fp16.")
+    is_free = launcher == "no" and not values["fp16"] and not values["bf16"]
     if values["bf16"] is None:
-        values["bf16"] = fast and not values["fp16"] and os.environ.get("ACCELERATE_MIXED_PRECISION", "no") == "no"
-    if values["tf32"] is None and fast:
+        values["bf16"] = is_free and is_modern
+    if values["fp16"] is None:
+        values["fp16"] = is_free and bool(card) and not is_modern
+    if values["tf32"] is None and is_modern:
         values["tf32"] = True

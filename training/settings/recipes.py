@@ -11,10 +11,12 @@ from typing import Any, NoReturn
 
 import yaml
 from transformers import HfArgumentParser, TrainingArguments
+from transformers.hf_argparser import string_to_bool
 
 from ...configs import RECIPES, read_yaml
 from ...data_prep.options import ReadOptions
 from ...errors import SixvotesError
+from ...inference.backends.devices import require_kernels
 from ...metrics.decoding import DECODINGS
 from ...modeling.pooling import POOLINGS
 from ...modeling.tokenization_sixvotes import CLEANUPS
@@ -43,6 +45,8 @@ _CHOICES = {"heads": HEADS, "pooling": POOLINGS, "cleanup": ("none", *CLEANUPS),
 _EMPTY = "[]"  # as a value of a list, it forgets the values before it
 _GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _NAMES = [field.name for group in _GROUPS for field in fields(group) if field.init]
+# Earlier versions of transformers know this setting only by its old name.
+_RENAMED = {} if "activation_checkpointing" in _NAMES else {"activation_checkpointing": "gradient_checkpointing"}
 # Secrets, and what belongs to one launch rather than to the recipe.
 _NOT_SAVED = (
     "hub_token",
@@ -70,7 +74,7 @@ def _suggest(name: str) -> str:
 
 def check_settings(keys: Iterable[str], path: Path) -> None:
     for key in keys:
-        if key not in _NAMES:
+        if key not in (*_NAMES, *_RENAMED):
             raise SixvotesError(f"{path}: there is no setting {key!r}. {_suggest(key)}")
 
 
@@ -103,7 +107,9 @@ def _parser() -> _Parser:
     parser = _Parser(_GROUPS, prog="sixvotes train", allow_abbrev=False)  # type: ignore[arg-type]
     parser.add_argument("--help_all", action="help")
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
-    parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None, save_steps=None)  # None tells that they were not given
+    for new, old in _RENAMED.items():
+        parser.add_argument(f"--{new}", dest=old, type=string_to_bool, nargs="?", const=True, default=False)
+    parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None, fp16=None, save_steps=None)  # None: they were not given
     for action in parser._actions:
         action.choices = _CHOICES.get(action.dest, action.choices)
         if action.dest == "resume_from_checkpoint":
@@ -183,6 +189,7 @@ def parse_settings(flags: list[str]) -> Settings:
     except (ValueError, ImportError, TypeError) as error:
         raise SixvotesError(str(error)) from None
     if settings.model.kind.is_network:
+        require_kernels(settings.trainer.device)
         rehearse(settings.trainer)
     for notice in idle_settings(settings, flag_names(flags)):
         logger.warning("warning: %s", notice)

@@ -48,7 +48,6 @@ IDLE = cases("""
     --ddp_static_graph true
     --ddp_timeout 5
     --num_train_epochs 2
-    --hub_token x
     --remove_unused_columns true
     --hub_private_repo false
     --hub_revision x
@@ -135,7 +134,7 @@ PASSED_ON = cases("""
 """)
 TESTED_BY_NAME = (
     "output_dir resume_from_checkpoint report_to dataloader_drop_last enable_jit_checkpoint accelerator_config "
-    "ddp_backend debug eval_on_start include_num_input_tokens_seen"
+    "hub_token ddp_backend debug eval_on_start include_num_input_tokens_seen"
 )
 FIELDS = {field.name for field in fields(TrainingArguments) if field.init}
 

@@ -1,0 +1,29 @@
+"""What a GPU can do, by its compute capability: 7.5 for a T4, 8 from Ampere on."""
+
+import re
+
+import torch
+
+from ...errors import SixvotesError
+
+
+def nvidia_capability(device: torch.device | None = None) -> tuple[int, int] | None:
+    if not torch.cuda.is_available() or torch.version.hip or (device and device.type != "cuda"):
+        return None
+    return torch.cuda.get_device_capability(device)
+
+
+def require_kernels(device: torch.device) -> None:
+    """Otherwise the first step fails with "no kernel image is available", after the model has loaded."""
+    built = [re.match(r"(sm|compute)_(\d+)(\d)", name) for name in torch.cuda.get_arch_list()]
+    targets = [(found[1], (int(found[2]), int(found[3]))) for found in built if found]
+    if not targets or not (card := nvidia_capability(device)):
+        return
+    # Machine code runs on later cards of its own generation, and PTX on all later ones.
+    if not any(own <= card and (kind == "compute" or own[0] == card[0]) for kind, own in targets):
+        build = "for CUDA 12.6 (cu126)" if card < min(own for _, own in targets) else "for a newer CUDA"
+        raise SixvotesError(
+            f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}, whose compute "
+            f"capability is {card[0]}.{card[1]}. Install a build of torch {build}, choose another GPU, or use the "
+            "CPU, with --use_cpu to train and --device cpu to predict."
+        )

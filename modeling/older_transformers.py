@@ -1,0 +1,40 @@
+"""What a checkpoint needs to give the same scores on transformers 4.57 and early 5, where many will load it."""
+
+from dataclasses import Field, is_dataclass
+from typing import TYPE_CHECKING, Any
+
+import transformers
+from transformers import PretrainedConfig
+
+IS_VERSION_4 = transformers.__version__.startswith("4.")
+
+if TYPE_CHECKING or is_dataclass(PretrainedConfig):
+    BaseConfig = PretrainedConfig
+else:
+
+    class BaseConfig(PretrainedConfig):
+        """Later versions make every config a dataclass, and then do this themselves."""
+
+        def __init__(self, **kwargs):
+            for name in type(self).__annotations__:
+                default = getattr(type(self), name)
+                default = default.default_factory() if isinstance(default, Field) else default  # type: ignore[misc]
+                setattr(self, name, kwargs.pop(name, default))
+            self.__post_init__(**kwargs)
+
+        def __post_init__(self, **kwargs):
+            super().__init__(**kwargs)
+
+
+def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
+    """An encoder's rotary positions as version 4 spells them. Without these it would silently take its defaults."""
+    rope = encoder.get("rope_parameters") or {}
+    full, sliding = rope.get("full_attention") or rope, rope.get("sliding_attention") or {}
+    if "rope_theta" not in full:
+        return {}
+    if encoder.get("model_type") == "modernbert":
+        return {"global_rope_theta": full["rope_theta"], "local_rope_theta": sliding["rope_theta"]}
+    names = {name: full[name] for name in ("rope_theta", "partial_rotary_factor") if name in full}
+    if full.get("rope_type", "default") != "default":
+        names["rope_scaling"] = full
+    return names | ({"rope_local_base_freq": sliding["rope_theta"]} if sliding else {})
