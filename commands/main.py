@@ -29,7 +29,7 @@ USAGE = "\n".join(
     [
         "usage: sixvotes COMMAND [flags]\n",
         *(f"  {name:<9} {summary}" for name, summary in COMMANDS.items()),
-        "\n`sixvotes COMMAND --help` lists a command's flags. Each also takes --hub_token, for private models and data.",
+        "\n`sixvotes COMMAND --help` lists a command's flags. Each also takes --hub_token, for what is private.",
     ]
 )
 

@@ -11,6 +11,7 @@ from ..data_prep.campaigns.submission import (
     refuse_to_lose_runs,
     settle_medium,
     settle_year,
+    shown_medium,
     write_submission,
 )
 from ..data_prep.loading import read_posts
@@ -46,7 +47,8 @@ def run(flags: list[str]) -> None:
     if posts and (arguments.split or len(set(posts.splits)) > 1):
         posts = posts.only_split(arguments.split or "test")
     if arguments.check:
-        _check(arguments.check, posts.ids if posts else None)
+        shown = posts and (arguments.media or shown_medium(EXIST, posts))
+        _check(arguments.check, dict.fromkeys([shown] if shown else EXIST.media, posts.ids) if posts else {})
         return
 
     assert posts is not None
@@ -65,7 +67,7 @@ def run(flags: list[str]) -> None:
     print(*written, sep="\n")
 
 
-def _check(path: Path, test_ids: list[str] | None) -> None:
+def _check(path: Path, test_ids: dict[str, list[str]]) -> None:
     verdict = check_submission(EXIST, path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)

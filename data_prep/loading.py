@@ -22,11 +22,13 @@ from .layouts.columns import (
     list_columns,
     text_columns,
 )
+from .layouts.inferred_tasks import infer_task
 from .layouts.items import Items, gather_items, read_ids, repeated
 from .layouts.leftovers import flags_for, unused_columns
 from .layouts.recognition import recognise
 from .layouts.vote_columns import Layout, with_ticks
-from .layouts.voters import annotators_by_layout, listed, with_voters, without_rejected
+from .layouts.voters import annotators_by_layout, listed, with_voters
+from .layouts.withdrawn import withdrawn_rows, without_rows
 from .options import ModelInputOptions, ReadOptions
 from .posts import Post
 from .reading.table import Table
@@ -164,10 +166,10 @@ def _posts(items: Items, split: str) -> Corpus:
     )
 
 
-def _vote_cells(items: Items, layout: Layout) -> list[Any]:
+def _vote_cells(items: Items, layout: Layout, withdrawn: Collection[int]) -> list[Any]:
     """A cell per item."""
     layout = layout if items.rows is None else with_ticks(items.table, layout)
-    cells = without_rejected(items.table, layout.cells(items.table))
+    cells = [None if row in withdrawn else cell for row, cell in enumerate(layout.cells(items.table))]
     if items.rows is None:
         return cells
     if layout.ticked or not layout.labels:
@@ -178,6 +180,15 @@ def _vote_cells(items: Items, layout: Layout) -> list[Any]:
     return items.first(cells)
 
 
+def _ratings_not_shares(items: Items, layouts: Collection[Layout]) -> Layout | None:
+    """Numbers such as 0.5 that differ between the annotators of one post are their answers."""
+    for layout in layouts if items.rows else ():
+        cells = items.table.columns[layout.columns[0]]
+        if layout.labels == ("YES",) and any(cells[row] != cells[own[0]] for own in items.rows or () for row in own):
+            return None if layout.total else Layout(layout.columns)
+    return None
+
+
 def _with_labels(
     posts: Corpus,
     items: Items,
@@ -186,11 +197,15 @@ def _with_labels(
     seen: Sequence[Task],
     annotator_groups: Sequence[str],
 ) -> Corpus:
-    tasks, layouts = recognise(items.table, options, defined, seen)
+    withdrawn = withdrawn_rows(items.table, flagged_columns(options))
+    tasks, layouts = recognise(without_rows(items.table, withdrawn), options, defined, seen)
+    if not defined and (ratings := _ratings_not_shares(items, layouts.values())):
+        tasks = [infer_task(items.table, ratings, ratings.columns[0])]
+        layouts = {tasks[0].name: ratings}
     corpus = replace(posts, tasks={task.name: task for task in tasks})
     for task in tasks:
         if layout := layouts.get(task.name):
-            cells = _vote_cells(items, layout)
+            cells = _vote_cells(items, layout, withdrawn)
             votes, seats = read_votes(task, cells, corpus.gold.get(task.parent or ""), items.place)
             if votes.voters.any():
                 annotators = posts.annotators if any(posts.annotators) else annotators_by_layout(layout, cells)

@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -68,8 +68,8 @@ def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
                 yield PurePosixPath(file.relative_to(path.parent).as_posix()), opened.read(MAX_RUN_BYTES + 1)
 
 
-def check_submission(campaign: Campaign, path: Path, test_ids: Sequence[str] | None = None) -> Verdict:
-    """`path` is a submission's folder, its zip, or one run."""
+def check_submission(campaign: Campaign, path: Path, test_ids: Mapping[str, Sequence[str]]) -> Verdict:
+    """`path` is a submission's folder, its zip, or one run. `test_ids` are by medium."""
     prefix, usual = campaign.title.lower(), next(iter(campaign.media))
     if inner := sorted(child for child in path.glob(f"{prefix}20*_*") if child.is_dir()):
         if len(inner) > 1:
@@ -91,7 +91,7 @@ def check_submission(campaign: Campaign, path: Path, test_ids: Sequence[str] | N
         schemes = list(campaign.media[media := name.medium if name else usual].schemes().values())
         if (ids := _check_body(content, name, [schemes[name.task]] if name else schemes, faults)) is not None:
             official = campaign.media[media].test_ids
-            if expected := test_ids or (None if set(ids).isdisjoint(official) else official):
+            if expected := test_ids.get(media) or (None if set(ids).isdisjoint(official) else official):
                 _check_ids(ids, expected, faults)
             else:
                 answered.setdefault(media, {})[place.name] = set(ids)

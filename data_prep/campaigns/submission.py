@@ -16,13 +16,18 @@ from .campaign import Campaign, RunName
 logger = logging.getLogger(__name__)
 
 
-def settle_medium(campaign: Campaign, posts: Corpus, given: str | None) -> str:
-    """As the file's columns or its ids show it. Only a file that shows none takes the flag's word."""
+def shown_medium(campaign: Campaign, posts: Corpus) -> str | None:
+    """By the file's columns, or by its ids."""
     shown = [file["medium"] for file in posts.files if "medium" in file]
     shown += [name for name, own in campaign.media.items() if set(posts.ids) <= set(own.test_ids)]
-    if given and shown and given != shown[0]:
-        raise SixvotesError(f"{posts.name} holds {shown[0]}, not {given}. Check --input, or leave out --media.")
-    return given or next(iter([*shown, *campaign.media]))
+    return next(iter(shown), None)
+
+
+def settle_medium(campaign: Campaign, posts: Corpus, given: str | None) -> str:
+    """Only a file that shows none takes the flag's word."""
+    if (shown := shown_medium(campaign, posts)) and given and given != shown:
+        raise SixvotesError(f"{posts.name} holds {shown}, not {given}. Check --input, or leave out --media.")
+    return given or shown or next(iter(campaign.media))
 
 
 def settle_year(campaign: Campaign, posts: Corpus) -> int:

@@ -51,7 +51,8 @@ class Seats(NamedTuple):
 class VoteReader:
     def __init__(self, task: Task) -> None:
         self.task = task
-        self._spellings = task.spellings()
+        spellings = task.spellings()  # a task file may spell the rating 1 as 1.0
+        self._spellings = {label_text(spelt): index for spelt, index in spellings.items()} | spellings
 
     def _knows(self, text: str) -> bool:
         return label_key(text) in self._spellings

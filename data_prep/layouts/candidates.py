@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from itertools import chain
 
+from ...errors import SixvotesError
 from ..reading.json_files import KEY_COLUMN
 from ..reading.table import Table, name_key
 from ..tasks import NO_WORDS, YES_WORDS, Task, built_in, label_key
@@ -13,6 +14,7 @@ from .columns import ROLES, ambiguous, named, nested_answers, stem
 from .inferred_tasks import Found, identify, labels_of
 from .leftovers import flags_for, looks_like_labels, unused_columns
 from .vote_columns import Layout, are_ticks, summed_layouts, unnamed_layouts
+from .withdrawn import verdict_column
 
 SAMPLED_ROWS = 200
 
@@ -85,6 +87,11 @@ def _likeliest(table: Table, layouts: list[Layout], usual: Sequence[Task], expec
         rivals = readable if any(fits(table, task, chosen) for task in expected) else layouts
         chosen = next((own for own in rivals if (own.labels or not own.columns[1:]) and _has_votes(table, own)), chosen)
     title, answers = chosen.columns[0], nested_answers(table)
+    if (verdicts := verdict_column(table)) and "reject" in table.columns[verdicts]:
+        if len(labels_of(table, chosen)[0]) == 1:
+            return Layout((verdicts,))
+        cause = f"{table.name}: some rows reject their {title}. Keep one {title} in a file, or only the accepted rows"
+        raise SixvotesError(f"{cause}. To read the rejected ones too, pass {flags_for(table, [title])[0]}.")
     if title in answers and len(answers) > 1:
         raise ambiguous(f"{table.name} answers several questions", flags_for(table, answers))
     # In data on abuse, `target` is more often the group that is attacked than the label.

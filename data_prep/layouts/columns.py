@@ -14,7 +14,8 @@ from ..tasks import BUILT_IN, Task, built_in
 
 # Earlier names win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
-    "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id hitid uid",
+    "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id hitid uid "
+    "unit_id rev_id",
     "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets",
     "language": "lang language idioma",
     "split": "split partition subset",

@@ -86,7 +86,7 @@ def _as_yes_column(table: Table, layout: Layout, labels: Counter[str]) -> Layout
         return None
     if len(layout.columns) > 1 or layout.labels or not values:
         return None
-    total = total_column(table)
+    total = total_column(table, layout.columns[0])
     shares = all(0 <= value <= 1 for value in values) and any(value % 1 for value in values)
     scalars = all(re.fullmatch(r"\s*[\d.]*\s*", cell_text(cell)) for cell in table.columns[layout.columns[0]])
     counts = total is not None and scalars and name_key(layout.columns[0]) == "votes"
@@ -105,7 +105,10 @@ def _strays(task: Task, labels: Counter[str]) -> Counter[str]:
 
 def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequence[Task]) -> Found:
     labels, several = labels_of(table, layout)
-    if yes_column := _as_yes_column(table, layout, labels):
+    are_defined = any(not _strays(task, labels) for task in defined)
+    if (yes_column := _as_yes_column(table, layout, labels)) and not (
+        are_defined and any("." in own for own in labels)
+    ):
         layout, labels = yes_column, Counter(["YES"])
     definitions = [defined] if defined else [seen, *map(built_in, ("exist", "exist-memes", "edos", "convabuse"))]
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection
 
 from ..reading.table import Table, name_key
-from .cells import is_missing, is_number, is_share
+from .cells import is_missing, is_share, label_text
 from .columns import LABEL_NAMES, TOTAL_NAMES, VOTER_NAMES, leaf
 from .inferred_tasks import labels_of
 from .vote_columns import Layout
@@ -17,7 +17,7 @@ _NO_LABELS = {
     *("id", "ids", "key", "index", "unnamed", "date", "time", "year", "month", "created", "updated", "at", "seconds"),
     *("user", "users", "author", "annotators", "gender", "age", "country", "location", "lang", "language"),
     *("status", "project", "title", "assignments", "likes", "retweets", "replies", "length", "url", "path"),
-    *("meme", "video", "cancelled", "predictions", "drafts", "assignmentstatus", "worktimeinseconds"),
+    *("meme", "video", "cancelled", "hash", "predictions", "drafts", "assignmentstatus", "worktimeinseconds"),
 }
 
 
@@ -44,7 +44,9 @@ def flags_for(table: Table, titles: list[str]) -> list[str]:
     ways = [["--label_column", title] for title in titles]
     if len(titles) > 1:
         ways.append(["--label_column", *(f"{name_key(title)}={title}" for title in titles)])
-    counts = [title for title in titles if all(is_missing(own) or is_number(own) for own in table.columns[title])]
+    counts = [
+        title for title in titles if all(is_missing(own) or label_text(own).isdecimal() for own in table.columns[title])
+    ]
     if len(counts) > 1:
         ways.append(["--count_column", *(f"{title}={title}" for title in counts)])
     return [shlex.join(way) for way in ways]

@@ -17,11 +17,11 @@ from ..reading.table import KnownName, Table, cell_text, is_blank, name_key
 from .ballots import Ballots
 from .cells import CellError, is_number, unpack
 from .columns import ANSWER_NAMES, ROLES, VOTER_NAMES, flagged_names, leaf
+from .withdrawn import is_withdrawn
 
 MAX_DEPTH = 6
 MAX_FIELDS = 200  # in one column; a larger object is passed over, but for the fields that flags name
 _QUESTION_KEYS = ("from_name", "question", "question_name", "name")
-_NO_VOTE = {"was_cancelled": "true", "skipped": "true", "status": "discarded"}
 _VOTER_KEY = re.compile(r"(a|r|w|ann|annotator|rater|coder|worker|user|judge)_?\d+")
 
 Fields = Iterator[tuple[str, Any]]
@@ -54,7 +54,7 @@ def _fields(cell: Any, path: str, wanted: list[str], depth: int = MAX_DEPTH) -> 
             if "start" not in value:
                 yield from _fields(value, f"{path}.{cell_text(answer[question])}", wanted, depth - 1)
     else:
-        cast = [own for own in cell if not any(cell_text(own.get(k)).lower() == mark for k, mark in _NO_VOTE.items())]
+        cast = [own for own in cell if not is_withdrawn(own)]
         yield from _by_voter([dict(_fields(own, path, [name_key(path)], depth - 1)) for own in cast])
 
 
@@ -127,7 +127,8 @@ def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
             columns[f"{title}.annotator"] = [list(cell) if isinstance(cell, dict) else None for cell in cells]
             continue
         holds_votes = is_known(title) and name_key(title) not in texts and not any(map(_has_answer, objects))
-        is_nested = (objects and not holds_votes) or any(map(_are_records, cells))
+        is_entered = any(name.startswith(f"{title}.") for name in flagged_names(options))
+        is_nested = (objects and (is_entered or not holds_votes)) or any(map(_are_records, cells))
         parts = _columns(cells, title, wanted) if is_nested else {}
         # A mapping that is taken apart may still be named as a whole.
         columns |= {title: given} if not parts or (objects and not is_known(title)) else {}

@@ -9,7 +9,7 @@ from .vote_columns import Layout
 
 _NEGATIVE = (
     r"(no|not|non|none|n|f|false|nein|0|normal|neutral|negative|neg|ok|okay|fine|clean|safe|benign|ham|other|harmless"
-    r"|civil|acceptable|allowed|kein|keine|ninguno)\b"
+    r"|civil|acceptable|allowed|kein|keine|ninguno|reject)\b"
 )
 _POSITIVE = r"(yes|y|si|sí|ja|hate|toxic|sexis|offen|abus|rude|misog|spam|harm|harass|hostil|unsafe)"
 

@@ -73,8 +73,9 @@ def summed_layouts(table: Table) -> list[Layout]:
     return [Layout(tuple(found), tuple(found), totals[0])] if found and np.nanmax(total) > 1 else []
 
 
-def total_column(table: Table) -> str | None:
-    return next(iter(named(table, TOTAL_NAMES)), None)
+def total_column(table: Table, of: str = "") -> str | None:
+    """A column may have its own, such as toxicity_annotator_count."""
+    return next(iter(named(table, [*(f"{name_key(of)}_{own}" for own in TOTAL_NAMES), *TOTAL_NAMES])), None)
 
 
 def named_layouts(table: Table, task: Task) -> list[Layout]:

@@ -1,6 +1,5 @@
 """Who cast each vote, and which groups they belong to, where the data says so."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,15 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...errors import SixvotesError
-from ..reading.table import Table, cell_text, name_key
+from ..reading.table import cell_text, name_key
 from ..votes import Objects, Votes
 from .ballots import Seats
 from .cells import CellError, is_missing, unpack
 from .columns import VOTER_NAMES, leaf, named, nested_answers
 from .items import Items
 from .vote_columns import Layout
-
-logger = logging.getLogger(__name__)
 
 MAX_GROUPS = 5000
 Names = list[tuple[str, ...]]  # per item, an entry for each of its voters; empty where it is missing
@@ -57,16 +54,6 @@ def listed(items: Items, attribute: str) -> Names:
         return []
     cells = items.table.columns[titles[0]]
     return list(map(_entries, cells if items.rows is None else ([cells[row] for row in own] for own in items.rows)))
-
-
-def without_rejected(table: Table, cells: list[Any]) -> list[Any]:
-    """Mechanical Turk exports the answers that the requester rejected, too."""
-    for title in named(table, ["assignmentstatus", "assignment_status"]):
-        rejected = [cell_text(status).strip().lower() == "rejected" for status in table.columns[title]]
-        if any(rejected):
-            logger.info("%s: %d rejected assignments are not counted as votes.", table.name, sum(rejected))
-        cells = [None if is_rejected else cell for cell, is_rejected in zip(cells, rejected, strict=True)]
-    return cells
 
 
 def annotators_by_layout(layout: Layout, cells: Sequence[Any]) -> Names:

@@ -63,7 +63,9 @@ class Content:
             )
             while not sample[-2:].isascii() and (rest := file.read(2)):  # to the end of a character
                 sample += rest
-        found = UnicodeDammit(sample, user_encodings=[json.detect_encoding(sample), "windows-1252"]).original_encoding
+        found = UnicodeDammit(
+            sample or b" ", user_encodings=[json.detect_encoding(sample), "windows-1252"]
+        ).original_encoding
         if not str(found).startswith("utf") and not sample.decode(errors="ignore").isascii():
             raise SixvotesError(f"{self.name} is only partly UTF-8: {_NOT_TEXT}")
         return found or "utf-8"

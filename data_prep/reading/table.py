@@ -84,6 +84,9 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
             )
         if row == header[1]:
             raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
+        if len(kept) == 1 and cell_text(row[0]).startswith('{"ImportId"'):  # the last of Qualtrics' three header rows
+            numbers, kept = [], []
+            continue
         numbers.append(number)
         kept.append(row)
     columns: dict[str, list[Any]] = {}

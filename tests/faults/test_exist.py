@@ -43,3 +43,10 @@ def test_split_takes_the_files_own_value(cli, model):
     wanted = [key for key, item in items.items() if item["split"] == split]
     rows = cli("predict", "--model", model, "--input", DEV, "--split", split).lines
     assert [row["id"] for row in rows] == wanted and len(wanted) < len(items)
+
+
+def test_the_test_file_of_one_medium_does_not_judge_the_runs_of_another(cli, tmp_path):
+    memes = write_medium(tmp_path / "test.json", 2, 900_001, "TEST-MEME_EN", path_memes="a.jpeg")
+    for task, ids in (("task2_1", range(900_001, 900_025)), ("task3_1", range(800_001, 800_005))):
+        write_json(tmp_path / "exist2026_six" / f"{task}_hard_six_1.json", run_rows(map(str, ids), ["NO"] * len(ids)))
+    assert "no faults" in cli("submit", "--check", tmp_path / "exist2026_six", "--input", memes).out

@@ -67,3 +67,11 @@ def test_another_models_leftovers_are_refused(name, cli, train, model, tmp_path)
     (tmp_path / "run" / name).write_text("{}")
     cli("export", "--model", model, "--output_dir", tmp_path / "run", "--overwrite").refused(name)
     train("--overwrite_output_dir").refused(name)
+
+
+def test_a_run_cannot_be_resumed_to_fewer_steps_than_it_has_had(trainer):
+    trainer().train()
+    shorter = trainer(resume_from_checkpoint=True)
+    shorter.args.max_steps = 1
+    with pytest.raises(SixvotesError, match="has had 2 steps"):
+        shorter.train()

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from transformers import TrainerCallback, TrainerState
 
+from ...errors import SixvotesError
+
 logger = logging.getLogger(__name__)
 
 
@@ -21,6 +23,8 @@ def had_stopped(checkpoint: str, args: Any) -> bool:
     waited = callbacks.get("EarlyStoppingCallback", {}).get("attributes", {}).get("early_stopping_patience_counter", 0)
     if 0 < args.early_stopping_patience <= waited:
         return True
+    if 0 < args.max_steps < state.global_step:
+        raise SixvotesError(f"{checkpoint} has had {state.global_step} steps, so --max_steps cannot be fewer.")
     if args.max_steps > 0:
         return bool(state.global_step >= args.max_steps)
     return bool((state.epoch or 0) >= args.num_train_epochs)
