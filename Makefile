@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint test-older test-floors
 
 install: .venv/installed
 
@@ -10,7 +10,7 @@ install: .venv/installed
 	"$(BIN)/python" -m pip install --quiet -r requirements.txt
 	touch $@
 
-.venv/installed-dev: .venv/installed requirements-dev.txt
+.venv/installed-dev: .venv/installed requirements-dev.txt requirements-test.txt
 	"$(BIN)/python" -m pip install --quiet -r requirements-dev.txt
 	"$(BIN)/python" -m pip install --quiet --no-deps pyevall==0.2.11
 	touch $@
@@ -36,3 +36,18 @@ lint: .venv/installed-dev
 
 test: lint
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
+
+.venv/transformers-%: | .venv/installed-dev
+	"$(BIN)/python" -m pip install --quiet --no-warn-conflicts --target $@ transformers==$*
+
+# Checkpoints in the stock pipeline of older versions of transformers.
+test-older: .venv/transformers-4.57.6 .venv/transformers-5.3.0
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" tests/modeling/test_stock_pipeline.py
+
+# All tests with the lowest versions that pyproject.toml admits.
+test-floors:
+	$(PYTHON) -m venv .venv/floors
+	.venv/floors/bin/python -m pip install --quiet uv
+	.venv/floors/bin/uv pip install --python .venv/floors --resolution lowest-direct -e ".[all,qlora]" -r requirements-test.txt
+	.venv/floors/bin/uv pip install --python .venv/floors --no-deps pyevall==0.2.11
+	OMP_NUM_THREADS=1 .venv/floors/bin/pytest --numprocesses 2 --dist loadfile

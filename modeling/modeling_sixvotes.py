@@ -76,6 +76,8 @@ class SixvotesModel(PreTrainedModel):
         if encoder is None:
             own = config.encoder_config
             encoder = encoder_class(own).from_config(own, trust_remote_code=False, dtype=torch.get_default_dtype())
+            if own.model_type in T5_FAMILY:  # transformers 5.3 would leave its second name for the table empty
+                encoder.set_input_embeddings(encoder.get_input_embeddings())
         self.encoder: Any = encoder
         if isinstance(getattr(self.encoder, "pooler", None), nn.Module):
             self.encoder.pooler = None  # unused parameters would stall distributed training

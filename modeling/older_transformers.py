@@ -38,3 +38,10 @@ def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
     if full.get("rope_type", "default") != "default":
         names["rope_scaling"] = full
     return names | ({"rope_local_base_freq": sliding["rope_theta"]} if sliding else {})
+
+
+def for_older_versions(config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    """Change the stored settings of a checkpoint that has no code of its own to do it."""
+    config |= version_4_names(config)
+    if tokenizer.get("tokenizer_class") == "TokenizersBackend":
+        tokenizer["tokenizer_class"] = "PreTrainedTokenizerFast"

@@ -19,6 +19,7 @@ from ..inference.checkpoints import (
     read_kind,
     read_object,
 )
+from ..modeling.older_transformers import for_older_versions
 from .card import is_users_card, model_card, public_recipe
 from .staging import staged
 
@@ -83,6 +84,8 @@ def _checkpoint_files(folder: Path) -> Bundle:
         files |= {name: Path(modeling.__file__).with_name(name) for name in CODE}
         # The first release did not name this class.
         settings["config.json"].setdefault("auto_map", {})["AutoModel"] = "modeling_sixvotes.SixvotesEncoder"
+    else:
+        for_older_versions(*settings.values())
     return files | {name: to_json(content).encode() for name, content in settings.items()}
 
 

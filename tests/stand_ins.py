@@ -49,6 +49,7 @@ class HubState:
     repositories: dict
     private: set = field(default_factory=set)
     commits_to_fail: dict = field(default_factory=dict)  # how many, by repository
+    refusals: dict = field(default_factory=dict)  # by repository: a status and headers, for every request
     large_files: dict = field(default_factory=dict)  # by hash, uploaded ahead of their commit
 
     def files(self, name, revision):
@@ -72,7 +73,9 @@ class _Hub(Quiet):
         self.signed_in = self.headers.get("Authorization") == f"Bearer {TOKEN}"
         name, rest = re.fullmatch(r"(?:/api)?(?:/models|/datasets)?/([^/]*/?[^/]*?)(?:\.git)?(/.*|)", path).groups()
         action, revision, file = [*rest.split("/", 3)[1:], "", "", ""][:3]
-        if self.command == "PUT":
+        if refusal := next((own for key, own in self.state.refusals.items() if key in path), None):
+            self.reply(b"", refusal[0], **refusal[1])
+        elif self.command == "PUT":
             self.state.large_files[path[1:]] = self.body
             self.reply(b"")
         elif name == "validate-yaml":

@@ -12,8 +12,10 @@ from safetensors import SafetensorError
 
 from ...data_prep.posts import Posts
 from ...errors import SixvotesError, first_line
+from ...files import write_json
+from ...modeling.older_transformers import for_older_versions
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..checkpoints import WEIGHTS, read_kind
+from ..checkpoints import WEIGHTS, read_kind, read_object
 from ..kinds import MODEL_KINDS
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 from .devices import require_kernels
@@ -77,8 +79,14 @@ class TorchPredictor(HeadPredictor):
     @quietly()
     def save(self, folder: Path) -> None:
         super().save(folder)
-        has_code = MODEL_KINDS[self.config.model_type].has_code
-        (self.tokenizer if has_code else self.tokenizer.bare()).save_pretrained(folder)
+        if MODEL_KINDS[self.config.model_type].has_code:
+            self.tokenizer.save_pretrained(folder)
+            return
+        self.tokenizer.bare().save_pretrained(folder)
+        stored = {folder / name: read_object(folder / name) for name in ("config.json", "tokenizer_config.json")}
+        for_older_versions(*stored.values())
+        for path, content in stored.items():
+            write_json(path, content)
 
 
 @quietly()

@@ -1,11 +1,14 @@
 """Checkpoints, in a new process that is offline and cannot import this project."""
 
+import gzip
 import json
 
 import pytest
+from releases.snapshot import thaw
 
 from sixvotes import load_predictor
-from support import python
+from sixvotes.commands.main import main
+from support import ROOT, python
 
 TEXTS = [
     "La oficina no es lugar para ella https://example.com/a",
@@ -15,15 +18,17 @@ TEXTS = [
 ]
 PIPELINE = """
 import json, sys
-sys.modules["sixvotes"] = None
-from transformers import pipeline
+sys.modules |= dict.fromkeys(["sixvotes", *sys.argv[1:]])
+from transformers import __version__, pipeline
 cases, texts = json.load(sys.stdin)
 results = []
 for folder, options in cases:
     classify = pipeline("text-classification", model=folder, trust_remote_code=True, model_kwargs=options)
-    every = [{one["label"]: one["score"] for one in row} for row in classify(texts, top_k=None, batch_size=2)]
-    results.append([every, [one["label"] for one in classify(texts)]])
-print(json.dumps(results))
+    cut = {} if classify.model.config.model_type == "sixvotes" else {"truncation": True}
+    rows = classify(texts, top_k=None, batch_size=2, **cut)
+    every = [{one["label"]: one["score"] for one in row} for row in rows]
+    results.append([every, [one["label"] for one in classify(texts, **cut)]])
+print(json.dumps([__version__, results]))
 """
 CASES = {
     "bert": ("bert", (), {}),
@@ -36,24 +41,49 @@ CASES = {
     "top class": ("modernbert", ("--config", "modernbert-scl"), {}),
     "top class as probabilities": ("modernbert", ("--config", "modernbert-scl"), {"decoding": "probability"}),
     "a decoder with LoRA": ("llama", ("--lora_rank", "2"), {"active_task": "task3"}),
+    "stock modernbert": ("modernbert", ("--config", "stock"), {}),
+    **{own: (own, (), {}) for own in ("xlnet", "t5", "gemma3", "qwen3.5", "deberta-v3", "bertweet", "bert-generation")},
 }
+EXPORTED = ("panel", "stock")  # of the first release
+OLDER = ("4.57.6", "5.3.0")
 
 
 @pytest.fixture(scope="module")
-def piped(trained, tmp_path_factory):
-    cases = [(str(trained(*flags, family=family)), options) for family, flags, options in CASES.values()]
-    home = tmp_path_factory.mktemp("home")
-    output = python("-c", PIPELINE, stdin=json.dumps([cases, TEXTS]), cwd=home, HF_HOME=str(home)).stdout
-    return dict(zip(CASES, zip(cases, json.loads(output), strict=True), strict=True))
+def checkpoints(trained, tmp_path_factory):
+    found = {name: (str(trained(*flags, family=family)), options) for name, (family, flags, options) in CASES.items()}
+    folder = tmp_path_factory.mktemp("release")
+    stored = json.loads(gzip.decompress((ROOT / "tests" / "releases" / "f3661cd.json.gz").read_bytes()))
+    for name, content in stored["files"].items():
+        thaw(content, folder / name)
+    for name in EXPORTED:
+        assert main(["export", "--model", str(folder / name), "--output_dir", str(folder / f"new-{name}")]) == 0
+    return found | {name: (str(folder / f"new-{name}"), {}) for name in EXPORTED}
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_gives_the_scores_of_predict(case, piped):
-    (folder, options), (scores, labels) = piped[case]
-    predictor = load_predictor(folder)
-    task = options.get("active_task", next(iter(predictor.rules)))
-    expected = [row[task] for row in predictor.predict(TEXTS, options.get("decoding"))]
-    for own, row in zip(scores, expected, strict=True):
-        assert own == pytest.approx(row["scores"], abs=1e-5)
-    assert scores[0] == pytest.approx(scores[1], abs=1e-6) or "top class" in case  # that recipe keeps URLs
-    assert task != "task1" or labels == [row["label"] for row in expected]
+@pytest.fixture(scope="module", params=["installed", *OLDER])
+def piped(request, tmp_path_factory):
+    version, home = request.param, tmp_path_factory.mktemp("home")
+    older = {"PYTHONPATH": str(ROOT / ".venv" / f"transformers-{version}")} if version in OLDER else {}
+    if older and not (ROOT / ".venv" / f"transformers-{version}").exists():
+        pytest.skip(f"`make test-older` installs transformers {version}")
+    cases = dict(request.getfixturevalue("checkpoints"))
+    if version.startswith("4."):
+        del cases["qwen3.5"]  # which transformers has only from 5.2 on
+    stdin = json.dumps([list(cases.values()), TEXTS])
+    hidden = ["kernels"] if older else []  # the installed transformers needs it, and the older ones trip over it
+    used, results = json.loads(
+        python("-c", PIPELINE, *hidden, stdin=stdin, cwd=home, HF_HOME=str(home), **older).stdout
+    )
+    assert version in ("installed", used)
+    return dict(zip(cases, zip(cases.values(), results, strict=True), strict=True))
+
+
+def test_gives_the_scores_of_predict(piped):
+    for case, ((folder, options), (scores, labels)) in piped.items():
+        predictor = load_predictor(folder)
+        task = options.get("active_task", next(iter(predictor.rules)))
+        expected = [row[task] for row in predictor.predict(TEXTS, options.get("decoding"))]
+        for own, row in zip(scores, expected, strict=True):
+            assert own == pytest.approx(row["scores"], abs=1e-5), case
+        assert scores[0] == pytest.approx(scores[1], abs=1e-6) or "top class" in case, case  # that recipe keeps URLs
+        assert task != "task1" or labels == [row["label"] for row in expected], case

@@ -138,3 +138,34 @@ def test_offline_from_the_cache(session):
     commands["revision"] = [*commands["main"], "--revision", "v2"]
     for name, result in run_commands(commands, **session.environment | {"HF_HUB_OFFLINE": "1"}).items():
         assert result.lines == session.results[name].lines
+
+
+def test_refusals_private_downloads_and_a_graph_in_the_cache(encoder, trained, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sixvotes.publishing.onnx_graph._ONE_FILE_BYTES", 0)  # as for a large model
+    assert cli("export", "--model", trained(), "--output_dir", tmp_path / "copy", "--onnx").status == 0
+    refusals = {
+        "team/gated": (403, {"X_Error_Message": "Accept the terms first"}),
+        "team/busy": (429, {"RateLimit": '"api";r=0;t=0'}),
+    }
+    state = HubState({"team/base": files_of(encoder())}, private={"team/base"}, refusals=refusals)
+    predict, token = ["predict", "--text", POST, "--model"], ["--hub_token", TOKEN]
+    train = ["train", "--max_steps", 1, "--output_dir", "run", "--model_name_or_path"]
+    commands = {
+        "upload": ["export", "--model", "copy", "--hub_model_id", "team/a", *token],
+        "anonymous": [*predict, "team/a"],
+        "graph": [*predict, "team/a", "--backend", "onnx", *token],
+        "gated model": [*predict, "team/gated"],
+        "gated encoder": [*train, "team/gated"],
+        "gated upload": ["export", "--model", trained(), "--hub_model_id", "team/gated", *token],
+        "busy": [*predict, "team/busy"],
+        "private encoder": [*train, "team/base", *token],
+    }
+    with hub(state, tmp_path / "home") as environment:
+        results = run_commands(commands, cwd=tmp_path, **environment | {"HF_TOKEN": ""})
+    results["anonymous"].refused("team/a")
+    assert "onnx/model.onnx.data" in state.repositories["team/a"] and results["private encoder"].status == 0
+    expected = scores_of(load_predictor(trained()).predict(POST))
+    assert scores_of(results["graph"].lines) == pytest.approx(expected, abs=1e-4)
+    for name in ("gated model", "gated encoder", "gated upload"):
+        results[name].refused("403", "Accept the terms first")
+    results["busy"].refused("rate limit")

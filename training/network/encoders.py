@@ -94,6 +94,9 @@ def _pretrained(name: str, stored: dict[str, Any], dtype: Any, options: dict[str
         encoder = next((own for own in encoder.modules() if type(getattr(own, "config", None)) is type(text)), encoder)
     if tokenizer is not original:
         add_unknown_rows(encoder, original, tokenizer)
+    if (rows := encoder.get_input_embeddings().num_embeddings) < len(tokenizer):
+        logger.warning("warning: the last %d tokens of %s have no embedding, and get one.", len(tokenizer) - rows, name)
+        encoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     try:
         with torch.no_grad():
             ids = torch.tensor([tokenizer("a short post")["input_ids"]])

@@ -1,9 +1,12 @@
 """What the hardware decides. The tests marked `gpu` skip without one."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 
-from sixvotes import load_predictor, read_corpus
+from sixvotes import SixvotesError, load_predictor, read_corpus
+from sixvotes.inference.backends import devices
 from sixvotes.training.network.dropout import ThriftyDropout
 from sixvotes.training.settings import hardware
 from support import DEV, scores_of
@@ -12,23 +15,61 @@ gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU
 TEXTS = read_corpus(DEV).texts
 
 
+T4, A100 = (7, 5), (8, 0)
+
+
+def settled(card, given, launcher, monkeypatch):
+    monkeypatch.setattr(hardware, "nvidia_capability", lambda: card)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
+    hardware.settle_precision(values := {"bf16": None, "tf32": None, "fp16": None, "use_cpu": False} | given)
+    return " ".join(name for name in ("bf16", "fp16", "tf32") if values[name])
+
+
 @pytest.mark.parametrize(
-    ("modern", "given", "launcher", "expected"),
+    ("card", "given", "launcher", "expected"),
     [
-        (True, {}, "no", (True, True)),
-        (True, {"fp16": True}, "no", (False, True)),
-        (True, {}, "fp16", (False, True)),
-        (True, {"bf16": False, "tf32": False}, "no", (False, False)),
-        (True, {"use_cpu": True}, "no", (False, None)),
-        (False, {}, "no", (False, None)),
+        (A100, {}, "no", "bf16 tf32"),
+        (A100, {"fp16": True}, "no", "fp16 tf32"),
+        (A100, {}, "fp16", "tf32"),
+        (A100, {"bf16": False, "tf32": False}, "no", ""),
+        (A100, {"use_cpu": True}, "no", ""),
+        (T4, {}, "no", "fp16"),
+        (T4, {"fp16": False}, "no", ""),
+        (None, {}, "no", ""),
     ],
 )
-def test_precision_follows_the_gpu_unless_the_user_chose(modern, given, launcher, expected, monkeypatch):
-    monkeypatch.setattr(hardware, "_has_modern_gpu", lambda: modern)
-    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
-    values = {"bf16": None, "tf32": None, "fp16": False, "use_cpu": False} | given
-    hardware.settle_precision(values)
-    assert (values["bf16"], values["tf32"]) == expected
+def test_precision_follows_the_gpu_unless_the_user_chose(card, given, launcher, expected, monkeypatch):
+    assert settled(card, given, launcher, monkeypatch) == expected
+
+
+@pytest.mark.parametrize(("given", "launcher"), [({"bf16": True}, "no"), ({}, "bf16")])
+def test_bf16_is_not_emulated(given, launcher, monkeypatch):
+    with pytest.raises(SixvotesError, match="does not compute in bf16"):
+        settled(T4, given, launcher, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("card", "built", "advice"),
+    [
+        ((6, 0), "sm_75 sm_80 compute_90", "cu126"),
+        ((12, 0), "sm_75 sm_90", "a newer CUDA"),
+        ((8, 9), "sm_75 sm_86", None),
+        ((12, 0), "sm_90a compute_90", None),
+    ],
+)
+def test_a_card_without_kernels_is_named(card, built, advice, monkeypatch):
+    monkeypatch.setattr(devices, "nvidia_capability", lambda device: card)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Card")
+    with pytest.raises(SixvotesError, match=f"no kernels for the Card.*{advice}") if advice else nullcontext():
+        devices.require_kernels(torch.device("cuda"))
+
+
+def test_a_second_gpu_does_not_double_the_batch(make_trainer, caplog):
+    with caplog.at_level("INFO"):
+        arguments = make_trainer("--gradient_accumulation_steps", 3).args
+    arguments._n_gpu = 2
+    assert (arguments.n_gpu, arguments.train_batch_size) == (1, 16) and "Batch: 48 posts" in caplog.text
 
 
 def one_step(trainer):
@@ -60,7 +101,8 @@ def test_ways_to_save_time_or_memory_take_effect_and_keep_the_gradient(
 ):
     monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "no")  # so that what transformers sets is undone afterwards
     common = (
-        "--max_steps 1 --validation none --save_strategy no --optim sgd --learning_rate 1 --warmup_steps 0 --bf16 false"
+        "--max_steps 1 --validation none --save_strategy no --optim sgd --learning_rate 1 --warmup_steps 0 "
+        "--bf16 false --fp16 false"
     )
     (plain, plain_runs), (changed, changed_runs) = (
         one_step(make_trainer(*f"{common} {own}".split())) for own in ("", flags)
