@@ -72,7 +72,7 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
     names = [cell_text(cell).strip() for cell in header[1]]
     if len(names) > MAX_COLUMNS:
         raise SixvotesError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit.")
-    numbers, kept, blanks = [], [], {}
+    numbers, kept, blanks = list[int](), list[Sequence[Any]](), {}
     for number, row in rows:
         if all(map(is_blank, row)):
             blanks[number] = bool(row)

@@ -30,7 +30,7 @@ class HalfLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_autocast_enabled(input.device.type):
             return super().forward(input)
-        product: Tensor = _WidenedProduct.apply(input, self.weight)
+        product: Tensor = _WidenedProduct.apply(input, self.weight)  # type: ignore[no-untyped-call]
         return product if self.bias is None else product + self.bias
 
 
