@@ -52,7 +52,8 @@ def run_once(flags, folder, corpus):
 def stored_answers(folder, split, decode):
     """Of `abuse`, after calibration. `rounded` is the expected shares, each to the nearest vote."""
     config = SixvotesConfig.from_pretrained(folder)
-    forecasts = read_forecasts(load_file(folder / "logits.safetensors")[split], config)
+    logits = load_file(folder / "logits.safetensors")[split]
+    forecasts = read_forecasts(logits, config, [""] * len(logits))
     rules = rules_from_config(config.to_dict())
     found = answer(forecasts, rules, "probability" if decode == "rounded" else decode)["abuse"]
     size = rules["abuse"].task.scheme.panel_size

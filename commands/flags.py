@@ -6,6 +6,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..data_prep.campaigns.campaign import campaign_kinds
 from ..data_prep.corpus import Corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
@@ -77,6 +78,14 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--tasks", nargs="+", action="extend", default=[], help="Answer only these tasks.")
         self.add_decode(decode)
 
+    def add_campaign(self, default: str | None, description: str) -> None:
+        self.add_argument("--campaign", choices=list(campaign_kinds()), default=default, help=description)
+
+    def refuse_beside_campaign(self, arguments: argparse.Namespace, names: str) -> None:
+        for name in names.split():
+            if getattr(arguments, name) != self.get_default(name):
+                self.error(f"--{name} does not apply to --campaign {arguments.campaign}")
+
     def add_results(self, files: str) -> None:
         self.add_argument("--output_dir", type=Path, help=f"Also write {files} here.")
         self.add_argument("--json", action="store_true", help="Print one JSON object.")
@@ -84,9 +93,9 @@ class Parser(argparse.ArgumentParser):
     def add_decode(self, decode: str | None) -> None:
         self.add_argument(
             "--decode",
-            choices=("probability", "icm", "top"),
+            choices=("probability", "icm", "top", "js"),
             default=decode,
-            help=f"Default: {decode or 'as the model was trained'}. The scores of `icm` are not probabilities.",
+            help=f"Default: {decode or 'as the model was trained'}. `icm` and `js` give no probabilities.",
         )
 
 

@@ -18,7 +18,7 @@ COMMANDS = {
     "predict": "label a text or a file",
     "score": "compare a run with the gold, by the official metrics",
     "inspect": "show how a data file is read, and what is in it",
-    "submit": "write or check an EXIST submission",
+    "submit": "write or check a submission to EXIST or GerMS-Detect",
     "export": "convert a model to ONNX, copy it for sharing, or upload it to the Hub",
     "sweep": "train a grid of settings and seeds, and tabulate the scores",
     "explain": "show which words drive a score",

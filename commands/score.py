@@ -1,4 +1,4 @@
-"""Score a run, or compare two, by EXIST's official metrics."""
+"""Score a run, or compare two, by the official metrics of EXIST or of another campaign."""
 
 import logging
 from collections.abc import Callable
@@ -8,11 +8,13 @@ from typing import TypeVar
 
 from ..analysis.scoring import RESAMPLES, gold_for, score_runs, tasks_of
 from ..analysis.terminal import score_text
+from ..data_prep.campaigns.campaign import campaign_kinds
 from ..data_prep.loading import read_corpus
 from ..data_prep.predictions.matching import matched, refuse_own_gold
 from ..data_prep.predictions.runs import Run
 from ..data_prep.reading.binary_files import SheetError
 from ..files import to_json
+from . import questions
 from .flags import Parser, read_options
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ def run(flags: list[str]) -> None:
     parser = Parser("score", __doc__)
     parser.add_data("--gold", "A corpus, or gold files.")
     parser.add_data("--predictions", "A run, `predict`'s output or a table; or two.")
+    parser.add_campaign(None, "Whose metrics to use. Default: germs for its zips and tables, and otherwise exist.")
     parser.add_argument("--task", help="Default: every task that the run answers.")
     parser.add_argument("--prediction_column", help="In a table, the column with the predictions.")
     parser.add_argument("--allow_partial", action="store_true", help="Score missing answers as PyEvALL does.")
@@ -40,6 +43,11 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--seed", type=int, default=0, help="For the resampling.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
+    arguments.campaign = arguments.campaign or questions.campaign_of(arguments.predictions[0])
+    if campaign_kinds().get(arguments.campaign) == "questions":
+        parser.refuse_beside_campaign(arguments, "task prediction_column allow_partial bootstrap seed")
+        questions.score(arguments)
+        return
     if len(arguments.predictions) > 2:
         parser.error("--predictions takes one run, or two to compare")
     if min(arguments.bootstrap, arguments.seed) < 0:

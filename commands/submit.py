@@ -1,9 +1,9 @@
-"""Write an EXIST submission from a model and the test file, or check anyone's."""
+"""Write a campaign's submission from a model and the test file, or check anyone's."""
 
 import logging
 from pathlib import Path
 
-from ..data_prep.campaigns.campaign import Campaign
+from ..data_prep.campaigns.campaign import Campaign, campaign_kinds
 from ..data_prep.campaigns.checks import check_submission
 from ..data_prep.campaigns.submission import (
     check_test_posts,
@@ -19,6 +19,7 @@ from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import for_terminal, refuse_to_overwrite
 from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
+from . import questions
 from .flags import Parser, read_options
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ EXIST = Campaign.named("exist")
 def run(flags: list[str]) -> None:
     parser = Parser("submit", __doc__)
     parser.add_model(required=False, decode="icm")
+    parser.add_campaign("exist", "Default: exist, to which --team, --run, --edition and --media belong.")
     parser.add_argument("--input", help="The test file, or the unpacked EXIST folder.")
     parser.add_argument("--team", help="The team's name, without `_`.")
     parser.add_argument("--run", type=int, choices=EXIST.run_numbers, default=1)
@@ -39,13 +41,18 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
     parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
     arguments = parser.parse_args(flags)
-    if not arguments.check and not (arguments.model and arguments.input and arguments.team):
-        parser.error("give --model, --input and --team, or --check PATH")
+    if asks_questions := campaign_kinds()[arguments.campaign] == "questions":
+        parser.refuse_beside_campaign(arguments, "team run edition media tasks decode")
+    if not arguments.check and not (arguments.model and arguments.input and (arguments.team or asks_questions)):
+        parser.error(f"give --model{' and --input' if asks_questions else ', --input and --team'}, or --check PATH")
 
     folders = [] if arguments.check else find_for_backend(arguments.model, arguments.backend, arguments.revision)
     posts = read_posts(arguments.input, with_context_of(folders, read_options(arguments))) if arguments.input else None
     if posts and (arguments.split or len(set(posts.splits)) > 1):
         posts = posts.only_split(arguments.split or "test")
+    if asks_questions:
+        questions.submit(arguments, folders, posts) if posts and folders else questions.check(arguments, posts)
+        return
     if arguments.check:
         shown = posts and (arguments.media or shown_medium(EXIST, posts))
         _check(arguments.check, dict.fromkeys([shown] if shown else EXIST.media, posts.ids) if posts else {})

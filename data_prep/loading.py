@@ -68,6 +68,9 @@ def read_corpus(
         has_text = bool(text_columns(table, options))
         items = gather_items(table, find_roles(table, options, has_text))
         corpus = _posts(items, split)
+        if not has_text and not any(corpus.annotators):  # a gold file lists votes in the order of the posts' annotators
+            panels = {key: own for part in with_text for key, own in zip(part.ids, part.annotators, strict=True)}
+            corpus = replace(corpus, annotators=[panels.get(key, ()) for key in corpus.ids])
         if twice := repeated(corpus.ids) and _repeated_within_a_split(corpus):
             raise SixvotesError(
                 f"{table.name}: {len(twice)} repeated ids, such as {', '.join(twice[:3])}. Give each post one row; "
@@ -130,7 +133,7 @@ def posts_by_row(source: Any, context: Sequence[str], text_column: str | None) -
     items = Items(tables[0][0], find_roles(tables[0][0], options), None)
     if items.roles.text is None:
         raise SixvotesError(f"Expected a text under a usual name, such as `text`. {list_columns(items.table)}")
-    return list(map(Post, items.texts(), items.contexts() or repeat({})))
+    return list(map(Post, items.texts(), items.contexts() or repeat({}), listed(items, "annotator") or repeat(())))
 
 
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:

@@ -51,7 +51,7 @@ class PostStream:
         total, digest, is_numbered = 0, hashlib.sha256(), True
         for key, post in part():
             total, is_numbered = total + 1, is_numbered and isinstance(key, _RowNumber)
-            digest.update(json.dumps([key, post.text, *post.context.items()]).encode())
+            digest.update(json.dumps([key, post.text, *post.context.items(), *post.annotators]).encode())
         return PostStream([part], total, digest.hexdigest(), is_numbered)
 
 

@@ -68,6 +68,10 @@ def _files(name: str) -> dict[Path, str]:
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
+        for known in DATA_SETS.values():
+            own = {path / Path(download.url).name: download.split for download in known.downloads}
+            if len(own) > 1 and all(map(Path.is_file, own)):
+                return own
         return _corpus_files(path)
     if name == STANDARD_INPUT or path.exists():
         return {path: _split_of(path)}

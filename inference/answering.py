@@ -1,15 +1,20 @@
 """From forecasts to answers, the same for every back end and for validation."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..data_prep.posts import Post, Posts
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
-from ..metrics.decoding import DECODINGS, Forecast, decode_icm, decode_top, threshold_labels
+from ..metrics.annotators import AnnotatorTables, by_panel, yes_votes
+from ..metrics.decoding import DECODINGS, decode_icm, decode_js, decode_top, threshold_labels
+from ..metrics.forecast import Forecast
 from ..metrics.icm import Statistics
+from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
 
@@ -24,6 +29,7 @@ class TaskRule:
     statistics: Statistics
     thresholds: Floats
     groups: tuple[str, ...] = ()
+    tables: AnnotatorTables | None = None
 
 
 Rules = Mapping[str, TaskRule]
@@ -31,23 +37,66 @@ Rules = Mapping[str, TaskRule]
 
 def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
     groups = {head["task"]: tuple(head["classes"]) for head in config["heads"] if head["kind"] == "groups"}
+    tables = {head["task"]: AnnotatorTables.from_head(head) for head in config["heads"] if head["kind"] == "annotators"}
     return {
         task.name: TaskRule(
             task,
             Statistics.from_dict(config["statistics"][task.name]),
             np.array(config["thresholds"][task.name]),
             groups.get(task.name, ()),
+            tables.get(task.name),
         )
         for task in map(Task.model_validate, config["tasks"])
     }
 
 
-def forecasts_from(outputs: Mapping[str, Floats]) -> dict[str, Forecast]:
-    """From a model's `TASK/scores`, and where it has them `TASK/votes` and `TASK/groups`."""
-    return {
-        task: Forecast(outputs[f"{task}/scores"], outputs.get(f"{task}/votes"), outputs.get(f"{task}/groups"))
-        for task in dict.fromkeys(name.partition("/")[0] for name in outputs)
-    }
+def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) -> dict[str, Forecast]:
+    """From a model's `TASK/scores`, and where it has them `TASK/votes`, `TASK/groups` and `TASK/levels`."""
+    panels = np.fromiter((Post.of(post).annotators for post in posts), object, len(posts))
+    forecasts = {}
+    for name, rule in rules.items():
+        more = (outputs.get(f"{name}/{part}") for part in ("votes", "groups", "levels"))
+        forecasts[name] = Forecast(outputs[f"{name}/scores"], *more, panels=panels)  # type: ignore[misc]
+        if rule.tables and any(panels):
+            forecasts[name] = _for_named_panels(forecasts[name], rule.tables, rule.task.scheme.panel_size)
+    for name, rule in rules.items():
+        if (parent := rule.task.parent or "") in rules and rules[parent].tables and any(panels):
+            own, sides = forecasts[name], forecasts[parent].shares
+            shares = np.column_stack([sides[:, 0], sides[:, 1:] * own.choices(rule.task.scheme)])
+            forecasts[name] = replace(own, shares=shares, votes=forecasts[parent].votes)
+    return forecasts
+
+
+def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, size: int) -> Forecast:
+    """`votes` stay those of `size` voters, who are the panel's average ones if it has another size."""
+    assert forecast.levels is not None
+    shares, votes = forecast.shares.copy(), None if forecast.votes is None else forecast.votes.copy()
+    for names, rows in by_panel(forecast.panels, len(shares)):
+        panel, levels = tables.panel(names, size), forecast.levels[rows]
+        shares[rows] = levels @ panel.mean(axis=0) / levels.sum(axis=1, keepdims=True)
+        if votes is not None:
+            votes[rows] = levels @ yes_votes(panel if len(panel) == size else np.stack([panel.mean(axis=0)] * size))
+    return replace(forecast, shares=shares, votes=votes)
+
+
+def panel_chances(forecast: Forecast, tables: AnnotatorTables, size: int) -> dict[str, Floats]:
+    """That any, most, or all of a post's panel say YES, and that they are split. A tie is no majority."""
+    assert forecast.levels is not None
+    chances = {name: np.zeros(len(forecast.shares)) for name in ("any", "majority", "all", "split")}
+    for names, rows in by_panel(forecast.panels, len(forecast.shares)):
+        votes = forecast.levels[rows] @ yes_votes(tables.panel(names, size))
+        yes = np.arange(votes.shape[1])
+        for name, own in chances.items():
+            own[rows] = np.minimum(votes @ ~QUESTIONS[name](np.column_stack([yes[::-1], yes]))[:, 0], 1)
+    return chances
+
+
+@contextmanager
+def within_limits(task: str) -> Iterator[None]:
+    try:
+        yield
+    except TooManyOutcomesError as error:
+        raise SixvotesError(f"{task} cannot be decoded in this way: {error}.") from None
 
 
 def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers]:
@@ -63,6 +112,9 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
             labels, shares = decode_top(forecast, scheme, rule.thresholds)
         else:
             labels, shares = likeliest_labels(name, forecasts, rules), forecast.shares
+        if decode == "js" and not scheme.multi_label:
+            with within_limits(name):
+                shares = decode_js(forecast, scheme, rule.tables)
         disagreement = None
         if forecast.votes is not None and scheme.binary and scheme.panel_size > 1:
             disagreement = forecast.panel_votes(scheme.panel_size)[:, 1:-1].sum(axis=1)
@@ -97,6 +149,9 @@ def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[st
             parts["votes"] = forecast.panel_votes(scheme.panel_size).tolist()
         if answers.disagreement is not None:
             parts["disagreement"] = answers.disagreement.tolist()
+        if tables := rules[name].tables:
+            chances = panel_chances(forecast, tables, scheme.panel_size)
+            parts["panel"] = _rows({question: own.tolist() for question, own in chances.items()})
         if forecast.groups is not None:
             parts["groups"] = _by_name(rules[name].groups, forecast.groups)
         columns[name] = _rows(parts)

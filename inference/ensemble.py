@@ -7,7 +7,8 @@ import numpy as np
 
 from ..data_prep.posts import Posts
 from ..errors import SixvotesError
-from ..metrics.decoding import Forecast
+from ..metrics.annotators import AnnotatorTables
+from ..metrics.forecast import Forecast
 from .answering import Forecasts, Rules, TaskRule
 from .predictor import Predictor
 
@@ -21,7 +22,10 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
             raise SixvotesError(f"The models define {name} differently, so they cannot form an ensemble.")
         largest = max(own, key=lambda rule: rule.task.scheme.panel_size)
         groups = largest.groups if len({rule.groups for rule in own}) == 1 else ()
-        merged[name] = replace(largest, thresholds=np.mean([rule.thresholds for rule in own], axis=0), groups=groups)
+        tables = [rule.tables for rule in own if rule.tables]
+        joined = AnnotatorTables.join(tables) if len(tables) == len(own) else None
+        thresholds = np.mean([rule.thresholds for rule in own], axis=0)
+        merged[name] = replace(largest, thresholds=thresholds, groups=groups, tables=joined)
     return merged
 
 
@@ -34,7 +38,9 @@ def average(members: Sequence[Forecasts], rules: Rules) -> dict[str, Forecast]:
             size = max(min(widths) - 1, rule.task.scheme.panel_size)
             votes = np.mean([forecast.panel_votes(size) for forecast in own], axis=0)
         groups = np.mean([one.groups for one in own if one.groups is not None], axis=0) if rule.groups else None
-        averaged[name] = Forecast(np.mean([forecast.shares for forecast in own], axis=0), votes, groups)
+        levels = np.hstack([one.levels for one in own if one.levels is not None]) / len(own) if rule.tables else None
+        shares = np.mean([forecast.shares for forecast in own], axis=0)
+        averaged[name] = Forecast(shares, votes, groups, levels, own[0].panels)
     return averaged
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.options import ModelInputOptions, ReadOptions
@@ -56,7 +57,6 @@ def with_context_of(folders: Sequence[Path], options: ReadOptions) -> ReadOption
     if set(options.context) > set(trained):
         columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
         raise SixvotesError(f"This model was trained {columns}. Leave out the context that it cannot read.")
-    given = vars(options) | {"context_column": options.context_column or trained}
-    return ModelInputOptions(
-        **given, trained_text_column=read_config(folders[0]).get("text_column") if folders else None
-    )
+    given: dict[str, Any] = vars(options) | {"context_column": options.context_column or trained}
+    text_column = read_config(folders[0]).get("text_column") if folders else None
+    return ModelInputOptions(**given | {"trained_text_column": text_column})

@@ -40,7 +40,7 @@ class Predictor(ABC):
         return [False] * len(texts)
 
     def predict(self, texts: Any, decode: str | None = None) -> list[dict[str, Any]]:
-        """One object per post, keyed by task. `decode` is `probability`, `icm` or `top`.
+        """One object per post, keyed by task. `decode` is `probability`, `icm`, `js` or `top`.
 
         A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
         """

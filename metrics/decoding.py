@@ -1,41 +1,18 @@
 """From a model's forecast of one task to labels and shares."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from .annotators import AnnotatorTables
 from .expected_icm import best_labels, best_shares
+from .forecast import Forecast
 from .icm import Statistics
-from .panel import Panel, binomial, thin, widen
-from .scheme import Bools, Floats, Ints, Scheme, take_rows
+from .jensen_shannon import nearest_shares
+from .outcomes import outcomes
+from .panel import Panel
+from .scheme import Bools, Floats, Scheme
 
-DECODINGS = ("probability", "icm", "top")
+DECODINGS = ("probability", "icm", "top", "js")
 _TABLE_CELLS = 2_000_000  # rows are decoded in blocks, so that the search tables stay this small
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What every back end predicts for a task, a row per text."""
-
-    shares: Floats  # the expected share of each class
-    votes: Floats | None = None  # the chance of 0, 1, ... YES votes, if the model has a vote head
-    groups: Floats | None = None  # each annotator group's chance of voting YES
-
-    def take(self, rows: Ints | Bools) -> "Forecast":
-        return take_rows(self, rows)
-
-    def choices(self, scheme: Scheme) -> Floats:
-        """What a voter picks once NO is ruled out."""
-        labels = self.shares[:, 1:] + 1e-300
-        if scheme.multi_label:
-            return np.minimum(labels / np.maximum(1 - self.shares[:, :1], 1e-300), 1)
-        return np.asarray(labels / labels.sum(axis=1, keepdims=True))
-
-    def panel_votes(self, panel_size: int) -> Floats:
-        """Without a vote head, voters are taken to be independent."""
-        if self.votes is None:
-            return binomial(1 - self.shares[:, 0], panel_size, panel_size + 1)
-        return thin(self.votes, panel_size) if panel_size < self.votes.shape[1] else widen(self.votes, panel_size)
 
 
 def default_thresholds(scheme: Scheme, predicts_shares: bool) -> Floats:
@@ -92,3 +69,11 @@ def decode_icm(forecast: Forecast, scheme: Scheme, statistics: Statistics) -> tu
             chances = np.column_stack([(panel.votes * no_wins).sum(axis=1), each])
         labels[rows] = best_labels(chances, yes, scheme, statistics.hard)
     return labels, shares
+
+
+def decode_js(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None) -> Floats:
+    """The shares with the lowest expected Jensen-Shannon distance. They are not probabilities."""
+    shares = np.zeros(forecast.shares.shape)
+    for rows, counts, chances in outcomes(forecast, scheme, tables):
+        shares[rows] = nearest_shares(counts, chances)
+    return shares

@@ -8,7 +8,7 @@ from transformers import AutoConfig
 from .heads import Head, heads_by_name
 from .older_transformers import IS_VERSION_4, BaseConfig, version_4_names
 
-FORMAT_VERSION = 2  # only a model with context needs it; the others are written as 1
+FORMAT_VERSION = 2  # only context and the annotator model need it; the others are written as 1
 
 
 class SixvotesConfig(BaseConfig):

@@ -82,13 +82,16 @@ class VotesHead(Head):
 
     resolution: int
 
-    def read(self, heads: dict[str, Head], logits: Logits, top: bool = False) -> Reading:
-        own, size, drawn = logits[self.name], self.size - 1, self.resolution
-        sampling = [
+    def votes_by_column(self) -> list[list[float]]:
+        size, drawn = self.size - 1, self.resolution
+        return [
             [comb(k, j) * comb(size - k, drawn - j) / comb(size, drawn) for j in range(drawn + 1)]
             for k in range(size + 1)
         ]
-        votes = (own.softmax(dim=-1)[:, :, None] * own.new_tensor(sampling)).sum(dim=1)
+
+    def read(self, heads: dict[str, Head], logits: Logits, top: bool = False) -> Reading:
+        own, drawn = logits[self.name], self.resolution
+        votes = (own.softmax(dim=-1)[:, :, None] * own.new_tensor(self.votes_by_column())).sum(dim=1)
         share = torch.arange(drawn + 1, dtype=votes.dtype, device=votes.device) / drawn
         if not top:
             return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
@@ -98,7 +101,32 @@ class VotesHead(Head):
         return torch.stack([1 - yes, yes], dim=-1), votes
 
 
-HEAD_KINDS = {"softmax": Head, "sigmoid": SigmoidHead, "groups": GroupsHead, "sum": SumHead, "votes": VotesHead}
+@dataclass(kw_only=True)
+class AnnotatorsHead(VotesHead):
+    """Its columns are a post's hidden levels. A table gives each level's chance of each label."""
+
+    shared: list[list[float]]  # the typical annotator's, for whom the shares are given
+    tables: dict[str, list[list[float]]]  # by annotator
+
+    def votes_by_column(self) -> list[list[float]]:
+        drawn = self.resolution
+        return [[comb(drawn, j) * yes**j * no ** (drawn - j) for j in range(drawn + 1)] for no, yes in self.shared]
+
+    def read(self, heads: dict[str, Head], logits: Logits, top: bool = False) -> Reading:
+        if len(self.classes) == 2:
+            return super().read(heads, logits, top)
+        own = logits[self.name]
+        return (own.softmax(dim=-1)[:, :, None] * own.new_tensor(self.shared)).sum(dim=1), None
+
+
+HEAD_KINDS = {
+    "softmax": Head,
+    "sigmoid": SigmoidHead,
+    "groups": GroupsHead,
+    "sum": SumHead,
+    "votes": VotesHead,
+    "annotators": AnnotatorsHead,
+}
 
 
 def heads_by_name(stored: list[dict[str, Any]]) -> dict[str, Head]:

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last")
+POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last", "mean")
 
 
 class Pooling(nn.Module):
-    """The four poolings of Shifat et al., the unit CLS vector of Chen and Qi, or a decoder's last token."""
+    """The four poolings of Shifat et al., the unit CLS vector of Chen and Qi, the last token, or the mean."""
 
     def __init__(self, kind: str, width: int) -> None:
         super().__init__()
@@ -32,6 +32,9 @@ class Pooling(nn.Module):
         if self.kind == "last":
             positions = torch.arange(hidden.shape[1], device=hidden.device)
             pooled = hidden[torch.arange(hidden.shape[0]), (positions * attention_mask).argmax(dim=1)]
+        elif self.kind == "mean":
+            weights = attention_mask.unsqueeze(-1).to(hidden.dtype)
+            pooled = (hidden * weights).sum(dim=1) / weights.sum(dim=1).clamp_min(1)
         elif self.kind == "normalized_cls":
             pooled = nn.functional.normalize(hidden[:, 0], dim=-1)
         elif self.kind == "cls":

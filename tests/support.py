@@ -64,6 +64,23 @@ def simulated_records(count, seed, unknown=0.0):
     return records
 
 
+LEVELS = ("0-Kein", "1-Gering", "2-Vorhanden", "3-Stark", "4-Extrem")
+STRICTNESS = {"ana": -0.8, "bo": -0.3, "cy": 0.0, "di": 0.3, "ed": 0.9}
+
+
+def rated_records(count, seed):
+    """Items in GERMS-AT's layout, whose words give away how sexist they are, rated by three to five annotators."""
+    random, records = np.random.default_rng(seed), []
+    for number in range(count):
+        strength = int(random.choice(4, p=[0.4, 0.2, 0.2, 0.2]))
+        panel = random.permutation(list(STRICTNESS))[: random.integers(3, 6)].tolist()
+        ratings = [np.clip(round(1.2 * strength + STRICTNESS[own] + random.normal(-0.3, 0.5)), 0, 4) for own in panel]
+        annotations = [{"user": own, "label": LEVELS[at]} for own, at in zip(panel, ratings, strict=True)]
+        text = ("the", "de", "que", "and")[strength] + " " * number  # unequal, yet the same tokens
+        records.append({"id": f"c{number}", "text": text, "annotations": annotations})
+    return records
+
+
 def write_json(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content), encoding="utf-8")

@@ -14,7 +14,7 @@ from ...inference.answering import answer
 from ...inference.backends.torch_backend import TorchPredictor
 from ...inference.predictor import Predictor
 from ...metrics.bootstrap import interval, resample
-from ...metrics.decoding import Forecast
+from ...metrics.forecast import Forecast
 from ...metrics.gold import Gold
 from ...metrics.scheme import Bools
 from ...metrics.scores import score_task

@@ -16,6 +16,12 @@ from ..tasks import built_in
 TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # EXIST's validator splits names at "_"
 
 
+@cache
+def campaign_kinds() -> dict[str, str]:
+    """By name. A campaign asks for `runs` of its tasks, as this file describes, or asks `questions` about a panel."""
+    return {path.stem: read_yaml(path).get("kind", "runs") for path in sorted(CAMPAIGNS.glob("*.yaml"))}
+
+
 class Medium(BaseModel):
     definition: str  # the built-in task file
     columns: list[str] = []  # only its files have one of these
@@ -90,7 +96,7 @@ class RunName:
 def medium_of(table: Table) -> str | None:
     """By a column that only one medium has, or by a split such as TEST-MEME_ES."""
     splits = " ".join(cell_text(table.columns[title][0]) for title in named(table, ["split"])).lower()
-    for campaign in map(Campaign.named, sorted(path.stem for path in CAMPAIGNS.glob("*.yaml"))):
+    for campaign in (Campaign.named(name) for name, kind in campaign_kinds().items() if kind == "runs"):
         for name, medium in campaign.media.items():
             if named(table, medium.columns) or f"-{name.removesuffix('s')}_" in splits:
                 return name

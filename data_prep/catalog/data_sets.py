@@ -20,7 +20,8 @@ class DataSet(BaseModel):
     credit: str
     terms: str
     languages: list[str]
-    columns: set[str]  # a file that is read from these columns is taken to be this set
+    columns: set[str] = set()  # a file that is read from these columns is taken to be this set
+    task: str | None = None  # or, where its columns have common names, one that has this task's labels
     downloads: list[Download] = []
     reshape: ImportString[Callable[[Table], Table]] | None = None  # for a layout that only this set has
 
@@ -54,5 +55,10 @@ def known_sets(corpus: Corpus) -> list[str]:
     for file in corpus.files:
         titles = {name_key(title) for title in file["columns"].values()}
         if "text" in file["columns"] and not _is_sample(file["file"]):
-            found.append(next((name for name, known in DATA_SETS.items() if known.columns <= titles), "own"))
+            fitting = (
+                name
+                for name, known in DATA_SETS.items()
+                if (known.task in file["columns"] if known.task else known.columns <= titles)
+            )
+            found.append(next(fitting, "own"))
     return list(dict.fromkeys(found))

@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 # A definition, with the layout of each of its tasks that the table has.
 Found = tuple[Sequence[Task], dict[str, Layout]]
+_KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "convabuse", "germs")
 _INTEGER = re.compile(r"-?\d+")
 
 
@@ -110,7 +111,7 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
         are_defined and any("." in own for own in labels)
     ):
         layout, labels = yes_column, Counter(["YES"])
-    definitions = [defined] if defined else [seen, *map(built_in, ("exist", "exist-memes", "edos", "convabuse"))]
+    definitions = [defined] if defined else [seen, *map(built_in, _KNOWN_BY_LABELS)]
 
     def misfit(pair: tuple[Sequence[Task], Task]) -> tuple[int, bool, int]:
         tasks, task = pair

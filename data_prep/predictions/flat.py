@@ -17,7 +17,7 @@ HASH = "text_hash"
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K`, `TASK_disagreement` and `TASK_group_NAME`."""
+    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K`, `TASK_disagreement`, `TASK_panel_X`, `TASK_group_X`."""
     cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
     for task, answer in row.items():
         if isinstance(answer, dict):
@@ -26,6 +26,7 @@ def flat(row: Mapping[str, Any]) -> dict[str, Any]:
             cells |= {f"{task}_votes_{count}": chance for count, chance in enumerate(answer.get("votes", ()))}
             if "disagreement" in answer:
                 cells[f"{task}_disagreement"] = answer["disagreement"]
+            cells |= {f"{task}_panel_{question}": chance for question, chance in answer.get("panel", {}).items()}
             cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
     return cells | ({HASH: row[HASH]} if HASH in row else {})
 

@@ -7,30 +7,33 @@ import torch
 
 from ...data_prep.posts import Posts
 from ...errors import SixvotesError
-from ...metrics.decoding import Forecast
+from ...metrics.forecast import Forecast
 from ...modeling.configuration_sixvotes import SixvotesConfig
-from ...modeling.heads import heads_by_name, split_logits
+from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..kinds import MODEL_KINDS
 from ..predictor import Predictor
 
 
 def head_outputs(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str, torch.Tensor]:
-    """Calibrated `TASK/scores`, and where the model has them `TASK/votes` and `TASK/groups`."""
+    """Calibrated `TASK/scores`, and where the model has them `TASK/votes`, `TASK/groups` and `TASK/levels`."""
     heads, outputs = heads_by_name(config.heads), {}
     logits = split_logits(head_logits, heads, config.calibration)
     for head in heads.values():
         outputs[f"{head.task}/{head.output}"], votes = head.read(heads, logits)
         if votes is not None:
             outputs[f"{head.task}/votes"] = votes
+        if isinstance(head, AnnotatorsHead):
+            outputs[f"{head.task}/levels"] = head.shares(logits[head.name])
     return outputs
 
 
-def read_forecasts(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str, Forecast]:
+def read_forecasts(head_logits: torch.Tensor, config: SixvotesConfig, posts: Posts) -> dict[str, Forecast]:
     if not head_logits.isfinite().all():
         raise SixvotesError("The model's outputs are NaN: its training diverged. Train with a lower --learning_rate.")
     outputs = head_outputs(head_logits.double(), config)
-    return forecasts_from({name: own.clamp(0, 1).numpy() for name, own in outputs.items()})
+    arrays = {name: own.clamp(0, 1).numpy() for name, own in outputs.items()}
+    return forecasts_from(arrays, rules_from_config(vars(config)), posts)
 
 
 class HeadPredictor(Predictor):
@@ -46,7 +49,7 @@ class HeadPredictor(Predictor):
         return torch.from_numpy(self.model.head_logits(texts))
 
     def forecast(self, texts: Posts) -> Forecasts:
-        return read_forecasts(self.head_logits(texts), self.config)
+        return read_forecasts(self.head_logits(texts), self.config, texts)
 
     def save(self, folder: Path) -> None:
         getattr(self.model, MODEL_KINDS[self.config.model_type].saver)(folder)

@@ -97,4 +97,4 @@ class OnnxPredictor(Predictor):
         for name, rule in self.rules.items():
             if not rule.task.multi_label:  # single precision leaves the sum a little off one
                 outputs[f"{name}/scores"] /= outputs[f"{name}/scores"].sum(axis=1, keepdims=True)
-        return forecasts_from(outputs)
+        return forecasts_from(outputs, self.rules, texts)

@@ -10,7 +10,7 @@ from sixvotes.analysis.audit.changes import CHANGES
 from sixvotes.analysis.audit.rates import audit
 from sixvotes.data_prep.catalog import hatecheck
 from sixvotes.data_prep.catalog.downloads import Download
-from sixvotes.metrics.decoding import Forecast
+from sixvotes.metrics.forecast import Forecast
 from stand_ins import Quiet, loopback_server
 from support import DEV, shared, write_hatecheck
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import betabinom
 
-from sixvotes.metrics.decoding import Forecast, decode_icm, decode_top, default_thresholds, threshold_labels
+from sixvotes.metrics.decoding import decode_icm, decode_top, default_thresholds, threshold_labels
+from sixvotes.metrics.forecast import Forecast
 from sixvotes.metrics.gold import gold_from_votes
 from sixvotes.metrics.icm import icm_hard, icm_soft
 from sixvotes.metrics.panel import thin, widen

@@ -8,7 +8,7 @@ from releases.snapshot import thaw
 
 from sixvotes import load_predictor
 from sixvotes.commands.main import main
-from support import ROOT, python
+from support import ROOT, python, rated_records, write_json
 
 TEXTS = [
     "La oficina no es lugar para ella https://example.com/a",
@@ -41,6 +41,7 @@ CASES = {
     "top class": ("modernbert", ("--config", "modernbert-scl"), {}),
     "top class as probabilities": ("modernbert", ("--config", "modernbert-scl"), {"decoding": "probability"}),
     "a decoder with LoRA": ("llama", ("--lora_rank", "2"), {"active_task": "task3"}),
+    "annotators": ("bert", ("--heads", "annotators", "--pooling", "mean"), {"active_task": "task2"}),
     "stock modernbert": ("modernbert", ("--config", "stock"), {}),
     **{own: (own, (), {}) for own in ("xlnet", "t5", "gemma3", "qwen3.5", "deberta-v3", "bertweet", "bert-generation")},
 }
@@ -57,6 +58,7 @@ def checkpoints(trained, tmp_path_factory):
         thaw(content, folder / name)
     for name in EXPORTED:
         assert main(["export", "--model", str(folder / name), "--output_dir", str(folder / f"new-{name}")]) == 0
+    found["ratings"] = str(trained("--data", write_json(folder / "rated.json", rated_records(40, 0)))), {}
     return found | {name: (str(folder / f"new-{name}"), {}) for name in EXPORTED}
 
 

@@ -52,7 +52,8 @@ def _dataset(columns: Columns, rows: Any) -> datasets.Dataset:
 
 def _figures(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decode: str) -> dict[str, float | None]:
     rules = rules_from_config(config.to_dict())
-    return flatten(validate(read_forecasts(torch.as_tensor(head_logits), config), rules, corpus, decode), rules)
+    forecasts = read_forecasts(torch.as_tensor(head_logits), config, corpus.posts)
+    return flatten(validate(forecasts, rules, corpus, decode), rules)
 
 
 def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> None:

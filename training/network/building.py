@@ -28,15 +28,16 @@ logger = logging.getLogger(__name__)
 
 def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
     """The part of a config that every kind of model has."""
-    tasks, corpus, names = data.tasks, data.training, [task.name for task in data.tasks]
-    groups = {name: list(own) for name, own in corpus.groups.items() if name in names}
+    tasks, corpus = data.tasks, data.training
+    heads = design_heads(tasks, arguments.heads, corpus)
     return {
-        "format_version": 2 if data.context else 1,  # the first release would silently leave the context out
+        # The first release would silently leave the context out, and does not know the annotator model.
+        "format_version": 2 if data.context or any(head["kind"] == "annotators" for head in heads) else 1,
         "text_column": data.text_column,
         "context_columns": data.context,
         "cleanup": [name for name in arguments.cleanup if name != "none"],
         "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],
-        "heads": design_heads(tasks, arguments.heads, groups),
+        "heads": heads,
         "statistics": {task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
         "thresholds": {t.name: default_thresholds(t.scheme, arguments.heads != "hard").tolist() for t in tasks},
         # The shares of `icm` are not probabilities, so they are never a checkpoint's default.

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
 from ...data_prep.corpus import Corpus
 from ...data_prep.tasks import Task
 from ...metrics.panel import hypergeometric
-from ...modeling.heads import Head
+from ...metrics.scheme import Floats
+from ...modeling.heads import AnnotatorsHead, Head
+from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators, ratings_of
 
-HEADS = ("panel", "vote_class", "hard", "soft")  # the values of --heads, which `mode` stands for here
-VOTE_HEADS = HEADS[:2]
+HEADS = ("panel", "vote_class", "annotators", "hard", "soft")  # the values of --heads, here `mode`
+VOTE_HEADS = HEADS[:3]
 VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger panel
 
 Design = dict[str, Any] | None  # a head's `size` and its own fields, or None if it does not suit the task
@@ -27,7 +30,7 @@ class SoftmaxLearner:
     head: Head
 
     @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str) -> Design:
+    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
         if mode in VOTE_HEADS and task.parent:
             return {"size": len(task.classes) - 1, "parent": task.parent}
         return {"size": len(task.classes) - task.multi_label}
@@ -54,8 +57,8 @@ class SoftmaxLearner:
 
 class SigmoidLearner(SoftmaxLearner):
     @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str) -> Design:
-        return SoftmaxLearner.design(task, tasks, mode) if task.multi_label else None
+    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
+        return SoftmaxLearner.design(task, tasks, mode, corpus) if task.multi_label else None
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
         return (weights * functional.binary_cross_entropy_with_logits(logits, values.to(logits), reduction="none")).sum(
@@ -65,7 +68,7 @@ class SigmoidLearner(SoftmaxLearner):
 
 class SumLearner(SoftmaxLearner):
     @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str) -> Design:
+    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
         source = {own.refines: own for own in tasks}.get(task.name)
         if mode not in VOTE_HEADS or source is None:
             return None
@@ -77,7 +80,7 @@ class VotesLearner(SoftmaxLearner):
     """`values[k]` is the chance of the observed votes given k, or of k given more voters than the head has."""
 
     @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str) -> Design:
+    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
         if mode not in VOTE_HEADS or not task.scheme.binary:
             return None
         size = max(VOTE_CLASSES_PANEL, task.scheme.panel_size)
@@ -99,11 +102,40 @@ class VotesLearner(SoftmaxLearner):
         return -weights[:, 0] * torch.where(more["is_sample"][:, 0] > 0, (values * log_votes).sum(dim=-1), likelihood)
 
 
+def _stored(table: Floats) -> list[list[float]]:
+    """Short numbers whose rows still sum to one."""
+    return np.diff(table.cumsum(axis=1).round(6), axis=1, prepend=0).round(6).tolist()  # type: ignore[no-any-return]
+
+
+class AnnotatorsLearner(SoftmaxLearner):
+    """`values[k]` is in proportion to the chance of the observed votes, each by its own annotator, at level k."""
+
+    head: AnnotatorsHead
+
+    @staticmethod
+    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
+        is_rated = ratings_of(task.classes) and task.scheme.panel_size > 1 and frequent_annotators(corpus, task.name)
+        if task.hierarchical or not (mode == "annotators" or (mode == "panel" and is_rated)):
+            return None
+        fitted = fit_tables(corpus, task.name)
+        tables = {"shared": _stored(fitted.shared), "tables": {name: _stored(own) for name, own in fitted.own.items()}}
+        return {"size": len(fitted.shared), "resolution": task.scheme.panel_size, **tables}
+
+    def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
+        head = self.head
+        matrix = VoteMatrix.of(corpus, head.task, head.classes, list(head.tables))
+        values = softmax(matrix.log_likelihood(np.array([*head.tables.values(), head.shared])), axis=1)
+        return {"values": values, "weights": corpus.gold[head.task].voters[:, None] > 0}
+
+    def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
+        return -weights[:, 0] * (logits.log_softmax(dim=-1) + values.log()).logsumexp(dim=-1)
+
+
 class GroupsLearner(SigmoidLearner):
     """An item lists only the groups that voted on it, so memory follows the votes."""
 
     @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str) -> Design:
+    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
         return None  # it is added beside a task's own head
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
@@ -124,6 +156,7 @@ class GroupsLearner(SigmoidLearner):
 
 # A task gets the first kind that suits it.
 LEARNERS: dict[str, type[SoftmaxLearner]] = {
+    "annotators": AnnotatorsLearner,
     "votes": VotesLearner,
     "sum": SumLearner,
     "sigmoid": SigmoidLearner,
@@ -132,12 +165,13 @@ LEARNERS: dict[str, type[SoftmaxLearner]] = {
 }
 
 
-def design_heads(tasks: Sequence[Task], mode: str, groups: dict[str, list[str]]) -> list[dict[str, Any]]:
+def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[str, Any]]:
     """The config's `heads`."""
     heads = []
     for task in tasks:
         kind, own = next(
-            (kind, own) for kind, learner in LEARNERS.items() if (own := learner.design(task, tasks, mode))
+            (kind, own) for kind, learner in LEARNERS.items() if (own := learner.design(task, tasks, mode, corpus))
         )
         heads.append({"task": task.name, "classes": list(task.classes), "kind": kind, **own})
+    groups = {name: list(own) for name, own in corpus.groups.items() if any(task.name == name for task in tasks)}
     return heads + [{"task": task, "classes": own, "kind": "groups", "size": len(own)} for task, own in groups.items()]

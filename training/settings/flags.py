@@ -21,7 +21,7 @@ def require(condition: bool, message: str) -> None:
 class RunArguments:
     """The data, and what is done around the training loop."""
 
-    data: list[str] = flag(["sample"], "Files, a folder, `edos`, `convabuse`, or a Hub data set.")
+    data: list[str] = flag(["sample"], "Files, a folder, `edos`, `convabuse`, `germs`, or a Hub data set.")
     validation: list[str] = flag([], "Files; or a share to hold out of train and dev together; or `none`.")
     tasks: list[str] = flag([], "The tasks to learn; by default all that the data has.")
     annotator_groups: list[str] = flag([], "Also learn the votes of these groups, such as gender, age or annotator.")

@@ -25,14 +25,14 @@ def fit_to_validation(settings: Settings, predictor: HeadPredictor, validation: 
     """Both go into the config. Writes the validation results that follow, and returns their report."""
     run, config, rules, decode = settings.run, predictor.config, predictor.rules, settings.model.decode
     head_logits = predictor.head_logits(validation.posts)
-    before = validate(read_forecasts(head_logits, config), rules, validation, decode)
+    before = validate(read_forecasts(head_logits, config, validation.posts), rules, validation, decode)
     fitted = []
     if run.calibration != "none":
         config.calibration = fit_calibration(
             head_logits, heads_by_name(config.heads), validation, run.calibration == "vector"
         )
         fitted.append("calibration")
-    forecasts = read_forecasts(head_logits, config)
+    forecasts = read_forecasts(head_logits, config, validation.posts)
     if run.tune_thresholds != "none" or run.target_precision:
         config.thresholds = tune_thresholds(forecasts, rules, validation, run.target_precision)
         fitted.append("thresholds")

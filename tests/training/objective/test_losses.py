@@ -38,7 +38,7 @@ def test_contrastive_loss_without_positives_is_zero_with_finite_gradients(classe
 def losses_of(votes, mode="panel", power=0):
     """Each head's loss and probabilities, on random logits that all items share."""
     corpus = corpus_of(votes).with_parents()
-    heads = heads_by_name(design_heads([EXIST[name] for name in corpus.gold], mode, {}))
+    heads = heads_by_name(design_heads([EXIST[name] for name in corpus.gold], mode, corpus))
     raw = torch.randn(1, sum(head.size for head in heads.values()), generator=torch.Generator().manual_seed(0))
     logits, columns = split_logits(raw.expand(len(corpus), -1), heads, {}), label_columns(corpus, heads, mode, power)
     labels = {name: torch.tensor(padded(rows)) for name, rows in columns.items() if ":" in name}

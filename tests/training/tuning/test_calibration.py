@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sixvotes import load_predictor, read_corpus
+from sixvotes import Corpus, load_predictor, read_corpus
 from sixvotes.modeling.heads import heads_by_name
 from sixvotes.training.objective.learners import design_heads
 from sixvotes.training.tuning.calibration import fit_calibration
@@ -18,7 +18,7 @@ def test_recovers_a_known_distortion(scale, shift):
     true = 1.5 * torch.randn(4000, 7)
     yes = torch.multinomial(true.softmax(1), 1)[:, 0].tolist()
     corpus = corpus_of({"task1": [["YES"] * k + ["NO"] * (6 - k) for k in yes]})
-    heads = heads_by_name(design_heads([EXIST["task1"]], "panel", {}))
+    heads = heads_by_name(design_heads([EXIST["task1"]], "panel", Corpus([], [], [], [])))
     distorted = true / scale - shift * torch.eye(7)[0]
     fitted = fit_calibration(distorted, heads, corpus, bool(shift))["task1"]
     assert fitted["scale"] == pytest.approx(scale, rel=0.06)

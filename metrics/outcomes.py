@@ -1,0 +1,105 @@
+"""Every way in which a panel can vote, the chance of each, and the questions that can be asked about it."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+from scipy.special import gammaln
+
+from .annotators import AnnotatorTables, by_panel
+from .forecast import Forecast
+from .scheme import Bools, Floats, Ints, Scheme
+
+MAX_OUTCOMES = 50_000  # thirty annotators with five labels
+_BLOCK_CELLS = 500_000
+
+Outcomes = tuple[Ints, Floats, Floats]  # some posts' rows, [outcome, label] counts, and [post, outcome] chances
+
+
+class TooManyOutcomesError(ValueError):
+    pass
+
+
+@cache
+def _places(voters: int, labels: int) -> dict[tuple[int, ...], int]:
+    """Each outcome as its sorted votes."""
+    if comb(voters + labels - 1, voters) > MAX_OUTCOMES:
+        raise TooManyOutcomesError(
+            f"{voters} annotators with {labels} labels can vote in more than {MAX_OUTCOMES:,} ways, the limit"
+        )
+    return {votes: place for place, votes in enumerate(combinations_with_replacement(range(labels), voters))}
+
+
+@cache
+def all_counts(voters: int, labels: int) -> Floats:
+    return np.eye(labels)[np.array(list(_places(voters, labels)))].sum(axis=1)
+
+
+@cache
+def _after_one_more(voters: int, labels: int) -> Ints:
+    """[label, outcome]: the outcome that one more vote for this label makes of it."""
+    before, after = _places(voters, labels), _places(voters + 1, labels)
+    return np.array([[after[tuple(sorted((*votes, label)))] for votes in before] for label in range(labels)])
+
+
+def _given_the_level(panel: Floats) -> Floats:
+    chances, labels = np.ones((panel.shape[1], 1)), panel.shape[2]
+    for voters, table in enumerate(panel):
+        before, chances = chances, np.zeros((len(chances), len(_places(voters + 1, labels))))
+        for label, places in enumerate(_after_one_more(voters, labels)):
+            chances[:, places] += before * table[:, label, None]
+    return chances
+
+
+def _without_levels(forecast: Forecast, scheme: Scheme, counts: Floats) -> Floats:
+    """The number of YES votes, and then what each of those voters chooses, on their own."""
+    chosen, yes = counts[:, 1:], counts[:, 1:].sum(axis=1)
+    orders = gammaln(yes + 1) - gammaln(chosen + 1).sum(axis=1)
+    given_yes = np.exp(orders + np.log(forecast.choices(scheme)) @ chosen.T)
+    return np.asarray(forecast.panel_votes(int(counts[0].sum()))[:, yes.astype(int)] * given_yes)
+
+
+def outcomes(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None) -> Iterator[Outcomes]:
+    """Of a single-label task, for each post's own panel, some posts at a time."""
+    for names, rows in by_panel(forecast.panels, len(forecast.shares)):
+        panel = tables.panel(names, scheme.panel_size) if tables else None
+        size = len(panel) if panel is not None else len(names) if names[1:] else scheme.panel_size
+        counts = all_counts(size, len(scheme.classes))
+        by_level = None if panel is None else _given_the_level(panel)
+        for block in np.array_split(rows, -(-len(rows) * len(counts) // _BLOCK_CELLS)):
+            own = forecast.take(block)
+            is_plain = own.levels is None or by_level is None
+            yield block, counts, _without_levels(own, scheme, counts) if is_plain else own.levels @ by_level
+
+
+def _yes_or_no(yes: Bools) -> Bools:
+    return np.column_stack([~yes, yes])
+
+
+def _commonest(counts: Floats) -> Bools:
+    """Where two labels lead, GerMS-Detect accepts any that has a vote."""
+    leading = counts == counts.max(axis=1, keepdims=True)
+    return np.where(leading.sum(axis=1, keepdims=True) > 1, counts > 0, leading)
+
+
+def sides(counts: Floats) -> Floats:
+    """Any label but the first is a YES."""
+    return np.column_stack([counts[:, 0], counts[:, 1:].sum(axis=1)])
+
+
+# From counts of votes to the answers that are right, of NO and YES or else of the labels.
+QUESTIONS: dict[str, Callable[[Floats], Bools]] = {
+    "any": lambda counts: _yes_or_no(sides(counts)[:, 1] > 0),
+    "majority": lambda counts: sides(counts) >= sides(counts)[:, ::-1],
+    "all": lambda counts: _yes_or_no(counts[:, 0] == 0),
+    "split": lambda counts: _yes_or_no(sides(counts).all(axis=1)),
+    "commonest": _commonest,
+}
+
+
+def gold_if_answered(right: Bools) -> Bools:
+    """[row, answer, gold]. An answer that is right is the gold, and a wrong one counts against the first right one."""
+    same = np.eye(right.shape[1], dtype=bool)
+    return np.where(right[:, :, None], same, same[right.argmax(axis=1)][:, None, :])
