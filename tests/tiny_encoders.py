@@ -87,7 +87,9 @@ def _xlnet():
 
 def _t5():
     tokenizer = transformers.T5Tokenizer(vocab=_pieces("<pad>", "</s>", "<unk>"), extra_ids=0)
-    return tokenizer, transformers.T5Config(vocab_size=len(tokenizer), d_model=32, d_kv=16, d_ff=64, num_layers=2)
+    return tokenizer, transformers.T5Config(
+        vocab_size=len(tokenizer), d_model=32, d_kv=16, d_ff=64, num_layers=2, num_heads=2
+    )
 
 
 def _gemma3():

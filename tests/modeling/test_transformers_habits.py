@@ -84,19 +84,21 @@ def test_a_plain_trainer_does_not_scale_the_loss_by_accumulation(trained, tmp_pa
 def test_embeddings_hidden_states_attentions_and_tuples(family, loaded):
     model, batch = loaded(family=family)
     expected, (rows, tokens) = model(**batch), batch.input_ids.shape
+    kernel = "sdpa" if model.encoder._supports_sdpa else "eager"
     embeddings = model.get_input_embeddings()(batch.input_ids).detach().requires_grad_()
     found = model(
         inputs_embeds=embeddings, attention_mask=batch.attention_mask, output_hidden_states=True, output_attentions=True
     )
     assert torch.allclose(found.logits, expected.logits, atol=1e-5) and expected.hidden_states is None
     assert [own.shape for own in found.hidden_states] == [(rows, tokens, 32)] * 3
-    assert [own.shape for own in found.attentions] == [(rows, 2, tokens, tokens)] * 2
+    layers = 1 if family == "qwen3.5" else 2  # its other layer has linear attention
+    assert [own.shape for own in found.attentions] == [(rows, 2, tokens, tokens)] * layers
     assert torch.autograd.grad(found.logits[0, 1], embeddings)[0].abs().sum() > 0
     nudged = model(inputs_embeds=embeddings * 1.001, attention_mask=batch.attention_mask)
     assert torch.allclose(nudged.features, expected.features, atol=5e-3)
     loss, logits, *_ = found = model(**batch, labels=torch.tensor([0, 1]), return_dict=False)
     assert type(found) is tuple and loss.ndim == 0 and torch.equal(logits, expected.logits)
-    assert model.encoder.config._attn_implementation == "sdpa"
+    assert model.encoder.config._attn_implementation == kernel
 
 
 def test_the_switches_also_work_at_load_time(loaded):

@@ -18,7 +18,7 @@ FLAGS = (*EPOCHS, "--save_steps", "2", "--freeze_word_embeddings", "false")
 # Each child signals itself at the nth call of a function. Forked, they share one slow import.
 SIGNALLED = """
 import json, os, pkgutil, sys
-import sixvotes.commands.train
+import sixvotes.training.launch, transformers.models.bert.modeling_bert
 from sixvotes.commands.main import main
 statuses = []
 for arguments, owner, name, nth, number in json.load(sys.stdin):

@@ -31,7 +31,8 @@ def test_two_processes_make_the_update_of_one(cli, encoder, tmp_path):
     flags += ["--learning_rate", 0.05, "--num_train_epochs", 1, "--freeze_word_embeddings", "false"]
     two = launch("train.py", *flags, "--per_device_train_batch_size", 20, "--output_dir", tmp_path / "two")
     assert "Processes: 2" in two.stderr
-    assert json.loads(two.stdout)["output_dir"] == str(tmp_path / "two")  # one report, not one per process
+    report = "".join(line for line in two.stdout.splitlines() if "peer ranks" not in line)  # torch 2.10's own
+    assert json.loads(report)["output_dir"] == str(tmp_path / "two")  # one report, not one per process
     assert cli("train", *flags, "--per_device_train_batch_size", 40, "--output_dir", tmp_path / "one").status == 0
     before, one, both = (load_file(tmp_path / name / "model.safetensors") for name in ("encoder", "one", "two"))
     assert max(np.abs(one[name] - both[name]).max() for name in one) < 1e-5

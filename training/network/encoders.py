@@ -47,7 +47,7 @@ def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) ->
     """`dtype` may be `auto`, for the one in which the weights are stored."""
     with _naming(name):
         if not Path(name).is_dir() and not is_hub_id(name):
-            raise ValueError("no such folder")
+            raise ValueError("no such folder. Check --model_name_or_path")
         if (Path(name) / ENSEMBLE_FILE).is_file():
             raise ValueError("it is an ensemble; name one of its members")
         stored, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)

@@ -45,8 +45,12 @@ _CHOICES = {"heads": HEADS, "pooling": POOLINGS, "cleanup": ("none", *CLEANUPS),
 _EMPTY = "[]"  # as a value of a list, it forgets the values before it
 _GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _NAMES = [field.name for group in _GROUPS for field in fields(group) if field.init]
-# Earlier versions of transformers know this setting only by its old name.
-_RENAMED = {} if "activation_checkpointing" in _NAMES else {"activation_checkpointing": "gradient_checkpointing"}
+# Earlier versions of transformers know these settings only by their old names.
+_RENAMED = {
+    new: new.replace("activation", "gradient")
+    for new in ("activation_checkpointing", "activation_checkpointing_kwargs")
+    if new not in _NAMES
+}
 # Secrets, and what belongs to one launch rather than to the recipe.
 _NOT_SAVED = (
     "hub_token",
@@ -108,7 +112,8 @@ def _parser() -> _Parser:
     parser.add_argument("--help_all", action="help")
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
     for new, old in _RENAMED.items():
-        parser.add_argument(f"--{new}", dest=old, type=string_to_bool, nargs="?", const=True, default=False)
+        switch: dict[str, Any] = {"type": string_to_bool, "nargs": "?", "const": True, "default": False}
+        parser.add_argument(f"--{new}", f"--{new.replace('_', '-')}", dest=old, **{} if "kwargs" in new else switch)
     parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None, fp16=None, save_steps=None)  # None: they were not given
     for action in parser._actions:
         action.choices = _CHOICES.get(action.dest, action.choices)
