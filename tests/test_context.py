@@ -173,7 +173,7 @@ def test_context_is_never_left_out_in_silence(model, trained, data, posts, cli, 
     cli(*train, "--context_column", "parnet").refused("'parnet'", "'parent'")
     cli(*train, "--context_column", "text", "--text_column", "text").refused("both")
     shutil.copytree(next(model.glob("checkpoint-*")), tmp_path / "run" / "checkpoint-1")
-    cli(*train, "--max_length", 32, "--resume_from_checkpoint").refused("other context")
+    cli(*train, *LEARNT, "--resume_from_checkpoint").refused("other context")
 
 
 def test_the_same_words_after_other_turns_are_another_post():
