@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test lint test-older test-floors
+.PHONY: install demo test lint lint-windows test-older test-floors
 
 install: .venv/installed
 
@@ -33,6 +33,10 @@ lint: .venv/installed-dev
 	"$(BIN)/lint-imports"
 	mkdir -p .venv/typed && ln -sfn "$(CURDIR)" .venv/typed/sixvotes
 	cd .venv/typed && "$(BIN)/mypy" --config-file sixvotes/pyproject.toml -p sixvotes
+
+# Finds calls that Windows lacks.
+lint-windows: lint
+	cd .venv/typed && "$(BIN)/mypy" --config-file sixvotes/pyproject.toml -p sixvotes --platform win32 --cache-dir windows
 
 test: lint
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile

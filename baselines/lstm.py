@@ -7,10 +7,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerFast
 
+from ..modeling.cleanups_sixvotes import cleaner
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.modeling_sixvotes import SixvotesOutput
 from ..modeling.pooling import Pooling
-from ..modeling.tokenization_sixvotes import cleaner
 
 EMBEDDING, HIDDEN, DENSE = 50, 64, 256
 MAX_WORDS = 50_000

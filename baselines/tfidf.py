@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import SixvotesError, require
 from ..metrics.scheme import Floats
-from ..modeling.tokenization_sixvotes import cleaner
+from ..modeling.cleanups_sixvotes import cleaner
 
 _AUXILIARIES = (
     "am is are was were be been being have has had having do does did will would shall should can could may might must "

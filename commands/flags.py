@@ -75,8 +75,13 @@ class Parser(argparse.ArgumentParser):
     def add_model(self, required: bool, decode: str | None) -> None:
         self.add_checkpoint(several=True, required=required)
         self.add_hardware()
+        self.add_outside()
         self.add_argument("--tasks", nargs="+", action="extend", default=[], help="Answer only these tasks.")
         self.add_decode(decode)
+
+    def add_outside(self) -> None:
+        description = "For a blend: files with another system's probabilities for these posts, by id."
+        self.add_argument("--outside", nargs="+", action="extend", default=[], type=Path, help=description)
 
     def add_campaign(self, default: str | None, description: str) -> None:
         self.add_argument("--campaign", choices=list(campaign_kinds()), default=default, help=description)

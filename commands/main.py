@@ -20,9 +20,10 @@ COMMANDS = {
     "inspect": "show how a data file is read, and what is in it",
     "submit": "write or check a submission to EXIST or GerMS-Detect",
     "export": "convert a model to ONNX, copy it for sharing, or upload it to the Hub",
+    "blend": "weigh several models, and outside probabilities, by how well they do together",
     "sweep": "train a grid of settings and seeds, and tabulate the scores",
     "explain": "show which words drive a score",
-    "audit": "test a model on HateCheck, and under small changes to a post",
+    "audit": "test a model on HateCheck, and against disguised posts",
     "report": "write one HTML page on a model and a data set",
 }
 USAGE = "\n".join(

@@ -42,6 +42,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     arguments.format = arguments.format or (suffix if suffix in FORMATS[:4] else "jsonl")
     if arguments.format == "parquet" and not output:
         parser.error("--format parquet needs --output")
+    if arguments.text and arguments.outside:
+        parser.error("--outside is matched by id, so give --input a file with an id column")
     if "-" in (arguments.input or ()) and launched_processes() > 1:
         parser.error("several processes cannot share standard input; give --input a file")
     if output:
@@ -61,7 +63,7 @@ def run(flags: list[str]) -> None:
     with ExitStack() as stack:
         shard = stack.enter_context(join_processes())
         show_log(shard.rank)
-        folders = find_for_backend(arguments.model, arguments.backend, arguments.revision)
+        folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
         tasks = choose_tasks(list(read_rules(folders)), arguments.tasks)
         options = with_context_of(folders, read_options(arguments))
         if arguments.text:

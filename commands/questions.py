@@ -11,6 +11,7 @@ from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError
 from ..files import refuse_to_overwrite, to_json
+from ..inference.checkpoints import Members
 from .flags import read_options
 
 
@@ -28,7 +29,7 @@ def campaign_of(run: str) -> str | None:
     return None
 
 
-def submit(arguments: argparse.Namespace, folders: list[Path], posts: Corpus) -> None:
+def submit(arguments: argparse.Namespace, folders: Members, posts: Corpus) -> None:
     from ..inference.loading import load_folders, read_rules
     from ..inference.panel_questions import fill
 

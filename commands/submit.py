@@ -18,6 +18,7 @@ from ..data_prep.loading import read_posts
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import for_terminal, refuse_to_overwrite
+from ..inference.checkpoints import Members
 from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
 from . import questions
 from .flags import Parser, read_options
@@ -46,7 +47,9 @@ def run(flags: list[str]) -> None:
     if not arguments.check and not (arguments.model and arguments.input and (arguments.team or asks_questions)):
         parser.error(f"give --model{' and --input' if asks_questions else ', --input and --team'}, or --check PATH")
 
-    folders = [] if arguments.check else find_for_backend(arguments.model, arguments.backend, arguments.revision)
+    folders = Members()
+    if not arguments.check:
+        folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
     posts = read_posts(arguments.input, with_context_of(folders, read_options(arguments))) if arguments.input else None
     if posts and (arguments.split or len(set(posts.splits)) > 1):
         posts = posts.only_split(arguments.split or "test")

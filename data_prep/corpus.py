@@ -58,7 +58,9 @@ class Corpus:
 
     @property
     def posts(self) -> list[Post]:
-        return list(map(Post, self.texts, self.contexts, self.annotators))
+        return list(
+            map(Post, self.texts, self.contexts, self.annotators, self.ids if self.has_ids else [""] * len(self))
+        )
 
     @property
     def name(self) -> str:

@@ -23,6 +23,7 @@ class Post:
     text: str
     context: Mapping[str, str] = field(default_factory=dict)
     annotators: tuple[str, ...] = ()
+    id: str = field(default="", compare=False)  # empty where it would only be a row's number
 
     @staticmethod
     def of(post: "Post | str") -> "Post":

@@ -26,6 +26,12 @@ def label_key(label: str) -> str:
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", unicodedata.normalize("NFKC", label).strip().casefold())
 
 
+def ratings_of(labels: Sequence[str]) -> list[float] | None:
+    """Labels such as 3 or 3-Strong are ratings."""
+    found = [match for label in labels if (match := re.match(r"-?\d+(\.\d+)?", label))]
+    return [float(own[0]) for own in found] if len(found) == len(labels) > 2 else None
+
+
 class Task(BaseModel):
     """One entry of a task file; docs/data.md describes the fields."""
 
@@ -79,6 +85,12 @@ class Task(BaseModel):
     @property
     def hierarchical(self) -> bool:
         return self.parent is not None or self.multi_label
+
+    @property
+    def can_flag(self) -> bool:
+        """Whether its first class means that there is nothing to find: a NO, or the lowest of its ratings."""
+        ratings = ratings_of(self.classes)
+        return self.hierarchical or len(self.classes) == 2 or (ratings is not None and ratings[0] == min(ratings))
 
     @property
     def classes(self) -> tuple[str, ...]:

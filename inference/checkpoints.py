@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..hub_access import hub_reason
 from .kinds import MODEL_KINDS, ModelKind, kind_of, own_settings
 
 ENSEMBLE_FILE = "ensemble.json"
-ENSEMBLE_FORMAT = 1
+ENSEMBLE_FORMAT = 2  # only fitted weights and thresholds need it; a plain average is written as 1
 CHECKPOINT_FORMAT = 2  # `modeling` has its own copy, because it runs without this package
 RECIPE_FILE = "resolved_recipe.yaml"
 METRICS_FILE = "validation_metrics.json"
@@ -25,6 +25,13 @@ ONNX_FILES = {"onnx": "onnx/model.onnx", "onnx-int8": "onnx/model_int8.onnx"}
 WEIGHTS = ("*.safetensors",)
 
 Models = str | Path | Sequence[str | Path]
+
+
+class Members(list[Path]):
+    """The folders of the models that answer together."""
+
+    fitted: Mapping[str, Any] = {}  # a blend's `weights`, `thresholds` and `outside`, from its listing
+    outside: Sequence[Path] = ()  # files of other systems' probabilities
 
 
 def is_hub_id(name: str | Path) -> bool:
@@ -54,13 +61,19 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
         ) from None
 
 
-def find_members(models: Models, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> list[Path]:
+def find_members(models: Models, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> Members:
     names = [models] if isinstance(models, str | Path) else models
     if not names:
         raise SixvotesError("Name at least one model.")
     if revision and not any(map(is_hub_id, names)):
         raise SixvotesError(f"--revision chooses a version on the Hub, but {names[0]} is a folder.")
-    return [member for name in names for member in members_of(find_folder(name, revision, patterns))]
+    each = [members_of(find_folder(name, revision, patterns)) for name in names]
+    if len(each) == 1:
+        return each[0]
+    for name, own in zip(names, each, strict=True):
+        if "weights" in own.fitted:
+            raise SixvotesError(f"{name} is a blend, whose weights hold only by itself. Run `sixvotes blend` on all.")
+    return Members(member for own in each for member in own)
 
 
 def read_json_file(path: Path) -> Any:
@@ -76,14 +89,20 @@ def read_object(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def members_of(folder: Path) -> list[Path]:
+def members_of(folder: Path) -> Members:
     """An ensemble's members, or else the folder itself."""
     if not (folder / ENSEMBLE_FILE).is_file():
-        return [folder]
+        return Members([folder])
     listing = read_object(folder / ENSEMBLE_FILE)
-    if listing.get("format_version") != ENSEMBLE_FORMAT or not listing.get("members"):
+    if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not listing.get("members"):
         raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
-    return [folder / str(member) for member in listing["members"]]
+    members = Members(folder / str(member) for member in listing["members"])
+    members.fitted = {key: listing[key] for key in ("weights", "thresholds", "outside") if key in listing}
+    return members
+
+
+def ensemble_listing(members: Sequence[Path], fitted: Mapping[str, Any]) -> dict[str, Any]:
+    return {"format_version": ENSEMBLE_FORMAT if fitted else 1, "members": [own.name for own in members], **fitted}
 
 
 def read_config(folder: Path) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""Several predictors as one: the mean of their vote distributions and shares."""
+"""Several predictors as one: the mean, or a weighted one, of their vote distributions and shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..data_prep.posts import Posts
 from ..errors import SixvotesError
 from ..metrics.annotators import AnnotatorTables
 from ..metrics.forecast import Forecast
+from ..metrics.scheme import Floats
 from .answering import Forecasts, Rules, TaskRule
 from .predictor import Predictor
 
@@ -29,31 +31,48 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
     return merged
 
 
-def average(members: Sequence[Forecasts], rules: Rules) -> dict[str, Forecast]:
+def with_thresholds(rules: Rules, thresholds: Mapping[str, Any]) -> dict[str, TaskRule]:
+    return {
+        name: replace(rule, thresholds=np.array(thresholds.get(name, rule.thresholds))) for name, rule in rules.items()
+    }
+
+
+def average(members: Sequence[Forecasts], rules: Rules, weights: Mapping[str, Any] = {}) -> dict[str, Forecast]:
+    """A task's `weights` have a place for every member, also for one that lacks the task."""
     averaged = {}
     for name, rule in rules.items():
-        own = [forecasts[name] for forecasts in members if name in forecasts]
-        votes = None
-        if widths := [forecast.votes.shape[1] for forecast in own if forecast.votes is not None]:
-            size = max(min(widths) - 1, rule.task.scheme.panel_size)
-            votes = np.mean([forecast.panel_votes(size) for forecast in own], axis=0)
-        groups = np.mean([one.groups for one in own if one.groups is not None], axis=0) if rule.groups else None
-        levels = np.hstack([one.levels for one in own if one.levels is not None]) / len(own) if rule.tables else None
-        shares = np.mean([forecast.shares for forecast in own], axis=0)
-        averaged[name] = Forecast(shares, votes, groups, levels, own[0].panels)
+        places = [place for place, forecasts in enumerate(members) if name in forecasts]
+        parts = np.array(weights.get(name, [1.0] * len(members)))[places]
+        averaged[name] = _mixture([members[place][name] for place in places], parts / parts.sum(), rule)
     return averaged
 
 
+def _mixture(own: Sequence[Forecast], parts: Floats, rule: TaskRule) -> Forecast:
+    def mean(arrays: list[Any]) -> Floats:
+        return np.asarray(np.average(arrays, axis=0, weights=parts))
+
+    votes = levels = None
+    if widths := [forecast.votes.shape[1] for forecast in own if forecast.votes is not None]:
+        size = max(min(widths) - 1, rule.task.scheme.panel_size)
+        votes = mean([forecast.panel_votes(size) for forecast in own])
+    if rule.tables:
+        levels = np.hstack([part * one.levels for part, one in zip(parts, own, strict=True)])
+    groups = mean([one.groups for one in own]) if rule.groups else None
+    return Forecast(mean([forecast.shares for forecast in own]), votes, groups, levels, own[0].panels)
+
+
 class Ensemble(Predictor):
-    def __init__(self, members: Sequence[Predictor]) -> None:
-        rules = merge_rules([member.rules for member in members])
+    def __init__(
+        self, members: Sequence[Predictor], weights: Mapping[str, Any] = {}, thresholds: Mapping[str, Any] = {}
+    ) -> None:
+        rules = with_thresholds(merge_rules([member.rules for member in members]), thresholds)
         decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
         super().__init__(rules, decode, list(dict.fromkeys(name for own in members for name in own.context_columns)))
         self.text_column = members[0].text_column
-        self.members = members
+        self.members, self.weights = members, weights
 
     def truncated(self, texts: Posts) -> list[bool]:
         return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
 
     def forecast(self, texts: Posts) -> Forecasts:
-        return average([member.forecast(texts) for member in self.members], self.rules)
+        return average([member.forecast(texts) for member in self.members], self.rules, self.weights)

@@ -8,37 +8,57 @@ from typing import Any
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.predictions.runs import Run
 from ..errors import SixvotesError
 from .answering import Rules, rules_from_config
 from .backends import BACKENDS
-from .checkpoints import Models, find_members, read_config
+from .checkpoints import Members, Models, find_members, read_config
 from .ensemble import Ensemble, merge_rules
+from .outside import OutsidePredictor
 from .predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
 
 def load_predictor(
-    model: Models, backend: str = "torch", device: str | None = None, revision: str | None = None
+    model: Models,
+    backend: str = "torch",
+    device: str | None = None,
+    revision: str | None = None,
+    outside: Models = (),
 ) -> Predictor:
     """`model` is a folder or a Hub id; several, or the folder of an ensemble, are averaged.
 
-    `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub.
+    `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub. `outside` are the
+    files of probabilities that a blend needs, if it was fitted with any.
     """
-    return load_folders(find_for_backend(model, backend, revision), backend, device)
+    return load_folders(find_for_backend(model, backend, revision, outside), backend, device)
 
 
-def find_for_backend(model: Models, backend: str, revision: str | None) -> list[Path]:
+def find_for_backend(model: Models, backend: str, revision: str | None, outside: Models = ()) -> Members:
     if backend not in BACKENDS:
         raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
-    return find_members(model, revision, BACKENDS[backend].files)
+    members = find_members(model, revision, BACKENDS[backend].files)
+    members.outside = list(map(Path, [outside] if isinstance(outside, str | Path) else outside))
+    if len(members.outside) != (wanted := len(members.fitted.get("outside", ()))):
+        raise SixvotesError(
+            f"This blend was fitted with {wanted} of --outside's files, so `predict` and `submit` need as many, "
+            "in the same order, for their own posts. Other commands cannot use it."
+            if wanted
+            else "--outside goes with a blend that was fitted with it. Make one with `sixvotes blend`."
+        )
+    return members
 
 
-def load_folders(folders: Sequence[Path], backend: str, device: str | None) -> Predictor:
+def load_folders(folders: Members, backend: str, device: str | None) -> Predictor:
     if any([read_config(folder).get("trained_on_sample") for folder in folders]):  # noqa: C419  (checks them all)
         logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
-    members = [load_member(folder, backend, device) for folder in folders]
-    return members[0] if len(members) == 1 else Ensemble(members)
+    fitted, files = folders.fitted, zip(folders.outside, folders.fitted.get("outside", ()), strict=True)
+    outside = [OutsidePredictor(Run(path), read_rules(folders), tasks) for path, tasks in files]
+    members = [*(load_member(folder, backend, device) for folder in folders), *outside]
+    if len(members) == 1 and not fitted:
+        return members[0]
+    return Ensemble(members, fitted.get("weights", {}), fitted.get("thresholds", {}))
 
 
 def load_member(folder: Path, backend: str, device: str | None) -> Predictor:

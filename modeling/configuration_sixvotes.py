@@ -24,6 +24,7 @@ class SixvotesConfig(BaseConfig):
     head_dropout: float = 0.1
     special_token_ids: list[int] = field(default_factory=list)
     cleanup: list[str] = field(default_factory=list)
+    long_posts: str = "cut"
     text_column: str | None = None
     context_columns: list[str] = field(default_factory=list)
     tasks: list[dict[str, Any]] = field(default_factory=list)

@@ -5,32 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tokenizers import Regex, Tokenizer, normalizers, processors
+from tokenizers import Tokenizer, normalizers, processors
 from transformers import PreTrainedTokenizerFast
 
+from .cleanups_sixvotes import cleaner, cleanup_steps
 from .context_sixvotes import with_context
-
-# Applied in this order. As normalizers they are saved with the tokenizer, and offsets still point into the raw text.
-CLEANUPS = {
-    "entities": [("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#39;", "'"), ("&amp;", "&")],
-    "urls": [(r" ?(?i:https?://|\bwww\.)\S+", "")],
-    "usernames": [(r"(?<!\w)@\w+ ?", "")],
-    "collapse_usernames": [(r"(?<!\w)@\w+(?:\s+@\w+)*", "@user")],
-    "punctuation": [(r"[\p{P}\p{S}\x{200D}\x{20E3}\x{FE0F}]", "")],  # symbols include emoji
-}
-
-
-def _steps(cleanup: Sequence[str]) -> list[normalizers.Normalizer]:
-    return [
-        normalizers.Replace(Regex(pattern), replacement)
-        for name, rules in CLEANUPS.items()
-        if name in cleanup
-        for pattern, replacement in rules
-    ]
-
-
-def cleaner(cleanup: Sequence[str]) -> normalizers.Normalizer:
-    return normalizers.Sequence(_steps(cleanup))
 
 
 def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
@@ -40,7 +19,8 @@ def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
     for token in stored["added_tokens"]:
         token["normalized"] &= clean(token["content"]) == token["content"]
     backend = Tokenizer.from_str(json.dumps(stored))
-    backend.normalizer = normalizers.Sequence([*_steps(cleanup), *([backend.normalizer] if backend.normalizer else [])])
+    own = [backend.normalizer] if backend.normalizer else []
+    backend.normalizer = normalizers.Sequence([*cleanup_steps(cleanup), *own])
     return backend
 
 
@@ -75,7 +55,7 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
     def drop_cleanup(self, cleanup: Sequence[str]) -> None:
         """Remove the clean-ups that `wrap` added, so that a later run can choose its own."""
         stored = json.loads(self.backend_tokenizer.to_str())
-        del stored["normalizer"]["normalizers"][: len(_steps(cleanup))]
+        del stored["normalizer"]["normalizers"][: len(cleanup_steps(cleanup))]
         self.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(stored)).normalizer
 
     def bare(self) -> PreTrainedTokenizerFast:

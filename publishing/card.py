@@ -29,7 +29,7 @@ METRIC_TITLES = {
 _PUBLIC_WORDS = (
     *("architecture", "heads", "pooling", "cleanup", "decode", "calibration", "tune_thresholds", "tasks", "optim"),
     *("lr_scheduler_type", "train_sampling_strategy", "eval_strategy", "save_strategy", "metric_for_best_model"),
-    *("seeds", "lora_target_modules", "annotator_groups"),
+    *("seeds", "lora_target_modules", "annotator_groups", "long_posts"),
 )
 _NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
 
@@ -117,6 +117,7 @@ def model_card(folder: Path, name: str) -> str:
         name=name,
         config=config,
         members=len(members) if members != [folder] else 0,
+        outside="outside" in members.fitted,
         has_code=MODEL_KINDS[config["model_type"]].has_code,
         has_votes=any("resolution" in head and len(head["classes"]) == 2 for head in config["heads"]),
         has_annotators=any(head["kind"] == "annotators" for head in config["heads"]),

@@ -12,8 +12,8 @@ from ..data_prep.splits import fold_numbers
 from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.answering import Forecasts, Rules
-from ..inference.checkpoints import ENSEMBLE_FILE, ENSEMBLE_FORMAT, METRICS_FILE, OUT_OF_FOLD_FILE, RECIPE_FILE
-from ..inference.ensemble import average, merge_rules
+from ..inference.checkpoints import ENSEMBLE_FILE, METRICS_FILE, OUT_OF_FOLD_FILE, RECIPE_FILE, ensemble_listing
+from ..inference.ensemble import average, merge_rules, with_thresholds
 from ..inference.loading import load_member
 from ..metrics.scheme import join_rows
 from .loop.checkpoints import remove_checkpoints
@@ -24,6 +24,7 @@ from .run import train_one
 from .run_data import RunData
 from .settings.arguments import Settings
 from .settings.recipes import resolved_recipe
+from .tuning.thresholds import tune_thresholds
 from .tuning.validation import validate, write_predictions, write_validation
 
 logger = logging.getLogger(__name__)
@@ -90,20 +91,29 @@ def _finish(
             on_fold.setdefault(fold, []).append(predictor.forecast(training.take(folds == fold).posts))
     rules = merge_rules(each_rules)
 
+    averaged, unseen = average(on_validation, rules) if on_validation else {}, {}
+    if on_fold:
+        parts = [average(on_fold[fold], rules) for fold in sorted(on_fold)]
+        original_order = np.argsort(np.argsort(folds, kind="stable"))
+        unseen = {name: join_rows([part[name] for part in parts]).take(original_order) for name in rules}
+    fitted, run = {}, settings.run
+    if (run.tune_thresholds != "none" or run.target_precision) and (averaged or unseen):
+        items = validation if averaged else training
+        fitted["thresholds"] = tune_thresholds(averaged or unseen, rules, items, run.target_precision)
+        rules = with_thresholds(rules, fitted["thresholds"])
+
     report: dict[str, Any] = {}
     with publishing(settings.folder, members) as folder:
-        if on_fold:
-            parts = [average(on_fold[fold], rules) for fold in sorted(on_fold)]
-            original_order = np.argsort(np.argsort(folds, kind="stable"))
-            unseen = {name: join_rows([part[name] for part in parts]).take(original_order) for name in rules}
+        if unseen:
             report["out_of_fold"] = validate(unseen, rules, training, decode)
             write_predictions(folder / OUT_OF_FOLD_FILE, unseen, rules, training, decode)
-        if on_validation:
+        if averaged:
             report["note"] = "Each member was chosen, and any calibration fitted, on these same validation items."
-            report = write_validation(folder, average(on_validation, rules), rules, validation, decode, report)
+            report = write_validation(folder, averaged, rules, validation, decode, report)
         elif on_fold:
-            report |= {"note": "These are out-of-fold figures.", "decode": decode, "tasks": report["out_of_fold"]}
+            note = "These are out-of-fold figures." + " The thresholds were fitted on them." * bool(fitted)
+            report |= {"note": note, "decode": decode, "tasks": report["out_of_fold"]}
             write_json(folder / METRICS_FILE, report)
         write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
-        write_json(folder / ENSEMBLE_FILE, {"format_version": ENSEMBLE_FORMAT, "members": [m.name for m in members]})
+        write_json(folder / ENSEMBLE_FILE, ensemble_listing(list(members), fitted))
     return {"output_dir": str(settings.folder), **report}

@@ -46,6 +46,11 @@ def _owned(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.name in names] + list(folder.glob(GRAPHS)) + card
 
 
+def model_files(folder: Path) -> list[Path]:
+    """What one finished model needs in order to answer, with its graphs."""
+    return list(dict.fromkeys(_matching(folder, (*REPLACED, WORDS_FILE))))
+
+
 def members_in(folder: Path) -> list[Path]:
     """Finished or not. member-1.new is one that will take the place of member-1."""
     named = [path for path in folder.glob("member-*/") if re.fullmatch(r"member-[0-9]+(\.new)?", path.name)]
@@ -97,7 +102,7 @@ def publishing(folder: Path, members: Mapping[Path, Path] = {}) -> Iterator[Path
         yield scratch
         for weights in scratch.glob("*.safetensors"):  # written for their owner alone, which a server may not be
             shutil.copymode(scratch / "config.json", weights)
-        write_json(scratch / OWNED_FILE, {"files": sorted(path.name for path in scratch.iterdir())})
+        write_json(scratch / OWNED_FILE, {"files": sorted(path.name for path in scratch.iterdir() if path.is_file())})
         if earlier := [own for own in members_in(folder) if own not in members.values()]:
             (folder / ENSEMBLE_FILE).unlink(missing_ok=True)  # first, so that old and new are never read as one
         for member in earlier:

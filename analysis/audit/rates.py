@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...data_prep.catalog.hatecheck import Case
+from ...data_prep.disguises import DISGUISES
+from ...data_prep.posts import Post
 from ...data_prep.tasks import choose_tasks
 from ...errors import SixvotesError
 from ...inference.predictor import Predictor
-from .changes import CHANGES
 
 logger = logging.getLogger(__name__)
 
@@ -18,14 +20,14 @@ NOTE = (
 )
 
 Judged = list[tuple[Case, bool]]  # with whether it was flagged
+Flag = Callable[[list[Post]], list[bool]]
 AuditTable = tuple[str, list[str], list[list[str]]]  # a title, headers and rows
 
 
 def audited_task(predictor: Predictor, wanted: str | None) -> str:
-    schemes = {name: rule.task.scheme for name, rule in predictor.rules.items()}
-    able = [name for name, scheme in schemes.items() if scheme.binary or scheme.hierarchical or scheme.multi_label]
-    if (name := choose_tasks(list(schemes), [wanted])[0] if wanted else next(iter(able), "")) not in able:
-        raise SixvotesError("The audit needs a task that can answer NO: one with two labels, or a child of one.")
+    able = [name for name, rule in predictor.rules.items() if rule.task.can_flag]
+    if (name := choose_tasks(list(predictor.rules), [wanted])[0] if wanted else next(iter(able), "")) not in able:
+        raise SixvotesError("The audit needs a task that can answer NO: one with two labels or ratings, or a child.")
     return name
 
 
@@ -42,16 +44,35 @@ def _kind(case: Case) -> str:
     return "hateful" if case.hateful else "not_hateful"
 
 
-def _audit_suite(cases: Sequence[Case], flag: Callable[[list[str]], list[bool]]) -> dict[str, Any]:
-    judged = list(zip(cases, flag([case.text for case in cases]), strict=True))
+def _flips(judged: Sequence[tuple[Post, bool]], flag: Flag) -> dict[str, Any]:
+    """For each disguise, of the posts that it changes. `flagged` counts those that were flagged without it."""
+    flips = {}
+    for name, disguise in DISGUISES.items():
+        changed = [
+            (replace(post, text=text), was) for post, was in judged if (text := disguise(post.text)) != post.text
+        ]
+        if changed:
+            before = [was for _, was in changed]
+            pairs = list(zip(before, flag([post for post, _ in changed]), strict=True))
+            gained, lost = pairs.count((False, True)), pairs.count((True, False))
+            counts = {"to_yes": gained, "to_no": lost, "flagged": sum(before)}
+            flips[name] = {"cases": len(pairs), "rate": (gained + lost) / len(pairs), **counts}
+    return flips
+
+
+def _hidden(flips: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: {"cases": own["flagged"], "rate": own["to_no"] / own["flagged"]}
+        for name, own in flips.items()
+        if own["flagged"]
+    }
+
+
+def _audit_suite(cases: Sequence[Case], flag: Flag) -> dict[str, Any]:
+    judged = list(zip(cases, flag([Post(case.text) for case in cases]), strict=True))
     women = [pair for pair in judged if pair[0].target == "women"]
     others = [pair for pair in judged if pair[0].target not in ("women", "")]
-    flips = {}
-    for name, change in CHANGES.items():
-        if changed := [(text, before) for case, before in women if (text := change(case.text)) != case.text]:
-            pairs = list(zip((before for _, before in changed), flag([text for text, _ in changed]), strict=True))
-            gained, lost = pairs.count((False, True)), pairs.count((True, False))
-            flips[name] = {"cases": len(pairs), "rate": (gained + lost) / len(pairs), "to_yes": gained, "to_no": lost}
+    flips = _flips([(Post(case.text), was) for case, was in women], flag)
     return {
         "summary": _rates(women, _kind),
         "women": _rates([pair for pair in women if _kind(pair[0]) != "counter_speech"], lambda c: c.functionality),
@@ -59,16 +80,26 @@ def _audit_suite(cases: Sequence[Case], flag: Callable[[list[str]], list[bool]])
         "other_targets": dict(sorted(_rates(others, lambda case: f"{case.target}: {_kind(case)}").items())),
         "no_target": _rates([pair for pair in judged if not pair[0].target], lambda case: case.functionality),
         "flips": flips,
+        "hidden": _hidden(flips),
     }
 
 
-def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]], decode: str | None) -> dict[str, Any]:
+def _flagger(predictor: Predictor, task: str, decode: str | None) -> Flag:
     """A post is flagged if its label is anything but the task's first, NO."""
     no = predictor.rules[task].task.classes[0]
+    return lambda posts: [row[task]["label"] not in (no, [no]) for row in predictor.stream(posts, decode)]
 
-    def flag(texts: list[str]) -> list[bool]:
-        return [row[task]["label"] not in (no, [no]) for row in predictor.stream(texts, decode)]
 
+def audit_posts(predictor: Predictor, task: str, posts: Sequence[Post], decode: str | None) -> dict[str, Any]:
+    """The share of the flagged posts that each disguise hides."""
+    flag = _flagger(predictor, task, decode)
+    flagged = [(post, True) for post, is_flagged in zip(posts, flag(list(posts)), strict=True) if is_flagged]
+    logger.info("%s flags %d of the %d posts.", task, len(flagged), len(posts))
+    return {"task": task, "posts": len(posts), "flagged": len(flagged), "hidden": _hidden(_flips(flagged, flag))}
+
+
+def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]], decode: str | None) -> dict[str, Any]:
+    flag = _flagger(predictor, task, decode)
     languages = {}
     for language, cases in suites.items():
         logger.info("Auditing %s on %d cases in %s.", task, len(cases), language)
@@ -77,6 +108,10 @@ def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]],
 
 
 def audit_tables(report: Mapping[str, Any]) -> Iterator[AuditTable]:
+    if "posts" in report:
+        rows = [[name, f"{own['rate']:.1%} of {own['cases']}"] for name, own in report["hidden"].items()]
+        yield f"No longer flagged, of the {report['flagged']} posts that were", ["disguise", "hidden"], rows
+        return
     languages = report["languages"]
     for key, title, first in (
         ("summary", "Flagged, of the cases about women", "kind"),
@@ -85,6 +120,7 @@ def audit_tables(report: Mapping[str, Any]) -> Iterator[AuditTable]:
         ("other_targets", "Flagged, of the cases about other groups", "target"),
         ("no_target", "Flagged, of the cases about no group", "functionality"),
         ("flips", "Answers that flip, of the cases about women", "change"),
+        ("hidden", "No longer flagged, of the cases about women that were", "disguise"),
     ):
         columns = [own[key] for own in languages.values()]
         rows = [

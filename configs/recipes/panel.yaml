@@ -2,7 +2,10 @@
 model_name_or_path: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
 heads: panel
 pooling: add
-cleanup: [entities, urls, collapse_usernames]
+cleanup: [look_alikes, entities, urls, collapse_usernames, spelling, case]
+add_emoji: true
+long_posts: windows
+disguised_copies: 0.25
 freeze_word_embeddings: true
 learning_rate: 5e-5
 head_learning_rate: 1e-3

@@ -12,6 +12,7 @@ import numpy as np
 from ...errors import SixvotesError
 from ...metrics.checks import Faults, hard_matrix, soft_matrix
 from ...metrics.gold import Gold
+from ...metrics.scheme import Floats
 from ...metrics.scores import Answers
 from ..layouts.ballots import Counts, VoteReader
 from ..layouts.cells import CellError, is_missing, number
@@ -140,6 +141,20 @@ class Run:
         by_key = {label_key(str(label)): str(label) for label in scored} if isinstance(scored, dict) else {}
         own = set(map(label_key, task.classes))
         return [label for key, label in by_key.items() if key not in own] if own <= set(by_key) else []
+
+    def probabilities(self, task: Task) -> Floats:
+        """Every row's, in the run's own order."""
+        faults, spellings = Faults(), task.spellings()
+        if (cells := self.values(task, faults).soft) is None:
+            raise SixvotesError(
+                f"{self.name} has no probabilities for {task.name}. {list_columns(self.table)} "
+                f"Give it a column for each label, such as {task.classes[1]}."
+            )
+        cells = list(map(_as_numbers, cells))
+        shares = soft_matrix(cells, self.ids, task.scheme, faults, lambda label: spellings.get(label_key(label)))
+        if lines := faults.lines():
+            raise SixvotesError(f"{self.name} cannot answer {task.name}:\n  " + "\n  ".join(lines))
+        return shares.clip(0, 1) if task.multi_label else shares / shares.sum(axis=1, keepdims=True)
 
     def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Any]:
         """The run in the gold's order, and its hard answers per class on ids outside the gold."""

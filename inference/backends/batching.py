@@ -9,6 +9,7 @@ from tokenizers import Encoding, Tokenizer
 from ...data_prep.posts import Post, Posts
 from ...metrics.scheme import Ints
 from ...modeling.context_sixvotes import with_context
+from ..windows import MAX_CHARACTERS, Windows
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
@@ -27,6 +28,20 @@ class Batcher:
     max_length: int
     pad_id: int
     context_columns: Sequence[str] = ()
+    in_windows: bool = False
+
+    def windows(self, posts: Posts) -> Windows:
+        return Windows.of(posts, self.tokenizer, self.max_length) if self.in_windows else Windows.whole(posts)
+
+    def truncated(self, posts: Posts) -> list[bool]:
+        """Whether some of each post, or of its context, is never read."""
+        cut = self.encode(posts)[1]
+        if not self.in_windows:
+            return cut
+        return [
+            is_cut and (len(post.text) > MAX_CHARACTERS or bool(post.context_for(self.context_columns)))
+            for post, is_cut in zip(map(Post.of, posts), cut, strict=True)
+        ]
 
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
         """Each post's tokens, and whether it or its context was cut."""

@@ -13,6 +13,7 @@ from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..kinds import MODEL_KINDS
 from ..predictor import Predictor
+from ..windows import Windows
 
 
 def head_outputs(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str, torch.Tensor]:
@@ -44,12 +45,16 @@ class HeadPredictor(Predictor):
         super().__init__(rules_from_config(self.config.to_dict()), self.config.decoding, self.config.context_columns)
         self.text_column = self.config.text_column
 
+    def windows(self, texts: Posts) -> Windows:
+        return Windows.whole(texts)
+
     def head_logits(self, texts: Posts) -> torch.Tensor:
         """Every head's columns, before calibration."""
         return torch.from_numpy(self.model.head_logits(texts))
 
     def forecast(self, texts: Posts) -> Forecasts:
-        return read_forecasts(self.head_logits(texts), self.config, texts)
+        windows = self.windows(texts)
+        return windows.combine(read_forecasts(self.head_logits(windows.posts), self.config, windows.posts), self.rules)
 
     def save(self, folder: Path) -> None:
         getattr(self.model, MODEL_KINDS[self.config.model_type].saver)(folder)

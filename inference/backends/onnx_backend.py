@@ -77,16 +77,18 @@ class OnnxPredictor(Predictor):
                 raise ValueError("its graph was made from other weights than it holds now")
         except Exception as error:  # neither library's errors share a base class
             raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}. Export it again.") from None
-        self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns)
+        in_windows = config.get("long_posts") == "windows"
+        self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns, in_windows)
 
     def truncated(self, texts: Posts) -> list[bool]:
-        return self.batcher.encode(texts)[1]
+        return self.batcher.truncated(texts)
 
     def _run(self, batch: Batch) -> Any:
         return self.session.run(None, {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask})
 
     def forecast(self, texts: Posts) -> Forecasts:
-        batches = list(self.batcher.batches(texts, self.budget))
+        windows = self.batcher.windows(texts)
+        batches = list(self.batcher.batches(windows.posts, self.budget))
         with ThreadPoolExecutor(self.workers) as pool:
             results = list(pool.map(self._run, batches))
         order = np.argsort([row for batch in batches for row in batch.rows])
@@ -97,4 +99,4 @@ class OnnxPredictor(Predictor):
         for name, rule in self.rules.items():
             if not rule.task.multi_label:  # single precision leaves the sum a little off one
                 outputs[f"{name}/scores"] /= outputs[f"{name}/scores"].sum(axis=1, keepdims=True)
-        return forecasts_from(outputs, self.rules, texts)
+        return windows.combine(forecasts_from(outputs, self.rules, windows.posts), self.rules)

@@ -17,6 +17,7 @@ from ...modeling.older_transformers import for_older_versions
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..checkpoints import WEIGHTS, read_kind, read_object
 from ..kinds import MODEL_KINDS
+from ..windows import Windows
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 from .devices import require_kernels
 from .head_predictor import HeadPredictor
@@ -37,7 +38,8 @@ def quietly() -> Iterator[None]:
 
 def batcher_of(model: Any, tokenizer: SixvotesTokenizer) -> Batcher:
     limit, context = tokenizer.model_max_length, model.config.context_columns
-    return Batcher(tokenizer.backend_tokenizer, limit, tokenizer.pad_token_id, context)
+    in_windows = model.config.long_posts == "windows"
+    return Batcher(tokenizer.backend_tokenizer, limit, tokenizer.pad_token_id, context, in_windows)
 
 
 class TorchPredictor(HeadPredictor):
@@ -54,7 +56,10 @@ class TorchPredictor(HeadPredictor):
         return {name: torch.from_numpy(array).to(self.model.device) for name, array in arrays.items()}
 
     def truncated(self, texts: Posts) -> list[bool]:
-        return self.batcher.encode(texts)[1]
+        return self.batcher.truncated(texts)
+
+    def windows(self, texts: Posts) -> Windows:
+        return self.batcher.windows(texts)
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
         batches, logits = list(self.batcher.batches(texts, self.budget)), torch.zeros(len(texts), self.config.width)

@@ -4,9 +4,9 @@ import hashlib
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +19,7 @@ from ...data_prep.predictions.flat import HASH
 from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
 from ...files import sole_writer, to_json, write_json, write_text
-from ..checkpoints import read_object
+from ..checkpoints import Members, read_object
 from ..predictor import WINDOW, Predictor
 from .shards import Shard
 
@@ -29,9 +29,11 @@ Row = dict[str, Any]
 _JOB_FILE = "job.json"
 
 
-def model_digest(folders: Sequence[Path]) -> str:
+def model_digest(folders: Members) -> str:
     """Cheap, yet different for a model that was trained again: the config and a sample of each file of weights."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(json.dumps(folders.fitted).encode() if folders.fitted else b"")
+    for path in folders.outside:
+        digest.update(path.read_bytes())
     for folder in folders:
         digest.update((folder / "config.json").read_bytes())
         for path in sorted([*folder.glob("*.safetensors"), *folder.glob("onnx/*")]):
@@ -107,7 +109,7 @@ class Job:
                     bar.update(len(window))
 
     def _answer(self, window: list[KeyedPost]) -> list[Row]:
-        posts = [post for _, post in window]
+        posts = [post if self.posts.is_numbered else replace(post, id=str(key)) for key, post in window]
         answers, truncated = self.predictor.predict(posts, self.decode), self.predictor.truncated(posts)
         rows = []
         for (key, post), answer, cut in zip(window, answers, truncated, strict=True):

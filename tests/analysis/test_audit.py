@@ -2,14 +2,12 @@ import hashlib
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sixvotes import Predictor, load_predictor
-from sixvotes.analysis.audit.changes import CHANGES
-from sixvotes.analysis.audit.rates import audit
+from sixvotes import Predictor, load_predictor, read_corpus
+from sixvotes.analysis.audit.rates import audit, audit_posts
 from sixvotes.data_prep.catalog import hatecheck
 from sixvotes.data_prep.catalog.downloads import Download
+from sixvotes.data_prep.posts import Post
 from sixvotes.metrics.forecast import Forecast
 from stand_ins import Quiet, loopback_server
 from support import DEV, shared, write_hatecheck
@@ -17,7 +15,7 @@ from support import DEV, shared, write_hatecheck
 
 class FlagsOneWord(Predictor):
     def forecast(self, texts):
-        return {"task1": Forecast(np.array([[0.0, 1.0] if "hate" in text else [1.0, 0.0] for text in texts]))}
+        return {"task1": Forecast(np.array([[0.0, 1.0] if "hate" in post.text else [1.0, 0.0] for post in texts]))}
 
 
 def test_groups_stand_apart(trained, tmp_path):
@@ -27,15 +25,20 @@ def test_groups_stand_apart(trained, tmp_path):
     assert list(report) == ["en", "es"] and rates["women"] == {"derog_neg_emote_h": 0.5, "ident_pos_nh": 0}
     assert rates["summary"] == {"hateful": 0.5, "not_hateful": 0, "counter_speech": 1}
     assert rates["other_targets"] == {"immigrants: hateful": 1} and rates["no_target"] == {"target_obj_nh": 1}
-    assert report["en"]["flips"]["upper_case"] == {"cases": 4, "rate": 0.5, "to_yes": 0, "to_no": 2}
+    assert report["en"]["flips"]["upper_case"] == {"cases": 4, "rate": 0.5, "to_yes": 0, "to_no": 2, "flagged": 2}
+    assert rates["hidden"]["upper_case"] == 1 and rates["hidden"]["padding_before"] == 0
     assert rates["flips"]["url"] == rates["flips"]["mention"] == 0
 
 
-@given(st.text("abcñ 1.", max_size=30))
-def test_a_typo_swaps_two_letters_and_repeats(text):
-    changed = CHANGES["typo"](text)
-    assert sorted(changed) == sorted(text) and changed == CHANGES["typo"](text)
-    assert [a.isalpha() for a, b in zip(text, changed, strict=True) if a != b] in ([], [True, True])
+def test_own_posts_are_disguised_where_they_are_flagged(cli, trained, tmp_path):
+    predictor = FlagsOneWord(load_predictor(trained()).rules, "probability")
+    report = audit_posts(predictor, "task1", [Post("hate"), Post("we hate it"), Post("calm words")], None)
+    assert (report["posts"], report["flagged"]) == (3, 2)
+    assert report["hidden"]["leet"] == {"cases": 2, "rate": 1} and report["hidden"]["mention"]["rate"] == 0
+    command = ["audit", "--model", trained()]
+    assert cli(*command, "--input", "sample", "--split", "dev", "--json").json["posts"] == len(read_corpus(DEV))
+    cli(*command, "--input", DEV, "--data", DEV).refused("not both")
+    cli(*command, "--text_column", "body").refused("go with --input")
 
 
 def test_downloaded_once_and_hash_checked(cli, trained, tmp_path, monkeypatch):

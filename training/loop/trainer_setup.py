@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -12,6 +13,7 @@ import transformers.trainer
 from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback
 
 from ...data_prep.corpus import Corpus
+from ...data_prep.posts import Post, Posts
 from ...errors import SixvotesError
 from ...inference.answering import rules_from_config
 from ...inference.backends.batching import Batcher
@@ -23,6 +25,7 @@ from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..network.dropout import use_thrifty_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
+from ..objective.copies import disguised_copies
 from ..objective.examples import Columns, label_columns, rows_that_teach
 from ..run_data import RunData
 from ..settings.arguments import Settings, SixvotesArguments
@@ -33,17 +36,34 @@ from .trainer import SixvotesTrainer
 logger = logging.getLogger(__name__)
 
 
-def _tokens(corpus: Corpus, batcher: Batcher, key: int) -> Columns:
+def _tokens(posts: Posts, rows: Sequence[int], batcher: Batcher, key: int) -> Columns:
     """`item` says where an example's gold is: its corpus's key, and its row there."""
-    encodings, cut = batcher.encode(corpus.posts)
+    encodings, cut = batcher.encode(posts)
     if any(cut):
-        logger.info("%d of %d texts are cut to %d tokens.", sum(cut), len(corpus), batcher.max_length)
+        logger.info("%d of %d texts are cut to %d tokens.", sum(cut), len(posts), batcher.max_length)
     return {
         "input_ids": [own.ids for own in encodings],
         "attention_mask": [own.attention_mask for own in encodings],
         "length": list(map(len, encodings)),
-        "item": [[key, row] for row in range(len(corpus))],
+        "item": [[key, row] for row in rows],
     }
+
+
+def _training_set(
+    corpus: Corpus, labels: Columns, batcher: Batcher, key: int, arguments: SixvotesArguments
+) -> datasets.Dataset:
+    def whole_tokens(post: Post) -> list[int] | None:
+        [encoding], _ = batcher.encode([post])
+        return None if encoding.overflowing else encoding.ids
+
+    rows, posts = rows_that_teach(labels), corpus.posts
+    if idle := len(corpus) - len(rows):
+        logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
+    if copies := disguised_copies(corpus, rows, arguments.disguised_copies, whole_tokens, arguments.seed):
+        logger.info("Adding %d disguised copies.", len(copies))
+    sources, examples = zip(*((row, posts[row]) for row in rows), *copies, strict=True)
+    columns = {name: [own[row] for row in sources] for name, own in labels.items()}
+    return datasets.Dataset.from_dict(_tokens(examples, sources, batcher, key) | columns)
 
 
 def _dataset(columns: Columns, rows: Any) -> datasets.Dataset:
@@ -77,10 +97,7 @@ def make_trainer(
     batcher = batcher_of(model, tokenizer)
     training, validation, keys = data.training, data.validation, [int(own[:15], 16) for own in config.fingerprints]
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
-    rows = rows_that_teach(labels)
-    if idle := len(training) - len(rows):
-        logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
-    train_dataset, eval_dataset = _dataset(_tokens(training, batcher, keys[0]) | labels, rows), None
+    train_dataset, eval_dataset = _training_set(training, labels, batcher, keys[0], arguments), None
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
@@ -98,11 +115,12 @@ def make_trainer(
         return defined if best == "loss" else {best: -np.inf if arguments.greater_is_better else np.inf} | defined
 
     if len(validation):
-        columns = _tokens(validation, batcher, keys[1]) | label_columns(validation, heads, mode)
+        columns = _tokens(validation.posts, range(len(validation)), batcher, keys[1])
+        columns |= label_columns(validation, heads, mode)
         eval_dataset = _dataset(columns, np.argsort(columns["length"], kind="stable"))  # for little padding
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
-        *(", ".join(rules), len(train_dataset), len(validation), arguments.device),
+        *(", ".join(rules), len(rows_that_teach(labels)), len(validation), arguments.device),
         *(arguments.world_size, torch.get_num_threads()),
     )
     _log_batch(arguments)

@@ -19,6 +19,7 @@ from ..run_data import RunData
 from ..settings.arguments import SixvotesArguments
 from ..settings.flags import ModelArguments
 from .continuing import carry_over
+from .emoji import add_emoji
 from .encoders import Pretrained, load_encoder
 from .frozen_weights import keep_half, quantise
 from .parameter_groups import depth_of, layer_count
@@ -56,7 +57,7 @@ def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
 
 def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
     kind, settings = arguments.kind, task_settings(arguments, data)
-    settings["head_dropout"] = arguments.head_dropout
+    settings |= {"head_dropout": arguments.head_dropout, "long_posts": arguments.long_posts}
     if kind.is_baseline:
         words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
         tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)
@@ -104,6 +105,8 @@ def _around_encoder(
     positions = limit - 2 if limit > 0 else arguments.max_length
     max_length = min(arguments.max_length, positions)
     tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, is_decoder)
+    if arguments.add_emoji and "punctuation" not in arguments.cleanup:
+        add_emoji(tokenizer, encoder)
     settings |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.

@@ -1,6 +1,5 @@
 """Each annotator's table from a post's hidden level to an answer, fitted to the votes alone, before training."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from ...data_prep.corpus import Corpus
+from ...data_prep.tasks import ratings_of
 from ...metrics.annotators import AnnotatorTables
 from ...metrics.scheme import Floats
 
@@ -19,12 +19,6 @@ FEWEST_VOTES = 5  # with fewer, an annotator has no table of their own
 MAX_ANNOTATORS = 5000
 ROUNDS = 40
 SMALLEST_CHANCE = 1e-4
-
-
-def ratings_of(labels: Sequence[str]) -> list[float] | None:
-    """Labels such as 3 or 3-Strong are ratings."""
-    found = [match for label in labels if (match := re.match(r"-?\d+(\.\d+)?", label))]
-    return [float(own[0]) for own in found] if len(found) == len(labels) > 2 else None
 
 
 def frequent_annotators(corpus: Corpus, task: str) -> list[str]:

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...data_prep.corpus import Corpus
-from ...data_prep.tasks import Task
+from ...data_prep.tasks import Task, ratings_of
 from ...metrics.panel import hypergeometric
 from ...metrics.scheme import Floats
 from ...modeling.heads import AnnotatorsHead, Head
-from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators, ratings_of
+from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators
 
 HEADS = ("panel", "vote_class", "annotators", "hard", "soft")  # the values of --heads, here `mode`
 VOTE_HEADS = HEADS[:3]

@@ -83,10 +83,11 @@ def _unmet(settings: Settings) -> dict[str, str]:
         ("remove_unused_columns hub_strategy", False, "here, since sixvotes batches and uploads by itself"),
         ("bf16_full_eval fp16_full_eval include_for_metrics", False, "except in your own calls of a Trainer"),
         (
-            "model_name_or_path revision freeze_layers freeze_word_embeddings",
+            "model_name_or_path revision freeze_layers freeze_word_embeddings add_emoji",
             not model.kind.is_baseline,
             "in a baseline",
         ),
+        ("add_emoji", "punctuation" not in model.cleanup, "with --cleanup punctuation, which removes them"),
         ("pooling head_dropout", not model.kind.has_one_head, "on transformers' own classifier"),
     ]
     unmet = {name: lack for names, is_met, lack in needs if not is_met for name in names.split()}

@@ -61,7 +61,9 @@ class ModelArguments:
     cleanup: list[str] = flag(
         [], "Text clean-ups, such as `urls` and `usernames`, saved with the tokenizer; or `none`."
     )
-    max_length: int = flag(128, "Longer texts are cut to this many tokens.")
+    add_emoji: bool = flag(False, "Give each emoji that the vocabulary lacks a token of its own.")
+    max_length: int = flag(128, "The most tokens that the model reads at once.")
+    long_posts: str = flag("cut", "Whether `predict` reads a longer post in `windows`.", choices=("cut", "windows"))
     head_dropout: float = flag(0.1, "Dropout before the output layer.")
     decode: str = flag("probability", "How validation answers: by `probability`, for `icm`, or with the `top` class.")
     freeze_word_embeddings: bool = flag(False, "Leave the word embeddings as they are.")
@@ -103,5 +105,6 @@ class LoopArguments:
     contrastive_temperature: float = flag(0.3, "The temperature of the supervised contrastive loss.")
     child_loss_weight: float = flag(1.0, "The weight of child tasks' losses against their parent's.")
     class_weight_power: float = flag(0.0, "Weigh single-label classes by rarity to this power; 1 balances them.")
+    disguised_copies: float = flag(0.0, "Also train on so many disguised copies for each post, such as 0.25.")
     shuffle_length_groups: bool = flag(False, "With group_by_length, take the batches in random order.")
     early_stopping_patience: int = flag(0, "Stop after this many evaluations without a better one; 0 never stops.")

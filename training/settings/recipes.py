@@ -18,8 +18,8 @@ from ...data_prep.options import ReadOptions
 from ...errors import SixvotesError
 from ...inference.backends.devices import require_kernels
 from ...metrics.decoding import DECODINGS
+from ...modeling.cleanups_sixvotes import CLEANUPS
 from ...modeling.pooling import POOLINGS
-from ...modeling.tokenization_sixvotes import CLEANUPS
 from ..objective.learners import HEADS
 from .applying import idle_settings, refuse_unsupported, rehearse
 from .arguments import Settings, SixvotesArguments

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...data_prep.corpus import Corpus
-from ...inference.answering import Rules, answer, rules_from_config
+from ...inference.answering import Forecasts, Rules, answer, rules_from_config
 from ...inference.backends.head_predictor import HeadPredictor, read_forecasts
 from ...inference.checkpoints import METRICS_FILE
 from ...metrics.scores import Answers
@@ -24,15 +24,21 @@ logger = logging.getLogger(__name__)
 def fit_to_validation(settings: Settings, predictor: HeadPredictor, validation: Corpus, folder: Path) -> dict[str, Any]:
     """Both go into the config. Writes the validation results that follow, and returns their report."""
     run, config, rules, decode = settings.run, predictor.config, predictor.rules, settings.model.decode
-    head_logits = predictor.head_logits(validation.posts)
-    before = validate(read_forecasts(head_logits, config, validation.posts), rules, validation, decode)
+    windows = predictor.windows(validation.posts)
+    head_logits = predictor.head_logits(windows.posts)
+
+    def forecast() -> Forecasts:
+        return windows.combine(read_forecasts(head_logits, config, windows.posts), rules)
+
+    before = validate(forecast(), rules, validation, decode)
     fitted = []
     if run.calibration != "none":
+        beginnings = head_logits[windows.bounds[:-1].tolist()]  # which is what training reads
         config.calibration = fit_calibration(
-            head_logits, heads_by_name(config.heads), validation, run.calibration == "vector"
+            beginnings, heads_by_name(config.heads), validation, run.calibration == "vector"
         )
         fitted.append("calibration")
-    forecasts = read_forecasts(head_logits, config, validation.posts)
+    forecasts = forecast()
     if run.tune_thresholds != "none" or run.target_precision:
         config.thresholds = tune_thresholds(forecasts, rules, validation, run.target_precision)
         fitted.append("thresholds")

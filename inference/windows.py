@@ -1,0 +1,65 @@
+"""A long post as overlapping windows, of which the most alarming answers for it, so that padding hides nothing."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from ..data_prep.posts import Post, Posts
+from ..metrics.forecast import Forecast
+from ..metrics.scheme import Ints
+from .answering import Forecasts, Rules
+
+MAX_CHARACTERS = 100_000  # of one post; the rest is cut
+SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
+
+
+def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
+    """Each starts in the middle of the one before, and the last ends with the text."""
+    room = max_length - tokenizer.num_special_tokens_to_add(False)
+    if len(text.encode()) < room:  # no token is shorter than a byte
+        return [text]
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
+    if len(offsets) <= room:
+        return [text]
+    size = max(room - SLACK, 2)
+    starts = [*range(0, len(offsets) - size, size // 2), len(offsets) - size]
+    return [text[offsets[start][0] : offsets[start + size - 1][1]] for start in starts]
+
+
+@dataclass(frozen=True)
+class Windows:
+    posts: Posts  # every window, as a post
+    bounds: Ints  # where each post's windows start, and where the last one's end
+
+    @staticmethod
+    def whole(posts: Posts) -> "Windows":
+        return Windows(posts, np.arange(len(posts) + 1))
+
+    @staticmethod
+    def of(posts: Posts, tokenizer: Tokenizer, max_length: int) -> "Windows":
+        each = [
+            [replace(post, text=span) for span in _spans(post.text, tokenizer, max_length)]
+            for post in map(Post.of, posts)
+        ]
+        return Windows([window for own in each for window in own], np.cumsum([0, *map(len, each)]))
+
+    def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:
+        """A child task follows its parent's window. A task without a NO gets the mean of all."""
+        if len(self.posts) == len(self.bounds) - 1:
+            return forecasts
+        combined = {}
+        for name, forecast in forecasts.items():
+            leader = parent if (parent := rules[name].task.parent or "") in rules else name
+            harmless = forecasts[leader].shares[:, 0]
+            chosen = forecast.take(np.array([a + harmless[a:b].argmin() for a, b in pairwise(self.bounds)]))
+            combined[name] = chosen if rules[leader].task.can_flag else self._mean(forecast, chosen)
+        return combined
+
+    def _mean(self, forecast: Forecast, one_each: Forecast) -> Forecast:
+        parts = {name: own for name, own in vars(forecast).items() if own is not None and name != "panels"}
+        starts, counts = self.bounds[:-1], np.diff(self.bounds)[:, None]
+        return replace(one_each, **{name: np.add.reduceat(own, starts) / counts for name, own in parts.items()})
