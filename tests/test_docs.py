@@ -12,7 +12,18 @@ from sixvotes.data_prep.tasks import load_tasks
 from sixvotes.sweeps.plan import plan_cells
 from sixvotes.training.settings.recipes import parse_settings
 from stand_ins import hub
-from support import DEV, ROOT, TRAINING, code_blocks, python, write_csv, write_hatecheck, write_json, write_medium
+from support import (
+    DEV,
+    ROOT,
+    TRAINING,
+    code_blocks,
+    python,
+    rated_records,
+    write_csv,
+    write_hatecheck,
+    write_json,
+    write_medium,
+)
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
@@ -107,6 +118,11 @@ def furnish(folder, model):
         write_medium(folder / "memes" / f"{split}.json", 2, first_id, split, path_memes="a.jpeg")
     seen = [{"id": first + n, "description": "a cat"} for first in (110_001, 910_001) for n in range(24)]
     write_csv(folder / "descriptions.csv", seen)
+    for name, prefix in (("llm_dev.csv", ""), ("llm_test.csv", "9")):
+        write_csv(folder / name, [{"id": prefix + key, "YES": 0.4} for key in items])
+    for seed, split in enumerate(("train", "dev")):
+        rated = [own | {"id": split + own["id"]} for own in rated_records(30, seed)]
+        write_json(folder / "germs" / f"{split}.json", rated)
     write_hatecheck(folder / "hatecheck")
     shutil.copytree(model, folder / "runs" / "mine")
 
