@@ -55,8 +55,8 @@ def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) ->
     panels = np.fromiter((Post.of(post).annotators for post in posts), object, len(posts))
     forecasts = {}
     for name, rule in rules.items():
-        more = (outputs.get(f"{name}/{part}") for part in ("votes", "groups", "levels"))
-        forecasts[name] = Forecast(outputs[f"{name}/scores"], *more, panels=panels)  # type: ignore[misc]
+        votes, groups, levels = (outputs.get(f"{name}/{part}") for part in ("votes", "groups", "levels"))
+        forecasts[name] = Forecast(outputs[f"{name}/scores"], votes, groups, levels, panels)
         if rule.tables and any(panels):
             forecasts[name] = _for_named_panels(forecasts[name], rule.tables, rule.task.scheme.panel_size)
     for name, rule in rules.items():

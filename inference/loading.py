@@ -78,5 +78,5 @@ def with_context_of(folders: Sequence[Path], options: ReadOptions) -> ReadOption
         columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
         raise SixvotesError(f"This model was trained {columns}. Leave out the context that it cannot read.")
     given: dict[str, Any] = vars(options) | {"context_column": options.context_column or trained}
-    text_column = read_config(folders[0]).get("text_column") if folders else None
-    return ModelInputOptions(**given | {"trained_text_column": text_column})
+    given["trained_text_column"] = read_config(folders[0]).get("text_column") if folders else None
+    return ModelInputOptions(**given)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -62,4 +63,5 @@ class Windows:
     def _mean(self, forecast: Forecast, one_each: Forecast) -> Forecast:
         parts = {name: own for name, own in vars(forecast).items() if own is not None and name != "panels"}
         starts, counts = self.bounds[:-1], np.diff(self.bounds)[:, None]
-        return replace(one_each, **{name: np.add.reduceat(own, starts) / counts for name, own in parts.items()})
+        means: dict[str, Any] = {name: np.add.reduceat(own, starts) / counts for name, own in parts.items()}
+        return replace(one_each, **means)

@@ -34,7 +34,7 @@ def _places(voters: int, labels: int) -> dict[tuple[int, ...], int]:
 
 @cache
 def all_counts(voters: int, labels: int) -> Floats:
-    return np.eye(labels)[np.array(list(_places(voters, labels)))].sum(axis=1)
+    return np.asarray(np.eye(labels)[np.array(list(_places(voters, labels)))].sum(axis=1))
 
 
 @cache
@@ -70,8 +70,10 @@ def outcomes(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None)
         by_level = None if panel is None else _given_the_level(panel)
         for block in np.array_split(rows, -(-len(rows) * len(counts) // _BLOCK_CELLS)):
             own = forecast.take(block)
-            is_plain = own.levels is None or by_level is None
-            yield block, counts, _without_levels(own, scheme, counts) if is_plain else own.levels @ by_level
+            if own.levels is None or by_level is None:
+                yield block, counts, _without_levels(own, scheme, counts)
+            else:
+                yield block, counts, own.levels @ by_level
 
 
 def _yes_or_no(yes: Bools) -> Bools:
@@ -94,7 +96,7 @@ QUESTIONS: dict[str, Callable[[Floats], Bools]] = {
     "any": lambda counts: _yes_or_no(sides(counts)[:, 1] > 0),
     "majority": lambda counts: sides(counts) >= sides(counts)[:, ::-1],
     "all": lambda counts: _yes_or_no(counts[:, 0] == 0),
-    "split": lambda counts: _yes_or_no(sides(counts).all(axis=1)),
+    "split": lambda counts: _yes_or_no(sides(counts).min(axis=1) > 0),
     "commonest": _commonest,
 }
 
