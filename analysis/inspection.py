@@ -13,6 +13,7 @@ from ..data_prep.readings import notices, refuse_unread_labels
 from ..data_prep.tasks import Task
 from ..metrics.agreement import agreement
 from ..metrics.gold import DIFFICULTIES, Gold
+from .annotators import describe_annotators
 
 EXAMPLES = 5
 
@@ -77,6 +78,7 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
             for name, gold in corpus.gold.items()
             if gold.voters.any()
         },
+        "annotators": describe_annotators(corpus),
         "unlabelled": int(np.sum(~corpus.labelled)),
         "languages": dict(sorted(Counter(filter(None, corpus.languages)).items())),
         "splits": dict(sorted(Counter(filter(None, corpus.splits)).items())),

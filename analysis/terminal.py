@@ -6,6 +6,7 @@ from typing import Any
 from tabulate import tabulate
 
 from ..files import for_terminal
+from .annotators import annotator_table
 
 METRICS = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official"),
@@ -61,6 +62,9 @@ def inspection_text(report: Mapping[str, Any]) -> str:
             f"Difficulty            {_listed(task['difficulty'])}",
             f"Krippendorff's alpha  {printable(task['krippendorff_alpha'])}",
         ]
+        if name in report["annotators"]:
+            headers, people = annotator_table(report["annotators"][name])
+            lines += ["", table(people, headers)]
     lines += ["", *report["notices"]] if report["notices"] else []
     if report["empty_texts"] == report["items"]:
         lines.append("\nNo posts were recognised. If there are some, name their column with --text_column.")
@@ -116,5 +120,15 @@ def prediction_text(text: str, row: Mapping[str, Any]) -> str:
             labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
             line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
             split = f"  (chance of a split panel {answer['disagreement']:.2f})" if "disagreement" in answer else ""
-            lines.append(printable(line + split))
+            lines.append(printable(line + split + (f"  -> {answer['action']}" if "action" in answer else "")))
     return "\n".join(lines)
+
+
+def tuning_text(report: Mapping[str, Any], task: str) -> str:
+    each = zip(report["tasks"][task]["per_class"].items(), report["thresholds"][task], strict=True)
+    rows = ([label, threshold, *scores.values()] for (label, scores), threshold in each)
+    parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
+    if bands := report["bands"].get(task):
+        headers = ["action", "from a score of", "share of the posts", "of those, flagged by people"]
+        parts.append(table(([action, *own.values()] for action, own in bands.items()), headers))
+    return "\n\n".join([*parts, report["note"]])

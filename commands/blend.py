@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.terminal import table
-from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError
 from ..files import sole_writer, to_json
-from ..inference.loading import find_for_backend, read_rules, with_context_of
-from .flags import Parser, read_options
+from ..inference.loading import find_for_backend, read_rules
+from .fitting import check_output, labelled_posts
+from .flags import Parser
 
 SHOWN = ("f1_macro", "cross_entropy")
 
@@ -35,8 +35,6 @@ def run(flags: list[str]) -> None:
         parser.error("a blend needs two things: several of --model, or one and --outside")
     if precision is not None and (for_f1 or not 0 < precision <= 1):
         parser.error("--target_precision lies between 0 and 1, and does not go with --tune_thresholds f1")
-    if folder.exists() and (not folder.is_dir() or (any(folder.iterdir()) and not arguments.overwrite)):
-        raise SixvotesError(f"{folder} already exists. Choose another --output_dir, or pass --overwrite.")
 
     from ..training.blending import model_part, out_of_fold_part, outside_part, write_blend
 
@@ -44,19 +42,10 @@ def run(flags: list[str]) -> None:
     for name, own in zip(arguments.model, models, strict=True):
         if "weights" in own.fitted:
             raise SixvotesError(f"{name} is a blend already. Name the models that it was made of.")
-        if own[0].resolve().is_relative_to(folder.resolve()):
-            raise SixvotesError(f"The blend would replace {name}. Choose another --output_dir.")
     folders = [member for own in models for member in own]
+    check_output(arguments, folders)
     rules = read_rules(folders)
-    options = with_context_of(folders, read_options(arguments))
-    corpus = read_corpus(arguments.data, options, like=[rule.task for rule in rules.values()])
-    if arguments.split or len(set(corpus.splits)) > 1:
-        corpus = corpus.only_split(arguments.split or ("train" if arguments.out_of_fold else "dev"))
-    if "test" in corpus.splits:
-        raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split.")
-    if not set(rules) & set(corpus.gold):
-        raise SixvotesError(f"{corpus.name} has no labels for {', '.join(rules)}. Name them with --label_column.")
-    corpus = corpus.take(corpus.labelled)
+    corpus = labelled_posts(arguments, folders, "train" if arguments.out_of_fold else "dev")
     files = [outside_part(path, rules, corpus) for path in arguments.outside]
     parts = [
         out_of_fold_part(name, own, corpus)

@@ -58,12 +58,13 @@ class Parser(argparse.ArgumentParser):
             "--context", nargs="+", action="extend", type=encodable, help="For each --text, or one for all."
         )
 
-    def add_checkpoint(self, several: bool, required: bool = True) -> None:
+    def add_checkpoint(self, several: bool, required: bool = True, writes: bool = True) -> None:
         more: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
         description = "A folder or Hub id; several are averaged." if several else "A folder or Hub id."
         self.add_argument("--model", required=required, help=description, **more)
         self.add_argument("--revision", help="A branch, tag or commit of a model on the Hub.")
-        self.add_argument("--overwrite", action="store_true", help="Replace existing output.")
+        if writes:
+            self.add_argument("--overwrite", action="store_true", help="Replace existing output.")
 
     def add_hardware(self, backends: bool = True) -> None:
         if backends:
@@ -78,6 +79,10 @@ class Parser(argparse.ArgumentParser):
         self.add_outside()
         self.add_argument("--tasks", nargs="+", action="extend", default=[], help="Answer only these tasks.")
         self.add_decode(decode)
+
+    def add_groups(self) -> None:
+        description = "Compare groups of annotators by these columns, such as gender."
+        self.add_argument("--annotator_groups", nargs="+", action="extend", default=[], help=description)
 
     def add_outside(self) -> None:
         description = "For a blend: files with another system's probabilities for these posts, by id."

@@ -10,8 +10,11 @@ from .flags import Parser, read_options
 def run(flags: list[str]) -> None:
     parser = Parser("inspect", __doc__)
     parser.add_data("--data", "Files, a folder, `-`, `edos`, `convabuse` or a Hub data set.")
+    parser.add_groups()
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
-    corpus = read_corpus(arguments.data, read_options(arguments), need_text=False)
+    groups = arguments.annotator_groups
+    corpus = read_corpus(arguments.data, read_options(arguments), annotator_groups=groups, need_text=False)
+    corpus.require_groups(groups)
     report = describe(corpus.only_split(arguments.split) if arguments.split else corpus, read_options(arguments))
     print(to_json(report) if arguments.json else inspection_text(report))

@@ -16,6 +16,9 @@ from .faults import GOING_ON, explain
 COMMANDS = {
     "train": "fine-tune a model, or an ensemble",
     "predict": "label a text or a file",
+    "serve": "answer posts over HTTP",
+    "tune": "recalibrate a model and set its thresholds on new labelled posts, without training",
+    "review": "list the posts most worth a person's time, or likely mislabelled ones",
     "score": "compare a run with the gold, by the official metrics",
     "inspect": "show how a data file is read, and what is in it",
     "submit": "write or check a submission to EXIST or GerMS-Detect",
@@ -25,6 +28,7 @@ COMMANDS = {
     "explain": "show which words drive a score",
     "audit": "test a model on HateCheck, and against disguised posts",
     "report": "write one HTML page on a model and a data set",
+    "compare": "tabulate several runs' scores, with their spread over seeds",
 }
 USAGE = "\n".join(
     [

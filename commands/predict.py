@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import sys
 import time
 from collections import Counter
@@ -12,8 +13,9 @@ from pathlib import Path
 
 from ..analysis.terminal import prediction_text
 from ..data_prep.post_stream import PostStream, stream_posts
-from ..data_prep.predictions.flat import MARKS
+from ..data_prep.predictions.flat import HASH, MARKS
 from ..data_prep.tasks import choose_tasks
+from ..errors import SixvotesError
 from ..files import is_stream, refuse_to_overwrite, replacing
 from ..inference.backends import BACKENDS
 from ..inference.bulk.job import Job, Row, model_digest
@@ -32,6 +34,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("predict", __doc__)
     parser.add_model(required=True, decode=None)
     parser.add_posts()
+    parser.add_argument("--keep_columns", nargs="+", action="extend", default=[], help="Repeat these of the input.")
     parser.add_argument("--output", type=Path, help="Default: standard output.")
     parser.add_argument("--format", choices=FORMATS, help="Default: by --output's suffix. `text` is for people.")
     arguments = parser.parse_args(flags)
@@ -42,6 +45,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     arguments.format = arguments.format or (suffix if suffix in FORMATS[:4] else "jsonl")
     if arguments.format == "parquet" and not output:
         parser.error("--format parquet needs --output")
+    if arguments.keep_columns and (arguments.text or arguments.format == "text"):
+        parser.error("--keep_columns needs --input, and a --format other than text")
     if arguments.text and arguments.outside:
         parser.error("--outside is matched by id, so give --input a file with an id column")
     if "-" in (arguments.input or ()) and launched_processes() > 1:
@@ -57,6 +62,14 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     return arguments
 
 
+def _kept_columns(names: list[str], tasks: list[str]) -> list[str]:
+    suffix = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
+    own = "|".join([*MARKS, HASH, *(re.escape(task) + suffix for task in tasks)])
+    if taken := [name for name in names if re.fullmatch(own, name)]:
+        raise SixvotesError(f"The output has its own {taken[0]!r}. Rename that column of the input to keep it.")
+    return [name for name in dict.fromkeys(names) if name != "id"]
+
+
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
     output = arguments.output if arguments.output and not is_stream(arguments.output) else None
@@ -66,11 +79,12 @@ def run(flags: list[str]) -> None:
         folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
         tasks = choose_tasks(list(read_rules(folders)), arguments.tasks)
         options = with_context_of(folders, read_options(arguments))
+        kept = _kept_columns(arguments.keep_columns, tasks)
         if arguments.text:
             typed = typed_posts(arguments)
             posts = PostStream.of(zip(typed.ids, typed.posts, strict=True))
         else:
-            posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split))
+            posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
         device = arguments.device or (shard.accelerator if BACKENDS[arguments.backend].prefers_accelerator else None)
         predictor = load_folders(folders, arguments.backend, device)
         use_all_cores()

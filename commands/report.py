@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from ..analysis.annotators import describe_annotators
 from ..analysis.audit.rates import audit, audited_task
 from ..analysis.report.page import FIGURES, PAGE, write_report
 from ..analysis.scoring import RESAMPLES
@@ -27,6 +28,7 @@ def run(flags: list[str]) -> None:
     parser.add_hardware(backends=False)
     parser.add_decode(None)
     parser.add_data("--data", "Of several splits, dev is used.")
+    parser.add_groups()
     parser.add_argument("--output_dir", type=Path, default=Path("report"))
     parser.add_argument(
         "--hatecheck", nargs="+", action="extend", default=[], help="Its files or folder, or `none`. Default: download."
@@ -43,7 +45,9 @@ def run(flags: list[str]) -> None:
     folders = find_for_backend(arguments.model, "torch", arguments.revision)
     tasks = [rule.task for rule in read_rules(folders).values()]
     options = with_context_of(folders, read_options(arguments))
-    corpus = items_to_report(read_corpus(arguments.data, options, like=tasks), tasks, arguments.split)
+    corpus = read_corpus(arguments.data, options, like=tasks, annotator_groups=arguments.annotator_groups)
+    corpus.require_groups(arguments.annotator_groups)
+    corpus = items_to_report(corpus, tasks, arguments.split)
     predictor = load_folders(folders, "torch", arguments.device)
     decode = arguments.decode or predictor.decode
     splits = set(corpus.splits) - {""}
@@ -59,6 +63,7 @@ def run(flags: list[str]) -> None:
         "items": len(corpus),
         "decode": decode,
         "notes": notes,
+        "annotators": describe_annotators(corpus),
         **_audit(predictor, arguments),
         "tasks": task_findings(predictor, corpus, decode, arguments.errors, arguments.bootstrap),
     }

@@ -143,6 +143,11 @@ class Corpus:
             )
         return self.take(rows)
 
+    def require_groups(self, attributes: Collection[str]) -> None:
+        found = {group.partition("=")[0] for groups in self.groups.values() for group in groups}
+        if missing := set(attributes) - found:
+            raise SixvotesError(f"{self.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
+
     def with_parents(self) -> "Corpus":
         """Where an item has a child's votes but not the parent's, any label counts as a YES."""
         corpus = self

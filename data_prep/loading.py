@@ -32,6 +32,7 @@ from .layouts.withdrawn import withdrawn_rows, without_rows
 from .options import ModelInputOptions, ReadOptions
 from .posts import Post
 from .reading.table import Table
+from .reviews import ANSWER, TEXT, is_review, review_table, with_review
 from .sources import Sources, read_sources
 from .tasks import Task, label_key, load_tasks
 
@@ -64,10 +65,14 @@ def read_corpus(
     with_text: list[Corpus] = []
     labels_only: list[Corpus] = []
     flagged = flagged_columns(options)  # until a file has them; others may be unlabelled, or use the usual names
+    reviews: list[tuple[Table, str]] = []
     for table, split in read_sources(sources, options, header_names(options, [*defined, *like])):
+        if is_review(table):
+            reviews.append((table, split))
+            continue
         has_text = bool(text_columns(table, options))
         items = gather_items(table, find_roles(table, options, has_text))
-        corpus = _posts(items, split)
+        corpus = posts_in(items, split)
         if not has_text and not any(corpus.annotators):  # a gold file lists votes in the order of the posts' annotators
             panels = {key: own for part in with_text for key, own in zip(part.ids, part.annotators, strict=True)}
             corpus = replace(corpus, annotators=[panels.get(key, ()) for key in corpus.ids])
@@ -82,6 +87,9 @@ def read_corpus(
         seen = corpus.tasks | seen
         flagged = [] if has_flagged_column(table, options) else flagged
         (with_text if has_text else labels_only).append(corpus)
+    reviewed = [_reviewed(table, split, options, defined or list(seen.values())) for table, split in reviews]
+    if reviewed and not with_text:
+        with_text, flagged = [reviewed.pop(0)[0]], []
     if not with_text and options.text_column:
         raise _no_text(table, options)
     if flagged:
@@ -94,6 +102,8 @@ def read_corpus(
     corpus = Corpus.join(with_text) if with_text else posts_of(labels_only)
     if labels_only:
         corpus = attach_labels(corpus, labels_only)
+    for review in reviewed:
+        corpus = with_review(corpus, *review)
     spelt = label_key(options.positive_label or "")
     if spelt and not any(task.scheme.binary and task.spellings().get(spelt) == 1 for task in corpus.tasks.values()):
         pairs = "; ".join(" and ".join(task.classes) for task in corpus.tasks.values() if task.scheme.binary)
@@ -105,14 +115,24 @@ def read_corpus(
     return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
 
 
+def _reviewed(table: Table, split: str, options: ReadOptions, known: Sequence[Task]) -> tuple[Corpus, str]:
+    """Its columns are sixvotes' own, so the flags that name other files' columns do not apply."""
+    task, table = review_table(table, options.context)
+    own = ReadOptions(text_column=TEXT, label_column=[f"{task}={ANSWER}"], context_column=options.context)
+    items = gather_items(table, find_roles(table, own))
+    defined = known if any(one.name == task for one in known) else []
+    return _with_labels(posts_in(items, split), items, own, defined, [], ()), task
+
+
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
     """Read posts for prediction. Labels are not looked at, and ids may repeat."""
     options = options or ReadOptions()
     tables = read_sources(sources, options, header_names(options))
-    return Corpus.join([posts_in(table, split, options) for table, split in tables])
+    return Corpus.join([posts_in(items_in(table, options), split) for table, split in tables])
 
 
-def posts_in(table: Table, split: str, options: ReadOptions) -> Corpus:
+def items_in(table: Table, options: ReadOptions) -> Items:
+    """For prediction."""
     roles = find_roles(table, options)
     if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
         roles = replace(roles, text="value")
@@ -122,7 +142,7 @@ def posts_in(table: Table, split: str, options: ReadOptions) -> Corpus:
     items = gather_items(table, roles if by_annotator else replace(roles, annotator=None), voting=False)
     if items.rows:
         logger.info("%s has a row per annotator: its %d rows are %d posts.", table.name, len(table), len(items.rows))
-    return _posts(items, split)
+    return items
 
 
 def posts_by_row(source: Any, context: Sequence[str], text_column: str | None) -> list[Post]:
@@ -152,7 +172,7 @@ def _repeated_within_a_split(corpus: Corpus) -> list[str]:
     return [pair.partition("\n")[2] for pair in pairs]
 
 
-def _posts(items: Items, split: str) -> Corpus:
+def posts_in(items: Items, split: str) -> Corpus:
     columns = {role: title for role in ROLES if (title := getattr(items.roles, role))}
     if items.roles.context:
         columns["context"] = ", ".join(items.roles.context.values())

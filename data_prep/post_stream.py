@@ -4,18 +4,19 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice, repeat
+from typing import Any
 
 from ..errors import SixvotesError
 from .corpus import Corpus
-from .layouts.columns import find_roles, header_names
-from .loading import posts_in
+from .layouts.columns import find, find_roles, header_names
+from .loading import items_in, posts_in
 from .options import ReadOptions
-from .posts import Post
+from .posts import Post, encodable
 from .reading.content import Content, content_of
 from .reading.formats import read_pieces
-from .reading.table import Table
+from .reading.table import Table, cell_text
 from .sources import locate, preparation
 
 PIECE_ROWS = 1000
@@ -51,15 +52,19 @@ class PostStream:
         total, digest, is_numbered = 0, hashlib.sha256(), True
         for key, post in part():
             total, is_numbered = total + 1, is_numbered and isinstance(key, _RowNumber)
-            digest.update(json.dumps([key, post.text, *post.context.items(), *post.annotators]).encode())
+            digest.update(
+                json.dumps([key, post.text, *post.context.items(), *post.annotators, *post.kept.items()]).encode()
+            )
         return PostStream([part], total, digest.hexdigest(), is_numbered)
 
 
 @contextmanager
-def stream_posts(sources: Sequence[str], options: ReadOptions, split: str | None = None) -> Iterator[PostStream]:
-    """A fault anywhere in the input is raised here, before any work is done."""
+def stream_posts(
+    sources: Sequence[str], options: ReadOptions, split: str | None = None, keep: Sequence[str] = ()
+) -> Iterator[PostStream]:
+    """A fault anywhere in the input is raised here, before any work is done. Posts carry the columns to `keep`."""
     with ExitStack() as stack:
-        reader = _Reader(options, split, preparation(options, header_names(options)))
+        reader = _Reader(options, split, preparation(options, header_names(options)), keep)
         streams = [
             PostStream.of(reader.posts([reader.prepare(part)], own_split))
             if isinstance(part, Table)
@@ -68,9 +73,15 @@ def stream_posts(sources: Sequence[str], options: ReadOptions, split: str | None
         ]
         if not (total := sum(stream.total for stream in streams)):
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
+        if missing := [name for name in keep if name not in reader.found]:
+            raise SixvotesError(f"{', '.join(sources)} has no column {missing[0]!r}. Check --keep_columns.")
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         parts = [part for stream in streams for part in stream.parts]
         yield PostStream(parts, total, digest, any(stream.is_numbered and stream.total for stream in streams))
+
+
+def _as_text(cell: Any) -> str:
+    return json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else cell_text(cell)
 
 
 @dataclass
@@ -78,6 +89,8 @@ class _Reader:
     options: ReadOptions
     split: str | None
     prepare: Callable[[Table], Table]
+    keep: Sequence[str]
+    found: set[str] = field(default_factory=set)  # of those, since a field may be missing from many lines
 
     def stream(self, content: Content, own_split: str) -> PostStream:
         def pieces(size: int | None) -> Iterator[Table]:
@@ -98,22 +111,34 @@ class _Reader:
     def _rows(self, tables: Iterable[Table], own_split: str) -> Iterator[tuple[str | None, Post, bool]]:
         """Among bare texts, a blank line before the last is an empty post."""
         waiting, [is_wanted] = 0, self._wanted(Corpus([""], [""], [""], [own_split]))
+        empty = Post("", kept=dict.fromkeys(self.keep, ""))
         for table in tables:
-            found = posts_in(table, own_split, self.options) if len(table) else Corpus([], [], [], [])
+            found, kept = self._read(table, own_split) if len(table) else (Corpus([], [], [], []), [])
             if len(table.columns) > 1 or not (table.blanks or waiting):
                 has_ids = any("id" in file["columns"] for file in found.files)
-                yield from zip(
-                    found.ids if has_ids else [None] * len(found), found.posts, self._wanted(found), strict=True
-                )
+                yield from zip(found.ids if has_ids else [None] * len(found), kept, self._wanted(found), strict=True)
                 continue
-            posts = dict(zip(table.numbers, found.posts, strict=True))
+            posts = dict(zip(table.numbers, kept, strict=True))
             for number in sorted(posts | table.blanks):
                 if number in posts or table.blanks[number]:
-                    yield from repeat((None, Post(""), is_wanted), waiting)
-                    yield None, posts.get(number, Post("")), is_wanted
+                    yield from repeat((None, empty, is_wanted), waiting)
+                    yield None, posts.get(number, empty), is_wanted
                     waiting = 0
                 else:
                     waiting += 1
+
+    def _read(self, table: Table, own_split: str) -> tuple[Corpus, list[Post]]:
+        items = items_in(table, self.options)
+        corpus, columns = posts_in(items, own_split), {}
+        for name in self.keep:
+            if title := find(table, name):
+                self.found.add(name)
+            cells = items.first(table.columns[title]) if title else [None] * len(corpus)
+            columns[name] = [encodable(_as_text(cell)) for cell in cells]
+        if not columns:
+            return corpus, corpus.posts
+        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        return corpus, [replace(post, kept=row) for post, row in zip(corpus.posts, rows, strict=True)]
 
     def _wanted(self, posts: Corpus) -> list[bool]:
         return list(posts.in_part(self.split)) if self.split else [True] * len(posts)

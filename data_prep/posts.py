@@ -24,6 +24,11 @@ class Post:
     context: Mapping[str, str] = field(default_factory=dict)
     annotators: tuple[str, ...] = ()
     id: str = field(default="", compare=False)  # empty where it would only be a row's number
+    kept: Mapping[str, str] = field(default_factory=dict, compare=False)  # its row's cells that the output repeats
+
+    @property
+    def characters(self) -> int:
+        return len(self.text) + sum(map(len, self.context.values()))
 
     @staticmethod
     def of(post: "Post | str") -> "Post":

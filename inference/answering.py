@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from ..metrics.scores import Answers
 
 Forecasts = Mapping[str, Forecast]
 
+ACTIONS = ("allow", "review", "remove")
+
 
 @dataclass(frozen=True)
 class TaskRule:
@@ -30,6 +32,7 @@ class TaskRule:
     thresholds: Floats
     groups: tuple[str, ...] = ()
     tables: AnnotatorTables | None = None
+    bands: Mapping[str, float] = field(default_factory=dict)  # the scores from which to `review` and to `remove`
 
 
 Rules = Mapping[str, TaskRule]
@@ -45,6 +48,7 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
             np.array(config["thresholds"][task.name]),
             groups.get(task.name, ()),
             tables.get(task.name),
+            config.get("bands", {}).get(task.name, {}),
         )
         for task in map(Task.model_validate, config["tasks"])
     }
@@ -135,6 +139,12 @@ def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
     return threshold_labels(shares, task.scheme, rule.thresholds, yes)
 
 
+def actions(forecast: Forecast, rule: TaskRule) -> list[str]:
+    """By the expected share of the votes that are not NO."""
+    places = np.searchsorted([rule.bands[action] for action in ACTIONS[1:]], 1 - forecast.shares[:, 0], side="right")
+    return [ACTIONS[place] for place in places]
+
+
 def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[str, Any]]:
     """One object per text, keyed by task, as `predict` writes them."""
     columns = {}
@@ -145,6 +155,8 @@ def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[st
             "label": [scheme.named(row) for row in answers.labels.tolist()],
             "scores": _by_name(scheme.classes, answers.shares),
         }
+        if rules[name].bands:
+            parts["action"] = actions(forecast, rules[name])
         if forecast.votes is not None and scheme.binary:
             parts["votes"] = forecast.panel_votes(scheme.panel_size).tolist()
         if answers.disagreement is not None:

@@ -30,7 +30,7 @@ Models = str | Path | Sequence[str | Path]
 class Members(list[Path]):
     """The folders of the models that answer together."""
 
-    fitted: Mapping[str, Any] = {}  # a blend's `weights`, `thresholds` and `outside`, from its listing
+    fitted: Mapping[str, Any] = {}  # an ensemble's `weights`, `thresholds`, `bands` and `outside`
     outside: Sequence[Path] = ()  # files of other systems' probabilities
 
 
@@ -97,7 +97,7 @@ def members_of(folder: Path) -> Members:
     if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not listing.get("members"):
         raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
     members = Members(folder / str(member) for member in listing["members"])
-    members.fitted = {key: listing[key] for key in ("weights", "thresholds", "outside") if key in listing}
+    members.fitted = {key: listing[key] for key in ("weights", "thresholds", "bands", "outside") if key in listing}
     return members
 
 

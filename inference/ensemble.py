@@ -27,13 +27,16 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
         tables = [rule.tables for rule in own if rule.tables]
         joined = AnnotatorTables.join(tables) if len(tables) == len(own) else None
         thresholds = np.mean([rule.thresholds for rule in own], axis=0)
-        merged[name] = replace(largest, thresholds=thresholds, groups=groups, tables=joined)
+        merged[name] = replace(largest, thresholds=thresholds, groups=groups, tables=joined, bands={})
     return merged
 
 
-def with_thresholds(rules: Rules, thresholds: Mapping[str, Any]) -> dict[str, TaskRule]:
+def with_operating_point(rules: Rules, fitted: Mapping[str, Any]) -> dict[str, TaskRule]:
+    """With the `thresholds` and `bands` that were fitted, and no earlier bands."""
+    thresholds, bands = fitted.get("thresholds", {}), fitted.get("bands", {})
     return {
-        name: replace(rule, thresholds=np.array(thresholds.get(name, rule.thresholds))) for name, rule in rules.items()
+        name: replace(rule, thresholds=np.array(thresholds.get(name, rule.thresholds)), bands=bands.get(name, {}))
+        for name, rule in rules.items()
     }
 
 
@@ -62,14 +65,12 @@ def _mixture(own: Sequence[Forecast], parts: Floats, rule: TaskRule) -> Forecast
 
 
 class Ensemble(Predictor):
-    def __init__(
-        self, members: Sequence[Predictor], weights: Mapping[str, Any] = {}, thresholds: Mapping[str, Any] = {}
-    ) -> None:
-        rules = with_thresholds(merge_rules([member.rules for member in members]), thresholds)
+    def __init__(self, members: Sequence[Predictor], fitted: Mapping[str, Any] = {}) -> None:
+        rules = with_operating_point(merge_rules([member.rules for member in members]), fitted)
         decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
         super().__init__(rules, decode, list(dict.fromkeys(name for own in members for name in own.context_columns)))
         self.text_column = members[0].text_column
-        self.members, self.weights = members, weights
+        self.members, self.weights = members, fitted.get("weights", {})
 
     def truncated(self, texts: Posts) -> list[bool]:
         return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))

@@ -7,12 +7,14 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
+from ..data_prep.corpus import Corpus
 from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.predictions.matching import matched
 from ..data_prep.predictions.runs import Run
 from ..errors import SixvotesError
 from .answering import Rules, rules_from_config
 from .backends import BACKENDS
-from .checkpoints import Members, Models, find_members, read_config
+from .checkpoints import METRICS_FILE, OUT_OF_FOLD_FILE, Members, Models, find_members, read_config, read_object
 from .ensemble import Ensemble, merge_rules
 from .outside import OutsidePredictor
 from .predictor import Predictor
@@ -58,7 +60,7 @@ def load_folders(folders: Members, backend: str, device: str | None) -> Predicto
     members = [*(load_member(folder, backend, device) for folder in folders), *outside]
     if len(members) == 1 and not fitted:
         return members[0]
-    return Ensemble(members, fitted.get("weights", {}), fitted.get("thresholds", {}))
+    return Ensemble(members, fitted)
 
 
 def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
@@ -69,6 +71,16 @@ def load_member(folder: Path, backend: str, device: str | None) -> Predictor:
 def read_rules(folders: Sequence[Path]) -> Rules:
     """The models' tasks, without loading their weights."""
     return merge_rules([rules_from_config(read_config(folder)) for folder in folders])
+
+
+def out_of_fold(name: str, folders: Members, corpus: Corpus) -> OutsidePredictor:
+    """What the members of a run with folds predicted for the training items that they never saw."""
+    path, rules = folders[0].parent / OUT_OF_FOLD_FILE, read_rules(folders)
+    if len(folders) == 1 or not path.is_file():
+        raise SixvotesError(f"{name} has no {OUT_OF_FOLD_FILE}. Train it with --folds, and name the whole run.")
+    if read_object(path.with_name(METRICS_FILE)).get("decode") != "probability":
+        raise SixvotesError(f"{path} holds no probabilities. Train {name} with --decode probability.")
+    return OutsidePredictor(matched(Run(path), corpus, len(corpus)), rules, list(rules))
 
 
 def with_context_of(folders: Sequence[Path], options: ReadOptions) -> ReadOptions:

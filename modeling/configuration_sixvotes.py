@@ -32,12 +32,14 @@ class SixvotesConfig(BaseConfig):
     statistics: dict[str, Any] = field(default_factory=dict)
     calibration: dict[str, Any] = field(default_factory=dict)
     thresholds: dict[str, list[float]] = field(default_factory=dict)
+    bands: dict[str, dict[str, float]] = field(default_factory=dict)
     decoding: str = "probability"
     active_task: str | None = None
     trained_on_sample: bool = False
     trained_on: list[str] = field(default_factory=list)
     trained_earlier_on: list[str] = field(default_factory=list)
     base_model: str | None = None
+    tuned_on: str | None = None
     fingerprints: list[str] = field(default_factory=list)
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -4,8 +4,10 @@ import csv
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -148,6 +150,22 @@ def python(*arguments, check=True, cwd=None, stdin=None, **environment):
     )
     assert not check or finished.returncode == 0, finished.stderr[-3000:]
     return finished
+
+
+@contextmanager
+def browser_page():
+    """A page of a phone's width, with what its console said and the addresses that it asked for."""
+    from playwright.sync_api import sync_playwright
+
+    if not (path := os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
+    problems, requests = [], []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=path).new_page(viewport={"width": 375, "height": 700})
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: requests.append(request.url))
+        yield page, problems, requests
 
 
 COMMANDS = """

@@ -1,7 +1,6 @@
 """Finished models and outside probabilities as one model, with weights and thresholds fitted on unseen items."""
 
 import logging
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,27 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.predictions.matching import matched
 from ..data_prep.predictions.runs import Run
-from ..errors import SixvotesError
-from ..files import write_json, write_text
+from ..files import write_json
 from ..inference.answering import Forecasts, Rules
 from ..inference.checkpoints import (
-    CARD_FILE,
     ENSEMBLE_FILE,
-    METRICS_FILE,
-    OUT_OF_FOLD_FILE,
     Members,
     ensemble_listing,
     read_config,
-    read_kind,
-    read_object,
 )
-from ..inference.ensemble import average, merge_rules, with_thresholds
-from ..inference.loading import load_folders, read_rules
+from ..inference.ensemble import average, merge_rules, with_operating_point
+from ..inference.loading import load_folders, out_of_fold
 from ..inference.outside import OutsidePredictor
-from ..publishing.card import is_users_card, model_card
-from .output_folder import model_files, publishing
+from .output_folder import copy_members, publishing, write_card
 from .tuning.thresholds import tune_thresholds
 from .tuning.validation import validate, write_validation
 from .tuning.weights import fit_weights
@@ -49,21 +40,14 @@ class Part:
 
 
 def model_part(name: str, folders: Members, corpus: Corpus, device: str | None) -> Part:
-    if any(read_config(own).get("fingerprints", [""])[0] == corpus.fingerprint() for own in folders):
-        raise SixvotesError(f"{name} was trained on these very items. Give others, or pass --out_of_fold.")
     logger.info("Predicting with %s.", name)
     predictor = load_folders(folders, "torch", device)
     return Part(name, predictor.rules, predictor.forecast(corpus.posts), folders)
 
 
 def out_of_fold_part(name: str, folders: Members, corpus: Corpus) -> Part:
-    path, rules = folders[0].parent / OUT_OF_FOLD_FILE, read_rules(folders)
-    if len(folders) == 1 or not path.is_file():
-        raise SixvotesError(f"{name} has no {OUT_OF_FOLD_FILE}. For --out_of_fold, train it with --folds.")
-    if read_object(path.with_name(METRICS_FILE)).get("decode") != "probability":
-        raise SixvotesError(f"{path} holds no probabilities. Train {name} with --decode probability.")
-    stored = OutsidePredictor(matched(Run(path), corpus, len(corpus)), rules, list(rules))
-    forecasts = stored.of_ids(corpus.ids)
+    stored = out_of_fold(name, folders, corpus)
+    rules, forecasts = stored.rules, stored.of_ids(corpus.ids)
     # The file has only shares. What matters of a vote head here is that a parent is decided before its children.
     voting = {head["task"] for own in folders for head in read_config(own)["heads"] if "resolution" in head}
     for task, own in forecasts.items():
@@ -110,15 +94,9 @@ def write_blend(
         ],
     }
     with publishing(folder) as scratch:
-        sources = [own for part in parts for own in part.folders]
-        members = [scratch / f"member-{number + 1}" for number in range(len(sources))]
-        for source, member in zip(sources, members, strict=True):
-            for path in model_files(source):
-                (copy := member / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
-        scored = with_thresholds(scored, fitted.get("thresholds", {}))
+        members = copy_members([own for part in parts for own in part.folders], scratch)
+        scored = with_operating_point(scored, fitted)
         report = write_validation(scratch, blended, scored, corpus, "probability", extra)
         write_json(scratch / ENSEMBLE_FILE, ensemble_listing(members, fitted))
-    if not any(read_kind(own).is_baseline for own in sources) and not is_users_card(folder / CARD_FILE):
-        write_text(folder / CARD_FILE, model_card(folder, folder.resolve().name))
+    write_card(folder)
     return report

@@ -13,7 +13,7 @@ from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.answering import Forecasts, Rules
 from ..inference.checkpoints import ENSEMBLE_FILE, METRICS_FILE, OUT_OF_FOLD_FILE, RECIPE_FILE, ensemble_listing
-from ..inference.ensemble import average, merge_rules, with_thresholds
+from ..inference.ensemble import average, merge_rules, with_operating_point
 from ..inference.loading import load_member
 from ..metrics.scheme import join_rows
 from .loop.checkpoints import remove_checkpoints
@@ -100,7 +100,7 @@ def _finish(
     if (run.tune_thresholds != "none" or run.target_precision) and (averaged or unseen):
         items = validation if averaged else training
         fitted["thresholds"] = tune_thresholds(averaged or unseen, rules, items, run.target_precision)
-        rules = with_thresholds(rules, fitted["thresholds"])
+        rules = with_operating_point(rules, fitted)
 
     report: dict[str, Any] = {}
     with publishing(settings.folder, members) as folder:

@@ -5,14 +5,12 @@ from contextlib import nullcontext
 from typing import Any
 
 from ..errors import SixvotesError
-from ..files import sole_writer, write_text
+from ..files import sole_writer
 from ..hub_access import signed_in
-from ..inference.checkpoints import CARD_FILE
 from ..machine import require_connected
-from ..publishing.card import is_users_card, model_card
 from ..publishing.hub import Repository
 from .ensembles import train_ensemble
-from .output_folder import check_output_folder
+from .output_folder import check_output_folder, write_card
 from .run import train_one
 from .run_data import load_data
 from .settings.arguments import Settings
@@ -38,6 +36,6 @@ def launch(settings: Settings) -> dict[str, Any]:
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision)
             repository.prepare()
         report = (train_ensemble if run.is_ensemble else train_one)(settings, data)
-        if is_first and not settings.model.kind.is_baseline and not is_users_card(folder / CARD_FILE):
-            write_text(folder / CARD_FILE, model_card(folder, arguments.hub_model_id or folder.resolve().name))
+        if is_first:
+            write_card(folder, arguments.hub_model_id)
         return report | ({"commit": repository.upload(folder)} if repository else {})

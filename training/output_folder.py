@@ -2,13 +2,13 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..baselines.classical import WORDS_FILE
 from ..errors import SixvotesError
-from ..files import write_json
+from ..files import write_json, write_text
 from ..inference.checkpoints import (
     CARD_FILE,
     ENSEMBLE_FILE,
@@ -17,10 +17,12 @@ from ..inference.checkpoints import (
     OWNED_FILE,
     RECIPE_FILE,
     VALIDATION_FILE,
+    members_of,
+    read_kind,
     read_object,
 )
 from ..publishing.bundle import GRAPHS, REPLACED, refuse_foreign_files
-from ..publishing.card import is_users_card
+from ..publishing.card import is_users_card, model_card
 from ..publishing.staging import STAGING, staged
 from .loop.checkpoints import checkpoints_in, remove_checkpoints
 from .settings.arguments import Settings
@@ -46,9 +48,20 @@ def _owned(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.name in names] + list(folder.glob(GRAPHS)) + card
 
 
-def model_files(folder: Path) -> list[Path]:
-    """What one finished model needs in order to answer, with its graphs."""
-    return list(dict.fromkeys(_matching(folder, (*REPLACED, WORDS_FILE))))
+def copy_members(sources: Sequence[Path], folder: Path, is_single: bool = False) -> list[Path]:
+    """What each finished model needs in order to answer, with its graphs. A single one goes into the folder itself."""
+    members = [folder] if is_single else [folder / f"member-{number + 1}" for number in range(len(sources))]
+    for source, member in zip(sources, members, strict=True):
+        for path in _matching(source, (*REPLACED, WORDS_FILE)):
+            (copy := member / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+    return members
+
+
+def write_card(folder: Path, name: str | None = None) -> None:
+    """Unless the user wrote one. A baseline cannot be published, and needs none."""
+    if not any(read_kind(own).is_baseline for own in members_of(folder)) and not is_users_card(folder / CARD_FILE):
+        write_text(folder / CARD_FILE, model_card(folder, name or folder.resolve().name))
 
 
 def members_in(folder: Path) -> list[Path]:

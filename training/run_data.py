@@ -70,9 +70,7 @@ def load_data(settings: Settings) -> RunData:
     }
     if leaked := [name for name in settings.reading.context if name_key(name) in map(name_key, labels)]:
         raise SixvotesError(f"--context_column {leaked[0]} holds the labels, so the model would read its answers.")
-    found = {group.partition("=")[0] for groups in training.groups.values() for group in groups}
-    if missing := set(run.annotator_groups) - found:
-        raise SixvotesError(f"{training.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
+    training.require_groups(run.annotator_groups)
     tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
     if run.annotator_groups and not any(task.name in training.groups for task in tasks):
         raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")

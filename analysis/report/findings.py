@@ -16,10 +16,12 @@ from ...inference.predictor import Predictor
 from ...metrics.bootstrap import interval, resample
 from ...metrics.forecast import Forecast
 from ...metrics.gold import Gold
-from ...metrics.scheme import Bools
+from ...metrics.scheme import Bools, Ints
 from ...metrics.scores import score_task
 from ..explaining.attention import ReceivedAttention
 from ..explaining.attributions import explain
+from ..review.ranking import most_doubtful
+from ..scoring import baselines
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +58,29 @@ def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
     return [
         {"score": float(scores[own].mean()), "share": float(shares[own].mean()), "count": int(own.sum())}
         for own in (bins == number for number in np.unique(bins))
+    ]
+
+
+def precision_recall(labels: Bools, forecast: Forecast, gold: Gold) -> dict[str, Any] | None:
+    """Of flagging a post as anything but NO: at each threshold, and for the answers as they are."""
+    truth, scores = ~gold.hard[gold.has_hard, 0], 1 - forecast.shares[gold.has_hard, 0]
+    if not truth.any():
+        return None
+
+    def point(flagged: Bools) -> dict[str, float]:
+        return {"precision": float(truth[flagged].mean()), "recall": float(flagged[truth].mean())}
+
+    cuts, answered = np.unique(np.quantile(scores, np.linspace(0, 1, 201), method="lower")), ~labels[gold.has_hard, 0]
+    curve = [{"threshold": float(cut), **point(scores >= cut)} for cut in cuts]
+    return {"curve": curve, "answers": point(answered) if answered.any() else None}
+
+
+def errors_left(labels: Bools, order: Ints, gold: Gold) -> list[dict[str, float]]:
+    """The share of the model's errors that remain when people settle the first posts of `sixvotes review`."""
+    wrong = ((labels != gold.hard).any(axis=1) & gold.has_hard)[order]
+    sent = np.linspace(0, 1, 21) if wrong.any() else ()
+    return [
+        {"sent": float(own), "errors_left": float(wrong[round(own * len(wrong)) :].sum() / wrong.sum())} for own in sent
     ]
 
 
@@ -118,6 +143,9 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
         findings[name] = {
             **score_task(answers, gold, task.scheme, corpus.languages),
             "intervals": {metric: interval(values) for metric, values in drawn.items()},
+            "baseline": baselines(answers, gold, task.scheme)["majority"],
+            "precision_recall": precision_recall(answers.labels, forecast, gold) if task.can_flag else None,
+            "review_curve": errors_left(answers.labels, most_doubtful(forecast, predictor.rules[name]), gold),
             "confusion": confusion(answers.labels, gold, task),
             "calibration": calibration(forecast, gold),
             "votes": predicted_votes(forecast, gold, task),

@@ -6,11 +6,13 @@ from typing import Any
 
 from ...files import replacing, write_json, write_text
 from ...publishing.card import METRIC_TITLES
+from ..annotators import annotator_table
 from ..audit.rates import NOTE, audit_tables
 from ..pages import render
 from .plots import task_plots, training_plots
 
 PAGE, FIGURES, PLOTS = "report.html", "report.json", "plots"
+_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")
 
 
 def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], folder: Path) -> Path:
@@ -23,10 +25,11 @@ def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], fo
         metrics=METRIC_TITLES,
         task_plots=per_task,
         training_plots=curves,
+        annotator_tables={name: annotator_table(own) for name, own in report["annotators"].items()},
         audit_note=NOTE,
         audit_tables=list(audit_tables(report["audit"])) if report["audit"] else [],
     )
-    for kind in ("confusion", "calibration", "votes", "loss", "scores") if (folder / PAGE).exists() else ():
+    for kind in _KINDS if (folder / PAGE).exists() else ():
         for earlier in (folder / PLOTS).glob(f"*-{kind}.p[nd][gf]"):
             earlier.unlink()
     for plot in [*(plot for own in per_task.values() for plot in own), *curves]:

@@ -82,6 +82,27 @@ def task_plots(task: str, findings: Mapping[str, Any]) -> Iterator[Plot]:
     if findings["votes"] and len(findings["votes"]["rows"]) <= MAX_CLASSES:
         caption = "Predicted against real votes: the expected number of posts in each cell."
         yield _matrix(f"{task}-votes", caption, findings["votes"], "Predicted YES votes", "Real YES votes")
+    yield from _decision_plots(task, findings["precision_recall"], findings["review_curve"])
+
+
+def _decision_plots(task: str, flags: Any, reviews: Sequence[Mapping[str, float]]) -> Iterator[Plot]:
+    def draw_flags(axes: Any) -> None:
+        axes.plot(*([point[key] for point in flags["curve"]] for key in ("recall", "precision")), color=BLUE)
+        if flags["answers"]:
+            axes.scatter(flags["answers"]["recall"], flags["answers"]["precision"], color=RED, zorder=3)
+        axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.02), ylim=(0, 1.02))
+
+    def draw_reviews(axes: Any) -> None:
+        axes.plot([0, 1], [1, 0], color="#aab2c0", linestyle="--")
+        axes.plot(*([point[key] for point in reviews] for key in ("sent", "errors_left")), color=BLUE)
+        axes.set(xlabel="Share of the posts reviewed", ylabel="Share of the errors left")
+
+    if flags:
+        caption = "Precision against recall, for flagging a post at all. The dot is the model's own threshold."
+        yield _plot(f"{task}-precision", caption, draw_flags)
+    if reviews:
+        caption = "Review curve: people settle the most doubtful posts first. The diagonal is a random order."
+        yield _plot(f"{task}-review", caption, draw_reviews)
 
 
 def training_plots(log: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:

@@ -17,18 +17,21 @@ HASH = "text_hash"
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K`, `TASK_disagreement`, `TASK_panel_X`, `TASK_group_X`."""
+    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on; docs/bulk.md lists them."""
     cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
     for task, answer in row.items():
-        if isinstance(answer, dict):
+        if isinstance(answer, str):  # a column of the input, or the hash
+            cells[task] = answer
+        elif isinstance(answer, dict):
             cells[f"{task}_label"] = answer["label"]
+            cells |= {f"{task}_action": answer["action"]} if "action" in answer else {}
             cells |= {f"{task}_score_{label}": score for label, score in answer["scores"].items()}
             cells |= {f"{task}_votes_{count}": chance for count, chance in enumerate(answer.get("votes", ()))}
             if "disagreement" in answer:
                 cells[f"{task}_disagreement"] = answer["disagreement"]
             cells |= {f"{task}_panel_{question}": chance for question, chance in answer.get("panel", {}).items()}
             cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
-    return cells | ({HASH: row[HASH]} if HASH in row else {})
+    return cells
 
 
 def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":

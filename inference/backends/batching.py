@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
@@ -35,13 +36,12 @@ class Batcher:
 
     def truncated(self, posts: Posts) -> list[bool]:
         """Whether some of each post, or of its context, is never read."""
-        cut = self.encode(posts)[1]
-        if not self.in_windows:
-            return cut
-        return [
-            is_cut and (len(post.text) > MAX_CHARACTERS or bool(post.context_for(self.context_columns)))
-            for post, is_cut in zip(map(Post.of, posts), cut, strict=True)
+        cut = [
+            not self.in_windows or len(post.text) > MAX_CHARACTERS or bool(post.context_for(self.context_columns))
+            for post in map(Post.of, posts)
         ]
+        is_too_long = iter(self.encode(list(compress(posts, cut)))[1])
+        return [may_be and next(is_too_long) for may_be in cut]
 
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
         """Each post's tokens, and whether it or its context was cut."""

@@ -55,6 +55,7 @@ class OnnxPredictor(Predictor):
         runtime, config = onnx_runtime(), read_config(folder)
         super().__init__(rules_from_config(config), config["decoding"], config.get("context_columns", ()))
         self.text_column = config.get("text_column")
+        self._source = folder.absolute(), path.absolute(), device
         provider = _provider(runtime, device)
         on_cpu = provider == "CPUExecutionProvider"
         # A batch per core, as with torch, but here half the size is faster still.
@@ -79,6 +80,10 @@ class OnnxPredictor(Predictor):
             raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}. Export it again.") from None
         in_windows = config.get("long_posts") == "windows"
         self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns, in_windows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A session cannot be pickled, so the copy opens the same files."""
+        return OnnxPredictor, self._source
 
     def truncated(self, texts: Posts) -> list[bool]:
         return self.batcher.truncated(texts)

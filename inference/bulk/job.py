@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,8 +14,8 @@ from typing import Any
 from tqdm import tqdm
 
 from ...data_prep.post_stream import KeyedPost, PostStream
-from ...data_prep.posts import text_hash
-from ...data_prep.predictions.flat import HASH
+from ...data_prep.posts import Post, text_hash
+from ...data_prep.predictions.flat import HASH, MARKS
 from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
 from ...files import sole_writer, to_json, write_json, write_text
@@ -42,6 +42,15 @@ def model_digest(folders: Members) -> str:
                     file.seek(path.stat().st_size * part // 256)
                     digest.update(file.read(4096))
     return digest.hexdigest()
+
+
+def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> list[Row]:
+    """With a mark where a post is empty, or was not read whole."""
+    each = zip(posts, predictor.truncated(posts), predictor.predict(posts, decode), strict=True)
+    return [
+        {mark: True for mark, holds in zip(MARKS, (not post.text.strip(), cut), strict=True) if holds} | answer
+        for post, cut, answer in each
+    ]
 
 
 @dataclass
@@ -110,12 +119,11 @@ class Job:
 
     def _answer(self, window: list[KeyedPost]) -> list[Row]:
         posts = [post if self.posts.is_numbered else replace(post, id=str(key)) for key, post in window]
-        answers, truncated = self.predictor.predict(posts, self.decode), self.predictor.truncated(posts)
         rows = []
-        for (key, post), answer, cut in zip(window, answers, truncated, strict=True):
-            marks = {mark: True for mark, holds in (("empty", not post.text.strip()), ("truncated", cut)) if holds}
+        for (key, post), answer in zip(window, marked_answers(self.predictor, posts, self.decode), strict=True):
             source = {HASH: text_hash(post.text)} if self.posts.is_numbered else {}
-            rows.append({"id": str(key), **marks, **{task: answer[task] for task in self.tasks}, **source})
+            wanted = {name: answer[name] for name in (*MARKS, *self.tasks) if name in answer}
+            rows.append({"id": str(key), **post.kept, **wanted, **source})
         return rows
 
     def _read(self, paths: list[Path]) -> Iterator[Row]:

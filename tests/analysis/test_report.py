@@ -1,13 +1,12 @@
 import json
-import os
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from sixvotes.commands.main import main
-from support import DEV, write_hatecheck, write_json
+from support import DEV, browser_page, write_hatecheck, write_json
 
 HOSTILE = "<script>console.error('ran')</script> <img src=missing.png>"
 
@@ -20,6 +19,7 @@ def folder(trained, tmp_path_factory):
         folder / "dev.json", {key: own | {"tweet": f"{HOSTILE} {own['tweet'][:30]}"} for key, own in items.items()}
     )
     flags = ["--data", data, "--hatecheck", write_hatecheck(folder / "cases"), "--errors", 2, "--bootstrap", 50]
+    flags += ["--annotator_groups", "gender"]
     assert main(["report", "--model", str(trained()), "--output_dir", str(folder), *map(str, flags)]) == 0
     return folder
 
@@ -34,25 +34,27 @@ def test_the_figures_agree_with_each_other(folder):
     assert all(
         error["predicted"] != error["gold"] and error["words"] for own in tasks.values() for error in own["errors"]
     )
+    flags, reviews = first["precision_recall"], first["review_curve"]
+    assert flags["curve"][0] | {"threshold": 0} == {
+        "threshold": 0,
+        "recall": 1,
+        "precision": counts[1].sum() / counts.sum(),
+    }
+    assert first["baseline"]["accuracy"] == counts.sum(axis=1).max() / counts.sum()
+    assert [reviews[0]["errors_left"], reviews[-1]["errors_left"]] == [1, 0]
     assert {"task1-votes.pdf", "task3-confusion.png", "training-loss.pdf"} <= {p.name for p in folder.glob("plots/*")}
 
 
 def test_opens_offline_in_a_browser_at_phone_width(folder, tmp_path):
-    browser_path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser_path:
-        pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
-    alone, problems, requests = shutil.copy(folder / "report.html", tmp_path), [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path).new_page(viewport={"width": 375, "height": 700})
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: requests.append(request.url))
+    alone = shutil.copy(folder / "report.html", tmp_path)
+    with browser_page() as (page, problems, requests):
         page.goto(f"file://{alone}")
         text = page.inner_text("body")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375 and page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 15
     assert problems == [] and [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
     assert HOSTILE in text
+    assert all(part in text for part in ("Baseline", "By class", "strictness", "gender=F"))
     assert all(part in text for part in ("Content warning", "By language", "By difficulty", "attended", "ident_pos_nh"))
 
 
@@ -65,3 +67,17 @@ def test_a_baseline_offline_and_refusals(cli, trained, folder, tmp_path, monkeyp
     cli(*flags, "sample", "--output_dir", folder).refused("--overwrite")
     unlabelled = write_json(tmp_path / "posts.json", [{"text": "a"}])
     cli(*flags, unlabelled, "--output_dir", tmp_path / "other").refused("no labels")
+
+
+def test_runs_that_differ_in_their_seed_share_a_row(cli, trained, tmp_path):
+    seeds, words = [trained(), trained("--seed", 1)], trained("--config", "tfidf-svm", "--tasks", "task1")
+    flags = ["compare", "--model", *seeds, words, "--data", DEV, "--output_dir", tmp_path]
+    assert "±" in cli(*flags).out and r"$\pm$" in (tmp_path / "results.tex").read_text(encoding="utf-8")
+    rows = pd.read_csv(tmp_path / "results.csv").query("task == 'task1'")
+    each = [json.loads((own / "validation_metrics.json").read_text())["tasks"]["task1"] for own in seeds]
+    each = [own["cross_entropy"] for own in each]
+    assert rows["runs"].tolist() == [1, 2, 1] and rows["model"].iloc[0] == "always the commonest label"
+    assert rows.iloc[1][["cross_entropy_mean", "cross_entropy_std"]].tolist() == pytest.approx(
+        [np.mean(each), np.std(each, ddof=1)], abs=1e-6
+    )
+    cli(*flags).refused("--overwrite")

@@ -1,0 +1,67 @@
+"""A list for review as a spreadsheet, or as Label Studio's tasks. `data_prep/reviews.py` reads them back."""
+
+import csv
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ...data_prep.reviews import ANSWER, TEXT
+from ...data_prep.tasks import Task
+from ...errors import SixvotesError
+from ...files import replacing, spreadsheet_text, write_json, write_text
+
+Rows = Sequence[dict[str, Any]]
+
+MAX_CELL_CHARACTERS = 32_767  # Excel's
+
+
+def _csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+    # With the mark, Excel reads it as UTF-8.
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        lines = [list(rows[0]), *(row.values() for row in rows)]
+        csv.writer(file).writerows([spreadsheet_text(str(cell)) for cell in line] for line in lines)
+
+
+def _workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.styles import Alignment
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    sheet = Workbook().active
+    for number, line in enumerate([list(rows[0]), *(row.values() for row in rows)], 1):
+        for place, (title, value) in enumerate(zip(rows[0], line, strict=True), 1):
+            cell = sheet.cell(number, place)
+            if isinstance(value, str) and (len(value) > MAX_CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)):
+                raise SixvotesError(f"A workbook cannot hold the {title} of row {number}. Write .csv or .json.")
+            cell.value, cell.alignment = value if value != "" else None, Alignment(wrap_text=True, vertical="top")
+            cell.data_type = "s" if cell.data_type in ("f", "e") else cell.data_type  # a post is no formula
+            sheet.column_dimensions[cell.column_letter].width = 70 if title in (TEXT, *context) else 16
+    listed, column = ",".join(task.classes), sheet.cell(1, list(rows[0]).index(ANSWER) + 1).column_letter
+    if not task.multi_label and len(listed) < 255 and not set(',"') & set("".join(task.classes)):
+        sheet.add_data_validation(DataValidation("list", f'"{listed}"', sqref=f"{column}2:{column}{len(rows) + 1}"))
+    sheet.freeze_panes = "A2"
+    with replacing(path) as scratch:
+        sheet.parent.save(scratch)
+
+
+def _label_studio(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+    """The labelling interface goes beside the tasks."""
+    view = ElementTree.Element("View")
+    for name in (*context, TEXT):
+        ElementTree.SubElement(view, "Header", value=name)
+        ElementTree.SubElement(view, "Text", name=name, value=f"${name}")
+    choice = "multiple" if task.multi_label else "single"
+    choices = ElementTree.SubElement(view, "Choices", name=ANSWER, toName=TEXT, choice=choice)
+    choices.extend([ElementTree.Element("Choice", value=label) for label in task.classes])
+    ElementTree.indent(view)
+    write_text(path.with_suffix(".xml"), ElementTree.tostring(view, encoding="unicode") + "\n")
+    write_json(path, [{"data": {name: cell for name, cell in row.items() if name != ANSWER}} for row in rows])
+
+
+WRITERS: dict[str, Callable[[Path, Rows, Task, Sequence[str]], None]] = {
+    ".xlsx": _workbook,
+    ".csv": _csv,
+    ".json": _label_studio,
+}

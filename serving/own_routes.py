@@ -1,0 +1,61 @@
+"""`/predict`, with the whole answer of the `predict` command, and `/`, for Hugging Face's `InferenceClient`."""
+
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse
+from pydantic import Field
+
+from .refusals import Refusal
+from .service import Exact, Service, Text
+
+MAX_ANNOTATORS = 100
+
+
+class Asked(Exact):
+    text: Text
+    context: Text | dict[str, Text] | None = Field(None, description="One text, or one for each context column.")
+    annotators: list[Text] = Field([], max_length=MAX_ANNOTATORS, description="Who will judge the post.")
+    id: Text | int | None = Field(None, description="It is echoed.")
+
+
+class Pair(Exact):
+    text: Text
+    text_pair: Text | None = None
+
+
+class Parameters(Exact):
+    top_k: int | None = Field(None, ge=1)
+    function_to_apply: str | None = None
+
+
+class Inputs(Exact):
+    inputs: Text | Pair | list[Text | Pair]
+    parameters: Parameters | None = None
+    options: dict[str, Any] | None = Field(None, description="Older clients' `wait_for_model` and `use_cache`.")
+
+
+def own_routes(service: Service, task: str) -> APIRouter:
+    router = APIRouter()
+
+    @router.post("/predict")
+    async def predict(asked: Asked | list[Asked]) -> JSONResponse:
+        """Every task's answer to one post, or a list of those to a list of posts."""
+        each = asked if isinstance(asked, list) else [asked]
+        rows = await service.answer([service.post(own.text, own.context, own.annotators) for own in each])
+        rows = [row if own.id is None else {"id": own.id, **row} for own, row in zip(each, rows, strict=True)]
+        return JSONResponse(rows if isinstance(asked, list) else rows[0])
+
+    @router.post("/")
+    async def text_classification(asked: Inputs) -> JSONResponse:
+        """One task's labels by falling score. There is a list for each post, even if there is only one."""
+        parameters = asked.parameters or Parameters.model_construct()
+        function = "sigmoid" if service.predictor.rules[task].task.multi_label else "softmax"
+        if parameters.function_to_apply not in (None, function):
+            raise Refusal(422, f"The scores are shares, so function_to_apply can only be {function}.")
+        each = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]
+        posts = [service.post(own) if isinstance(own, str) else service.post(own.text, own.text_pair) for own in each]
+        ranked = [sorted(row[task]["scores"].items(), key=lambda own: -own[1]) for row in await service.answer(posts)]
+        return JSONResponse([[{"label": a, "score": b} for a, b in own[: parameters.top_k]] for own in ranked])
+
+    return router

@@ -1,0 +1,107 @@
+"""Perspective's `comments:analyze`, for comment systems that were built on it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from ..errors import SixvotesError
+from ..inference.answering import Rules
+from .refusals import PERSPECTIVE, Refusal
+from .service import Service, Text
+
+logger = logging.getLogger(__name__)
+
+Attributes = Mapping[str, tuple[str, str]]  # a task, and its label; none stands for any but NO
+
+
+class Comment(BaseModel):
+    text: Text = ""
+    type: Literal["PLAIN_TEXT"] = "PLAIN_TEXT"
+
+
+class Wanted(BaseModel):
+    scoreType: Literal["PROBABILITY"] = "PROBABILITY"
+    scoreThreshold: float | None = None
+
+
+class Analyze(BaseModel):
+    """The other fields, such as `doNotStore`, concern what Perspective stored. Nothing is stored here."""
+
+    comment: Comment = Comment()
+    requestedAttributes: dict[Text, Wanted] = {}
+    languages: list[Text] = []
+    spanAnnotations: bool = False
+    clientToken: Text | None = None
+
+
+def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
+    """From NAME=TASK or NAME=TASK:LABEL."""
+    attributes = {}
+    for entry in entries:
+        name, _, target = entry.partition("=")
+        task, _, label = target.partition(":")
+        if not name or name in attributes or task not in rules:
+            raise SixvotesError(f"--attribute takes NAME=TASK, each name once. The tasks are {', '.join(rules)}.")
+        own = rules[task].task
+        if label not in own.classes and (label or not own.can_flag):
+            raise SixvotesError(f"Write --attribute {name}={task}:LABEL, with one of {', '.join(own.classes[:12])}.")
+        attributes[name] = task, label
+    return attributes
+
+
+@cache
+def _warn_of_feedback() -> None:
+    logger.warning("warning: a client sends feedback, which is discarded. `sixvotes review` brings decisions back.")
+
+
+def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
+    router = APIRouter()
+
+    @router.post(f"{PERSPECTIVE}analyze")
+    async def analyze(asked: Analyze) -> JSONResponse:
+        if not (text := asked.comment.text).strip():
+            raise Refusal(400, "Comment must be non-empty.", "COMMENT_EMPTY")
+        if not asked.requestedAttributes:
+            raise Refusal(400, "Missing requested_attributes.", "NO_REQUESTED_ATTRIBUTES")
+        if unknown := set(asked.requestedAttributes) - set(attributes):
+            known = ", ".join(attributes) or "none; its operator names them with --attribute"
+            raise Refusal(400, f"Unknown requested attribute: {unknown.pop()}. This server has {known}.")
+        [row], found = await service.answer([service.post(text)]), {}
+        for name, wanted in asked.requestedAttributes.items():
+            task, label = attributes[name]
+            scores = row[task]["scores"]
+            value = scores[label] if label else 1 - next(iter(scores.values()))
+            if value >= (wanted.scoreThreshold or 0):
+                score = {"value": value, "type": "PROBABILITY"}
+                whole = {"begin": 0, "end": len(text.encode("utf-16-le")) // 2, "score": score}
+                found[name] = {"summaryScore": score} | ({"spanScores": [whole]} if asked.spanAnnotations else {})
+        echoed = asked.model_dump(include={"languages", "clientToken"}, exclude_none=True)
+        return JSONResponse({"attributeScores": found, **echoed})
+
+    @router.post(f"{PERSPECTIVE}suggestscore")
+    async def suggest_score(asked: Analyze) -> dict[str, Any]:
+        """Acknowledged, so that clients go on working, and discarded."""
+        _warn_of_feedback()
+        return asked.model_dump(include={"clientToken"}, exclude_none=True)
+
+    @router.get("/$discovery/rest", include_in_schema=False)
+    async def discovery(request: Request) -> dict[str, Any]:
+        """Google's clients build themselves from this."""
+        method = {"id": "commentanalyzer.comments.analyze", "path": f"{PERSPECTIVE[1:]}analyze", "httpMethod": "POST"}
+        bodies = {part: {"$ref": "Body"} for part in ("request", "response")}
+        return {
+            "name": "commentanalyzer",
+            "version": "v1alpha1",
+            "rootUrl": str(request.base_url),
+            "servicePath": "",
+            "parameters": {name: {"type": "string", "location": "query"} for name in ("key", "alt")},
+            "schemas": {"Body": {"id": "Body", "type": "object", "properties": {}}},
+            "resources": {"comments": {"methods": {"analyze": method | bodies}}},
+        }
+
+    return router

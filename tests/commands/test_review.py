@@ -1,0 +1,114 @@
+"""From predictions, through a reviewed file, to a model that was trained again."""
+
+import csv
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from sixvotes import load_predictor, read_corpus
+from support import DEV, write_csv, write_json
+
+WORDS = ("--config", "tfidf-logistic-regression")
+FLIPPED = {"p3", "p10", "p41"}
+ROWS = [
+    {"id": f"p{row}", "body": f"@user{row} {('kind', 'nasty')[row % 2]} words", "tone": ("fine", "rude")[row % 2]}
+    for row in range(80)
+]
+NOISY = [row | {"tone": {"fine": "rude", "rude": "fine"}[row["tone"]]} if row["id"] in FLIPPED else row for row in ROWS]
+COLUMNS = ("--text_column", "body", "--label_column", "tone", "--positive_label", "rude")
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    return write_csv(tmp_path_factory.mktemp("noisy") / "posts.csv", NOISY)
+
+
+def fill_in(path, label_of):
+    """As a person would, in a spreadsheet or in Label Studio."""
+    if path.suffix == ".xlsx":
+        book = openpyxl.load_workbook(path)
+        titles, *rows = book.active.rows
+        for row in (dict(zip((title.value for title in titles), own, strict=True)) for own in rows):
+            assert row["text"].data_type == "s"
+            row["reviewed_label"].value = label_of(row["text"].value)
+        book.save(path)
+    elif path.suffix == ".csv":
+        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+        assert not any(row["text"].startswith(("=", "@")) for row in rows)
+        write_csv(path, [row | {"reviewed_label": label_of(row["text"])} for row in rows], delimiter=";")
+    else:
+        tasks = json.loads(path.read_text(encoding="utf-8"))
+        assert 'name="reviewed_label"' in path.with_suffix(".xml").read_text()
+        for number, task in enumerate(tasks, 1):
+            label = label_of(task["data"]["text"])
+            result = {
+                "from_name": "reviewed_label",
+                "to_name": "text",
+                "type": "choices",
+                "value": {"choices": [label]},
+            }
+            task |= {"id": number, "annotations": [{"completed_by": 1, "result": [result]}] if label else []}
+        write_json(path, tasks)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv", "json"])
+def test_the_round_trip(cli, trained, noisy, tmp_path, suffix):
+    model = trained(*WORDS, "--data", noisy, *COLUMNS, "--folds", 4)
+    suspects, queue = tmp_path / f"suspects.{suffix}", tmp_path / f"queue.{suffix}"
+    review = ["review", "--model", model, "--data"]
+    assert cli(*review, noisy, *COLUMNS, "--mislabelled", "--limit", 5, "--output", suspects).status == 0
+    cli("inspect", "--data", suspects).refused("nobody has filled in")
+    fill_in(suspects, lambda text: "Rude" if "nasty" in text else "fine")
+    fresh = [{"body": text} for text in (*(f"=slang {n}x" for n in range(12)), "skipped", "skipped", "nasty", "kind")]
+    assert cli(*review, write_csv(tmp_path / "new.csv", fresh), "--limit", 13, "--output", queue).status == 0
+    fill_in(queue, lambda text: "rude" if "slang" in text else None)
+
+    again = cli("train", *WORDS, "--data", noisy, suspects, queue, *COLUMNS, "--output_dir", tmp_path / "again")
+    assert "adds 0 posts, and corrects 3" in again.err and "adds 12 posts, and corrects 0" in again.err, again.err
+    corpus = read_corpus([queue, suspects, noisy], text_column="body", label_column="tone", positive_label="rude")
+    assert corpus.gold["tone"].hard[:, 1].tolist() == [row["tone"] == "rude" for row in ROWS] + [True] * 12
+    assert all(text.startswith(("=", "@")) for text in corpus.texts)
+    before, after = (load_predictor(own).predict("slang")[0]["tone"]["scores"] for own in (model, tmp_path / "again"))
+    assert after["rude"] > before["rude"] + 0.1
+
+
+def test_a_confirmed_post_keeps_its_votes_and_a_corrected_one_loses_its_childrens(tmp_path):
+    dev = read_corpus(DEV)
+    confirmed, corrected = np.flatnonzero(dev.gold["task1"].hard[:, 1])[:2]
+    rows = [
+        {"post_id": dev.ids[row], "text": dev.texts[row], "reviewed_label": label, "review_task": "task1"}
+        for row, label in ((confirmed, "YES"), (corrected, "NO"))
+    ]
+    both = read_corpus([DEV, write_csv(tmp_path / "reviewed.csv", rows)])
+    assert len(both) == len(dev) and both.gold["task1"].counts[corrected].tolist() == [1, 0]
+    assert [both.gold["task2"].voters[row] for row in (confirmed, corrected)] == [6, 0]
+
+
+def test_several_labels_in_one_cell_are_one_reviewers(tmp_path):
+    row = {"text": "new", "reviewed_label": "objectification|sexual-violence", "review_task": "task3"}
+    gold = read_corpus([DEV, write_csv(tmp_path / "reviewed.csv", [row])]).gold["task3"]
+    assert (gold.voters[-1], gold.hard[-1].sum()) == (1, 2)
+
+
+def test_the_queue_starts_at_the_threshold_and_refusals(cli, trained, tmp_path):
+    model, output = trained("--config", "tfidf-svm", "--tasks", "task1"), tmp_path / "queue.csv"
+    review = ["review", "--model", model, "--data", DEV, "--output", output]
+    cli(*review, "--mislabelled").refused("--folds")
+    assert cli(*review).status == 0 and pd.read_csv(output)["model_score"].is_monotonic_increasing
+    cli(*review).refused("--overwrite")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_predict_carries_columns_along(cli, trained, tmp_path, suffix):
+    rows = [{"id": f"p{n}", "text": f"post {n}", "site": f"s{n}", "label": "NO"} for n in range(1500)]
+    posts, output = write_csv(tmp_path / "posts.csv", rows), tmp_path / f"out.{suffix}"
+    predict = ["predict", "--model", trained("--config", "tfidf-svm", "--tasks", "task1"), "--input", posts]
+    assert cli(*predict, "--keep_columns", "id", "text", "site", "label", "--output", output).status == 0
+    read = {"jsonl": lambda path: pd.read_json(path, lines=True), "csv": pd.read_csv, "parquet": pd.read_parquet}
+    assert read[suffix](output)[list(rows[0])].to_dict("records") == rows
+    assert "task1" in cli("score", "--gold", posts, "--predictions", output, "--bootstrap", 0, "--json").json["columns"]
+    cli(*predict, "--keep_columns", "stie").refused("no column 'stie'")
+    cli(*predict, "--keep_columns", "task1_label").refused("its own")

@@ -1,0 +1,66 @@
+import asyncio
+import socket
+import threading
+
+import pytest
+
+from sixvotes.data_prep.posts import Post
+from sixvotes.serving.refusals import Refusal
+from sixvotes.serving.service import Service
+from sixvotes.serving.shared_batches import SharedBatches
+
+
+def outcomes(texts, places=100, abandoned=()):
+    """The others arrive while the model works on a first post."""
+    batches, may_go_on = [], threading.Event()
+
+    def model(posts):
+        may_go_on.wait(10)
+        batches.append([post.text for post in posts])
+        if "poison" in batches[-1]:
+            raise RuntimeError("poison")
+        return [{"text": text} for text in batches[-1]]
+
+    async def main():
+        shared, tasks = SharedBatches(model, places), {}
+        for text in ("first", *texts):
+            tasks[text] = asyncio.create_task(shared.answer([Post(text)]))
+            await asyncio.sleep(0.001)
+        for text in abandoned:
+            tasks[text].cancel()
+        await asyncio.sleep(0.001)
+        may_go_on.set()
+        done = await asyncio.gather(*tasks.values(), return_exceptions=True)
+        return [own[0]["text"] if isinstance(own, list) else getattr(own, "status", None) for own in done[1:]]
+
+    return asyncio.run(main()), batches[1:]
+
+
+def test_waiting_requests_share_a_batch_without_the_abandoned():
+    assert outcomes("abc", abandoned=["first", "b"]) == (["a", None, "c"], [["a", "c"]])
+
+
+def test_a_full_queue_refuses_and_a_long_post_takes_more_of_it():
+    assert outcomes(["a", "long" * 300, "b", "c", "d"], places=3)[0] == ["a", 429, "b", "c", 429]
+
+
+def test_a_failure_stays_with_its_request_and_out_of_the_log(caplog):
+    assert outcomes(["a", "poison", "b"])[0] == ["a", 500, "b"]
+    assert "RuntimeError" in caplog.text and "poison" not in caplog.text
+
+
+def test_context_is_taken_by_name_or_as_one_text():
+    service = Service(type("Trained", (), {"context_columns": ("parent", "earlier")}), None)
+    assert service.post("a", {"earlier": "c", "parent": "b"}).context_for(("parent", "earlier")) == "b\nc"
+    assert service.post("a", "b\nc").context_for(("parent", "earlier")) == "b\nc"
+    with pytest.raises(Refusal, match="no parnet"):
+        service.post("a", {"parnet": "b"})
+
+
+def test_what_cannot_serve_is_refused_before_the_model_loads(cli, trained):
+    serve = ["serve", "--model", trained()]
+    cli(*serve, "--attribute", "TOXICITY").refused("NAME=TASK")
+    cli(*serve, "--attribute", "A=task2:RUDE").refused("DIRECT")
+    cli(*serve, "--api_key", "").refused("not empty")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        cli(*serve, "--port", taken.getsockname()[1]).refused("--port")
