@@ -1,6 +1,7 @@
 """Convert a model to ONNX, copy it for sharing, or upload it to the Hub."""
 
 import argparse
+import logging
 import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,8 @@ from ..inference.loading import with_context_of
 from ..publishing.bundle import bundle, refuse_baselines, refuse_foreign_files, write_bundle
 from ..publishing.hub import Repository
 from .flags import Parser, read_options, switch
+
+logger = logging.getLogger(__name__)
 
 CHECKED_TEXTS = 256
 
@@ -32,6 +35,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--hub_private_repo", type=switch, nargs="?", const=True, default=True, help="Default: true.")
     parser.add_argument("--hub_revision", help="Upload to this branch.")
     arguments = parser.parse_args(flags)
+    if not arguments.hub_model_id and (arguments.hub_revision or not arguments.hub_private_repo):
+        logger.warning("warning: --hub_private_repo and --hub_revision have no effect without --hub_model_id.")
     arguments.onnx |= arguments.int8
     if arguments.revision and not is_hub_id(arguments.model):
         parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is a folder")

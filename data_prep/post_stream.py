@@ -131,9 +131,9 @@ class _Reader:
         items = items_in(table, self.options)
         corpus, columns = posts_in(items, own_split), {}
         for name in self.keep:
-            if title := find(table, name):
+            if titles := find(table, name):
                 self.found.add(name)
-            cells = items.first(table.columns[title]) if title else [None] * len(corpus)
+            cells = items.first(table.columns[titles[0]]) if titles else [None] * len(corpus)
             columns[name] = [encodable(_as_text(cell)) for cell in cells]
         if not columns:
             return corpus, corpus.posts

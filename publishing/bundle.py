@@ -75,6 +75,8 @@ def _public(content: Any) -> Any:
 
 def _checkpoint_files(folder: Path) -> Bundle:
     files: Bundle = {p.relative_to(folder).as_posix(): p for pattern in _AS_THEY_ARE for p in folder.glob(pattern)}
+    if (folder / "adapter_config.json").exists():
+        raise SixvotesError(f"{folder} holds only LoRA's adapters. Export the finished run, in which they are merged.")
     for needed in (".safetensors", "tokenizer.json"):
         if not any(name.endswith(needed) for name in files):
             raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")

@@ -60,6 +60,9 @@ def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
         check_same_data(Path(resume), planned)
         logger.info("Resuming from %s.", resume)
     settings = replace(settings, trainer=arguments)
+    for head in planned["heads"]:
+        if "tables" in head:
+            logger.info("%s uses the annotator model, with tables for %d people.", head["task"], len(head["tables"]))
     check_plan(settings, SixvotesConfig(**planned), data)
     transformers.set_seed(arguments.seed)
     model, tokenizer = build_model(settings.model, data, arguments)

@@ -94,6 +94,8 @@ def audit_posts(predictor: Predictor, task: str, posts: Sequence[Post], decode: 
     """The share of the flagged posts that each disguise hides."""
     flag = _flagger(predictor, task, decode)
     flagged = [(post, True) for post, is_flagged in zip(posts, flag(list(posts)), strict=True) if is_flagged]
+    if not flagged:
+        logger.warning("warning: the model flags none of these posts, so there is nothing to hide.")
     logger.info("%s flags %d of the %d posts.", task, len(flagged), len(posts))
     return {"task": task, "posts": len(posts), "flagged": len(flagged), "hidden": _hidden(_flips(flagged, flag))}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...errors import SixvotesError
 from ..reading.table import Table, cell_text, name_key
-from ..tasks import MAX_LABELS, InferredTask, Task, built_in, label_key
+from ..tasks import MAX_LABELS, InferredTask, Task, built_in, label_key, ratings_of
 from .ballots import Ballots, VoteReader
 from .cells import CellError, is_missing, label_text, number, unpack
 from .columns import ANSWER_NAMES, stem
@@ -155,7 +155,8 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
             "labels. Name the column with --label_column, or define the labels with --tasks_file."
         )
     declared = map(label_key, table.class_names.get(layout.columns[0], ()))
-    keys = [key for key in dict.fromkeys([*declared, *sorted(spelt)]) if key in spelt]
+    ordered = [key for _, key in sorted(zip(ratings_of(list(spelt)) or [0] * len(spelt), spelt, strict=True))]
+    keys = [key for key in dict.fromkeys([*declared, *ordered]) if key in spelt]
     if multi_label:
         keys = [key for key in keys if key not in ("-", "no", "none", "unknown")] or keys[:1]
     elif len(keys) == 2:

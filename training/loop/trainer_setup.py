@@ -149,7 +149,7 @@ def make_trainer(
 
 def _log_batch(arguments: SixvotesArguments) -> None:
     parts = (arguments.train_batch_size, arguments.gradient_accumulation_steps, arguments.world_size)
-    precision = arguments.mixed_precision.replace("no", "fp32")
+    precision = "fp32" if arguments.fp16 and arguments.use_cpu else arguments.mixed_precision.replace("no", "fp32")
     logger.info("Batch: %d posts, as %d x %d accumulated x %d processes, in %s.", prod(parts), *parts, precision)
     if arguments.device.type == "cuda" and arguments.world_size == 1 and (cards := torch.cuda.device_count()) > 1:
         logger.warning("warning: one of the %d GPUs is in use. For all, use `accelerate launch --multi_gpu`.", cards)

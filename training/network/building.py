@@ -70,6 +70,10 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
         )
     model, tokenizer = _around_encoder(arguments, settings, loop)
     _freeze(model, arguments)
+    recomputes = getattr(loop, "activation_checkpointing", False) or getattr(loop, "gradient_checkpointing", False)
+    if recomputes and not model.encoder.supports_gradient_checkpointing:
+        family = model.encoder.config.model_type
+        raise SixvotesError(f"{family} cannot recompute its activations. Pass --activation_checkpointing false.")
     return model, tokenizer
 
 

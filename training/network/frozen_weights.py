@@ -64,7 +64,12 @@ def quantise(encoder: Any, device: torch.device, compute: torch.dtype) -> None:
     """QLoRA's NF4, a layer at a time, so that the device never holds the whole model in 16 bits."""
     bnb = require("bitsandbytes", "qlora")
 
+    # T5 casts its activations to the type of these weights, which in four bits would be bytes.
+    spared = {own for name, own in encoder.named_modules() if name.endswith(".wo")}
+
     def four_bits(linear: nn.Linear) -> nn.Module:
+        if linear in spared:
+            return linear
         layer: Any = bnb.nn.Linear4bit(linear.in_features, linear.out_features, False, compute, device="meta")
         layer.weight = bnb.nn.Params4bit(linear.weight.data, False, quant_type="nf4", module=layer)
         layer.bias = linear.bias

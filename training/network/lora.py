@@ -14,6 +14,11 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules
+    layers = [name for name, own in model.encoder.named_modules() if hasattr(own, "weight")]
+    for target in set(targets) - {"all-linear"}:
+        if not any(f".{name}".endswith(f".{target}") for name, _ in model.named_modules()):
+            known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
+            raise SixvotesError(f"--lora_target_modules: the encoder has no {target}. Its layers are {known}.")
     parent = getattr(model, "classifier", model)
     prefix = "" if parent is model else "classifier."
     heads = [

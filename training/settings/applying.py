@@ -67,7 +67,12 @@ def _unmet(settings: Settings) -> dict[str, str]:
     evaluating += " metric_for_best_model greater_is_better prediction_loss_only"
     needs = [
         ("lora_alpha lora_dropout lora_target_modules lora_learning_rate", model.lora_rank, "without --lora_rank"),
-        ("freeze_layers", not model.lora_rank, "with --lora_rank, which freezes the whole encoder"),
+        ("fp16", not (own.fp16 and own.use_cpu), "on a CPU, which trains in fp32 or with --bf16"),
+        (
+            "freeze_layers freeze_word_embeddings",
+            not model.lora_rank,
+            "with --lora_rank, which freezes the whole encoder",
+        ),
         ("learning_rate", not model.lora_rank, "with --lora_rank; use --lora_learning_rate"),
         ("contrastive_temperature", own.contrastive_weight, "without --contrastive_weight"),
         ("shuffle_length_groups", own.train_sampling_strategy == "group_by_length", "unless grouping by length"),

@@ -164,6 +164,8 @@ def _values(flags: list[str], parser: _Parser) -> dict[str, Any]:
     except SixvotesError as error:
         raise SixvotesError(f"--config {config}: {error}") from None
     values = _parse(flags, parser, recipe)
+    if str(values["resume_from_checkpoint"]).lower() == "false":
+        values["resume_from_checkpoint"] = None
     for kind in ("eval", "save"):
         if f"{kind}_strategy" in flag_names(flags) and values[f"{kind}_strategy"] == "epoch":
             values[f"{kind}_steps"] = None
