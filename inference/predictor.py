@@ -10,6 +10,7 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.columns import ROLES
 from ..data_prep.loading import posts_by_row
 from ..data_prep.posts import Post, Posts, encodable
+from ..data_prep.predictions.flat import MARKS
 from ..data_prep.reading.in_memory import is_table, plain
 from ..data_prep.reading.table import cell_text, is_blank
 from ..errors import SixvotesError
@@ -84,3 +85,12 @@ class Predictor(ABC):
         if not isinstance(given, str) and not is_blank(given := plain(given)):  # None is an empty text, as in a file
             raise SixvotesError(f"Expected a text, not a value of type {type(given).__name__}.")
         return encodable(cell_text(given))
+
+
+def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> list[dict[str, Any]]:
+    """With a mark where a post is empty, or was not read whole."""
+    each = zip(posts, predictor.truncated(posts), predictor.predict(posts, decode), strict=True)
+    return [
+        {mark: True for mark, holds in zip(MARKS, (not post.text.strip(), cut), strict=True) if holds} | answer
+        for post, cut, answer in each
+    ]

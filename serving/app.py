@@ -17,8 +17,7 @@ from starlette.exceptions import HTTPException
 from .. import __version__
 from ..data_prep.posts import Post
 from ..errors import SixvotesError
-from ..inference.bulk.job import marked_answers
-from ..inference.predictor import Predictor
+from ..inference.predictor import Predictor, marked_answers
 from .gate import Gate
 from .own_routes import own_routes
 from .perspective import Attributes, perspective_routes

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +14,13 @@ from typing import Any
 from tqdm import tqdm
 
 from ...data_prep.post_stream import KeyedPost, PostStream
-from ...data_prep.posts import Post, text_hash
+from ...data_prep.posts import text_hash
 from ...data_prep.predictions.flat import HASH, MARKS
 from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
 from ...files import sole_writer, to_json, write_json, write_text
 from ..checkpoints import Members, read_object
-from ..predictor import WINDOW, Predictor
+from ..predictor import WINDOW, Predictor, marked_answers
 from .shards import Shard
 
 logger = logging.getLogger(__name__)
@@ -42,15 +42,6 @@ def model_digest(folders: Members) -> str:
                     file.seek(path.stat().st_size * part // 256)
                     digest.update(file.read(4096))
     return digest.hexdigest()
-
-
-def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> list[Row]:
-    """With a mark where a post is empty, or was not read whole."""
-    each = zip(posts, predictor.truncated(posts), predictor.predict(posts, decode), strict=True)
-    return [
-        {mark: True for mark, holds in zip(MARKS, (not post.text.strip(), cut), strict=True) if holds} | answer
-        for post, cut, answer in each
-    ]
 
 
 @dataclass

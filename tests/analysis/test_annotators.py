@@ -50,3 +50,9 @@ def test_an_interval_holds_the_truth_about_as_often_as_it_says():
 def test_raters_are_ranked_by_their_strictness():
     [each] = [own["each"] for own in describe_annotators(read_corpus(rated_records(300, 0))).values()]
     assert sorted(each, key=lambda name: each[name]["strictness"]["mean"]) == list(STRICTNESS)
+
+
+@pytest.mark.parametrize("scale", [range(-2, 3), range(1, 11)])
+def test_ratings_stand_in_the_order_of_their_numbers(scale):
+    [task] = read_corpus([{"text": f"post {own}", "label": own} for own in [*scale] * 3]).tasks.values()
+    assert task.classes == tuple(map(str, scale))

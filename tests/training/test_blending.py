@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -105,6 +106,8 @@ def test_what_cannot_be_blended_is_refused(blend, trained, dev, tmp_path):
         other = write_csv(tmp_path / "other.csv", [{"id": key, **cells} for key in dev.ids])
         blend("--model", trained(), "--outside", other).refused(cause)
     assert not (tmp_path / "blend").exists()
+    shutil.copytree(trained(*WORDS), tmp_path / "blend")
+    blend("--model", trained(), trained(*WORDS), "--overwrite").refused("holds a training run")
 
 
 def test_an_ensembles_thresholds_are_fitted_on_its_mean(trained, dev):

@@ -59,3 +59,14 @@ def test_a_config_without_a_model_type(encoder, trained, tmp_path):
 def test_what_cannot_work_is_refused_by_name(changes, words, cli, tmp_path):
     folder = write_json(tmp_path / "encoder" / "config.json", changes).parent
     cli("train", "--model_name_or_path", folder, "--output_dir", tmp_path / "run").refused(words)
+
+
+def test_t5_trains_in_four_bits(trained):
+    pytest.importorskip("bitsandbytes")
+    assert load_predictor(trained("--lora_rank", 2, "--load_in_4bit", family="t5")).predict("a post")
+
+
+def test_what_an_encoder_lacks_is_named(cli, quick, tmp_path):
+    train = ["train", "--output_dir", tmp_path / "run", "--resume_from_checkpoint", "false"]
+    cli(*train, *quick("xlnet"), "--activation_checkpointing").refused("xlnet", "--activation_checkpointing false")
+    cli(*train, *quick(), "--lora_rank", 2, "--lora_target_modules", "query", "valeu").refused("no valeu", "value")
