@@ -54,7 +54,8 @@ def _describe(corpus: Corpus, task: Task) -> dict[str, Any]:
         scale = np.array(ratings_of(task.classes) or [0, 1])
         scale = (scale - scale.min()) / np.ptp(scale)
         measures = {"strictness": scale[label] - others @ scale, **measures}
-    people, groups = defaultdict(list), defaultdict(list)
+    people: dict[Any, list[int]] = defaultdict(list)
+    groups: dict[str, list[int]] = defaultdict(list)
     for row, (name, own) in enumerate(zip(votes.annotator, votes.groups, strict=True)):
         for rows in (people[name], *(groups[group] for group in own or ())):
             rows.append(row)

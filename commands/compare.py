@@ -47,7 +47,8 @@ def run(flags: list[str]) -> None:
     models = {name: find_for_backend(name, arguments.backend, arguments.revision) for name in arguments.model}
     kinds = {name: _but_for_the_seed(name, folders) for name, folders in models.items()}
     records: list[dict[str, Any]] = []
-    constant, titles = {}, {}
+    titles: dict[str, str] = {}
+    constant = {}
     for name, folders in models.items():
         alike = [own for own in models if kinds[own] == kinds[name]]
         title = os.path.commonprefix(alike) + "*" if alike[1:] else name  # noqa: RUF071

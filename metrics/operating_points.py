@@ -13,7 +13,7 @@ def _ranked(scores: Floats, truth: Bools) -> tuple[Floats, Ints, Ints]:
     order = np.argsort(-scores, kind="stable")
     ranked = np.append(scores[order], 0)
     last = np.flatnonzero(ranked[:-1] > ranked[1:])
-    return (ranked[last] + ranked[last + 1]) / 2, last + 1, np.cumsum(truth[order])[last]
+    return (ranked[last] + ranked[last + 1]) / 2, last + 1, np.cumsum(truth[order].astype(np.int64))[last]
 
 
 def _chance_again(hits: Ints, tries: Ints, rate: float) -> Floats:

@@ -31,7 +31,8 @@ def review_rows(
 ) -> list[dict[str, Any]]:
     """A text that is repeated is shown once, unless each copy has its own label to check."""
     labels, classes = likeliest_labels(task, forecasts, rules), np.array(rules[task].task.classes)
-    gold, posts, rows = corpus.gold.get(task), corpus.posts, {}
+    gold, posts = corpus.gold.get(task), corpus.posts
+    rows: dict[tuple[str, ...], dict[str, Any]] = {}
     for row in order.tolist():
         post = posts[row]
         key = (post.text, *post.context.values(), post.id if gold else "")
