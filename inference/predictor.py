@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from ..data_prep.corpus import Corpus
@@ -19,6 +18,19 @@ from .answering import Forecasts, Rules, records
 logger = logging.getLogger(__name__)
 
 WINDOW = 1024  # posts that are sorted by length together
+WINDOW_CHARACTERS = 500_000  # or fewer long posts, which are read whole
+
+
+def _groups(posts: Iterable[Post | str]) -> Iterator[Posts]:
+    group, characters = [], 0
+    for post in posts:
+        group.append(post)
+        characters += len(Post.of(post).text)
+        if len(group) == WINDOW or characters >= WINDOW_CHARACTERS:
+            yield group
+            group, characters = [], 0
+    if group:
+        yield group
 
 
 class Predictor(ABC):
@@ -57,9 +69,8 @@ class Predictor(ABC):
             texts = texts.to_dict()  # a DataFrame's row, not its column
         texts = texts.posts if isinstance(texts, Corpus) else texts
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
-        remaining = map(self._post, [texts] if is_one else texts)
-        while window := list(islice(remaining, WINDOW)):
-            yield from records(self.forecast(window), self.rules, decode or self.decode)
+        for group in _groups(map(self._post, [texts] if is_one else texts)):
+            yield from records(self.forecast(group), self.rules, decode or self.decode)
 
     def check_context(self, post: Post) -> None:
         """Warn once if the post has not the context that the model was trained with."""

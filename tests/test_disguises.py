@@ -11,7 +11,7 @@ from sixvotes.data_prep.disguises import DISGUISES, UNSEEN
 from sixvotes.data_prep.posts import Post
 from sixvotes.modeling.cleanups_sixvotes import CLEANUPS, cleaner, cleanup_steps
 from sixvotes.training.objective.copies import disguised_copies, harmless_texts
-from support import write_csv
+from support import scores_of, write_csv
 from tiny_encoders import WORDS
 
 clean = cleaner(["look_alikes", "urls", "spelling", "case"]).normalize_str
@@ -96,7 +96,7 @@ def model(trained, tmp_path_factory):
     rows = [{"text": " ".join(random.permutation(own)), "label": row % 2} for row, own in enumerate(posts)]
     data = write_csv(tmp_path_factory.mktemp("words") / "posts.csv", rows)
     flags = "--max_steps 200 --learning_rate 0.003 --max_length 24 --pooling attention --freeze_word_embeddings false"
-    return trained("--data", data, *flags.split(), "--disguised_copies", 0.5, "--add_emoji")
+    return trained("--data", data, *flags.split(), "--disguised_copies", 0.5, "--add_emoji", "--long_posts", "windows")
 
 
 @pytest.mark.parametrize("place", [0, 21, 22, 23, 100, 150])
@@ -107,6 +107,23 @@ def test_padding_hides_nothing(model, place):
     [task] = predictor.rules
     assert [row[task]["label"] for row in predictor.predict(posts)] == ["NO", "NO", "YES", "YES"]
     assert not any(predictor.truncated(posts))
+
+
+def test_long_posts_are_read_a_few_at_a_time(model, monkeypatch):
+    predictor, posts, sizes = load_predictor(model), [" ".join(CALM * 5), HOSTILE] * 3, []
+    together, forecast = predictor.predict(posts), predictor.forecast
+    monkeypatch.setattr("sixvotes.inference.predictor.WINDOW_CHARACTERS", len(posts[0]))
+    monkeypatch.setattr(predictor, "forecast", lambda group: sizes.append(len(group)) or forecast(group))
+    [task] = predictor.rules
+    assert scores_of(predictor.predict(posts), task) == pytest.approx(scores_of(together, task), abs=1e-5)
+    assert sizes == [1, 2, 2, 1]
+
+
+def test_onnx_reads_the_same_windows(model, cli, tmp_path):
+    posts, predictor = [" ".join([*CALM * 5, HOSTILE]), "\U0001f9cc w0m3n"], load_predictor(model)
+    assert cli("export", "--model", model, "--onnx", "--output_dir", tmp_path / "graph").status == 0
+    [task], found = predictor.rules, load_predictor(tmp_path / "graph", "onnx").predict(posts)
+    assert scores_of(found, task) == pytest.approx(scores_of(predictor.predict(posts), task), abs=1e-5)
 
 
 def test_past_the_limit_a_post_is_marked_as_cut(model, monkeypatch):

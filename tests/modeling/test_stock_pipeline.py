@@ -32,7 +32,7 @@ print(json.dumps([__version__, results]))
 """
 CASES = {
     "bert": ("bert", (), {}),
-    "xlm-roberta": ("xlm-roberta", (), {}),
+    "xlm-roberta": ("xlm-roberta", ("--add_emoji",), {}),
     "modernbert": ("modernbert", ("--calibration", "vector"), {}),
     "a single-label child": ("bert", (), {"active_task": "task2"}),
     "a multi-label child": ("bert", (), {"active_task": "task3"}),

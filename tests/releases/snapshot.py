@@ -84,8 +84,8 @@ def surface():
     public |= {f"{owner}.{name}": getattr(public[owner], name) for owner, names in METHODS.items() for name in names}
     flags = {}
     for command in COMMANDS:
-        listed = re.findall(
-            r"(?:^  |, )(--\w+)(?: \{(\S+)\})?", printed(f"{command} --help{'_all' * (command == 'train')}"), re.M
-        )
+        text = printed(f"{command} --help{'_all' * (command == 'train')}")
+        # From Python 3.13 on, the choices follow only a flag's last spelling.
+        listed = re.findall(r"(?:^  |, )(--\w+)(?=(?:, --[\w-]+)*(?: \{(\S+)\})?)", text, re.M)
         flags[command] = sorted({f"{flag} {one}".strip() for flag, choices in listed for one in choices.split(",")})
     return {"names": {name: _parameters(own) for name, own in public.items()}, "flags": flags}
