@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test lint lint-windows test-older test-floors
+.PHONY: install demo test pytest lint lint-windows test-older test-floors
 
 install: .venv/installed
 
@@ -38,7 +38,9 @@ lint: .venv/installed-dev
 lint-windows: lint
 	cd .venv/typed && "$(BIN)/mypy" --config-file sixvotes/pyproject.toml -p sixvotes --platform win32 --cache-dir windows
 
-test: lint
+test: lint pytest
+
+pytest: .venv/installed-dev
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
 
 .venv/transformers-%: | .venv/installed-dev

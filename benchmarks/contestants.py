@@ -101,7 +101,7 @@ class SixvotesTrainer:
         self.settings = parse_settings([*common, "--validation", "none", "--save_strategy", "no", *SAME_POSTS, *flags])
         tasks = tasks_to_learn(posts, [], self.settings.model.heads)
         self.data = RunData(tasks, posts, posts.take(np.arange(0)), share=0, context=[])
-        self.model, self.tokenizer = build_model(self.settings.model, self.data)
+        self.model, self.tokenizer = build_model(self.settings.model, self.data, self.settings.trainer)
 
     def __call__(self, count):
         from sixvotes.training.loop.trainer_setup import make_trainer

@@ -91,7 +91,7 @@ def steps_of(page):
                 yield [
                     command,
                     *shlex.split(found[3], comments=True),
-                    *SHORTER.get(command, "").split(),
+                    *SHORTER.get(command, "").split() * ("--campaign germs" not in line),
                 ]
             else:
                 assert line.split()[0] in ("make", "pip", "source"), line
@@ -104,7 +104,8 @@ def furnish(folder, model):
     shutil.copy(TRAINING, folder / "EXIST2025" / "training.json")
     shutil.copy(DEV, folder / "EXIST2025" / "dev.json")
     rows = [{"text": own["tweet"], "label_sexist": own["labels_task1_1"][0]} for own in items.values()]
-    write_csv(folder / "posts.csv", rows)
+    as_the_model = [{"text": row["text"], "labels_task1": row["label_sexist"]} for row in rows]
+    write_csv(folder / "posts.csv", as_the_model if folder.name == "moderation.md" else rows)
     (folder / "edos").mkdir()
     write_csv(folder / "edos" / "posts.csv", rows)
     (folder / "convabuse").mkdir()

@@ -15,7 +15,11 @@ from support import DEV, ROOT, python
 
 LIGHT = """
 import sys
-sys.modules.update(dict.fromkeys(sys.argv[3:]))
+class Absent:
+    def find_spec(self, name, *others):
+        if name in sys.argv[3:]:
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Absent())
 from sixvotes.commands.main import main
 import sixvotes.serving.app
 sixvotes.serving.app.serve = lambda app, listener: None

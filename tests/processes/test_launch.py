@@ -29,6 +29,7 @@ def test_two_processes_make_the_update_of_one(cli, encoder, tmp_path):
     # Plain SGD, because Adam and clipping would hide a gradient of the wrong size.
     flags = ["--model_name_or_path", start, "--head_dropout", 0, "--optim", "sgd", "--max_grad_norm", 0, "--use_cpu"]
     flags += ["--learning_rate", 0.05, "--num_train_epochs", 1, "--freeze_word_embeddings", "false"]
+    flags += ["--disguised_copies", 0, "--add_emoji", "false"]  # the sample then fills whole batches
     two = launch("train.py", *flags, "--per_device_train_batch_size", 20, "--output_dir", tmp_path / "two")
     assert "Processes: 2" in two.stderr
     report = "".join(line for line in two.stdout.splitlines() if "peer ranks" not in line)  # torch 2.10's own
