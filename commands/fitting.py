@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
+from ..data_prep.reviews import ANSWER
 from ..errors import SixvotesError
 from ..inference.checkpoints import LOG_FILE, read_config
 from ..inference.loading import read_rules, with_context_of
@@ -39,6 +40,8 @@ def labelled_posts(arguments: argparse.Namespace, folders: Sequence[Path], usual
         raise SixvotesError("The model was trained on these very items. Give --data that it never saw.")
     if usual_split != "train" and "train" in corpus.splits:
         logger.warning("warning: %s is a train split. If a model learnt from it, the result will mislead.", corpus.name)
+    if usual_split != "train" and all(ANSWER in file["columns"].values() for file in corpus.files):
+        raise SixvotesError("`review` picks unusual posts, so its lists are no sample to fit on. Label random posts.")
     if "test" in corpus.splits:
         raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split, or no splits.")
     if not len(corpus) or not any(task.name in corpus.gold for task in tasks):

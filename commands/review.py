@@ -52,7 +52,11 @@ def run(flags: list[str]) -> None:
         order = most_suspect(forecasts[task], corpus.gold[task])
     else:
         corpus = read_posts(arguments.data, options)
-        corpus = corpus.only_split(arguments.split) if arguments.split else corpus
+        if arguments.split:
+            corpus = corpus.only_split(arguments.split)
+        elif "train" in corpus.splits and (held_out := corpus.in_part("dev") | corpus.in_part("test")).any():
+            logger.info("Leaving out %d dev and test posts. --split asks for them.", held_out.sum())
+            corpus = corpus.take(~held_out)
         predictor = load_folders(folders, arguments.backend, arguments.device)
         forecasts = predictor.forecast(corpus.posts)
         order = most_doubtful(forecasts[task], predictor.rules[task])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import SixvotesError
 from ..files import from_spreadsheet_text
+from ..metrics.scheme import Ints
 from .corpus import Corpus
 from .layouts.ballots import Ballots
 from .layouts.cells import is_missing
@@ -24,15 +25,19 @@ def _own_columns(table: Table) -> dict[str, str]:
 
 
 def is_review(table: Table) -> bool:
-    return TASK in _own_columns(table)
+    titles = _own_columns(table)
+    return TASK in titles or {ANSWER, "model_label", "model_score"} <= set(titles)
 
 
 def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     """The task, and the posts with the reviewers' answers alone. The model's own are no labels."""
     titles = _own_columns(table)
+    if missing := [name for name in (TEXT, TASK) if name not in titles]:
+        raise SixvotesError(f"{table.name} is a list from `sixvotes review` that has lost its column {missing[0]}.")
     tasks = {cell_text(cell).strip() for cell in table.columns[titles[TASK]]} - {""}
-    if len(tasks) != 1 or TEXT not in titles:
-        raise SixvotesError(f"{table.name} must keep its columns {TEXT} and {TASK}, with one task in all rows.")
+    if len(tasks) != 1:
+        found = ", ".join(sorted(tasks)[:3]) or "none"
+        raise SixvotesError(f"{table.name}: {TASK} must name one task in all rows, but has {found}.")
     columns = {name: table.columns[titles[name_key(name)]] for name in (ID, TEXT, *context) if name_key(name) in titles}
     if table.read_as["format"] == "delimited":
         columns = {name: [from_spreadsheet_text(cell_text(cell)) for cell in own] for name, own in columns.items()}
@@ -49,6 +54,8 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
 def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     """A new post is added. A known one keeps its votes if the reviewers agree with them, and otherwise gets theirs."""
     reviewed = reviewed.take(reviewed.labelled)
+    if not all(map(str.strip, reviewed.texts)):
+        raise SixvotesError(f"{reviewed.name} has an answer without its {TEXT}. Put the post back, or delete the row.")
     both, known = Corpus.join([corpus, reviewed]), len(corpus)
     keys = [
         (post.text.split(), post.context_for(()).split(), key if reviewed.has_ids else "")
@@ -65,4 +72,25 @@ def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     both = both.with_votes(votes.plus(replace(theirs, item=changed[theirs.item])), set(family) & set(both.gold))
     kept = ~np.isin(np.arange(len(both)), answer)
     logger.info("%s adds %d posts, and corrects %d.", reviewed.name, kept.sum() - known, len(changed))
+    _warn_of_side_effects(corpus, reviewed.take(kept[known:]), changed, task, reviewed.name)
     return both.take(kept)
+
+
+def _warn_of_side_effects(corpus: Corpus, added: Corpus, changed: Ints, task: str, name: str) -> None:
+    if corpus.gold and task not in corpus.gold:
+        logger.warning(
+            "warning: %s answers %s, so the data's labels for %s stay as they are. If that is the same task, name it "
+            "with --label_column %s=COLUMN.",
+            *(name, task, ", ".join(corpus.gold), task),
+        )
+    if held_out := sum(corpus.splits[row] in ("dev", "test") for row in changed):
+        logger.warning(
+            "warning: %d of the corrections change dev or test labels, and so every score on them.", held_out
+        )
+    texts, ids = set(corpus.texts), set(corpus.ids if corpus.has_ids and added.has_ids else ())
+    if alike := [key for key, text in zip(added.ids, added.texts, strict=True) if text in texts or key in ids]:
+        logger.warning(
+            "warning: %d added posts, such as %s, share only their id or their text with a known post, which keeps "
+            "its label. If a spreadsheet has changed them, as from 007 to 7, restore them.",
+            *(len(alike), alike[0]),
+        )

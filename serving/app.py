@@ -33,7 +33,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         # Of the shapes that a route accepts, the one that the body came nearest to.
         fault = max(error.errors(), key=lambda own: len(own["loc"]))
         where = ".".join(str(part) for part in fault["loc"] if not re.search(r"\[|^[A-Z]", str(part)))
-        error = Refusal(422, f"{where}: {fault['msg']}.")
+        is_json = fault["type"] != "json_invalid"
+        error = Refusal(422, f"{where}: {fault['msg']}." if is_json else "The body is not valid JSON.")
     elif isinstance(error, HTTPException):
         error = Refusal(error.status_code, error.detail)
     assert isinstance(error, Refusal)

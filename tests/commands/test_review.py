@@ -87,6 +87,33 @@ def test_a_confirmed_post_keeps_its_votes_and_a_corrected_one_loses_its_children
     assert [both.gold["task2"].voters[row] for row in (confirmed, corrected)] == [6, 0]
 
 
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({}, "change dev or test labels"),
+        ({"post_id": "7"}, "share only their id or their text"),
+        ({"text": "Hello"}, "share only their id or their text"),
+        ({"review_task": "abuse"}, "labels for task1 stay as they are"),
+        ({"text": " "}, "an answer without its text"),
+        ({"review_task": None}, "has lost its column review_task"),
+    ],
+)
+def test_a_decision_that_goes_astray_is_named(cli, tmp_path, change, said):
+    rows = [{"id": "007", "text": "hello", "label": "NO"}, {"id": "008", "text": "bye", "label": "YES"}]
+    row = {"post_id": "007", "text": "hello", "reviewed_label": "YES", "model_label": "NO", "model_score": 0.6}
+    row = {name: cell for name, cell in (row | {"review_task": "task1"} | change).items() if cell}
+    files = write_csv(tmp_path / "dev.csv", rows), write_csv(tmp_path / "queue.csv", [row])
+    assert said in cli("inspect", "--data", *files).err
+
+
+def test_a_queue_spares_held_out_posts_and_is_no_sample_to_tune_on(cli, trained, tmp_path):
+    model, queue = trained("--config", "tfidf-svm", "--tasks", "task1"), tmp_path / "queue.csv"
+    assert cli("review", "--model", model, "--data", "sample", "--limit", 300, "--output", queue).status == 0
+    assert set(pd.read_csv(queue, dtype=str)["post_id"]) == set(read_corpus("sample").only_split("train").ids)
+    fill_in(queue, lambda text: ("NO", "YES")[len(text) % 2])
+    cli("tune", "--model", model, "--data", queue, "--output_dir", tmp_path / "desk").refused("no sample")
+
+
 def test_several_labels_in_one_cell_are_one_reviewers(tmp_path):
     row = {"text": "new", "reviewed_label": "objectification|sexual-violence", "review_task": "task3"}
     gold = read_corpus([DEV, write_csv(tmp_path / "reviewed.csv", [row])]).gold["task3"]
