@@ -17,7 +17,7 @@ SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
 
 
 def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
-    """Each starts in the middle of the one before, and the last ends with the text."""
+    """Each starts in the middle of the one before. Then again at half the size, where padding dilutes a post less."""
     room = max_length - tokenizer.num_special_tokens_to_add(False)
     if len(text.encode()) < room:  # no token is shorter than a byte
         return [text]
@@ -26,9 +26,11 @@ def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
     if len(offsets) <= room:
         return [text]
-    size = max(room - SLACK, 2)
-    starts = [*range(0, len(offsets) - size, size // 2), len(offsets) - size]
-    return [text[offsets[start][0] : offsets[start + size - 1][1]] for start in starts]
+    return [
+        text[offsets[start][0] : offsets[start + size - 1][1]]
+        for size in (max(room - SLACK, 2), max(room // 2 - SLACK, 2))
+        for start in [*range(0, len(offsets) - size, size // 2), len(offsets) - size]
+    ]
 
 
 @dataclass(frozen=True)
