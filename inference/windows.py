@@ -13,24 +13,25 @@ from ..metrics.scheme import Ints
 from .answering import Forecasts, Rules
 
 MAX_CHARACTERS = 100_000  # of one post; the rest is cut
+LONG = 0.75  # of the length that the model reads; padding could hide a short post in what still fits
 SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
 
 
 def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     """Each starts in the middle of the one before. Then again at half the size, where padding dilutes a post less."""
     room = max_length - tokenizer.num_special_tokens_to_add(False)
-    if len(text.encode()) < room:  # no token is shorter than a byte
+    if len(text.encode()) < LONG * room:  # no token is shorter than a byte
         return [text]
     tokenizer.no_truncation()
     tokenizer.no_padding()
     offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
-    if len(offsets) <= room:
+    if len(offsets) <= LONG * room:
         return [text]
-    return [
-        text[offsets[start][0] : offsets[start + size - 1][1]]
-        for size in (max(room - SLACK, 2), max(room // 2 - SLACK, 2))
-        for start in [*range(0, len(offsets) - size, size // 2), len(offsets) - size]
-    ]
+    windows = [text] if len(offsets) <= room else []
+    for size in (max(room - SLACK, 2), max(room // 2 - SLACK, 2))[len(windows) :]:
+        starts = [*range(0, len(offsets) - size, size // 2), max(len(offsets) - size, 0)]
+        windows += [text[offsets[start][0] : offsets[min(start + size, len(offsets)) - 1][1]] for start in starts]
+    return windows
 
 
 @dataclass(frozen=True)
