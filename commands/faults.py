@@ -21,6 +21,7 @@ _LESS_MEMORY = {
     ),
     "predict": "Use fewer models at once, --device cpu, or --backend onnx with an int8 export.",
 }
+GOING_ON["distill"], _LESS_MEMORY["distill"] = GOING_ON["train"], _LESS_MEMORY["train"]
 
 
 def explain(error: BaseException, command: str) -> str | None:

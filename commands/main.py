@@ -15,6 +15,7 @@ from .faults import GOING_ON, explain
 
 COMMANDS = {
     "train": "fine-tune a model, or an ensemble",
+    "distill": "train a small, fast model on the forecasts of a slow one",
     "predict": "label a text or a file",
     "serve": "answer posts over HTTP",
     "tune": "recalibrate a model and set its thresholds on new labelled posts, without training",

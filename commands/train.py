@@ -2,6 +2,7 @@
 
 import logging
 import os
+from typing import Any
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores
@@ -14,7 +15,11 @@ def run(flags: list[str]) -> None:
     if {"-h", "--help"} & set(flags):
         print(short_help())
         raise SystemExit(0)
+    train(flags)
 
+
+def train(flags: list[str]) -> dict[str, Any]:
+    """Prints the headline figures. Returns the whole report, which only the first process has."""
     # Imported late, because torch takes seconds.
     from ..training.launch import launch
     from ..training.settings.recipes import parse_settings
@@ -32,3 +37,4 @@ def run(flags: list[str]) -> None:
                 if metric in HEADLINE:
                     logger.info("%s: %s is undefined: %s.", task, metric, why)
         print(to_json(headline(report)))
+    return report

@@ -21,11 +21,11 @@ WINDOW = 1024  # posts that are sorted by length together
 WINDOW_CHARACTERS = 500_000  # or fewer long posts, which are read whole
 
 
-def _groups(posts: Iterable[Post | str]) -> Iterator[Posts]:
+def in_groups(posts: Iterable[Post | str]) -> Iterator[Posts]:
     group, characters = [], 0
     for post in posts:
         group.append(post)
-        characters += len(Post.of(post).text)
+        characters += Post.of(post).characters
         if len(group) == WINDOW or characters >= WINDOW_CHARACTERS:
             yield group
             group, characters = [], 0
@@ -69,7 +69,7 @@ class Predictor(ABC):
             texts = texts.to_dict()  # a DataFrame's row, not its column
         texts = texts.posts if isinstance(texts, Corpus) else texts
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
-        for group in _groups(map(self._post, [texts] if is_one else texts)):
+        for group in in_groups(map(self._post, [texts] if is_one else texts)):
             yield from records(self.forecast(group), self.rules, decode or self.decode)
 
     def check_context(self, post: Post) -> None:

@@ -35,7 +35,8 @@ def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
             value = settings[name] = np.asarray(value).tolist()
         if isinstance(value, Corpus):
             raise SixvotesError(f"{name} takes what read_corpus takes, not the Corpus that it returns.")
-        is_data = name == "data" or (name == "validation" and not (isinstance(value, list | tuple) and not value))
+        is_empty = isinstance(value, list | tuple) and not value
+        is_data = name == "data" or (name in ("validation", "unlabelled") and not is_empty)
         if is_data and not isinstance(value, int | float | None):
             sources[name] = each_source(value)
             settings[name] = [own if is_named(own) or isinstance(own, float) else _IN_MEMORY for own in sources[name]]

@@ -13,7 +13,7 @@ import transformers
 from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.backends.head_predictor import HeadPredictor
-from ..inference.checkpoints import LOG_FILE, RECIPE_FILE
+from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from .loop.checkpoints import checkpoint_to_resume, remove_checkpoints
 from .loop.resuming import check_same_data, check_same_settings
@@ -24,6 +24,7 @@ from .output_folder import publishing
 from .run_data import RunData
 from .settings.arguments import Settings
 from .settings.recipes import resolved_recipe
+from .tuning.beside_teacher import beside_teacher
 from .tuning.fitting import fit_to_validation
 
 logger = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ Learnt = tuple[HeadPredictor, list[dict[str, float]]]  # with the Trainer's log
 
 def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     """Train, calibrate and save one model. Returns its validation report."""
-    report: dict[str, Any] = {"output_dir": str(settings.folder)}
+    report: dict[str, Any] = {}
     data = data.held_out(settings.trainer.seed_of_data)
     predictor, history = (_train_network if settings.model.kind.is_network else _fit_classical)(settings, data)
     if settings.trainer.should_save:
@@ -44,12 +45,16 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
                 predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
                 logger.info("Without validation items, the last model is kept and is not calibrated.")
             predictor.save(folder)
+            if data.teacher and report:
+                device = str(settings.trainer.device)
+                report["distilled"] = beside_teacher(predictor, folder, report, data.teacher, data.validation, device)
+                write_json(folder / METRICS_FILE, report)
             write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
             write_json(folder / LOG_FILE, _finite(history))
         logger.info("Saved the model in %s.", settings.folder)
     if settings.trainer.world_size > 1:
         torch.distributed.barrier()
-    return report
+    return {"output_dir": str(settings.folder), **report}
 
 
 def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
@@ -66,6 +71,8 @@ def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     check_plan(settings, SixvotesConfig(**planned), data)
     transformers.set_seed(arguments.seed)
     model, tokenizer = build_model(settings.model, data, arguments)
+    if data.teacher:
+        data.teacher.pass_on_credit(model.config)
     return make_trainer(settings, model, tokenizer, data, resume)
 
 

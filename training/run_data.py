@@ -3,11 +3,16 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
+from ..data_prep.loading import read_posts
+from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.posts import Post
 from ..data_prep.reading.table import name_key
 from ..data_prep.splits import complete_validation, read_splits, share_or_none
 from ..data_prep.tasks import Task, choose_tasks
@@ -15,6 +20,7 @@ from ..errors import SixvotesError
 from ..metrics.scheme import MAX_PANEL_SIZE
 from .objective.learners import VOTE_HEADS
 from .settings.arguments import Settings
+from .teacher import Teacher
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +33,16 @@ class RunData:
     share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
     context: list[str]
     text_column: str | None = None
+    teacher: Teacher | None = None
+    unlabelled: Sequence[Post] = ()
+
+    def unlabelled_posts(self) -> list[Post]:
+        """Without any that repeat a validation post, which would flatter the student."""
+        held_out = set(self.validation.texts)
+        posts = [post for post in self.unlabelled if post.text.strip() and post.text not in held_out]
+        if left_out := len(self.unlabelled) - len(posts):
+            logger.info("Leaving out %d unlabelled posts that are empty or among the validation posts.", left_out)
+        return posts
 
     def held_out(self, seed: int) -> "RunData":
         training, validation = complete_validation(self.training, self.validation, self.share, seed)
@@ -74,4 +90,28 @@ def load_data(settings: Settings) -> RunData:
     tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
     if run.annotator_groups and not any(task.name in training.groups for task in tasks):
         raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
-    return RunData(tasks, training, validation, share, settings.reading.context, settings.reading.text_column)
+    reading = settings.reading
+    data = RunData(tasks, training, validation, share, reading.context, reading.text_column)
+    if not run.teacher:
+        return data
+    if not settings.model.kind.is_network:
+        raise SixvotesError(f"--architecture {settings.model.architecture} cannot learn from a --teacher.")
+    teacher = Teacher.find(run.teacher, tasks, reading.context)
+    if any(settings.folder.resolve() in (own, own.parent) for own in map(Path.resolve, teacher.folders)):
+        raise SixvotesError(f"--output_dir {settings.folder} holds the teacher. Choose another folder.")
+    return replace(data, teacher=teacher, unlabelled=_unlabelled(run.unlabelled, reading))
+
+
+def _unlabelled(sources: Sequence[Any], reading: ReadOptions) -> list[Post]:
+    """A test split stays unseen here too."""
+    if not sources:
+        return []
+    options = ModelInputOptions(
+        context_column=reading.context_column,
+        context_file=reading.context_file,
+        trained_text_column=reading.text_column,
+    )
+    corpus = read_posts(sources, options)
+    if tests := corpus.in_part("test").sum():
+        logger.info("Leaving the test split of %d unlabelled posts alone.", tests)
+    return corpus.take(~corpus.in_part("test")).posts

@@ -2,21 +2,17 @@
 
 import difflib
 import logging
-from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import datasets
 import numpy as np
 import torch
 import transformers.trainer
 from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback
 
 from ...data_prep.corpus import Corpus
-from ...data_prep.posts import Post, Posts
 from ...errors import SixvotesError
 from ...inference.answering import rules_from_config
-from ...inference.backends.batching import Batcher
 from ...inference.backends.head_predictor import read_forecasts
 from ...inference.backends.torch_backend import batcher_of
 from ...modeling.configuration_sixvotes import SixvotesConfig
@@ -25,49 +21,15 @@ from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..network.dropout import use_thrifty_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
-from ..objective.copies import disguised_copies
-from ..objective.examples import Columns, label_columns, rows_that_teach
+from ..objective.examples import label_columns, rows_that_teach
 from ..run_data import RunData
 from ..settings.arguments import Settings, SixvotesArguments
 from ..tuning.validation import flatten, validate
+from .data_sets import training_set, validation_set
 from .progress import Progress
 from .trainer import SixvotesTrainer
 
 logger = logging.getLogger(__name__)
-
-
-def _tokens(posts: Posts, rows: Sequence[int], batcher: Batcher, key: int) -> Columns:
-    """`item` says where an example's gold is: its corpus's key, and its row there."""
-    encodings, cut = batcher.encode(posts)
-    if any(cut):
-        logger.info("%d of %d texts are cut to %d tokens.", sum(cut), len(posts), batcher.max_length)
-    return {
-        "input_ids": [own.ids for own in encodings],
-        "attention_mask": [own.attention_mask for own in encodings],
-        "length": list(map(len, encodings)),
-        "item": [[key, row] for row in rows],
-    }
-
-
-def _training_set(
-    corpus: Corpus, labels: Columns, batcher: Batcher, key: int, arguments: SixvotesArguments
-) -> datasets.Dataset:
-    def whole_tokens(post: Post) -> list[int] | None:
-        [encoding], _ = batcher.encode([post])
-        return None if encoding.overflowing else encoding.ids
-
-    rows, posts = rows_that_teach(labels), corpus.posts
-    if idle := len(corpus) - len(rows):
-        logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
-    if copies := disguised_copies(corpus, rows, arguments.disguised_copies, whole_tokens, arguments.seed):
-        logger.info("Adding %d disguised copies.", len(copies))
-    sources, examples = zip(*((row, posts[row]) for row in rows), *copies, strict=True)
-    columns = {name: [own[row] for row in sources] for name, own in labels.items()}
-    return datasets.Dataset.from_dict(_tokens(examples, sources, batcher, key) | columns)
-
-
-def _dataset(columns: Columns, rows: Any) -> datasets.Dataset:
-    return datasets.Dataset.from_dict({name: [own[row] for row in rows] for name, own in columns.items()})
 
 
 def _figures(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decode: str) -> dict[str, float | None]:
@@ -97,7 +59,7 @@ def make_trainer(
     batcher = batcher_of(model, tokenizer)
     training, validation, keys = data.training, data.validation, [int(own[:15], 16) for own in config.fingerprints]
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
-    train_dataset, eval_dataset = _training_set(training, labels, batcher, keys[0], arguments), None
+    train_dataset, eval_dataset = training_set(data, labels, heads, batcher, keys[0], arguments), None
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
@@ -115,9 +77,7 @@ def make_trainer(
         return defined if best == "loss" else {best: -np.inf if arguments.greater_is_better else np.inf} | defined
 
     if len(validation):
-        columns = _tokens(validation.posts, range(len(validation)), batcher, keys[1])
-        columns |= label_columns(validation, heads, mode)
-        eval_dataset = _dataset(columns, np.argsort(columns["length"], kind="stable"))  # for little padding
+        eval_dataset = validation_set(validation, label_columns(validation, heads, mode), batcher, keys[1])
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
         *(", ".join(rules), len(rows_that_teach(labels)), len(validation), arguments.device),

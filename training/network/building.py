@@ -19,9 +19,11 @@ from ..run_data import RunData
 from ..settings.arguments import SixvotesArguments
 from ..settings.flags import ModelArguments
 from .continuing import carry_over
+from .dropout import remove_dropout
 from .emoji import add_emoji
 from .encoders import Pretrained, load_encoder
 from .frozen_weights import keep_half, quantise
+from .layers import keep_layers
 from .parameter_groups import depth_of, layer_count
 
 logger = logging.getLogger(__name__)
@@ -70,6 +72,8 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
         )
     model, tokenizer = _around_encoder(arguments, settings, loop)
     _freeze(model, arguments)
+    if not arguments.encoder_dropout:
+        remove_dropout(model.encoder)
     recomputes = getattr(loop, "activation_checkpointing", False) or getattr(loop, "gradient_checkpointing", False)
     if recomputes and not model.encoder.supports_gradient_checkpointing:
         family = model.encoder.config.model_type
@@ -94,6 +98,8 @@ def _around_encoder(
 ) -> tuple[Any, SixvotesTokenizer]:
     name, pretrained = arguments.model_name_or_path, _load(arguments, loop)
     encoder, earlier = pretrained.encoder, pretrained.earlier
+    if arguments.layers:
+        keep_layers(encoder, arguments.layers)
     family = encoder.config.model_type
     at_last = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     is_decoder = at_last and family != "xlnet"  # which reads both ways, and has its CLS token last

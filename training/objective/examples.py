@@ -35,6 +35,12 @@ def rows_that_teach(columns: Columns) -> list[int]:
     return [row for row, own in enumerate(weights) if any(map(np.any, own))]
 
 
+def without_votes(columns: Columns, count: int) -> Columns:
+    """Rows that teach nothing. They borrow the first row's values, since a loss takes their logarithm."""
+    blank = {name: own[0] * (not name.endswith(":weights")) for name, own in columns.items()} | {"contrast_class": -1}
+    return {name: [row] * count for name, row in blank.items()}
+
+
 def padded(rows: list[Any]) -> list[list[float]]:
     """With zeros, which as weights teach nothing."""
     width = max(map(len, rows))

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from ...modeling.heads import Head, Logits, split_logits
 from .learners import LEARNERS
+from .teaching import PREFIX, teacher_loss
 
 Batch = Mapping[str, Tensor]
 
@@ -48,9 +49,13 @@ def extra_weights(settings: Any) -> dict[str, float]:
 
 def batch_loss(outputs: Any, heads: dict[str, Head], batch: Batch, settings: Any) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss, and its parts by the names under which they are logged."""
-    own = head_losses(split_logits(outputs["head_logits"], heads, {}), heads, batch)
+    logits = split_logits(outputs["head_logits"], heads, {})
+    own = head_losses(logits, heads, batch)
     loss = torch.stack([own[name] * (settings.child_loss_weight if heads[name].parent else 1) for name in own]).sum()
     parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in own.items()}}
+    if any(key.startswith(PREFIX) for key in batch):
+        parts["teacher_loss"] = teacher_loss(logits, heads, batch, settings.child_loss_weight)
+        loss = (1 - settings.teacher_weight) * loss + settings.teacher_weight * parts["teacher_loss"]
     for name, weight in extra_weights(settings).items():
         parts[f"{name}_loss"] = EXTRA_LOSSES[name](outputs, batch, settings)
         loss = (1 - weight) * loss + weight * parts[f"{name}_loss"]

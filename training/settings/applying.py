@@ -75,6 +75,7 @@ def _unmet(settings: Settings) -> dict[str, str]:
         ),
         ("learning_rate", not model.lora_rank, "with --lora_rank; use --lora_learning_rate"),
         ("contrastive_temperature", own.contrastive_weight, "without --contrastive_weight"),
+        ("teacher_weight fragments", run.teacher, "without --teacher"),
         ("shuffle_length_groups", own.train_sampling_strategy == "group_by_length", "unless grouping by length"),
         ("num_train_epochs", own.max_steps <= 0, "with --max_steps"),
         ("warmup_steps lr_scheduler_kwargs", own.lr_scheduler_type != "constant", "with a constant learning rate"),
@@ -88,7 +89,7 @@ def _unmet(settings: Settings) -> dict[str, str]:
         ("remove_unused_columns hub_strategy", False, "here, since sixvotes batches and uploads by itself"),
         ("bf16_full_eval fp16_full_eval include_for_metrics", False, "except in your own calls of a Trainer"),
         (
-            "model_name_or_path revision freeze_layers freeze_word_embeddings add_emoji",
+            "model_name_or_path revision freeze_layers freeze_word_embeddings add_emoji layers encoder_dropout",
             not model.kind.is_baseline,
             "in a baseline",
         ),

@@ -30,10 +30,13 @@ class RunArguments:
     target_precision: float | None = flag(None, "Tune thresholds for the most recall at this precision.")
     seeds: list[int] = flag([], "Train an ensemble with one member per seed.")
     folds: int = flag(0, "Train an ensemble of this many folds, and keep out-of-fold predictions.")
+    teacher: list[str] = flag([], "Also learn the forecasts of this model, or of these together. See `distill`.")
+    unlabelled: list[str] = flag([], "Files of further posts, which only the teacher labels.")
     overwrite_output_dir: bool = flag(False, "Replace the run in --output_dir.")
 
     def __post_init__(self) -> None:
         require(self.folds == 0 or self.folds > 1, "--folds must be 2 or more.")
+        require(bool(self.teacher) or not self.unlabelled, "--unlabelled needs a --teacher to label it.")
         require(len(set(self.seeds)) == len(self.seeds), "--seeds lists a seed twice.")
         require(all(0 <= seed < 2**32 for seed in self.seeds), "--seeds must lie between 0 and 2**32 - 1.")
         if self.target_precision is not None:
@@ -65,6 +68,8 @@ class ModelArguments:
     max_length: int = flag(128, "The most tokens that the model reads at once.")
     long_posts: str = flag("cut", "Whether `predict` reads a longer post in `windows`.", choices=("cut", "windows"))
     head_dropout: float = flag(0.1, "Dropout before the output layer.")
+    encoder_dropout: bool = flag(True, "Keep the encoder's own dropout while training.")
+    layers: int = flag(0, "Keep only this many of the encoder's layers, for a faster model; 0 keeps all.")
     decode: str = flag("probability", "How validation answers: by `probability`, for `icm`, or with the `top` class.")
     freeze_word_embeddings: bool = flag(False, "Leave the word embeddings as they are.")
     freeze_layers: int = flag(0, "Leave the embeddings and this many of the lowest layers as they are.")
@@ -77,6 +82,7 @@ class ModelArguments:
     def __post_init__(self) -> None:
         require(self.max_length >= 4, "--max_length must be 4 or more.")
         require(min(self.freeze_layers, self.lora_rank) >= 0, "--freeze_layers and --lora_rank cannot be negative.")
+        require(self.layers >= 0, "--layers cannot be negative.")
         require(0 <= self.head_dropout < 1 and 0 <= self.lora_dropout < 1, "A dropout must lie between 0 and 1.")
         require(self.lora_alpha is None or self.lora_alpha > 0, "--lora_alpha must be above 0.")
         require("none" not in self.cleanup or len(self.cleanup) == 1, "--cleanup none goes with no other clean-up.")
@@ -106,5 +112,7 @@ class LoopArguments:
     child_loss_weight: float = flag(1.0, "The weight of child tasks' losses against their parent's.")
     class_weight_power: float = flag(0.0, "Weigh single-label classes by rarity to this power; 1 balances them.")
     disguised_copies: float = flag(0.0, "Also train on so many disguised copies for each post, such as 0.25.")
+    teacher_weight: float = flag(0.5, "The share of the loss that follows the --teacher, and not the real votes.")
+    fragments: float = flag(1.0, "The --teacher also labels so many random runs of words for each post.")
     shuffle_length_groups: bool = flag(False, "With group_by_length, take the batches in random order.")
     early_stopping_patience: int = flag(0, "Stop after this many evaluations without a better one; 0 never stops.")

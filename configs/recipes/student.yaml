@@ -1,0 +1,5 @@
+# What `distill` trains: a third of the default encoder. Without --teacher it learns from the votes alone.
+extends: panel
+layers: 4
+encoder_dropout: false
+learning_rate: 2e-4
