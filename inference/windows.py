@@ -1,5 +1,6 @@
 """A long post as overlapping windows, of which the most alarming answers for it, so that padding hides nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from ..data_prep.posts import Post, Posts
+from ..data_prep.posts import Posts
 from ..metrics.forecast import Forecast
 from ..metrics.scheme import Ints
 from .answering import Forecasts, Rules
@@ -17,15 +18,13 @@ LONG = 0.75  # of the length that the model reads; padding could hide a short po
 SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
 
 
-def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
+def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     """Each starts in the middle of the one before. Then again at half the size, where padding dilutes a post less."""
     room = max_length - tokenizer.num_special_tokens_to_add(False)
-    if len(text.encode()) < LONG * room:  # no token is shorter than a byte
-        return [text]
     tokenizer.no_truncation()
     tokenizer.no_padding()
     offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
-    if len(offsets) <= LONG * room:
+    if len(offsets) <= min(LONG * max_length, room):
         return [text]
     windows = [text] if len(offsets) <= room else []
     for size in (max(room - SLACK, 2), max(room // 2 - SLACK, 2))[len(windows) :]:
@@ -44,11 +43,7 @@ class Windows:
         return Windows(posts, np.arange(len(posts) + 1))
 
     @staticmethod
-    def of(posts: Posts, tokenizer: Tokenizer, max_length: int) -> "Windows":
-        each = [
-            [replace(post, text=span) for span in _spans(post.text, tokenizer, max_length)]
-            for post in map(Post.of, posts)
-        ]
+    def of(each: Sequence[Posts]) -> "Windows":
         return Windows([window for own in each for window in own], np.cumsum([0, *map(len, each)]))
 
     def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:

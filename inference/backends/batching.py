@@ -1,7 +1,7 @@
 """Posts as batches of token ids with little padding, for any back end."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -10,7 +10,7 @@ from tokenizers import Encoding, Tokenizer
 from ...data_prep.posts import Post, Posts
 from ...metrics.scheme import Ints
 from ...modeling.context_sixvotes import with_context
-from ..windows import MAX_CHARACTERS, Windows
+from ..windows import LONG, MAX_CHARACTERS, Windows, spans
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
@@ -24,6 +24,13 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class _Tokenized(Post):
+    """A post that fits. Finding that out gave its tokens."""
+
+    tokens: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Batcher:
     tokenizer: Tokenizer
     max_length: int
@@ -32,7 +39,17 @@ class Batcher:
     in_windows: bool = False
 
     def windows(self, posts: Posts) -> Windows:
-        return Windows.of(posts, self.tokenizer, self.max_length) if self.in_windows else Windows.whole(posts)
+        if not self.in_windows:
+            return Windows.whole(posts)
+        each = zip(map(Post.of, posts), *self.encode(posts), strict=True)
+        return Windows.of(
+            [
+                [replace(post, text=span) for span in spans(post.text, self.tokenizer, self.max_length)]
+                if is_cut or len(encoding) > LONG * self.max_length
+                else [_Tokenized(**vars(post), tokens=tuple(encoding.ids))]
+                for post, encoding, is_cut in each
+            ]
+        )
 
     def truncated(self, posts: Posts) -> list[bool]:
         """Whether some of each post, or of its context, is never read."""
@@ -56,6 +73,14 @@ class Batcher:
 
     def batches(self, posts: Posts, budget: int) -> Iterator[Batch]:
         return self.of_ids([encoding.ids for encoding in self.encode(posts)[0]], budget)
+
+    def distinct_batches(self, posts: Posts, budget: int) -> tuple[list[Batch], list[int]]:
+        """Posts with the same tokens share a row. Also returns each post's row."""
+        new = iter(self.encode([post for post in posts if not isinstance(post, _Tokenized)])[0])
+        tokens = (post.tokens if isinstance(post, _Tokenized) else tuple(next(new).ids) for post in posts)
+        distinct: dict[tuple[int, ...], int] = {}
+        rows = [distinct.setdefault(own, len(distinct)) for own in tokens]
+        return list(self.of_ids(list(distinct), budget)), rows
 
     def of_ids(self, encoded: Sequence[Sequence[int]], budget: int) -> Iterator[Batch]:
         """Rows of similar length, with at most `budget` tokens together, padding included."""

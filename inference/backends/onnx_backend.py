@@ -93,10 +93,10 @@ class OnnxPredictor(Predictor):
 
     def forecast(self, texts: Posts) -> Forecasts:
         windows = self.batcher.windows(texts)
-        batches = list(self.batcher.batches(windows.posts, self.budget))
+        batches, rows = self.batcher.distinct_batches(windows.posts, self.budget)
         with ThreadPoolExecutor(self.workers) as pool:
             results = list(pool.map(self._run, batches))
-        order = np.argsort([row for batch in batches for row in batch.rows])
+        order = np.argsort([row for batch in batches for row in batch.rows])[rows]
         outputs = {
             output.name: np.concatenate(parts)[order].astype(float).clip(0, 1)
             for output, parts in zip(self.session.get_outputs(), zip(*results, strict=True), strict=True)

@@ -62,7 +62,8 @@ class TorchPredictor(HeadPredictor):
         return self.batcher.windows(texts)
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
-        batches, logits = list(self.batcher.batches(texts, self.budget)), torch.zeros(len(texts), self.config.width)
+        batches, rows = self.batcher.distinct_batches(texts, self.budget)
+        logits = torch.zeros(len(texts), self.config.width)
 
         @torch.no_grad()
         def run(batch: Batch) -> None:
@@ -72,14 +73,14 @@ class TorchPredictor(HeadPredictor):
         if self.model.device.type != "cpu" or not 1 < cores <= len(batches) // 2:
             for batch in batches:
                 run(batch)
-            return logits
+            return logits[rows]
         # A batch per core is faster than all cores on one batch: no core waits for another.
         try:
             with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
                 list(pool.map(run, batches))
         finally:
             torch.set_num_threads(cores)
-        return logits
+        return logits[rows]
 
     @quietly()
     def save(self, folder: Path) -> None:
