@@ -4,6 +4,7 @@ import time
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from sys import stderr
 from tempfile import TemporaryDirectory
 
@@ -148,11 +149,11 @@ class StockPipeline:
 class SixvotesPredictor:
     """All that `predict` does for a row, short of writing it."""
 
-    def __init__(self, arguments, posts, backend="torch", decode="probability"):
+    def __init__(self, arguments, posts, backend="torch", decode="probability", model=None):
         from sixvotes import load_predictor
 
         self.posts, self.decode = list(zip(posts.ids, posts.posts, strict=True)), decode
-        self.predictor = load_predictor(arguments.model, backend)
+        self.predictor = load_predictor(model or arguments.model, backend)
 
     def __call__(self, count):
         from sixvotes.data_prep.post_stream import PostStream
@@ -161,6 +162,11 @@ class SixvotesPredictor:
         start = time.perf_counter()
         list(Job(self.predictor, PostStream.of(self.posts[:count]), list(self.predictor.rules), self.decode).rows())
         return time.perf_counter() - start, ""
+
+    def dev_f1(self, dev):
+        from sixvotes import score_predictions
+
+        return next(iter(score_predictions(self.predictor.predict(dev, self.decode), dev).values()))["f1_macro"]
 
 
 TRAINERS = {
@@ -177,3 +183,12 @@ PREDICTORS = {
     "sixvotes, ONNX int8": partial(SixvotesPredictor, backend="onnx-int8"),
     "sixvotes, ONNX int8, --decode icm": partial(SixvotesPredictor, backend="onnx-int8", decode="icm"),
 }
+
+
+def other_predictors(runs):
+    """From RUN or RUN:BACKEND, named after their folders."""
+    named = {}
+    for model, _, backend in (own.partition(":") for own in runs):
+        name = f"{Path(model).name}, {backend}" if backend else Path(model).name
+        named[name] = partial(SixvotesPredictor, model=model, backend=backend or "torch")
+    return named

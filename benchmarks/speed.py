@@ -25,7 +25,16 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from contestants import IN_BF16, PREDICTORS, TRAINERS, WARM_UP, dev_f1, matrix_peak, operations_per_post
+from contestants import (
+    IN_BF16,
+    PREDICTORS,
+    TRAINERS,
+    WARM_UP,
+    dev_f1,
+    matrix_peak,
+    operations_per_post,
+    other_predictors,
+)
 from tabulate import tabulate
 
 from sixvotes import read_corpus
@@ -43,6 +52,25 @@ def _set_up(make, *arguments):
 def _turn():
     seconds, note = _contestant(None)
     return seconds, note, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _accuracy(data):
+    """The stock pipeline's classifier is untrained, so it has none."""
+    return _contestant.dev_f1(read_corpus(data).only_split("dev")) if hasattr(_contestant, "dev_f1") else None
+
+
+def plot(points, path):
+    from matplotlib.figure import Figure
+
+    axes = Figure((6.4, 3.6), layout="constrained").add_subplot(xscale="log", xmargin=0.25, ymargin=0.2)
+    for name, (rate, f1) in points.items():
+        if f1 is None:
+            axes.axvline(rate, color="grey", linestyle=":", label=name)
+        else:
+            axes.scatter(rate, f1, label=name)
+    axes.set(xlabel="Posts a second", ylabel="Macro-F1 on dev")
+    axes.legend(fontsize=8)
+    axes.figure.savefig(path, dpi=110)
 
 
 def _process():
@@ -76,6 +104,12 @@ def race(contestants, arguments, posts, passes):
     ]
     print(f"{arguments.encoder}, {len(posts)} posts, {arguments.rounds} rounds. Peak: {max(peaks) / 1e9:.0f} GFLOP/s")
     headers = ["", "Posts a second", "Range", "Ratio", "Peak memory", "Share of the matrix peak"]
+    if arguments.plot:  # these models differ in size, so a share of the peak means nothing
+        scores = [pool.submit(_accuracy, arguments.data).result() for pool in pools.values()]
+        headers[-1] = "Macro-F1 on dev"
+        for row, f1 in zip(rows, scores, strict=True):
+            row[-1] = "" if f1 is None else f"{f1:.3f}"
+        plot({name: (median(rates[name]), f1) for name, f1 in zip(rates, scores, strict=True)}, arguments.plot)
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
 
 
@@ -139,13 +173,17 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
     parser.add_argument("--bf16", action="store_true", help="Also train in bf16; for processors that compute in it.")
+    parser.add_argument("--others", nargs="+", default=[], help="More models to predict with: RUN or RUN:BACKEND.")
+    parser.add_argument("--plot", help="With predict: also score each model, and draw accuracy against speed here.")
     arguments = parser.parse_args()
+    if (arguments.others or arguments.plot) and arguments.job != "predict":
+        parser.error("--others and --plot go with predict")
     if job := {"memory": memory, "annotators": annotators, "reading": reading}.get(arguments.job):
         job(arguments)
         return
     corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"
     trainers = TRAINERS | IN_BF16 if arguments.bf16 else TRAINERS
-    entered = trainers if is_training else PREDICTORS
+    entered = trainers if is_training else PREDICTORS | other_predictors(arguments.others)
     entered = {name: make for name, make in entered.items() if not any(part in name for part in arguments.skip)}
     if arguments.job == "quality":
         for name, make in entered.items():

@@ -32,6 +32,7 @@ LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine
 LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
 SHORTER = {
     "train": "--max_steps 2",
+    "distill": "--max_steps 2",
     "sweep": "--max_steps 2",
     "score": "--bootstrap 20",
     "report": "--bootstrap 20 --errors 1",
