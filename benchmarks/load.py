@@ -92,7 +92,7 @@ async def flood(port, process, texts, rate, seconds):
             if now > len(memory):
                 memory.append(psutil.Process(process.pid).memory_info().rss >> 20)
             await asyncio.sleep(0.01)
-    return dict(statuses), memory
+    return dict(statuses) | {"connections": len(idle)}, memory
 
 
 def bulk(predictor, texts):

@@ -26,6 +26,7 @@ from .service import Service
 from .shared_batches import Rows, SharedBatches
 
 SHUTDOWN_SECONDS = 60
+IDLE_SECONDS = 75  # longer than clients keep a connection, or one would send just as it is closed
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
@@ -77,7 +78,9 @@ def make_app(
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    app.add_middleware(Gate, api_key=api_key, routes=set(app.openapi()["paths"]), registry=registry)
+    app.add_middleware(
+        Gate, api_key=api_key, queue=service.batches, routes=set(app.openapi()["paths"]), registry=registry
+    )
     return app
 
 
@@ -93,5 +96,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
     """There is no access log, since Perspective's clients put the key in the address."""
-    config = uvicorn.Config(app, access_log=False, log_level="warning", timeout_graceful_shutdown=SHUTDOWN_SECONDS)
+    config = uvicorn.Config(
+        app,
+        access_log=False,
+        log_level="warning",
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_keep_alive=IDLE_SECONDS,
+    )
     uvicorn.Server(config).run([listener])

@@ -1,4 +1,4 @@
-"""What every POST passes first: the key, the limits on its body, and the count of its outcome."""
+"""What every POST passes first: the key, room in the queue, the limits on its body, and the count of its outcome."""
 
 import asyncio
 import hmac
@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .refusals import Refusal
+from .shared_batches import SharedBatches
 
 MAX_BODY_BYTES = 500_000
 BODY_SECONDS = 10
@@ -18,8 +19,15 @@ ABANDONED = 499  # as nginx counts it
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, api_key: str | None, routes: Collection[str], registry: CollectorRegistry) -> None:
-        self.app, self.api_key, self.routes = app, api_key, routes
+    def __init__(
+        self,
+        app: ASGIApp,
+        api_key: str | None,
+        queue: SharedBatches,
+        routes: Collection[str],
+        registry: CollectorRegistry,
+    ) -> None:
+        self.app, self.api_key, self.queue, self.routes = app, api_key, queue, routes
         self.requests = Counter("sixvotes_requests", "Requests, by outcome.", ("route", "status"), registry=registry)
         self.seconds = Histogram("sixvotes_request_seconds", "The time to an answer.", registry=registry)
 
@@ -37,7 +45,9 @@ class Gate:
         try:
             request = Request(scope, receive)
             self._check_key(request)
-            await self._pass_on(scope, await _body(request), receive, noting)
+            body = await _body(request)
+            self.queue.require_room()  # before any parsing, so that a flood leaves the processor to the model
+            await self._pass_on(scope, body, receive, noting)
         except Refusal as refusal:
             await refusal.response(scope["path"])(scope, receive, noting)
         except ClientDisconnect:

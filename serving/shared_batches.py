@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..data_prep.posts import Post
@@ -26,7 +27,7 @@ class _Ticket:
     posts: Sequence[Post]
     answer: asyncio.Future[Rows] = field(default_factory=asyncio.Future)
 
-    @property
+    @cached_property
     def places(self) -> int:
         return sum(1 + post.characters // CHARACTERS_PER_PLACE for post in self.posts)
 
@@ -41,11 +42,14 @@ class SharedBatches:
     def taken(self) -> int:
         return sum(ticket.places for ticket in self._waiting)
 
+    def require_room(self, places: int = 1) -> None:
+        if self._waiting and self.taken + places > self._places:
+            raise Refusal(429, "The queue is full. Try again shortly.")
+
     async def answer(self, posts: Sequence[Post]) -> Rows:
         """Cancelling this gives its places back."""
         ticket = _Ticket(posts)
-        if self._waiting and self.taken + ticket.places > self._places:
-            raise Refusal(429, "The queue is full. Try again shortly.")
+        self.require_room(ticket.places)
         self._waiting.append(ticket)
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._work())

@@ -1,4 +1,4 @@
-# The annotator model on a German encoder, for GerMS-Detect. Tuned on that campaign's development phase.
+# The annotator model on a German encoder, for GerMS-Detect.
 extends: panel
 model_name_or_path: deepset/gbert-base
 pooling: mean
@@ -7,5 +7,8 @@ add_emoji: false
 long_posts: cut
 disguised_copies: 0
 max_length: 192
-learning_rate: 7e-5
+learning_rate: 1e-4
+head_learning_rate: 5e-4
+layer_decay: 0.9
+num_train_epochs: 2
 load_best_model_at_end: false

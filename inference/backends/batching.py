@@ -14,6 +14,7 @@ from ..windows import LONG, MAX_CHARACTERS, Windows, spans
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
+FEW_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ class Batcher:
         tokens = (post.tokens if isinstance(post, _Tokenized) else tuple(next(new).ids) for post in posts)
         distinct: dict[tuple[int, ...], int] = {}
         rows = [distinct.setdefault(own, len(distinct)) for own in tokens]
-        return list(self.of_ids(list(distinct), budget)), rows
+        if sum(map(len, distinct)) < FEW_BATCHES * budget:  # as in a server, where a batch's lengths lie far apart
+            budget //= 2
+        return list(self.of_ids(list(distinct), budget))[::-1], rows  # the longest first, so the cores end together
 
     def of_ids(self, encoded: Sequence[Sequence[int]], budget: int) -> Iterator[Batch]:
         """Rows of similar length, with at most `budget` tokens together, padding included."""
