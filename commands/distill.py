@@ -1,6 +1,7 @@
 """Train a small, fast model on a teacher's forecasts and the real votes. Every flag of `train` applies too."""
 
 import logging
+from typing import Any
 
 from ..analysis.terminal import table
 from .flags import Parser
@@ -11,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 def run(flags: list[str]) -> None:
     parser = Parser("distill", __doc__, reads_data=False)
-    several = {"nargs": "+", "action": "extend", "default": []}
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument("--teacher", **several, required=True, help="A model, an ensemble or a blend; or several.")
     parser.add_argument("--data", **several, required=True, help="Labelled posts, usually those of the teacher.")
     parser.add_argument("--unlabelled", **several, help="Files of further posts, which only the teacher labels.")
