@@ -1,3 +1,4 @@
+import gc
 import logging
 from functools import cache
 
@@ -16,6 +17,13 @@ def _forget_captured_streams():
     yield
     logger = logging.getLogger("sixvotes")
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _spare_the_collector():
+    """Each Trainer collects garbage, and would walk through all that the libraries have imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -30,10 +30,11 @@ TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 MEASUREMENTS = ("results.md", "speed.md")  # hours of work on real data
 LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine_rank", "--cpu", "--mixed_precision"}
 LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
+QUICK = "--max_steps 2 --add_emoji false --disguised_copies 0"
 SHORTER = {
-    "train": "--max_steps 2",
-    "distill": "--max_steps 2",
-    "sweep": "--max_steps 2",
+    "train": QUICK,
+    "distill": QUICK,
+    "sweep": QUICK,
     "score": "--bootstrap 20",
     "report": "--bootstrap 20 --errors 1",
 }

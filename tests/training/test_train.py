@@ -205,5 +205,5 @@ def test_annotator_groups_are_learnt_and_reported(train, tmp_path):
 
 def test_real_weights_learn_the_sample_under_accelerate(tmp_path):
     launch = ["-m", "accelerate.commands.launch", ROOT / "train.py", "--output_dir", tmp_path, "--save_strategy", "no"]
-    finished = python(*launch, HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
+    finished = python(*launch, "--eval_strategy", "no", HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
     assert json.loads(finished.stdout)["tasks"]["task1"]["f1_macro"] > 0.7
