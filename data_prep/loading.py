@@ -127,7 +127,7 @@ def _reviewed(table: Table, split: str, options: ReadOptions, known: Sequence[Ta
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
     """Read posts for prediction. Labels are not looked at, and ids may repeat."""
     options = options or ReadOptions()
-    tables = read_sources(sources, options, header_names(options))
+    tables = read_sources(sources, options, header_names(options), gold=False)
     return Corpus.join([posts_in(items_in(table, options), split) for table, split in tables])
 
 

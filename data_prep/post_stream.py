@@ -69,7 +69,7 @@ def stream_posts(
             PostStream.of(reader.posts([reader.prepare(part)], own_split))
             if isinstance(part, Table)
             else reader.stream(stack.enter_context(content_of(part, any_size=True)), own_split)
-            for part, own_split in locate(sources, header_names(options))
+            for part, own_split in locate(sources, header_names(options), gold=False)
         ]
         if not (total := sum(stream.total for stream in streams)):
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")

@@ -45,16 +45,21 @@ def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], 
     return lambda table: context.joined_to(unnested(in_usual_layout(table), options, is_known))
 
 
-def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName) -> Iterator[tuple[Table, str]]:
+def read_sources(
+    sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True
+) -> Iterator[tuple[Table, str]]:
     prepare = preparation(options, is_known)
-    for part, split in locate(sources, is_known):
+    for part, split in locate(sources, is_known, gold):
         yield prepare(part) if isinstance(part, Table) else read_table(part, options, is_known, prepare), split
 
 
-def locate(sources: Sources, is_known: KnownName) -> Iterator[tuple[Path | Table, str]]:
-    """Files, and tables that are in memory, each with the split that its name gives it."""
+def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[tuple[Path | Table, str]]:
+    """Files, and tables that are in memory, each with the split that its name gives it.
+
+    Without `gold`, a known data set's files that hold no posts are left out.
+    """
     for source in each_source(sources):
-        if is_named(source) and (files := _files(str(source))):
+        if is_named(source) and (files := _files(str(source), gold)):
             yield from files.items()
             continue
         name = str(source) if is_named(source) else None
@@ -62,21 +67,21 @@ def locate(sources: Sources, is_known: KnownName) -> Iterator[tuple[Path | Table
             yield table, split_named_by(split)
 
 
-def _files(name: str) -> dict[Path, str]:
+def _files(name: str, gold: bool) -> dict[Path, str]:
     """None at all for a name that can only be a Hub data set's."""
     path = Path(name).expanduser()
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
         for known in DATA_SETS.values():
-            own = {path / Path(download.url).name: download.split for download in known.downloads}
+            own = {path / Path(download.url).name: download.split for download in known.files(gold)}
             if len(own) > 1 and all(map(Path.is_file, own)):
                 return own
         return _corpus_files(path)
     if name == STANDARD_INPUT or path.exists():
         return {path: _split_of(path)}
     if name in DATA_SETS and DATA_SETS[name].downloads:
-        return {fetch(download): download.split for download in DATA_SETS[name].downloads}
+        return {fetch(download): download.split for download in DATA_SETS[name].files(gold)}
     if re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
         return {}
     raise SixvotesError(f"{name}: no such file or folder. Check the path.")

@@ -19,9 +19,11 @@ data_set:
     - url: https://raw.githubusercontent.com/OFAI/GermEval2024-GerMS/7a2b8b8658b97914f4b9eef0bb5e7200ceae7136/site/data/germeval-development-targets.json.gz
       sha256: 4133301cafadf3e4192b5ad762dd0fa707931a41b00898f2b06857f5927d4ab2
       split: dev
+      has_posts: false
     - url: https://raw.githubusercontent.com/OFAI/GermEval2024-GerMS/7a2b8b8658b97914f4b9eef0bb5e7200ceae7136/site/data/germeval-competition-test.jsonl.gz
       sha256: ab6fd402760bbf00521c338c2684c8136ffbef0c5be7dc058d7730a61df477ec
       split: test
     - url: https://raw.githubusercontent.com/OFAI/GermEval2024-GerMS/7a2b8b8658b97914f4b9eef0bb5e7200ceae7136/site/data/germeval-competition-targets.json.gz
       sha256: 3491df5b7ccfb89b06d5caba03322ae594bff705422fd5193fd2d149f7ec9ac2
       split: test
+      has_posts: false

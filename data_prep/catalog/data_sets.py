@@ -25,6 +25,9 @@ class DataSet(BaseModel):
     downloads: list[Download] = []
     reshape: ImportString[Callable[[Table], Table]] | None = None  # for a layout that only this set has
 
+    def files(self, gold: bool) -> list[Download]:
+        return [own for own in self.downloads if gold or own.has_posts]
+
 
 DATA_SETS = {name: DataSet(**own) for name in BUILT_IN if (own := read_yaml(TASKS / f"{name}.yaml").get("data_set"))}
 

@@ -20,6 +20,7 @@ class Download:
     url: str
     sha256: str
     split: str = ""
+    has_posts: bool = True  # or else only the gold for another file
 
 
 def fetch(download: Download, flag: str = "--data") -> Path:

@@ -12,6 +12,8 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import f1_score
 
 from sixvotes import read_corpus
+from sixvotes.data_prep.catalog.data_sets import DATA_SETS
+from sixvotes.data_prep.loading import read_posts
 from support import LEVELS, rated_records, shared, write_csv, write_json
 
 ANSWERS = ("bin_maj", "bin_one", "bin_all", "multi_maj", "disagree_bin")
@@ -54,6 +56,17 @@ def test_the_folder_is_read_as_three_splits_with_a_name_for_every_vote():
     corpus = read_corpus(shared("data/germs"))
     assert [corpus.splits.count(own) for own in ("train", "dev", "test")] == [4486, 1512, 1986]
     assert all(corpus.votes.annotator)
+
+
+def test_the_published_folder_is_an_input_although_its_gold_files_have_no_posts(cli, trained, tmp_path):
+    for seed, own in enumerate(DATA_SETS["germs"].downloads):
+        rows = [
+            {"id": f"{seed}-{n}", **({"text": "a post"} if own.has_posts else {"labels": ["0-Kein"]})} for n in (1, 2)
+        ]
+        content = "\n".join(map(json.dumps, rows)) if ".jsonl" in own.url else json.dumps(rows)
+        (tmp_path / own.url.rpartition("/")[2]).write_bytes(gzip.compress(content.encode()))
+    assert read_posts(tmp_path).only_split("dev").ids == ["1-1", "1-2"]
+    assert len(cli("predict", "--model", trained("--config", "majority"), "--input", tmp_path).lines) == 6
 
 
 @pytest.fixture(scope="module")
