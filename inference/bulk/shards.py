@@ -41,5 +41,6 @@ def join_processes() -> Iterator[Shard]:
     own = f"{kind.type}:{state.local_process_index % torch.accelerator.device_count()}" if kind else None
     try:
         yield Shard(state.process_index, state.num_processes, own)
+        state.wait_for_everyone()  # gloo can abort a process that exits straight after exchanging tensors
     finally:
         state.destroy_process_group()
