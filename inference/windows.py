@@ -26,8 +26,9 @@ def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
     if len(offsets) <= min(LONG * max_length, room):
         return [text]
-    windows = [text] if len(offsets) <= room else []
-    for size in (max(room - SLACK, 2), max(room // 2 - SLACK, 2))[len(windows) :]:
+    full, half = max(room - SLACK, 2), max(room // 2 - SLACK, 2)
+    windows, sizes = ([text], [half]) if len(offsets) <= room else ([], [full, half])
+    for size in sizes:
         starts = [*range(0, len(offsets) - size, size // 2), max(len(offsets) - size, 0)]
         windows += [text[offsets[start][0] : offsets[min(start + size, len(offsets)) - 1][1]] for start in starts]
     return windows

@@ -112,6 +112,6 @@ def _unlabelled(sources: Sequence[Any], reading: ReadOptions) -> list[Post]:
         trained_text_column=reading.text_column,
     )
     corpus = read_posts(sources, options)
-    if tests := corpus.in_part("test").sum():
-        logger.info("Leaving the test split of %d unlabelled posts alone.", tests)
-    return corpus.take(~corpus.in_part("test")).posts
+    if (is_test := corpus.in_part("test")).any():
+        logger.info("Leaving the test split of %d unlabelled posts alone.", is_test.sum())
+    return corpus.take(~is_test).posts

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
 
 import datasets
 import numpy as np
@@ -38,7 +37,7 @@ def _items(key: int, count: int) -> Columns:
     return {"item": [[key, row] for row in range(count)]}
 
 
-def _take(columns: Columns, rows: Sequence[int] | Any) -> Columns:
+def _take(columns: Columns, rows: Sequence[int]) -> Columns:
     return {name: [own[row] for row in rows] for name, own in columns.items()}
 
 
@@ -73,4 +72,4 @@ def training_set(
 def validation_set(corpus: Corpus, labels: Columns, batcher: Batcher, key: int) -> datasets.Dataset:
     """Sorted by length, for little padding."""
     columns = _tokens(corpus.posts, batcher) | _items(key, len(corpus)) | labels
-    return datasets.Dataset.from_dict(_take(columns, np.argsort(columns["length"], kind="stable")))
+    return datasets.Dataset.from_dict(_take(columns, np.argsort(columns["length"], kind="stable").tolist()))

@@ -33,5 +33,5 @@ def beside_teacher(
     return {
         "teacher": _figures(predictor, teacher.folders, corpus, scores),
         "student": _figures(student, [folder], corpus, report["tasks"]),
-        "teacher_had_same_validation": teacher.listed("fingerprints").count(corpus.fingerprint()) > 0,
+        "teacher_had_same_validation": corpus.fingerprint() in teacher.listed("fingerprints"),
     }
