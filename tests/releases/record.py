@@ -30,7 +30,7 @@ VOTES = [
     ("ok|rude|fine", "-|UNKNOWN|-", "-|UNKNOWN|-", "-|y|-"),
 ]
 DATA = "--data posts.csv --tasks_file tasks.yaml"
-TINY = f"{DATA} --model_name_or_path encoder --max_steps 2 --save_strategy no"
+TINY = f"{DATA} --model_name_or_path encoder --max_steps 2 --save_strategy no --add_emoji false"
 MODELS = {
     "panel": f"{TINY} --annotator_groups gender --calibration vector --tune_thresholds f1",
     "hard": f"{TINY} --heads hard --pooling concat",
@@ -41,6 +41,9 @@ MODELS = {
     "forest": f"--config tfidf-random-forest --tasks rude {DATA}",
     "majority": f"--config majority {DATA}",
     "ensemble": f"{TINY} --seeds 1 2 --tasks rude",
+    "context": f"{TINY} --tasks rude --context_column gender",
+    "student": f"--config student {TINY} --layers 1 --teacher panel",
+    "raters": TINY.replace(DATA, "--data ratings.csv --label_column rating --heads annotators"),
 }
 SWEEP = f"sweep --config sweep.yaml --output_dir sweep {DATA}"
 PREDICT = "predict --input new.txt --model"
@@ -48,11 +51,14 @@ SCORE = "score --gold posts.csv --tasks_file tasks.yaml --bootstrap 0 --json --p
 STORING = [
     *(f"train {flags} --output_dir {name}" for name, flags in MODELS.items()),
     "export --model hard --onnx",
+    "blend --model panel svm --data posts.csv --output_dir blended",
+    "tune --model hard --data posts.csv --output_dir tuned",
     *(f"predict --model panel --input posts.csv --output predictions.{kind}" for kind in ("jsonl", "csv")),
     SWEEP,
 ]
 READING = [
-    *(f"{PREDICT} {name}" for name in MODELS),
+    *(f"{PREDICT} {name}" for name in (*MODELS, "blended", "tuned") if name != "context"),
+    "predict --input posts.csv --split dev --model context",
     f"{PREDICT} panel --decode icm",
     f"{PREDICT} hard --backend onnx",
     f"inspect {DATA} --json",
@@ -70,6 +76,8 @@ def write_inputs():
         writer.writerow(["id", "text", "split", "gender", "verdicts", "how", "detail", "tags"])
         for row, text in enumerate(texts):
             writer.writerow([f"{row:02}", text, ("dev", "train")[row < 16], "F|F|M", *VOTES[row % 4]])
+    votes = (f"{text} {row},{who},{(row + at) % 4}\n" for row, text in enumerate(texts) for at, who in enumerate("abc"))
+    Path("ratings.csv").write_text("text,annotator,rating\n" + "".join(votes))
     Path("new.txt").write_text("a rude post https://example.com\n\n" + "not very kind " * 9 + "\n")
     Path("tasks.yaml").write_text(TASKS)
     Path("sweep.yaml").write_text("settings: {tasks: rude}\ngrid: {config: [majority]}\n")
