@@ -38,6 +38,8 @@ class SixvotesConfig(BaseConfig):
     trained_on_sample: bool = False
     trained_on: list[str] = field(default_factory=list)
     trained_earlier_on: list[str] = field(default_factory=list)
+    trained_in: str | None = None
+    has_trimmed_vocabulary: bool = False
     base_model: str | None = None
     tuned_on: str | None = None
     fingerprints: list[str] = field(default_factory=list)

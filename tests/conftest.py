@@ -1,5 +1,7 @@
 import gc
 import logging
+import os
+import platform
 from functools import cache
 
 import pytest
@@ -7,6 +9,9 @@ from hypothesis import settings
 
 from sixvotes.commands.main import main
 from support import Result
+
+if platform.machine() == "x86_64":  # so that the default is fp32 on every machine, in subprocesses too
+    os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -84,6 +84,12 @@ def test_copies_keep_their_post_and_skip_what_the_clean_up_undoes():
         assert post.text not in [disguise(corpus.texts[row]) for disguise in UNSEEN.values()]
 
 
+def test_half_of_the_copies_are_of_the_few_flagged_posts():
+    corpus = read_corpus([{"text": f"{SENTENCE} {row}", "label": int(row < 4)} for row in range(40)])
+    copies = disguised_copies(corpus, range(40), 0.5, lambda post: list(post.text.encode()), seed=0)
+    assert [row < 4 for row, _ in copies].count(True) == len(copies) / 2 == 10
+
+
 def test_topics_are_never_padded():
     assert not harmless_texts(read_corpus([{"text": f"post {n}", "label": "abc"[n % 3]} for n in range(9)]))
 

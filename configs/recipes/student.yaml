@@ -3,3 +3,6 @@ extends: panel
 layers: 4
 encoder_dropout: false
 learning_rate: 2e-4
+freeze_word_embeddings: false
+per_device_train_batch_size: 32
+fragments: 2

@@ -1,10 +1,15 @@
-"""What a GPU can do, by its compute capability: 7.5 for a T4, 8 from Ampere on."""
+"""What a device can do. A GPU is known by its compute capability: 7.5 for a T4, 8 from Ampere on."""
 
 import re
 
 import torch
 
 from ...errors import SixvotesError
+
+
+def cpu_has_bf16() -> bool:
+    """In its instructions; other processors emulate it slowly. ATEN_CPU_CAPABILITY can rule them out."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
 def nvidia_capability(device: torch.device | None = None) -> tuple[int, int] | None:

@@ -64,10 +64,13 @@ class TorchPredictor(HeadPredictor):
     def head_logits(self, texts: Posts) -> torch.Tensor:
         batches, rows = self.batcher.distinct_batches(texts, self.budget)
         logits = torch.zeros(len(texts), self.config.width)
+        # The caller's autocast would not reach other threads.
+        on_cpu: Any = {"dtype": torch.get_autocast_dtype("cpu"), "enabled": torch.is_autocast_enabled("cpu")}
 
         @torch.no_grad()
         def run(batch: Batch) -> None:
-            logits[batch.rows] = self.model(**self.tensors(batch)).head_logits.cpu()
+            with torch.autocast("cpu", **on_cpu):
+                logits[batch.rows] = self.model(**self.tensors(batch)).head_logits.cpu()
 
         cores = torch.get_num_threads()
         if self.model.device.type != "cpu" or not 1 < cores <= len(batches) // 2:

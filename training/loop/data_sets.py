@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import datasets
 import numpy as np
+import torch
 
 from ...data_prep.corpus import Corpus
 from ...data_prep.posts import Post, Posts
@@ -60,7 +61,8 @@ def training_set(
         more += fragments([*posts, *more], arguments.fragments, arguments.seed)
         logger.info("The teacher labels the %d training posts, and %d further texts.", len(posts), len(more))
         teacher = data.teacher.load(str(arguments.device))
-        taught = teacher_columns(teacher, [*posts, *more], heads, bool(arguments.disable_tqdm))
+        with torch.autocast(arguments.device.type, torch.bfloat16, enabled=arguments.bf16):
+            taught = teacher_columns(teacher, [*posts, *more], heads, bool(arguments.disable_tqdm))
         blank = without_votes(labels, len(more)) | {"item": [_NO_ITEM] * len(more)}
         columns = {name: own + blank[name] for name, own in columns.items()}
         # A disguised copy gets the forecast for its original, which no disguise has fooled.

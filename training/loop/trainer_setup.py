@@ -18,6 +18,7 @@ from ...inference.backends.torch_backend import batcher_of
 from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import heads_by_name
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
+from ..network.attention import use_thrifty_attention
 from ..network.dropout import use_thrifty_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
@@ -83,9 +84,14 @@ def make_trainer(
         *(", ".join(rules), len(rows_that_teach(labels)), len(validation), arguments.device),
         *(arguments.world_size, torch.get_num_threads()),
     )
-    _log_batch(arguments)
+    config.trained_in = (
+        "fp32" if arguments.fp16 and arguments.use_cpu else arguments.mixed_precision.replace("no", "fp32")
+    )
+    _log_batch(arguments, config.trained_in)
     if arguments.use_cpu and not arguments.torch_compile:
         use_thrifty_dropout(model)
+        if arguments.bf16:
+            use_thrifty_attention(model.encoder)
     patience = arguments.early_stopping_patience
     try:
         trainer = SixvotesTrainer(
@@ -107,9 +113,8 @@ def make_trainer(
     return trainer
 
 
-def _log_batch(arguments: SixvotesArguments) -> None:
+def _log_batch(arguments: SixvotesArguments, precision: str) -> None:
     parts = (arguments.train_batch_size, arguments.gradient_accumulation_steps, arguments.world_size)
-    precision = "fp32" if arguments.fp16 and arguments.use_cpu else arguments.mixed_precision.replace("no", "fp32")
     logger.info("Batch: %d posts, as %d x %d accumulated x %d processes, in %s.", prod(parts), *parts, precision)
     if arguments.device.type == "cuda" and arguments.world_size == 1 and (cards := torch.cuda.device_count()) > 1:
         logger.warning("warning: one of the %d GPUs is in use. For all, use `accelerate launch --multi_gpu`.", cards)

@@ -1,8 +1,10 @@
 """Disguised copies of training posts, which keep their votes."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ...data_prep.corpus import Corpus
 from ...data_prep.disguises import TRAINED
@@ -10,6 +12,7 @@ from ...data_prep.posts import Post
 
 PADDED_SHARE = 0.3  # of the copies
 TRIES = 20
+WEIGHTS = [4 if name == "many_typos" else 1 for name in TRAINED]  # which hide the most, and no clean-up undoes
 
 
 def harmless_texts(corpus: Corpus) -> list[str]:
@@ -20,6 +23,18 @@ def harmless_texts(corpus: Corpus) -> list[str]:
     golds = [corpus.gold[task.name] for task in roots]
     voters, flags = sum(gold.voters for gold in golds), sum(gold.yes for gold in golds)
     return [text for text, keep in zip(corpus.texts, (voters > 0) & (flags == 0), strict=True) if keep]  # type: ignore[arg-type]
+
+
+def _originals(corpus: Corpus, rows: Sequence[int], count: int, chance: random.Random) -> Iterator[int]:
+    """Half of them are posts that most voters flagged. Those are few, and only they have something to hide."""
+    is_flagged = np.zeros(len(corpus), dtype=bool)
+    for task in corpus.tasks.values():
+        if task.can_flag and not task.parent:
+            is_flagged |= 2 * corpus.gold[task.name].yes > corpus.gold[task.name].voters
+    groups = [group for wanted in (True, False) if (group := [row for row in rows if is_flagged[row] == wanted])]
+    for place, group in enumerate(groups):
+        rounds, rest = divmod((count + place) // len(groups), len(group))
+        yield from group * rounds + chance.sample(group, rest)
 
 
 def _padded(text: str, harmless: Sequence[str], fits: Callable[[str], bool], chance: random.Random) -> str:
@@ -42,14 +57,14 @@ def disguised_copies(
     if not count:
         return []
     posts, harmless, copies = corpus.posts, harmless_texts(corpus), []
-    for row in [*rows] * (count // len(rows)) + chance.sample(rows, count % len(rows)):
+    for row in _originals(corpus, rows, count, chance):
         post, plain = posts[row], tokens(posts[row])
         is_padded = bool(harmless) and chance.random() < PADDED_SHARE
         for _ in range(TRIES if plain else 0):
             if is_padded:
                 text = _padded(post.text, harmless, lambda text: bool(tokens(replace(post, text=text))), chance)  # noqa: B023
             else:
-                text = chance.choice(list(TRAINED.values()))(post.text)
+                text = chance.choices(list(TRAINED.values()), WEIGHTS)[0](post.text)
             if tokens(copy := replace(post, text=text)) not in (plain, None):
                 copies.append((row, copy))
                 break

@@ -3,8 +3,11 @@
 import os
 from typing import Any
 
+import torch
+
 from ...errors import SixvotesError
-from ...inference.backends.devices import nvidia_capability
+from ...inference.backends.devices import cpu_has_bf16, nvidia_capability
+from ...inference.kinds import ARCHITECTURES
 
 
 def settle_precision(values: dict[str, Any]) -> None:
@@ -16,7 +19,9 @@ def settle_precision(values: dict[str, Any]) -> None:
         raise SixvotesError("This GPU does not compute in bf16. Leave out --bf16, and it trains in fp16.")
     is_free = launcher == "no" and not values["fp16"] and not values["bf16"]
     if values["bf16"] is None:
-        values["bf16"] = is_free and is_modern
+        on_cpu = values["use_cpu"] or not torch.accelerator.is_available()
+        pays_on_cpu = on_cpu and cpu_has_bf16() and not ARCHITECTURES[values["architecture"]].is_baseline
+        values["bf16"] = is_free and (is_modern or pays_on_cpu)
     if values["fp16"] is None:
         values["fp16"] = is_free and bool(card) and not is_modern
     if values["tf32"] is None and is_modern:

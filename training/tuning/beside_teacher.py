@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data_prep.corpus import Corpus
+from ...inference.checkpoints import read_config
 from ...inference.predictor import Predictor
 from ..teacher import Teacher
 from .validation import validate
@@ -33,5 +34,7 @@ def beside_teacher(
     return {
         "teacher": _figures(predictor, teacher.folders, corpus, scores),
         "student": _figures(student, [folder], corpus, report["tasks"]),
-        "teacher_had_same_validation": corpus.fingerprint() in teacher.listed("fingerprints"),
+        "teacher_had_same_validation": all(
+            read_config(own).get("fingerprints", [])[1:] == [corpus.fingerprint()] for own in teacher.folders
+        ),
     }

@@ -7,7 +7,8 @@ import torch
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.inference.backends import devices
-from sixvotes.training.network.dropout import ThriftyDropout
+from sixvotes.training.network.attention import NAME, use_thrifty_attention
+from sixvotes.training.network.dropout import ThriftyDropout, remove_dropout
 from sixvotes.training.settings import hardware
 from support import DEV, scores_of
 
@@ -21,7 +22,9 @@ T4, A100 = (7, 5), (8, 0)
 def settled(card, given, launcher, monkeypatch):
     monkeypatch.setattr(hardware, "nvidia_capability", lambda: card)
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
-    hardware.settle_precision(values := {"bf16": None, "tf32": None, "fp16": None, "use_cpu": False} | given)
+    hardware.settle_precision(
+        values := {"bf16": None, "tf32": None, "fp16": None, "use_cpu": False} | {"architecture": "sixvotes"} | given
+    )
     return " ".join(name for name in ("bf16", "fp16", "tf32") if values[name])
 
 
@@ -40,6 +43,32 @@ def settled(card, given, launcher, monkeypatch):
 )
 def test_precision_follows_the_gpu_unless_the_user_chose(card, given, launcher, expected, monkeypatch):
     assert settled(card, given, launcher, monkeypatch) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({}, "bf16"), ({"bf16": False}, ""), ({"fp16": True}, "fp16"), ({"architecture": "lstm"}, "")],
+)
+def test_a_cpu_with_bf16_uses_it(given, expected, monkeypatch):
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    assert settled(None, given | {"use_cpu": True}, "no", monkeypatch) == expected
+
+
+def test_the_precision_is_recorded_and_the_way_of_attending_is_not(trained):
+    config = (trained("--bf16") / "config.json").read_text(encoding="utf-8")
+    assert '"trained_in": "bf16"' in config and NAME not in config
+    assert "trained in bf16" in (trained("--bf16") / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta", "modernbert", "llama", "t5"])
+def test_thrifty_attention_gives_what_torch_gives(family, make_trainer):
+    model = make_trainer(family=family).model
+    ids, mask = torch.arange(5, 85).view(2, 40), torch.arange(40) < torch.tensor([[40], [7]])
+    expected = model.eval()(ids, mask.long()).head_logits
+    use_thrifty_attention(model.encoder)
+    remove_dropout(model)
+    assert torch.allclose(model.train()(ids, mask.long()).head_logits, expected, atol=1e-4)
+    assert family == "t5" or model.encoder.config._attn_implementation == NAME
 
 
 @pytest.mark.parametrize(("given", "launcher"), [({"bf16": True}, "no"), ({}, "bf16")])
