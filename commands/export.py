@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import random
 import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,6 +10,7 @@ from typing import Any
 
 from ..data_prep.catalog.data_sets import SAMPLE
 from ..data_prep.loading import read_posts
+from ..data_prep.posts import Posts
 from ..errors import SixvotesError
 from ..files import sole_writer, to_json
 from ..inference.checkpoints import CARD_FILE, LOG_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
@@ -28,8 +30,9 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--output_dir", type=Path, help="Write a copy that is fit to share here.")
     parser.add_argument("--onnx", action="store_true", help="Add a graph, to --output_dir or else to the model.")
     parser.add_argument("--int8", action="store_true", help="Make that graph one with 8-bit weights.")
+    parser.add_argument("--trim_vocabulary", action="store_true", help="Keep only the languages of --data, in a copy.")
     parser.add_argument(
-        "--data", nargs="+", action="extend", help="Check the graph on these posts. Default: the bundled sample."
+        "--data", nargs="+", action="extend", help="Posts to calibrate and check on. Default: the bundled sample."
     )
     parser.add_argument("--hub_model_id", help="Upload to this repository, OWNER/NAME.")
     parser.add_argument("--hub_private_repo", type=switch, nargs="?", const=True, default=True, help="Default: true.")
@@ -37,6 +40,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     arguments = parser.parse_args(flags)
     if not arguments.hub_model_id and (arguments.hub_revision or not arguments.hub_private_repo):
         logger.warning("warning: --hub_private_repo and --hub_revision have no effect without --hub_model_id.")
+    if arguments.trim_vocabulary and not arguments.data:
+        parser.error("--trim_vocabulary needs --data, with posts in every language that the model will meet")
     arguments.onnx |= arguments.int8
     if arguments.revision and not is_hub_id(arguments.model):
         parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is a folder")
@@ -50,6 +55,8 @@ def run(flags: list[str]) -> None:
     output = arguments.output_dir
     if output and output.resolve() == source.resolve():
         output = None
+    if arguments.trim_vocabulary and not (output or arguments.hub_model_id):
+        raise SixvotesError("--trim_vocabulary makes a copy. Give another folder as --output_dir, or --hub_model_id.")
     if not (output or arguments.hub_model_id or (arguments.onnx and not is_hub_id(arguments.model))):
         raise SixvotesError("Give another folder as --output_dir, or --hub_model_id; or --onnx, for a local model.")
     if output and ((output / LOG_FILE).exists() or any(output.glob(f"member-*/{LOG_FILE}"))):
@@ -66,12 +73,18 @@ def run(flags: list[str]) -> None:
     result: dict[str, Any] = {}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = source
-        if output or is_hub_id(arguments.model):  # a model in the Hub's cache must stay as it is
+        # A model in the Hub's cache must stay as it is.
+        if output or arguments.trim_vocabulary or is_hub_id(arguments.model):
             folder = Path(scratch)
             write_bundle(bundle(source, source.name), folder)
+        posts = _posts(folder, arguments) if arguments.onnx or arguments.trim_vocabulary else []
+        if arguments.trim_vocabulary:
+            from ..publishing.vocabulary import trim_vocabulary
+
+            result["vocabulary"] = [trim_vocabulary(member, posts) for member in members_of(folder)]
         if arguments.onnx:
             with sole_writer(folder):
-                result["onnx"] = _add_graphs(folder, arguments, replace=arguments.overwrite or folder != source)
+                result["onnx"] = _add_graphs(folder, arguments.int8, posts, arguments.overwrite or folder != source)
         if output:
             with sole_writer(output):
                 write_bundle(bundle(folder, arguments.hub_model_id or output.resolve().name), output)
@@ -84,20 +97,19 @@ def run(flags: list[str]) -> None:
     print(to_json(result))
 
 
-def _add_graphs(folder: Path, arguments: argparse.Namespace, replace: bool) -> dict[str, Any]:
+def _posts(folder: Path, arguments: argparse.Namespace) -> Posts:
+    options = read_options(arguments)
+    options = with_context_of(members_of(folder), options) if arguments.data else options
+    corpus = read_posts(arguments.data or SAMPLE / "sample_dev.json", options)
+    return (corpus.only_split(arguments.split) if arguments.split else corpus).posts
+
+
+def _add_graphs(folder: Path, int8: bool, posts: Posts, replace: bool) -> dict[str, Any]:
     from ..publishing.onnx_graph import export_onnx
 
-    file = ONNX_FILES["onnx-int8" if arguments.int8 else "onnx"]
+    file = ONNX_FILES["onnx-int8" if int8 else "onnx"]
     if not replace and all((member / file).exists() for member in members_of(folder)):
         raise SixvotesError(f"{folder} already has {file}. To make it again, pass --overwrite.")
-    options = (
-        with_context_of(members_of(folder), read_options(arguments)) if arguments.data else read_options(arguments)
-    )
-    posts = read_posts(arguments.data or SAMPLE / "sample_dev.json", options)
-    texts = (posts.only_split(arguments.split) if arguments.split else posts).posts[:CHECKED_TEXTS]
-    return {
-        (member / file).relative_to(folder).as_posix(): export_onnx(
-            member, arguments.int8, [*texts, "", "long " * 2000]
-        )
-        for member in members_of(folder)
-    }
+    # From all over the data, which may be sorted by language or by label.
+    texts = [*random.Random(0).sample(posts, min(len(posts), CHECKED_TEXTS)), "", "long " * 2000]
+    return {(own / file).relative_to(folder).as_posix(): export_onnx(own, int8, texts) for own in members_of(folder)}

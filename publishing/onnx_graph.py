@@ -9,17 +9,16 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..data_prep.posts import Posts
 from ..errors import SixvotesError, first_line, require
-from ..inference.answering import Forecasts, answer
 from ..inference.backends.head_predictor import head_outputs
 from ..inference.backends.onnx_backend import WEIGHTS_KEY, OnnxPredictor, onnx_runtime
 from ..inference.backends.torch_backend import TorchPredictor, load
 from ..inference.checkpoints import ONNX_FILES, weights_digest
-from ..inference.predictor import Predictor
+from .drift import drift, warn_of_drift
+from .int8 import quantize
 from .staging import staged
 
 logger = logging.getLogger(__name__)
@@ -40,7 +39,7 @@ class _Scores(torch.nn.Module):
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """The exporter and the quantizer advise on their own internals."""
+    """The exporter advises on its own internals."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
@@ -69,34 +68,6 @@ def _trace(predictor: TorchPredictor, path: Path, is_large: bool, weights: str) 
     program.save(path, external_data=is_large)
 
 
-@_silence()
-def _quantize(source: Path, path: Path) -> None:
-    onnx, quantization = require("onnx", "onnx"), require("onnxruntime.quantization", "onnx")
-    model = onnx.load(source)
-    del model.graph.value_info[:]  # the quantizer transposes some weights, and then trips over their stated shapes
-    quantization.quantize_dynamic(
-        model,
-        path,
-        per_channel=True,
-        # Without VNNI instructions, sums of full-range products overflow.
-        reduce_range=True,
-        weight_type=quantization.QuantType.QInt8,
-        use_external_data_format=source.with_name(f"{source.name}.data").exists(),
-    )
-
-
-def _difference(reference: Forecasts, exported: Predictor, texts: Posts) -> dict[str, Any]:
-    expected, found = (answer(own, exported.rules, "probability") for own in (reference, exported.forecast(texts)))
-    gaps = np.hstack([np.abs(np.subtract(expected[task].shares, found[task].shares)) for task in expected])  # type: ignore[arg-type]
-    same = [np.all(expected[task].labels == found[task].labels, axis=1) for task in expected]
-    return {
-        "texts": len(texts),
-        "largest_score_difference": float(gaps.max()),
-        "mean_score_difference": float(gaps.mean()),
-        "same_label": float(np.mean(same)),
-    }
-
-
 def export_onnx(folder: Path, int8: bool, texts: Posts) -> dict[str, Any]:
     """Add the graph to a checkpoint, if it passes its check on `texts`."""
     onnx_runtime()
@@ -116,15 +87,18 @@ def export_onnx(folder: Path, int8: bool, texts: Posts) -> dict[str, Any]:
         except torch.onnx.OnnxExporterError as error:
             cause = first_line(error.__cause__ or error)
             raise SixvotesError(f"torch cannot export this encoder to ONNX ({cause}). Use --backend torch.") from None
-        check = _difference(expected, OnnxPredictor(folder, graph), texts)
+        check = drift(expected, OnnxPredictor(folder, graph), texts)
         if not check["largest_score_difference"] <= TOLERANCE:
             raise SixvotesError(
                 f"The ONNX graph's scores differ from the model's by {check['largest_score_difference']:.2g}, more "
                 f"than {TOLERANCE}, so it was not saved. Use --backend torch."
             )
         if int8:
-            _quantize(graph, scratch / ONNX_FILES["onnx-int8"])
-            check = _difference(expected, OnnxPredictor(folder, scratch / ONNX_FILES["onnx-int8"]), texts)
+            # Every second post sets the scales, so the check also meets posts that may exceed them.
+            calibration = [own.ids for own in predictor.batcher.encode([*texts[::2], *texts[-2:]])[0]]
+            quantize(graph, scratch / ONNX_FILES["onnx-int8"], calibration)
+            check = drift(expected, OnnxPredictor(folder, scratch / ONNX_FILES["onnx-int8"]), texts)
+            warn_of_drift(check, "int8", "Give --data posts like those it will meet, or leave out --int8.")
             for path in scratch.glob(f"{ONNX_FILES['onnx']}*"):
                 path.unlink()
     return check

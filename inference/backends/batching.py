@@ -38,6 +38,7 @@ class Batcher:
     pad_id: int
     context_columns: Sequence[str] = ()
     in_windows: bool = False
+    pads: bool = True  # or else only posts of one length share a batch
 
     def windows(self, posts: Posts) -> Windows:
         if not self.in_windows:
@@ -81,7 +82,9 @@ class Batcher:
         tokens = (post.tokens if isinstance(post, _Tokenized) else tuple(next(new).ids) for post in posts)
         distinct: dict[tuple[int, ...], int] = {}
         rows = [distinct.setdefault(own, len(distinct)) for own in tokens]
-        if sum(map(len, distinct)) < FEW_BATCHES * budget:  # as in a server, where a batch's lengths lie far apart
+        if (
+            self.pads and sum(map(len, distinct)) < FEW_BATCHES * budget
+        ):  # as in a server, where a batch's lengths lie far apart
             budget //= 2
         return list(self.of_ids(list(distinct), budget))[::-1], rows  # the longest first, so the cores end together
 
@@ -89,7 +92,8 @@ class Batcher:
         """Rows of similar length, with at most `budget` tokens together, padding included."""
         rows: list[int] = []
         for row in sorted(range(len(encoded)), key=lambda row: len(encoded[row])):
-            if rows and (len(rows) + 1) * len(encoded[row]) > budget:
+            length = len(encoded[row])
+            if rows and ((len(rows) + 1) * length > budget or not (self.pads or length == len(encoded[rows[0]]))):
                 yield self._padded(rows, encoded)
                 rows = []
             rows.append(row)

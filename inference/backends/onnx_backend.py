@@ -19,6 +19,7 @@ from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 logger = logging.getLogger(__name__)
 
 WEIGHTS_KEY = "sixvotes_weights"  # in a graph's metadata
+STATIC_KEY = "sixvotes_static_int8"
 
 
 def load(folder: Path, backend: str, device: str | None) -> "OnnxPredictor":
@@ -73,13 +74,15 @@ class OnnxPredictor(Predictor):
             self.session = runtime.InferenceSession(str(path), options, providers=[provider])
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             max_length = read_object(folder / "tokenizer_config.json")["model_max_length"]
-            made_from = self.session.get_modelmeta().custom_metadata_map.get(WEIGHTS_KEY)
-            if made_from and weights_digest(folder) not in ("", made_from):
+            metadata = self.session.get_modelmeta().custom_metadata_map
+            if (made_from := metadata.get(WEIGHTS_KEY)) and weights_digest(folder) not in ("", made_from):
                 raise ValueError("its graph was made from other weights than it holds now")
         except Exception as error:  # neither library's errors share a base class
             raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}. Export it again.") from None
         in_windows = config.get("long_posts") == "windows"
-        self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns, in_windows)
+        # Padding changes the last bit of a sum, and rounding to eight bits can blow that up.
+        pads = not (on_cpu and STATIC_KEY in metadata)
+        self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns, in_windows, pads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A session cannot be pickled, so the copy opens the same files."""

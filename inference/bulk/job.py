@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,8 +76,12 @@ class Job:
                 logger.info(
                     "Resuming: %d of %d windows are already in %s.", len(paths) - len(missing), len(paths), folder
                 )
-            for number, rows in self._windows(mine.__contains__, shard):
-                write_text(paths[number], "".join(to_json(row, indent=None) + "\n" for row in rows))
+            with ThreadPoolExecutor(1) as writer:  # while the model answers the next window
+                written = writer.submit(lambda: None)
+                for number, rows in self._windows(mine.__contains__, shard):
+                    written.result()
+                    written = writer.submit(_write, paths[number], rows)
+                written.result()
             shard.from_first(None)
             yield self._read(paths if shard.rank == 0 else [])
             if shard.rank == 0:
@@ -102,7 +107,7 @@ class Job:
         pause = 0.1 if sys.stderr.isatty() else 30  # in a log file, frequent redraws would bury other lines
         title = f"Process 1 of {shard.count}" if shard.count > 1 else "Predicting"
         with tqdm(desc=title, total=mine, unit=" posts", delay=2, mininterval=pause, disable=shard.rank > 0) as bar:
-            for number, window in enumerate(in_pieces(self.posts, WINDOW)):
+            for number, window in enumerate(_read_ahead(in_pieces(self.posts, WINDOW))):
                 if wanted(number):
                     yield number, self._answer(window)
                     self.answered += len(window)
@@ -124,6 +129,18 @@ class Job:
                 path.unlink()
                 raise SixvotesError(f"{path} was damaged, and is removed. Run the command again to answer its rows.")
             yield from map(json.loads, content.splitlines())
+
+
+def _read_ahead(windows: Iterator[list[KeyedPost]]) -> Iterator[list[KeyedPost]]:
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(lambda: next(windows, None))
+        while window := coming.result():
+            coming = reader.submit(lambda: next(windows, None))
+            yield window
+
+
+def _write(path: Path, rows: list[Row]) -> None:
+    write_text(path, "".join(to_json(row, indent=None) + "\n" for row in rows))
 
 
 def _clear(folder: Path) -> None:

@@ -51,9 +51,22 @@ def test_int8_in_place_and_retraining_removes_it(cli, quick, trained, tmp_path):
     assert 0 < check["largest_score_difference"] < 0.1
     exact, rough = (scores_of(load_predictor(folder, backend).predict(TEXTS), "task1") for backend in ("torch", "onnx"))
     assert np.abs(exact - rough).max() < 0.1
+    alone = [load_predictor(folder, "onnx-int8").predict(text)[0] for text in TEXTS[:6]]
+    assert scores_of(alone, "task1") == pytest.approx(rough[:6], abs=1e-6)
     cli("export", "--model", folder, "--onnx", "--int8").refused("--overwrite")
     assert cli("train", *quick(), "--output_dir", folder, "--overwrite_output_dir").status == 0
     assert not list(folder.glob("onnx/*"))
+
+
+@pytest.mark.parametrize(
+    ("constant", "value", "is_loud"), [("int8.MAX_NOISE", 0, False), ("int8.WEIGHT_STEPS", 0.6, True)]
+)
+def test_int8_spares_outliers_and_warns_of_a_drop(constant, value, is_loud, cli, exported, tmp_path, monkeypatch):
+    monkeypatch.setattr(f"sixvotes.publishing.{constant}", value)
+    folder = shutil.copytree(exported, tmp_path / "model")
+    result = cli("export", "--model", folder, "--int8")
+    assert result.status == 0 and ("EXPECT LOWER ACCURACY" in result.err) == is_loud
+    assert (b"QuantizeLinear" in (folder / "onnx/model_int8.onnx").read_bytes()) == is_loud
 
 
 def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_path, monkeypatch):

@@ -1,0 +1,108 @@
+"""An ONNX graph in eight bits. Its scales are fixed here, so that a post's score does not depend on its batch."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import require
+from ..inference.backends.onnx_backend import STATIC_KEY, onnx_runtime
+
+WEIGHT_STEPS = 63  # on each side of zero; without VNNI instructions, sums of full-range products overflow
+MAX_NOISE = 0.1  # of rounding, against the values' spread; an input with outliers that cause more is not rounded
+
+
+class Range(NamedTuple):
+    step: float
+    zero: int
+    noise: float
+
+
+def _ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
+    """Of these tensors, with one post at a time, so that no padding counts."""
+    onnx, runtime = require("onnx", "onnx"), onnx_runtime()
+    model, probe = onnx.load(source, load_external_data=False), source.with_name("probe.onnx")
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    onnx.save(model, probe)
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session, seen = runtime.InferenceSession(str(probe), options, providers=["CPUExecutionProvider"]), []
+    for ids in (np.array([own], dtype=np.int64) for own in posts if own):
+        tensors = session.run(names, {"input_ids": ids, "attention_mask": np.ones_like(ids)})
+        seen.append([(own.min(), own.max(), np.median(own.std(axis=-1))) for own in tensors])
+    del session
+    probe.unlink()
+    lowest, highest, spread = np.transpose(seen)
+    lows, highs = lowest.min(axis=1, initial=0), highest.max(axis=1, initial=1e-12)
+    steps = (highs - lows) / 255
+    noises = steps / 12**0.5 / np.maximum(np.median(spread, axis=1), 1e-12)
+    return dict(zip(names, map(Range, steps, np.round(-lows / steps).astype(int), noises), strict=True))
+
+
+def _rounded(matrix: Any, axis: int, steps: int) -> tuple[Any, Any]:
+    """Whole numbers, and the scale of each column or row."""
+    scale = np.maximum(np.abs(matrix).max(axis=axis, keepdims=True), 1e-12) / np.float32(steps)
+    return np.round(matrix / scale).astype(np.int8), scale
+
+
+class _Graph:
+    """New nodes and constants, in the order in which they are made."""
+
+    def __init__(self) -> None:
+        self.onnx = require("onnx", "onnx")
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def constant(self, values: Any) -> str:
+        self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(values), f"int8/{len(self.constants)}"))
+        return str(self.constants[-1].name)
+
+    def add(self, kind: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        output = output or f"int8/{kind}/{len(self.nodes)}"
+        self.nodes.append(self.onnx.helper.make_node(kind, inputs, [output], **attributes))
+        return output
+
+    def product(self, node: Any, matrix: Any, bounds: Range) -> None:
+        """Standard operators, which a runtime fuses into one product of integers."""
+        vectors, (whole, scale) = node.input[0], _rounded(matrix, 0, WEIGHT_STEPS)
+        if bounds.noise > MAX_NOISE:
+            whole, scale = _rounded(matrix, 0, 127)
+            weights = self.add("Mul", self.add("Cast", self.constant(whole), to=1), self.constant(scale))
+        else:
+            grid = self.constant(np.float32(bounds.step)), self.constant(np.uint8(bounds.zero))
+            vectors = self.add("DequantizeLinear", self.add("QuantizeLinear", vectors, *grid), *grid)
+            parts = whole, scale[0], np.zeros(scale.size, dtype=np.int8)
+            weights = self.add("DequantizeLinear", *map(self.constant, parts), axis=1)
+        self.add("MatMul", vectors, weights, output=node.output[0])
+
+    def lookup(self, node: Any, table: Any) -> None:
+        whole, scale = (self.add("Gather", self.constant(own), node.input[1]) for own in _rounded(table, 1, 127))
+        self.add("Mul", self.add("Cast", whole, to=1), scale, output=node.output[0])
+
+
+def quantize(source: Path, path: Path, posts: Iterable[Sequence[int]]) -> None:
+    """`posts` are token ids, like those that the graph will meet."""
+    onnx, new = require("onnx", "onnx"), _Graph()
+    model = onnx.load(source)
+    graph = model.graph
+    matrices = {own.name: own for own in graph.initializer if own.data_type == 1 and own.dims[1:] and not own.dims[2:]}
+    matrices = {name: own for name, own in matrices.items() if min(own.dims) > 2}
+
+    def is_product(node: Any) -> bool:
+        return bool(node.op_type == "MatMul" and node.input[1] in matrices)
+
+    ranges = _ranges(source, list(dict.fromkeys(node.input[0] for node in filter(is_product, graph.node))), posts)
+    for node in graph.node:
+        if is_product(node):
+            new.product(node, onnx.numpy_helper.to_array(matrices[node.input[1]]), ranges[node.input[0]])
+        elif node.op_type == "Gather" and node.input[0] in matrices and not any(own.i for own in node.attribute):
+            new.lookup(node, onnx.numpy_helper.to_array(matrices[node.input[0]]))
+        else:
+            new.nodes.append(node)
+    replaced = matrices.keys() - {name for node in new.nodes for name in node.input}
+    constants = [own for own in graph.initializer if own.name not in replaced] + new.constants
+    graph.CopyFrom(onnx.helper.make_graph(new.nodes, graph.name, graph.input, graph.output, constants))
+    model.metadata_props.add(key=STATIC_KEY, value="true")
+    is_large = source.with_name(f"{source.name}.data").exists()
+    onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data")
