@@ -41,11 +41,11 @@ def operations_per_post(encoder, texts):
 class StockTrainer:
     """Dynamic padding, and the default recipe's batch, rate and schedule, on the first task's hard labels."""
 
-    def __init__(self, arguments, posts, sampling="random"):
+    def __init__(self, arguments, posts, sampling="random", bf16=False):
         from transformers import AutoModelForSequenceClassification, AutoTokenizer, set_seed
 
         set_seed(42)
-        self.posts, self.sampling, self.folder = posts, sampling, TemporaryDirectory()
+        self.posts, self.sampling, self.bf16, self.folder = posts, sampling, bf16, TemporaryDirectory()
         self.tokenizer = AutoTokenizer.from_pretrained(arguments.encoder)
         self.model = AutoModelForSequenceClassification.from_pretrained(arguments.encoder, num_labels=2)
 
@@ -57,6 +57,7 @@ class StockTrainer:
         return Dataset.from_dict({**encoded, "labels": gold.hard[gold.has_hard].argmax(axis=1)})
 
     def trainer(self, posts, epochs):
+        import torch
         from transformers import Trainer, TrainingArguments
 
         settings = TrainingArguments(
@@ -66,6 +67,8 @@ class StockTrainer:
             warmup_steps=0.1,
             weight_decay=0.01,
             train_sampling_strategy=self.sampling,
+            bf16=self.bf16,
+            use_cpu=not torch.accelerator.is_available(),
             save_strategy="no",
             disable_tqdm=True,
         )
@@ -175,7 +178,10 @@ TRAINERS = {
     "sixvotes, default recipe": SixvotesTrainer,
     "sixvotes, training the embeddings in use": partial(SixvotesTrainer, flags=["--freeze_word_embeddings", "false"]),
 }
-IN_BF16 = {"sixvotes, --bf16": partial(SixvotesTrainer, flags=["--bf16"])}
+IN_BF16 = {
+    "Stock Trainer, grouped and in bf16": partial(StockTrainer, sampling="group_by_length", bf16=True),
+    "sixvotes, --bf16 false": partial(SixvotesTrainer, flags=["--bf16", "false"]),
+}
 PREDICTORS = {
     "Stock pipeline": StockPipeline,
     "sixvotes, torch": SixvotesPredictor,

@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py train   --data edos --encoder ENCODER --posts 256
     python benchmarks/speed.py predict --data edos --encoder ENCODER --model RUN --posts 512
-    python benchmarks/speed.py memory  --model RUN
+    python benchmarks/speed.py memory  --model RUN --backend onnx-int8
+    python benchmarks/speed.py start   --model RUN --backend onnx-int8
     python benchmarks/speed.py annotators --encoder ENCODER
     python benchmarks/speed.py reading
     python benchmarks/speed.py quality --data convabuse --encoder ENCODER
@@ -35,6 +36,7 @@ from contestants import (
     operations_per_post,
     other_predictors,
 )
+from peers import PEERS
 from tabulate import tabulate
 
 from sixvotes import read_corpus
@@ -62,14 +64,14 @@ def _accuracy(data):
 def plot(points, path):
     from matplotlib.figure import Figure
 
-    axes = Figure((6.4, 3.6), layout="constrained").add_subplot(xscale="log", xmargin=0.25, ymargin=0.2)
+    axes = Figure((7.6, 3.6), layout="constrained").add_subplot(xscale="log", xmargin=0.25, ymargin=0.2)
     for name, (rate, f1) in points.items():
         if f1 is None:
             axes.axvline(rate, color="grey", linestyle=":", label=name)
         else:
             axes.scatter(rate, f1, label=name)
     axes.set(xlabel="Posts a second", ylabel="Macro-F1 on dev")
-    axes.legend(fontsize=8)
+    axes.figure.legend(fontsize=8, loc="outside right center")
     axes.figure.savefig(path, dpi=110)
 
 
@@ -127,11 +129,29 @@ def peak_memory(command, records, *flags):
 
 def memory(arguments):
     texts, rows = read_corpus("sample").texts, []
-    flags = ["--model", Path(arguments.model).resolve(), "--output", "out.jsonl", "--input"]
-    for count in (20_000, 200_000):
+    flags = [
+        "--model",
+        Path(arguments.model).resolve(),
+        "--backend",
+        arguments.backend,
+        "--output",
+        "out.jsonl",
+        "--input",
+    ]
+    for count in (20_000, 1_000_000):
         posts = ({"id": row, "text": f"{texts[row % len(texts)]} {row}"} for row in range(count))
         rows.append([f"{count:,}", *peak_memory("predict", posts, *flags)])
     print(tabulate(rows, ["Rows", "Peak memory", "Time"], tablefmt="github"))
+
+
+def start_up(arguments):
+    """One post, as a whole command."""
+    line, times = [sys.executable, "-m", "sixvotes", "predict", "--text", "Hello", "--model", arguments.model], []
+    for _ in range(1 + arguments.rounds):
+        start = time.perf_counter()
+        subprocess.run([*line, "--backend", arguments.backend], check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    print(f"{median(times[1:]):.2f} s, the median of {arguments.rounds} runs after a first one")
 
 
 def annotators(arguments):
@@ -165,25 +185,28 @@ def reading(arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=("train", "predict", "memory", "annotators", "reading", "quality"))
+    parser.add_argument("job", choices=("train", "predict", "memory", "start", "annotators", "reading", "quality"))
     parser.add_argument("--data", default="edos")
     parser.add_argument("--encoder", default=MINILM)
     parser.add_argument("--model", help="A finished run on that encoder.")
+    parser.add_argument("--backend", default="torch", help="For memory and start.")
     parser.add_argument("--posts", type=int, default=256, help="The first of the train split, or of dev to predict.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
-    parser.add_argument("--bf16", action="store_true", help="Also train in bf16; for processors that compute in it.")
+    parser.add_argument("--bf16", action="store_true", help="Vary the precision too; for processors with bf16.")
     parser.add_argument("--others", nargs="+", default=[], help="More models to predict with: RUN or RUN:BACKEND.")
+    parser.add_argument("--peers", action="store_true", help="Also predict with other tools; install model2vec first.")
     parser.add_argument("--plot", help="With predict: also score each model, and draw accuracy against speed here.")
     arguments = parser.parse_args()
-    if (arguments.others or arguments.plot) and arguments.job != "predict":
-        parser.error("--others and --plot go with predict")
-    if job := {"memory": memory, "annotators": annotators, "reading": reading}.get(arguments.job):
+    if (arguments.others or arguments.peers or arguments.plot) and arguments.job != "predict":
+        parser.error("--others, --peers and --plot go with predict")
+    if job := {"memory": memory, "start": start_up, "annotators": annotators, "reading": reading}.get(arguments.job):
         job(arguments)
         return
     corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"
     trainers = TRAINERS | IN_BF16 if arguments.bf16 else TRAINERS
-    entered = trainers if is_training else PREDICTORS | other_predictors(arguments.others)
+    predictors = PREDICTORS | other_predictors(arguments.others) | (PEERS if arguments.peers else {})
+    entered = trainers if is_training else predictors
     entered = {name: make for name, make in entered.items() if not any(part in name for part in arguments.skip)}
     if arguments.job == "quality":
         for name, make in entered.items():

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from ..analysis.terminal import prediction_text
 from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.predictions.flat import HASH, MARKS
 from ..data_prep.tasks import choose_tasks
@@ -120,6 +119,8 @@ def _write(rows: Iterator[Row], posts: PostStream, output: Path | None, kind: st
             if kind == "jsonl":
                 write_jsonl(rows, file)
             elif kind == "text":
+                from ..analysis.terminal import prediction_text  # slow to import
+
                 for number, ((_, post), row) in enumerate(zip(posts, rows, strict=True)):
                     print("\n" * bool(number) + prediction_text(post.text, row), file=file)
             else:

@@ -1,7 +1,7 @@
 """The Jensen-Shannon distance in base 2, and the shares with the lowest expected one."""
 
 import numpy as np
-from scipy.special import entr
+import scipy  # which loads its slow parts on first use
 
 from .scheme import Floats
 
@@ -11,7 +11,10 @@ _STEPS = 40
 
 def js_distance(one: Floats, other: Floats) -> Floats:
     """Between shares along the last axis."""
-    divergence = entr((one + other) / 2).sum(axis=-1) - (entr(one).sum(axis=-1) + entr(other).sum(axis=-1)) / 2
+    divergence = (
+        scipy.special.entr((one + other) / 2).sum(axis=-1)
+        - (scipy.special.entr(one).sum(axis=-1) + scipy.special.entr(other).sum(axis=-1)) / 2
+    )
     return np.asarray(np.sqrt(np.maximum(divergence, 0) / np.log(2)))
 
 

@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 from math import comb
 
 import numpy as np
-from scipy.special import gammaln
+import scipy  # which loads its slow parts on first use
 
 from .annotators import AnnotatorTables, by_panel
 from .forecast import Forecast
@@ -56,7 +56,7 @@ def _given_the_level(panel: Floats) -> Floats:
 def _without_levels(forecast: Forecast, scheme: Scheme, counts: Floats) -> Floats:
     """The number of YES votes, and then what each of those voters chooses, on their own."""
     chosen, yes = counts[:, 1:], counts[:, 1:].sum(axis=1)
-    orders = gammaln(yes + 1) - gammaln(chosen + 1).sum(axis=1)
+    orders = scipy.special.gammaln(yes + 1) - scipy.special.gammaln(chosen + 1).sum(axis=1)
     given_yes = np.exp(orders + np.log(forecast.choices(scheme)) @ chosen.T)
     return np.asarray(forecast.panel_votes(int(counts[0].sum()))[:, yes.astype(int)] * given_yes)
 

@@ -1,17 +1,23 @@
 """The distribution of a panel's votes: how many say YES, and what those voters then choose."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import comb, factorial
+import scipy  # which loads its slow parts on first use
 
 from .scheme import Floats
 
 
 def hypergeometric(population: int, drawn: int) -> Floats:
     """[k, j]: the chance of j YES among `drawn` voters, taken from a population with k YES."""
-    k, j = np.arange(population + 1)[:, None], np.arange(drawn + 1)
-    return np.asarray(comb(k, j) * comb(population - k, drawn - j) / comb(population, drawn))
+    ways = math.comb(population, drawn)
+    return np.array(
+        [
+            [math.comb(k, j) * math.comb(population - k, drawn - j) / ways for j in range(drawn + 1)]
+            for k in range(population + 1)
+        ]
+    )
 
 
 def thin(votes: Floats, panel_size: int) -> Floats:
@@ -26,7 +32,7 @@ def widen(votes: Floats, panel_size: int) -> Floats:
     """
     size, counts = votes.shape[1] - 1, np.arange(votes.shape[1])
     yes = np.clip((votes * counts).sum(axis=1, keepdims=True) / size, 0, 1)
-    both = (votes * comb(counts, 2)).sum(axis=1, keepdims=True) / max(comb(size, 2), 1)
+    both = (votes * scipy.special.comb(counts, 2)).sum(axis=1, keepdims=True) / max(scipy.special.comb(size, 2), 1)
     correlation = np.clip((both - yes**2) / np.maximum(yes * (1 - yes), 1e-300), 0, 1 - 1e-12)
 
     def rising(share: Floats | float) -> Floats:
@@ -34,14 +40,14 @@ def widen(votes: Floats, panel_size: int) -> Floats:
         steps = share * (1 - correlation) + np.arange(panel_size) * correlation
         return np.column_stack([np.ones(len(votes)), steps.cumprod(axis=1)])
 
-    orders = comb(panel_size, np.arange(panel_size + 1))
+    orders = scipy.special.comb(panel_size, np.arange(panel_size + 1))
     return np.asarray(orders * rising(yes) * rising(1 - yes)[:, ::-1] / rising(1.0)[:, -1:])
 
 
 def binomial(chance: Floats, trials: int, width: int) -> Floats:
     """The binomial distribution along a new last axis of this width."""
     j, chance = np.arange(width), chance[..., None]
-    return np.asarray(comb(trials, j) * chance**j * (1 - chance) ** np.maximum(trials - j, 0))
+    return np.asarray(scipy.special.comb(trials, j) * chance**j * (1 - chance) ** np.maximum(trials - j, 0))
 
 
 def _multiply(left: Floats, right: Floats) -> Floats:
@@ -72,7 +78,7 @@ class Panel:
     def _series(self) -> Floats:
         # A multinomial probability is k! times a coefficient in the product of these series.
         j = np.arange(self.size + 1)
-        return np.asarray(self.choices[..., None] ** j / factorial(j))
+        return np.asarray(self.choices[..., None] ** j / scipy.special.factorial(j))
 
     def label_votes(self) -> Floats:
         """[i, c, j]: the chance that label c gets j votes."""
@@ -88,7 +94,7 @@ class Panel:
             product = capped[:, 0]
             for label in range(1, capped.shape[1]):
                 product = _multiply(product, capped[:, label])
-            at_most = (product * (self.votes * factorial(counts))[:, None, :]).sum(axis=2)
+            at_most = (product * (self.votes * scipy.special.factorial(counts))[:, None, :]).sum(axis=2)
         return np.diff(at_most, axis=1, prepend=0)
 
     def gold_chances(self, needed: int) -> tuple[Floats, Floats]:
@@ -105,7 +111,7 @@ class Panel:
     def _plurality(self, votes: Floats, needed: int) -> Floats:
         """The chance that each label leads with at least `needed` votes, ties shared evenly."""
         series, labels = self._series(), self.choices.shape[1]
-        weighted = votes * factorial(np.arange(self.size + 1))
+        weighted = votes * scipy.special.factorial(np.arange(self.size + 1))
         chances = np.zeros_like(self.choices)
         for lead in range(needed, self.size + 1):
             # A share of 1 / (ties + 1) is the integral of u ** ties over [0, 1], which quadrature gets exactly.

@@ -1,5 +1,6 @@
 """An ONNX graph in eight bits. Its scales are fixed here, so that a post's score does not depend on its batch."""
 
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +11,23 @@ from ..errors import require
 from ..inference.backends.onnx_backend import STATIC_KEY, onnx_runtime
 
 WEIGHT_STEPS = 63  # on each side of zero; without VNNI instructions, sums of full-range products overflow
-MAX_NOISE = 0.1  # of rounding, against the values' spread; an input with outliers that cause more is not rounded
+MAX_NOISE = 0.07  # of rounding an input, against the spread of its values
+SPARED = 1 / 64  # of the dimensions of a noisier input: those with its outliers, which stay in single precision
 
 
 class Range(NamedTuple):
     step: float
     zero: int
-    noise: float
+    spared: Any  # dimensions
+
+
+def _range(lowest: Any, highest: Any, spread: float) -> Range:
+    """From the extremes of each dimension."""
+    is_noisy = (highest.max() - lowest.min()) / 255 / 12**0.5 > MAX_NOISE * spread
+    widest = np.argsort(-np.maximum(highest, -lowest), kind="stable")
+    spared, others = np.split(widest, [math.ceil(SPARED * len(widest)) if is_noisy else 0])
+    low, high = lowest[others].min(initial=0), highest[others].max(initial=1e-12)
+    return Range((high - low) / 255, round(-255 * low / (high - low)), np.sort(spared))
 
 
 def _ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
@@ -27,17 +38,20 @@ def _ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) 
     onnx.save(model, probe)
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session, seen = runtime.InferenceSession(str(probe), options, providers=["CPUExecutionProvider"]), []
+    session = runtime.InferenceSession(str(probe), options, providers=["CPUExecutionProvider"])
+    seen: dict[str, list[Any]] = {name: [] for name in names}
     for ids in (np.array([own], dtype=np.int64) for own in posts if own):
         tensors = session.run(names, {"input_ids": ids, "attention_mask": np.ones_like(ids)})
-        seen.append([(own.min(), own.max(), np.median(own.std(axis=-1))) for own in tensors])
+        for name, tensor in zip(names, tensors, strict=True):
+            rows = tensor.reshape(-1, tensor.shape[-1])
+            seen[name].append((rows.min(axis=0), rows.max(axis=0), np.median(rows.std(axis=1))))
     del session
     probe.unlink()
-    lowest, highest, spread = np.transpose(seen)
-    lows, highs = lowest.min(axis=1, initial=0), highest.max(axis=1, initial=1e-12)
-    steps = (highs - lows) / 255
-    noises = steps / 12**0.5 / np.maximum(np.median(spread, axis=1), 1e-12)
-    return dict(zip(names, map(Range, steps, np.round(-lows / steps).astype(int), noises), strict=True))
+    ranges = {}
+    for name, each_post in seen.items():
+        lowest, highest, spreads = zip(*each_post, strict=True)
+        ranges[name] = _range(np.min(lowest, axis=0), np.max(highest, axis=0), np.median(spreads))
+    return ranges
 
 
 def _rounded(matrix: Any, axis: int, steps: int) -> tuple[Any, Any]:
@@ -65,16 +79,17 @@ class _Graph:
 
     def product(self, node: Any, matrix: Any, bounds: Range) -> None:
         """Standard operators, which a runtime fuses into one product of integers."""
-        vectors, (whole, scale) = node.input[0], _rounded(matrix, 0, WEIGHT_STEPS)
-        if bounds.noise > MAX_NOISE:
-            whole, scale = _rounded(matrix, 0, 127)
-            weights = self.add("Mul", self.add("Cast", self.constant(whole), to=1), self.constant(scale))
-        else:
-            grid = self.constant(np.float32(bounds.step)), self.constant(np.uint8(bounds.zero))
-            vectors = self.add("DequantizeLinear", self.add("QuantizeLinear", vectors, *grid), *grid)
-            parts = whole, scale[0], np.zeros(scale.size, dtype=np.int8)
-            weights = self.add("DequantizeLinear", *map(self.constant, parts), axis=1)
-        self.add("MatMul", vectors, weights, output=node.output[0])
+        vectors, spared, rest = node.input[0], bounds.spared, matrix.copy()
+        rest[spared] = 0
+        whole, scale = _rounded(rest, 0, WEIGHT_STEPS)
+        grid = self.constant(np.float32(bounds.step)), self.constant(np.uint8(bounds.zero))
+        rounded = self.add("DequantizeLinear", self.add("QuantizeLinear", vectors, *grid), *grid)
+        parts = whole, scale[0], np.zeros(scale.size, dtype=np.int8)
+        weights = self.add("DequantizeLinear", *map(self.constant, parts), axis=1)
+        product = self.add("MatMul", rounded, weights, output="" if spared.size else node.output[0])
+        if spared.size:
+            outliers = self.add("Gather", vectors, self.constant(spared), axis=-1)
+            self.add("Add", product, self.add("MatMul", outliers, self.constant(matrix[spared])), output=node.output[0])
 
     def lookup(self, node: Any, table: Any) -> None:
         whole, scale = (self.add("Gather", self.constant(own), node.input[1]) for own in _rounded(table, 1, 127))

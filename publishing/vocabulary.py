@@ -18,7 +18,7 @@ from .bundle import stale_files
 from .drift import drift, warn_of_drift
 from .staging import staged
 
-RUN = 4  # characters
+RUN = 3  # characters
 MIN_POSTS, HELD_OUT = 100, 500
 _INSIDE_WORD = "##"  # WordPiece's mark
 

@@ -14,8 +14,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
-
 from ...errors import SixvotesError
 from .table import MAX_FILE_BYTES
 
@@ -57,6 +55,8 @@ class Content:
 
     def encoding(self) -> str:
         """Told from the start and the first block that is not ASCII, so that no file is held in memory for it."""
+        from bs4.dammit import UnicodeDammit  # slow to import, and --text needs no file
+
         with self.open() as file:
             sample = file.read(4) + next(
                 (own for own in iter(lambda: file.read(BLOCK_SIZE), b"") if not own.isascii()), b""

@@ -3,11 +3,14 @@ import shutil
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.commands.main import main
+from sixvotes.inference.backends.onnx_backend import onnx_runtime
 from sixvotes.publishing import onnx_graph
+from sixvotes.publishing.int8 import quantize
 from support import DEV, ROOT, code_blocks, python, scores_of, write_csv
 
 TEXTS = [*read_corpus(DEV).texts[:20], "", "word " * 500, "see https://example.com/a"]
@@ -58,15 +61,26 @@ def test_int8_in_place_and_retraining_removes_it(cli, quick, trained, tmp_path):
     assert not list(folder.glob("onnx/*"))
 
 
-@pytest.mark.parametrize(
-    ("constant", "value", "is_loud"), [("int8.MAX_NOISE", 0, False), ("int8.WEIGHT_STEPS", 0.6, True)]
-)
-def test_int8_spares_outliers_and_warns_of_a_drop(constant, value, is_loud, cli, exported, tmp_path, monkeypatch):
-    monkeypatch.setattr(f"sixvotes.publishing.{constant}", value)
-    folder = shutil.copytree(exported, tmp_path / "model")
-    result = cli("export", "--model", folder, "--int8")
-    assert result.status == 0 and ("EXPECT LOWER ACCURACY" in result.err) == is_loud
-    assert (b"QuantizeLinear" in (folder / "onnx/model_int8.onnx").read_bytes()) == is_loud
+def test_int8_is_not_thrown_by_an_outlier(tmp_path):
+    random, make = np.random.default_rng(0), onnx.helper
+    table, weights = (random.normal(size=shape).astype(np.float32) for shape in ((50, 64), (64, 8)))
+    table[0, 5] = 500
+    nodes = [make.make_node("Gather", ["table", "input_ids"], ["x"]), make.make_node("MatMul", ["x", "w"], ["y"])]
+    inputs = [make.make_tensor_value_info(name, 7, [1, None]) for name in ("input_ids", "attention_mask")]
+    constants = [onnx.numpy_helper.from_array(*own) for own in ((table, "table"), (weights, "w"))]
+    graph = make.make_graph(nodes, "g", inputs, [make.make_tensor_value_info("y", 1, None)], constants)
+    onnx.save(make.make_model(graph, ir_version=10, opset_imports=[make.make_opsetid("", 20)]), tmp_path / "a.onnx")
+    quantize(tmp_path / "a.onnx", tmp_path / "b.onnx", [list(range(50))])
+    ids = np.arange(1, 50)[None]
+    [found] = onnx_runtime().InferenceSession(tmp_path / "b.onnx").run(None, {"input_ids": ids, "attention_mask": ids})
+    assert 0 < np.abs(found - table[ids] @ weights).mean() < 0.2  # ten times that, if the outlier set the scale
+
+
+def test_int8_warns_of_a_drop(cli, exported, tmp_path, monkeypatch):
+    export = ["export", "--model", shutil.copytree(exported, tmp_path / "model"), "--int8", "--overwrite"]
+    assert "warning" not in cli(*export).err
+    monkeypatch.setattr("sixvotes.publishing.drift.MAX_MEAN_DIFFERENCE", 1e-6)
+    assert "EXPECT LOWER ACCURACY" in cli(*export).err
 
 
 def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_path, monkeypatch):

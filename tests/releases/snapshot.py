@@ -32,7 +32,7 @@ def freeze(path):
         }
     if path.suffix == ".onnx":
         model = onnx.load(path)
-        del model.graph.value_info[:]
+        del model.graph.value_info[:], model.metadata_props[:]  # the latter names weights that are not kept
         for tensor in model.graph.initializer:
             if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) > 1:
                 tensor.ClearField("raw_data")
