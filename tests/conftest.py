@@ -2,6 +2,7 @@ import gc
 import logging
 import os
 import platform
+import shutil
 from functools import cache
 
 import pytest
@@ -66,6 +67,14 @@ def trained(quick, tmp_path_factory):
         return folder
 
     return train
+
+
+@pytest.fixture(scope="session")
+def with_graph(trained, tmp_path_factory):
+    """The plain run and its ONNX graph, which is slow to trace."""
+    folder = shutil.copytree(trained(), tmp_path_factory.mktemp("graph") / "model")
+    assert main(["export", "--model", str(folder), "--onnx"]) == 0
+    return folder
 
 
 @pytest.fixture

@@ -98,7 +98,7 @@ def test_topics_are_never_padded():
 def model(trained, tmp_path_factory):
     """It flags one word, and reads 24 tokens at once."""
     random = np.random.default_rng(0)
-    posts = [[*random.choice(CALM, random.integers(21)), (CALM[0], HOSTILE)[row % 2]] for row in range(300)]
+    posts = [[*random.choice(CALM, random.integers(21)), (random.choice(CALM), HOSTILE)[row % 2]] for row in range(300)]
     rows = [{"text": " ".join(random.permutation(own)), "label": row % 2} for row, own in enumerate(posts)]
     data = write_csv(tmp_path_factory.mktemp("words") / "posts.csv", rows)
     flags = "--max_steps 200 --learning_rate 0.003 --max_length 24 --pooling attention --freeze_word_embeddings false"

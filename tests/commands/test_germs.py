@@ -14,6 +14,8 @@ from sklearn.metrics import f1_score
 from sixvotes import read_corpus
 from sixvotes.data_prep.catalog.data_sets import DATA_SETS
 from sixvotes.data_prep.loading import read_posts
+from sixvotes.data_prep.options import ReadOptions
+from sixvotes.data_prep.readings import notices
 from support import LEVELS, rated_records, shared, write_csv, write_json
 
 ANSWERS = ("bin_maj", "bin_one", "bin_all", "multi_maj", "disagree_bin")
@@ -54,6 +56,7 @@ def test_scores_equal_a_computation_from_the_organisers_targets(phase, cli, tmp_
 
 def test_the_folder_is_read_as_three_splits_with_a_name_for_every_vote():
     corpus = read_corpus(shared("data/germs"))
+    assert not list(notices(corpus, ReadOptions()))
     assert [corpus.splits.count(own) for own in ("train", "dev", "test")] == [4486, 1512, 1986]
     assert all(corpus.votes.annotator)
 

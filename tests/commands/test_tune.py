@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 
 import numpy as np
 import pytest
@@ -48,9 +47,8 @@ def test_every_kind_of_model_is_recalibrated(tune, trained, calm, dev, tmp_path,
         assert {own["label"]: own["score"] for own in stock} == pytest.approx(after[0]["task1"]["scores"], abs=1e-5)
 
 
-def test_a_graph_follows_the_new_calibration(cli, tune, trained, calm, dev, tmp_path):
-    model = shutil.copytree(trained(), tmp_path / "model")
-    assert cli("export", "--model", model, "--onnx").status == 0
+def test_a_graph_follows_the_new_calibration(tune, with_graph, calm, dev, tmp_path):
+    model = with_graph
     assert (
         tune(model, "--data", calm, "--calibration", "vector", "--backend", "onnx", "--review_budget", 0.2).status == 0
     )

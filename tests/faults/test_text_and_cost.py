@@ -65,6 +65,5 @@ def test_only_the_beginning_of_a_long_post_costs_memory(model):
     assert long < 1.15 * short
 
 
-def test_onnx_runtime_starts_without_telemetry(cli, model, tmp_path):
-    assert cli("export", "--model", model, "--onnx", "--output_dir", tmp_path / "shared").status == 0
-    assert python("-c", TELEMETRY, tmp_path / "shared").stdout.split() == ["1"]
+def test_onnx_runtime_starts_without_telemetry(with_graph):
+    assert python("-c", TELEMETRY, with_graph).stdout.split() == ["1"]

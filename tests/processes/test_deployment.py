@@ -1,7 +1,6 @@
 """An ONNX model with only the light install's libraries, and on Ray's workers."""
 
 import re
-import shutil
 from importlib.metadata import packages_distributions, requires
 
 import pandas as pd
@@ -10,7 +9,6 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from sixvotes import load_predictor
-from sixvotes.commands.main import main
 from support import DEV, ROOT, python
 
 LIGHT = """
@@ -30,11 +28,9 @@ assert main(["predict", *model, "--text", "a"]) == 2
 """
 
 
-@pytest.fixture(scope="module")
-def model(trained, tmp_path_factory):
-    folder = shutil.copytree(trained(), tmp_path_factory.mktemp("deployed") / "model")
-    assert main(["export", "--model", str(folder), "--onnx"]) == 0
-    return folder
+@pytest.fixture
+def model(with_graph):
+    return with_graph
 
 
 def with_dependencies(names):
