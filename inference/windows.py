@@ -1,5 +1,6 @@
 """A long post as overlapping windows, of which the most alarming answers for it, so that padding hides nothing."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -16,10 +17,12 @@ from .answering import Forecasts, Rules
 MAX_CHARACTERS = 100_000  # of one post; the rest is cut
 LONG = 0.75  # of the length that the model reads; padding could hide a short post in what still fits
 SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
+SHORTEST_SENTENCE = 5  # tokens: fewer say too little to be judged alone
+_BETWEEN_SENTENCES = re.compile(r"(?<=[.!?])\s+|\n+")
 
 
 def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
-    """Each starts in the middle of the one before. Then again at half the size, where padding dilutes a post less."""
+    """Each starts in the middle of the one before. Half-size ones and single sentences follow: padding dilutes less."""
     room = max_length - tokenizer.num_special_tokens_to_add(False)
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -31,7 +34,9 @@ def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     for size in sizes:
         starts = [*range(0, len(offsets) - size, size // 2), max(len(offsets) - size, 0)]
         windows += [text[offsets[start][0] : offsets[min(start + size, len(offsets)) - 1][1]] for start in starts]
-    return windows
+    sentences = [own for own in _BETWEEN_SENTENCES.split(text[:MAX_CHARACTERS]) if own != text]
+    each = zip(sentences, tokenizer.encode_batch(sentences, add_special_tokens=False), strict=True)
+    return windows + [sentence for sentence, tokens in each if SHORTEST_SENTENCE <= len(tokens) <= full]
 
 
 @dataclass(frozen=True)
