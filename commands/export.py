@@ -21,7 +21,7 @@ from .flags import Parser, read_options, switch
 
 logger = logging.getLogger(__name__)
 
-CHECKED_TEXTS = 256
+CHECKED_TEXTS, FEW_TEXTS = 256, 50
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
@@ -43,6 +43,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     if arguments.trim_vocabulary and not arguments.data:
         parser.error("--trim_vocabulary needs --data, with posts in every language that the model will meet")
     arguments.onnx |= arguments.int8
+    if arguments.data and not (arguments.onnx or arguments.trim_vocabulary):
+        logger.warning("warning: --data has no effect without --onnx, --int8 or --trim_vocabulary.")
     if arguments.revision and not is_hub_id(arguments.model):
         parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is a folder")
     return arguments
@@ -110,6 +112,8 @@ def _add_graphs(folder: Path, int8: bool, posts: Posts, replace: bool) -> dict[s
     file = ONNX_FILES["onnx-int8" if int8 else "onnx"]
     if not replace and all((member / file).exists() for member in members_of(folder)):
         raise SixvotesError(f"{folder} already has {file}. To make it again, pass --overwrite.")
+    if int8 and len(posts) < FEW_TEXTS:
+        logger.warning("warning: int8 needs %d posts or more for sound scales; --data has %d.", FEW_TEXTS, len(posts))
     # From all over the data, which may be sorted by language or by label.
     texts = [*random.Random(0).sample(posts, min(len(posts), CHECKED_TEXTS)), "", "long " * 2000]
     return {(own / file).relative_to(folder).as_posix(): export_onnx(own, int8, texts) for own in members_of(folder)}

@@ -18,7 +18,10 @@ MAX_CHARACTERS = 100_000  # of one post; the rest is cut
 LONG = 0.75  # of the length that the model reads; padding could hide a short post in what still fits
 SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
 SHORTEST_SENTENCE = 5  # tokens: fewer say too little to be judged alone
-_BETWEEN_SENTENCES = re.compile(r"(?<=[.!?])\s+|\n+")
+# Up to a stop and any closing quote, unless it is inside a word or an address. Other scripts' stops need no space.
+_SENTENCE = re.compile(
+    r"\S.*?(?:[.!?\u2026][\"')\u201d\u2019\u00bb]?(?=\s)|[\u3002\uff01\uff1f\u061f\u06d4\u0964]|$)", re.MULTILINE
+)
 
 
 def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
@@ -34,7 +37,7 @@ def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     for size in sizes:
         starts = [*range(0, len(offsets) - size, size // 2), max(len(offsets) - size, 0)]
         windows += [text[offsets[start][0] : offsets[min(start + size, len(offsets)) - 1][1]] for start in starts]
-    sentences = [own for own in _BETWEEN_SENTENCES.split(text[:MAX_CHARACTERS]) if own != text]
+    sentences = [own for own in _SENTENCE.findall(text[:MAX_CHARACTERS]) if own != text]
     each = zip(sentences, tokenizer.encode_batch(sentences, add_special_tokens=False), strict=True)
     return windows + [sentence for sentence, tokens in each if SHORTEST_SENTENCE <= len(tokens) <= full]
 

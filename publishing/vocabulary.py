@@ -75,7 +75,7 @@ def trim_vocabulary(folder: Path, posts: Posts) -> dict[str, Any]:
     """In place. Some posts are held out, to measure what changes for text that had no say in the choice."""
     distinct = list({post.text: post for post in map(Post.of, posts)}.values())
     if len(distinct) < MIN_POSTS:
-        raise SixvotesError(f"--trim_vocabulary needs {MIN_POSTS} different posts or more, and thousands are better.")
+        raise SixvotesError(f"--trim_vocabulary needs {MIN_POSTS} different posts or more; --data has {len(distinct)}.")
     random.Random(0).shuffle(distinct)
     held_out = distinct[: min(len(distinct) // 10, HELD_OUT)]
     whole = load(folder, device="cpu")

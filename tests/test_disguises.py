@@ -140,10 +140,11 @@ def test_past_the_limit_a_post_is_marked_as_cut(model, monkeypatch):
     assert answer["label"] == "NO" and predictor.truncated([text]) == [True]
 
 
-def test_each_sentence_of_a_long_post_is_also_read_alone(model_batcher):
-    short, whole, endless = "de la!", " ".join(CALM[:7]) + ".", " ".join(CALM * 2)
-    found = [own.text for own in model_batcher.windows([f"{short} {whole} {endless}"]).posts]
-    assert whole in found and short not in found and endless not in found
+@pytest.mark.parametrize("end", [". ", "?! ", '." ', "\u2026 ", "\n", "\u3002", "\u061f ", "\u0964 "])
+def test_each_sentence_of_a_long_post_is_also_read_alone(model_batcher, end):
+    short, whole, endless = "de la!", " ".join(CALM[:7]) + end, " ".join(CALM * 2)
+    found = [own.text for own in model_batcher.windows([f"{short} {whole}{endless}"]).posts]
+    assert whole.strip() in found and short not in found and endless not in found
     assert len(model_batcher.windows([f"{short} {whole}"]).posts) == 1
 
 

@@ -80,7 +80,8 @@ def test_int8_warns_of_a_drop(cli, exported, tmp_path, monkeypatch):
     export = ["export", "--model", shutil.copytree(exported, tmp_path / "model"), "--int8", "--overwrite"]
     assert "warning" not in cli(*export).err
     monkeypatch.setattr("sixvotes.publishing.drift.MAX_MEAN_DIFFERENCE", 1e-6)
-    assert "EXPECT LOWER ACCURACY" in cli(*export).err
+    warnings = cli(*export, "--data", write_csv(tmp_path / "one.csv", [{"text": "the women"}])).err
+    assert "EXPECT LOWER ACCURACY" in warnings and "needs 50 posts or more" in warnings
 
 
 def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_path, monkeypatch):
@@ -94,6 +95,7 @@ def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_pa
 def test_refusals(cli, exported, trained, monkeypatch, tmp_path):
     cli("export", "--model", trained()).refused("--output_dir")
     cli("export", "--model", trained(), "--output_dir", exported).refused("not empty")
+    assert "--data has no effect" in cli("export", "--model", trained(), "--data", "sample").err
     cli("export", "--model", trained("--config", "tfidf-svm"), "--output_dir", tmp_path).refused("training text")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     cli("predict", "--model", exported, "--backend", "onnx", "--text", "a").refused("pip install 'sixvotes[onnx]'")

@@ -73,7 +73,7 @@ class _Parser(HfArgumentParser):
 
 def _suggest(name: str) -> str:
     close = difflib.get_close_matches(name.lstrip("-").partition("=")[0], _NAMES, n=1)
-    return f"Did you mean {close[0]}?" if close else "`sixvotes train --help` lists them."
+    return f"Did you mean {'--' * name.startswith('-')}{close[0]}?" if close else "`sixvotes train --help` lists them."
 
 
 def check_settings(keys: Iterable[str], path: Path) -> None:
