@@ -48,9 +48,9 @@ def test_every_kind_of_model_is_recalibrated(tune, trained, calm, dev, tmp_path,
 
 
 def test_a_graph_follows_the_new_calibration(tune, with_graph, calm, dev, tmp_path):
-    model = with_graph
     assert (
-        tune(model, "--data", calm, "--calibration", "vector", "--backend", "onnx", "--review_budget", 0.2).status == 0
+        tune(with_graph, "--data", calm, "--calibration", "vector", "--backend", "onnx", "--review_budget", 0.2).status
+        == 0
     )
     graph = pickle.loads(pickle.dumps(load_predictor(tmp_path / "tuned", "onnx"))).predict(dev)
     assert yes(graph) == pytest.approx(yes(load_predictor(tmp_path / "tuned").predict(dev)), abs=1e-5)

@@ -28,33 +28,28 @@ assert main(["predict", *model, "--text", "a"]) == 2
 """
 
 
-@pytest.fixture
-def model(with_graph):
-    return with_graph
-
-
 def with_dependencies(names):
     needs = [Requirement(own) for name in names for own in requires(name) or ()]
     wanted = {canonicalize_name(own.name) for own in needs if not own.marker or own.marker.evaluate({"extra": ""})}
     return names if wanted <= names else with_dependencies(names | wanted)
 
 
-def test_the_light_requirements_are_enough(model, tmp_path):
+def test_the_light_requirements_are_enough(with_graph, tmp_path):
     listed = re.findall(r"^[\w-]+", (ROOT / "requirements-light.txt").read_text(), re.M)
     light = with_dependencies(set(map(canonicalize_name, listed))) | {"sixvotes"}
     absent = [name for name, own in packages_distributions().items() if light.isdisjoint(map(canonicalize_name, own))]
     assert "torch" in absent
-    assert "a light install lacks" in python("-c", LIGHT, model, DEV, *absent, cwd=tmp_path).stderr
+    assert "a light install lacks" in python("-c", LIGHT, with_graph, DEV, *absent, cwd=tmp_path).stderr
 
 
-def test_the_example_for_ray(model, tmp_path):
+def test_the_example_for_ray(with_graph, tmp_path):
     pytest.importorskip("ray")
     posts = pd.DataFrame({"text": [f"post {'word ' * row}" for row in range(20)], "row": range(20)})
     (tmp_path / "posts").mkdir()
     for part in range(2):
         posts[part::2].to_parquet(tmp_path / "posts" / f"{part}.parquet", index=False)
-    flags = ["--model", model, "--input", "posts", "--output", "scored", "--backend", "onnx"]
+    flags = ["--model", with_graph, "--input", "posts", "--output", "scored", "--backend", "onnx"]
     python(ROOT / "examples" / "score_with_ray.py", *flags, cwd=tmp_path)
-    expected = [row["task1"]["scores"]["YES"] for row in load_predictor(model).predict(posts)]
+    expected = [row["task1"]["scores"]["YES"] for row in load_predictor(with_graph).predict(posts)]
     found = pd.read_parquet(tmp_path / "scored").sort_values("row")
     assert found["task1_score_YES"].tolist() == pytest.approx(expected, abs=1e-5)
