@@ -35,6 +35,12 @@ def _bert():
     return tokenizer, transformers.BertConfig(vocab_size=len(tokenizer), max_position_embeddings=130, **SIZE)
 
 
+def _mpnet():
+    tokens = ["<s>", "<pad>", "</s>", "[UNK]", "<mask>", *WORDS, *LETTERS, *(f"##{x}" for x in LETTERS)]
+    tokenizer = transformers.MPNetTokenizer(vocab={x: i for i, x in enumerate(tokens)}, do_lower_case=False)
+    return tokenizer, transformers.MPNetConfig(vocab_size=len(tokenizer), max_position_embeddings=130, **SIZE)
+
+
 def _xlm_roberta():
     pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *(f"▁{word}" for word in WORDS), *LETTERS, "<mask>"]
     tokenizer = transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
@@ -150,6 +156,7 @@ FAMILIES = {
     "bert": _bert,
     "xlm-roberta": _xlm_roberta,
     "modernbert": _modernbert,
+    "mpnet": _mpnet,
     "gpt2": _gpt2,
     "llama": _llama,
     "xlnet": _xlnet,

@@ -48,3 +48,13 @@ def test_a_model_with_one_answer_is_named(train, table, tmp_path):
     answers = (tmp_path / "run" / "validation_predictions.jsonl").read_text().splitlines()
     assert {json.loads(line)["task1"]["label"] for line in answers} == {"NO"}
     assert "answers NO" in result.err
+
+
+def test_child_repeats_add_posts_or_say_that_they_cannot(trainer, caplog):
+    plain = {"disguised_copies": 0, "add_emoji": False}
+    once = trainer(**plain).train_dataset
+    with_a_child_label = sum(any(row["task2:weights"] + row["task3:weights"]) for row in once)
+    assert len(trainer(**plain, child_repeats=2).train_dataset) == len(once) + 2 * with_a_child_label > len(once)
+    assert "no effect" not in caplog.text
+    assert len(trainer(**plain, child_repeats=2, tasks="task1").train_dataset) == len(once)
+    assert "--child_repeats has no effect" in caplog.text

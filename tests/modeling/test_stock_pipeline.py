@@ -42,6 +42,7 @@ CASES = {
     "top class as probabilities": ("modernbert", ("--config", "modernbert-scl"), {"decoding": "probability"}),
     "a decoder with LoRA": ("llama", ("--lora_rank", "2"), {"active_task": "task3"}),
     "annotators": ("bert", ("--heads", "annotators", "--pooling", "mean"), {"active_task": "task2"}),
+    "edos": ("mpnet", ("--config", "edos"), {}),
     "stock modernbert": ("modernbert", ("--config", "stock"), {}),
     **{own: (own, (), {}) for own in ("xlnet", "t5", "gemma3", "qwen3.5", "deberta-v3", "bertweet", "bert-generation")},
 }

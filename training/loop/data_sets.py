@@ -12,7 +12,7 @@ from ...data_prep.posts import Post, Posts
 from ...inference.backends.batching import Batcher
 from ...modeling.heads import Head
 from ..objective.copies import disguised_copies
-from ..objective.examples import Columns, rows_that_teach, without_votes
+from ..objective.examples import Columns, repeated_for_children, rows_that_teach, without_votes
 from ..objective.teaching import fragments, teacher_columns
 from ..run_data import RunData
 from ..settings.arguments import SixvotesArguments
@@ -54,8 +54,13 @@ def training_set(
         logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
     if copies := disguised_copies(corpus, rows, arguments.disguised_copies, whole_tokens, arguments.seed):
         logger.info("Adding %d disguised copies.", len(copies))
-    sources, examples = zip(*((row, posts[row]) for row in rows), *copies, strict=True)
-    columns = _take(labels | _items(key, len(corpus)), sources)
+    shared, repeats = repeated_for_children(labels, heads, arguments.child_repeats)
+    if arguments.child_repeats and not repeats:
+        logger.warning("warning: --child_repeats has no effect, since no head learns a task under a parent.")
+    plain, items = [*rows, *repeats], _items(key, len(corpus))
+    sources, examples = zip(*((row, posts[row]) for row in plain), *copies, strict=True)
+    of_copies = _take(labels | items, sources[len(plain) :])
+    columns = {name: own + of_copies[name] for name, own in _take(shared | items, plain).items()}
     if data.teacher:
         more = data.unlabelled_posts()
         more += fragments([*posts, *more], arguments.fragments, arguments.seed)

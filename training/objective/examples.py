@@ -35,6 +35,22 @@ def rows_that_teach(columns: Columns) -> list[int]:
     return [row for row, own in enumerate(weights) if any(map(np.any, own))]
 
 
+def repeated_for_children(columns: Columns, heads: dict[str, Head], repeats: int) -> tuple[Columns, list[int]]:
+    """The columns, and the rows to add. A row's showings share its weight in the other heads, so that the model does
+    not take flagged posts for more common than they are."""
+    if not repeats:
+        return columns, []
+    children = {f"{name}:weights" for name, head in heads.items() if head.parent}
+    rows = rows_that_teach({name: columns[name] for name in children})
+    showings = 1 + repeats * np.isin(np.arange(len(columns["contrast_class"])), rows)
+    shared = {
+        name: [weights / int(count) for weights, count in zip(own, showings, strict=True)]
+        for name, own in columns.items()
+        if name.endswith(":weights") and name not in children
+    }
+    return columns | shared, rows * repeats
+
+
 def without_votes(columns: Columns, count: int) -> Columns:
     """Rows that teach nothing. They borrow the first row's values, since a loss takes their logarithm."""
     blank = {name: own[0] * (not name.endswith(":weights")) for name, own in columns.items()} | {"contrast_class": -1}

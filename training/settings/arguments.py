@@ -23,6 +23,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         require(0 <= self.contrastive_weight <= 1, "--contrastive_weight must lie between 0 and 1.")
         require(self.contrastive_temperature > 0, "--contrastive_temperature must be above 0.")
         require(0 <= self.disguised_copies <= 10, "--disguised_copies must lie between 0 and 10.")
+        require(0 <= self.child_repeats <= 10, "--child_repeats must lie between 0 and 10.")
         require(0 <= self.fragments <= 10, "--fragments must lie between 0 and 10.")
         require(0 < self.teacher_weight <= 1, "--teacher_weight must be above 0 and at most 1.")
         rates = (self.learning_rate, self.head_learning_rate or 0, self.lora_learning_rate, self.child_loss_weight)

@@ -19,7 +19,9 @@ def with_config(source, folder, **changes):
     return write_json(folder / "config.json", {key: own for key, own in config.items() if own is not None}).parent
 
 
-@pytest.mark.parametrize("family", ["xlnet", "t5", "gemma3", "qwen3.5", "deberta-v3", "bertweet", "bert-generation"])
+@pytest.mark.parametrize(
+    "family", ["mpnet", "xlnet", "t5", "gemma3", "qwen3.5", "deberta-v3", "bertweet", "bert-generation"]
+)
 def test_a_saved_model_gives_the_validated_scores_in_any_company(family, trained):
     folder = trained(family=family)
     lines = (folder / "validation_predictions.jsonl").read_text(encoding="utf-8").splitlines()

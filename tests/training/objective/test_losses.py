@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes.modeling.heads import heads_by_name, split_logits
-from sixvotes.training.objective.examples import label_columns, padded
+from sixvotes.training.objective.examples import label_columns, padded, repeated_for_children
 from sixvotes.training.objective.learners import design_heads
 from sixvotes.training.objective.losses import contrastive_loss, head_losses
 from support import EXIST, corpus_of
@@ -73,3 +73,16 @@ def test_the_seven_class_recipe_rounds_the_share():
 def test_hard_heads_skip_ties_and_class_weights_balance():
     losses, logits = losses_of({"task1": ["NO", "NO", "NO", "YES", ["YES", "NO"]]}, "hard", power=1)
     assert losses["task1"] == pytest.approx(-2 * logits["task1"].log_softmax(0).sum().item() / 5)
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 3])
+def test_repeats_multiply_what_a_child_task_learns_and_leave_its_parent_alone(repeats):
+    votes = {"task2": [["DIRECT", "REPORTED", "-"], ["-", "-", "-"], ["UNKNOWN", "-", "-"], ["JUDGEMENTAL"] * 3]}
+    corpus = corpus_of(votes).with_parents()
+    heads = heads_by_name(design_heads([EXIST[name] for name in corpus.gold], "panel", corpus))
+    before = label_columns(corpus, heads, "panel")
+    after, added = repeated_for_children(before, heads, repeats)
+    assert sorted(added) == [0] * repeats + [3] * repeats
+    for name, factor in (("task1:weights", 1), ("task2:weights", 1 + repeats)):
+        in_an_epoch = np.array(after[name]) * np.bincount([0, 1, 2, 3, *added])[:, None]
+        assert in_an_epoch == pytest.approx(factor * np.array(before[name]))
