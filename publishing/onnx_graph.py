@@ -18,6 +18,7 @@ from ..inference.backends.onnx_backend import WEIGHTS_KEY, OnnxPredictor, onnx_r
 from ..inference.backends.torch_backend import TorchPredictor, load
 from ..inference.checkpoints import ONNX_FILES, weights_digest
 from .drift import drift, warn_of_drift
+from .first_token import skip_unread_tokens
 from .int8 import quantize
 from .staging import staged
 
@@ -63,6 +64,7 @@ def _trace(predictor: TorchPredictor, path: Path, is_large: bool, weights: str) 
         dynamic_shapes=(axes, axes),
         dynamo=True,
     )
+    skip_unread_tokens(program.model.graph)
     passes.ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this machine's paths
     program.model.metadata_props[WEIGHTS_KEY] = weights
     program.save(path, external_data=is_large)

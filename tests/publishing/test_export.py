@@ -32,6 +32,12 @@ def exported(trained, tmp_path_factory):
     return folder
 
 
+def products_for_one_token(folder):
+    graph = onnx.load(folder / "onnx/model.onnx").graph
+    shapes = {own.name: [axis.dim_value for axis in own.type.tensor_type.shape.dim] for own in graph.value_info}
+    return sum(node.op_type == "MatMul" and shapes[node.output[0]][1:-1] == [1] for node in graph.node)
+
+
 def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trained):
     out = python("-c", WITHOUT_TORCH, "predict", "--model", exported, "--backend", "onnx", "--text", *TEXTS).stdout
     rows = list(map(json.loads, out.splitlines()))
@@ -40,6 +46,19 @@ def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trai
             assert row[task].keys() == answer.keys()
             assert all(row[task][key] == pytest.approx(answer[key], abs=1e-5) for key in answer if key != "label")
     assert [row.get("truncated", False) for row in rows] == [len(text) > 2000 for text in TEXTS]
+
+
+@pytest.mark.parametrize(("family", "pooling"), [("xlm-roberta", "cls"), ("modernbert", "normalized_cls")])
+def test_the_last_layer_ends_on_the_first_token_alone_if_no_other_is_read(family, pooling, cli, trained, tmp_path):
+    run = trained("--pooling", pooling, family=family)
+    assert cli("export", "--model", run, "--onnx", "--output_dir", tmp_path).status == 0
+    assert products_for_one_token(tmp_path) == 3  # attention's output, and the two of the feed-forward block
+    found, exact = (scores_of(load_predictor(tmp_path, backend).predict(TEXTS)) for backend in ("onnx", "torch"))
+    assert exact.std(axis=0).min() > 0 and found == pytest.approx(exact, abs=1e-6)
+
+
+def test_a_pooling_that_reads_every_token_keeps_them(exported):
+    assert products_for_one_token(exported) == 0
 
 
 def test_an_export_names_no_local_path(exported):
