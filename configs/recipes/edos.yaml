@@ -1,12 +1,12 @@
-# An English encoder of base size for EDOS, whose tasks B and C have few posts in most of their classes.
+# A small English encoder for EDOS, whose tasks B and C have few posts in most of their classes.
 extends: panel
-model_name_or_path: sentence-transformers/all-mpnet-base-v2
+model_name_or_path: sentence-transformers/all-MiniLM-L12-v2
 pooling: mean
 cleanup: [none]
 add_emoji: false
 long_posts: cut
 disguised_copies: 0
-learning_rate: 8e-5
+learning_rate: 1.5e-4
 head_learning_rate: 1e-3
 layer_decay: 0.9
 warmup_steps: 0.06
