@@ -3,7 +3,7 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from ...publishing.bundle import stale_files
 from ...publishing.staging import staged
 from ..network.embedding_rows import restore_whole_table
 from ..network.lora import AdaptedPredictor
+from ..network.padding import skipping_padding
 from ..network.parameter_groups import parameter_groups
 from ..objective.examples import collate
 from ..objective.losses import batch_loss
@@ -80,8 +81,11 @@ class SixvotesTrainer(Trainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Any:
-        outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
-        loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, self.args)
+        ids, mask, args = inputs["input_ids"], inputs["attention_mask"], self.args
+        may_skip = args.use_cpu and not (args.bf16 or args.torch_compile)
+        with skipping_padding(self.model.encoder, mask) if may_skip else nullcontext():
+            outputs = model(input_ids=ids, attention_mask=mask)
+        loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, args)
         # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.
         if not loss.isfinite():
             raise SixvotesError(
