@@ -41,6 +41,7 @@ def submit(arguments: argparse.Namespace, folders: Members, posts: Corpus) -> No
     for path in paths:
         refuse_to_overwrite(path, arguments.overwrite)
     predictor = load_folders(folders, arguments.backend, arguments.device)
+    predictor.check_annotators(posts.posts)
     forecast = predictor.forecast(posts.posts)[task]
     filled = [fill(subtask, forecast, predictor.rules[task]) for subtask in campaign.subtasks.values()]
     for path, subtask, own in zip(paths, campaign.subtasks.values(), filled, strict=True):
@@ -51,7 +52,7 @@ def submit(arguments: argparse.Namespace, folders: Members, posts: Corpus) -> No
 def check(arguments: argparse.Namespace, posts: Corpus | None) -> None:
     campaign = QuestionsCampaign.named(arguments.campaign)
     for path in _files(campaign, arguments.check):
-        ids, found = campaign.read(path)
+        ids, found = campaign.read(path, to_submit=True)
         rows_for(ids, posts.ids if posts else ids, str(path))
         unchecked = "" if posts else " To check the ids too, pass the test file as --input."
         print(f"{path}: no faults in {len(ids):,} rows of {' and '.join(found)}.{unchecked}")

@@ -78,6 +78,8 @@ def run(flags: list[str]) -> None:
 
 
 def _check(path: Path, test_ids: dict[str, list[str]]) -> None:
+    if other := questions.campaign_of(str(path)):
+        raise SixvotesError(f"{path} is no submission to EXIST. To check it, add --campaign {other}.")
     verdict = check_submission(EXIST, path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)

@@ -15,7 +15,7 @@ def refuse_unread_labels(corpus: Corpus) -> None:
     """A file with labels must not pass for one without."""
     for file in corpus.files if not corpus.gold else ():
         if "flags" in file:
-            cause = f"{file['file']} seems to have labels in {', '.join(file['unused'])}, but their names do not say so"
+            cause = f"{file['file']} seems to have labels in {', '.join(file['unused'])}, but not under a usual name"
             raise ambiguous(cause, [*file["flags"], "--label_column none"])
 
 

@@ -73,11 +73,7 @@ def _files(name: str, gold: bool) -> dict[Path, str]:
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
-        for known in DATA_SETS.values():
-            own = {path / Path(download.url).name: download.split for download in known.files(gold)}
-            if len(own) > 1 and all(map(Path.is_file, own)):
-                return own
-        return _corpus_files(path)
+        return _published_files(path, gold) or _corpus_files(path)
     if name == STANDARD_INPUT or path.exists():
         return {path: _split_of(path)}
     if name in DATA_SETS and DATA_SETS[name].downloads:
@@ -85,6 +81,18 @@ def _files(name: str, gold: bool) -> dict[Path, str]:
     if re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
         return {}
     raise SixvotesError(f"{name}: no such file or folder. Check the path.")
+
+
+def _published_files(folder: Path, gold: bool) -> dict[Path, str]:
+    """A known data set's, packed or not, if the folder has them all, or some and no other data."""
+    files = {file.name.removesuffix(".gz"): file for file in sorted(folder.iterdir()) if file.is_file()}
+    data = {name for name in files if suffix_of(name) in SUFFIXES and not name.startswith(".")}
+    for known in DATA_SETS.values():
+        wanted = {own.unpacked_name: own.split for own in known.files(gold)}
+        is_part = len(data) > 1 and data <= {own.unpacked_name for own in known.downloads}
+        if len(wanted) > 1 and (is_part or wanted.keys() <= data):
+            return {files[name]: split for name, split in wanted.items() if name in files}
+    return {}
 
 
 def _split_of(path: Path) -> str:

@@ -32,6 +32,9 @@ class OutsidePredictor(Predictor):
         if not all(ids):
             raise SixvotesError(f"{self.name} is matched by id, so the posts must come from a file with an id column.")
         if missing := [key for key in ids if key not in self.rows]:
-            raise SixvotesError(f"{self.name} has no row for the id {missing[0]}. It must answer every post.")
+            raise SixvotesError(
+                f"{self.name} has no row for the id {missing[0]}; its own first is {next(iter(self.rows))}. "
+                "It must answer every post."
+            )
         rows = np.array([self.rows[key] for key in ids])
         return {name: Forecast(own[rows]) for name, own in self.shares.items()}

@@ -42,7 +42,7 @@ class Predictor(ABC):
         self.rules = rules
         self.decode = decode
         self.context_columns = tuple(context_columns)
-        self._warned_of_context = False
+        self._warned_of_context = self._warned_of_annotators = False
 
     @abstractmethod
     def forecast(self, texts: Posts) -> Forecasts:
@@ -70,6 +70,7 @@ class Predictor(ABC):
         texts = texts.posts if isinstance(texts, Corpus) else texts
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
         for group in in_groups(map(self._post, [texts] if is_one else texts)):
+            self.check_annotators(group)
             yield from records(self.forecast(group), self.rules, decode or self.decode)
 
     def check_context(self, post: Post) -> None:
@@ -82,6 +83,18 @@ class Predictor(ABC):
                 "warning: this model was trained %s, so it reads these posts %s.",
                 f"with the context {trained}" if trained else "without context",
                 f"with only {', '.join(post.context)}" if is_named and post.context else "without any",
+            )
+
+    def check_annotators(self, posts: Posts) -> None:
+        """Warn once if a post names someone for whom the annotator model has no table."""
+        known = {name for rule in self.rules.values() if rule.tables for name in rule.tables.own}
+        named = (name for post in posts for name in Post.of(post).annotators if name)
+        if known and not self._warned_of_annotators and (strangers := set(named) - known):
+            self._warned_of_annotators = True
+            logger.warning(
+                "warning: the model does not know some annotators, such as %.40r, and takes them as typical ones. "
+                "A name must be spelt as in training, such as %.40r.",
+                *(min(strangers), min(known)),
             )
 
     def _post(self, given: Any) -> Post | str:

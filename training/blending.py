@@ -72,6 +72,9 @@ def write_blend(
 ) -> dict[str, Any]:
     """`parts` has the files last. Returns the validation report."""
     rules, each = merge_rules([part.rules for part in parts]), [part.forecasts for part in parts]
+    for part in parts:
+        if part.rules.keys().isdisjoint(corpus.gold):
+            logger.warning("warning: %s answers no task that the data labels, so it was not weighed.", part.name)
     weights = fit_weights(each, rules, corpus)
     scored = {name: rule for name, rule in rules.items() if name in corpus.gold}
     blended = average(each, scored, weights)

@@ -79,7 +79,8 @@ class QuestionsCampaign(BaseModel):
         for name, question in subtask.answers.items():
             columns[name] = np.array(self._choices(question))[filled[name]]
         for name, kind in subtask.shares.items():
-            columns |= dict(zip(self._share_columns(name, kind), filled[name].T.tolist(), strict=True))
+            shares = filled[name].round(6)  # a scorer that uses scipy gets NaN for shares a billionth off the gold's
+            columns |= dict(zip(self._share_columns(name, kind), shares.T.tolist(), strict=True))
         text = io.StringIO()
         csv.writer(text, delimiter="\t", lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
         with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as packed:
@@ -96,9 +97,11 @@ class QuestionsCampaign(BaseModel):
             header = file.readline(10_000).lower()
         return any(name.encode() in header for own in self.subtasks.values() for name in (*own.answers, *own.shares))
 
-    def read(self, path: Path) -> tuple[list[str], dict[str, Filled]]:
+    def read(self, path: Path, to_submit: bool = False) -> tuple[list[str], dict[str, Filled]]:
         """The ids of a zip, or of the table in it, and the subtasks whose columns it has."""
         table = _table_in(path)
+        if to_submit and table.read_as.get("separator") != "\t":
+            raise SixvotesError(f"{path} is not separated by tabs, as {self.title} requires. Save it as TSV.")
         ids, titles = read_ids(table, require(table, "id", self.title)), set(map(name_key, table.columns))
         if twice := repeated(ids):
             raise SixvotesError(f"{path} has {len(twice)} repeated ids, such as {twice[0]}.")
@@ -108,7 +111,9 @@ class QuestionsCampaign(BaseModel):
             if titles & {*subtask.answers, *(f"{own}_0" for own in subtask.shares)}
         }
         if not found:
-            raise SixvotesError(f"{path} has the columns of no subtask of {self.title}.")
+            raise SixvotesError(
+                f"{path} has the columns of no subtask of {self.title}. `sixvotes submit` writes such files."
+            )
         return ids, found
 
     def _filled(self, table: Table, subtask: Subtask) -> Filled:

@@ -39,9 +39,8 @@ def in_usual_layout(table: Table) -> Table:
 
 
 def split_of_download(path: Path) -> str:
-    return next(
-        (own.split for known in DATA_SETS.values() for own in known.downloads if own.url.endswith(f"/{path.name}")), ""
-    )
+    splits = {own.unpacked_name: own.split for known in DATA_SETS.values() for own in known.downloads}
+    return splits.get(path.name.removesuffix(".gz"), "")
 
 
 def _is_sample(file: str) -> bool:

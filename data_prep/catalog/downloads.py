@@ -22,6 +22,10 @@ class Download:
     split: str = ""
     has_posts: bool = True  # or else only the gold for another file
 
+    @property
+    def unpacked_name(self) -> str:
+        return self.url.rpartition("/")[2].removesuffix(".gz")
+
 
 def fetch(download: Download, flag: str = "--data") -> Path:
     """The file's path in the cache. It is downloaded only if no intact copy is there."""

@@ -110,7 +110,8 @@ def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
         map("\0".join, zip(texts, *(_joined(table, title, "\n") for title in roles.context.values()), strict=True))
     )
     keys = read_ids(table, roles.id) if roles.id else posts
-    if not repeated(keys) and roles.text and 2 * len(set(posts)) <= len(posts):
+    names_panels = not voting and any(re.search("[|;,]", own) for own in annotators)
+    if not repeated(keys) and roles.text and 2 * len(set(posts)) <= len(posts) and not names_panels:
         keys = posts  # the ids number the votes, not the posts
     items: dict[str, list[int]] = {}
     voted = set()

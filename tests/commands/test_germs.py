@@ -12,10 +12,12 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import f1_score
 
 from sixvotes import read_corpus
+from sixvotes.data_prep.campaigns.questions import QuestionsCampaign
 from sixvotes.data_prep.catalog.data_sets import DATA_SETS
 from sixvotes.data_prep.loading import read_posts
 from sixvotes.data_prep.options import ReadOptions
 from sixvotes.data_prep.readings import notices
+from sixvotes.metrics.outcomes import all_counts, sides
 from support import LEVELS, rated_records, shared, write_csv, write_json
 
 ANSWERS = ("bin_maj", "bin_one", "bin_all", "multi_maj", "disagree_bin")
@@ -61,15 +63,35 @@ def test_the_folder_is_read_as_three_splits_with_a_name_for_every_vote():
     assert all(corpus.votes.annotator)
 
 
-def test_the_published_folder_is_an_input_although_its_gold_files_have_no_posts(cli, trained, tmp_path):
-    for seed, own in enumerate(DATA_SETS["germs"].downloads):
+@pytest.mark.parametrize(("count", "is_packed"), [(5, True), (5, False), (3, True), (3, False)])
+def test_the_published_folder_is_an_input_whole_or_in_part(count, is_packed, cli, trained, tmp_path):
+    for seed, own in enumerate(DATA_SETS["germs"].downloads[:count]):
         rows = [
             {"id": f"{seed}-{n}", **({"text": "a post"} if own.has_posts else {"labels": ["0-Kein"]})} for n in (1, 2)
         ]
         content = "\n".join(map(json.dumps, rows)) if ".jsonl" in own.url else json.dumps(rows)
-        (tmp_path / own.url.rpartition("/")[2]).write_bytes(gzip.compress(content.encode()))
+        path = tmp_path / (own.unpacked_name + ".gz" * is_packed)
+        path.write_bytes(gzip.compress(content.encode()) if is_packed else content.encode())
     assert read_posts(tmp_path).only_split("dev").ids == ["1-1", "1-2"]
-    assert len(cli("predict", "--model", trained("--config", "majority"), "--input", tmp_path).lines) == 6
+    assert len(cli("predict", "--model", trained("--config", "majority"), "--input", tmp_path).lines) == count + 1
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_shares_that_all_but_equal_the_gold_have_a_distance_in_scipy(tmp_path):
+    campaign, golds = QuestionsCampaign.named("germs"), all_counts(7, 5) / 7
+    near = golds * (1 + np.random.default_rng(0).normal(0, 1e-9, golds.shape))
+    assert np.isnan(jensenshannon(near, golds, axis=1)).any()
+    filled = {"dist_bin": sides(near), "dist_multi": near}
+    campaign.write(tmp_path / "run.zip", campaign.subtasks["subtask2"], list(map(str, range(len(near)))), filled)
+    written = pd.read_csv(tmp_path / "run.zip", sep="\t")
+    for name, gold in (("dist_bin", sides(golds)), ("dist_multi", golds)):
+        assert (jensenshannon(written[SHARES[name]], gold, axis=1) < 1e-5).all()
+
+
+def test_a_check_names_a_wrong_separator_or_campaign(cli, tmp_path):
+    run = random_run(["a", "b"], 0)
+    cli("submit", "--campaign", "germs", "--check", write_csv(tmp_path / "commas.tsv", run)).refused("tabs")
+    cli("submit", "--check", write_csv(tmp_path / "run.tsv", run, delimiter="\t")).refused("--campaign germs")
 
 
 @pytest.fixture(scope="module")

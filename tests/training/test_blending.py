@@ -7,7 +7,7 @@ import pytest
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.metrics.forecast import Forecast
 from sixvotes.training.tuning.weights import fit_weights
-from support import DEV, TRAINING, corpus_of, write_csv
+from support import DEV, TRAINING, corpus_of, rated_records, write_csv, write_json
 
 WORDS = ("--config", "tfidf-svm", "--tasks", "task1")
 
@@ -65,6 +65,11 @@ def test_a_blend_answers_as_it_was_fitted(cli, blend, trained, dev, oracle, tmp_
     cli("predict", "--model", trained(), "--input", DEV, "--outside", oracle).refused("sixvotes blend")
     with pytest.raises(SixvotesError, match="only by itself"):
         load_predictor([folder, trained()])
+
+
+def test_a_part_that_the_data_cannot_weigh_is_reported(blend, trained, tmp_path):
+    other = trained("--config", "majority", "--data", write_json(tmp_path / "rated.json", rated_records(40, 0)))
+    assert f"{other} answers no task that the data labels" in blend("--model", trained(), other).err
 
 
 def test_a_wanted_precision_holds_for_the_blend(blend, trained, dev, oracle, tmp_path):

@@ -47,6 +47,13 @@ def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> Non
         raise SixvotesError("No training item has a label that these heads can learn from.")
     if arguments.dataloader_drop_last and len(rows) < arguments.train_batch_size * arguments.world_size:
         raise SixvotesError(f"--dataloader_drop_last would drop all {len(rows)} training items. Use a smaller batch.")
+    for name, rule in rules_from_config(config.to_dict()).items():
+        if rule.tables and not rule.task.can_flag:
+            logger.warning(
+                "warning: in the answers under `panel`, %s's first label, %r, is NO and every other is YES. "
+                "To change their order, list the labels in a --tasks_file.",
+                *(name, rule.task.classes[0]),
+            )
     if len(validation):
         untrained = np.zeros((len(validation), config.width))
         _settle_best_metric(arguments, _figures(untrained, validation, config, settings.model.decode))

@@ -7,7 +7,7 @@ import pytest
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.training.objective.annotator_tables import fit_tables
-from support import DEV, STRICTNESS, rated_records, scores_of, write_json
+from support import DEV, STRICTNESS, rated_records, scores_of, write_csv, write_json
 
 TASK = "sexism_rating"
 
@@ -39,6 +39,23 @@ def test_a_named_panel_is_answered_for_and_strangers_are_typical(model):
     rows = load_predictor(model()).predict([{"text": "de", "annotators": own} for own in panels])
     lenient, strangers, typical, strict = scores_of(rows, TASK) @ np.arange(5)
     assert lenient + 0.3 < typical < strict - 0.3 and strangers == pytest.approx(typical, abs=1e-5)
+
+
+@pytest.mark.parametrize(("second", "warns"), [("cy", False), ("Cy", True)])
+def test_one_text_is_answered_for_two_panels_and_a_misspelt_name_is_reported(second, warns, model, cli, tmp_path):
+    rows = [{"id": "a", "text": "de", "raters": "ana|bo"}, {"id": "b", "text": "de", "raters": f"ed|{second}"}]
+    path = write_csv(tmp_path / "posts.csv", rows)
+    result = cli("predict", "--model", model(), "--input", path, "--annotator_column", "raters")
+    lenient, strict = (row[TASK]["panel"]["any"] for row in result.lines)
+    assert lenient < strict and ("such as 'Cy'" in result.err) == warns
+
+
+def test_ratings_without_an_order_are_reported(cli, quick, tmp_path):
+    words = ("none", "mild", "extreme")
+    rows = [{"text": f"post {n // 3}", "annotator": f"a{n % 3}", "label": words[n % 5 % 3]} for n in range(90)]
+    data = write_csv(tmp_path / "words.csv", rows)
+    result = cli("train", *quick(), "--data", data, "--heads", "annotators", "--output_dir", tmp_path / "run")
+    assert result.status == 0 and result.err.count("'extreme', is NO") == 1
 
 
 def test_an_ensemble_averages_the_chances_of_its_members(model):
