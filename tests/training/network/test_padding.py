@@ -36,7 +36,6 @@ def test_skipping_padding_changes_no_gradient(family, monkeypatch):
     ids = torch.randint(2, 50, mask.shape).where(mask.bool(), 1)
 
     def loss_of():
-        model.pooler = None  # as in a sixvotes model
         with padding.skipping_padding(model, mask):
             return model(input_ids=ids, attention_mask=mask).last_hidden_state[mask.bool()].sin().sum()
 
@@ -47,6 +46,7 @@ def test_skipping_padding_changes_no_gradient(family, monkeypatch):
     ("flags", "family", "saves"),
     [
         ("--config modernbert-scl", "modernbert", True),
+        ("--config stock --tasks task1", "bert", True),
         ("--lora_rank 2", "bert", True),
         ("--activation_checkpointing true", "bert", False),
         ("", "deberta-v3", False),
