@@ -98,7 +98,10 @@ METHODS = {
     "consistency": consistency,
     "adversarial": adversarial,
     "masked-language": masked_language,
-    "panel-base": with_flags("--config panel-base"),
+    "base-size": with_flags(
+        "--model_name_or_path sentence-transformers/paraphrase-multilingual-mpnet-base-v2 --pooling mean "
+        "--learning_rate 6e-5 --head_learning_rate 5e-4 --layer_decay 0.9"
+    ),
 }
 
 
