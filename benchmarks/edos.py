@@ -14,12 +14,13 @@ from sklearn.metrics import f1_score
 from tabulate import tabulate
 
 from sixvotes import read_corpus
+from sixvotes.metrics.bootstrap import interval
 from sixvotes.metrics.expected_f1 import best_answers
 
 
 def with_interval(gold, answers):
     samples = np.random.default_rng(0).integers(len(gold), size=(1000, len(gold)))
-    low, high = np.quantile([f1_score(gold[own], answers[own], average="macro") for own in samples], [0.025, 0.975])
+    low, high = interval(np.array([f1_score(gold[own], answers[own], average="macro") for own in samples]))
     return f"{f1_score(gold, answers, average='macro'):.3f} ({low:.3f} to {high:.3f})"
 
 

@@ -87,14 +87,16 @@ class Predictor(ABC):
 
     def check_annotators(self, posts: Posts) -> None:
         """Warn once if a post names someone for whom the annotator model has no table."""
-        known = {name for rule in self.rules.values() if rule.tables for name in rule.tables.own}
-        named = (name for post in posts for name in Post.of(post).annotators if name)
-        if known and not self._warned_of_annotators and (strangers := set(named) - known):
+        tables = [rule.tables.own for rule in self.rules.values() if rule.tables and rule.tables.own]
+        if self._warned_of_annotators or not tables:
+            return
+        named = {name for post in posts for name in Post.of(post).annotators if name}
+        if strangers := [name for name in named if not any(name in own for own in tables)]:
             self._warned_of_annotators = True
             logger.warning(
                 "warning: the model does not know some annotators, such as %.40r, and takes them as typical ones. "
                 "A name must be spelt as in training, such as %.40r.",
-                *(min(strangers), min(known)),
+                *(min(strangers), min(map(min, tables))),
             )
 
     def _post(self, given: Any) -> Post | str:

@@ -11,6 +11,7 @@ from ..posts import encodable
 from ..reading.table import Table, cell_text
 from .columns import Roles, split_named_by
 
+BETWEEN_NAMES = re.compile("[|;,]")  # in a cell that lists annotators
 _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
 
 
@@ -110,7 +111,7 @@ def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
         map("\0".join, zip(texts, *(_joined(table, title, "\n") for title in roles.context.values()), strict=True))
     )
     keys = read_ids(table, roles.id) if roles.id else posts
-    names_panels = not voting and any(re.search("[|;,]", own) for own in annotators)
+    names_panels = not voting and any(BETWEEN_NAMES.search(own) for own in annotators)
     if not repeated(keys) and roles.text and 2 * len(set(posts)) <= len(posts) and not names_panels:
         keys = posts  # the ids number the votes, not the posts
     items: dict[str, list[int]] = {}

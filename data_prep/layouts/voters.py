@@ -14,7 +14,7 @@ from ..votes import Objects, Votes
 from .ballots import Seats
 from .cells import CellError, is_missing, unpack
 from .columns import VOTER_NAMES, leaf, named, nested_answers
-from .items import Items
+from .items import BETWEEN_NAMES, Items
 from .vote_columns import Layout
 
 MAX_GROUPS = 5000
@@ -34,7 +34,7 @@ def _entries(cell: Any) -> tuple[str, ...]:
         entries = [] if is_missing(cell) else unpack(cell)
     except CellError:
         entries = cell
-    entries = entries if isinstance(entries, list) else re.split("[|;,]", cell_text(entries))
+    entries = entries if isinstance(entries, list) else BETWEEN_NAMES.split(cell_text(entries))
     return tuple("" if is_missing(entry) else cell_text(entry).strip() for entry in entries)
 
 
