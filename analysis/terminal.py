@@ -121,6 +121,8 @@ def prediction_text(text: str, row: Mapping[str, Any]) -> str:
             line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
             split = f"  (chance of a split panel {answer['disagreement']:.2f})" if "disagreement" in answer else ""
             lines.append(printable(line + split + (f"  -> {answer['action']}" if "action" in answer else "")))
+            if panel := answer.get("panel"):
+                lines.append("    panel: " + ", ".join(f"{key} {chance:.2f}" for key, chance in panel.items()))
     return "\n".join(lines)
 
 

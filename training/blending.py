@@ -42,6 +42,7 @@ class Part:
 def model_part(name: str, folders: Members, corpus: Corpus, device: str | None) -> Part:
     logger.info("Predicting with %s.", name)
     predictor = load_folders(folders, "torch", device)
+    predictor.check_annotators(corpus.posts)
     return Part(name, predictor.rules, predictor.forecast(corpus.posts), folders)
 
 

@@ -50,6 +50,18 @@ def test_one_text_is_answered_for_two_panels_and_a_misspelt_name_is_reported(sec
     assert lenient < strict and ("such as 'Cy'" in result.err) == warns
 
 
+def test_a_blend_fitted_on_misspelt_names_reports_them(model, cli, tmp_path):
+    records = rated_records(30, 5)
+    records[0]["annotations"][0]["user"] = "Cy"
+    flags = ("--data", write_json(tmp_path / "dev.json", records), "--output_dir", tmp_path / "blend")
+    assert "such as 'Cy'" in cli("blend", "--model", model(), model("--seed", 1), *flags).err
+
+
+def test_text_for_people_shows_the_panel(model, cli):
+    chance = load_predictor(model()).predict("de")[0][TASK]["panel"]["majority"]
+    assert f"majority {chance:.2f}" in cli("predict", "--model", model(), "--text", "de", "--format", "text").out
+
+
 def test_ratings_without_an_order_are_reported(cli, quick, tmp_path):
     words = ("none", "mild", "extreme")
     rows = [{"text": f"post {n // 3}", "annotator": f"a{n % 3}", "label": words[n % 5 % 3]} for n in range(90)]
