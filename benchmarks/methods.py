@@ -1,4 +1,4 @@
-"""Try other ways to train against the default recipe, on a dev split.
+"""Try other ways to train against the default recipe, on the dev splits of three data sets.
 
     python benchmarks/methods.py --output_dir runs/methods
 
@@ -10,9 +10,12 @@ import argparse
 import json
 import shutil
 from contextlib import contextmanager, nullcontext
+from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from convabuse import spread
 from tabulate import tabulate
@@ -22,10 +25,30 @@ from transformers import AutoModel, AutoTokenizer, set_seed
 from sixvotes import SixvotesTrainer, read_corpus
 from sixvotes.commands.main import main as sixvotes
 from sixvotes.modeling.heads import heads_by_name, split_logits
+from sixvotes.training import run_data
+from sixvotes.training.settings.recipes import read_recipe
 
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENCODER = read_recipe("panel")["model_name_or_path"]
 # The last epoch counts, so that dev picks nothing but the temperature.
 COMMON = "--add_emoji false --disguised_copies 0 --long_posts cut --eval_strategy no --save_strategy no"
+# Training posts, so that a run takes minutes. ConvAbuse has no more.
+POSTS = {"convabuse": 2501, "edos": 1600, "germs": 1000}
+
+
+def sample(training, data):
+    return training.take(np.random.default_rng(0).permutation(len(training)) < POSTS[data])
+
+
+@contextmanager
+def sampled(data):
+    whole = run_data.read_splits
+
+    def read_splits(*arguments):
+        training, *others = whole(*arguments)
+        return sample(training, data), *others
+
+    with patch.object(run_data, "read_splits", read_splits):
+        yield
 
 
 @contextmanager
@@ -44,8 +67,8 @@ def consistency(*unused):
 
 
 @contextmanager
-def adversarial(*unused):
-    """FGM: each batch passes again, with its word vectors moved by one unit in the direction that hurts most."""
+def adversarial(distance, *unused):
+    """FGM: each batch passes again, with its word vectors moved this far in the direction that hurts most."""
     plain = SixvotesTrainer.training_step
 
     def training_step(trainer, model, inputs, *more):
@@ -53,10 +76,32 @@ def adversarial(*unused):
         shift = torch.zeros(*inputs["input_ids"].shape, table.weight.shape[1], requires_grad=True)
         with table.register_forward_hook(lambda table, ids, vectors: vectors + shift.to(vectors.device)):
             loss = plain(trainer, model, inputs, *more)
-            shift = shift.grad / shift.grad.norm()
+            shift = distance * shift.grad / shift.grad.norm()
             return loss + plain(trainer, model, inputs, *more)
 
     with patch.object(SixvotesTrainer, "training_step", training_step):
+        yield []
+
+
+@contextmanager
+def weight_averaging(*unused):
+    """The model is the mean of the weights at every step of the second half of training."""
+    plain, means, steps = SixvotesTrainer.training_step, {}, 0
+
+    def training_step(trainer, *arguments):
+        nonlocal steps
+        if 2 * trainer.state.global_step >= trainer.state.max_steps:
+            steps += 1
+            for weight in filter(lambda own: own.requires_grad, trainer.model.parameters()):
+                means[weight] = means.get(weight, weight.data).lerp(weight.data, 1 / steps)
+        return plain(trainer, *arguments)
+
+    def as_predictor(trainer, in_place, plain=SixvotesTrainer.as_predictor):
+        for weight, mean in means.items():
+            weight.data.copy_(mean)
+        return plain(trainer, in_place)
+
+    with patch.multiple(SixvotesTrainer, training_step=training_step, as_predictor=as_predictor):
         yield []
 
 
@@ -65,7 +110,7 @@ def masked_language(data, folder, seed):
     """Two passes over the training texts first. This encoder has no head for it, so it gets a new one."""
     set_seed(seed)
     tokenizer, encoder = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER).train()
-    texts = sorted(read_corpus(data).only_split("train").texts, key=len)
+    texts = sorted(sample(read_corpus(data).only_split("train"), data).texts, key=len)
     batches = [
         tokenizer(texts[start : start + 16], padding=True, truncation=True, max_length=128, return_tensors="pt")
         for start in range(0, len(texts), 16)
@@ -95,19 +140,19 @@ METHODS = {
     "default": with_flags(""),
     "mean-pooling": with_flags("--pooling mean"),
     "trained-embeddings": with_flags("--freeze_word_embeddings false"),
+    "rare-classes": with_flags("--class_weight_power 0.5 --child_repeats 1"),
+    "weight-averaging": weight_averaging,
     "consistency": consistency,
-    "adversarial": adversarial,
+    "adversarial-0.3": partial(adversarial, 0.3),
+    "adversarial-1": partial(adversarial, 1),
     "masked-language": masked_language,
-    "base-size": with_flags(
-        "--model_name_or_path sentence-transformers/paraphrase-multilingual-mpnet-base-v2 --pooling mean "
-        "--learning_rate 6e-5 --head_learning_rate 5e-4 --layer_decay 0.9"
-    ),
+    "panel-base": with_flags("--config panel-base"),
 }
 
 
 def run_once(name, data, seed, flags, scores):
     scratch = scores.with_suffix("")
-    with METHODS[name](data, scratch / "encoder", seed) as own:
+    with METHODS[name](data, scratch / "encoder", seed) as own, sampled(data):
         flags = [*COMMON.split(), *own, *flags, "--data", data, "--seed", str(seed), "--overwrite_output_dir"]
         if sixvotes(["train", *flags, "--output_dir", str(scratch / "run")]):
             raise SystemExit("train failed")
@@ -115,28 +160,30 @@ def run_once(name, data, seed, flags, scores):
     shutil.rmtree(scratch)
 
 
-def print_table(output_dir):
+def print_table(folder):
     rows = []
     for name in METHODS:
-        if runs := [json.loads(path.read_bytes())["tasks"] for path in output_dir.glob(f"{name}/*.json")]:
-            columns = [(next(iter(runs[0])), "f1_macro"), *((task, "cross_entropy") for task in runs[0])]
-            row = {f"{task} {key}": spread([run[task][key] for run in runs]) for task, key in columns}
-            rows.append({"method": name, "seeds": len(runs), **row})
-    print(tabulate(rows, "keys", "github", disable_numparse=True))
+        if runs := [json.loads(path.read_bytes())["tasks"] for path in folder.glob(f"{name}/*.json")]:
+            row = {folder.name: name, "seeds": len(runs)}
+            for task, scores in runs[0].items():
+                for key in ("cross_entropy", "f1_macro_given_yes" if "f1_macro_given_yes" in scores else "f1_macro"):
+                    row[f"{task} {key}"] = spread([run[task][key] for run in runs])
+            rows.append(row)
+    print(tabulate(rows, "keys", "github", disable_numparse=True), end="\n\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", default="convabuse")
+    parser.add_argument("--data", nargs="+", choices=POSTS, default=POSTS)
     parser.add_argument("--output_dir", type=Path, required=True)
-    parser.add_argument("--seeds", nargs="*", type=int, default=[42, 1, 2], help="With none, only print the table.")
+    parser.add_argument("--seeds", nargs="*", type=int, default=[42, 1, 2], help="With none, only print the tables.")
     parser.add_argument("--only", nargs="+", choices=METHODS, default=METHODS, help="Train only these.")
     arguments, flags = parser.parse_known_args()
-    for seed in arguments.seeds:
-        for name in arguments.only:
-            if not (scores := arguments.output_dir / name / f"seed-{seed}.json").exists():
-                run_once(name, arguments.data, seed, flags, scores)
-    print_table(arguments.output_dir)
+    for data in arguments.data:
+        for seed, name in product(arguments.seeds, arguments.only):
+            if not (scores := arguments.output_dir / data / name / f"seed-{seed}.json").exists():
+                run_once(name, data, seed, flags, scores)
+        print_table(arguments.output_dir / data)
 
 
 if __name__ == "__main__":
