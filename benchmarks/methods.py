@@ -139,6 +139,7 @@ def with_flags(flags):
 METHODS = {
     "default": with_flags(""),
     "mean-pooling": with_flags("--pooling mean"),
+    "higher-rate": with_flags("--learning_rate 1.5e-4 --layer_decay 0.9"),
     "trained-embeddings": with_flags("--freeze_word_embeddings false"),
     "rare-classes": with_flags("--class_weight_power 0.5 --child_repeats 1"),
     "weight-averaging": weight_averaging,
