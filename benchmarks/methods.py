@@ -10,7 +10,6 @@ import argparse
 import json
 import shutil
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
@@ -63,23 +62,6 @@ def consistency(*unused):
         return loss + ((first.exp() - second.exp()) * (first - second)).sum(dim=-1).mean() / 2
 
     with patch.object(SixvotesTrainer, "compute_loss", compute_loss):
-        yield []
-
-
-@contextmanager
-def adversarial(distance, *unused):
-    """FGM: each batch passes again, with its word vectors moved this far in the direction that hurts most."""
-    plain = SixvotesTrainer.training_step
-
-    def training_step(trainer, model, inputs, *more):
-        table = trainer.model.get_input_embeddings()
-        shift = torch.zeros(*inputs["input_ids"].shape, table.weight.shape[1], requires_grad=True)
-        with table.register_forward_hook(lambda table, ids, vectors: vectors + shift.to(vectors.device)):
-            loss = plain(trainer, model, inputs, *more)
-            shift = distance * shift.grad / shift.grad.norm()
-            return loss + plain(trainer, model, inputs, *more)
-
-    with patch.object(SixvotesTrainer, "training_step", training_step):
         yield []
 
 
@@ -144,8 +126,8 @@ METHODS = {
     "rare-classes": with_flags("--class_weight_power 0.5 --child_repeats 1"),
     "weight-averaging": weight_averaging,
     "consistency": consistency,
-    "adversarial-0.3": partial(adversarial, 0.3),
-    "adversarial-1": partial(adversarial, 1),
+    "adversarial-0.3": with_flags("--adversarial_distance 0.3"),
+    "adversarial-1": with_flags("--adversarial_distance 1"),
     "masked-language": masked_language,
     "panel-base": with_flags("--config panel-base"),
 }

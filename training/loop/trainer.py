@@ -25,6 +25,7 @@ from ..network.embedding_rows import restore_whole_table
 from ..network.lora import AdaptedPredictor
 from ..network.padding import skipping_padding
 from ..network.parameter_groups import parameter_groups
+from ..objective.adversary import clean_and_moved
 from ..objective.examples import collate
 from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
@@ -73,6 +74,12 @@ class SixvotesTrainer(Trainer):
     def set_initial_training_values(self, *args: Any, **kwargs: Any) -> Any:
         epochs, *others = super().set_initial_training_values(*args, **kwargs)
         return 0 if self._resumed_at_end else epochs, *others  # it would go on past an early stop, or past --max_steps
+
+    def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        step = partial(super().training_step, *args, **kwargs)
+        if distance := self.args.adversarial_distance:
+            return clean_and_moved(step, self.model.encoder.get_input_embeddings(), distance)
+        return step()
 
     def compute_loss(
         self,

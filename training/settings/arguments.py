@@ -24,6 +24,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         require(self.contrastive_temperature > 0, "--contrastive_temperature must be above 0.")
         require(0 <= self.disguised_copies <= 10, "--disguised_copies must lie between 0 and 10.")
         require(0 <= self.child_repeats <= 10, "--child_repeats must lie between 0 and 10.")
+        require(0 <= self.adversarial_distance <= 10, "--adversarial_distance must lie between 0 and 10.")
         require(0 <= self.fragments <= 10, "--fragments must lie between 0 and 10.")
         require(0 < self.teacher_weight <= 1, "--teacher_weight must be above 0 and at most 1.")
         rates = (self.learning_rate, self.head_learning_rate or 0, self.lora_learning_rate, self.child_loss_weight)
@@ -49,6 +50,9 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
         super().__post_init__()
         self.load_best_model_at_end = keep_best
+        # A compiled model may not notice the hook that moves the word vectors.
+        clash = self.adversarial_distance and self.torch_compile
+        require(not clash, "--adversarial_distance does not work with --torch_compile. Leave one of them out.")
 
     @property
     def n_gpu(self) -> int:
