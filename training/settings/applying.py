@@ -110,7 +110,7 @@ def idle_settings(settings: Settings, given: Collection[str]) -> Iterator[str]:
     """Of those that were given as flags. They are not refused, since one line of flags may serve a whole sweep."""
     unmet = _unmet(settings)
     if not settings.model.kind.is_network:
-        unmet |= {name: "in a baseline that is no network" for name in given if name not in _FOR_EVERY_MODEL}
+        unmet |= {name: "in a baseline that is not a neural network" for name in given if name not in _FOR_EVERY_MODEL}
     for lack in dict.fromkeys(unmet[name] for name in given if name in unmet):
         names = [f"--{name}" for name in given if unmet.get(name) == lack]
         yield f"{', '.join(names)} {'have' if names[1:] else 'has'} no effect {lack}."

@@ -111,7 +111,7 @@ class LoopArguments:
     contrastive_temperature: float = flag(0.3, "The temperature of the supervised contrastive loss.")
     child_loss_weight: float = flag(1.0, "The weight of child tasks' losses against their parent's.")
     class_weight_power: float = flag(0.0, "Weigh single-label classes by rarity to this power; 1 balances them.")
-    adversarial_distance: float = flag(0.0, "Also train on each batch with its word vectors moved this far. Try 0.3.")
+    adversarial_distance: float = flag(0.0, "Train twice on a batch, once with word vectors moved this far. Try 0.3.")
     child_repeats: int = flag(0, "Each epoch shows the posts that have a label in a child task so many more times.")
     disguised_copies: float = flag(0.0, "Also train on so many disguised copies for each post, such as 0.25.")
     teacher_weight: float = flag(0.5, "The share of the loss that follows the --teacher, and not the real votes.")
