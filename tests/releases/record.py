@@ -43,6 +43,9 @@ MODELS = {
     "ensemble": f"{TINY} --seeds 1 2 --tasks rude",
     "context": f"{TINY} --tasks rude --context_column gender",
     "student": f"--config student {TINY} --layers 1 --teacher panel",
+    "cleaned": f"--config tfidf-svm --tasks rude {DATA} --cleanup look_alikes urls collapse_usernames spelling",
+    "folds": f"--config tfidf-svm --tasks rude {DATA} --folds 2",
+    "unsafe": TINY.replace(DATA, "--data unsafe.csv"),
     "raters": TINY.replace(DATA, "--data ratings.csv --label_column rating --heads annotators"),
 }
 SWEEP = f"sweep --config sweep.yaml --output_dir sweep {DATA}"
@@ -53,11 +56,13 @@ STORING = [
     "export --model hard --onnx",
     "blend --model panel svm --data posts.csv --output_dir blended",
     "tune --model hard --data posts.csv --output_dir tuned",
+    "tune --model svm --data posts.csv --review_budget 0.3 --output_dir banded",
+    "tune --model unsafe --data unsafe.csv --review_budget 0.3 --output_dir reversed",
     *(f"predict --model panel --input posts.csv --output predictions.{kind}" for kind in ("jsonl", "csv")),
     SWEEP,
 ]
 READING = [
-    *(f"{PREDICT} {name}" for name in (*MODELS, "blended", "tuned") if name != "context"),
+    *(f"{PREDICT} {name}" for name in (*MODELS, "blended", "tuned", "banded") if name != "context"),
     "predict --input posts.csv --split dev --model context",
     f"{PREDICT} panel --decode icm",
     f"{PREDICT} hard --backend onnx",
@@ -78,7 +83,10 @@ def write_inputs():
             writer.writerow([f"{row:02}", text, ("dev", "train")[row < 16], "F|F|M", *VOTES[row % 4]])
     votes = (f"{text} {row},{who},{(row + at) % 4}\n" for row, text in enumerate(texts) for at, who in enumerate("abc"))
     Path("ratings.csv").write_text("text,annotator,rating\n" + "".join(votes))
-    Path("new.txt").write_text("a rude post https://example.com\n\n" + "not very kind " * 9 + "\n")
+    labelled = (f"{text} {row},{('safe', 'unsafe')[row % 2]}\n" for row, text in enumerate(texts))
+    Path("unsafe.csv").write_text("text,label\n" + "".join(labelled))
+    disguised = "www.rude-post l0ud \uff53\uff4c\uff59 \u03bai\u0301nd @kind\u4f60\u597d"
+    Path("new.txt").write_text(f"a rude post https://example.com\n\n{'not very kind ' * 9}\n{disguised}\n", "utf-8")
     Path("tasks.yaml").write_text(TASKS)
     Path("sweep.yaml").write_text("settings: {tasks: rude}\ngrid: {config: [majority]}\n")
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
