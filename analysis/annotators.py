@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.tasks import Task, ratings_of
+from ..data_prep.harm import ratings_of
+from ..data_prep.tasks import Task
 from ..metrics.scheme import Floats
 
 FEWEST_VOTES = 10  # for an outlier
@@ -50,9 +51,9 @@ def _describe(corpus: Corpus, task: Task) -> dict[str, Any]:
     is_compared = others.sum(axis=1) > 0.5
     others /= np.maximum(others.sum(axis=1, keepdims=True), 1)
     measures = {"agreement": others[np.arange(len(label)), label]}
-    if task.can_flag:
+    if task.ends:
         scale = np.array(ratings_of(task.classes) or [0, 1])
-        scale = (scale - scale.min()) / np.ptp(scale)
+        scale = np.abs(scale - (scale[task.harmless_column] if task.harmless else scale.min())) / np.ptp(scale)
         measures = {"strictness": scale[label] - others @ scale, **measures}
     people: dict[Any, list[int]] = defaultdict(list)
     groups: dict[str, list[int]] = defaultdict(list)

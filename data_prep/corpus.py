@@ -11,9 +11,10 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import DIFFICULTIES, Gold
 from ..metrics.scheme import Bools, Ints
+from .harm import label_key
 from .posts import Post
 from .reading.table import name_key
-from .tasks import Task, label_key
+from .tasks import Task
 from .votes import GroupVotes, Votes
 
 if TYPE_CHECKING:
@@ -77,7 +78,8 @@ class Corpus:
 
     def fingerprint(self) -> str:
         """One digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
-        tasks = [task.model_dump(exclude={"column", "aliases"}, exclude_defaults=True) for task in self.tasks.values()]
+        ignored = {"column", "aliases", "harmless"}
+        tasks = [task.model_dump(exclude=ignored, exclude_defaults=True) for task in self.tasks.values()]
         digest = hashlib.sha256(json.dumps([tasks, *(getattr(self, name) for name in _PER_ITEM)]).encode())
         for column in vars(self.votes).values():
             digest.update(json.dumps(column.tolist()).encode())

@@ -34,7 +34,7 @@ from .posts import Post
 from .reading.table import Table
 from .reviews import ANSWER, TEXT, is_review, review_table, with_review
 from .sources import Sources, read_sources
-from .tasks import Task, label_key, load_tasks
+from .tasks import Task, load_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -104,15 +104,20 @@ def read_corpus(
         corpus = attach_labels(corpus, labels_only)
     for review in reviewed:
         corpus = with_review(corpus, *review)
-    spelt = label_key(options.positive_label or "")
-    if spelt and not any(task.scheme.binary and task.spellings().get(spelt) == 1 for task in corpus.tasks.values()):
-        pairs = "; ".join(" and ".join(task.classes) for task in corpus.tasks.values() if task.scheme.binary)
-        raise SixvotesError(
-            f"--positive_label must be one of a task's two labels, but {corpus.name} has {pairs or 'no such task'}."
-        )
+    if options.positive_label:
+        _check_positive_label(corpus, options.positive_label)
     if absent := [task.name for task in defined if task.name not in corpus.tasks]:
         logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
     return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
+
+
+def _check_positive_label(corpus: Corpus, label: str) -> None:
+    if not any(task.harmless and task.opposite_of(label) == task.harmless for task in corpus.tasks.values()):
+        pairs = "; ".join(" and ".join(task.ends) for task in corpus.tasks.values() if task.ends)
+        raise SixvotesError(
+            "--positive_label must be one of a task's two labels, or an end of its ratings, but "
+            f"{corpus.name} has {pairs or 'no such task'}."
+        )
 
 
 def _reviewed(table: Table, split: str, options: ReadOptions, known: Sequence[Task]) -> tuple[Corpus, str]:

@@ -1,14 +1,13 @@
 """What a user must be told of how their labels were read."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from .catalog.data_sets import split_of_download
 from .corpus import Corpus
 from .layouts.columns import ambiguous
-from .layouts.positive import negative_of
 from .options import ReadOptions
-from .tasks import InferredTask
 
 
 def refuse_unread_labels(corpus: Corpus) -> None:
@@ -22,11 +21,17 @@ def refuse_unread_labels(corpus: Corpus) -> None:
 def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
     """Which label is YES, and which label-like columns were left unused, except in a built-in set's files."""
     for name, task in corpus.tasks.items():
-        if name in corpus.gold and task.scheme.binary:
-            no, yes = task.classes
-            is_guess = isinstance(task, InferredTask) and not options.positive_label and not negative_of(no, yes)
-            line = f"{name}: the positive label, which stands for YES, is {options.positive_label or yes!r}"
-            yield f"{line}, only because it is the rarer. --positive_label sets it." if is_guess else f"{line}."
+        if name not in corpus.gold or not task.ends:
+            continue
+        if task.harmless is None:
+            flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in task.ends)
+            counted = f", so the rarer, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
+            yield f"{name}: it is not known which label means harm{counted}. {flags} says which."
+        elif task.scheme.binary:
+            positive = options.positive_label if task.opposite_of(options.positive_label or "") else None
+            yield f"{name}: the positive label, which stands for YES, is {positive or task.opposite_of(task.harmless)!r}."
+        else:
+            yield f"{name}: the harmless label is {task.harmless!r}."
     own_files = (file for file in corpus.files if not split_of_download(Path(file["file"])))
     for unused in dict.fromkeys(", ".join(file["unused"]) for file in own_files if "unused" in file):
         yield f"These columns look like labels, and are not used: {unused}. --label_column chooses others."

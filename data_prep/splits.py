@@ -1,7 +1,8 @@
 """Which items train and which validate. A test split does neither."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Floats
 from .corpus import Corpus
-from .loading import read_corpus
 from .options import ReadOptions
+from .post_set import PostSet, identity
 from .readings import notices, refuse_unread_labels
 
 logger = logging.getLogger(__name__)
@@ -20,10 +21,8 @@ HELD_OUT = 0.1
 
 def _positions(corpus: Corpus, seed: int) -> Floats:
     """A place in [0, 1) for each item, such that every interval is a stratified sample. Equal posts share one."""
-    first: dict[tuple[str, ...], int] = {}
-    first_copy = np.array(
-        [first.setdefault((post.text, *post.context.values()), row) for row, post in enumerate(corpus.posts)]
-    )
+    first: dict[tuple[str, str], int] = {}
+    first_copy = np.array([first.setdefault(identity(post), row) for row, post in enumerate(corpus.posts)])
     rows = np.unique(first_copy)
     labels = [np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)[rows] for gold in corpus.gold.values()]
     order = np.lexsort([np.random.default_rng(seed).random(len(rows)), np.array(corpus.languages)[rows], *labels[::-1]])
@@ -78,48 +77,72 @@ def share_or_none(validation: Sequence[Any]) -> str | None:
     )
 
 
+@dataclass(frozen=True)
+class Splits:
+    training: Corpus
+    validation: Corpus
+    share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
+    test: PostSet
+
+
 def read_splits(
-    data: Sequence[Any], validation: Sequence[Any], options: ReadOptions, annotator_groups: Sequence[str] = ()
-) -> tuple[Corpus, Corpus, float]:
-    """The training items, the validation items, and the share to hold out for tasks that these do not cover."""
-    corpus = _usable(read_corpus(data, options, annotator_groups=annotator_groups))
+    data: Sequence[Any],
+    validation: Sequence[Any],
+    read: Callable[..., Corpus],
+    options: ReadOptions,
+    keeps_repeats: bool = False,
+) -> Splits:
+    """`read` is `read_corpus` with the run's options. No training item repeats a post that will be scored."""
+    whole = read(data)
+    corpus, test = _usable(whole), whole.take(whole.in_split("test"))
     for notice in notices(corpus, options):
         logger.info(notice)
-    nothing = corpus.take(np.zeros(len(corpus), dtype=bool))
+    training, held, share = corpus, corpus.take(np.zeros(len(corpus), dtype=bool)), HELD_OUT
     if (choice := share_or_none(validation)) == "none":
-        return corpus, nothing, 0.0
-    if choice:
-        if not 0 < float(choice) < 1:
+        share = 0
+    elif choice:
+        if not 0 < (share := float(choice)) < 1:
             raise SixvotesError("--validation takes files, `none`, or a share between 0 and 1, such as 0.1.")
-        return corpus, nothing, float(choice)
-    if not validation:
-        dev = corpus.in_split("dev")
-        return (corpus, nothing, HELD_OUT) if dev.all() else (corpus.take(~dev), corpus.take(dev), HELD_OUT)
+    elif validation:
+        held = Corpus.join([held, _validation_items(read(validation, like=list(corpus.tasks.values())), corpus)])
+    elif not (dev := corpus.in_split("dev")).all():
+        training, held = corpus.take(~dev), corpus.take(dev)
 
-    given = read_corpus(validation, options, annotator_groups=annotator_groups, like=list(corpus.tasks.values()))
+    is_repeat = PostSet.of(held.posts).holds(training.posts)
+    if is_repeat.all() and validation:
+        raise SixvotesError("Every training item is also in --validation. Leave it out to hold out a part.")
+    if is_repeat.all():
+        logger.warning("warning: the dev split holds every training post, so it cannot validate, and is left out.")
+        held, is_repeat = held.take(np.arange(0)), ~is_repeat
+    is_repeat |= PostSet.of(test.take(test.labelled).posts).holds(training.posts)
+    if is_repeat.all():
+        raise SixvotesError(f"{corpus.name}: every training item repeats a dev or test post. Check the splits.")
+    if is_repeat.any() and (validation or not keeps_repeats):
+        logger.info("Not training on %d items that repeat a validation or test post.", is_repeat.sum())
+        training = training.take(~is_repeat)
+    return Splits(training, held, share, PostSet.of(test.posts))
+
+
+def _validation_items(given: Corpus, training: Corpus) -> Corpus:
+    """Those of --validation, under the training data's tasks."""
     given = _usable(given)
     if given.in_split("dev").any():
         given = given.take(given.in_split("dev"))
-    if not set(given.gold) & set(corpus.gold):
-        raise SixvotesError(f"{given.name} has none of the training data's tasks, {', '.join(corpus.gold)}.")
-    for task in corpus.tasks.values():
+    if not set(given.gold) & set(training.gold):
+        raise SixvotesError(f"{given.name} has none of the training data's tasks, {', '.join(training.gold)}.")
+    for task in training.tasks.values():
         given = given.with_task(task)
-    # Row numbers are no ids, so then the posts themselves are compared.
-    by_id = corpus.has_ids and given.has_ids
-    ours, held = (
-        [(by_id and key, post.text, *post.context.values()) for key, post in zip(own.ids, own.posts, strict=True)]
-        for own in (corpus, given)
-    )
-    shared = np.array(list(map(set(held).__contains__, ours)))
-    if shared.all():
-        raise SixvotesError("Every training item is also in --validation. Leave it out to hold out a part.")
-    if shared.any():
-        logger.info("Not training on %d items that are also in --validation.", shared.sum())
-    return corpus.take(~shared), Corpus.join([nothing, given]), HELD_OUT
+    return given
 
 
-def complete_validation(training: Corpus, validation: Corpus, share: float, seed: int) -> tuple[Corpus, Corpus]:
-    """Hold out part of the training items for each top-level task that has no validation items."""
+def complete_validation(
+    training: Corpus, validation: Corpus, share: float, seed: int, learnt: PostSet, fitted: PostSet
+) -> tuple[Corpus, Corpus]:
+    """Hold out part of the training items for each top-level task that has no validation items.
+
+    A teacher or an earlier model has `learnt` some posts, so those cannot validate. The posts that it was only
+    validated or `fitted` on take their place.
+    """
     needy = np.zeros(len(training), dtype=bool)
     for name, gold in training.gold.items():
         if training.tasks[name].parent is None and not validation.gold[name].voters.any():
@@ -128,8 +151,15 @@ def complete_validation(training: Corpus, validation: Corpus, share: float, seed
         return training, validation
     held = needy.copy()
     held[needy] = hold_out(training.take(needy), share, seed)
+    is_learnt = learnt.holds(training.posts)
+    spare = needy & ~held & ~is_learnt & fitted.holds(training.posts)
+    substitutes = training.take(np.flatnonzero(spare)[: np.sum(held & is_learnt)])
+    held = (held | PostSet.of(substitutes.posts).holds(training.posts)) & ~is_learnt
+    if held.all() or not held.any():
+        return training, validation
     logger.info(
         "No dev split is in use: holding out %d of %d items for validation, stratified by label and language, seed %d.",
         *(held.sum(), needy.sum(), seed),
     )
-    return training.take(~held), Corpus.join([validation, training.take(held)])
+    held_out, rest = training.take(held), training.take(~held)
+    return rest.take(~PostSet.of(held_out.posts).holds(rest.posts)), Corpus.join([validation, held_out])

@@ -1,9 +1,9 @@
 """A task is data: its labels, its parent, where its votes are, and how many make a hard label."""
 
 import re
-import unicodedata
+import shlex
 from collections.abc import Collection, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,24 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from ..configs import TASKS, read_yaml
 from ..errors import SixvotesError
 from ..metrics.scheme import MAX_PANEL_SIZE, Scheme
+from .harm import NO_WORDS, YES_WORDS, ends_of, harmless_by_name, harmless_first, label_key
 
 MAX_LABELS = 1000
 # Where a file fits several definitions equally well, the earlier one is used.
 BUILT_IN = sorted((path.stem for path in TASKS.glob("*.yaml")), key=lambda name: (not name.startswith("exist"), name))
-NO_WORDS = ("no", "not sexist", "non sexist", "nonsexist", "none", "false", "0")
-YES_WORDS = ("yes", "sexist", "true", "1")
-
-
-@lru_cache(maxsize=4096)
-def label_key(label: str) -> str:
-    """Letter case, stray spaces, and hyphen against underscore do not tell labels apart."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", unicodedata.normalize("NFKC", label).strip().casefold())
-
-
-def ratings_of(labels: Sequence[str]) -> list[float] | None:
-    """Labels such as 3 or 3-Strong are ratings."""
-    found = [match for label in labels if (match := re.match(r"-?\d+(\.\d+)?", label))]
-    return [float(own[0]) for own in found] if len(found) == len(labels) > 2 else None
 
 
 class Task(BaseModel):
@@ -50,6 +37,7 @@ class Task(BaseModel):
     refines: str | None = None
     belongs_to: dict[str, str] = {}  # each label's label in the task that this one refines
     no_label: str = "NO"  # the parent's first label
+    harmless: str | None = None  # the label which says that there is nothing to find, if that is known
 
     @model_validator(mode="before")
     @classmethod
@@ -60,12 +48,6 @@ class Task(BaseModel):
             pairs = [(label, coarse) for coarse, fine in nested.items() for label in fine]
             return {**entry, "labels": [label for label, _ in pairs], "belongs_to": dict(pairs)}
         return entry
-
-    @field_validator("labels")
-    @classmethod
-    def _no_before_yes(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
-        backwards = len(labels) == 2 and label_key(labels[0]) in YES_WORDS and label_key(labels[1]) in NO_WORDS
-        return labels[::-1] if backwards else labels
 
     @field_validator("column", mode="before")
     @classmethod
@@ -80,6 +62,8 @@ class Task(BaseModel):
             raise ValueError("a task needs two different labels, and none twice")
         if strays := {*self.aliases.values(), *self.optional_labels} - set(self.classes):
             raise ValueError(f"{sorted(strays)} are not among the labels")
+        if self.harmless not in (None, *(self.classes[:1] if self.hierarchical else self.classes)):
+            raise ValueError(f"`harmless` must be one of the labels, or NO in a child task, not {self.harmless!r}")
         return self
 
     @property
@@ -88,9 +72,42 @@ class Task(BaseModel):
 
     @property
     def can_flag(self) -> bool:
-        """Whether its first class means that there is nothing to find: a NO, or the lowest of its ratings."""
-        ratings = ratings_of(self.classes)
-        return self.hierarchical or len(self.classes) == 2 or (ratings is not None and ratings[0] == min(ratings))
+        """Whether it is known which label means that there is nothing to find."""
+        return self.hierarchical or self.harmless is not None
+
+    @property
+    def harmless_column(self) -> int:
+        return self.classes.index(self.harmless) if self.harmless else 0
+
+    @property
+    def ends(self) -> tuple[str, ...]:
+        """Of two labels or of ratings, the two of which one may mean harm."""
+        return () if self.hierarchical else ends_of(self.classes)
+
+    def opposite_of(self, label: str) -> str | None:
+        """The other end, if this label is one, in any spelling."""
+        column = self.spellings().get(label_key(label))
+        if column is None or self.classes[column] not in self.ends:
+            return None
+        return next(end for end in self.ends if end != self.classes[column])
+
+    def with_harmless_first(self, harmless: str | None) -> Self:
+        return self.model_copy(update={"labels": harmless_first(self.labels, harmless), "harmless": harmless})
+
+    def require_harm(self, purpose: str, other_way: str = "") -> None:
+        """Ask which label means harm, unless that is known."""
+        if self.can_flag:
+            return
+        if not self.ends:
+            raise SixvotesError(
+                f"{purpose} needs a task that can answer NO, and no label of {self.name} is known to mean that. "
+                "Choose another task, or name that label as `harmless` in a --tasks_file when you train."
+            )
+        flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in self.ends)
+        raise SixvotesError(
+            f"{purpose} must know which label of {self.name} means harm, and their names do not tell. Pass {flags}, "
+            f"whichever is the harmful one.{other_way}"
+        )
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -134,7 +151,7 @@ def load_tasks(source: str | Path) -> list[Task]:
     for position, entry in enumerate(entries, 1):
         try:
             # Keys beside `tasks` hold for every task.
-            task = _link(Task.model_validate({**content, **entry}), tasks)
+            task = _link(_with_harm(Task.model_validate({**content, **entry})), tasks)
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip() for fault in error.errors())
             raise SixvotesError(f"{path}, task {position}: {faults}.") from None
@@ -142,6 +159,15 @@ def load_tasks(source: str | Path) -> list[Task]:
             raise SixvotesError(f"{path}, task {position}: {error}.") from None
         tasks[task.name] = task
     return list(tasks.values())
+
+
+def _with_harm(task: Task) -> Task:
+    """Unless the file or the labels' names say otherwise, the first of two labels is the harmless one."""
+    if task.hierarchical:
+        return task
+    if "harmless" in task.model_fields_set:
+        return task.with_harmless_first(task.harmless)
+    return task.with_harmless_first(harmless_by_name(task.labels) or (task.labels[0] if task.scheme.binary else None))
 
 
 def _link(task: Task, earlier: dict[str, Task]) -> Task:

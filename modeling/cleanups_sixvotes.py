@@ -1,23 +1,35 @@
 """The text clean-ups, as normalizers: they are saved with the tokenizer, and offsets still point into the raw text."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
-from string import ascii_uppercase
+from string import ascii_lowercase
 
 from tokenizers import Regex, normalizers
 
 Rule = tuple[str, str]  # a pattern and its replacement
 
 LETTER = r"\p{Latin}"
-# Cyrillic and Greek letters, and the Latin ones for which they pass.
+# Cyrillic and Greek letters, and the Latin ones from which a reader cannot tell them.
 LOOK_ALIKES = dict(
     zip(
-        "асԁеһіјкорԛѕԝхуαικνορυАВСЕНІЈКМОРЅТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ",
-        "acdehijkopqswxyaikvopuABCEHIJKMOPSTXYABEZHIKMNOPTYX",
+        "асԁеһіјорԛѕԝхуοАВСЕНІЈКМОРЅТХУΑΒΕΖΗΙΚΜΝΟΡΤΥΧ",
+        "acdehijopqswxyoABCEHIJKMOPSTXYABEZHIKMNOPTYX",
         strict=True,
     )
 )
-SMALL_CAPITALS = dict(zip("abcdefghijklmnopqrstuvwyz", "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱᴛᴜᴠᴡʏᴢ", strict=True))
+SMALL_CAPITALS = dict(zip("abcdefghijklmnoprstuvwyz", "ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ", strict=True))
+# Mathematical, circled and squared letters, and the older signs that complete those alphabets.
+_STYLED = [
+    *map(chr, [*range(0x1D400, 0x1D6A4), *range(0x24B6, 0x24EA), *range(0x1F130, 0x1F14A)]),
+    *"ℬℰℱℋℐℒℳℛℯℊℴℭℌℑℜℨℎ",
+]
 LEET = {"a": "4", "e": "3", "i": "1", "o": "0", "s": "5$", "t": "7"}
+# These scripts put no space after a link or a name.
+_UNSPACED = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{3000}-\x{303F}\x{FF00}-\x{FFEF}"
+)
+_NAME = rf"@[\w&&[^{_UNSPACED}]]+"
+_LINK = rf"(?i:https?://|(?<![{LETTER}\d])www\.(?=[\w-]+\.\w))[^\s{_UNSPACED}]+"
 
 
 def _after_letter(between: str) -> str:
@@ -26,15 +38,21 @@ def _after_letter(between: str) -> str:
 
 
 def _look_alikes() -> Iterator[Rule]:
-    """Only in a word with a Latin letter, so that Russian and Greek stay as they are."""
-    yield r"[\p{Cf}\x{115F}\x{1160}&&[^\x{200C}\x{200D}]]+", ""
-    yield r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek} ])[\p{M}\x{200C}\x{200D}]+", ""  # emoji and Persian need theirs
-    for place, letter in enumerate(ascii_uppercase):  # letters in black circles and squares, which NFKC leaves
-        yield f"[{chr(0x1F150 + place)}{chr(0x1F170 + place)}{SMALL_CAPITALS.get(letter.lower(), '')}]", letter.lower()
-    foreign = f"[{''.join(LOOK_ALIKES)}]"
+    """What a reader takes for a plain Latin letter becomes one. Accents, digits, signs and other scripts stay."""
+    after_letter = r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek} ])"
+    for place, letter in enumerate(ascii_lowercase):
+        styled = "".join(own for own in _STYLED if unicodedata.normalize("NFKC", own).lower() == letter)
+        yield f"[{styled}{chr(0x1F150 + place)}{chr(0x1F170 + place)}{SMALL_CAPITALS.get(letter, '')}]", letter
+    yield after_letter + r"[\p{Cf}\x{034F}\x{115F}\x{1160}\x{3164}]+", ""  # emoji, Persian and Thai need theirs
+    yield after_letter + r"(?:\p{M}{3,}|[\x{0305}\x{0332}-\x{0338}\x{20D0}-\x{20F0}]+)", ""  # heaps, and lines
+    # Only where the rest of the word is Latin, so that Russian and Greek stay as they are.
+    alike = f"[{''.join(LOOK_ALIKES)}]"
+    unlike = rf"[\p{{Cyrillic}}\p{{Greek}}&&[^{''.join(LOOK_ALIKES)}]]"
+    beside_latin = f"(?:(?={alike}{{0,20}}{LETTER})|{_after_letter(alike)})"
+    not_beside_unlike = f"(?!{alike}{{0,20}}{unlike})" + "".join(f"(?<!{unlike}{alike * n})" for n in range(1, 6))
     for letter in sorted(set(LOOK_ALIKES.values())):
         own = "".join(other for other, latin in LOOK_ALIKES.items() if latin == letter)
-        yield f"[{own}](?:(?={foreign}{{0,20}}{LETTER})|{_after_letter(foreign)})", letter
+        yield f"[{own}]{beside_latin}{not_beside_unlike}", letter
 
 
 def _spelling() -> Iterator[Rule]:
@@ -54,13 +72,13 @@ def _spelling() -> Iterator[Rule]:
         yield f"[{own}](?:{inside}|{leading})", letter
 
 
-# Applied in this order. A stored tokenizer is told from its clean-ups by their number of steps, so none may change.
+# Applied in this order. A stored model keeps the rules that it was trained with, so these may change.
 CLEANUPS: dict[str, list[Rule | normalizers.Normalizer]] = {
-    "look_alikes": [normalizers.NFKC(), *_look_alikes()],
+    "look_alikes": [normalizers.NFC(), *_look_alikes()],
     "entities": [("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#39;", "'"), ("&amp;", "&")],
-    "urls": [(r" ?(?i:https?://|\bwww\.)\S+", "")],
-    "usernames": [(r"(?<!\w)@\w+ ?", "")],
-    "collapse_usernames": [(r"(?<!\w)@\w+(?:\s+@\w+)*", "@user")],
+    "urls": [(f" ?{_LINK}", "")],
+    "usernames": [(rf"(?<!\w){_NAME} ?", "")],
+    "collapse_usernames": [(rf"(?<!\w){_NAME}(?:\s+{_NAME})*", "@user")],
     "spelling": [*_spelling()],
     "case": [normalizers.Lowercase()],
     "punctuation": [(r"[\p{P}\p{S}\x{200D}\x{20E3}\x{FE0F}]", "")],  # symbols include emoji

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
-from ..data_prep.loading import read_posts
+from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.post_set import PostSet
 from ..data_prep.posts import Post
 from ..data_prep.reading.table import name_key
 from ..data_prep.splits import complete_validation, read_splits, share_or_none
@@ -45,7 +47,9 @@ class RunData:
         return posts
 
     def held_out(self, seed: int) -> "RunData":
-        training, validation = complete_validation(self.training, self.validation, self.share, seed)
+        training, validation = complete_validation(
+            self.training, self.validation, self.share, seed, PostSet(), PostSet()
+        )
         return replace(self, training=training, validation=validation, share=0)
 
 
@@ -70,7 +74,9 @@ def load_data(settings: Settings) -> RunData:
     run = settings.run
     if share_or_none(run.validation) == "none" and (run.tune_thresholds != "none" or run.target_precision):
         raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
-    training, validation, share = read_splits(run.data, run.validation, settings.reading, run.annotator_groups)
+    read = partial(read_corpus, options=settings.reading, annotator_groups=run.annotator_groups)
+    splits = read_splits(run.data, run.validation, read, settings.reading)
+    training, validation, share = splits.training, splits.validation, splits.share
     if uses_sample(training):
         logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
     for name in settings.reading.context:

@@ -6,6 +6,7 @@ cleanup: [none]
 add_emoji: false
 long_posts: cut
 disguised_copies: 0
+freeze_layers: 0
 learning_rate: 1.5e-4
 head_learning_rate: 1e-3
 layer_decay: 0.9

@@ -7,6 +7,7 @@ add_emoji: false
 long_posts: cut
 disguised_copies: 0
 max_length: 192
+freeze_layers: 0
 learning_rate: 1e-4
 head_learning_rate: 5e-4
 layer_decay: 0.9

@@ -16,11 +16,13 @@ gradient_accumulation_steps: 4
 num_train_epochs: 6
 
 # Assumptions: the paper does not give these.
+# At the encoder's rate, a new linear layer on a unit vector hardly moves, and the commonest class wins everywhere.
+head_learning_rate: 1e-1
 weight_decay: 0.01
 max_length: 128
 lr_scheduler_type: linear
 head_dropout: 0
-early_stopping_patience: 2
+early_stopping_patience: 3
 metric_for_best_model: icm_norm
 
 # Not in the paper. A temperature leaves the top class as it is, and makes `--decode probability` usable.

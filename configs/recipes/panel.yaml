@@ -2,12 +2,13 @@
 model_name_or_path: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
 heads: panel
 pooling: add
-cleanup: [look_alikes, entities, urls, collapse_usernames, spelling, case]
+cleanup: [look_alikes, entities, case]
 add_emoji: true
-long_posts: windows
+long_posts: cut
 disguised_copies: 0.25
 freeze_word_embeddings: true
-learning_rate: 5e-5
+freeze_layers: 0.25
+learning_rate: 7e-5
 head_learning_rate: 1e-3
 child_loss_weight: 0.3
 weight_decay: 0.01

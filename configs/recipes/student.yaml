@@ -3,6 +3,7 @@ extends: panel
 layers: 4
 pooling: cls  # so that ONNX can skip most of the last layer
 encoder_dropout: false
+freeze_layers: 0
 learning_rate: 2e-4
 freeze_word_embeddings: false
 per_device_train_batch_size: 32

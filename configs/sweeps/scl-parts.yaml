@@ -8,3 +8,5 @@ grid:
     contrastive-0.1: {contrastive_weight: 0.1}
     contrastive-0: {contrastive_weight: 0}
     no-layer-decay: {layer_decay: 1}
+    # The literal reading of the paper, which gives the linear layer no rate of its own.
+    one-rate: {head_learning_rate: 1e-5}

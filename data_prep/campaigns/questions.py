@@ -20,13 +20,14 @@ from ...metrics.expected_f1 import macro_f1
 from ...metrics.jensen_shannon import js_distance
 from ...metrics.outcomes import QUESTIONS, gold_if_answered, sides
 from ...metrics.scheme import Floats
+from ..harm import label_key
 from ..layouts.cells import CellError, label_text, number
 from ..layouts.columns import require
 from ..layouts.items import read_ids, repeated
 from ..options import ReadOptions
 from ..reading.formats import read_table
 from ..reading.table import MAX_FILE_BYTES, Table, name_key
-from ..tasks import Task, built_in, label_key
+from ..tasks import Task, built_in
 
 Filled = dict[str, Any]  # by a subtask's column, each post's answer as a number, or its shares
 SHARES: dict[str, Callable[[Floats], Floats]] = {"sides": sides, "labels": np.asarray}  # from the counts of votes

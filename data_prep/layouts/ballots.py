@@ -10,8 +10,9 @@ import numpy as np
 from ...errors import SixvotesError
 from ...metrics.gold import Gold
 from ...metrics.scheme import MAX_PANEL_SIZE, Floats, Ints
+from ..harm import label_key
 from ..reading.table import cell_text, is_blank
-from ..tasks import Task, label_key
+from ..tasks import Task
 from ..votes import Votes, spans
 from .cells import CellError, is_missing, label_text, number, unpack
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from itertools import chain
 
 from ...errors import SixvotesError
+from ..harm import NO_WORDS, YES_WORDS, label_key
 from ..reading.json_files import KEY_COLUMN
 from ..reading.table import Table, name_key
-from ..tasks import NO_WORDS, YES_WORDS, Task, built_in, label_key
+from ..tasks import Task, built_in
 from .ballots import Ballots, Counts, VoteReader
 from .cells import CellError, is_missing, is_share
 from .columns import ROLES, ambiguous, named, nested_answers, stem

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ...errors import SixvotesError
+from ..harm import NO_WORDS, YES_WORDS, harmless_by_name, harmless_first, label_key, names_harmlessness, ratings_of
 from ..reading.table import Table, cell_text, name_key
-from ..tasks import MAX_LABELS, InferredTask, Task, built_in, label_key, ratings_of
+from ..tasks import MAX_LABELS, InferredTask, Task, built_in
 from .ballots import Ballots, VoteReader
 from .cells import CellError, is_missing, label_text, number, unpack
 from .columns import ANSWER_NAMES, stem
-from .positive import negative_of
 from .vote_columns import Layout, total_column
 
 logger = logging.getLogger(__name__)
@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 # A definition, with the layout of each of its tasks that the table has.
 Found = tuple[Sequence[Task], dict[str, Layout]]
 _KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "convabuse", "germs")
+_TIMES_AS_COMMON = 10
 _INTEGER = re.compile(r"-?\d+")
 
 
@@ -125,7 +126,8 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
         not _INTEGER.fullmatch(label) and (count == 1 or difflib.get_close_matches(label_key(label), task.spellings()))
         for label, count in strays.items()
     )
-    if not defined and (not typos or (layout.ticked and several and not task.multi_label)):
+    is_reversed = tasks is not seen and not layout.labels and names_harmlessness(_name_of(layout))
+    if not defined and (is_reversed or not typos or (layout.ticked and several and not task.multi_label)):
         task = infer_task(table, layout, _name_of(layout))
         tasks = [task]
     return tasks, {task.name: layout}
@@ -137,6 +139,28 @@ def _name_of(layout: Layout) -> str:
     if len(layout.columns) > 1 or (path and name_key(last) in ANSWER_NAMES):
         return stem(path[-1]) if len(path) > 1 else "label"
     return stem(layout.columns[0])
+
+
+def _refuse_typing_errors(table: Table, layout: Layout, counts: Counter[str]) -> None:
+    """A rare label that is a slip of one or two keys away from a common one would become a class of its own."""
+    by_key = Counter[str]()
+    for label, count in counts.items():
+        by_key[label_key(label)] += count
+    for label, count in by_key.most_common()[2:]:
+        common = [other for other, times in by_key.items() if times >= _TIMES_AS_COMMON * count]
+        alike = [other for other in difflib.get_close_matches(label, common, cutoff=0.75) if _is_slip(label, other)]
+        if alike:
+            in_rows = ([label_key(own) for own, _ in _labels_in(cell, ",")] for cell in layout.cells(table))
+            row = next((row for row, labels in enumerate(in_rows) if label in labels), 0)
+            raise SixvotesError(
+                f"{table.place(row)}: the rare label {label!r} looks like a typing error for {alike[0]!r}. "
+                "Correct it, or list the labels in a --tasks_file."
+            )
+
+
+def _is_slip(label: str, other: str) -> bool:
+    """Labels that differ in a number, or by a word such as `non`, are different labels."""
+    return abs(len(label) - len(other)) <= 1 and re.findall(r"\d+|\b\w$", label) == re.findall(r"\d+|\b\w$", other)
 
 
 def infer_task(table: Table, layout: Layout, name: str) -> Task:
@@ -154,17 +178,26 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
             f"{table.name}: {layout.columns[0]!r} holds {len(spelt)} different values, so it does not look like "
             "labels. Name the column with --label_column, or define the labels with --tasks_file."
         )
-    declared = map(label_key, table.class_names.get(layout.columns[0], ()))
+    declared = [label_key(label) for label in table.class_names.get(layout.columns[0], ())]
+    if not declared and not layout.labels:
+        _refuse_typing_errors(table, layout, counts)
     ordered = [key for _, key in sorted(zip(ratings_of(list(spelt)) or [0] * len(spelt), spelt, strict=True))]
     keys = [key for key in dict.fromkeys([*declared, *ordered]) if key in spelt]
     if multi_label:
         keys = [key for key in keys if key not in ("-", "no", "none", "unknown")] or keys[:1]
     elif len(keys) == 2:
-        keys.sort(key=lambda key: (key != negative_of(*spelt), -counts[spelt[key]]))
+        keys.sort(key=lambda key: -counts[spelt[key]])
     name = name_key(name) if name_key(name) not in ("", "id", "text", "value") else "label"
-    labels = tuple(spelt[key] for key in keys)
+    labels = [spelt[key] for key in keys]
+    says_yes_or_no = {*keys} <= {*NO_WORDS, *YES_WORDS, "y", "n"}
+    is_unknown = multi_label or (says_yes_or_no and names_harmlessness(name))
+    harmless = None if is_unknown else harmless_by_name(labels)
     task = InferredTask(
-        name=name, labels=labels, multi_label=multi_label, column=() if layout.ticked else layout.columns[:1]
+        name=name,
+        labels=harmless_first(labels, harmless),
+        harmless=harmless,
+        multi_label=multi_label,
+        column=() if layout.ticked else layout.columns[:1],
     )
     kind = "any of" if multi_label else "one of"
     logger.info("Inferred the task %s: %s %s. --tasks_file overrides that.", name, kind, list(task.labels[:12]))

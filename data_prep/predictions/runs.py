@@ -14,6 +14,7 @@ from ...metrics.checks import Faults, hard_matrix, soft_matrix
 from ...metrics.gold import Gold
 from ...metrics.scheme import Floats
 from ...metrics.scores import Answers
+from ..harm import label_key
 from ..layouts.ballots import Counts, VoteReader
 from ..layouts.cells import CellError, is_missing, number
 from ..layouts.columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require
@@ -23,7 +24,7 @@ from ..options import ReadOptions
 from ..reading.formats import read_table
 from ..reading.json_files import KEY_COLUMN
 from ..reading.table import Table, cell_text, name_key
-from ..tasks import Task, label_key
+from ..tasks import Task
 from .flat import nested
 
 _PREDICTED_NAMES = ("prediction", "predictions", "predicted", "predicted_label", "pred", "y_pred")

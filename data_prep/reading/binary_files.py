@@ -1,16 +1,19 @@
 """Parquet files and Excel workbooks."""
 
 import io
+import json
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ...errors import SixvotesError
 from ..options import ReadOptions
 from .content import Content
 from .headers import HEADER_SEARCH_ROWS, find_header, header_of
+from .in_memory import with_class_names
 from .table import MAX_FILE_BYTES, KnownName, Table, table_from_rows
 
 
@@ -21,6 +24,17 @@ class SheetError(SixvotesError):
 def _refuse_if_large(name: str, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise SixvotesError(f"{name} unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """`datasets` writes a ClassLabel as numbers, and keeps their names in the file's metadata."""
+    names = {}
+    with suppress(KeyError, TypeError, ValueError, AttributeError):  # the file has none, or another program's
+        for title, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
+            feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+                names[title] = list(map(str, feature["names"]))
+    return names
 
 
 def read_parquet(content: Content, size: int | None) -> Iterator[Table]:
@@ -39,7 +53,9 @@ def read_parquet(content: Content, size: int | None) -> Iterator[Table]:
                     done += len(batch)
                     for title, cells in batch.to_pydict(maps_as_pydicts="strict").items():
                         columns.setdefault(title, []).extend(cells)
-                yield Table(name, columns, range(start, done + 1), read_as={"format": "Parquet"})
+                names = {title: own for title, own in _class_names(file.schema_arrow).items() if title in columns}
+                columns, numbers = with_class_names(columns, names), range(start, done + 1)
+                yield Table(name, columns, numbers, read_as={"format": "Parquet"}, class_names=names)
     except (pyarrow.ArrowException, OSError) as error:
         raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
 

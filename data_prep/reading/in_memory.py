@@ -42,7 +42,7 @@ def _table(source: Any, is_known: KnownName, name: str) -> Table:
         raise SixvotesError(f"{name} is a stream. Make a Dataset of it, or of a part, with Dataset.from_list.")
     if hasattr(source, "features") and hasattr(source, "to_dict"):
         class_names = {title: _class_names(feature) for title, feature in source.features.items()}
-        columns = list(_with_class_names(source.to_dict(), class_names).items())
+        columns = list(with_class_names(source.to_dict(), class_names).items())
     elif hasattr(source, "reset_index") and is_table(source):
         kept = [level for level in source.index.names if level is not None and level not in source.columns]
         columns = list((source.reset_index(kept) if kept else source).items())
@@ -63,7 +63,7 @@ def _class_names(feature: Any) -> list[str]:
     return list(getattr(getattr(feature, "feature", feature), "names", ()))
 
 
-def _with_class_names(columns: dict[str, list[Any]], class_names: dict[str, list[str]]) -> dict[str, list[Any]]:
+def with_class_names(columns: dict[str, list[Any]], class_names: dict[str, list[str]]) -> dict[str, list[Any]]:
     for title, listed in class_names.items():
         if names := dict(enumerate(listed)):
             columns[title] = [  # -1, for an unlabelled row, has no name

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from ...data_prep.corpus import Corpus
-from ...data_prep.posts import Post, Posts
+from ...data_prep.posts import Posts
 from ...inference.backends.batching import Batcher
 from ...modeling.heads import Head
-from ..objective.copies import disguised_copies
 from ..objective.examples import Columns, repeated_for_children, rows_that_teach, without_votes
 from ..objective.teaching import fragments, teacher_columns
 from ..run_data import RunData
@@ -33,6 +32,11 @@ def _tokens(posts: Posts, batcher: Batcher) -> Columns:
     }
 
 
+def corpus_key(fingerprint: str) -> int:
+    """A number for a corpus that fits into a tensor."""
+    return int(fingerprint[:15], 16)
+
+
 def _items(key: int, count: int) -> Columns:
     """Where each example's gold is: its corpus's key, and its row there."""
     return {"item": [[key, row] for row in range(count)]}
@@ -45,22 +49,14 @@ def _take(columns: Columns, rows: Sequence[int]) -> Columns:
 def training_set(
     data: RunData, labels: Columns, heads: dict[str, Head], batcher: Batcher, key: int, arguments: SixvotesArguments
 ) -> datasets.Dataset:
-    def whole_tokens(post: Post) -> list[int] | None:
-        [encoding], _ = batcher.encode([post])
-        return None if encoding.overflowing else encoding.ids
-
     corpus, rows, posts = data.training, rows_that_teach(labels), data.training.posts
     if idle := len(corpus) - len(rows):
         logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", idle)
-    if copies := disguised_copies(corpus, rows, arguments.disguised_copies, whole_tokens, arguments.seed):
-        logger.info("Adding %d disguised copies.", len(copies))
     shared, repeats = repeated_for_children(labels, heads, arguments.child_repeats)
     if arguments.child_repeats and not repeats:
         logger.warning("warning: --child_repeats has no effect, since no head learns a task under a parent.")
-    plain, items = [*rows, *repeats], _items(key, len(corpus))
-    sources, examples = zip(*((row, posts[row]) for row in plain), *copies, strict=True)
-    of_copies = _take(labels | items, sources[len(plain) :])
-    columns = {name: own + of_copies[name] for name, own in _take(shared | items, plain).items()}
+    sources = [*rows, *repeats]
+    examples, columns = [posts[row] for row in sources], _take(shared | _items(key, len(corpus)), sources)
     if data.teacher:
         more = data.unlabelled_posts()
         more += fragments([*posts, *more], arguments.fragments, arguments.seed)
@@ -70,9 +66,9 @@ def training_set(
             taught = teacher_columns(teacher, [*posts, *more], heads, bool(arguments.disable_tqdm))
         blank = without_votes(labels, len(more)) | {"item": [_NO_ITEM] * len(more)}
         columns = {name: own + blank[name] for name, own in columns.items()}
-        # A disguised copy gets the forecast for its original, which no disguise has fooled.
+        # A post keeps this forecast when it is disguised, so no disguise has fooled it.
         columns |= _take(taught, [*sources, *range(len(posts), len(posts) + len(more))])
-        examples += tuple(more)
+        examples += more
     return datasets.Dataset.from_dict(_tokens(examples, batcher) | columns)
 
 

@@ -26,13 +26,15 @@ from ..network.lora import AdaptedPredictor
 from ..network.padding import skipping_padding
 from ..network.parameter_groups import parameter_groups
 from ..objective.adversary import clean_and_moved
+from ..objective.disguising import Disguiser
 from ..objective.examples import collate
 from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
 from ..settings.recipes import resolved_recipe
 from .checkpoints import Rotation, checkpoint_to_resume, is_whole
+from .data_sets import corpus_key
 from .resuming import check_same_data, check_same_settings
-from .sampling import ShuffledLengthGroups
+from .sampling import DisguisedExamples, EpochClock, ShuffledLengthGroups
 from .stopping import SafeStops, had_stopped
 
 
@@ -40,6 +42,7 @@ class SixvotesTrainer(Trainer):
     args: SixvotesArguments
     model: Any
     resolved: dict[str, Any] | None = None  # the run's settings, which each checkpoint keeps
+    disguiser: Disguiser | None = None
     # The loss is a mean over one micro-batch, so the Trainer must divide it by the accumulation steps.
     loss_is_scaled_for_ga = False
 
@@ -48,7 +51,8 @@ class SixvotesTrainer(Trainer):
         self.data_collator = partial(collate, self.data_collator)
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._stops, self._resumed_at_end = SafeStops(), False
-        self._rotation = Rotation()
+        self._rotation, self._clock = Rotation(), EpochClock()
+        self.add_callback(self._clock)
         self.add_callback(self._rotation)
         self.add_callback(self._stops)
 
@@ -128,14 +132,18 @@ class SixvotesTrainer(Trainer):
         return self.optimizer
 
     def get_train_dataloader(self) -> Any:
-        loader: Any = super().get_train_dataloader()
-        args = self.args
+        args, plain = self.args, self.train_dataset
+        shown, lengths = plain, partial(_lengths, plain)
+        if self.disguiser:
+            key = corpus_key(self.model.config.fingerprints[0])
+            shown = DisguisedExamples(plain, self.disguiser, key, self._clock)
+        with _meanwhile(self, "train_dataset", shown):
+            loader: Any = super().get_train_dataloader()
         if args.train_sampling_strategy == "group_by_length" and args.shuffle_length_groups:
-            lengths = [len(ids) for ids in loader.dataset["input_ids"]]
             # Processes wait for each other at every step, so they should get batches of the same length.
-            loader.set_sampler(
-                ShuffledLengthGroups(lengths, args.train_batch_size * args.world_size, args.seed_of_data)
-            )
+            together = args.train_batch_size * args.world_size
+            lengths = getattr(shown, "lengths", lengths)
+            loader.set_sampler(ShuffledLengthGroups(len(loader.dataset), lengths, together, args.seed_of_data))
         return loader
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
@@ -183,13 +191,17 @@ class SixvotesTrainer(Trainer):
 
 
 @contextmanager
-def _meanwhile(args: SixvotesArguments, name: str, value: Any) -> Iterator[None]:
-    before = getattr(args, name)
-    setattr(args, name, value)
+def _meanwhile(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
     try:
         yield
     finally:
-        setattr(args, name, before)
+        setattr(owner, name, before)
+
+
+def _lengths(examples: Any) -> list[int]:
+    return [len(ids) for ids in examples["input_ids"]]
 
 
 def _in_order(loader: Any) -> Any:

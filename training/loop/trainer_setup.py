@@ -22,11 +22,12 @@ from ..network.attention import use_thrifty_attention
 from ..network.dropout import use_thrifty_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
+from ..objective.disguising import Disguiser
 from ..objective.examples import label_columns, rows_that_teach
 from ..run_data import RunData
 from ..settings.arguments import Settings, SixvotesArguments
 from ..tuning.validation import flatten, validate
-from .data_sets import training_set, validation_set
+from .data_sets import corpus_key, training_set, validation_set
 from .progress import Progress
 from .trainer import SixvotesTrainer
 
@@ -65,7 +66,7 @@ def make_trainer(
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
     heads, rules = heads_by_name(config.heads), rules_from_config(config.to_dict())
     batcher = batcher_of(model, tokenizer)
-    training, validation, keys = data.training, data.validation, [int(own[:15], 16) for own in config.fingerprints]
+    training, validation, keys = data.training, data.validation, list(map(corpus_key, config.fingerprints))
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
     train_dataset, eval_dataset = training_set(data, labels, heads, batcher, keys[0], arguments), None
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
@@ -97,8 +98,7 @@ def make_trainer(
     _log_batch(arguments, config.trained_in)
     if arguments.use_cpu and not arguments.torch_compile:
         use_thrifty_dropout(model)
-        if arguments.bf16:
-            use_thrifty_attention(model.encoder)
+        use_thrifty_attention(model.encoder)
     patience = arguments.early_stopping_patience
     try:
         trainer = SixvotesTrainer(
@@ -113,6 +113,8 @@ def make_trainer(
     except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
         raise SixvotesError(str(error)) from None
     trainer.resolved = settings.resolved
+    if arguments.disguised_copies:
+        trainer.disguiser = Disguiser(training, arguments.disguised_copies, batcher, arguments.seed)
     # The third, which a notebook gets, would draw a column for every metric.
     for callback in (PrinterCallback, ProgressCallback, transformers.trainer.DEFAULT_PROGRESS_CALLBACK):
         trainer.remove_callback(callback)

@@ -1,4 +1,4 @@
-"""Cheaper attention for training on a CPU in bf16, where torch's own widens it again and draws its masks slowly."""
+"""Cheaper attention for training on a CPU, where torch's own draws its dropout masks slowly, and widens bf16 again."""
 
 from typing import Any
 

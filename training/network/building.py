@@ -140,11 +140,12 @@ def _around_encoder(
 
 
 def _freeze(model: Any, arguments: ModelArguments) -> None:
-    if arguments.freeze_word_embeddings:
-        model.encoder.get_input_embeddings().requires_grad_(False)
-    layers = layer_count(model)
-    if arguments.freeze_layers > layers:
-        raise SixvotesError(f"--freeze_layers is {arguments.freeze_layers}, but the encoder has {layers} layers.")
+    """A count of layers takes the word embeddings with it. A share leaves them to --freeze_word_embeddings."""
+    layers, wanted = layer_count(model), arguments.freeze_layers
+    if wanted > layers:
+        raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
+    frozen = int(wanted if wanted >= 1 else wanted * layers)
     for name, parameter in model.encoder.named_parameters():
-        if arguments.freeze_layers and depth_of(name, layers) <= arguments.freeze_layers:
+        if frozen and depth_of(name, layers) <= frozen:
             parameter.requires_grad_(False)
+    model.encoder.get_input_embeddings().requires_grad_(not arguments.freeze_word_embeddings and wanted < 1)
