@@ -13,7 +13,7 @@ _PUBLIC = {
     "SixvotesModel": ".modeling.modeling_sixvotes",
     "SixvotesTrainer": ".training.loop.trainer",
     "build_trainer": ".training.api",
-    "load_predictor": ".inference.loading",
+    "load_predictor": ".inference.saved_model",
     "metric_path": ".analysis.api",
     "read_corpus": ".data_prep.loading",
     "score_predictions": ".analysis.api",
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from .data_prep.options import ReadOptions as ReadOptions
     from .data_prep.predictions.flat import to_dataframe as to_dataframe
     from .errors import SixvotesError as SixvotesError
-    from .inference.loading import load_predictor as load_predictor
     from .inference.predictor import Predictor as Predictor
+    from .inference.saved_model import load_predictor as load_predictor
     from .modeling.modeling_sixvotes import SixvotesModel as SixvotesModel
     from .training.api import build_trainer as build_trainer
     from .training.api import train_model as train_model

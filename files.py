@@ -5,8 +5,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +19,20 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def sole_writer(folder: Path, is_scratch: bool = False) -> Iterator[None]:
-    """Refuse a folder in which another process is at work. The lock dies with its process.
-
-    A folder that is left empty is removed if it is new, or only scratch.
-    """
+def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
+    """The lock dies with its process. A folder that was made only to hold it is removed again."""
     from filelock import FileLock, Timeout
 
-    if folder.exists() and not folder.is_dir():
-        raise SixvotesError(f"{folder} is a file. Give a folder.")
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".sixvotes.lock")
+    if files := [path for path in lock_file.parents if path.is_file()]:
+        raise SixvotesError(f"{files[0]} is a file. Give a folder.")
+    new_folders = [path for path in lock_file.parents if not path.exists()]
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=0)
     except Timeout:
         raise SixvotesError(
-            f"Another process is writing to {folder}. Wait for it, or write elsewhere. To share one job between "
+            f"Another process is writing to {guarded}. Wait for it, or write elsewhere. To share one job between "
             "processes, start them with `accelerate launch --multi_gpu --num_processes N`."
         ) from None
     try:
@@ -43,9 +40,32 @@ def sole_writer(folder: Path, is_scratch: bool = False) -> Iterator[None]:
     finally:
         lock.release()
         with suppress(OSError):
-            Path(lock.lock_file).unlink(missing_ok=True)
-            if is_new or is_scratch:
+            lock_file.unlink(missing_ok=True)
+            for folder in new_folders:
                 folder.rmdir()
+
+
+def sole_writer(folder: Path) -> AbstractContextManager[None]:
+    """Refuse a folder in which another process is at work."""
+    return _locked(folder / ".sixvotes.lock", folder)
+
+
+@contextmanager
+def claimed_files(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> Iterator[None]:
+    """Lock the files that a command will write. None may be an input, or exist unless it is to be overwritten."""
+    inputs = [path for path in inputs if path.is_file()]
+    with ExitStack() as locks:
+        for path in paths:
+            if is_stream(path):
+                continue
+            if path.is_dir():
+                raise SixvotesError(f"{path} is a folder. Give the name of a file.")
+            locks.enter_context(_locked(path.with_name(f".sixvotes.{path.name[-200:]}.lock"), path))
+            if path.is_file() and any(map(path.samefile, inputs)):
+                raise SixvotesError(f"{path} is the input, or one of its files. Write the output elsewhere.")
+            if path.is_file() and path.stat().st_size and not overwrite:
+                raise SixvotesError(f"{path} exists. Choose another name, or pass --overwrite.")
+        yield
 
 
 @contextmanager
@@ -102,12 +122,3 @@ def markdown_text(text: str) -> str:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, to_json(value) + "\n")
-
-
-def refuse_to_overwrite(path: Path, overwrite: bool) -> None:
-    if path.parent.is_file():
-        raise SixvotesError(f"{path.parent} is a file. Give a folder.")
-    if path.is_dir():
-        raise SixvotesError(f"{path} is a folder. Give the name of a file.")
-    if path.is_file() and path.stat().st_size and not overwrite:
-        raise SixvotesError(f"{path} exists. Choose another name, or pass --overwrite.")

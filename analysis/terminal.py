@@ -132,5 +132,8 @@ def tuning_text(report: Mapping[str, Any], task: str) -> str:
     parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
     if bands := report["bands"].get(task):
         headers = ["action", "from a score of", "share of the posts", "of those, flagged by people"]
-        parts.append(table(([action, *own.values()] for action, own in bands.items()), headers))
-    return "\n\n".join([*parts, report["note"]])
+        given = {action: figures for action, figures in bands.items() if figures["from_score"] <= 1}
+        parts.append(table(([action, *figures.values()] for action, figures in given.items()), headers))
+        if "remove" not in given:
+            parts.append("No post is removed, since that needs a --target_precision which these posts support.")
+    return "\n\n".join([*parts, report.get("note", "")]).rstrip()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer, models
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.posts import Posts, whole_texts
@@ -15,6 +16,8 @@ from ..files import write_json
 from ..metrics.gold import Gold
 from ..metrics.scheme import Floats, Ints
 from ..metrics.scores import constant_class
+from ..migrations import format_2_cleaner
+from ..modeling.cleanups_sixvotes import cleaner
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.heads import Head, heads_by_name
 from .estimators import CONSTANTS, ESTIMATORS, Arrays
@@ -46,7 +49,7 @@ class ClassicalModel:
     def fit(cls, architecture: str, settings: dict[str, Any], corpus: Corpus, seed: int) -> "ClassicalModel":
         config = ClassicalConfig(estimator=architecture, **settings)
         texts = whole_texts(corpus.posts, config.context_columns)
-        tfidf = None if config.estimator in CONSTANTS else Tfidf(config.cleanup)
+        tfidf = None if config.estimator in CONSTANTS else Tfidf(cleaner(config.cleanup))
         features = tfidf.fit(texts) if tfidf else np.zeros((len(texts), 0))
         arrays = {"idf": tfidf.vectorizer.idf_} if tfidf else {}
         for index, head in enumerate(heads_by_name(config.heads).values()):
@@ -83,12 +86,17 @@ class ClassicalModel:
         self.config.save_pretrained(folder)
         save_file({name: np.ascontiguousarray(own) for name, own in self.arrays.items()}, folder / "model.safetensors")
         if self.tfidf:
-            write_json(folder / WORDS_FILE, {"words": self.tfidf.vectorizer.get_feature_names_out().tolist()})
+            holder = Tokenizer(models.WordLevel())  # a normalizer is stored only as part of a tokenizer
+            holder.normalizer = self.tfidf.cleaner
+            words = self.tfidf.vectorizer.get_feature_names_out().tolist()
+            write_json(folder / WORDS_FILE, {"words": words, "cleanup": holder.to_str()})
 
     @classmethod
     def from_pretrained(cls, folder: Path) -> "ClassicalModel":
         config, arrays = ClassicalConfig.from_pretrained(folder), load_file(folder / "model.safetensors")
         if config.estimator in CONSTANTS:
             return cls(config, None, arrays)
-        words = json.loads((folder / WORDS_FILE).read_bytes())["words"]
-        return cls(config, Tfidf(config.cleanup, words, arrays["idf"]), arrays)
+        stored = json.loads((folder / WORDS_FILE).read_bytes())
+        rules = stored.get("cleanup")
+        clean = Tokenizer.from_str(rules).normalizer if rules else format_2_cleaner(config.cleanup)
+        return cls(config, Tfidf(clean, stored["words"], arrays["idf"]), arrays)

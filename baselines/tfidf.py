@@ -5,7 +5,6 @@ from typing import Any
 
 from ..errors import SixvotesError, require
 from ..metrics.scheme import Floats
-from ..modeling.cleanups_sixvotes import cleaner
 
 _AUXILIARIES = (
     "am is are was were be been being have has had having do does did will would shall should can could may might must "
@@ -17,18 +16,18 @@ AUXILIARIES = sorted(set(_AUXILIARIES.split()) - {"he"})
 
 
 class Tfidf:
-    def __init__(self, cleanup: Sequence[str], words: Sequence[str] | None = None, idf: Floats | None = None) -> None:
+    def __init__(self, cleaner: Any, words: Sequence[str] | None = None, idf: Floats | None = None) -> None:
         text = require("sklearn.feature_extraction.text", "baselines")
-        self._clean = cleaner(cleanup).normalize_str
+        self.cleaner = cleaner
         self.vectorizer = text.TfidfVectorizer(stop_words=AUXILIARIES, vocabulary=words)
         if idf is not None:
             self.vectorizer.idf_ = idf
 
     def fit(self, texts: Sequence[str]) -> Any:
         try:
-            return self.vectorizer.fit_transform(map(self._clean, texts))
+            return self.vectorizer.fit_transform(map(self.cleaner.normalize_str, texts))
         except ValueError:
             raise SixvotesError("The training texts have no words for TF-IDF. Check --text_column.") from None
 
     def transform(self, texts: Sequence[str]) -> Any:
-        return self.vectorizer.transform(map(self._clean, texts))
+        return self.vectorizer.transform(map(self.cleaner.normalize_str, texts))

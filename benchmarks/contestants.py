@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-SAME_POSTS = ("--disguised_copies", "0")  # as the stock Trainer has
 WARM_UP = 32
 BATCH, MAX_LENGTH = 16, 128
 
@@ -91,7 +90,7 @@ class StockTrainer:
 
 
 class SixvotesTrainer:
-    """The default recipe, on every task."""
+    """The default recipe as users get it, on every task."""
 
     def __init__(self, arguments, posts, flags=()):
         from sixvotes.machine import keep_freed_memory
@@ -102,7 +101,7 @@ class SixvotesTrainer:
         keep_freed_memory()  # as the `train` command does
         self.folder = TemporaryDirectory()
         common = ["--model_name_or_path", arguments.encoder, "--output_dir", self.folder.name, "--disable_tqdm", "true"]
-        self.settings = parse_settings([*common, "--validation", "none", "--save_strategy", "no", *SAME_POSTS, *flags])
+        self.settings = parse_settings([*common, "--validation", "none", "--save_strategy", "no", *flags])
         tasks = tasks_to_learn(posts, [], self.settings.model.heads)
         self.data = RunData(tasks, posts, posts.take(np.arange(0)), share=0, context=[])
         self.model, self.tokenizer = build_model(self.settings.model, self.data, self.settings.trainer)

@@ -1,13 +1,10 @@
 """Train a small, fast model on a teacher's forecasts and the real votes. Every flag of `train` applies too."""
 
-import logging
 from typing import Any
 
 from ..analysis.terminal import table
 from .flags import Parser
 from .train import train
-
-logger = logging.getLogger(__name__)
 
 
 def run(flags: list[str]) -> None:
@@ -30,6 +27,4 @@ def run(flags: list[str]) -> None:
         + ["-" if (f1 := both[who]["f1_macro"].get(task)) is None else f"{f1:.3f}" for task in tasks]
         for who in ("teacher", "student")
     ]
-    if not both["teacher_had_same_validation"]:
-        logger.info("The teacher was validated on other items. If it was trained on these, its scores are too high.")
     print(table(rows, ["", "posts a second, torch", "MB", *(f"macro-F1 {task}" for task in tasks)]))

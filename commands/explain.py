@@ -1,16 +1,17 @@
 """Show which words drive a score, and over a data set which tokens each class attends to."""
 
+import argparse
 import logging
 import os
 import sys
 from pathlib import Path
 
+from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus, read_posts
-from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
-from ..files import refuse_to_overwrite, to_json, write_json, write_text
-from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
-from .flags import Parser, count, read_options, typed_posts
+from ..files import to_json, write_json, write_text
+from ..inference.saved_model import SavedModel
+from .flags import Parser, count, named_model, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)
 
@@ -29,34 +30,35 @@ def run(flags: list[str]) -> None:
     files: list[Path] = [
         arguments.output_dir / f"explanations.{kind}" for kind in ("json", "html") if arguments.output_dir
     ]
-    for path in files:
-        refuse_to_overwrite(path, arguments.overwrite)
 
     from ..analysis.explaining.attributions import explainable
     from ..analysis.explaining.summary import explanation_report, explanation_text
     from ..analysis.pages import render
 
-    folders = find_for_backend(arguments.model, "torch", arguments.revision)
-    options = with_context_of(folders, read_options(arguments))
-    rules = read_rules(folders)
-    task = choose_tasks(list(rules), [arguments.task] if arguments.task else [])[0]
-    if texts := arguments.text:
-        posts = typed_posts(arguments)
-    else:
-        try:
-            posts = read_corpus(arguments.input, options, like=[rule.task for rule in rules.values()])
-        except SixvotesError as error:  # labels are welcome here, but not needed
-            if "-" in arguments.input:
-                raise
-            posts = read_posts(arguments.input, options)
-            logger.info("Going on without labels: %s", error)
-        posts = posts.only_split(arguments.split) if arguments.split else posts
-    predictor = explainable(load_folders(folders, "torch", arguments.device))
-    predictor.check_context(posts.posts[0])
-    limit = arguments.limit if arguments.limit is not None else len(texts) if texts else 20
-    report = explanation_report(predictor, posts, task, arguments.label, limit, None if texts else arguments.min_count)
-    if files:
-        write_json(files[0], report)
-        write_text(files[1], render("explain.html", title=f"Explanations of {task}", report=report))
+    model, texts = named_model(arguments), arguments.text
+    with writing(arguments, files, model):
+        task, posts = model.task_named(arguments.task).name, _posts(arguments, model)
+        predictor = explainable(model.predictor(arguments.device))
+        predictor.check_context(posts.posts[0])
+        limit = arguments.limit if arguments.limit is not None else len(texts) if texts else 20
+        min_count = None if texts else arguments.min_count
+        report = explanation_report(predictor, posts, task, arguments.label, limit, min_count)
+        if files:
+            write_json(files[0], report)
+            write_text(files[1], render("explain.html", title=f"Explanations of {task}", report=report))
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     print(to_json(report) if arguments.json else explanation_text(report, colour))
+
+
+def _posts(arguments: argparse.Namespace, model: SavedModel) -> Corpus:
+    options = model.reading(read_options(arguments))
+    if arguments.text:
+        return typed_posts(arguments)
+    try:
+        posts = read_corpus(arguments.input, options, like=model.tasks)
+    except SixvotesError as error:  # labels are welcome here, but not needed
+        if "-" in arguments.input:
+            raise
+        posts = read_posts(arguments.input, options)
+        logger.info("Going on without labels: %s", error)
+    return posts.only_split(arguments.split) if arguments.split else posts

@@ -2,8 +2,8 @@
 
 import argparse
 import logging
-import random
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,15 +13,16 @@ from ..data_prep.loading import read_posts
 from ..data_prep.posts import Posts
 from ..errors import SixvotesError
 from ..files import sole_writer, to_json
-from ..inference.checkpoints import CARD_FILE, LOG_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id, members_of
-from ..inference.loading import with_context_of
-from ..publishing.bundle import bundle, refuse_baselines, refuse_foreign_files, write_bundle
+from ..inference.checkpoints import CARD_FILE, ONNX_FILES, WEIGHTS, find_folder, is_hub_id
+from ..inference.saved_model import SavedModel
+from ..publishing.bundle import PRIVATE_PARTS, bundle, refuse_baselines, write_bundle
 from ..publishing.hub import Repository
-from .flags import Parser, read_options, switch
+from ..publishing.run_folder import RunFolder
+from .flags import Parser, input_files, read_options, switch
 
 logger = logging.getLogger(__name__)
 
-CHECKED_TEXTS, FEW_TEXTS = 256, 50
+FEW_TEXTS = 50
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
@@ -34,6 +35,14 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--data", nargs="+", action="extend", help="Posts to calibrate and check on. Default: the bundled sample."
     )
+    parser.add_argument(
+        "--include",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=PRIVATE_PARTS,
+        help="Also share the annotators' names, or the record that tells whether a post was in the training data.",
+    )
     parser.add_argument("--hub_model_id", help="Upload to this repository, OWNER/NAME.")
     parser.add_argument("--hub_private_repo", type=switch, nargs="?", const=True, default=True, help="Default: true.")
     parser.add_argument("--hub_revision", help="Upload to this branch.")
@@ -42,6 +51,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         logger.warning("warning: --hub_private_repo and --hub_revision have no effect without --hub_model_id.")
     if arguments.trim_vocabulary and not arguments.data:
         parser.error("--trim_vocabulary needs --data, with posts in every language that the model will meet")
+    if arguments.include and not (arguments.output_dir or arguments.hub_model_id):
+        parser.error("--include goes with --output_dir or --hub_model_id")
     arguments.onnx |= arguments.int8
     if arguments.data and not (arguments.onnx or arguments.trim_vocabulary):
         logger.warning("warning: --data has no effect without --onnx, --int8 or --trim_vocabulary.")
@@ -61,12 +72,21 @@ def run(flags: list[str]) -> None:
         raise SixvotesError("--trim_vocabulary makes a copy. Give another folder as --output_dir, or --hub_model_id.")
     if not (output or arguments.hub_model_id or (arguments.onnx and not is_hub_id(arguments.model))):
         raise SixvotesError("Give another folder as --output_dir, or --hub_model_id; or --onnx, for a local model.")
-    if output and ((output / LOG_FILE).exists() or any(output.glob(f"member-*/{LOG_FILE}"))):
-        raise SixvotesError(f"{output} holds a training run, which an export never replaces. Choose another folder.")
-    if output and output.is_dir() and any(output.iterdir()) and not arguments.overwrite:
-        raise SixvotesError(f"{output} is not empty. Choose another --output_dir, or pass --overwrite.")
-    if output:
-        refuse_foreign_files(output)
+    with ExitStack() as locks:
+        folder = None
+        if output:
+            folder = locks.enter_context(RunFolder.claimed(output, input_files(arguments, SavedModel.at(source))))
+            folder.require_room_for_a_copy(arguments.overwrite)
+        is_in_place = not (output or arguments.trim_vocabulary or is_hub_id(arguments.model))
+        if is_in_place and arguments.onnx:
+            locks.enter_context(sole_writer(source))
+        print(to_json(_export(arguments, source, folder, is_in_place, flags)))
+
+
+def _export(
+    arguments: argparse.Namespace, source: Path, output: RunFolder | None, is_in_place: bool, flags: list[str]
+) -> dict[str, Any]:
+    """Unless it adds a graph in place, it works on a copy: a model in the Hub's cache must stay as it is."""
     repository = None
     if arguments.hub_model_id:
         repository = Repository(arguments.hub_model_id, arguments.hub_private_repo, arguments.hub_revision)
@@ -75,33 +95,30 @@ def run(flags: list[str]) -> None:
     result: dict[str, Any] = {}
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = source
-        # A model in the Hub's cache must stay as it is.
-        if output or arguments.trim_vocabulary or is_hub_id(arguments.model):
+        if not is_in_place:
             folder = Path(scratch)
-            write_bundle(bundle(source, source.name), folder)
+            write_bundle(bundle(source, source.name, PRIVATE_PARTS), RunFolder(folder))
         posts = _posts(folder, arguments) if arguments.onnx or arguments.trim_vocabulary else []
         if arguments.trim_vocabulary:
             from ..publishing.vocabulary import trim_vocabulary
 
-            result["vocabulary"] = [trim_vocabulary(member, posts) for member in members_of(folder)]
+            result["vocabulary"] = [trim_vocabulary(member, posts) for member in SavedModel.at(folder).members]
         if arguments.onnx:
-            with sole_writer(folder):
-                result["onnx"] = _add_graphs(folder, arguments.int8, posts, arguments.overwrite or folder != source)
+            result["onnx"] = _add_graphs(folder, arguments.int8, posts, arguments.overwrite or not is_in_place)
+        again = None if is_in_place else shlex.join(flags)  # without a lasting copy, trying again means doing it all
         if output:
-            with sole_writer(output):
-                write_bundle(bundle(folder, arguments.hub_model_id or output.resolve().name), output)
-            result["output_dir"] = str(output)
+            write_bundle(
+                bundle(folder, arguments.hub_model_id or output.path.resolve().name, arguments.include), output
+            )
+            result["output_dir"], again = str(output.path), f"--model {shlex.quote(str(output.path))}"
         if repository:
-            # Without a lasting copy, trying again means doing it all again.
-            again = f"--model {shlex.quote(str(output))}" if output else None
-            again = again or (shlex.join(flags) if folder != source else None)
-            result["commit"] = repository.upload(folder, again)
-    print(to_json(result))
+            result["commit"] = repository.upload(folder, again, arguments.include)
+    return result
 
 
 def _posts(folder: Path, arguments: argparse.Namespace) -> Posts:
     options = read_options(arguments)
-    options = with_context_of(members_of(folder), options) if arguments.data else options
+    options = SavedModel.at(folder).reading(options) if arguments.data else options
     corpus = read_posts(arguments.data or SAMPLE / "sample_dev.json", options)
     return (corpus.only_split(arguments.split) if arguments.split else corpus).posts
 
@@ -110,10 +127,11 @@ def _add_graphs(folder: Path, int8: bool, posts: Posts, replace: bool) -> dict[s
     from ..publishing.onnx_graph import export_onnx
 
     file = ONNX_FILES["onnx-int8" if int8 else "onnx"]
-    if not replace and all((member / file).exists() for member in members_of(folder)):
+    if not replace and all((member / file).exists() for member in SavedModel.at(folder).members):
         raise SixvotesError(f"{folder} already has {file}. To make it again, pass --overwrite.")
     if int8 and len(posts) < FEW_TEXTS:
         logger.warning("warning: int8 needs %d posts or more for sound scales; --data has %d.", FEW_TEXTS, len(posts))
-    # From all over the data, which may be sorted by language or by label.
-    texts = [*random.Random(0).sample(posts, min(len(posts), CHECKED_TEXTS)), "", "long " * 2000]
-    return {(own / file).relative_to(folder).as_posix(): export_onnx(own, int8, texts) for own in members_of(folder)}
+    return {
+        (own / file).relative_to(folder).as_posix(): export_onnx(own, int8, posts)
+        for own in SavedModel.at(folder).members
+    }

@@ -1,7 +1,9 @@
 """Flags that several commands share."""
 
 import argparse
-from dataclasses import MISSING, fields
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import MISSING, fields, replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,8 +12,11 @@ from ..data_prep.campaigns.campaign import campaign_kinds
 from ..data_prep.corpus import Corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
+from ..data_prep.sources import local_files
 from ..errors import SixvotesError
+from ..files import claimed_files
 from ..inference.backends import BACKENDS
+from ..inference.saved_model import SavedModel
 
 
 def switch(text: str) -> bool:
@@ -116,6 +121,28 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
             raise SixvotesError("--context goes with --text, and --context_column with --input.")
         options["context_column"] = ["--context"] if arguments.context else arguments.context_column
     return ReadOptions(**options)
+
+
+def named_model(arguments: argparse.Namespace, name: str | None = None) -> SavedModel:
+    """All that --model names, or one of them."""
+    given = vars(arguments)
+    outside = () if name else given.get("outside", ())
+    model = SavedModel.find(name or arguments.model, given.get("backend", "torch"), arguments.revision, outside)
+    return replace(model, positive_label=given.get("positive_label"))
+
+
+def input_files(arguments: argparse.Namespace, *models: SavedModel) -> list[Path]:
+    """Every file on disk that the command reads."""
+    sources = []
+    for name in ("data", "input", "context_file", "tasks_file", "outside", "hatecheck"):
+        given = getattr(arguments, name, None) or []
+        sources += given if isinstance(given, list) else [given]
+    return [*local_files(sources), *(path for model in models for path in model.files)]
+
+
+def writing(arguments: argparse.Namespace, paths: Iterable[Path], *models: SavedModel) -> AbstractContextManager[None]:
+    """Hold the command's output files, from the check that they may be written until they are."""
+    return claimed_files(paths, input_files(arguments, *models), arguments.overwrite)
 
 
 def typed_posts(arguments: argparse.Namespace) -> Corpus:

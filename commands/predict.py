@@ -15,14 +15,13 @@ from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.predictions.flat import HASH, MARKS
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
-from ..files import is_stream, refuse_to_overwrite, replacing
+from ..files import is_stream, replacing
 from ..inference.backends import BACKENDS
-from ..inference.bulk.job import Job, Row, model_digest
+from ..inference.bulk.job import Job, Row
 from ..inference.bulk.outputs import write_csv, write_jsonl, write_parquet
 from ..inference.bulk.shards import join_processes
-from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
 from ..machine import launched_processes, show_log, use_all_cores
-from .flags import Parser, read_options, typed_posts
+from .flags import Parser, named_model, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)
 
@@ -50,14 +49,10 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         parser.error("--outside is matched by id, so give --input a file with an id column")
     if "-" in (arguments.input or ()) and launched_processes() > 1:
         parser.error("several processes cannot share standard input; give --input a file")
-    if output:
-        if output.is_file() and any(Path(name).is_file() and output.samefile(name) for name in arguments.input or ()):
-            parser.error(f"{output} is the input, and the output holds no texts; choose another --output")
-        refuse_to_overwrite(output, arguments.overwrite)
-        if output.is_symlink() and not is_stream(output):  # such as /dev/stdout, when the shell sends it to a file
-            arguments.output = Path(os.path.realpath(output))
-            if arguments.output.is_symlink():
-                parser.error(f"{output} is a loop of symbolic links; choose another --output")
+    if output and output.is_symlink() and not is_stream(output):  # such as /dev/stdout, when it is sent to a file
+        arguments.output = Path(os.path.realpath(output))
+        if arguments.output.is_symlink():
+            parser.error(f"{output} is a loop of symbolic links; choose another --output")
     return arguments
 
 
@@ -75,9 +70,10 @@ def run(flags: list[str]) -> None:
     with ExitStack() as stack:
         shard = stack.enter_context(join_processes())
         show_log(shard.rank)
-        folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
-        tasks = choose_tasks(list(read_rules(folders)), arguments.tasks)
-        options = with_context_of(folders, read_options(arguments))
+        model = named_model(arguments)
+        if output and shard.rank == 0:
+            stack.enter_context(writing(arguments, [output], model))
+        tasks, options = choose_tasks(list(model.rules), arguments.tasks), model.reading(read_options(arguments))
         kept = _kept_columns(arguments.keep_columns, tasks)
         if arguments.text:
             typed = typed_posts(arguments)
@@ -85,12 +81,12 @@ def run(flags: list[str]) -> None:
         else:
             posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
         device = arguments.device or (shard.accelerator if BACKENDS[arguments.backend].prefers_accelerator else None)
-        predictor = load_folders(folders, arguments.backend, device)
+        predictor = model.predictor(device)
         use_all_cores()
         job, start = Job(predictor, posts, tasks, arguments.decode or predictor.decode), time.perf_counter()
         if output or shard.count > 1:
-            model = f"{arguments.backend} {model_digest(folders)}"
-            rows = stack.enter_context(job.stored_rows(output, model, shard, arguments.overwrite))
+            digest = f"{model.backend} {model.digest()}"
+            rows = stack.enter_context(job.stored_rows(output, digest, shard, arguments.overwrite))
         else:
             rows = job.rows()
         if shard.rank > 0:

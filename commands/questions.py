@@ -10,9 +10,9 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError
-from ..files import refuse_to_overwrite, to_json
-from ..inference.checkpoints import Members
-from .flags import read_options
+from ..files import to_json
+from ..inference.saved_model import SavedModel
+from .flags import read_options, writing
 
 
 def _files(campaign: QuestionsCampaign, name: str | Path) -> list[Path]:
@@ -29,23 +29,21 @@ def campaign_of(run: str) -> str | None:
     return None
 
 
-def submit(arguments: argparse.Namespace, folders: Members, posts: Corpus) -> None:
-    from ..inference.loading import load_folders, read_rules
+def submit(arguments: argparse.Namespace, model: SavedModel, posts: Corpus) -> None:
     from ..inference.panel_questions import fill
 
     campaign = QuestionsCampaign.named(arguments.campaign)
     if not posts.has_ids or repeated(posts.ids):
         raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
-    task = campaign.task_among({name: rule.task for name, rule in read_rules(folders).items()}, "The model")
+    task = campaign.task_among({task.name: task for task in model.tasks}, "The model")
     paths = [arguments.output_dir / f"{name}.zip" for name in campaign.subtasks]
-    for path in paths:
-        refuse_to_overwrite(path, arguments.overwrite)
-    predictor = load_folders(folders, arguments.backend, arguments.device)
-    predictor.check_annotators(posts.posts)
-    forecast = predictor.forecast(posts.posts)[task]
-    filled = [fill(subtask, forecast, predictor.rules[task]) for subtask in campaign.subtasks.values()]
-    for path, subtask, own in zip(paths, campaign.subtasks.values(), filled, strict=True):
-        campaign.write(path, subtask, posts.ids, own)
+    with writing(arguments, paths, model):
+        predictor = model.predictor(arguments.device)
+        predictor.check_annotators(posts.posts)
+        forecast = predictor.forecast(posts.posts)[task]
+        filled = [fill(subtask, forecast, predictor.rules[task]) for subtask in campaign.subtasks.values()]
+        for path, subtask, own in zip(paths, campaign.subtasks.values(), filled, strict=True):
+            campaign.write(path, subtask, posts.ids, own)
     print(*paths, sep="\n")
 
 

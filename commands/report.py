@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.annotators import describe_annotators
-from ..analysis.audit.rates import audit, audited_task
+from ..analysis.audit.rates import audit, audited_task, unseen_cases
 from ..analysis.report.page import FIGURES, PAGE, write_report
 from ..analysis.scoring import RESAMPLES
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.catalog.hatecheck import read_suites
-from ..data_prep.loading import read_corpus
 from ..errors import SixvotesError, require
-from ..files import refuse_to_overwrite
-from ..inference.checkpoints import LOG_FILE, read_config, read_json_file
-from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
+from ..inference.checkpoints import LOG_FILE, read_json_file
 from ..inference.predictor import Predictor
-from .flags import Parser, count, read_options
+from ..inference.saved_model import SavedModel
+from .flags import Parser, count, named_model, writing
+from .judging import posts_to_judge
 
 logger = logging.getLogger(__name__)
 
@@ -36,47 +35,42 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals.")
     arguments = parser.parse_args(flags)
-    for name in (PAGE, FIGURES):
-        refuse_to_overwrite(arguments.output_dir / name, arguments.overwrite)
     require("matplotlib", "analysis")
 
-    from ..analysis.report.findings import items_to_report, task_findings
+    model = named_model(arguments)
+    with writing(arguments, [arguments.output_dir / name for name in (PAGE, FIGURES)], model):
+        _write(arguments, model)
 
-    folders = find_for_backend(arguments.model, "torch", arguments.revision)
-    tasks = [rule.task for rule in read_rules(folders).values()]
-    options = with_context_of(folders, read_options(arguments))
-    corpus = read_corpus(arguments.data, options, like=tasks, annotator_groups=arguments.annotator_groups)
-    corpus.require_groups(arguments.annotator_groups)
-    corpus = items_to_report(corpus, tasks, arguments.split)
-    predictor = load_folders(folders, "torch", arguments.device)
-    decode = arguments.decode or predictor.decode
-    splits = set(corpus.splits) - {""}
-    notes = [f"This model was trained on {SAMPLE_NOTICE}."] * any(
-        read_config(f).get("trained_on_sample") for f in folders
-    )
-    notes += ["If the model was trained, chosen or calibrated on this split, its scores here are optimistic."] * (
-        splits != {"test"}
-    )
+
+def _write(arguments: argparse.Namespace, model: SavedModel) -> None:
+    from ..analysis.report.findings import task_findings
+
+    judged = posts_to_judge(arguments, [model], ["dev", "test"])
+    corpus, predictor = judged.corpus, model.predictor(arguments.device, out_of_fold=True)
+    decode, splits = arguments.decode or predictor.decode, set(corpus.splits) - {""}
+    notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
     report = {
         "model": ", ".join(Path(name).resolve().name for name in arguments.model),
         "data": ", ".join([*(Path(name).resolve().name for name in arguments.data), *(f"{s} split" for s in splits)]),
         "items": len(corpus),
         "decode": decode,
-        "notes": notes,
+        "left_out": judged.left_out,
+        "notes": notes + judged.notes,
         "annotators": describe_annotators(corpus),
-        **_audit(predictor, arguments),
+        **_audit(model, predictor, arguments),
         "tasks": task_findings(predictor, corpus, decode, arguments.errors, arguments.bootstrap),
     }
-    log = read_json_file(folders[0] / LOG_FILE) if len(folders) == 1 else None
+    log = read_json_file(model.members[0] / LOG_FILE) if model.is_single else None
     print(write_report(report, log if isinstance(log, list) else [], arguments.output_dir))
 
 
-def _audit(predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:
+def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:
     """A report is still worth having offline, so only an audit that was asked for by path must succeed."""
     if arguments.hatecheck == ["none"]:
         return {"audit": None, "audit_skipped": "It was switched off."}
     try:
-        task, suites = audited_task(predictor, None), read_suites(arguments.hatecheck, "--hatecheck")
+        task = audited_task(model, None)
+        suites = unseen_cases(model, read_suites(arguments.hatecheck, "--hatecheck"))
     except SixvotesError as error:
         if arguments.hatecheck:
             raise

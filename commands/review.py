@@ -1,20 +1,19 @@
 """List the posts most worth a person's time, or the training items most likely to be mislabelled."""
 
+import argparse
 import logging
 from pathlib import Path
 
 from ..analysis.review.ranking import most_doubtful, most_suspect, review_rows
 from ..analysis.review.sheets import WRITERS
+from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_posts
+from ..data_prep.options import ReadOptions
 from ..data_prep.reviews import ANSWER
-from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
-from ..files import refuse_to_overwrite
-from ..inference.answering import Forecasts
-from ..inference.loading import find_for_backend, load_folders, out_of_fold, read_rules, with_context_of
-from ..inference.predictor import Predictor
-from .fitting import labelled_posts
-from .flags import Parser, count, read_options
+from ..inference.out_of_fold import out_of_fold_forecasts, require_folds
+from .flags import Parser, count, named_model, read_options, writing
+from .judging import posts_to_fit_on
 
 logger = logging.getLogger(__name__)
 
@@ -33,39 +32,36 @@ def run(flags: list[str]) -> None:
     output, suffix = arguments.output, arguments.output.suffix.lower()
     if suffix not in WRITERS or not arguments.limit:
         parser.error(f"--output must end in {', '.join(WRITERS)}, and --limit be 1 or more")
-    if output.is_file() and any(Path(name).is_file() and output.samefile(name) for name in arguments.data):
-        parser.error(f"{output} is the input; choose another --output")
-    for path in [output, output.with_suffix(".xml")][: 1 + (suffix == ".json")]:
-        refuse_to_overwrite(path, arguments.overwrite)
 
-    folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
-    task = choose_tasks(list(read_rules(folders)), [arguments.task] if arguments.task else [])[0]
-    options = with_context_of(folders, read_options(arguments))
-    predictor: Predictor
-    forecasts: Forecasts
-    if arguments.mislabelled:
-        corpus = labelled_posts(arguments, folders, "train")
-        if task not in corpus.gold or len(arguments.model) > 1:
-            raise SixvotesError(f"--mislabelled needs one --model, and --data with labels for {task}.")
-        predictor = stored = out_of_fold(arguments.model[0], folders, corpus)
-        forecasts = stored.of_ids(corpus.ids)
-        order = most_suspect(forecasts[task], corpus.gold[task])
-    else:
-        corpus = read_posts(arguments.data, options)
-        if arguments.split:
-            corpus = corpus.only_split(arguments.split)
-        elif "train" in corpus.splits and (held_out := corpus.in_part("dev") | corpus.in_part("test")).any():
-            logger.info("Leaving out %d dev and test posts. --split asks for them.", held_out.sum())
-            corpus = corpus.take(~held_out)
-        predictor = load_folders(folders, arguments.backend, arguments.device)
-        forecasts = predictor.forecast(corpus.posts)
-        order = most_doubtful(forecasts[task], predictor.rules[task])
-    if not (rows := review_rows(corpus, forecasts, predictor.rules, task, order, arguments.limit)):
-        raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
-    own = predictor.rules[task].task
-    WRITERS[suffix](output, rows, own, options.context)
-    labels = ", ".join(own.classes[:12]) + "; join several with |" * own.multi_label
+    model = named_model(arguments)
+    task, options = model.task_named(arguments.task), model.reading(read_options(arguments))
+    with writing(arguments, [output, output.with_suffix(".xml")] if suffix == ".json" else [output], model):
+        if arguments.mislabelled:
+            require_folds(model)
+            corpus = posts_to_fit_on(arguments, model, "train").corpus
+            if task.name not in corpus.gold:
+                raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
+            forecasts = out_of_fold_forecasts(model, corpus, arguments.device)
+            order = most_suspect(forecasts[task.name], corpus.gold[task.name])
+        else:
+            corpus = _posts_to_queue(arguments, options)
+            forecasts = model.predictor(arguments.device).forecast(corpus.posts)
+            order = most_doubtful(forecasts[task.name], model.rules[task.name])
+        if not (rows := review_rows(corpus, forecasts, model.rules, task.name, order, arguments.limit)):
+            raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
+        WRITERS[suffix](output, rows, task, options.context)
+    labels = ", ".join(task.classes[:12]) + "; join several with |" * task.multi_label
     logger.info(
         "Listed %d of %d posts. Fill in %s (%s), and add the file to --data.", len(rows), len(corpus), ANSWER, labels
     )
     print(output)
+
+
+def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
+    corpus = read_posts(arguments.data, options)
+    if arguments.split:
+        return corpus.only_split(arguments.split)
+    if "train" in corpus.splits and (held_out := corpus.in_part("dev") | corpus.in_part("test")).any():
+        logger.info("Leaving out %d dev and test posts. --split asks for them.", held_out.sum())
+        return corpus.take(~held_out)
+    return corpus

@@ -3,13 +3,20 @@
 import ipaddress
 import logging
 import os
+import socket
 
-from ..data_prep.tasks import choose_tasks
 from ..errors import require
-from ..inference.loading import find_for_backend, load_folders, read_rules
-from .flags import Parser, count
+from .flags import Parser, count, named_model
 
 logger = logging.getLogger(__name__)
+
+
+def _is_public(host: str) -> bool:
+    try:
+        addresses = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    except (OSError, UnicodeError):
+        return True
+    return not all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)
 
 
 def run(flags: list[str]) -> None:
@@ -24,28 +31,32 @@ def run(flags: list[str]) -> None:
         "--attribute", nargs="+", action="extend", default=[], help="For Perspective: NAME=TASK or NAME=TASK:LABEL."
     )
     parser.add_argument("--api_key", help="Clients must send it. Safer: the variable SIXVOTES_API_KEY.")
+    parser.add_argument("--no_api_key", action="store_true", help="Let anyone ask, even on a public --host.")
     parser.add_argument("--max_queue", type=count, default=128, help="Posts that may wait; more get a 429.")
     arguments = parser.parse_args(flags)
     api_key = os.environ.get("SIXVOTES_API_KEY") if arguments.api_key is None else arguments.api_key
     if api_key is not None and not (api_key.isascii() and api_key.split() == [api_key]):
         parser.error("the API key must be ASCII, with no spaces, and not empty")
+    if api_key and arguments.no_api_key:
+        parser.error("--no_api_key does not go with --api_key or SIXVOTES_API_KEY")
+    if not api_key and not arguments.no_api_key and _is_public(arguments.host):
+        parser.error(
+            f"other machines can reach --host {arguments.host!r}, so set SIXVOTES_API_KEY; "
+            "or pass --no_api_key if anyone who can reach it may use the model"
+        )
     for module in ("fastapi", "uvicorn", "prometheus_client"):
         require(module, "serve")
 
     from ..serving.app import listen, make_app, serve
     from ..serving.perspective import read_attributes
 
-    folders = find_for_backend(arguments.model, arguments.backend, arguments.revision)
-    rules = read_rules(folders)
-    task = choose_tasks(list(rules), [arguments.task] if arguments.task else [])[0]
-    attributes = read_attributes(arguments.attribute, rules)
+    model = named_model(arguments)
+    task, attributes = model.task_named(arguments.task).name, read_attributes(arguments.attribute, model.rules)
     with listen(arguments.host, arguments.port) as listener:
-        predictor = load_folders(folders, arguments.backend, arguments.device)
+        predictor = model.predictor(arguments.device)
         decode = arguments.decode or predictor.decode
         predictor.predict([dict.fromkeys(["text", *predictor.context_columns], "a")], decode)  # the first call is slow
         app = make_app(predictor, decode, task, attributes, api_key, arguments.max_queue)
         host, port = listener.getsockname()[:2]
-        if not api_key and not ipaddress.ip_address(host).is_loopback:
-            logger.warning("warning: anyone who can reach this machine can use the model. Set SIXVOTES_API_KEY.")
         logger.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
         serve(app, listener)

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..data_prep.campaigns.campaign import Campaign, campaign_kinds
 from ..data_prep.campaigns.checks import check_submission
 from ..data_prep.campaigns.submission import (
+    archive_of,
     check_test_posts,
     plan_runs,
     refuse_to_lose_runs,
@@ -17,11 +18,9 @@ from ..data_prep.campaigns.submission import (
 from ..data_prep.loading import read_posts
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
-from ..files import for_terminal, refuse_to_overwrite
-from ..inference.checkpoints import Members
-from ..inference.loading import find_for_backend, load_folders, read_rules, with_context_of
+from ..files import claimed_files, for_terminal
 from . import questions
-from .flags import Parser, read_options
+from .flags import Parser, input_files, named_model, read_options, writing
 
 logger = logging.getLogger(__name__)
 
@@ -47,33 +46,33 @@ def run(flags: list[str]) -> None:
     if not arguments.check and not (arguments.model and arguments.input and (arguments.team or asks_questions)):
         parser.error(f"give --model{' and --input' if asks_questions else ', --input and --team'}, or --check PATH")
 
-    folders = Members()
-    if not arguments.check:
-        folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
-    posts = read_posts(arguments.input, with_context_of(folders, read_options(arguments))) if arguments.input else None
+    model = None if arguments.check else named_model(arguments)
+    options = model.reading(read_options(arguments)) if model else read_options(arguments)
+    posts = read_posts(arguments.input, options) if arguments.input else None
     if posts and (arguments.split or len(set(posts.splits)) > 1):
         posts = posts.only_split(arguments.split or "test")
     if asks_questions:
-        questions.submit(arguments, folders, posts) if posts and folders else questions.check(arguments, posts)
+        questions.submit(arguments, model, posts) if posts and model else questions.check(arguments, posts)
         return
     if arguments.check:
         shown = posts and (arguments.media or shown_medium(EXIST, posts))
         _check(arguments.check, dict.fromkeys([shown] if shown else EXIST.media, posts.ids) if posts else {})
         return
 
-    assert posts is not None
+    assert posts is not None and model is not None
     year, medium = arguments.edition or settle_year(EXIST, posts), settle_medium(EXIST, posts, arguments.media)
     folder = arguments.output_dir / EXIST.folder_name(year, arguments.team)
     check_test_posts(EXIST, medium, posts)
-    rules = read_rules(folders)
+    rules = model.rules
     tasks = {name: rules[name].task for name in choose_tasks(list(rules), arguments.tasks)}
     plan = plan_runs(EXIST, tasks, year, medium, arguments.team, arguments.run)
-    for name in plan:
-        refuse_to_overwrite(folder / str(name), arguments.overwrite)
-    if not arguments.overwrite:
-        refuse_to_lose_runs(folder)
-    predictor = load_folders(folders, arguments.backend, arguments.device)
-    written = write_submission(folder, plan, posts.ids, predictor.predict(posts, arguments.decode))
+    # The zip is packed anew each time, with the runs that were there before.
+    packing = claimed_files([archive_of(folder)], input_files(arguments, model), overwrite=True)
+    with packing, writing(arguments, [folder / str(name) for name in plan], model):
+        if not arguments.overwrite:
+            refuse_to_lose_runs(folder)
+        predictions = model.predictor(arguments.device).predict(posts, arguments.decode)
+        written = write_submission(folder, plan, posts.ids, predictions)
     print(*written, sep="\n")
 
 

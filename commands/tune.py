@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 
 from ..analysis.terminal import tuning_text
-from ..data_prep.tasks import choose_tasks
+from ..data_prep.tasks import Task
 from ..errors import SixvotesError
-from ..files import sole_writer, to_json
-from ..inference.checkpoints import WEIGHTS, find_members
-from ..inference.loading import find_for_backend, read_rules
+from ..files import to_json
+from ..inference.checkpoints import WEIGHTS, find_folder
 from ..training.settings.flags import CALIBRATIONS
-from .fitting import check_output, labelled_posts
-from .flags import Parser
+from ..training.tuning.aims import CONFIDENCE, Aims, Goal
+from .flags import Parser, input_files, named_model
+from .judging import posts_to_fit_on
 
 
 def _share(text: str) -> float:
@@ -34,7 +34,11 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     aim.add_argument("--target_precision", type=_share, help="The share of the flags that must be right.")
     aim.add_argument("--target_recall", type=_share, help="The share of the YES posts that must be flagged.")
     parser.add_argument("--confidence", type=_share, help="That the target is met on as many new posts. Default: 0.9.")
-    parser.add_argument("--review_budget", type=_share, help="The share of the posts that people can look at.")
+    parser.add_argument(
+        "--review_budget",
+        type=_share,
+        help="The share of the posts that people can look at. Only with --target_precision is any removed.",
+    )
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
     if arguments.confidence and not (arguments.target_precision or arguments.target_recall):
@@ -44,23 +48,42 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     return arguments
 
 
+def _aims(arguments: argparse.Namespace, task: Task) -> Aims:
+    goal = Goal(
+        arguments.target_precision, arguments.target_recall, arguments.confidence or CONFIDENCE, arguments.review_budget
+    )
+    if goal.review_budget:
+        task.require_harm("--review_budget")
+    elif goal == Goal():
+        return Aims(arguments.tune_thresholds == "f1")
+    elif task.scheme.binary:
+        task.require_harm("A target for precision or recall")
+    elif task.parent or not task.multi_label:
+        raise SixvotesError(
+            f"No threshold decides a label of {task.name} alone. Choose a YES / NO --task, or add --review_budget."
+        )
+    return Aims(arguments.tune_thresholds == "f1", {task.name: goal})
+
+
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
-    find_members(arguments.model, arguments.revision, (*WEIGHTS, "*.onnx*"))  # from the Hub, whatever the back end
-    folders = find_for_backend(arguments.model, arguments.backend, arguments.revision, arguments.outside)
-    check_output(arguments, folders)
-    rules, corpus = read_rules(folders), labelled_posts(arguments, folders, "dev")
-    [name] = choose_tasks(list(rules), [arguments.task or next(iter(rules))])
-    if name not in corpus.gold or not corpus.gold[name].has_hard.any():
-        raise SixvotesError(f"{corpus.name} has no labels for {name}. Choose another --task.")
+    for name in arguments.model:  # from the Hub, whatever the back end
+        find_folder(name, arguments.revision, (*WEIGHTS, "*.onnx*"))
+    model = named_model(arguments)
+    task = model.task_named(arguments.task)
+    aims = _aims(arguments, task)
 
-    from ..training.retuning import retune
-    from ..training.tuning.targets import Target
+    from ..publishing.run_folder import RunFolder
 
-    aims = arguments.target_precision, arguments.target_recall, arguments.confidence or 0.9, arguments.review_budget
-    target = Target(rules[name].task, *aims, f1=arguments.tune_thresholds == "f1")
-    corpus = corpus.with_votes(corpus.votes, set(rules) - set(corpus.gold))
-    with sole_writer(arguments.output_dir):
-        how = arguments.calibration, arguments.backend, arguments.device
-        report = retune(folders, arguments.output_dir, corpus, target, *how)
-    print(to_json(report) if arguments.json else tuning_text(report, name))
+    with RunFolder.claimed(arguments.output_dir, input_files(arguments, model)) as folder:
+        folder.require_room_for_a_copy(arguments.overwrite)
+        judged = posts_to_fit_on(arguments, model, "dev")
+        corpus = judged.corpus
+        if task.name not in corpus.gold or not corpus.gold[task.name].has_hard.any():
+            raise SixvotesError(f"{corpus.name} has no labels for {task.name}. Choose another --task.")
+
+        from ..training.retuning import retune
+
+        extra = {"left_out": judged.left_out}
+        report = retune(model, folder, corpus, aims, arguments.calibration, arguments.device, extra)
+    print(to_json(report) if arguments.json else tuning_text(report, task.name))

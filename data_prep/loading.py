@@ -32,7 +32,7 @@ from .layouts.withdrawn import withdrawn_rows, without_rows
 from .options import ModelInputOptions, ReadOptions
 from .posts import Post
 from .reading.table import Table
-from .reviews import ANSWER, TEXT, is_review, review_table, with_review
+from .reviews import ANSWER, TEXT, is_review, joined_reviews, review_table, with_review
 from .sources import Sources, read_sources
 from .tasks import Task, load_tasks
 
@@ -87,7 +87,7 @@ def read_corpus(
         seen = corpus.tasks | seen
         flagged = [] if has_flagged_column(table, options) else flagged
         (with_text if has_text else labels_only).append(corpus)
-    reviewed = [_reviewed(table, split, options, defined or list(seen.values())) for table, split in reviews]
+    reviewed = _all_reviewed(reviews, options, defined or list(seen.values()))
     if reviewed and not with_text:
         with_text, flagged = [reviewed.pop(0)[0]], []
     if not with_text and options.text_column:
@@ -118,6 +118,17 @@ def _check_positive_label(corpus: Corpus, label: str) -> None:
             "--positive_label must be one of a task's two labels, or an end of its ratings, but "
             f"{corpus.name} has {pairs or 'no such task'}."
         )
+
+
+def _all_reviewed(
+    reviews: Sequence[tuple[Table, str]], options: ReadOptions, known: Sequence[Task]
+) -> list[tuple[Corpus, str]]:
+    """The reviewed posts of each task."""
+    by_task: dict[str, list[Corpus]] = {}
+    for table, split in reviews:
+        corpus, task = _reviewed(table, split, options, known)
+        by_task.setdefault(task, []).append(corpus)
+    return [(joined_reviews(files), task) for task, files in by_task.items()]
 
 
 def _reviewed(table: Table, split: str, options: ReadOptions, known: Sequence[Task]) -> tuple[Corpus, str]:

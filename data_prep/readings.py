@@ -28,8 +28,9 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
             counted = f", so the rarer, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
             yield f"{name}: it is not known which label means harm{counted}. {flags} says which."
         elif task.scheme.binary:
-            positive = options.positive_label if task.opposite_of(options.positive_label or "") else None
-            yield f"{name}: the positive label, which stands for YES, is {positive or task.opposite_of(task.harmless)!r}."
+            is_named = task.opposite_of(options.positive_label or "")
+            positive = options.positive_label if is_named else task.opposite_of(task.harmless)
+            yield f"{name}: the positive label, which stands for YES, is {positive!r}."
         else:
             yield f"{name}: the harmless label is {task.harmless!r}."
     own_files = (file for file in corpus.files if not split_of_download(Path(file["file"])))

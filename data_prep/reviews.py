@@ -1,8 +1,11 @@
 """The files of `sixvotes review` as they come back: from a spreadsheet, or exported from Label Studio."""
 
 import logging
+import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +15,10 @@ from ..metrics.scheme import Ints
 from .corpus import Corpus
 from .layouts.ballots import Ballots
 from .layouts.cells import is_missing
+from .layouts.columns import header_names
+from .options import ReadOptions
+from .reading.content import BLOCK_SIZE, Content
+from .reading.formats import read_pieces
 from .reading.table import Table, cell_text, name_key
 
 logger = logging.getLogger(__name__)
@@ -27,6 +34,21 @@ def _own_columns(table: Table) -> dict[str, str]:
 def is_review(table: Table) -> bool:
     titles = _own_columns(table)
     return TASK in titles or {ANSWER, "model_label", "model_score"} <= set(titles)
+
+
+def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
+    """The flags that say how the user's files were saved do not hold for a list that `review` saved."""
+    if not (options.encoding or options.separator or options.sheet) or not path.is_file():
+        return options
+    content = Content(path, str(path))
+    with suppress(SixvotesError):  # then only the flags can read it
+        if zipfile.is_zipfile(path) or TASK.encode() in content.read(BLOCK_SIZE):
+            encoding = None if zipfile.is_zipfile(path) or content.encoding().startswith("utf") else options.encoding
+            plain = replace(options, encoding=encoding, separator=None, sheet=None)
+            first = next(read_pieces(content, plain, header_names(plain), 1))
+            if any(name_key(title) == TASK for title in first.columns) or "data" in first.columns:
+                return plain
+    return options
 
 
 def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
@@ -51,18 +73,31 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     return tasks.pop(), replace(table, columns=columns)
 
 
+def _same_posts(corpus: Corpus, by_id: bool) -> list[tuple[str, ...]]:
+    """A key for each item. A spreadsheet may change the spacing."""
+    keys: list[tuple[str, ...]] = []
+    for post, key in zip(corpus.posts, corpus.ids, strict=True):
+        keys.append((" ".join(post.text.split()), " ".join(" ".join(post.context.values()).split()), key * by_id))
+    return keys
+
+
+def joined_reviews(reviews: Sequence[Corpus]) -> Corpus:
+    """One task's reviewed files. Where several answer the same post, each answer is a vote."""
+    joined, first = Corpus.join(reviews), dict[tuple[str, ...], int]()
+    owner = np.array([first.setdefault(key, row) for row, key in enumerate(_same_posts(joined, joined.has_ids))])
+    joined = joined.with_votes(replace(joined.votes, item=owner[joined.votes.item]), joined.gold)
+    return joined.take(np.unique(owner))
+
+
 def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     """A new post is added. A known one keeps its votes if the reviewers agree with them, and otherwise gets theirs."""
     reviewed = reviewed.take(reviewed.labelled)
     if not all(map(str.strip, reviewed.texts)):
         raise SixvotesError(f"{reviewed.name} has an answer without its {TEXT}. Put the post back, or delete the row.")
     both, known = Corpus.join([corpus, reviewed]), len(corpus)
-    keys = [
-        (post.text.split(), post.context_for(()).split(), key if reviewed.has_ids else "")
-        for post, key in zip(both.posts, both.ids, strict=True)
-    ]
-    source = {repr(key): row for row, key in enumerate(keys) if row >= known}
-    answer = np.array([source.get(repr(key), -1) for key in keys[:known]], dtype=int)
+    keys = _same_posts(both, reviewed.has_ids)
+    source = {key: row for row, key in enumerate(keys) if row >= known}
+    answer = np.array([source.get(key, -1) for key in keys[:known]], dtype=int)
     hard = both.gold[task].hard
     changed = np.flatnonzero((answer >= 0) & (hard[:known] != hard[answer]).any(axis=1))
     root = both.tasks[task].parent or task

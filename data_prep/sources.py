@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ from .reading.content import STANDARD_INPUT
 from .reading.formats import SUFFIXES, read_table, suffix_of
 from .reading.in_memory import holds_splits, read_object
 from .reading.table import KnownName, Table, name_key
+from .reviews import is_review, options_for_file
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,12 @@ def is_named(source: object) -> bool:
 def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], Table]:
     """The steps from a table as it was read to one with plain columns."""
     context = ContextFiles(options, is_known)
-    return lambda table: context.joined_to(unnested(in_usual_layout(table), options, is_known))
+
+    def prepare(table: Table) -> Table:
+        table = unnested(in_usual_layout(table), options, is_known)
+        return table if is_review(table) else context.joined_to(table)  # a list for review carries its context
+
+    return prepare
 
 
 def read_sources(
@@ -50,7 +56,10 @@ def read_sources(
 ) -> Iterator[tuple[Table, str]]:
     prepare = preparation(options, is_known)
     for part, split in locate(sources, is_known, gold):
-        yield prepare(part) if isinstance(part, Table) else read_table(part, options, is_known, prepare), split
+        if isinstance(part, Table):
+            yield prepare(part), split
+        else:
+            yield read_table(part, options_for_file(part, options), is_known, prepare), split
 
 
 def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[tuple[Path | Table, str]]:
@@ -65,6 +74,20 @@ def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator
         name = str(source) if is_named(source) else None
         for split, table in read_object(fetch_hub_dataset(name) if name else source, is_known, name).items():
             yield table, split_named_by(split)
+
+
+def local_files(sources: Iterable[Any]) -> list[Path]:
+    """The files on disk that these sources stand for, without fetching or reading any."""
+    files: list[Path] = []
+    for path in (Path(source).expanduser() for source in sources if is_named(source)):
+        if not path.is_dir():
+            files.append(path)
+            continue
+        try:
+            files += _published_files(path, gold=True) or _corpus_files(path, is_quiet=True)
+        except SixvotesError:  # no one set, so any of them may be meant
+            files += [file for file in path.rglob("*") if suffix_of(file) in SUFFIXES]
+    return [file for file in files if file.is_file()]
 
 
 def _files(name: str, gold: bool) -> dict[Path, str]:
@@ -99,7 +122,7 @@ def _split_of(path: Path) -> str:
     return split_of_download(path) or split_named_by(path.name)
 
 
-def _corpus_files(folder: Path) -> dict[Path, str]:
+def _corpus_files(folder: Path, is_quiet: bool = False) -> dict[Path, str]:
     """Training files first. Beside EXIST's tweets, its memes and videos are left out."""
     files = [
         file.relative_to(folder)
@@ -119,7 +142,7 @@ def _corpus_files(folder: Path) -> dict[Path, str]:
                 f"{folder} holds several {split or 'data'} files: {', '.join(map(str, rivals[:5]))}. "
                 "Name the files that you want, or a folder with one set."
             )
-    if skipped := [str(file) for file in files if file not in chosen]:
+    if not is_quiet and (skipped := [str(file) for file in files if file not in chosen]):
         logger.info("%s: left out %d other files, such as %s.", folder, len(skipped), skipped[0])
     order = [*SPLITS, ""]
     return {folder / file: splits[file] for file in sorted(chosen, key=lambda file: order.index(splits[file]))}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -92,7 +92,10 @@ def read_splits(
     options: ReadOptions,
     keeps_repeats: bool = False,
 ) -> Splits:
-    """`read` is `read_corpus` with the run's options. No training item repeats a post that will be scored."""
+    """`read` is `read_corpus` with the run's options. No training item repeats a post that will be scored.
+
+    `keeps_repeats` is for resuming a run of an earlier release, which trained on them.
+    """
     whole = read(data)
     corpus, test = _usable(whole), whole.take(whole.in_split("test"))
     for notice in notices(corpus, options):
@@ -104,7 +107,8 @@ def read_splits(
         if not 0 < (share := float(choice)) < 1:
             raise SixvotesError("--validation takes files, `none`, or a share between 0 and 1, such as 0.1.")
     elif validation:
-        held = Corpus.join([held, _validation_items(read(validation, like=list(corpus.tasks.values())), corpus)])
+        given = _validation_items(read(validation, like=list(corpus.tasks.values())), corpus)
+        held = Corpus.join([replace(held, files=[]), given])
     elif not (dev := corpus.in_split("dev")).all():
         training, held = corpus.take(~dev), corpus.take(dev)
 

@@ -17,6 +17,7 @@ from ..metrics.icm import Statistics
 from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
+from ..migrations import format_2_window_column, is_older, upgraded
 
 Forecasts = Mapping[str, Forecast]
 
@@ -33,25 +34,33 @@ class TaskRule:
     groups: tuple[str, ...] = ()
     tables: AnnotatorTables | None = None
     bands: Mapping[str, float] = field(default_factory=dict)  # the scores from which to `review` and to `remove`
+    bands_decide_label: bool = False  # as they did not before format 3
+    window_column: int | None = None  # of a long post's windows, the one lowest in this label answers; else their mean
 
 
 Rules = Mapping[str, TaskRule]
 
 
 def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
+    config = upgraded(config)
     groups = {head["task"]: tuple(head["classes"]) for head in config["heads"] if head["kind"] == "groups"}
     tables = {head["task"]: AnnotatorTables.from_head(head) for head in config["heads"] if head["kind"] == "annotators"}
-    return {
-        task.name: TaskRule(
+    rules = {}
+    for task in map(Task.model_validate, config["tasks"]):
+        window_column: int | None = task.harmless_column
+        if is_older(config) or not task.can_flag:
+            window_column = format_2_window_column(task.classes, task.hierarchical)
+        rules[task.name] = TaskRule(
             task,
             Statistics.from_dict(config["statistics"][task.name]),
             np.array(config["thresholds"][task.name]),
             groups.get(task.name, ()),
             tables.get(task.name),
             config.get("bands", {}).get(task.name, {}),
+            bool(config.get("aims")),
+            window_column,
         )
-        for task in map(Task.model_validate, config["tasks"])
-    }
+    return rules
 
 
 def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) -> dict[str, Forecast]:
@@ -116,6 +125,7 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
             labels, shares = decode_top(forecast, scheme, rule.thresholds)
         else:
             labels, shares = likeliest_labels(name, forecasts, rules), forecast.shares
+        labels = _agreeing_with_action(labels, name, forecasts, rules)
         if decode == "js" and not scheme.multi_label:
             with within_limits(name):
                 shares = decode_js(forecast, scheme, rule.tables)
@@ -136,13 +146,34 @@ def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
             coarse = rules[task.refines].task.classes
             owners = [coarse.index(task.belongs_to.get(label, task.no_label)) for label in task.classes]
             shares = shares * likeliest_labels(task.refines, forecasts, rules)[:, owners]
-    return threshold_labels(shares, task.scheme, rule.thresholds, yes)
+    return _agreeing_with_action(threshold_labels(shares, task.scheme, rule.thresholds, yes), name, forecasts, rules)
+
+
+def _agreeing_with_action(labels: Bools, name: str, forecasts: Forecasts, rules: Rules) -> Bools:
+    """A post that is allowed has the harmless label, and one that is removed has another, in its whole family."""
+    task = rules[name].task
+    family = [other for other in forecasts if (rules[other].task.parent or other) == (task.parent or name)]
+    banded = [other for other in family if rules[other].bands and rules[other].bands_decide_label]
+    if not banded:
+        return labels
+    leader = name if name in banded else banded[0]
+    action, labels = np.array(actions(forecasts[leader], rules[leader])), labels.copy()
+    each, harmless = np.eye(len(task.classes), dtype=bool), task.harmless_column
+    likeliest_harm = np.where(each[harmless], -1, forecasts[name].shares).argmax(axis=1)
+    labels[action == "allow"] = each[harmless]
+    contradicted = (action == "remove") & labels[:, harmless]
+    labels[contradicted] = each[likeliest_harm[contradicted]]
+    return labels
+
+
+def harm_scores(forecast: Forecast, task: Task) -> Floats:
+    """The expected share of the votes that are not for the harmless label."""
+    return 1 - forecast.shares[:, task.harmless_column]
 
 
 def actions(forecast: Forecast, rule: TaskRule) -> list[str]:
-    """By the expected share of the votes that are not NO."""
-    places = np.searchsorted([rule.bands[action] for action in ACTIONS[1:]], 1 - forecast.shares[:, 0], side="right")
-    return [ACTIONS[place] for place in places]
+    starts = [rule.bands[action] for action in ACTIONS[1:]]
+    return [ACTIONS[place] for place in np.searchsorted(starts, harm_scores(forecast, rule.task), side="right")]
 
 
 def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[str, Any]]:

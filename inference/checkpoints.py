@@ -1,4 +1,4 @@
-"""From what `--model` names to folders on disk, and what each holds. No torch."""
+"""The files of a checkpoint, and how they are found and read. No torch."""
 
 import hashlib
 import json
@@ -7,31 +7,41 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import modeling
 from ..errors import SixvotesError, first_line
+from ..files import write_json
 from ..hub_access import hub_reason
+from ..migrations import CHECKPOINT_FORMAT, upgraded
 from .kinds import MODEL_KINDS, ModelKind, kind_of, own_settings
 
 ENSEMBLE_FILE = "ensemble.json"
 ENSEMBLE_FORMAT = 2  # only fitted weights and thresholds need it; a plain average is written as 1
-CHECKPOINT_FORMAT = 2  # `modeling` has its own copy, because it runs without this package
 RECIPE_FILE = "resolved_recipe.yaml"
 METRICS_FILE = "validation_metrics.json"
 VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 LOG_FILE = "training_log.json"
 OWNED_FILE = "run_files.json"
+SEEN_FILE = "seen_posts.json"
 CARD_FILE = "README.md"
 ONNX_FILES = {"onnx": "onnx/model.onnx", "onnx-int8": "onnx/model_int8.onnx"}
 WEIGHTS = ("*.safetensors",)
-
-Models = str | Path | Sequence[str | Path]
-
-
-class Members(list[Path]):
-    """The folders of the models that answer together."""
-
-    fitted: Mapping[str, Any] = {}  # an ensemble's `weights`, `thresholds`, `bands` and `outside`
-    outside: Sequence[Path] = ()  # files of other systems' probabilities
+GRAPHS = "onnx/model*.onnx*"
+CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model-*-of-*.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer.json",
+    GRAPHS,
+)
+# What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
+MODEL_FILES = (
+    *WEIGHT_FILES,
+    *("config.json", "tokenizer_config.json", "words.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
+    *CODE,
+)
+RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
 
 
 def is_hub_id(name: str | Path) -> bool:
@@ -61,21 +71,6 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
         ) from None
 
 
-def find_members(models: Models, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> Members:
-    names = [models] if isinstance(models, str | Path) else models
-    if not names:
-        raise SixvotesError("Name at least one model.")
-    if revision and not any(map(is_hub_id, names)):
-        raise SixvotesError(f"--revision chooses a version on the Hub, but {names[0]} is a folder.")
-    each = [members_of(find_folder(name, revision, patterns)) for name in names]
-    if len(each) == 1:
-        return each[0]
-    for name, own in zip(names, each, strict=True):
-        if "weights" in own.fitted:
-            raise SixvotesError(f"{name} is a blend, whose weights hold only by itself. Run `sixvotes blend` on all.")
-    return Members(member for own in each for member in own)
-
-
 def read_json_file(path: Path) -> Any:
     """None if there is no such file."""
     try:
@@ -89,34 +84,37 @@ def read_object(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def members_of(folder: Path) -> Members:
-    """An ensemble's members, or else the folder itself."""
-    if not (folder / ENSEMBLE_FILE).is_file():
-        return Members([folder])
+def read_listing(folder: Path) -> dict[str, Any]:
     listing = read_object(folder / ENSEMBLE_FILE)
-    if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not listing.get("members"):
+    is_whole = listing.get("members") and sum(listing.get("parts", ())) in (0, len(listing["members"]))
+    if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not is_whole:
         raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
-    members = Members(folder / str(member) for member in listing["members"])
-    members.fitted = {key: listing[key] for key in ("weights", "thresholds", "bands", "outside") if key in listing}
-    return members
+    return listing
 
 
-def ensemble_listing(members: Sequence[Path], fitted: Mapping[str, Any]) -> dict[str, Any]:
-    return {"format_version": ENSEMBLE_FORMAT if fitted else 1, "members": [own.name for own in members], **fitted}
+def write_listing(folder: Path, members: Sequence[Path], parts: Sequence[int], fitted: Mapping[str, Any]) -> None:
+    listing = {"format_version": ENSEMBLE_FORMAT if fitted else 1, "members": [member.name for member in members]}
+    write_json(folder / ENSEMBLE_FILE, {**listing, "parts": list(parts), **fitted})
+
+
+def update_config(folder: Path, settings: Mapping[str, Any]) -> None:
+    config = read_object(folder / "config.json")
+    config.get("sixvotes", config).update(settings)
+    write_json(folder / "config.json", config)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
     config = own_settings(read_object(folder / "config.json"))
     if not str(config.get("model_type")).startswith("sixvotes"):
         raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
-    version = config.get("format_version", CHECKPOINT_FORMAT)
+    version = config.get("format_version", 1)
     if not isinstance(version, int) or version > CHECKPOINT_FORMAT or not kind_of(config):
         raise SixvotesError(
             f"{folder} has format {version}, and this sixvotes reads up to {CHECKPOINT_FORMAT}; upgrade sixvotes."
         )
     if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
         raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
-    return config
+    return upgraded(config)
 
 
 def weights_digest(folder: Path) -> str:

@@ -1,6 +1,6 @@
 """Several predictors as one: the mean, or a weighted one, of their vote distributions and shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,32 +27,43 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
         tables = [rule.tables for rule in own if rule.tables]
         joined = AnnotatorTables.join(tables) if len(tables) == len(own) else None
         thresholds = np.mean([rule.thresholds for rule in own], axis=0)
-        merged[name] = replace(largest, thresholds=thresholds, groups=groups, tables=joined, bands={})
+        harmless = next((rule.task.harmless for rule in own if rule.task.harmless), None)
+        task = largest.task.model_copy(update={"harmless": harmless})
+        merged[name] = replace(largest, task=task, thresholds=thresholds, groups=groups, tables=joined, bands={})
     return merged
 
 
-def with_operating_point(rules: Rules, fitted: Mapping[str, Any]) -> dict[str, TaskRule]:
+def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, TaskRule]:
     """With the `thresholds` and `bands` that were fitted, and no earlier bands."""
-    thresholds, bands = fitted.get("thresholds", {}), fitted.get("bands", {})
-    return {
-        name: replace(rule, thresholds=np.array(thresholds.get(name, rule.thresholds)), bands=bands.get(name, {}))
-        for name, rule in rules.items()
-    }
+    decided = {}
+    for name, rule in rules.items():
+        thresholds = np.array(decisions.get("thresholds", {}).get(name, rule.thresholds))
+        bands, is_new = decisions.get("bands", {}).get(name, {}), bool(decisions.get("aims"))
+        if not is_new and rule.task.harmless_column:  # an earlier release fitted them the wrong way round
+            bands = {}
+        decided[name] = replace(rule, thresholds=thresholds, bands=bands, bands_decide_label=is_new)
+    return decided
 
 
-def average(members: Sequence[Forecasts], rules: Rules, weights: Mapping[str, Any] = {}) -> dict[str, Forecast]:
-    """A task's `weights` have a place for every member, also for one that lacks the task."""
+def average(
+    members: Sequence[Forecasts], rules: Rules, weights: Mapping[str, Any] = {}, factors: Floats | None = None
+) -> dict[str, Forecast]:
+    """A task's `weights` have a place for every member, also for one that lacks the task.
+
+    `factors` change them from post to post, with a row for each member.
+    """
     averaged = {}
     for name, rule in rules.items():
         places = [place for place, forecasts in enumerate(members) if name in forecasts]
-        parts = np.array(weights.get(name, [1.0] * len(members)))[places]
-        averaged[name] = _mixture([members[place][name] for place in places], parts / parts.sum(), rule)
+        parts = np.array(weights.get(name, [1.0] * len(members)))[:, None] * (1 if factors is None else factors)
+        parts = parts[places] / parts[places].sum(axis=0)
+        averaged[name] = _mixture([members[place][name] for place in places], parts[:, :, None], rule)
     return averaged
 
 
 def _mixture(own: Sequence[Forecast], parts: Floats, rule: TaskRule) -> Forecast:
     def mean(arrays: list[Any]) -> Floats:
-        return np.asarray(np.average(arrays, axis=0, weights=parts))
+        return np.asarray((np.array(arrays) * parts).sum(axis=0))
 
     votes = levels = None
     if widths := [forecast.votes.shape[1] for forecast in own if forecast.votes is not None]:
@@ -61,19 +72,25 @@ def _mixture(own: Sequence[Forecast], parts: Floats, rule: TaskRule) -> Forecast
     if rule.tables:
         levels = np.hstack([part * one.levels for part, one in zip(parts, own, strict=True)])
     groups = mean([one.groups for one in own]) if rule.groups else None
-    return Forecast(mean([forecast.shares for forecast in own]), votes, groups, levels, own[0].panels)
+    return Forecast(mean([forecast.shares for forecast in own]).clip(0, 1), votes, groups, levels, own[0].panels)
 
 
 class Ensemble(Predictor):
-    def __init__(self, members: Sequence[Predictor], fitted: Mapping[str, Any] = {}) -> None:
-        rules = with_operating_point(merge_rules([member.rules for member in members]), fitted)
+    def __init__(
+        self,
+        members: Sequence[Predictor],
+        rules: Rules,
+        weights: Mapping[str, Any],
+        factors: Callable[[Posts], Floats] | None = None,
+    ) -> None:
         decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
         super().__init__(rules, decode, list(dict.fromkeys(name for own in members for name in own.context_columns)))
         self.text_column = members[0].text_column
-        self.members, self.weights = members, fitted.get("weights", {})
+        self.members, self.weights, self.factors = members, weights, factors
 
     def truncated(self, texts: Posts) -> list[bool]:
         return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
 
     def forecast(self, texts: Posts) -> Forecasts:
-        return average([member.forecast(texts) for member in self.members], self.rules, self.weights)
+        factors = self.factors(texts) if self.factors else None
+        return average([member.forecast(texts) for member in self.members], self.rules, self.weights, factors)

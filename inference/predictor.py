@@ -56,6 +56,7 @@ class Predictor(ABC):
         """One object per post, keyed by task. `decode` is `probability`, `icm`, `js` or `top`.
 
         A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
+        If part of a post goes unread, each task's answer has `truncated`.
         """
         return list(self.stream(texts, decode))
 
@@ -71,7 +72,9 @@ class Predictor(ABC):
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
         for group in in_groups(map(self._post, [texts] if is_one else texts)):
             self.check_annotators(group)
-            yield from records(self.forecast(group), self.rules, decode or self.decode)
+            answers = records(self.forecast(group), self.rules, decode or self.decode)
+            for row, is_cut in zip(answers, self.truncated(group), strict=True):
+                yield {task: answer | {"truncated": True} for task, answer in row.items()} if is_cut else row
 
     def check_context(self, post: Post) -> None:
         """Warn once if the post has not the context that the model was trained with."""
@@ -84,6 +87,10 @@ class Predictor(ABC):
                 f"with the context {trained}" if trained else "without context",
                 f"with only {', '.join(post.context)}" if is_named and post.context else "without any",
             )
+
+    @property
+    def knows_annotators(self) -> bool:
+        return any(rule.tables and rule.tables.own for rule in self.rules.values())
 
     def check_annotators(self, posts: Posts) -> None:
         """Warn once if a post names someone for whom the annotator model has no table."""
@@ -105,6 +112,9 @@ class Predictor(ABC):
                 raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
             context = ["text_pair"] if "text_pair" in given else [own for own in self.context_columns if own in given]
             [given] = posts_by_row([given], context, self.text_column)
+            if given.annotators and not self.knows_annotators and not self._warned_of_annotators:
+                self._warned_of_annotators = True
+                logger.warning("warning: this model knows no annotators, so it answers the same whoever is named.")
         self.check_context(given if isinstance(given, Post) else Post(""))
         if isinstance(given, Post):
             return given
@@ -115,8 +125,9 @@ class Predictor(ABC):
 
 def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> list[dict[str, Any]]:
     """With a mark where a post is empty, or was not read whole."""
-    each = zip(posts, predictor.truncated(posts), predictor.predict(posts, decode), strict=True)
-    return [
-        {mark: True for mark, holds in zip(MARKS, (not post.text.strip(), cut), strict=True) if holds} | answer
-        for post, cut, answer in each
-    ]
+    rows = []
+    for post, answers in zip(posts, predictor.predict(posts, decode), strict=True):
+        is_cut = any([answer.pop("truncated", False) for answer in answers.values()])  # noqa: C419  (pops them all)
+        marks = zip(MARKS, (not post.text.strip(), is_cut), strict=True)
+        rows.append({mark: True for mark, holds in marks if holds} | answers)
+    return rows

@@ -1,4 +1,4 @@
-"""A long post as overlapping windows, of which the most alarming answers for it, so that padding hides nothing."""
+"""`--long_posts windows`: a long post as overlapping windows, of which the most alarming answers for it."""
 
 import re
 from collections.abc import Sequence
@@ -55,20 +55,30 @@ class Windows:
     def of(each: Sequence[Posts]) -> "Windows":
         return Windows([window for own in each for window in own], np.cumsum([0, *map(len, each)]))
 
+    def answering(self, forecasts: Forecasts, rules: Rules, task: str) -> Ints | None:
+        """Each post's most alarming window. A child task follows its parent, and a task without a NO has none."""
+        leader = parent if (parent := rules[task].task.parent or "") in rules else task
+        if (column := rules[leader].window_column) is None:
+            return None
+        harmless = forecasts[leader].shares[:, column]
+        return np.array([start + harmless[start:end].argmin() for start, end in pairwise(self.bounds)])
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.posts) == len(self.bounds) - 1
+
     def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:
-        """A child task follows its parent's window. A task without a NO gets the mean of all."""
-        if len(self.posts) == len(self.bounds) - 1:
+        """From a row for each window to one for each post. Where no window answers, their mean does."""
+        if self.is_whole:
             return forecasts
         combined = {}
         for name, forecast in forecasts.items():
-            leader = parent if (parent := rules[name].task.parent or "") in rules else name
-            harmless = forecasts[leader].shares[:, 0]
-            chosen = forecast.take(np.array([a + harmless[a:b].argmin() for a, b in pairwise(self.bounds)]))
-            combined[name] = chosen if rules[leader].task.can_flag else self._mean(forecast, chosen)
+            rows = self.answering(forecasts, rules, name)
+            combined[name] = self._mean(forecast) if rows is None else forecast.take(rows)
         return combined
 
-    def _mean(self, forecast: Forecast, one_each: Forecast) -> Forecast:
+    def _mean(self, forecast: Forecast) -> Forecast:
         parts = {name: own for name, own in vars(forecast).items() if own is not None and name != "panels"}
         starts, counts = self.bounds[:-1], np.diff(self.bounds)[:, None]
         means: dict[str, Any] = {name: np.add.reduceat(own, starts) / counts for name, own in parts.items()}
-        return replace(one_each, **means)
+        return replace(forecast.take(starts), **means)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,19 +14,24 @@ SMALLEST_SUM = 0.98  # leaves room for shares rounded to two decimals
 Speller = Callable[[str], int | None]
 
 
+# Whether the organisers' checker rejects a fault: always, only where it checks a run's values, or never.
+Rejected = Literal["always", "with values", "never"]
+
+
 class Faults:
     """Every fault of a run, by kind."""
 
     def __init__(self) -> None:
-        self._examples: dict[str, list[str]] = {}
+        self._examples: dict[tuple[str, Rejected], list[str]] = {}
 
-    def add(self, kind: str, example: Any = None) -> None:
-        self._examples.setdefault(kind, []).extend([] if example is None else [str(example)[:100]])
+    def add(self, kind: str, example: Any = None, rejected: Rejected = "never") -> None:
+        self._examples.setdefault((kind, rejected), []).extend([] if example is None else [str(example)[:100]])
 
-    def lines(self) -> list[str]:
+    def lines(self, *only: Rejected) -> list[str]:
         return [
             f"{kind}: {len(examples):,}, such as {'; '.join(examples[:3])}" if examples else kind
-            for kind, examples in self._examples.items()
+            for (kind, rejected), examples in self._examples.items()
+            if rejected in only or not only
         ]
 
 
@@ -46,13 +51,13 @@ def hard_matrix(
     for row, (key, value) in enumerate(zip(ids, values, strict=True)):
         labels = value if isinstance(value, list) else [value]
         if not labels or not all(isinstance(label, str) for label in labels):
-            faults.add("values that are empty or not labels", f"id {key}: {value!r}")
+            faults.add("values that are empty or not labels", f"id {key}: {value!r}", rejected="always")
         elif len(labels) > 1 and not scheme.multi_label:
             faults.add("several labels in a single-label task", f"id {key}: {value!r}")
         else:
             for label in labels:
                 if (column := spell(label)) is None:
-                    faults.add(_unknown(scheme), f"id {key}: {label!r}")
+                    faults.add(_unknown(scheme), f"id {key}: {label!r}", rejected="with values")
                 else:
                     matrix[row, column] = True
     return matrix
@@ -69,11 +74,15 @@ def soft_matrix(
             continue
         columns, shares = [spell(label) for label in value], list(value.values())
         if None in columns:
-            faults.add(_unknown(scheme), f"id {key}: {list(value)[columns.index(None)]!r}")
+            faults.add(_unknown(scheme), f"id {key}: {list(value)[columns.index(None)]!r}", rejected="with values")
         elif not len(columns) == len(set(columns)) == len(scheme.classes):
-            faults.add(f"values that do not give each of {', '.join(scheme.classes[:12])} one share", f"id {key}")
+            faults.add(
+                f"values that do not give each of {', '.join(scheme.classes[:12])} one share",
+                f"id {key}",
+                rejected="with values",
+            )
         if not all(type(x) is float or (isinstance(x, Real) and not isinstance(x, bool)) for x in shares):
-            faults.add("shares that are not numbers", f"id {key}: {value!r}")
+            faults.add("shares that are not numbers", f"id {key}: {value!r}", rejected="always")
         elif any(share != share for share in shares):
             faults.add("shares that are NaN", f"id {key}")
         elif not all(0 <= share <= LARGEST_SUM for share in shares):

@@ -47,19 +47,8 @@ def cut_for_recall(scores: Floats, truth: Bools, recall: float, confidence: floa
     return float(cuts[sure[0]]) if len(sure) else None
 
 
-def review_band(
-    scores: Floats, is_yes: Bools, is_no: Bools, budget: float, remove_from: float | None = None
-) -> tuple[float, float]:
-    """Where review starts and where removal does. At most the share `budget` of the posts lies between them.
-
-    Unless `remove_from` fixes it, the band lies where it leaves the fewest mistakes outside.
-    """
-    cuts, above, caught = _ranked(scores, is_yes)
-    cuts, above, caught = np.append(NEVER, cuts), np.append(0, above), np.append(0, caught)
-    wrongly = np.append(0, _ranked(scores, is_no)[2])
-    lowest = np.searchsorted(above, above + budget * len(scores), side="right") - 1
-    top = (wrongly - caught[lowest]).argmin()
-    if remove_from is not None:
-        top = np.searchsorted(above, np.sum(scores >= remove_from), side="right") - 1
-    remove_from = float(cuts[top]) if remove_from is None else remove_from
-    return (float(cuts[lowest[top]]) if lowest[top] > top else remove_from), remove_from
+def review_start(scores: Floats, budget: float, remove_from: float) -> float:
+    """The lowest cut that leaves at most the share `budget` of the posts between it and `remove_from`."""
+    cuts, above, _ = _ranked(scores, np.zeros(len(scores), dtype=bool))
+    fitting = (cuts < remove_from) & (above - np.sum(scores >= remove_from) <= budget * len(scores))
+    return float(cuts[fitting][-1]) if fitting.any() else remove_from

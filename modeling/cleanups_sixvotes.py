@@ -7,6 +7,7 @@ from string import ascii_lowercase
 from tokenizers import Regex, normalizers
 
 Rule = tuple[str, str]  # a pattern and its replacement
+Cleanups = dict[str, list[Rule | normalizers.Normalizer]]
 
 LETTER = r"\p{Latin}"
 # Cyrillic and Greek letters, and the Latin ones from which a reader cannot tell them.
@@ -25,30 +26,29 @@ _STYLED = [
 ]
 LEET = {"a": "4", "e": "3", "i": "1", "o": "0", "s": "5$", "t": "7"}
 # These scripts put no space after a link or a name.
-_UNSPACED = (
-    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{3000}-\x{303F}\x{FF00}-\x{FFEF}"
-)
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED += r"\x{3000}-\x{303F}\x{FF00}-\x{FFEF}"  # their punctuation
 _NAME = rf"@[\w&&[^{_UNSPACED}]]+"
 _LINK = rf"(?i:https?://|(?<![{LETTER}\d])www\.(?=[\w-]+\.\w))[^\s{_UNSPACED}]+"
 
 
-def _after_letter(between: str) -> str:
+def after_letter(between: str) -> str:
     """Up to four characters after one. A look-behind must have a fixed length."""
     return "|".join(f"(?<={LETTER}{between * count})" for count in range(1, 6))
 
 
 def _look_alikes() -> Iterator[Rule]:
     """What a reader takes for a plain Latin letter becomes one. Accents, digits, signs and other scripts stay."""
-    after_letter = r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek} ])"
+    follows_letter = r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek} ])"
     for place, letter in enumerate(ascii_lowercase):
         styled = "".join(own for own in _STYLED if unicodedata.normalize("NFKC", own).lower() == letter)
         yield f"[{styled}{chr(0x1F150 + place)}{chr(0x1F170 + place)}{SMALL_CAPITALS.get(letter, '')}]", letter
-    yield after_letter + r"[\p{Cf}\x{034F}\x{115F}\x{1160}\x{3164}]+", ""  # emoji, Persian and Thai need theirs
-    yield after_letter + r"(?:\p{M}{3,}|[\x{0305}\x{0332}-\x{0338}\x{20D0}-\x{20F0}]+)", ""  # heaps, and lines
+    yield follows_letter + r"[\p{Cf}\x{034F}\x{115F}\x{1160}\x{3164}]+", ""  # emoji, Persian and Thai need theirs
+    yield follows_letter + r"(?:\p{M}{3,}|[\x{0305}\x{0332}-\x{0338}\x{20D0}-\x{20F0}]+)", ""  # heaps, and lines
     # Only where the rest of the word is Latin, so that Russian and Greek stay as they are.
     alike = f"[{''.join(LOOK_ALIKES)}]"
     unlike = rf"[\p{{Cyrillic}}\p{{Greek}}&&[^{''.join(LOOK_ALIKES)}]]"
-    beside_latin = f"(?:(?={alike}{{0,20}}{LETTER})|{_after_letter(alike)})"
+    beside_latin = f"(?:(?={alike}{{0,20}}{LETTER})|{after_letter(alike)})"
     not_beside_unlike = f"(?!{alike}{{0,20}}{unlike})" + "".join(f"(?<!{unlike}{alike * n})" for n in range(1, 6))
     for letter in sorted(set(LOOK_ALIKES.values())):
         own = "".join(other for other, latin in LOOK_ALIKES.items() if latin == letter)
@@ -66,14 +66,14 @@ def _spelling() -> Iterator[Rule]:
     yield f"{gap}(?:{'|'.join(places)})", ""
     yield f"(?<={LETTER})@(?={LETTER})", "a"
     digit = f"[{''.join(LEET.values())}]"
-    inside = rf"(?:{_after_letter(digit)})(?={digit}{{0,5}}(?!\p{{N}}))"
+    inside = rf"(?:{after_letter(digit)})(?={digit}{{0,5}}(?!\p{{N}}))"
     leading = rf"(?<![2689].)(?={digit}{{0,2}}{LETTER}(?:{digit}|{LETTER}(?:{LETTER}|{digit})))"
     for letter, own in LEET.items():
         yield f"[{own}](?:{inside}|{leading})", letter
 
 
 # Applied in this order. A stored model keeps the rules that it was trained with, so these may change.
-CLEANUPS: dict[str, list[Rule | normalizers.Normalizer]] = {
+CLEANUPS: Cleanups = {
     "look_alikes": [normalizers.NFC(), *_look_alikes()],
     "entities": [("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#39;", "'"), ("&amp;", "&")],
     "urls": [(f" ?{_LINK}", "")],
@@ -85,14 +85,14 @@ CLEANUPS: dict[str, list[Rule | normalizers.Normalizer]] = {
 }
 
 
-def cleanup_steps(cleanup: Sequence[str]) -> list[normalizers.Normalizer]:
+def cleanup_steps(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> list[normalizers.Normalizer]:
     return [
         normalizers.Replace(Regex(step[0]), step[1]) if isinstance(step, tuple) else step
-        for name, steps in CLEANUPS.items()
+        for name, steps in rules.items()
         if name in cleanup
         for step in steps
     ]
 
 
-def cleaner(cleanup: Sequence[str]) -> normalizers.Normalizer:
-    return normalizers.Sequence(cleanup_steps(cleanup))
+def cleaner(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> normalizers.Normalizer:
+    return normalizers.Sequence(cleanup_steps(cleanup, rules))

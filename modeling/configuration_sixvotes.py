@@ -8,7 +8,7 @@ from transformers import AutoConfig
 from .heads import Head, heads_by_name
 from .older_transformers import IS_VERSION_4, BaseConfig, version_4_names
 
-FORMAT_VERSION = 2  # only context and the annotator model need it; the others are written as 1
+FORMAT_VERSION = 3
 
 
 class SixvotesConfig(BaseConfig):
@@ -24,6 +24,7 @@ class SixvotesConfig(BaseConfig):
     head_dropout: float = 0.1
     special_token_ids: list[int] = field(default_factory=list)
     cleanup: list[str] = field(default_factory=list)
+    cleanup_steps: int = 0
     long_posts: str = "cut"
     text_column: str | None = None
     context_columns: list[str] = field(default_factory=list)
@@ -33,16 +34,19 @@ class SixvotesConfig(BaseConfig):
     calibration: dict[str, Any] = field(default_factory=dict)
     thresholds: dict[str, list[float]] = field(default_factory=dict)
     bands: dict[str, dict[str, float]] = field(default_factory=dict)
+    aims: dict[str, Any] = field(default_factory=dict)
     decoding: str = "probability"
     active_task: str | None = None
     trained_on_sample: bool = False
     trained_on: list[str] = field(default_factory=list)
     trained_earlier_on: list[str] = field(default_factory=list)
+    fitted_on: list[str] = field(default_factory=list)
     trained_in: str | None = None
     has_trimmed_vocabulary: bool = False
     base_model: str | None = None
     tuned_on: str | None = None
     fingerprints: list[str] = field(default_factory=list)
+    sources_digest: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:

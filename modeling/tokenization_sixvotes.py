@@ -52,10 +52,10 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         special = {"pad_token": original.eos_token, **original.special_tokens_map}
         return cls(tokenizer_object=backend, model_max_length=max_length, padding_side="right", **special)
 
-    def drop_cleanup(self, cleanup: Sequence[str]) -> None:
+    def drop_cleanup(self, steps: int) -> None:
         """Remove the clean-ups that `wrap` added, so that a later run can choose its own."""
         stored = json.loads(self.backend_tokenizer.to_str())
-        del stored["normalizer"]["normalizers"][: len(cleanup_steps(cleanup))]
+        del stored["normalizer"]["normalizers"][:steps]
         self.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(stored)).normalizer
 
     def bare(self) -> PreTrainedTokenizerFast:

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,39 +13,35 @@ from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.checkpoints import (
     CARD_FILE,
+    CODE,
     ENSEMBLE_FILE,
     METRICS_FILE,
     RECIPE_FILE,
-    members_of,
+    SEEN_FILE,
+    WEIGHT_FILES,
     read_kind,
     read_object,
 )
+from ..inference.saved_model import SavedModel
 from ..modeling.older_transformers import for_older_versions
-from .card import is_users_card, model_card, public_recipe
-from .staging import staged
+from .card import is_users_card, model_card, public_recipe, with_metadata_of
+from .privacy import without_names
+from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
 Bundle = dict[str, Path | bytes]  # by name within the published folder
 
-CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
-GRAPHS = "onnx/model*.onnx*"
-_AS_THEY_ARE = (
-    "model.safetensors",
-    "model-*-of-*.safetensors",
-    "model.safetensors.index.json",
-    "tokenizer.json",
-    GRAPHS,
-)
-# What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
-REPLACED = (*_AS_THEY_ARE, "config.json", "tokenizer_config.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, *CODE)
-# sixvotes never writes these, but transformers would read them together with its model.
-FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
+PRIVATE_PARTS = ("annotators", "seen_posts")  # they leave only on request
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
 
 
+def installed_code(name: str) -> Path:
+    return Path(modeling.__file__).with_name(name)
+
+
 def refuse_baselines(folder: Path) -> None:
-    for member in members_of(folder):
+    for member in SavedModel.at(folder).members:
         if member != folder and member.parent != folder:
             raise SixvotesError(f"{folder / ENSEMBLE_FILE} lists {member}, which is not directly inside the folder.")
         if read_kind(member).is_baseline:
@@ -53,18 +50,10 @@ def refuse_baselines(folder: Path) -> None:
             )
 
 
-def refuse_foreign_files(folder: Path) -> None:
-    if found := [name for name in FOREIGN if (folder / name).exists()]:
-        raise SixvotesError(
-            f"{folder} holds another model's {' and '.join(found)}, which transformers would apply to the new one. "
-            "Choose another folder, or remove that model first."
-        )
-
-
 def stale_files(folder: Path) -> list[Path]:
     """What would answer in place of new weights that are saved here."""
-    refuse_foreign_files(folder)
-    return [path for own in (*_AS_THEY_ARE, ENSEMBLE_FILE) for path in folder.glob(own)]
+    RunFolder(folder).refuse_foreign_files()
+    return [path for pattern in (*WEIGHT_FILES, ENSEMBLE_FILE) for path in folder.glob(pattern)]
 
 
 def _public(content: Any) -> Any:
@@ -73,17 +62,21 @@ def _public(content: Any) -> Any:
     return {key: _public(value) for key, value in content.items() if key not in _PRIVATE_KEYS}
 
 
-def _checkpoint_files(folder: Path) -> Bundle:
-    files: Bundle = {p.relative_to(folder).as_posix(): p for pattern in _AS_THEY_ARE for p in folder.glob(pattern)}
+def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
+    patterns = (*WEIGHT_FILES, SEEN_FILE) if "seen_posts" in included else WEIGHT_FILES
+    files: Bundle = {p.relative_to(folder).as_posix(): p for pattern in patterns for p in folder.glob(pattern)}
     if (folder / "adapter_config.json").exists():
         raise SixvotesError(f"{folder} holds only LoRA's adapters. Export the finished run, in which they are merged.")
     for needed in (".safetensors", "tokenizer.json"):
         if not any(name.endswith(needed) for name in files):
             raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")
     settings = {name: _public(read_object(folder / name)) for name in ("config.json", "tokenizer_config.json")}
+    if "annotators" not in included:
+        stored = settings["config.json"].get("sixvotes", settings["config.json"])
+        stored |= without_names(stored)
     if read_kind(folder).has_code:
         # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
-        files |= {name: Path(modeling.__file__).with_name(name) for name in CODE}
+        files |= {name: installed_code(name) for name in CODE}
         # The first release did not name this class.
         settings["config.json"].setdefault("auto_map", {})["AutoModel"] = "modeling_sixvotes.SixvotesEncoder"
     else:
@@ -91,33 +84,36 @@ def _checkpoint_files(folder: Path) -> Bundle:
     return files | {name: to_json(content).encode() for name, content in settings.items()}
 
 
-def bundle(folder: Path, name: str) -> Bundle:
-    """`name` is what the card's examples load."""
+def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
+    """`name` is what the card's examples load. `included` are those of `PRIVATE_PARTS` that were asked for."""
     refuse_baselines(folder)
     files: Bundle = {}
-    for member in members_of(folder):
+    for member in SavedModel.at(folder).members:
         prefix = "" if member == folder else f"{member.name}/"
-        files |= {prefix + file: content for file, content in _checkpoint_files(member).items()}
+        files |= {prefix + file: content for file, content in _checkpoint_files(member, included).items()}
     if recipe := public_recipe(folder):
         files[RECIPE_FILE] = yaml.safe_dump(recipe, sort_keys=False).encode()
     for file in (METRICS_FILE, ENSEMBLE_FILE):
         if content := read_object(folder / file):
             files[file] = to_json(_public(content)).encode()
-    files[CARD_FILE] = folder / CARD_FILE if is_users_card(folder / CARD_FILE) else model_card(folder, name).encode()
+    card = folder / CARD_FILE
+    written = with_metadata_of(card, model_card(folder, name, names_annotators="annotators" in included))
+    files[CARD_FILE] = card if is_users_card(card) else written.encode()
     return files
 
 
 def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
-    """A generated card never replaces one that somebody wrote or edited."""
-    if not (isinstance(files[CARD_FILE], bytes) and is_users_card(existing)):
+    """A generated card never replaces one that somebody wrote or edited. It keeps an existing licence."""
+    if not isinstance(card := files[CARD_FILE], bytes):
         return files
+    if not is_users_card(existing):
+        return files | {CARD_FILE: with_metadata_of(existing, card.decode()).encode()}
     logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", place, CARD_FILE)
     return {name: content for name, content in files.items() if name != CARD_FILE}
 
 
-def write_bundle(files: Bundle, folder: Path) -> None:
-    earlier = [path for own in REPLACED for path in (*folder.glob(own), *folder.glob(f"member-*/{own}"))]
-    with staged(folder, earlier) as scratch:
-        for file, content in sparing_card(files, folder / CARD_FILE, str(folder)).items():
+def write_bundle(files: Bundle, folder: RunFolder) -> None:
+    with folder.saving(lists_files=False) as scratch:
+        for file, content in sparing_card(files, folder.path / CARD_FILE, str(folder.path)).items():
             (path := scratch / file).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, path)

@@ -12,10 +12,10 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from ..configs import read_yaml
 from ..data_prep.catalog.data_sets import DATA_SETS
-from ..files import markdown_text
-from ..inference.checkpoints import METRICS_FILE, ONNX_FILES, RECIPE_FILE, members_of, read_config, read_object
+from ..files import markdown_text, write_text
+from ..inference.checkpoints import CARD_FILE, METRICS_FILE, ONNX_FILES, RECIPE_FILE, read_kind, read_object
 from ..inference.kinds import MODEL_KINDS
-from ..inference.loading import read_rules
+from ..inference.saved_model import SavedModel
 
 MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
 METRIC_TITLES = {
@@ -32,18 +32,50 @@ _PUBLIC_WORDS = (
     *("seeds", "lora_target_modules", "annotator_groups", "long_posts"),
 )
 _NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
+_FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)^---[ \t]*$", re.S | re.M)
+_OUR_METADATA = ("pipeline_tag", "library_name", "base_model", "language", "tags", "model-index")
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
 
 def is_users_card(path: Path) -> bool:
-    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-    return bool(text.strip()) and MARKER not in text
+    """The Hub starts a repository with a README that holds only metadata, such as the licence. That is no card."""
+    text = _text_of(path)
+    return bool(_FRONT_MATTER.sub("", text).strip()) and MARKER not in text
+
+
+def with_metadata_of(existing: Path, card: str) -> str:
+    """A generated card, with whatever metadata the one that it replaces has beyond ours."""
+    try:
+        old, new = (_FRONT_MATTER.match(text) for text in (_text_of(existing), card))
+        theirs, ours = (yaml.safe_load(found[1]) if found else None for found in (old, new))
+    except yaml.YAMLError:
+        return card
+    if not new or not isinstance(theirs, dict) or not isinstance(ours, dict):
+        return card
+    kept = {key: value for key, value in theirs.items() if key not in (*_OUR_METADATA, *ours)}
+    return f"---\n{new[1]}{yaml.safe_dump(kept, allow_unicode=True)}---{card[new.end() :]}" if kept else card
+
+
+def write_card(folder: Path, name: str | None = None) -> None:
+    """Unless the user wrote one. A baseline cannot be published, and needs none."""
+    path = folder / CARD_FILE
+    if is_users_card(path):
+        return
+    if any(read_kind(member).is_baseline for member in SavedModel.at(folder).members):
+        if MARKER in _text_of(path):  # it describes the model that was here before
+            path.unlink()
+        return
+    write_text(path, with_metadata_of(path, model_card(folder, name or folder.resolve().name, names_annotators=True)))
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:
     """The run's settings, without its data and anything else that is local."""
     if not (folder / RECIPE_FILE).is_file():
         return {}
-    base = read_config(members_of(folder)[0]).get("base_model")
+    base = SavedModel.at(folder).configs[0].get("base_model")
     recipe = {"model_name_or_path": base} if base else {}
     for key, value in read_yaml(folder / RECIPE_FILE).items():
         if key in _PUBLIC_WORDS or (key == "revision" and base):
@@ -67,12 +99,25 @@ def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any], sets: list[str]) -> str:
+def _scored_on(model: SavedModel, report: Mapping[str, Any]) -> str:
+    """An earlier release's report does not say. Its items are the training data's, unless it was tuned or blended."""
+    names = report.get("data")
+    if names is None and not (model.is_blend or model.has_any("tuned_on")):
+        names = model.listed("trained_on") or ["sample"] * model.has_any("trained_on_sample")
+    titles = {"sample": "Bundled sample"} | {key: known.title for key, known in DATA_SETS.items()}
+    return " and ".join(titles.get(name, "Own data") for name in names or ["own"])
+
+
+def _base_models(model: SavedModel) -> list[str]:
+    return list(dict.fromkeys(config["base_model"] for config in model.configs if config.get("base_model")))
+
+
+def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> str:
+    scores, data, bases = report.get("tasks", {}), _scored_on(model, report), _base_models(model)
+    sets = [DATA_SETS[key] for key in model.listed("trained_on") if key in DATA_SETS]
     spoken = {language for own in scores.values() for language in own.get("per_language", {})}
-    spoken = spoken or {language for key in sets if key in DATA_SETS for language in DATA_SETS[key].languages}
-    spoken = spoken or ({"en", "es"} if config.get("trained_on_sample") else set())
-    titles = [DATA_SETS[key].title if key in DATA_SETS else "Own data" for key in sets]
-    data = " and ".join(titles) or ("Bundled sample" if config.get("trained_on_sample") else "Own data")
+    spoken = spoken or {language for known in sets for language in known.languages}
+    spoken = spoken or ({"en", "es"} if model.has_any("trained_on_sample") else set())
     # The Hub tells results apart by their data set, so each task is a configuration of it.
     kind = "text-classification", data.lower().replace(" ", "-"), data
     results = [
@@ -92,7 +137,7 @@ def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any
     return ModelCardData(
         pipeline_tag="text-classification",
         library_name="transformers",
-        base_model=config.get("base_model"),
+        base_model=bases[0] if len(bases) == 1 else bases or None,
         language=sorted(language for language in spoken if re.fullmatch("[a-z]{2,3}", language)) or None,
         tags=["sixvotes", "annotator-disagreement"],
         model_name=name.rpartition("/")[2] if results else None,
@@ -100,27 +145,35 @@ def _front_matter(name: str, config: Mapping[str, Any], scores: Mapping[str, Any
     ).to_yaml()
 
 
-def model_card(folder: Path, name: str) -> str:
-    """`name` is what the examples load: a Hub id, or the folder's own name."""
-    members = members_of(folder)
-    config, report = read_config(members[0]), read_object(folder / METRICS_FILE)
-    scores, sets = report.get("tasks", {}), config.get("trained_on", [])
-    every_set = list(dict.fromkeys([*config.get("trained_earlier_on", []), *sets]))
-    tasks = [rule.task for rule in read_rules(members).values()]
+def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
+    """`name` is what the examples load: a Hub id, or the folder's own name. The card speaks for every member."""
+    model, report = SavedModel.at(folder), read_object(folder / METRICS_FILE)
+    members, scores, every_set, tasks = model.members, report.get("tasks", {}), model.data_sets, model.tasks
+    heads = [head for config in model.configs for head in config["heads"]]
+    config: dict[str, Any] = model.configs[0] | {
+        key: model.has_any(key) for key in ("trained_on_sample", "has_trimmed_vocabulary")
+    }
+    config |= {key: model.listed(key) for key in ("context_columns", "cleanup")}
+    config["base_model"] = " and ".join(_base_models(model))
+    for key in ("decoding", "trained_in", "long_posts"):
+        if len({own.get(key) for own in model.configs}) > 1:
+            config[key] = None
     recipe = public_recipe(folder)
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
     template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
     return template.render(
-        front_matter=_front_matter(name, config, scores, sets),
+        front_matter=_front_matter(name, model, report),
         marker=MARKER,
         name=name,
         config=config,
-        members=len(members) if members != [folder] else 0,
-        outside="outside" in members.fitted,
+        members=len(members) if members != (folder,) else 0,
+        outside="outside" in model.fitted,
         has_code=MODEL_KINDS[config["model_type"]].has_code,
-        has_votes=any("resolution" in head and len(head["classes"]) == 2 for head in config["heads"]),
-        has_annotators=any(head["kind"] == "annotators" for head in config["heads"]),
+        has_votes=any("resolution" in head and len(head["classes"]) == 2 for head in heads),
+        has_annotators=any(head["kind"] == "annotators" for head in heads),
+        names_annotators=names_annotators and any(head.get("tables") for head in heads),
+        scored_on=_scored_on(model, report),
         has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
         tasks=tasks,
         predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),

@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -13,8 +14,9 @@ from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ..errors import SixvotesError
 from ..hub_access import hub_reason, response_of
-from ..inference.checkpoints import CARD_FILE
-from .bundle import FOREIGN, REPLACED, bundle, sparing_card
+from ..inference.checkpoints import CARD_FILE, MODEL_FILES
+from .bundle import bundle, sparing_card
+from .run_folder import FOREIGN
 
 logger = logging.getLogger(__name__)
 
@@ -61,9 +63,9 @@ class Repository:
         if is_private is False and self.private:
             raise SixvotesError(f"{self.name} exists and is public. To publish there, pass --hub_private_repo false.")
 
-    def upload(self, folder: Path, retry_from: str | None = None) -> str:
+    def upload(self, folder: Path, retry_from: str | None = None, included: Sequence[str] = ()) -> str:
         """Returns the commit's URL. `retry_from` replaces `--model FOLDER` in the command that tries again."""
-        files, api = bundle(folder, self.name), HfApi()
+        files, api = bundle(folder, self.name, included), HfApi()
         logger.info("Uploading %d files to %s.", len(files), self.name)
         try:
             present = api.list_repo_files(self.name, revision=self.branch)
@@ -74,7 +76,7 @@ class Repository:
                 CommitOperationDelete(name)
                 for name in present
                 if name not in files
-                if any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in (*REPLACED, *FOREIGN))
+                if any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in (*MODEL_FILES, *FOREIGN))
             ]
             added = [CommitOperationAdd(name, content) for name, content in files.items()]
             commit = api.create_commit(
@@ -84,6 +86,7 @@ class Repository:
             flags = [retry_from or f"--model {shlex.quote(str(folder))}", "--hub_model_id", self.name]
             flags += [] if self.private else ["--hub_private_repo false"]
             flags += ["--hub_revision", shlex.quote(self.branch)] if self.branch else []
+            flags += ["--include", *included] if included else []
             raise SixvotesError(
                 f"The upload to {self.name} failed: {hub_reason(error)}. The local model is whole. To try again:\n"
                 f"  sixvotes export {' '.join(flags)}"

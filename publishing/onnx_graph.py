@@ -2,6 +2,7 @@
 
 import io
 import logging
+import random
 import shutil
 import warnings
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from .staging import staged
 logger = logging.getLogger(__name__)
 
 TOLERANCE = 1e-4
+CHECKED_TEXTS = 256
 _ONE_FILE_BYTES = 1_800_000_000  # ONNX's format ends at 2 GiB; larger weights go to a file beside it
 
 
@@ -70,8 +72,10 @@ def _trace(predictor: TorchPredictor, path: Path, is_large: bool, weights: str) 
     program.save(path, external_data=is_large)
 
 
-def export_onnx(folder: Path, int8: bool, texts: Posts) -> dict[str, Any]:
-    """Add the graph to a checkpoint, if it passes its check on `texts`."""
+def export_onnx(folder: Path, int8: bool, posts: Posts) -> dict[str, Any]:
+    """Add the graph to a checkpoint, if it passes its check on a sample of the posts."""
+    # From all over the data, which may be sorted by language or by label.
+    texts = [*random.Random(0).sample(posts, min(len(posts), CHECKED_TEXTS)), "", "long " * 2000]
     onnx_runtime()
     require("onnxscript", "onnx")
     predictor = load(folder, device="cpu")

@@ -1,6 +1,6 @@
 """`/predict`, with the whole answer of the `predict` command, and `/`, for Hugging Face's `InferenceClient`."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
@@ -27,12 +27,22 @@ class Pair(Exact):
 class Parameters(Exact):
     top_k: int | None = Field(None, ge=1)
     function_to_apply: str | None = None
+    truncation: bool | None = Field(None, description="If false, a post that is too long is refused.")
 
 
 class Inputs(Exact):
     inputs: Text | Pair | list[Text | Pair]
     parameters: Parameters | None = None
+    truncate: bool | None = Field(None, description="As `parameters.truncation`.")
+    truncation_direction: Literal["right", "Right"] | None = None
+    raw_scores: Literal[False] | None = None
     options: dict[str, Any] | None = Field(None, description="Older clients' `wait_for_model` and `use_cache`.")
+
+
+def _ranked(row: dict[str, Any], task: str) -> list[dict[str, Any]]:
+    mark = {"truncated": True} if "truncated" in row else {}
+    by_score = sorted(row[task]["scores"].items(), key=lambda pair: -pair[1])
+    return [{"label": label, "score": score, **mark} for label, score in by_score]
 
 
 def own_routes(service: Service, task: str) -> APIRouter:
@@ -55,7 +65,9 @@ def own_routes(service: Service, task: str) -> APIRouter:
             raise Refusal(422, f"The scores are shares, so function_to_apply can only be {function}.")
         each = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]
         posts = [service.post(own) if isinstance(own, str) else service.post(own.text, own.text_pair) for own in each]
-        ranked = [sorted(row[task]["scores"].items(), key=lambda own: -own[1]) for row in await service.answer(posts)]
-        return JSONResponse([[{"label": a, "score": b} for a, b in own[: parameters.top_k]] for own in ranked])
+        rows = await service.answer(posts)
+        if False in (asked.truncate, parameters.truncation) and any("truncated" in row for row in rows):
+            raise Refusal(422, "A post is longer than the model reads, and truncation is off.")
+        return JSONResponse([_ranked(row, task)[: parameters.top_k] for row in rows])
 
     return router

@@ -24,6 +24,22 @@ class Comment(BaseModel):
     type: Literal["PLAIN_TEXT"] = "PLAIN_TEXT"
 
 
+class Thread(BaseModel):
+    article: Comment = Comment()
+    parentComment: Comment = Comment()
+
+
+class Context(BaseModel):
+    entries: list[Comment] = []
+    articleAndParentComment: Thread = Thread()
+
+    @property
+    def text(self) -> str:
+        """The nearest first, since the end of a long context is cut."""
+        thread = self.articleAndParentComment
+        return "\n".join(part.text for part in (thread.parentComment, *self.entries, thread.article) if part.text)
+
+
 class Wanted(BaseModel):
     scoreType: Literal["PROBABILITY"] = "PROBABILITY"
     scoreThreshold: float | None = None
@@ -35,7 +51,7 @@ class Analyze(BaseModel):
     comment: Comment = Comment()
     requestedAttributes: dict[Text, Wanted] = {}
     languages: list[Text] = []
-    spanAnnotations: bool = False
+    context: Context | None = None
     clientToken: Text | None = None
 
 
@@ -71,17 +87,24 @@ def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
         if unknown := set(asked.requestedAttributes) - set(attributes):
             known = ", ".join(attributes) or "none; its operator names them with --attribute"
             raise Refusal(400, f"Unknown requested attribute: {unknown.pop()}. This server has {known}.")
-        [row], found = await service.answer([service.post(text)]), {}
+        # Clients send a context whether or not it is read, as it was not by Perspective.
+        context = asked.context.text if asked.context and service.predictor.context_columns else None
+        [row], found = await service.answer([service.post(text, context)]), {}
         for name, wanted in asked.requestedAttributes.items():
             task, label = attributes[name]
             scores = row[task]["scores"]
-            value = scores[label] if label else 1 - next(iter(scores.values()))
+            value = (
+                scores[label]
+                if label
+                else 1 - list(scores.values())[service.predictor.rules[task].task.harmless_column]
+            )
             if value >= (wanted.scoreThreshold or 0):
                 score = {"value": value, "type": "PROBABILITY"}
                 whole = {"begin": 0, "end": len(text.encode("utf-16-le")) // 2, "score": score}
-                found[name] = {"summaryScore": score} | ({"spanScores": [whole]} if asked.spanAnnotations else {})
+                found[name] = {"summaryScore": score, "spanScores": [whole]}
         echoed = asked.model_dump(include={"languages", "clientToken"}, exclude_none=True)
-        return JSONResponse({"attributeScores": found, **echoed})
+        mark = {"truncated": True} if "truncated" in row else {}
+        return JSONResponse({"attributeScores": found, **echoed, **mark})
 
     @router.post(f"{PERSPECTIVE}suggestscore")
     async def suggest_score(asked: Analyze) -> dict[str, Any]:
@@ -92,8 +115,16 @@ def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
     @router.get("/$discovery/rest", include_in_schema=False)
     async def discovery(request: Request) -> dict[str, Any]:
         """Google's clients build themselves from this."""
-        method = {"id": "commentanalyzer.comments.analyze", "path": f"{PERSPECTIVE[1:]}analyze", "httpMethod": "POST"}
-        bodies = {part: {"$ref": "Body"} for part in ("request", "response")}
+        methods = {
+            name: {
+                "id": f"commentanalyzer.comments.{name}",
+                "path": PERSPECTIVE[1:] + name,
+                "httpMethod": "POST",
+                "request": {"$ref": "Body"},
+                "response": {"$ref": "Body"},
+            }
+            for name in ("analyze", "suggestscore")
+        }
         return {
             "name": "commentanalyzer",
             "version": "v1alpha1",
@@ -101,7 +132,7 @@ def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
             "servicePath": "",
             "parameters": {name: {"type": "string", "location": "query"} for name in ("key", "alt")},
             "schemas": {"Body": {"id": "Body", "type": "object", "properties": {}}},
-            "resources": {"comments": {"methods": {"analyze": method | bodies}}},
+            "resources": {"comments": {"methods": methods}},
         }
 
     return router

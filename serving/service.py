@@ -32,6 +32,8 @@ class Service:
         columns = self.predictor.context_columns
         if context and not columns:
             raise Refusal(422, "This model was trained without context. Leave it out.")
+        if annotators and not self.predictor.knows_annotators:
+            raise Refusal(422, "This model knows no annotators by name. Leave them out.")
         if isinstance(context, dict) and (unknown := set(context) - set(columns)):
             raise Refusal(422, f"This model's context is {', '.join(columns)}, and has no {unknown.pop()}.")
         named = context if isinstance(context, dict) else dict(zip(columns, [context or ""], strict=False))

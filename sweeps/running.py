@@ -19,9 +19,8 @@ from ..files import write_json
 from ..inference.checkpoints import METRICS_FILE, read_object
 from ..machine import keep_freed_memory, show_log
 from ..metrics.scores import LOWER_IS_BETTER
+from ..publishing.run_folder import RunFolder
 from ..training.launch import launch
-from ..training.loop.checkpoints import remove_checkpoints
-from ..training.output_folder import is_finished
 from ..training.settings.recipes import parse_settings
 from ..training.tuning.validation import headline
 from .identity import Identities
@@ -74,11 +73,11 @@ def _run_cell(record: dict[str, Any], flags: list[str], folder: Path, replace: b
         shutil.rmtree(work, ignore_errors=True)
     write_json(work / CELL_FILE, record)
     flags = [*flags, "--output_dir", str(work), "--resume_from_checkpoint"]
-    if failure := None if is_finished(work) else _train_apart(flags):
+    if failure := None if RunFolder(work).is_finished else _train_apart(flags):
         logger.warning("%s failed: %s", folder.name, failure)
         record = record | {"error": failure}
     else:
-        remove_checkpoints(work)
+        RunFolder(work).remove_checkpoints()
         record = record | {"tasks": headline(read_object(work / METRICS_FILE))["tasks"]}
     write_json(work / CELL_FILE, record)
     if replace and not failure:
@@ -88,7 +87,7 @@ def _run_cell(record: dict[str, Any], flags: list[str], folder: Path, replace: b
 
 
 def _has_work(folder: Path) -> bool:
-    return (folder / CELL_FILE).is_file() and (is_finished(folder) or any(folder.glob("*-[0-9]*/")))
+    return (folder / CELL_FILE).is_file() and (RunFolder(folder).is_finished or any(folder.glob("*-[0-9]*/")))
 
 
 def _planned(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Disguises on their whole way: the clean-up that undoes some, the copies that teach the rest, and windows."""
+"""Disguises on their whole way: training that teaches them, and long posts in windows."""
 
 import numpy as np
 import pytest
@@ -7,53 +7,14 @@ from hypothesis import strategies as st
 from transformers import pipeline
 
 from sixvotes import load_predictor, read_corpus
-from sixvotes.data_prep.disguises import DISGUISES, UNSEEN
+from sixvotes.data_prep.disguises import DISGUISES
 from sixvotes.data_prep.posts import Post
-from sixvotes.modeling.cleanups_sixvotes import CLEANUPS, cleaner, cleanup_steps
-from sixvotes.training.objective.copies import disguised_copies, harmless_texts
+from sixvotes.training.objective.disguising import Disguiser
 from support import scores_of, write_csv
 from tiny_encoders import WORDS
 
-clean = cleaner(["look_alikes", "urls", "spelling", "case"]).normalize_str
 SENTENCE = "Women should never drive heavy trucks"
 HOSTILE, *CALM = [word for word in WORDS if word.islower()][:31]
-
-
-@pytest.mark.parametrize("name", ["upper_case", "url", "leet", "look_alikes", "invisible", "styled"])
-def test_the_clean_up_undoes_it(name):
-    disguised = DISGUISES[name](SENTENCE)
-    assert disguised != SENTENCE and clean(disguised) == SENTENCE.lower()
-
-
-@pytest.mark.parametrize(
-    ("text", "cleaned"),
-    [
-        ("w o m e n are s.i.l.l.y", "women are silly"),
-        ("h473 7h15 a$$ b@stard", "hate this ass bastard"),
-        ("\u1d21\u1d0f\u1d0d\u1d07\u0274 \U0001f171ad w\u0336o\u200dm\u00aden", "women bad women"),
-    ],
-)
-def test_other_spellings_are_undone(text, cleaned):
-    assert clean(text) == cleaned
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "1st 50kg 2024 covid19 #8m 1080p $50 3.5 20years",
-        "u r a girl in the u.s.a.",
-        "la niña, así, für",
-        "привет, сказал он google",
-        "\U0001f469\u200d\U0001f467 \u2764\ufe0f \u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645",
-    ],
-)
-def test_honest_text_stays(text):
-    assert clean(text) == text
-
-
-def test_stored_tokenizers_can_still_be_told_from_their_clean_ups():
-    steps = {"look_alikes": 63, "entities": 5, "spelling": 8}
-    assert {name: len(cleanup_steps([name])) for name in CLEANUPS} == dict.fromkeys(CLEANUPS, 1) | steps
 
 
 @given(st.text("abcñ 1.", max_size=30))
@@ -68,30 +29,34 @@ def test_a_disguise_repeats(text):
     assert all(disguise(text) == disguise(text) for disguise in DISGUISES.values())
 
 
-def test_copies_keep_their_post_and_skip_what_the_clean_up_undoes():
-    corpus = read_corpus([{"text": f"{SENTENCE} {row}", "label": row % 2} for row in range(40)])
-    assert harmless_texts(corpus) == corpus.texts[::2]
-
-    def tokens(post):
-        return list(clean(post.text).encode()) if len(post.text) < 200 else None
-
-    copies = disguised_copies(corpus, range(20), 2.5, tokens, seed=0)
-    assert len(copies) == 50 and copies == disguised_copies(corpus, range(20), 2.5, tokens, seed=0)
-    padded = [post.text for row, post in copies if post.text.count(SENTENCE) > 1 and corpus.texts[row] in post.text]
-    assert 5 < len(padded) < 25
-    for row, post in copies:
-        assert row < 20 and tokens(post) not in (None, tokens(corpus.posts[row]))
-        assert post.text not in [disguise(corpus.texts[row]) for disguise in UNSEEN.values()]
+def showings(batcher, labels, epochs=30):
+    corpus = read_corpus([{"text": f"{CALM[row % 30]} {HOSTILE}", "label": own} for row, own in enumerate(labels)])
+    disguiser = Disguiser(corpus, 0.25, batcher, seed=0)
+    return disguiser, [[disguiser.showing(row, epoch) for epoch in range(epochs)] for row in range(len(corpus))]
 
 
-def test_half_of_the_copies_are_of_the_few_flagged_posts():
-    corpus = read_corpus([{"text": f"{SENTENCE} {row}", "label": int(row < 4)} for row in range(40)])
-    copies = disguised_copies(corpus, range(40), 0.5, lambda post: list(post.text.encode()), seed=0)
-    assert [row < 4 for row, _ in copies].count(True) == len(copies) / 2 == 10
+def test_disguises_change_by_epoch_fit_and_leave_the_plain_posts_their_balance(model_batcher):
+    disguiser, shown = showings(model_batcher, [1] * 10 + [0] * 40)
+    assert disguiser.showing(3, 7) == shown[3][7]
+    disguised = [own.tokens for post in shown for own in post if own.tokens]
+    assert 0.1 < len(disguised) / (50 * 30) < 0.3 and max(map(len, disguised)) <= model_batcher.max_length
+    assert all(own.tokens is None or own.weight > 0 for post in shown for own in post)
+    plain = [sum(own.weight for own in post if own.tokens is None) for post in shown]
+    assert sum(plain[:10]) / sum(plain) == pytest.approx(0.2, abs=0.03)
 
 
-def test_topics_are_never_padded():
-    assert not harmless_texts(read_corpus([{"text": f"post {n}", "label": "abc"[n % 3]} for n in range(9)]))
+def test_topics_are_never_padded(model_batcher):
+    assert not showings(model_batcher, "abc" * 3, epochs=0)[0].fillers
+
+
+def test_disguises_cost_no_steps_and_differ_between_epochs(make_trainer):
+    plain, disguised = make_trainer(), make_trainer("--disguised_copies", 0.25)
+    loader = disguised.get_train_dataloader()
+    assert len(loader) == len(plain.get_train_dataloader())
+    first = loader.dataset.lengths()
+    disguised.state.epoch = 1
+    disguised.callback_handler.on_epoch_begin(disguised.args, disguised.state, disguised.control)
+    assert list(plain.train_dataset["length"]) != first != loader.dataset.lengths()
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +90,27 @@ def test_long_posts_are_read_a_few_at_a_time(model, monkeypatch):
     assert sizes == [1, 2, 2, 1]
 
 
+def test_forecast_holds_only_a_few_long_posts_windows_at_once(model, monkeypatch):
+    predictor, posts, sizes = load_predictor(model), [" ".join(CALM * 5)] * 3, []
+    windows = predictor.windows
+    monkeypatch.setattr("sixvotes.inference.predictor.WINDOW_CHARACTERS", len(posts[0]))
+    monkeypatch.setattr(predictor, "windows", lambda group: sizes.append(len(group)) or windows(group))
+    assert len(predictor.forecast(posts)["task1"].shares) == 3 and sizes == [1, 1, 1]
+
+
+def test_explain_and_tune_read_the_window_that_answers(model, cli, tmp_path):
+    hidden = " ".join([*CALM * 3, HOSTILE, *CALM])
+    [post] = cli("explain", "--model", model, "--text", hidden, "--json").json["posts"]
+    assert post["score"] == pytest.approx(load_predictor(model).predict(hidden)[0]["task1"]["scores"]["YES"], abs=1e-5)
+    assert max(post["words"], key=lambda word: word["attribution"])["word"] == HOSTILE and not post["truncated"]
+
+    rows = [{"text": f"{' '.join(CALM[row:] * 2)} {hidden}", "label": int(row % 5 == 0)} for row in range(25)]
+    flags = ["--data", write_csv(tmp_path / "long.csv", rows), "--calibration", "vector"]
+    assert cli("tune", "--model", model, *flags, "--output_dir", tmp_path / "tuned").status == 0
+    before, after = (scores_of(load_predictor(own).predict(rows), "task1") for own in (model, tmp_path / "tuned"))
+    assert before[:, 1].mean() > 0.8 and after[:, 1].mean() < 0.35
+
+
 def test_onnx_reads_the_same_windows(model, cli, tmp_path):
     posts, predictor = [" ".join([*CALM * 5, HOSTILE]), "\U0001f9cc w0m3n"], load_predictor(model)
     assert cli("export", "--model", model, "--onnx", "--output_dir", tmp_path / "graph").status == 0
@@ -137,7 +123,7 @@ def test_past_the_limit_a_post_is_marked_as_cut(model, monkeypatch):
     for module in ("windows", "backends.batching"):
         monkeypatch.setattr(f"sixvotes.inference.{module}.MAX_CHARACTERS", len(text) // 2)
     [[answer]] = [row.values() for row in predictor.predict([text])]
-    assert answer["label"] == "NO" and predictor.truncated([text]) == [True]
+    assert answer["label"] == "NO" and answer["truncated"] and predictor.truncated([text]) == [True]
 
 
 @pytest.mark.parametrize("end", [". ", "?! ", '." ', "\u2026 ", "\n", "\u3002", "\u061f ", "\u0964 "])
@@ -177,5 +163,5 @@ def test_the_stock_pipeline_has_the_clean_up_and_tells_new_emoji_apart(model):
     classify = pipeline("text-classification", model=str(model), trust_remote_code=True)
     troll, flamingo = (classify.tokenizer(own)["input_ids"] for own in "\U0001f9cc\U0001f9a9")
     assert troll != flamingo and classify.tokenizer.unk_token_id not in troll + flamingo
-    for name in ("leet", "look_alikes", "styled", "upper_case"):
+    for name in ("invisible", "look_alikes", "styled", "upper_case"):
         assert classify(DISGUISES[name](SENTENCE)) == classify(SENTENCE)

@@ -15,11 +15,9 @@ from ..data_prep.sources import each_source, is_named
 from ..errors import SixvotesError
 from ..hub_access import signed_in
 from ..machine import environment
-from .launch import launch
+from .launch import checked_data, launch
 from .loop.trainer import SixvotesTrainer
-from .output_folder import check_output_folder
 from .run import prepare_trainer
-from .run_data import load_data
 from .settings.arguments import Settings
 from .settings.recipes import DEFAULT_RECIPE, as_flags, parse_settings
 
@@ -66,6 +64,7 @@ def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> Sixvo
     parsed = _settings(config, settings)
     if not parsed.model.kind.is_network or parsed.run.is_ensemble or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
-    check_output_folder(parsed)
+    if parsed.folder.is_file():
+        raise SixvotesError(f"{parsed.folder} is a file. Give a folder.")
     with signed_in(parsed.trainer.hub_token):
-        return prepare_trainer(parsed, load_data(parsed).held_out(parsed.trainer.seed_of_data))
+        return prepare_trainer(parsed, checked_data(parsed).held_out(parsed.trainer.seed_of_data))

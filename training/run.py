@@ -10,22 +10,27 @@ import numpy as np
 import torch
 import transformers
 
+from ..data_prep.corpus import Corpus
 from ..errors import SixvotesError
 from ..files import write_json, write_text
+from ..inference.answering import rules_from_config
 from ..inference.backends.head_predictor import HeadPredictor
 from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..modeling.configuration_sixvotes import SixvotesConfig
-from .loop.checkpoints import checkpoint_to_resume, remove_checkpoints
+from ..publishing.run_folder import RunFolder
+from .loop.checkpoints import checkpoint_to_resume
 from .loop.resuming import check_same_data, check_same_settings
 from .loop.trainer import SixvotesTrainer
 from .loop.trainer_setup import check_plan, make_trainer
 from .network.building import build_model, task_settings
-from .output_folder import publishing
 from .run_data import RunData
 from .settings.arguments import Settings
 from .settings.recipes import resolved_recipe
+from .tuning.aims import Aims
 from .tuning.beside_teacher import beside_teacher
-from .tuning.fitting import fit_to_validation
+from .tuning.calibration import calibrate
+from .tuning.decisions import decide_and_report
+from .tuning.validation import validate, warn_of_constant_answers
 
 logger = logging.getLogger(__name__)
 
@@ -36,15 +41,18 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     """Train, calibrate and save one model. Returns its validation report."""
     report: dict[str, Any] = {}
     data = data.held_out(settings.trainer.seed_of_data)
+    if not len(data.validation) and settings.run.validation != ["none"]:
+        _go_on_without_validation(settings)
     predictor, history = (_train_network if settings.model.kind.is_network else _fit_classical)(settings, data)
     if settings.trainer.should_save:
-        with publishing(settings.folder) as folder:
+        with RunFolder(settings.folder).saving() as folder:
             if len(data.validation):
-                report |= fit_to_validation(settings, predictor, data.validation, folder)
+                report |= _fit_to_validation(settings, predictor, data.validation, folder)
             else:
                 predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
                 logger.info("Without validation items, the last model is kept and is not calibrated.")
             predictor.save(folder)
+            data.seen.write(folder)
             if data.teacher and report:
                 device = str(settings.trainer.device)
                 report["distilled"] = beside_teacher(predictor, folder, report, data.teacher, data.validation, device)
@@ -55,6 +63,33 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     if settings.trainer.world_size > 1:
         torch.distributed.barrier()
     return {"output_dir": str(settings.folder), **report}
+
+
+def _go_on_without_validation(settings: Settings) -> None:
+    cause = "The teacher or the earlier model was trained on every post that could validate this one"
+    if settings.run.tune_thresholds != "none" or settings.run.target_precision:
+        raise SixvotesError(f"{cause}, so no threshold can be tuned. Give new posts as --validation.")
+    logger.warning("warning: %s. For scores and a calibration, give new posts as --validation.", cause)
+
+
+def _fit_to_validation(settings: Settings, predictor: HeadPredictor, corpus: Corpus, folder: Path) -> dict[str, Any]:
+    """The calibration and the thresholds go into the config. Returns the report."""
+    run, config, decode = settings.run, predictor.config, settings.model.decode
+    aims = Aims.for_all([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
+    read, fitted, extra = predictor.read(corpus.posts), [], {}
+    if aims or run.calibration != "none":
+        extra["before_fitting"] = validate(predictor.forecast_from(*read), predictor.rules, corpus, decode)
+    if run.calibration != "none":
+        calibrate(predictor, *read, corpus, run.calibration)
+        fitted.append("calibration")
+    forecasts = predictor.forecast_from(*read)
+    decisions, report = decide_and_report(
+        folder, forecasts, predictor.rules, corpus, aims, fitted=fitted, decode=decode, extra=extra
+    )
+    config.update(decisions)
+    predictor.rules = rules_from_config(config.to_dict())
+    warn_of_constant_answers(forecasts, predictor.rules, corpus, decode)
+    return report
 
 
 def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
@@ -71,15 +106,13 @@ def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     check_plan(settings, SixvotesConfig(**planned), data)
     transformers.set_seed(arguments.seed)
     model, tokenizer = build_model(settings.model, data, arguments)
-    if data.teacher:
-        data.teacher.pass_on_credit(model.config)
     return make_trainer(settings, model, tokenizer, data, resume)
 
 
 def _train_network(settings: Settings, data: RunData) -> Learnt:
     trainer = prepare_trainer(settings, data)
     if settings.trainer.should_save and not trainer.args.resume_from_checkpoint:
-        remove_checkpoints(settings.folder)
+        RunFolder(settings.folder).remove_checkpoints()
     trainer.train()
     return trainer.as_predictor(in_place=True), trainer.state.log_history
 
@@ -93,7 +126,7 @@ def _fit_classical(settings: Settings, data: RunData) -> Learnt:
             raise SixvotesError(f"No training item has a hard label for {task.name}. Leave it out with --tasks.")
         logger.info("Learning %s from the %d of %d items with a hard label.", task.name, usable, len(data.training))
     if settings.trainer.should_save:
-        remove_checkpoints(settings.folder)
+        RunFolder(settings.folder).remove_checkpoints()
     config = task_settings(arguments, data)
     return HeadPredictor(
         arguments.kind.model.fit(arguments.architecture, config, data.training, settings.trainer.seed)

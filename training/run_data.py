@@ -1,28 +1,34 @@
-"""What a run learns from: its tasks, and its training and validation items."""
+"""What a run learns from: its tasks, its training and validation items, and any finished models."""
 
+import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus, read_posts
-from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.options import ModelInputOptions
 from ..data_prep.post_set import PostSet
-from ..data_prep.posts import Post
+from ..data_prep.posts import Post, whole_texts
 from ..data_prep.reading.table import name_key
+from ..data_prep.sources import local_files
 from ..data_prep.splits import complete_validation, read_splits, share_or_none
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
+from ..inference.checkpoints import read_object
+from ..inference.kinds import own_settings
+from ..inference.saved_model import SavedModel
+from ..inference.seen import SeenPosts
 from ..metrics.scheme import MAX_PANEL_SIZE
+from ..migrations import is_older
+from .earlier_models import check_teacher, continued_model
 from .objective.learners import VOTE_HEADS
 from .settings.arguments import Settings
-from .teacher import Teacher
 
 logger = logging.getLogger(__name__)
 
@@ -35,22 +41,51 @@ class RunData:
     share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
     context: list[str]
     text_column: str | None = None
-    teacher: Teacher | None = None
-    unlabelled: Sequence[Post] = ()
+    teacher: SavedModel | None = None
+    continued: SavedModel | None = None
+    unlabelled: Corpus | None = None
+    spared: PostSet = PostSet()  # a test split, or a fold, which will be scored later
+
+    @property
+    def earlier_models(self) -> list[SavedModel]:
+        return [model for model in (self.continued, self.teacher) if model]
+
+    @property
+    def inherited(self) -> SeenPosts:
+        seen = SeenPosts()
+        for model in self.earlier_models:
+            seen |= model.seen
+        return seen
+
+    @property
+    def seen(self) -> SeenPosts:
+        """What a model that is trained on this data has seen."""
+        learnt = PostSet.of([*self.training.posts, *self.unlabelled_posts()])
+        return self.inherited | SeenPosts(learnt, PostSet.of(self.validation.posts))
 
     def unlabelled_posts(self) -> list[Post]:
-        """Without any that repeat a validation post, which would flatter the student."""
-        held_out = set(self.validation.texts)
-        posts = [post for post in self.unlabelled if post.text.strip() and post.text not in held_out]
-        if left_out := len(self.unlabelled) - len(posts):
-            logger.info("Leaving out %d unlabelled posts that are empty or among the validation posts.", left_out)
-        return posts
+        """Without any that repeat a post on which the student will be scored."""
+        posts = self.unlabelled.posts if self.unlabelled else []
+        is_scored = (self.spared | PostSet.of(self.validation.posts)).holds(posts)
+        return [post for post, scored in zip(posts, is_scored, strict=True) if post.text.strip() and not scored]
+
+    def sources_digest(self) -> str | None:
+        """Of what it learns from besides the votes, so that a resumed run notices a change."""
+        if not self.earlier_models:
+            return None
+        parts = [model.digest() for model in self.earlier_models] + whole_texts(self.unlabelled_posts(), self.context)
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def held_out(self, seed: int) -> "RunData":
+        known = self.inherited
         training, validation = complete_validation(
-            self.training, self.validation, self.share, seed, PostSet(), PostSet()
+            self.training, self.validation, self.share, seed, known.learnt, known.fitted
         )
         return replace(self, training=training, validation=validation, share=0)
+
+    def without_fold(self, is_in_fold: np.ndarray) -> "RunData":
+        fold = PostSet.of(self.training.take(is_in_fold).posts)
+        return replace(self, training=self.training.take(~fold.holds(self.training.posts)), spared=self.spared | fold)
 
 
 def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:
@@ -66,21 +101,62 @@ def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Ta
         voters = corpus.gold[task.parent or name].voters.astype(int)
         # Fewer voters than the panel cannot pin down how the whole panel would vote.
         size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), MAX_PANEL_SIZE)
-        tasks.append(task.model_copy(update={"panel_size": int(size), "column": task.column[:1]}))
+        # Several columns that were all read are annotators, whose names a model must not carry.
+        is_wide = any(", " in file["columns"].get(name, "") for file in corpus.files)
+        column = () if is_wide and task.column[1:] else task.column[:1]
+        tasks.append(task.model_copy(update={"panel_size": int(size), "column": column}))
     return tasks
 
 
+def input_files(settings: Settings) -> list[Path]:
+    """The data's. Those of earlier models are known only once they are found."""
+    run, reading = settings.run, settings.reading
+    return local_files([*run.data, *run.validation, *run.unlabelled, *reading.context_file, reading.tasks_file])
+
+
 def load_data(settings: Settings) -> RunData:
-    run = settings.run
+    run, model, reading = settings.run, settings.model, settings.reading
     if share_or_none(run.validation) == "none" and (run.tune_thresholds != "none" or run.target_precision):
         raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
-    read = partial(read_corpus, options=settings.reading, annotator_groups=run.annotator_groups)
-    splits = read_splits(run.data, run.validation, read, settings.reading)
-    training, validation, share = splits.training, splits.validation, splits.share
+    if run.teacher and not model.kind.is_network:
+        raise SixvotesError(f"--architecture {model.architecture} cannot learn from a --teacher.")
+    teacher = SavedModel.find(run.teacher) if run.teacher else None
+    continued = None if model.kind.is_baseline else continued_model(model.model_name_or_path, model.revision)
+    # Labels that do not say which task they belong to go to an earlier model's, as in `tune`. The panel is the data's.
+    known = [task for earlier in (continued, teacher) if earlier for task in earlier.tasks]
+    like = [task.model_copy(update={"panel_size": None}) for task in known]
+    read = partial(read_corpus, options=reading, annotator_groups=run.annotator_groups, like=like)
+    splits = read_splits(run.data, run.validation, read, reading, _resumes_older_run(settings))
+    training = splits.training
     if uses_sample(training):
         logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
-    for name in settings.reading.context:
-        if not any(context[name].strip() for context in training.contexts):
+    _check_context(training, reading.context)
+    training.require_groups(run.annotator_groups)
+    tasks = tasks_to_learn(training, run.tasks, model.heads)
+    if run.annotator_groups and not any(task.name in training.groups for task in tasks):
+        raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
+    _require_harm(settings, tasks)
+    if teacher:
+        check_teacher(teacher, tasks, reading.context)
+    unlabelled, unlabelled_test = _unlabelled(settings)
+    data = RunData(
+        *(tasks, training, splits.validation, splits.share, reading.context, reading.text_column),
+        *(teacher, continued, unlabelled, splits.test | unlabelled_test),
+    )
+    return _without_learnt_validation(data)
+
+
+def _resumes_older_run(settings: Settings) -> bool:
+    if not settings.trainer.resume_from_checkpoint or settings.run.overwrite_output_dir:
+        return False
+    places = ("checkpoint-*", "member-*", "member-*/checkpoint-*")
+    configs = [path for place in places for path in settings.folder.glob(f"{place}/config.json")]
+    return any("tasks" in config and is_older(config) for config in map(own_settings, map(read_object, configs)))
+
+
+def _check_context(training: Corpus, context: Sequence[str]) -> None:
+    for name in context:
+        if not any(texts[name].strip() for texts in training.contexts):
             raise SixvotesError(
                 f"{training.name}: the context {name!r} is empty in every training item. Check --context_column."
             )
@@ -90,34 +166,47 @@ def load_data(settings: Settings) -> RunData:
         for task in training.gold
         for title in file["columns"].get(task, "").split(", ")
     }
-    if leaked := [name for name in settings.reading.context if name_key(name) in map(name_key, labels)]:
+    if leaked := [name for name in context if name_key(name) in map(name_key, labels)]:
         raise SixvotesError(f"--context_column {leaked[0]} holds the labels, so the model would read its answers.")
-    training.require_groups(run.annotator_groups)
-    tasks = tasks_to_learn(training, run.tasks, settings.model.heads)
-    if run.annotator_groups and not any(task.name in training.groups for task in tasks):
-        raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
+
+
+def _require_harm(settings: Settings, tasks: Sequence[Task]) -> None:
+    """Before any training. A task of topics has no harmful label, and does without."""
+    for task in (task for task in tasks if task.ends):
+        if settings.model.kind.is_network and settings.trainer.disguised_copies:
+            task.require_harm("Training on disguised posts", " If neither is, pass --disguised_copies 0.")
+        if settings.model.kind.is_network and settings.model.long_posts == "windows":
+            task.require_harm("--long_posts windows", " If neither is, pass --long_posts cut.")
+        if settings.run.target_precision and task.scheme.binary:
+            task.require_harm("--target_precision")
+
+
+def _without_learnt_validation(data: RunData) -> RunData:
+    """A post that the teacher or the earlier model has learnt would flatter the new model too."""
+    for model in data.earlier_models:
+        if not model.seen.is_complete:
+            logger.warning(
+                "warning: %s has no full record of its training posts. If it was trained on the validation posts, "
+                "the figures are too high.",
+                model.name,
+            )
+    is_learnt = data.inherited.learnt.holds(data.validation.posts)
+    if is_learnt.any():
+        logger.info("Not validating on %d posts that the teacher or the earlier model was trained on.", is_learnt.sum())
+    return replace(data, validation=data.validation.take(~is_learnt))
+
+
+def _unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
+    """The posts, and their test split, which stays unseen here too."""
+    if not settings.run.unlabelled:
+        return None, PostSet()
     reading = settings.reading
-    data = RunData(tasks, training, validation, share, reading.context, reading.text_column)
-    if not run.teacher:
-        return data
-    if not settings.model.kind.is_network:
-        raise SixvotesError(f"--architecture {settings.model.architecture} cannot learn from a --teacher.")
-    teacher = Teacher.find(run.teacher, tasks, reading.context)
-    if any(settings.folder.resolve() in (own, own.parent) for own in map(Path.resolve, teacher.folders)):
-        raise SixvotesError(f"--output_dir {settings.folder} holds the teacher. Choose another folder.")
-    return replace(data, teacher=teacher, unlabelled=_unlabelled(run.unlabelled, reading))
-
-
-def _unlabelled(sources: Sequence[Any], reading: ReadOptions) -> list[Post]:
-    """A test split stays unseen here too."""
-    if not sources:
-        return []
     options = ModelInputOptions(
         context_column=reading.context_column,
         context_file=reading.context_file,
         trained_text_column=reading.text_column,
     )
-    corpus = read_posts(sources, options)
+    corpus = read_posts(settings.run.unlabelled, options)
     if (is_test := corpus.in_part("test")).any():
         logger.info("Leaving the test split of %d unlabelled posts alone.", is_test.sum())
-    return corpus.take(~is_test).posts
+    return corpus.take(~is_test), PostSet.of(corpus.take(is_test).posts)

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from ...data_prep.catalog.hatecheck import Case
 from ...data_prep.disguises import DISGUISES
 from ...data_prep.posts import Post
-from ...data_prep.tasks import choose_tasks
 from ...errors import SixvotesError
 from ...inference.predictor import Predictor
+from ...inference.saved_model import LEARNT, SavedModel
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +25,24 @@ Flag = Callable[[list[Post]], list[bool]]
 AuditTable = tuple[str, list[str], list[list[str]]]  # a title, headers and rows
 
 
-def audited_task(predictor: Predictor, wanted: str | None) -> str:
-    able = [name for name, rule in predictor.rules.items() if rule.task.can_flag]
-    if (name := choose_tasks(list(predictor.rules), [wanted])[0] if wanted else next(iter(able), "")) not in able:
-        raise SixvotesError("The audit needs a task that can answer NO: one with two labels or ratings, or a child.")
-    return name
+def audited_task(model: SavedModel, wanted: str | None) -> str:
+    """By default, the first that can answer NO."""
+    ranked = sorted(model.tasks, key=lambda task: (not task.can_flag, not task.ends))
+    task = model.task_named(wanted) if wanted else ranked[0]
+    task.require_harm("The audit")
+    return task.name
+
+
+def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> dict[str, list[Case]]:
+    kept = {}
+    for language, cases in suites.items():
+        is_unseen = model.familiarity([case.text for case in cases]) < LEARNT
+        if not is_unseen.any():
+            raise SixvotesError(f"{model.name} was trained on every case in {language}, so they cannot test it.")
+        if not is_unseen.all():
+            logger.warning("Left out %d cases in %s that the model was trained on.", sum(~is_unseen), language)
+        kept[language] = list(compress(cases, is_unseen))
+    return kept
 
 
 def _rates(judged: Judged, group: Callable[[Case], str]) -> dict[str, Any]:
@@ -85,8 +99,9 @@ def _audit_suite(cases: Sequence[Case], flag: Flag) -> dict[str, Any]:
 
 
 def _flagger(predictor: Predictor, task: str, decode: str | None) -> Flag:
-    """A post is flagged if its label is anything but the task's first, NO."""
-    no = predictor.rules[task].task.classes[0]
+    """A post is flagged if its label is anything but the harmless one."""
+    definition = predictor.rules[task].task
+    no = definition.classes[definition.harmless_column]
     return lambda posts: [row[task]["label"] not in (no, [no]) for row in predictor.stream(posts, decode)]
 
 

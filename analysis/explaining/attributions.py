@@ -13,7 +13,7 @@ from ...data_prep.posts import Post, Posts
 from ...data_prep.tasks import Task
 from ...errors import SixvotesError, require
 from ...inference.backends.batching import Batch
-from ...inference.backends.head_predictor import head_outputs
+from ...inference.backends.head_predictor import head_outputs, read_forecasts
 from ...inference.backends.torch_backend import TorchPredictor
 from ...inference.predictor import Predictor
 from ...metrics.scheme import Floats
@@ -64,8 +64,8 @@ def _blank_token(predictor: TorchPredictor) -> int:
 
 def _default_columns(shares: Floats, task: Task) -> list[int]:
     """YES, or else the likeliest label, NO aside."""
-    skipped = int(task.scheme.binary or task.hierarchical or task.multi_label)
-    return [int(column) for column in shares[:, skipped:].argmax(axis=1) + skipped]
+    is_no = (np.arange(len(task.classes)) == task.harmless_column) & (task.scheme.binary or task.hierarchical)
+    return [int(column) for column in np.where(is_no, -1, shares).argmax(axis=1)]
 
 
 def _integrate(
@@ -100,13 +100,27 @@ def _pooling_weights(predictor: TorchPredictor, batch: Batch) -> Floats | None:
     return np.asarray(weights[0].cpu().numpy())
 
 
-def _words(text: str, sequence: int, encoding: Encoding, attributions: Floats, weights: Floats | None) -> list[Word]:
-    """`sequence` is 0 for the post and 1 for its context. Words that were cleaned up or cut off get zero."""
+def _deciding_windows(predictor: TorchPredictor, texts: Posts, task: str) -> list[Post]:
+    """The post itself, or of a long post the window that answers for it. Where their mean does, the first."""
+    deciding = []
+    for text in texts:
+        windows, rows = predictor.windows([text]), None
+        if not windows.is_whole:
+            forecasts = read_forecasts(predictor.head_logits(windows.posts), predictor.config, windows.posts)
+            rows = windows.answering(forecasts, predictor.rules, task)
+        deciding.append(Post.of(windows.posts[0 if rows is None else rows[0]]))
+    return deciding
+
+
+def _words(
+    text: str, read_from: int, sequence: int, encoding: Encoding, attributions: Floats, weights: Floats | None
+) -> list[Word]:
+    """`sequence` is 0 for the post and 1 for its context. Words that were cleaned up or not read get zero."""
     spans = [match.span() for match in re.finditer(r"\S+", text)]
     if not spans:
         return []
     tokens = [token for token, own in enumerate(encoding.sequence_ids) if own == sequence]
-    starts = np.array(encoding.offsets)[tokens, 0]
+    starts = read_from + np.array(encoding.offsets)[tokens, 0]
     owners = np.minimum(np.searchsorted([end for _, end in spans], starts, side="right"), len(spans) - 1)
 
     def summed(values: Floats) -> list[float]:
@@ -126,11 +140,10 @@ def explain(
     definition = predictor.rules[task].task
     if unknown := set(labels or ()) - set(definition.classes):
         raise SixvotesError(f"{task} has no label {unknown.pop()!r}. Choose from: {', '.join(definition.classes)}.")
-    if labels is None:
-        columns = _default_columns(predictor.forecast(texts)[task].shares, definition)
-    else:
-        columns = [definition.classes.index(label) for label in labels]
-    posts, (encodings, cut) = list(map(Post.of, texts)), predictor.batcher.encode(texts)
+    whole, posts = list(map(Post.of, texts)), _deciding_windows(predictor, texts, task)
+    shares = predictor.forecast(texts)[task].shares
+    columns = _default_columns(shares, definition) if labels is None else list(map(definition.classes.index, labels))
+    encodings, cut = predictor.batcher.encode(posts)[0], predictor.truncated(texts)
     found: dict[int, Explanation] = {}
     pending, steps = list(range(len(texts))), FIRST_STEPS
     while pending and steps <= MAX_STEPS:
@@ -139,13 +152,18 @@ def explain(
             tokens, scores, baselines = _integrate(predictor, task, batch, [columns[row] for row in rows], steps)
             weights = _pooling_weights(predictor, batch)
             for place, row in enumerate(rows):
-                text, context = posts[row].text, posts[row].context_for(predictor.context_columns)
+                text, context = whole[row].text, posts[row].context_for(predictor.context_columns)
                 per_token = encodings[row], tokens[place], None if weights is None else weights[place]
-                words = _words(text, 0, *per_token), context, _words(context, 1, *per_token)
+                words = (
+                    _words(text, text.find(posts[row].text), 0, *per_token),
+                    context,
+                    _words(context, 0, 1, *per_token),
+                )
                 score, baseline = float(scores[place]), float(baselines[place])
                 gap = abs(float(tokens[place].sum()) - (score - baseline))
                 error = gap / max(abs(score - baseline), _SMALLEST_CHANGE)
                 label = definition.classes[columns[row]]
+                score = float(shares[row, columns[row]])  # for the post's own panel, or over all its windows
                 found[row] = Explanation(text, label, score, baseline, error, steps, cut[row], *words)
         pending, steps = [row for row in pending if found[row].completeness_error > TOLERANCE], steps * 2
     return [found[row] for row in range(len(texts))]

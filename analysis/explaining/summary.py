@@ -62,6 +62,8 @@ def explanation_text(report: Mapping[str, Any], colour: bool) -> str:
         summary = (
             f"{report['task']}: {post['label']} {post['score']:.3f}, from {post['baseline_score']:.3f} with every word "
             f"masked. Completeness error {post['completeness_error']:.1%}, in {post['steps']} steps."
+            + " Part of it went unread."
+            * post["truncated"]
         )
         rows = ([word["word"], f"{word['attribution']:+.4f}", word["pooling_weight"]] for word in strongest)
         lines = [_coloured(post, "words") if colour else printable(post["text"])]

@@ -1,7 +1,6 @@
 """The figures behind a report, as plain data."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from ...data_prep.corpus import Corpus
 from ...data_prep.tasks import Task
-from ...errors import SixvotesError
 from ...inference.answering import answer
 from ...inference.backends.torch_backend import TorchPredictor
 from ...inference.predictor import Predictor
@@ -26,19 +24,6 @@ from ..scoring import baselines
 logger = logging.getLogger(__name__)
 
 BINS = 10
-
-
-def items_to_report(corpus: Corpus, tasks: Sequence[Task], split: str | None) -> Corpus:
-    """Of several splits the dev split, unless another is named: train flatters a model, and test is to be spared."""
-    if split or len(set(corpus.splits)) > 1:
-        corpus = corpus.only_split(split or ("dev" if "dev" in corpus.splits else "test"))
-    corpus = corpus.with_parents()
-    if not (shared := [task for task in tasks if task.name in corpus.gold and corpus.gold[task.name].voters.any()]):
-        names = ", ".join(task.name for task in tasks)
-        raise SixvotesError(f"{corpus.name} has no labels for the model's tasks, {names}. Check --data and --split.")
-    for task in shared:
-        corpus = corpus.with_task(task)
-    return corpus
 
 
 def confusion(labels: Bools, gold: Gold, task: Task) -> dict[str, Any]:
@@ -61,16 +46,16 @@ def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
     ]
 
 
-def precision_recall(labels: Bools, forecast: Forecast, gold: Gold) -> dict[str, Any] | None:
-    """Of flagging a post as anything but NO: at each threshold, and for the answers as they are."""
-    truth, scores = ~gold.hard[gold.has_hard, 0], 1 - forecast.shares[gold.has_hard, 0]
+def precision_recall(labels: Bools, forecast: Forecast, gold: Gold, no: int) -> dict[str, Any] | None:
+    """Of giving any label but the harmless one, in column `no`: at each threshold, and for the answers as they are."""
+    truth, scores = ~gold.hard[gold.has_hard, no], 1 - forecast.shares[gold.has_hard, no]
     if not truth.any():
         return None
 
     def point(flagged: Bools) -> dict[str, float]:
         return {"precision": float(truth[flagged].mean()), "recall": float(flagged[truth].mean())}
 
-    cuts, answered = np.unique(np.quantile(scores, np.linspace(0, 1, 201), method="lower")), ~labels[gold.has_hard, 0]
+    cuts, answered = np.unique(np.quantile(scores, np.linspace(0, 1, 201), method="lower")), ~labels[gold.has_hard, no]
     curve = [{"threshold": float(cut), **point(scores >= cut)} for cut in cuts]
     return {"curve": curve, "answers": point(answered) if answered.any() else None}
 
@@ -144,7 +129,9 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
             **score_task(answers, gold, task.scheme, corpus.languages),
             "intervals": {metric: interval(values) for metric, values in drawn.items()},
             "baseline": baselines(answers, gold, task.scheme)["majority"],
-            "precision_recall": precision_recall(answers.labels, forecast, gold) if task.can_flag else None,
+            "precision_recall": precision_recall(answers.labels, forecast, gold, task.harmless_column)
+            if task.can_flag
+            else None,
             "review_curve": errors_left(answers.labels, most_doubtful(forecast, predictor.rules[name]), gold),
             "confusion": confusion(answers.labels, gold, task),
             "calibration": calibration(forecast, gold),

@@ -1,6 +1,7 @@
 """A list for review as a spreadsheet, or as Label Studio's tasks. `data_prep/reviews.py` reads them back."""
 
 import csv
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,15 @@ def _csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
         csv.writer(file).writerows([spreadsheet_text(str(cell)) for cell in line] for line in lines)
 
 
+def _escaped(text: str) -> str:
+    """A workbook spells what XML cannot hold as _xHHHH_, and so must spell the start of anything that looks like it."""
+    return re.sub(
+        r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})", lambda own: f"_x{ord(own[0]):04X}_", text
+    )
+
+
 def _workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.styles import Alignment
     from openpyxl.worksheet.datavalidation import DataValidation
 
@@ -33,7 +40,8 @@ def _workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> Non
     for number, line in enumerate([list(rows[0]), *(row.values() for row in rows)], 1):
         for place, (title, value) in enumerate(zip(rows[0], line, strict=True), 1):
             cell = sheet.cell(number, place)
-            if isinstance(value, str) and (len(value) > MAX_CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)):
+            value = _escaped(value) if isinstance(value, str) else value
+            if isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS:
                 raise SixvotesError(f"A workbook cannot hold the {title} of row {number}. Write .csv or .json.")
             cell.value, cell.alignment = value if value != "" else None, Alignment(wrap_text=True, vertical="top")
             cell.data_type = "s" if cell.data_type in ("f", "e") else cell.data_type  # a post is no formula
@@ -49,15 +57,24 @@ def _workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> Non
 def _label_studio(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
     """The labelling interface goes beside the tasks."""
     view = ElementTree.Element("View")
-    for name in (*context, TEXT):
+    # A variable's name has only ASCII letters, digits and `_`. A context with another name is shown from a copy.
+    variables = {name: name for name in (*context, TEXT)}
+    for number, name in enumerate(context, 1):
+        if not re.fullmatch(r"\w+", name, re.ASCII):
+            variables[name] = f"shown_context_{number}"
+    for name, variable in variables.items():
         ElementTree.SubElement(view, "Header", value=name)
-        ElementTree.SubElement(view, "Text", name=name, value=f"${name}")
+        ElementTree.SubElement(view, "Text", name=variable, value=f"${variable}")
     choice = "multiple" if task.multi_label else "single"
     choices = ElementTree.SubElement(view, "Choices", name=ANSWER, toName=TEXT, choice=choice)
     choices.extend([ElementTree.Element("Choice", value=label) for label in task.classes])
     ElementTree.indent(view)
     write_text(path.with_suffix(".xml"), ElementTree.tostring(view, encoding="unicode") + "\n")
-    write_json(path, [{"data": {name: cell for name, cell in row.items() if name != ANSWER}} for row in rows])
+    tasks = []
+    for row in rows:
+        cells = {name: cell for name, cell in row.items() if name != ANSWER}
+        tasks.append({"data": cells | {variable: row[name] for name, variable in variables.items()}})
+    write_json(path, tasks)
 
 
 WRITERS: dict[str, Callable[[Path, Rows, Task, Sequence[str]], None]] = {

@@ -19,19 +19,6 @@ from .campaign import TEAM, Campaign, RunName
 
 MAX_RUN_BYTES = 32 * 2**20  # a real run is under 1 MiB
 MAX_FILES = 200
-# What the organisers' format checker refuses, by how our line on it starts.
-_REJECTED = (
-    *("the name must", "the file", "the encoding", "the run", "rows that", "rows whose keys", "rows without"),
-    *("ids that are not strings", "values that are empty", "shares that are not numbers"),
-)
-_REJECTED_VALUES = (
-    "unknown labels",
-    "values that do not give",
-    "shares that sum to more",
-    "missing ids",
-    "ids that are not in",
-    "more rows",
-)
 
 
 @dataclass
@@ -42,9 +29,11 @@ class Verdict:
     notes: list[str] = field(default_factory=list)
 
     def add(self, file: str, faults: Faults, checks_values: bool) -> None:
-        for line in faults.lines():
-            is_rejected = line.startswith(_REJECTED) or (checks_values and line.startswith(_REJECTED_VALUES))
-            (self.faults if is_rejected else self.costly).append(f"{file}: {line}")
+        self.faults += [f"{file}: {line}" for line in faults.lines("always")]
+        self.costly += [f"{file}: {line}" for line in faults.lines("never")]
+        (self.faults if checks_values else self.costly).extend(
+            f"{file}: {line}" for line in faults.lines("with values")
+        )
 
 
 def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
@@ -123,11 +112,11 @@ def _check_name(campaign: Campaign, place: PurePosixPath, packaged: bool, faults
     name = campaign.parse_run(place.name, folder[0] if folder else None)
     if name is None or (folder and name.year != folder[0]):
         patterns = [own.name_pattern for year, own in campaign.editions.items() if not folder or year == folder[0]]
-        faults.add(f"the name must be {' or '.join(patterns)}")
+        faults.add(f"the name must be {' or '.join(patterns)}", rejected="always")
     if name is None:
         return None
     if "_" in name.team:
-        faults.add(f"the name must not have `_` in the team name {name.team!r}")
+        faults.add(f"the name must not have `_` in the team name {name.team!r}", rejected="always")
     elif not re.fullmatch(TEAM, name.team):
         faults.add(f"the team name {name.team!r} should hold only letters, digits, hyphens and dots")
     if folder and name.team != folder[1]:
@@ -144,19 +133,22 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
             raise SixvotesError(f"the file is larger than the limit of {MAX_RUN_BYTES >> 20} MiB for a run")
         text = content.decode(encoding := json.detect_encoding(content))
         if encoding != "utf-8":
-            faults.add(f"the encoding is {encoding}; the official scorer needs UTF-8 without a byte-order mark")
+            faults.add(
+                f"the encoding is {encoding}; the official scorer needs UTF-8 without a byte-order mark",
+                rejected="always",
+            )
         if not text.lstrip().startswith(("[", "{")):
             raise SixvotesError("the file is empty, or is not JSON; a CSV is not accepted")
         body = parse_json(text, "the file")
     except (SixvotesError, UnicodeError) as error:
-        faults.add(str(error))
+        faults.add(str(error), rejected="always")
         return None
     keyed = isinstance(body, dict)
     if name and keyed != (name.kind is None):
         wanted = "a list of {test_case, id, value}" if name.kind else "an object keyed by id"
-        faults.add(f"the run must be {wanted} in {name.year}, but this has another edition's body")
+        faults.add(f"the run must be {wanted} in {name.year}, but this has another edition's body", rejected="always")
     if not body:
-        faults.add("the run has no rows")
+        faults.add("the run has no rows", rejected="always")
     ids, kinds = _keyed_rows(body, faults) if keyed else _listed_rows(body, name, faults)
     for kind, rows in kinds.items():
         keys, values = [key for key, _ in rows], [value for _, value in rows]
@@ -167,7 +159,7 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
                 isinstance(value, dict)
                 and sum(own for own in value.values() if is_number(own) and not isinstance(own, str)) > LARGEST_SUM
             ):
-                faults.add("shares that sum to more than 1", f"id {key}")
+                faults.add("shares that sum to more than 1", f"id {key}", rejected="with values")
         for key, value in rows if kind == "hard" else ():
             if isinstance(value, list if not scheme.multi_label else str):
                 faults.add(f"values that should be {'a list of labels' if scheme.multi_label else 'one label'}", key)
@@ -185,13 +177,13 @@ def _keyed_rows(body: dict[str, Any], faults: Faults) -> tuple[list[str], Rows]:
     kinds: Rows = {}
     for key, row in body.items():
         if not isinstance(row, dict) or not row or set(row) - {"hard_label", "soft_label"}:
-            faults.add("rows that are not {hard_label, soft_label}", key)
+            faults.add("rows that are not {hard_label, soft_label}", key, rejected="always")
         for kind in ("hard", "soft"):
             if isinstance(row, dict) and f"{kind}_label" in row:
                 kinds.setdefault(kind, []).append((key, row[f"{kind}_label"]))
     for kind, rows in kinds.items():
         for key in sorted(set(body) - {key for key, _ in rows}):
-            faults.add(f"rows without the {kind}_label that others have", key)
+            faults.add(f"rows without the {kind}_label that others have", key, rejected="always")
     return list(body), kinds
 
 
@@ -200,12 +192,12 @@ def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple
     kinds: Rows = {}
     for position, row in enumerate(body, 1):
         if not isinstance(row, dict) or set(row) != {"test_case", "id", "value"}:
-            faults.add("rows whose keys are not exactly test_case, id and value", f"row {position}")
+            faults.add("rows whose keys are not exactly test_case, id and value", f"row {position}", rejected="always")
         if not isinstance(row, dict) or "id" not in row:
             continue
         ids.append(str(row["id"]))
         if not isinstance(row["id"], str):
-            faults.add("ids that are not strings", row["id"])
+            faults.add("ids that are not strings", row["id"], rejected="always")
         if name and name.kind and row.get("test_case") != name.test_case:
             faults.add(f"rows whose test_case is not {name.test_case}", f"id {row['id']}")
         kind = "soft" if isinstance(row.get("value"), dict) else "hard"
@@ -217,8 +209,8 @@ def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple
 
 def _check_ids(ids: Sequence[str], expected: Sequence[str], faults: Faults) -> None:
     for key in sorted(set(expected) - set(ids)):
-        faults.add(f"missing ids, of the test set's {len(expected):,}", key)
+        faults.add(f"missing ids, of the test set's {len(expected):,}", key, rejected="with values")
     for key in sorted(set(ids) - set(expected)):
-        faults.add("ids that are not in the test set", key)
+        faults.add("ids that are not in the test set", key, rejected="with values")
     if len(ids) > len(expected):
-        faults.add(f"more rows than the test set's {len(expected):,}")
+        faults.add(f"more rows than the test set's {len(expected):,}", rejected="with values")

@@ -81,13 +81,13 @@ def _body(name: RunName, ids: Sequence[str], answers: Sequence[dict[str, Any]]) 
     return [{"test_case": name.test_case, "id": key, "value": answer[part]} for key, answer in pairs]
 
 
-def _archive_of(folder: Path) -> Path:
+def archive_of(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}.zip")
 
 
 def refuse_to_lose_runs(folder: Path) -> None:
     """The zip is packed anew from the folder."""
-    if zipfile.is_zipfile(archive := _archive_of(folder)):
+    if zipfile.is_zipfile(archive := archive_of(folder)):
         with zipfile.ZipFile(archive) as packed:
             if lost := [name for name in packed.namelist() if not (folder.parent / name).exists()]:
                 raise SixvotesError(
@@ -101,7 +101,7 @@ def write_submission(
     """The zip also takes the runs that were in the folder before."""
     for name, task in plan.items():
         write_text(folder / str(name), to_json(_body(name, ids, [row[task] for row in predictions]), indent=1) + "\n")
-    archive = _archive_of(folder)
+    archive = archive_of(folder)
     with replacing(archive) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as packed:
         for file in sorted(folder.iterdir()):
             if name.campaign.parse_run(file.name):

@@ -1,13 +1,14 @@
 """Which tasks a table holds: a definition recognised from its columns, or what the flags say."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...errors import SixvotesError
+from ..harm import HARMFUL
 from ..options import ReadOptions
-from ..reading.table import Table
+from ..reading.table import Table, name_key
 from ..tasks import BUILT_IN, Task, built_in
 from .candidates import fits, from_unnamed, probe, richest
-from .columns import find, has_flagged_column, require
+from .columns import find, has_flagged_column, require, stem
 from .inferred_tasks import Found, identify, infer_task
 from .positive import with_positive
 from .vote_columns import Layout, named_layouts, total_column, unnamed_layouts, with_ticks
@@ -49,7 +50,15 @@ def _recognise(table: Table, options: ReadOptions, defined: Sequence[Task], seen
         taken = {title for layout in chosen.values() for title in layout.columns}
         if own := [layout for layout in own if taken.isdisjoint(layout.columns)]:
             chosen[task.name] = richest(table, task, own)
+    if not defined and tasks is not seen and len(chosen) == 1 and _says_only_what_it_finds(tasks[0], chosen):
+        return identify(table, chosen[tasks[0].name], defined, seen)
     return tasks, chosen
+
+
+def _says_only_what_it_finds(task: Task, layouts: Mapping[str, Layout]) -> bool:
+    """A column called `sexist` is like EDOS's `label_sexist`, but says no more of the data set than `label` does."""
+    title = layouts[task.name].columns[0] if task.name in layouts else ""
+    return stem(title) in HARMFUL and stem(title) != task.name and name_key(title) not in task.column
 
 
 def _from_flags(
@@ -84,7 +93,9 @@ def _from_flags(
         for tasks in definitions:
             for task in tasks:
                 if layouts[""] in named_layouts(table, task) and fits(table, task, layouts[""]):
-                    return tasks, {task.name: layouts[""]}
+                    found = {task.name: layouts[""]}
+                    if defined or tasks is seen or not _says_only_what_it_finds(task, found):
+                        return tasks, found
         return identify(table, layouts[""], defined, seen)
     for tasks in definitions:
         if set(layouts) <= {task.name for task in tasks}:

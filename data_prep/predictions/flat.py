@@ -38,7 +38,11 @@ def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame"
     """A row per prediction, in their order, with the columns that `predict` writes to a table."""
     import pandas
 
-    return pandas.DataFrame(map(flat, predictions))
+    rows, is_cut = [], []
+    for row in predictions:
+        rows.append(flat(row))
+        is_cut.append(any(isinstance(answer, dict) and "truncated" in answer for answer in row.values()))
+    return pandas.DataFrame(rows).assign(**{"truncated": is_cut} if any(is_cut) else {})
 
 
 def nested(table: Table) -> Table:

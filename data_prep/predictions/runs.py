@@ -98,7 +98,14 @@ class Run:
                 f"{self.name}: the predictions could be in {' or '.join(map(repr, titles))}. "
                 "Choose with --prediction_column."
             )
-        return own or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
+        found = own or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
+        return found or self._under_another_name(task)
+
+    def _under_another_name(self, task: Task) -> list[Layout]:
+        """The one task in `predict`'s output that has these labels. A model may have its own name for it."""
+        first = {title: cells[0] for title, cells in self.table.columns.items() if isinstance(cells[0], dict)}
+        alike = [title for title, cell in first.items() if set(cell.get("scores") or ()) == set(task.classes)]
+        return [Layout((alike[0],))] if len(alike) == 1 else []
 
     def _holds_labels(self, title: str, task: Task) -> bool:
         reader, cells, labels = VoteReader(task), self.table.columns[title][:200], 0

@@ -71,6 +71,17 @@ def _shown(cell: Any, source: Any) -> Any:
     return unescape(value).replace("\r\n", "\n") if isinstance(value, str) else value
 
 
+def _shared_strings(archive: zipfile.ZipFile) -> list[str]:
+    """With their escapes whole. openpyxl drops the one that protects a literal _x0041_, which then reads as A."""
+    from openpyxl.cell.text import Text
+    from openpyxl.xml.functions import fromstring
+
+    content = archive.read("xl/sharedStrings.xml") if "xl/sharedStrings.xml" in archive.namelist() else b""
+    if b"x005F_" not in content:
+        return []
+    return [Text.from_tree(node).content for node in fromstring(content) if node.tag.endswith("}si")]
+
+
 def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
     import openpyxl
 
@@ -78,9 +89,11 @@ def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
         _refuse_if_large(name, sum(member.file_size for member in archive.infolist()))
         if "xl/workbook.xml" not in archive.namelist():
             raise SixvotesError(f"{name} is a zip archive, not an xlsx workbook. Unpack it, and name a file from it.")
+        strings = _shared_strings(archive)
     books = [openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=only) for only in (True, False)]
     sheets = {}
     for results, sources in zip(books[0].worksheets, books[1].worksheets, strict=True):
+        results._shared_strings = strings or results._shared_strings
         results.reset_dimensions()  # some writers state them wrongly
         sources.reset_dimensions()
         rows = zip(results.iter_rows(), sources.iter_rows(), strict=True)

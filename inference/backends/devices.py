@@ -1,10 +1,12 @@
 """What a device can do. A GPU is known by its compute capability: 7.5 for a T4, 8 from Ampere on."""
 
 import re
+from pathlib import Path
 
 import torch
 
 from ...errors import SixvotesError
+from ..checkpoints import WEIGHTS, read_object
 
 
 def cpu_has_bf16() -> bool:
@@ -16,6 +18,18 @@ def nvidia_capability(device: torch.device | None = None) -> tuple[int, int] | N
     if not torch.cuda.is_available() or torch.version.hip or (device and device.type != "cuda"):
         return None
     return torch.cuda.get_device_capability(device)
+
+
+def dtype_for(device: torch.device, folder: Path) -> torch.dtype | str:
+    """A large model is stored in half precision. Many CPUs are slow in that, and a T4 only emulates bf16."""
+    if device.type == "cpu":
+        return torch.float32
+    card = nvidia_capability(device)
+    if not card or card[0] >= 8 or read_object(folder / "config.json").get("dtype") != "bfloat16":
+        return "auto"
+    widened = 2 * sum(path.stat().st_size for path in folder.glob(WEIGHTS[0]))
+    # Some encoders overflow in fp16, so it is only for those that would not fit otherwise.
+    return torch.float32 if widened < 0.8 * torch.cuda.get_device_properties(device).total_memory else torch.float16
 
 
 def require_kernels(device: torch.device) -> None:

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from ...data_prep.posts import Posts
+from ...data_prep.posts import Post, Posts
 from ...errors import SixvotesError
 from ...metrics.forecast import Forecast
 from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..kinds import MODEL_KINDS
-from ..predictor import Predictor
+from ..predictor import Predictor, in_groups
 from ..windows import Windows
 
 
@@ -52,9 +53,21 @@ class HeadPredictor(Predictor):
         """Every head's columns, before calibration."""
         return torch.from_numpy(self.model.head_logits(texts))
 
+    def read(self, texts: Posts) -> tuple[torch.Tensor, Windows]:
+        """The columns of every window. Long posts are read a few at a time, and their windows' text is not kept."""
+        logits, each = [torch.zeros(0, self.config.width)], []
+        for group in in_groups(texts):
+            windows = self.windows(group)
+            logits.append(self.head_logits(windows.posts))
+            for post, count in zip(group, np.diff(windows.bounds), strict=True):
+                each.append([Post("", annotators=Post.of(post).annotators)] * count)
+        return torch.cat(logits), Windows.of(each)
+
+    def forecast_from(self, logits: torch.Tensor, windows: Windows) -> Forecasts:
+        return windows.combine(read_forecasts(logits, self.config, windows.posts), self.rules)
+
     def forecast(self, texts: Posts) -> Forecasts:
-        windows = self.windows(texts)
-        return windows.combine(read_forecasts(self.head_logits(windows.posts), self.config, windows.posts), self.rules)
+        return self.forecast_from(*self.read(texts))
 
     def save(self, folder: Path) -> None:
         getattr(self.model, MODEL_KINDS[self.config.model_type].saver)(folder)

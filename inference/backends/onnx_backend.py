@@ -11,9 +11,10 @@ from tokenizers import Tokenizer
 from ...data_prep.posts import Posts
 from ...errors import SixvotesError, first_line, require
 from ...machine import environment, usable_cores
+from ...metrics.scheme import join_rows
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..checkpoints import ONNX_FILES, read_config, read_kind, read_object, weights_digest
-from ..predictor import Predictor
+from ..predictor import Predictor, in_groups
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 
 logger = logging.getLogger(__name__)
@@ -79,6 +80,12 @@ class OnnxPredictor(Predictor):
                 raise ValueError("its graph was made from other weights than it holds now")
         except Exception as error:  # neither library's errors share a base class
             raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}. Export it again.") from None
+        # A provider is listed as available even if its libraries do not load, and the session then takes the CPU.
+        if not on_cpu and provider[0] not in self.session.get_providers():
+            raise SixvotesError(
+                f"ONNX Runtime could not start on {device}. Install the CUDA and cuDNN libraries that onnxruntime-gpu "
+                "needs, or pass --device cpu."
+            )
         in_windows = config.get("long_posts") == "windows"
         # Padding changes the last bit of a sum, and rounding to eight bits can blow that up.
         pads = not (on_cpu and STATIC_KEY in metadata)
@@ -95,6 +102,10 @@ class OnnxPredictor(Predictor):
         return self.session.run(None, {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask})
 
     def forecast(self, texts: Posts) -> Forecasts:
+        groups = [self._forecast_group(group) for group in in_groups(texts)]
+        return {name: join_rows([group[name] for group in groups]) for name in self.rules}
+
+    def _forecast_group(self, texts: Posts) -> Forecasts:
         windows = self.batcher.windows(texts)
         batches, rows = self.batcher.distinct_batches(windows.posts, self.budget)
         with ThreadPoolExecutor(self.workers) as pool:

@@ -19,7 +19,7 @@ from ..checkpoints import WEIGHTS, read_kind, read_object
 from ..kinds import MODEL_KINDS
 from ..windows import Windows
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
-from .devices import require_kernels
+from .devices import dtype_for, require_kernels
 from .head_predictor import HeadPredictor
 
 
@@ -114,8 +114,7 @@ def load(folder: Path, backend: str = "torch", device: str | None = None, dtype:
             return HeadPredictor(getattr(kind.model, kind.loader)(folder))
         if missing := [name for name in ("tokenizer.json", "tokenizer_config.json") if not (folder / name).is_file()]:
             raise ValueError(f"it has no {missing[0]}. Copy that from the model that it came from")
-        # A large model is stored in half precision, in which many CPUs are slow.
-        dtype = dtype or (torch.float32 if target.type == "cpu" else "auto")
+        dtype = dtype or dtype_for(target, folder)
         options = {"use_safetensors": True, "output_loading_info": True, "dtype": dtype}
         model, report = getattr(kind.model, kind.loader)(folder, **options)
         if report["missing_keys"]:

@@ -1,12 +1,11 @@
 """A prediction job. Each finished window is a file, so an interrupted job goes on where it stopped."""
 
-import hashlib
 import json
 import logging
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +18,8 @@ from ...data_prep.posts import text_hash
 from ...data_prep.predictions.flat import HASH, MARKS
 from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
-from ...files import sole_writer, to_json, write_json, write_text
-from ..checkpoints import Members, read_object
+from ...files import to_json, write_json, write_text
+from ..checkpoints import read_object
 from ..predictor import WINDOW, Predictor, marked_answers
 from .shards import Shard
 
@@ -28,21 +27,6 @@ logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 _JOB_FILE = "job.json"
-
-
-def model_digest(folders: Members) -> str:
-    """Cheap, yet different for a model that was trained again: the config and a sample of each file of weights."""
-    digest = hashlib.sha256(json.dumps(folders.fitted).encode() if folders.fitted else b"")
-    for path in folders.outside:
-        digest.update(path.read_bytes())
-    for folder in folders:
-        digest.update((folder / "config.json").read_bytes())
-        for path in sorted([*folder.glob("*.safetensors"), *folder.glob("onnx/*")]):
-            with path.open("rb") as file:
-                for part in range(256):
-                    file.seek(path.stat().st_size * part // 256)
-                    digest.update(file.read(4096))
-    return digest.hexdigest()
 
 
 @dataclass
@@ -59,12 +43,16 @@ class Job:
 
     @contextmanager
     def stored_rows(self, output: Path | None, model: str, shard: Shard, restart: bool) -> Iterator[Iterator[Row]]:
-        """Answer what is missing, and give the first process every row. The windows stay until the block succeeds."""
+        """Answer what is missing, and give the first process every row. The windows stay until the block succeeds.
+
+        The caller holds the lock on `output`.
+        """
         with ExitStack() as stack:
             folder = Path()
             if shard.rank == 0:
                 folder = Path(f"{output}.partial" if output else stack.enter_context(TemporaryDirectory()))
-                stack.enter_context(sole_writer(folder, is_scratch=bool(output)))
+                folder.mkdir(exist_ok=True)
+                stack.callback(_remove_if_empty, folder)
                 self._prepare(folder, model, restart)
             folder = Path(shard.from_first(str(folder)))
             if not (folder / _JOB_FILE).is_file():
@@ -147,3 +135,8 @@ def _clear(folder: Path) -> None:
     """Only a job's own files, the last of them the one that says whose they are."""
     for path in [*folder.glob("[0-9]*.jsonl"), *folder.glob(".*.partial"), *folder.glob(_JOB_FILE)]:
         path.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,11 +1,9 @@
-from itertools import combinations_with_replacement
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixvotes.metrics.operating_points import cut_for_precision, cut_for_recall, review_band
+from sixvotes.metrics.operating_points import NEVER, cut_for_precision, cut_for_recall, review_start
 
 
 def posts(random, count=1000):
@@ -27,15 +25,13 @@ def test_a_few_lucky_posts_promise_nothing():
     assert cut_for_precision(scores, truth, 0.9, 0.9) is None and cut_for_recall(scores, truth, 0.9, 0.9) is None
 
 
-@given(st.lists(st.tuples(st.integers(1, 6), st.booleans()), min_size=1, max_size=12), st.floats(0.01, 0.99))
-def test_the_band_equals_a_brute_force_search(rows, budget):
-    scores, truth = np.array([own / 10 for own, _ in rows]), np.array([own for _, own in rows])
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=12), st.floats(0.01, 0.99), st.sampled_from([0.35, NEVER]))
+def test_the_band_is_the_widest_that_fits_the_budget(tenths, budget, remove_from):
+    scores = np.array(tenths) / 10
 
-    def errors(low, high):
-        is_over = np.sum((scores >= low) & (scores < high)) > budget * len(rows)
-        return np.inf if is_over else np.sum(truth[scores < low]) + np.sum(~truth[scores >= high])
+    def reviewed(start):
+        return np.sum((scores >= start) & (scores < remove_from))
 
-    best = min(errors(*pair) for pair in combinations_with_replacement(np.arange(8) / 10 + 0.05, 2))
-    assert errors(*review_band(scores, truth, ~truth, budget)) == best
-    low, high = review_band(scores, truth, ~truth, budget, remove_from=0.35)
-    assert low <= high == 0.35 and errors(low, high) < np.inf
+    fitting = [reviewed(start) for start in np.arange(8) / 10 + 0.05 if reviewed(start) <= budget * len(scores)]
+    start = review_start(scores, budget, remove_from)
+    assert start <= remove_from and reviewed(start) == max(fitting)

@@ -46,7 +46,7 @@ CASES = {
     "stock modernbert": ("modernbert", ("--config", "stock"), {}),
     **{own: (own, (), {}) for own in ("xlnet", "t5", "gemma3", "qwen3.5", "deberta-v3", "bertweet", "bert-generation")},
 }
-KEEP_URLS = ("top class", "top class as probabilities", "edos")  # as their recipes say
+DROP_URLS = ("hard multi-label", "hard single-label", "panel", "stock")  # as their recipes say, or once said
 EXPORTED = ("panel", "stock")  # of the first release
 OLDER = ("4.57.6", "5.3.0")
 
@@ -89,5 +89,5 @@ def test_gives_the_scores_of_predict(piped):
         expected = [row[task] for row in predictor.predict(TEXTS, options.get("decoding"))]
         for own, row in zip(scores, expected, strict=True):
             assert own == pytest.approx(row["scores"], abs=1e-5), case
-        assert scores[0] == pytest.approx(scores[1], abs=1e-6) or case in KEEP_URLS, case
+        assert scores[0] == pytest.approx(scores[1], abs=1e-6) or case not in DROP_URLS, case
         assert task != "task1" or labels == [row["label"] for row in expected], case

@@ -28,6 +28,11 @@ def restore(release, folder, monkeypatch):
     monkeypatch.chdir(folder)
 
 
+def set_dev_posts_apart():
+    """The pinned dev posts repeat training posts, which are now left out. A word that no model knows keeps them in."""
+    Path("posts.csv").write_text(Path("posts.csv").read_text().replace(",dev,", " zzz,dev,"))
+
+
 def assert_holds(found, expected, place=""):
     """A later release may add keys."""
     if isinstance(expected, dict):
@@ -45,6 +50,8 @@ def assert_holds(found, expected, place=""):
 )
 def test_stored_files_give_the_same_answers(commit, command, tmp_path, monkeypatch, capsys):
     restore(RELEASES[commit], tmp_path, monkeypatch)
+    if command.startswith("train"):
+        set_dev_posts_apart()
     assert_holds(printed(command), RELEASES[commit]["answers"][command])
     assert "\nRun " not in capsys.readouterr().err  # a finished sweep trains nothing again
 
@@ -69,6 +76,24 @@ def test_an_interrupted_ensemble_keeps_its_finished_member(release, cli, tmp_pat
     flags = ["--config", "ensemble/resolved_recipe.yaml", "--output_dir", "stopped", "--resume_from_checkpoint"]
     result = cli("train", *flags)
     assert result.status == 0 and "Training member-2" in result.err and "Training member-1" not in result.err
+
+
+def test_bands_that_removed_harmless_posts_are_gone_until_the_model_is_tuned_again(cli, tmp_path, monkeypatch):
+    restore(RELEASES["3111df3"], tmp_path, monkeypatch)
+    assert json.loads(Path("reversed/config.json").read_text())["tasks"][0]["labels"] == ["unsafe", "safe"]
+    assert "action" not in sixvotes.load_predictor("reversed").predict("a post")[0]["label"]
+    tuned = cli("tune", "--model", "reversed", "--data", "unsafe.csv", "--review_budget", 0.3, "--output_dir", "again")
+    assert "no full record" in tuned.err
+    rows = [row["label"] for row in sixvotes.load_predictor("again").predict(sixvotes.read_corpus("unsafe.csv"))]
+    by_action = {own: [row["scores"]["unsafe"] for row in rows if row["action"] == own] for own in ("allow", "review")}
+    assert max(by_action["allow"]) < min(by_action["review"])
+
+
+def test_an_older_models_budget_and_folds_still_serve(cli, tmp_path, monkeypatch):
+    restore(RELEASES["3111df3"], tmp_path, monkeypatch)
+    data = ["--data", "posts.csv", "--tasks_file", "tasks.yaml"]
+    assert "rude" in cli("tune", "--model", "banded", *data, "--output_dir", "again", "--json").json["bands"]
+    assert cli("review", "--model", "folds", *data, "--mislabelled", "--output", "suspects.csv").status == 0
 
 
 def test_names_signatures_and_flags_are_kept(release):

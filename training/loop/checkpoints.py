@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,9 @@ from typing import Any
 from transformers import TrainerCallback
 
 from ...errors import SixvotesError
+from ...publishing.run_folder import checkpoints_in
 
 logger = logging.getLogger(__name__)
-
-
-def checkpoints_in(folder: Path) -> list[Path]:
-    """Oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
-    found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
-    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
 
 
 def is_whole(checkpoint: Path) -> bool:
@@ -43,11 +37,6 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
         logger.info("%s has no checkpoint to resume from, so training starts from the beginning.", folder)
         return None
     return str(whole[-1])
-
-
-def remove_checkpoints(folder: Path) -> None:
-    for path in checkpoints_in(folder):
-        shutil.rmtree(path)
 
 
 class Rotation(TrainerCallback):

@@ -59,9 +59,13 @@ def training_set(
     examples, columns = [posts[row] for row in sources], _take(shared | _items(key, len(corpus)), sources)
     if data.teacher:
         more = data.unlabelled_posts()
+        if left_out := len(data.unlabelled or ()) - len(more):
+            logger.info(
+                "Leaving out %d unlabelled posts that are empty, or repeat a validation or test post.", left_out
+            )
         more += fragments([*posts, *more], arguments.fragments, arguments.seed)
         logger.info("The teacher labels the %d training posts, and %d further texts.", len(posts), len(more))
-        teacher = data.teacher.load(str(arguments.device))
+        teacher = data.teacher.predictor(str(arguments.device))
         with torch.autocast(arguments.device.type, torch.bfloat16, enabled=arguments.bf16):
             taught = teacher_columns(teacher, [*posts, *more], heads, bool(arguments.disable_tqdm))
         blank = without_votes(labels, len(more)) | {"item": [_NO_ITEM] * len(more)}

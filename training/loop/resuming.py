@@ -8,6 +8,7 @@ from typing import Any
 
 from ...errors import SixvotesError
 from ...inference.checkpoints import RECIPE_FILE, read_config
+from ...migrations import is_older
 from ..settings.recipes import resolve
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,11 @@ def check_same_data(folder: Path, config: Mapping[str, Any]) -> None:
         if key in config and stored.get(key) != config[key]:
             other = "data" if key in ("statistics", "fingerprints") else key
             raise SixvotesError(f"{folder} was trained with other {other}. Resume with the flags of that run.")
+    if not is_older(stored) and stored.get("sources_digest") != config.get("sources_digest"):
+        raise SixvotesError(
+            f"{folder} was trained with another teacher, starting model or --unlabelled posts than are there now. "
+            "Put those back, or start again with --overwrite_output_dir and without --resume_from_checkpoint."
+        )
 
 
 def check_same_settings(folder: Path, resolved: Mapping[str, Any], is_finished: bool) -> None:

@@ -18,6 +18,7 @@ from ...errors import SixvotesError
 from ...files import write_text
 from ...inference.backends.torch_backend import TorchPredictor, quietly
 from ...inference.checkpoints import RECIPE_FILE
+from ...inference.seen import SeenPosts
 from ...modeling.heads import heads_by_name
 from ...publishing.bundle import stale_files
 from ...publishing.staging import staged
@@ -30,6 +31,7 @@ from ..objective.disguising import Disguiser
 from ..objective.examples import collate
 from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
+from ..settings.hardware import fp32_as
 from ..settings.recipes import resolved_recipe
 from .checkpoints import Rotation, checkpoint_to_resume, is_whole
 from .data_sets import corpus_key
@@ -42,6 +44,7 @@ class SixvotesTrainer(Trainer):
     args: SixvotesArguments
     model: Any
     resolved: dict[str, Any] | None = None  # the run's settings, which each checkpoint keeps
+    seen: SeenPosts | None = None  # which each saved model keeps too
     disguiser: Disguiser | None = None
     # The loss is a mean over one micro-batch, so the Trainer must divide it by the accumulation steps.
     loss_is_scaled_for_ga = False
@@ -66,7 +69,7 @@ class SixvotesTrainer(Trainer):
         self._resumed_at_end = resume is not None and had_stopped(resume, self.args)
         self._rotation.limit = self.args.save_total_limit
         try:
-            with self._stops.listening(), _meanwhile(self.args, "save_total_limit", None):
+            with self._stops.listening(), _meanwhile(self.args, "save_total_limit", None), fp32_as(self.args.tf32):
                 return super().train(resume, *args, **kwargs)
         except BaseException:
             # On a full disk, the part that was written would keep it full.
@@ -97,6 +100,8 @@ class SixvotesTrainer(Trainer):
         with skipping_padding(self.model.encoder, mask) if may_skip else nullcontext():
             outputs = model(input_ids=ids, attention_mask=mask)
         loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, args)
+        if self.compute_loss_func is not None:  # the batch holds every head's targets, so it stands for the labels
+            loss = self.compute_loss_func(outputs, inputs, num_items_in_batch=num_items_in_batch)
         # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.
         if not loss.isfinite():
             raise SixvotesError(
@@ -171,12 +176,16 @@ class SixvotesTrainer(Trainer):
             self._save_as_it_is(folder)
             if self.args.should_save and self.resolved:
                 write_text(folder / RECIPE_FILE, resolved_recipe(self.resolved))
+            if self.args.should_save and self.seen:
+                self.seen.write(folder)
         elif self.args.should_save:
             with staged(folder, stale_files(folder)) as scratch:
                 if hasattr(self.model, "peft_config"):
                     self.as_predictor().save(scratch)
                 else:
                     self._save_as_it_is(scratch)
+                if self.seen:
+                    self.seen.write(scratch)
 
     def _save_as_it_is(self, folder: Path) -> None:
         super().save_model(str(folder), _internal_call=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers.trainer
-from transformers import EarlyStoppingCallback, EvalPrediction, PrinterCallback, ProgressCallback
+from transformers import EarlyStoppingCallback, EvalPrediction, IntervalStrategy, PrinterCallback, ProgressCallback
 
 from ...data_prep.corpus import Corpus
 from ...errors import SixvotesError
@@ -49,7 +49,7 @@ def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> Non
     if arguments.dataloader_drop_last and len(rows) < arguments.train_batch_size * arguments.world_size:
         raise SixvotesError(f"--dataloader_drop_last would drop all {len(rows)} training items. Use a smaller batch.")
     for name, rule in rules_from_config(config.to_dict()).items():
-        if rule.tables and not rule.task.can_flag:
+        if rule.tables and rule.task.harmless != rule.task.classes[0]:
             logger.warning(
                 "warning: in the answers under `panel`, %s's first label, %r, is NO and every other is YES. "
                 "To change their order, list the labels in a --tasks_file.",
@@ -58,6 +58,9 @@ def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> Non
     if len(validation):
         untrained = np.zeros((len(validation), config.width))
         _settle_best_metric(arguments, _figures(untrained, validation, config, settings.model.decode))
+    else:
+        arguments.eval_strategy, arguments.load_best_model_at_end = IntervalStrategy.NO, False
+        arguments.early_stopping_patience, arguments.metric_for_best_model, arguments.eval_on_start = 0, None, False
 
 
 def make_trainer(
@@ -112,7 +115,7 @@ def make_trainer(
         )
     except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
         raise SixvotesError(str(error)) from None
-    trainer.resolved = settings.resolved
+    trainer.resolved, trainer.seen = settings.resolved, data.seen
     if arguments.disguised_copies:
         trainer.disguiser = Disguiser(training, arguments.disguised_copies, batcher, arguments.seed)
     # The third, which a notebook gets, would draw a column for every metric.

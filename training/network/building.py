@@ -12,8 +12,11 @@ from ...errors import SixvotesError, first_line, require
 from ...inference.checkpoints import is_hub_id
 from ...metrics.decoding import default_thresholds
 from ...metrics.scores import statistics_of
+from ...migrations import CHECKPOINT_FORMAT
+from ...modeling.cleanups_sixvotes import cleanup_steps
 from ...modeling.modeling_sixvotes import T5_FAMILY
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
+from ..earlier_models import inherited_credit
 from ..objective.learners import design_heads
 from ..run_data import RunData
 from ..settings.arguments import SixvotesArguments
@@ -33,20 +36,25 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
     """The part of a config that every kind of model has."""
     tasks, corpus = data.tasks, data.training
     heads = design_heads(tasks, arguments.heads, corpus)
+    cleanup, credit = [name for name in arguments.cleanup if name != "none"], inherited_credit(data.earlier_models)
+    sources = [corpus, data.unlabelled] if data.unlabelled else [corpus]
     return {
-        # The first release would silently leave the context out, and does not know the annotator model.
-        "format_version": 2 if data.context or any(head["kind"] == "annotators" for head in heads) else 1,
+        "format_version": CHECKPOINT_FORMAT,
         "text_column": data.text_column,
         "context_columns": data.context,
-        "cleanup": [name for name in arguments.cleanup if name != "none"],
+        "cleanup": cleanup,
+        "cleanup_steps": len(cleanup_steps(cleanup)),
         "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],
         "heads": heads,
         "statistics": {task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
         "thresholds": {t.name: default_thresholds(t.scheme, arguments.heads != "hard").tolist() for t in tasks},
         # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
         "decoding": "top" if arguments.decode == "top" else "probability",
-        "trained_on_sample": uses_sample(corpus),
-        "trained_on": known_sets(corpus),
+        "trained_on_sample": any(map(uses_sample, sources)) or credit["trained_on_sample"],
+        "trained_on": list(dict.fromkeys(name for source in sources for name in known_sets(source))),
+        "trained_earlier_on": credit["trained_earlier_on"],
+        "fitted_on": known_sets(data.validation) if len(data.validation) else [],
+        "sources_digest": data.sources_digest(),
         "fingerprints": [corpus.fingerprint(), data.validation.fingerprint()],
     }
 

@@ -15,8 +15,8 @@ logger = logging.getLogger(__name__)
 def carry_over(earlier: Any, model: Any) -> None:
     """Calibration and thresholds stay behind: they were fitted to the earlier weights."""
     old, new = earlier.config, model.config
-    new.trained_earlier_on = list(dict.fromkeys([*old.trained_earlier_on, *old.trained_on]))
-    new.trained_on_sample |= old.trained_on_sample
+    new.base_model = new.base_model or old.base_model
+    new.has_trimmed_vocabulary = old.has_trimmed_vocabulary
     if old.context_columns and not new.context_columns:
         logger.warning("warning: the earlier model read context. Without --context_column, this one will not.")
     if isinstance(earlier, StockModel) and isinstance(model, StockModel) and old.heads == new.heads:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 logger = logging.getLogger(__name__)
@@ -43,10 +43,14 @@ class UsedRows(nn.Module):
 def train_used_rows(encoder: Any, texts: Iterable[Sequence[int]], resume: str | None) -> None:
     table = encoder.get_input_embeddings()
     # A subclass may scale its rows. And a checkpoint's optimizer state must fit the parameters.
-    if type(table) is not nn.Embedding or not table.weight.requires_grad or (resume and not _has_used_rows(resume)):
+    if type(table) is not nn.Embedding or not table.weight.requires_grad:
         return
-    used = sorted({token for ids in texts for token in ids} - {table.padding_idx})
-    if 2 * len(used) < len(table.weight):  # otherwise a second copy costs more than it saves
+    used = (
+        _rows_in_checkpoint(resume)
+        if resume
+        else sorted({token for ids in texts for token in ids} - {table.padding_idx})
+    )
+    if used and 2 * len(used) < len(table.weight):  # otherwise a second copy costs more than it saves
         logger.info("Training the %d word embeddings in use, of %d.", len(used), len(table.weight))
         encoder.set_input_embeddings(UsedRows(table, torch.tensor(used)))
 
@@ -56,6 +60,16 @@ def restore_whole_table(encoder: Any) -> None:
         encoder.set_input_embeddings(table.whole())
 
 
-def _has_used_rows(checkpoint: str) -> bool:
-    files = Path(checkpoint).glob("model*.safetensors")
-    return any(name.endswith(".used_rows") for path in files for name in safe_open(path, "pt").keys())  # noqa: SIM118
+def _rows_in_checkpoint(checkpoint: str) -> list[int]:
+    """Which rows it trained. They are known by their values, which its whole table has too."""
+    tensors: dict[str, Tensor] = {}
+    for path in Path(checkpoint).glob("model*.safetensors"):
+        tensors |= load_file(path)
+    for name in tensors:
+        if name.endswith(".used_rows"):
+            table, trained, rows = tensors[name.removesuffix("used_rows") + "weight"], tensors[name], list[int]()
+            for row, vector in enumerate(table):
+                if len(rows) < len(trained) and torch.equal(vector, trained[len(rows)]):
+                    rows.append(row)
+            return rows
+    return []

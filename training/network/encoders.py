@@ -18,6 +18,7 @@ from ...hub_access import hub_reason
 from ...inference.backends.torch_backend import load, quietly
 from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_hub_id
 from ...inference.kinds import kind_of
+from ...migrations import upgraded
 from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
 from .slow_tokenizers import add_unknown_rows, as_fast
 
@@ -56,7 +57,7 @@ def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) ->
         if kind.is_baseline:
             raise ValueError("it is a baseline, which has no pretrained encoder")
         earlier = load(find_folder(name, revision), device="cpu", dtype=dtype)
-        earlier.tokenizer.drop_cleanup(earlier.config.cleanup)
+        earlier.tokenizer.drop_cleanup(upgraded(earlier.config.to_dict())["cleanup_steps"])
         vars(earlier.config.encoder_config).pop("sixvotes", None)
         return Pretrained(earlier.model.encoder, earlier.tokenizer, earlier.model)
 

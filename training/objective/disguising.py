@@ -50,7 +50,7 @@ def _with_ordinary_change(text: str, chance: random.Random) -> str:
 
 
 def _flagged_and_harmless(corpus: Corpus) -> tuple[Bools, Bools]:
-    """The posts that most voters flagged, and those that nobody did. Beside a task such as a topic, none is harmless."""
+    """The posts that most voters flagged, and those that nobody did. Beside a task of topics, none is harmless."""
     flagged, harmless = np.zeros(len(corpus), dtype=bool), corpus.labelled
     for name, gold in corpus.gold.items():
         task = corpus.tasks[name]

@@ -26,6 +26,18 @@ Design = dict[str, Any] | None  # a head's `size` and its own fields, or None if
 Targets = dict[str, Any]  # the arguments of `loss`, a row per item. A row of zero `weights` teaches nothing.
 
 
+def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
+    """Rare classes count more, and the mean weight stays."""
+    mass = (shares * weight[:, None]).sum(axis=0)
+    factors = np.maximum(mass, 1) ** -power
+    return np.asarray(factors * mass.sum() / max((factors * mass).sum(), 1e-12))
+
+
+def _item_weights(shares: Floats, weight: Any, power: float) -> Floats:
+    """For a loss that has no term for each class. An item weighs as its votes do."""
+    return np.asarray(weight * (shares @ _class_factors(shares, weight, power)) if power else weight, dtype=float)
+
+
 @dataclass
 class SoftmaxLearner:
     head: Head
@@ -45,10 +57,13 @@ class SoftmaxLearner:
             values, weight = (gold.hard, gold.has_hard) if mode == "hard" else (gold.soft, gold.has_soft)
             values = values[:, int(self.head.multi_label) :]
         weights = np.repeat(weight[:, None], values.shape[1], axis=1).astype(float)
-        if class_weight_power and not self.head.multi_label:  # rare classes count more, and the mean weight stays
-            mass = (values * weights).sum(axis=0)
-            factors = np.maximum(mass, 1) ** -class_weight_power
-            weights *= factors * mass.sum() / max((factors * mass).sum(), 1e-12)
+        if class_weight_power and self.head.multi_label:  # having a label and lacking it are its two classes
+            for column, has_label in enumerate(values.T.astype(float)):
+                weights[:, column] = _item_weights(
+                    np.column_stack([1 - has_label, has_label]), weight, class_weight_power
+                )
+        elif class_weight_power:
+            weights *= _class_factors(values, weight, class_weight_power)
         return {"values": values, "weights": weights}
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
@@ -95,7 +110,8 @@ class VotesLearner(SoftmaxLearner):
             # Fewer voters are a sample of the panel: their likelihood. Of more, the panel is a sample.
             table = hypergeometric(size, count).T if count <= size else hypergeometric(count, size)
             values[voters == count] = table[yes[voters == count]]
-        return {"values": values, "weights": voters[:, None] > 0, "is_sample": voters[:, None] > size}
+        weights = _item_weights(gold.soft, voters > 0, class_weight_power)
+        return {"values": values, "weights": weights[:, None], "is_sample": voters[:, None] > size}
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
         log_votes = logits.log_softmax(dim=-1)
@@ -126,7 +142,8 @@ class AnnotatorsLearner(SoftmaxLearner):
         head = self.head
         matrix = VoteMatrix.of(corpus, head.task, head.classes, list(head.tables))
         values = softmax(matrix.log_likelihood(np.array([*head.tables.values(), head.shared])), axis=1)
-        return {"values": values, "weights": corpus.gold[head.task].voters[:, None] > 0}
+        gold = corpus.gold[head.task]
+        return {"values": values, "weights": _item_weights(gold.soft, gold.voters > 0, class_weight_power)[:, None]}
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
         return -weights[:, 0] * (logits.log_softmax(dim=-1) + values.log()).logsumexp(dim=-1)

@@ -10,6 +10,7 @@ from transformers import TrainingArguments
 from ...data_prep.options import ReadOptions
 from ...metrics.scores import LOWER_IS_BETTER
 from .flags import LoopArguments, ModelArguments, RunArguments, require
+from .hardware import fp32_as
 
 
 @dataclass
@@ -48,7 +49,8 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
             self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
         # transformers wants saving and evaluation on one schedule; `SixvotesTrainer` saves at each evaluation.
         keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
-        super().__post_init__()
+        with fp32_as(None):  # transformers would set TF32 here for good; `SixvotesTrainer` does while it trains
+            super().__post_init__()
         self.load_best_model_at_end = keep_best
         # A compiled model may not notice the hook that moves the word vectors.
         clash = self.adversarial_distance and self.torch_compile

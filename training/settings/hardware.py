@@ -1,6 +1,8 @@
 """Settings that follow from the hardware."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -26,3 +28,17 @@ def settle_precision(values: dict[str, Any]) -> None:
         values["fp16"] = is_free and bool(card) and not is_modern
     if values["tf32"] is None and is_modern:
         values["tf32"] = True
+
+
+@contextmanager
+def fp32_as(tf32: bool | None) -> Iterator[None]:
+    """torch has one such setting for the whole process, and some of its own functions fail while it is set."""
+    backends: Any = torch.backends
+    before = backends.fp32_precision
+    if tf32 is not None and nvidia_capability():
+        backends.fp32_precision = "tf32" if tf32 else "ieee"
+    try:
+        yield
+    finally:
+        if backends.fp32_precision != before:
+            backends.fp32_precision = before

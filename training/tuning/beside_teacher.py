@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ...data_prep.corpus import Corpus
-from ...inference.checkpoints import read_config
 from ...inference.predictor import Predictor
-from ..teacher import Teacher
+from ...inference.saved_model import SavedModel
 from .validation import validate
 
 TIMED_POSTS = 256
@@ -25,16 +24,16 @@ def _figures(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scor
 
 
 def beside_teacher(
-    student: Predictor, folder: Path, report: Mapping[str, Any], teacher: Teacher, corpus: Corpus, device: str
+    student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
 ) -> dict[str, Any]:
     """`report` is the student's on `corpus`. Both have answered it before they are timed, so both are warm."""
-    predictor = teacher.load(device)
+    predictor = teacher.predictor(device)
     forecasts = {task: own for task, own in predictor.forecast(corpus.posts).items() if task in report["tasks"]}
     scores = validate(forecasts, predictor.rules, corpus, report["decode"])
     return {
-        "teacher": _figures(predictor, teacher.folders, corpus, scores),
+        "teacher": _figures(predictor, teacher.members, corpus, scores),
         "student": _figures(student, [folder], corpus, report["tasks"]),
         "teacher_had_same_validation": all(
-            read_config(own).get("fingerprints", [])[1:] == [corpus.fingerprint()] for own in teacher.folders
+            config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs
         ),
     }

@@ -1,5 +1,6 @@
 """Fit each head's temperature, and optionally a bias per column, to the validation votes."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,44 @@ import torch
 from scipy.optimize import minimize
 
 from ...data_prep.corpus import Corpus
-from ...modeling.heads import Head, split_logits
+from ...inference.backends.head_predictor import HeadPredictor, read_forecasts
+from ...inference.windows import Windows
+from ...modeling.heads import Head, heads_by_name, split_logits
 from ..objective.examples import label_columns, padded
 from ..objective.losses import head_losses
 
 # Gaussian priors, so that a small validation set moves the model only a little.
 LOG_SCALE_SPREAD = 1.0
 BIAS_SPREAD = 0.5
+WINDOW_ROUNDS = 3
+
+
+def calibrate(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows, corpus: Corpus, kind: str) -> None:
+    """Refit the heads of the tasks that the corpus labels. `logits` and `windows` are its posts, as they were read."""
+    config = predictor.config
+    heads = heads_by_name(config.heads)
+    corpus = corpus.with_votes(corpus.votes, set(predictor.rules) - set(corpus.gold))
+    taught = [name for name, head in heads.items() if corpus.gold[head.task].voters.any()]
+    taught = [name for name in taught if heads[name].output == "scores" or heads[name].task in corpus.groups]
+    # A new calibration may change which window answers for a long post.
+    for _ in range(1 if windows.is_whole else WINDOW_ROUNDS):
+        fitted = fit_calibration(_answering_logits(predictor, logits, windows), heads, corpus, kind == "vector")
+        config.calibration = config.calibration | {name: fitted[name] for name in taught if name in fitted}
+
+
+def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows) -> torch.Tensor:
+    """A row for each post, in which each head has the columns of the window that answers its task."""
+    if windows.is_whole:
+        return logits
+    heads = heads_by_name(predictor.config.heads).values()
+    forecasts, parts = read_forecasts(logits, predictor.config, windows.posts), []
+    for head, columns in zip(heads, logits.split([head.size for head in heads], dim=-1), strict=True):
+        rows = windows.answering(forecasts, predictor.rules, head.task)
+        if rows is None:
+            parts.append(torch.stack([columns[start:end].mean(dim=0) for start, end in pairwise(windows.bounds)]))
+        else:
+            parts.append(columns[rows.tolist()])
+    return torch.cat(parts, dim=-1)
 
 
 def fit_calibration(

@@ -1,11 +1,13 @@
 """Scores of forecasts against a corpus: nested for the report, flat for the Trainer."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...data_prep.catalog.data_sets import known_sets, uses_sample
 from ...data_prep.corpus import Corpus
 from ...data_prep.posts import text_hash
 from ...data_prep.predictions.flat import HASH
@@ -15,6 +17,8 @@ from ...inference.bulk.outputs import write_jsonl
 from ...inference.checkpoints import METRICS_FILE, VALIDATION_FILE
 from ...metrics.scheme import Floats
 from ...metrics.scores import score_task
+
+logger = logging.getLogger(__name__)
 
 HEADLINE = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
@@ -45,6 +49,7 @@ def write_validation(
     others = [other for other in ("probability", "icm") if other != decode]
     report = {
         "decode": decode,
+        "data": [*known_sets(corpus), *(["sample"] if uses_sample(corpus) else [])],
         "tasks": validate(forecasts, rules, corpus, decode),
         "other_decodings": {other: validate(forecasts, rules, corpus, other) for other in others},
         **extra,
@@ -52,6 +57,17 @@ def write_validation(
     write_json(folder / METRICS_FILE, report)
     write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus, decode)
     return report
+
+
+def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
+    for name, answers in answer(forecasts, rules, decode).items():
+        gold, labels = corpus.gold[name], np.unique(np.asarray(answers.labels), axis=0)
+        if len(labels) == 1 and len(np.unique(gold.hard[gold.has_hard], axis=0)) > 1:
+            logger.warning(
+                "warning: the model answers %s to every validation post in %s. Train for longer, or try "
+                "--tune_thresholds f1, or for a neural network --class_weight_power 1.",
+                *(rules[name].task.scheme.named(labels[0].tolist()), name),
+            )
 
 
 def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, task: str) -> dict[str, Any]:

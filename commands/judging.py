@@ -1,0 +1,99 @@
+"""The labelled posts that a command scores or fits a model on: a split of the data, less what the model has learnt."""
+
+import argparse
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data_prep.corpus import Corpus
+from ..data_prep.loading import read_corpus
+from ..data_prep.reviews import ANSWER
+from ..errors import SixvotesError
+from ..inference.saved_model import FITTED, LEARNT, SavedModel
+from .flags import read_options
+
+logger = logging.getLogger(__name__)
+
+FEWEST_POSTS = 20  # that must remain where some are left out
+
+
+@dataclass(frozen=True)
+class Judged:
+    corpora: list[Corpus]  # the same posts for each model, under its own tasks and with its own context
+    left_out: int
+    notes: list[str]  # for the reader of the scores. They are logged too.
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.corpora[0]
+
+
+def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], usual_splits: Sequence[str]) -> Judged:
+    """Of data with several splits, the first of `usual_splits` that it has is used, unless --split names another.
+
+    Forecast them with `predictor(out_of_fold=True)`, since one member of a run with folds may have learnt a post.
+    """
+    corpora = [_labelled_split(arguments, model, usual_splits) for model in models]
+    if len(set(map(len, corpora))) > 1:
+        raise SixvotesError(f"{corpora[0].name} labels other posts for one model than for another. Score each alone.")
+    pairs = list(zip(models, corpora, strict=True))
+    known = np.max([model.familiarity(corpus.posts) for model, corpus in pairs], axis=0)
+    is_unseen, total = known < LEARNT, len(known)
+    who = models[0].name if len(models) == 1 else "a model"
+    if is_unseen.sum() < min(total, FEWEST_POSTS):
+        raise SixvotesError(
+            f"{corpora[0].name}: {who} was trained on these very items, {np.sum(~is_unseen):,} of the {total:,}, so "
+            f"fewer than {FEWEST_POSTS} remain. Give --data that it never saw, or train it with --folds."
+        )
+    notes = []
+    if left_out := int(np.sum(~is_unseen)):
+        notes.append(f"Left out {left_out:,} of the {total:,} posts, because {who} was trained on them.")
+    if fitted := int(np.sum(known == FITTED)):
+        notes.append(f"{fitted:,} of the posts served to choose or calibrate {who}, which flatters it a little.")
+    for model, corpus in pairs:
+        if folded := int(np.sum(model.is_out_of_fold(corpus.posts) & is_unseen)):
+            notes.append(f"{model.name} answers {folded:,} posts out of fold, with the members that never saw them.")
+        if not model.seen.is_complete:
+            notes.append(_without_record(model, corpus))
+    for note in notes:
+        logger.warning(note)
+    return Judged([corpus.take(is_unseen) for corpus in corpora], left_out, notes)
+
+
+def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_split: str) -> Judged:
+    judged = posts_to_judge(arguments, [model], [usual_split])
+    if usual_split != "train" and all(ANSWER in file["columns"].values() for file in judged.corpus.files):
+        raise SixvotesError("`review` picks unusual posts, so its lists are no sample to fit on. Label random posts.")
+    if "test" in judged.corpus.splits:
+        raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split, or no splits.")
+    return judged
+
+
+def _without_record(model: SavedModel, corpus: Corpus) -> str:
+    """Such a model has only a digest of its training set as a whole."""
+    if any(config.get("fingerprints", [""])[:1] == [corpus.fingerprint()] for config in model.configs):
+        raise SixvotesError(f"{model.name} was trained on these very items. Give --data that it never saw.")
+    return (
+        f"{model.name} has no full record of its training posts, since it is or comes from an exported copy or an "
+        "older checkpoint. If it was trained on any of these, the figures are too high."
+    )
+
+
+def _labelled_split(arguments: argparse.Namespace, model: SavedModel, usual_splits: Sequence[str]) -> Corpus:
+    options, groups = model.reading(read_options(arguments)), getattr(arguments, "annotator_groups", ())
+    corpus = read_corpus(arguments.data, options, like=model.tasks, annotator_groups=groups)
+    corpus.require_groups(groups)
+    if arguments.split or len(set(corpus.splits)) > 1:
+        present = [split for split in usual_splits if split in corpus.splits]
+        corpus = corpus.only_split(arguments.split or (present or usual_splits)[0])
+    corpus = corpus.take(corpus.labelled).with_parents()
+    if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):
+        names = ", ".join(task.name for task in model.tasks)
+        raise SixvotesError(
+            f"{corpus.name} has no labels for {names}. Check --split, or name them with --label_column TASK=COLUMN."
+        )
+    for task in model.tasks:
+        corpus = corpus.with_task(task)
+    return corpus

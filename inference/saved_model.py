@@ -1,0 +1,249 @@
+"""Any finished model, on disk or on the Hub: one checkpoint, an ensemble, a blend, or several named together."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
+from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.posts import Posts
+from ..data_prep.predictions.runs import Run
+from ..data_prep.tasks import Task, choose_tasks
+from ..errors import SixvotesError
+from ..metrics.scheme import Bools, Floats, Ints
+from ..migrations import format_2_aims
+from .answering import Rules, rules_from_config
+from .backends import BACKENDS
+from .checkpoints import ENSEMBLE_FILE, MODEL_FILES, RUN_FILES, find_folder, is_hub_id, read_config, read_listing
+from .ensemble import Ensemble, merge_rules, with_decisions
+from .outside import OutsidePredictor
+from .predictor import Predictor
+from .seen import SeenPosts
+
+logger = logging.getLogger(__name__)
+
+Models = str | Path | Sequence[str | Path]
+UNSEEN, FITTED, LEARNT = range(3)  # how well a model knows a post
+
+
+def load_predictor(
+    model: Models,
+    backend: str = "torch",
+    device: str | None = None,
+    revision: str | None = None,
+    outside: Models = (),
+) -> Predictor:
+    """`model` is a folder or a Hub id; several, or the folder of an ensemble, are averaged.
+
+    `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub. `outside` are the
+    files of probabilities that a blend needs, if it was fitted with any.
+    """
+    return SavedModel.find(model, backend, revision, outside).predictor(device)
+
+
+def _each(names: Models) -> Sequence[str | Path]:
+    return [names] if isinstance(names, str | Path) else names
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """It answers every question about the model without loading weights, and loads them in `predictor`."""
+
+    name: str
+    folders: tuple[Path, ...]  # as they were named
+    members: tuple[Path, ...]  # the checkpoints that answer together
+    parts: tuple[int, ...]  # how many members each run has. One run's members can stand in for each other.
+    fitted: Mapping[str, Any]  # an ensemble's `weights`, `outside`, `thresholds`, `bands` and `aims`
+    backend: str = "torch"
+    outside: tuple[Path, ...] = ()  # files of other systems' probabilities
+    positive_label: str | None = None  # what the user says of a task whose harmful label is not stored
+
+    @staticmethod
+    def at(folder: Path, name: str | None = None) -> "SavedModel":
+        if not (folder / ENSEMBLE_FILE).is_file():
+            return SavedModel(name or str(folder), (folder,), (folder,), (1,), {})
+        listing = read_listing(folder)
+        members = tuple(folder / str(member) for member in listing["members"])
+        parts = listing.get("parts") or ([1] * len(members) if "weights" in listing else [len(members)])
+        fitted = {key: value for key, value in listing.items() if key not in ("format_version", "members", "parts")}
+        return SavedModel(name or str(folder), (folder,), members, tuple(parts), fitted)
+
+    @staticmethod
+    def find(names: Models, backend: str = "torch", revision: str | None = None, outside: Models = ()) -> "SavedModel":
+        """From what `--model` names. Of a Hub model, only the files that the back end needs are fetched."""
+        if backend not in BACKENDS:
+            raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
+        if not (names := _each(names)):
+            raise SixvotesError("Name at least one model.")
+        if revision and not any(map(is_hub_id, names)):
+            raise SixvotesError(f"--revision chooses a version on the Hub, but {names[0]} is a folder.")
+        models = [SavedModel.at(find_folder(name, revision, BACKENDS[backend].files), str(name)) for name in names]
+        model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _each(outside))))
+        if len(model.outside) != (wanted := len(model.fitted.get("outside", ()))):
+            raise SixvotesError(
+                f"This blend was fitted with {wanted} of --outside's files, so `predict` and `submit` need as many, "
+                "in the same order, for their own posts. Other commands cannot use it."
+                if wanted
+                else "--outside goes with a blend that was fitted with it. Make one with `sixvotes blend`."
+            )
+        return model
+
+    @staticmethod
+    def together(models: Sequence["SavedModel"]) -> "SavedModel":
+        """Their plain average."""
+        if len(models) == 1:
+            return models[0]
+        for model in models:
+            if model.is_blend:
+                raise SixvotesError(
+                    f"{model.name} is a blend, whose weights hold only by itself. Run `sixvotes blend` on all."
+                )
+            if any(rule.bands for rule in model.rules.values()):
+                logger.warning("warning: the bands of %s hold only by itself. Tune the models together.", model.name)
+        return SavedModel(
+            name=", ".join(model.name for model in models),
+            folders=tuple(folder for model in models for folder in model.folders),
+            members=tuple(member for model in models for member in model.members),
+            parts=tuple(size for model in models for size in model.parts),
+            fitted={},
+        )
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.members) == 1 and not self.fitted
+
+    @property
+    def is_blend(self) -> bool:
+        return "weights" in self.fitted
+
+    @cached_property
+    def configs(self) -> list[dict[str, Any]]:
+        return [read_config(member) for member in self.members]
+
+    def listed(self, *fields: str) -> list[str]:
+        """What any member lists under these fields of its config."""
+        return list(
+            dict.fromkeys(name for field in fields for config in self.configs for name in config.get(field, ()))
+        )
+
+    def has_any(self, field: str) -> bool:
+        return any(config.get(field) for config in self.configs)
+
+    @property
+    def data_sets(self) -> list[str]:
+        """All that had a part in it, by their names in the catalog."""
+        return self.listed("trained_earlier_on", "trained_on", "fitted_on")
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it is made of, which no command may write over."""
+        folders = dict.fromkeys([*self.folders, *self.members])
+        found = [path for folder in folders for pattern in (*MODEL_FILES, *RUN_FILES) for path in folder.glob(pattern)]
+        return [*found, *self.outside]
+
+    @cached_property
+    def rules(self) -> Rules:
+        each = [rules_from_config(config) for config in self.configs]
+        rules = each[0] if self.is_single else with_decisions(merge_rules(each), self.fitted)
+        for name, rule in rules.items():
+            if not rule.task.can_flag and (harmless := rule.task.opposite_of(self.positive_label or "")):
+                rules[name] = replace(rule, task=rule.task.model_copy(update={"harmless": harmless}))
+        return rules
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [rule.task for rule in self.rules.values()]
+
+    def task_named(self, name: str | None) -> Task:
+        """By default, the first."""
+        return self.rules[choose_tasks(list(self.rules), [name] if name else [])[0]].task
+
+    @property
+    def aims(self) -> dict[str, Any]:
+        """What its thresholds and bands were fitted for."""
+        stored = self.configs[0] if self.is_single else self.fitted
+        return stored.get("aims") or format_2_aims(self.configs[0].get("tuned_on"), list(stored.get("bands", ())))
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """How to read its input: with the columns of its training, unless others are named."""
+        trained = self.listed("context_columns")
+        if set(options.context) > set(trained):
+            columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
+            raise SixvotesError(f"This model was trained {columns}. Leave out the context that it cannot read.")
+        given: dict[str, Any] = vars(options) | {"context_column": options.context_column or trained}
+        given["trained_text_column"] = self.configs[0].get("text_column")
+        return ModelInputOptions(**given)
+
+    def digest(self) -> str:
+        """Cheap, yet different for a model that was trained again: the config and a sample of each file of weights."""
+        digest = hashlib.sha256(json.dumps(self.fitted).encode() if self.fitted else b"")
+        for path in self.outside:
+            digest.update(path.read_bytes())
+        for member in self.members:
+            digest.update((member / "config.json").read_bytes())
+            graphs = member.glob("onnx/*") if self.backend != "torch" else ()
+            for path in sorted([*member.glob("*.safetensors"), *graphs]):
+                with path.open("rb") as file:
+                    for part in range(256):
+                        file.seek(path.stat().st_size * part // 256)
+                        digest.update(file.read(4096))
+        return digest.hexdigest()
+
+    @cached_property
+    def records(self) -> list[SeenPosts]:
+        return [SeenPosts.read(member) for member in self.members]
+
+    @property
+    def seen(self) -> SeenPosts:
+        """What any member has seen, and so what a model that learns from this one inherits."""
+        together = SeenPosts()
+        for record in self.records:
+            together |= record
+        return together
+
+    def _familiarity_by_part(self, posts: Posts) -> list[Ints]:
+        """For each part, a row per member and a column per post."""
+        rows = []
+        for record, config in zip(self.records, self.configs, strict=True):
+            columns = config.get("context_columns", ())
+            known = [record.learnt.holds(posts, columns), record.fitted.holds(posts, columns)]
+            rows.append(np.select(known, [LEARNT, FITTED], UNSEEN))
+        return np.split(np.array(rows), np.cumsum(self.parts)[:-1])
+
+    def familiarity(self, posts: Posts) -> Ints:
+        """UNSEEN, FITTED or LEARNT for each post, when each part answers with the members that know it least."""
+        return np.asarray(np.max([part.min(axis=0) for part in self._familiarity_by_part(posts)], axis=0))
+
+    def is_out_of_fold(self, posts: Posts) -> Bools:
+        """Whether some members have learnt a post, so that only the others may answer it."""
+        return np.asarray(np.vstack(self._familiarity_by_part(posts)).max(axis=0) == LEARNT)
+
+    def _unseen_shares(self, posts: Posts) -> Floats:
+        """By member and post, the factor on its weight. A part's weight goes to its members that know a post least."""
+        shares = []
+        for part in self._familiarity_by_part(posts):
+            answers = (part == part.min(axis=0)) | (part.max(axis=0) < LEARNT)
+            shares.append(answers / answers.mean(axis=0))
+        return np.vstack([*shares, np.ones((len(self.outside), len(posts)))])
+
+    def predictor(self, device: str | None = None, out_of_fold: bool = False) -> Predictor:
+        """With `out_of_fold`, a post is answered only by the members that have not learnt it."""
+        if self.has_any("trained_on_sample"):
+            logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
+        files = zip(self.outside, self.fitted.get("outside", ()), strict=True)
+        outside = [OutsidePredictor(Run(path), self.rules, tasks) for path, tasks in files]
+        load = resolve_name(BACKENDS[self.backend].load)
+        members: list[Predictor] = [load(member, self.backend, device) for member in self.members]
+        if self.is_single:
+            members[0].rules = self.rules
+            return members[0]
+        shares = self._unseen_shares if out_of_fold else None
+        return Ensemble([*members, *outside], self.rules, self.fitted.get("weights", {}), shares)

@@ -1,0 +1,154 @@
+"""The folder that a command saves a model in. It is locked, holds none of the inputs, and changes only as a whole."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import SixvotesError
+from ..files import sole_writer, write_json
+from ..inference.checkpoints import (
+    CARD_FILE,
+    ENSEMBLE_FILE,
+    GRAPHS,
+    LOG_FILE,
+    MODEL_FILES,
+    OWNED_FILE,
+    RECIPE_FILE,
+    RUN_FILES,
+    SEEN_FILE,
+    read_object,
+)
+from .card import is_users_card
+from .staging import STAGING, staged
+
+# sixvotes never writes these, but transformers would read them together with its model.
+FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
+_SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
+    found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
+    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @staticmethod
+    @contextmanager
+    def claimed(path: Path, inputs: Iterable[Path]) -> Iterator["RunFolder"]:
+        """Hold the lock for the block, so that what is checked in it still holds at the last rename."""
+        with sole_writer(path):
+            folder = RunFolder(path)
+            folder.refuse_to_replace(inputs)
+            folder.refuse_foreign_files()
+            yield folder
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / "config.json").is_file() or (self.path / ENSEMBLE_FILE).is_file()
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        return checkpoints_in(self.path)
+
+    @property
+    def members(self) -> list["RunFolder"]:
+        """Finished or not. member-1.new is one that will take the place of member-1."""
+        named = [path for path in self.path.glob("member-*/") if re.fullmatch(r"member-[0-9]+(\.new)?", path.name)]
+        folders = map(RunFolder, sorted(named))
+        return [one for one in folders if one.is_finished or (one.path / RECIPE_FILE).exists() or one.checkpoints]
+
+    @property
+    def results(self) -> list[Path]:
+        """The files that have the names of a run's, whoever wrote them."""
+        return [path for pattern in (*MODEL_FILES, *RUN_FILES) for path in self.path.glob(pattern)]
+
+    @property
+    def is_half_saved(self) -> bool:
+        return any(self.path.glob(STAGING))
+
+    def _owned(self) -> list[Path]:
+        """A run's files, and the graphs that were made from them. Without a record of them, their names decide."""
+        if not (recorded := read_object(self.path / OWNED_FILE).get("files")):
+            return self.results
+        names = {OWNED_FILE, SEEN_FILE, *_SAVED_BY_HAND, *recorded} - {CARD_FILE}
+        return [path for path in self.path.iterdir() if path.name in names] + list(self.path.glob(GRAPHS))
+
+    def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
+        """`inputs` are files. Those of a model in the Hub's cache are links, so both ends of a link count."""
+        doomed = [path for folder in (self, *self.members) for path in (*folder.results, *folder.checkpoints)]
+        places = {path.parent.resolve() / path.name for path in doomed}
+        for path in inputs:
+            for place in (path.resolve(), path.parent.resolve() / path.name):
+                if not places.isdisjoint([place, *place.parents]):
+                    raise SixvotesError(
+                        f"The new model would replace {path}, which is among its inputs. Choose another --output_dir."
+                    )
+
+    def refuse_foreign_files(self) -> None:
+        if found := [name for name in FOREIGN if (self.path / name).exists()]:
+            raise SixvotesError(
+                f"{self.path} holds another model's {' and '.join(found)}, which transformers would apply to the new "
+                "one. Choose another folder, or remove that model first."
+            )
+
+    def require_room_for_a_copy(self, overwrite: bool) -> None:
+        """A tuned, blended or exported model is quickly made again, and a training run is not."""
+        if any((folder.path / LOG_FILE).exists() or folder.checkpoints for folder in (self, *self.members)):
+            raise SixvotesError(
+                f"{self.path} holds a training run, which only `train` replaces. Choose another folder."
+            )
+        if not overwrite and any(not path.name.startswith(".sixvotes.") for path in self.path.iterdir()):
+            raise SixvotesError(f"{self.path} is not empty. Choose another --output_dir, or pass --overwrite.")
+
+    def remove_checkpoints(self) -> None:
+        for path in self.checkpoints:
+            shutil.rmtree(path)
+
+    @contextmanager
+    def saving(self, members: Mapping[Path, Path] = {}, lists_files: bool = True) -> Iterator[Path]:
+        """Yield the folder in which to write the results. An earlier model goes only when they are ready.
+
+        `members` maps each member of a new ensemble to the folder in which it was trained.
+        """
+        with staged(self.path, self._owned()) as scratch:
+            yield scratch
+            for weights in scratch.glob("*.safetensors"):  # written for their owner alone, which a server may not be
+                shutil.copymode(scratch / "config.json", weights)
+            if lists_files:
+                names = sorted(path.name for path in scratch.iterdir() if path.is_file())
+                write_json(scratch / OWNED_FILE, {"files": names})
+            if earlier := [member for member in self.members if member.path not in members.values()]:
+                (self.path / ENSEMBLE_FILE).unlink(missing_ok=True)  # first, so that old and new are never read as one
+            for member in earlier:
+                member._remove()
+            if members:
+                self.remove_checkpoints()
+            for place, trained in members.items():
+                if trained != place:
+                    _take_place(trained, place)
+
+    def _remove(self) -> None:
+        """Anything else that a user put there stays, and so does the folder."""
+        for path in self._owned():
+            path.unlink()
+        if not is_users_card(self.path / CARD_FILE):
+            (self.path / CARD_FILE).unlink(missing_ok=True)
+        self.remove_checkpoints()
+        for folder in (self.path / Path(GRAPHS).parent, self.path):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _take_place(successor: Path, place: Path) -> None:
+    if place.exists():
+        for users_file in place.iterdir():
+            users_file.replace(successor / users_file.name)
+        place.rmdir()
+    successor.rename(place)

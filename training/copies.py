@@ -1,0 +1,38 @@
+"""Copies of finished checkpoints, as the members of a blend or of a tuned model."""
+
+import shutil
+from pathlib import Path
+
+from ..data_prep.catalog.data_sets import known_sets
+from ..data_prep.corpus import Corpus
+from ..data_prep.post_set import PostSet
+from ..inference.checkpoints import CODE, MODEL_FILES, read_kind, update_config
+from ..inference.saved_model import SavedModel
+from ..inference.seen import SeenPosts
+from ..migrations import CHECKPOINT_FORMAT
+from ..publishing.bundle import installed_code
+
+
+def copy_members(model: SavedModel, folder: Path, fitted_on: Corpus) -> list[Path]:
+    """Each copy knows the posts that it is about to be fitted on. A single checkpoint goes into the folder itself."""
+    numbers = range(1, len(model.members) + 1)
+    copies = [folder] if model.is_single else [folder / f"member-{number}" for number in numbers]
+    now_seen = SeenPosts(fitted=PostSet.of(fitted_on.posts))
+    for member, copy, config, record in zip(model.members, copies, model.configs, model.records, strict=True):
+        for path in [path for pattern in MODEL_FILES for path in member.glob(pattern)]:
+            (target := copy / path.relative_to(member)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+        for name in CODE if read_kind(member).has_code else ():  # older code would refuse the newer format
+            shutil.copyfile(installed_code(name), copy / name)
+        (record | now_seen).write(copy)
+        harmless = {task.name: task.harmless for task in model.tasks}
+        settings = {
+            "format_version": CHECKPOINT_FORMAT,
+            "tasks": [task | {"harmless": harmless[task["name"]]} for task in config["tasks"]],
+            "bands": {},
+            "aims": {},
+            "cleanup_steps": config["cleanup_steps"],
+            "fitted_on": list(dict.fromkeys([*config.get("fitted_on", ()), *known_sets(fitted_on)])),
+        }
+        update_config(copy, settings)
+    return copies
