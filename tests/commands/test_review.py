@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -112,6 +114,47 @@ def test_a_queue_spares_held_out_posts_and_is_no_sample_to_tune_on(cli, trained,
     assert set(pd.read_csv(queue, dtype=str)["post_id"]) == set(read_corpus("sample").only_split("train").ids)
     fill_in(queue, lambda text: ("NO", "YES")[len(text) % 2])
     cli("tune", "--model", model, "--data", queue, "--output_dir", tmp_path / "desk").refused("no sample")
+
+
+def test_several_reviewed_files_are_several_votes(tmp_path):
+    posts = write_csv(tmp_path / "posts.csv", [{"id": n, "text": f"post {n}", "label": "NO"} for n in (1, 2)])
+    files = []
+    for number, label in enumerate(("YES", "YES", "NO")):
+        rows = [{"post_id": n, "text": f"post {n}", "reviewed_label": label, "review_task": "task1"} for n in (1, 3)]
+        files.append(write_csv(tmp_path / f"{number}.csv", rows))
+    assert read_corpus([posts, *files]).gold["task1"].counts.tolist() == [[1, 2], [1, 0], [1, 2]]
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv", "json"])
+def test_a_queue_goes_back_with_the_flags_of_its_run(cli, trained, tmp_path, suffix):
+    rows = [{"id": n, "text": f"@ñandú {n} a_x0041_b", "label": ("NO", "YES")[n % 2]} for n in range(30)]
+    posts = write_csv(tmp_path / "posts.csv", rows, "cp1252", delimiter=";")
+    context = write_csv(tmp_path / "context.csv", [{"id": n, "descripción": f"about\uffff {n}"} for n in range(30)])
+    flags = ["--encoding", "cp1252", "--separator", ";", "--context_file", context, "--context_column", "descripción"]
+    queue, model = tmp_path / f"queue.{suffix}", trained(*WORDS, "--data", posts, *flags)
+    assert cli("review", "--model", model, "--data", posts, *flags, "--output", queue).status == 0
+    fill_in(queue, lambda text: "YES")
+    assert "adds 0 posts, and corrects 15" in cli("inspect", "--data", posts, queue, *flags).err
+    if suffix == "json":
+        shown = re.findall(r'value="\$([^"]*)"', queue.with_suffix(".xml").read_text(encoding="utf-8"))
+        cells = json.loads(queue.read_text(encoding="utf-8"))[0]["data"]
+        assert all(name.isascii() for name in shown) and cells[shown[0]].startswith("about")
+
+
+def test_a_workbook_that_excel_saved_keeps_a_literal_escape(tmp_path):
+    """Excel keeps its texts in one shared table, where openpyxl writes each into its cell."""
+    book, saved = openpyxl.Workbook(), tmp_path / "saved.xlsx"
+    for row in (["text", "label"], ["HERE", "NO"]):
+        book.active.append(row)
+    book.save(tmp_path / "plain.xlsx")
+    main, kind = "http://schemas.openxmlformats.org/spreadsheetml/2006/main", "spreadsheetml.sharedStrings+xml"
+    part = f'<Override PartName="/xl/sharedStrings.xml" ContentType="application/vnd.openxmlformats-officedocument.{kind}"/>'
+    with zipfile.ZipFile(tmp_path / "plain.xlsx") as plain, zipfile.ZipFile(saved, "w") as archive:
+        for name in set(plain.namelist()) - {"xl/sharedStrings.xml"}:
+            content = plain.read(name).decode().replace('"inlineStr"><is><t>HERE</t></is>', '"s"><v>0</v>')
+            archive.writestr(name, content if kind in content else content.replace("</Types>", f"{part}</Types>"))
+        archive.writestr("xl/sharedStrings.xml", f'<sst xmlns="{main}"><si><t>a_x005F_x0041_b</t></si></sst>')
+    assert read_corpus(saved).texts == ["a_x0041_b"]
 
 
 def test_several_labels_in_one_cell_are_one_reviewers(tmp_path):

@@ -79,6 +79,14 @@ def test_check_lists_every_fault(cli, tmp_path):
     assert "task1_hard_six_1.json" not in result.out
 
 
+def test_check_rejects_only_what_the_organisers_reject(cli, tmp_path):
+    path = write_json(tmp_path / "task1_1_hard_six_4.json", run_rows(TWEET_TEST_IDS, ["YES"] * 2076))
+    result = cli("submit", "--check", path)
+    assert result.status == 0 and "run number" in result.out and "Rejected" not in result.out
+    path.write_bytes(b'[{"id": "\xff"}]')
+    cli("submit", "--check", path).refused("not a valid submission")
+
+
 def test_check_of_a_zip_without_its_folder(cli, tmp_path):
     with zipfile.ZipFile(tmp_path / "runs.zip", "w") as archive:
         archive.writestr("task1_1_hard_six_1.json", "\ufeff" + json.dumps(run_rows(TWEET_TEST_IDS, ["NO"] * 2076)))

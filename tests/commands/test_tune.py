@@ -1,11 +1,15 @@
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
+import torch
 from transformers import pipeline
 
 from sixvotes import load_predictor, read_corpus
+from sixvotes.inference.backends.onnx_backend import onnx_runtime
+from sixvotes.publishing import onnx_graph
 from support import DEV, TRAINING, write_csv
 
 WORDS = ("--config", "tfidf-svm", "--tasks", "task1")
@@ -55,6 +59,33 @@ def test_a_graph_follows_the_new_calibration(tune, with_graph, calm, dev, tmp_pa
     graph = pickle.loads(pickle.dumps(load_predictor(tmp_path / "tuned", "onnx"))).predict(dev)
     assert yes(graph) == pytest.approx(yes(load_predictor(tmp_path / "tuned").predict(dev)), abs=1e-5)
     assert yes(graph).mean() < 0.35 and "action" in graph[0]["task1"]
+
+
+def test_int8_takes_its_scales_from_all_over_a_sorted_file(tune, with_graph, tmp_path, monkeypatch):
+    model, lengths = shutil.copytree(with_graph, tmp_path / "model"), []
+    shutil.copy(model / "onnx" / "model.onnx", model / "onnx" / "model_int8.onnx")
+    (model / "onnx" / "model.onnx").unlink()
+
+    def trace(predictor, path, *more):
+        shutil.copy(with_graph / "onnx" / "model.onnx", path)
+
+    def quantize(graph, target, posts):
+        lengths.extend(map(len, posts[:-2]))
+        shutil.copy(graph, target)
+
+    for name, stand_in in (("_trace", trace), ("quantize", quantize), ("TOLERANCE", 1)):
+        monkeypatch.setattr(onnx_graph, name, stand_in)
+    rows = [{"text": f"{'the ' * 20 * (n >= 300)}{n}", "label": n % 2} for n in range(600)]
+    assert tune(model, "--data", write_csv(tmp_path / "sorted.csv", rows)).status == 0
+    assert 0.3 < np.mean(np.array(lengths) > 20) < 0.7
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine on which CUDA does not load")
+def test_a_graph_does_not_fall_back_to_the_cpu_in_silence(cli, with_graph, monkeypatch):
+    runtime = onnx_runtime()
+    monkeypatch.setattr(runtime, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
+    flags = ["--backend", "onnx", "--device", "cuda", "--text", "a"]
+    cli("predict", "--model", with_graph, *flags).refused("could not start on cuda")
 
 
 @pytest.mark.parametrize("more", [(), ("--folds", 2)])

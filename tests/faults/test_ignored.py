@@ -58,3 +58,17 @@ def test_child_repeats_add_posts_or_say_that_they_cannot(trainer, caplog):
     assert "no effect" not in caplog.text
     assert len(trainer(**plain, child_repeats=2, tasks="task1").train_dataset) == len(once)
     assert "--child_repeats has no effect" in caplog.text
+
+
+@pytest.mark.parametrize("heads", ["panel", "vote_class", "annotators", "soft"])
+def test_class_weights_reach_every_kind_of_head(trainer, heads):
+    rows = [{"text": f"post {n}", "label": "YES" if n % 10 == 0 else "NO"} for n in range(100)]
+    examples = trainer(data=rows, heads=heads, class_weight_power=1, validation="none", add_emoji=False).train_dataset
+    weights = [own[-1 if row % 10 == 0 else 0] for row, own in enumerate(examples["task1:weights"])]
+    assert weights[0] == pytest.approx(9 * weights[1]) and sum(weights) == pytest.approx(100)
+
+
+def test_a_loss_of_ones_own_is_used(trainer):
+    own = trainer(max_steps=1, validation="none", add_emoji=False, save_strategy="no")
+    own.compute_loss_func = lambda outputs, labels, num_items_in_batch: 0 * outputs["head_logits"].sum() + 7
+    assert own.train().training_loss == 7

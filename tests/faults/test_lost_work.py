@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from sixvotes import SixvotesError, build_trainer, load_predictor
+from sixvotes import SixvotesError, build_trainer, load_predictor, read_corpus
+from support import write_csv
 
 
 @pytest.fixture
@@ -75,3 +76,29 @@ def test_a_run_cannot_be_resumed_to_fewer_steps_than_it_has_had(trainer):
     shorter.args.max_steps = 1
     with pytest.raises(SixvotesError, match="has had 2 steps"):
         shorter.train()
+
+
+@pytest.mark.parametrize("column", ["label", "sexist"])
+def test_a_plain_column_continues_the_models_task(column, train, trained, tmp_path):
+    rows = [{"text": f"new {n}", column: ("NO", "YES")[n % 2]} for n in range(40)]
+    data = write_csv(tmp_path / "new.csv", rows)
+    earlier = trained(
+        "--data", write_csv(tmp_path / "old.csv", [{"text": f"old {n}", "abuse": n % 2} for n in range(40)])
+    )
+    assert "Heads kept: abuse" in train("--model_name_or_path", earlier, data=data).err
+    assert list(read_corpus(data).gold) == ["task1"]
+
+
+def test_a_student_resumes_only_with_its_own_teacher_and_posts(train, interrupted, table, trained, tmp_path):
+    teacher = shutil.copytree(trained("--config", "tfidf-svm", "--tasks", "task1"), tmp_path / "teacher")
+    more = table("more.csv", word="more")
+    flags = ["--teacher", teacher, "--unlabelled", more, "--freeze_word_embeddings", "false", "--save_steps", 1]
+    interrupted(3, *flags)
+    table("more.csv", word="other")
+    train(*flags, "--resume_from_checkpoint").refused("--unlabelled")
+    table("more.csv", word="more")
+    kept = teacher.rename(tmp_path / "kept")
+    shutil.copytree(trained("--config", "majority", "--tasks", "task1"), teacher)
+    train(*flags, "--resume_from_checkpoint").refused("another teacher")
+    shutil.copytree(kept, teacher, dirs_exist_ok=True)
+    assert train(*flags, "--resume_from_checkpoint").status == 0

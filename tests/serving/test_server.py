@@ -12,8 +12,10 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 import pytest
+from fastapi.testclient import TestClient
 
 from sixvotes import load_predictor
+from sixvotes.serving.app import make_app
 from support import browser_page, python
 
 KEY, POST = "a-secret-key", "Women are too emotional to run a company."
@@ -80,9 +82,10 @@ print(json.dumps([client.text_classification({POST!r}), client.text_classificati
 def test_requests_shaped_as_corals(server, expected):
     body = {"comment": {"text": POST}, "doNotStore": True, "requestedAttributes": {"SEXISM": {}}, "languages": ["es"]}
     score = {"value": pytest.approx(expected["task1"]["scores"]["YES"], abs=1e-6), "type": "PROBABILITY"}
+    span = {"begin": 0, "end": len(POST), "score": score}
     assert ask(server, ANALYZE, body, key="") == (
         200,
-        {"attributeScores": {"SEXISM": {"summaryScore": score}}, "languages": ["es"]},
+        {"attributeScores": {"SEXISM": {"summaryScore": score, "spanScores": [span]}}, "languages": ["es"]},
     )
     wanted = {"requestedAttributes": {"SEXISM": {"scoreThreshold": 1}, "DIRECT": {}}, "spanAnnotations": True}
     found = ask(server, ANALYZE, {"comment": {"text": "a\U0001f600"}} | wanted)[1]["attributeScores"]
@@ -101,6 +104,46 @@ def test_requests_shaped_as_corals(server, expected):
         assert (status, reply["error"]["details"][0]["errorType"]) == (400, kind)
 
 
+def test_googles_client_finds_both_methods(server):
+    methods = ask(server, "/$discovery/rest")[1]["resources"]["comments"]["methods"]
+    assert [own["path"] for own in methods.values()] == ["v1alpha1/comments:analyze", "v1alpha1/comments:suggestscore"]
+
+
+def test_truncation_is_honoured_and_every_route_says_when_it_happened(server):
+    long = "word " * 400
+    for allowed, refused in (
+        ({"truncate": own} for own in (True, False)),
+        ({"parameters": {"truncation": own}} for own in (True, False)),
+    ):
+        assert "truncated" not in ask(server, "/", {"inputs": POST} | refused)[1][0][0]
+        assert ask(server, "/", {"inputs": long} | allowed)[1][0][0]["truncated"]
+        assert ask(server, "/", {"inputs": long} | refused)[0] == 422
+    assert ask(server, "/predict", {"text": long})[1]["truncated"]
+    assert ask(server, ANALYZE, {"comment": {"text": long}, "requestedAttributes": {"SEXISM": {}}})[1]["truncated"]
+
+
+def test_a_context_model_reads_perspectives_context(trained):
+    predictor = load_predictor(trained("--context_column", "lang"))
+    app = make_app(predictor, "probability", "task1", {"SEXISM": ("task1", "")}, None, 8)
+    [alone, expected] = (
+        row["task1"]["scores"]["YES"] for row in predictor.predict([POST, {"text": POST, "lang": "es"}])
+    )
+    for context in ({"entries": [{"text": "es"}]}, {"articleAndParentComment": {"parentComment": {"text": "es"}}}):
+        body = {"comment": {"text": POST}, "requestedAttributes": {"SEXISM": {}}, "context": context}
+        found = TestClient(app).post(ANALYZE, json=body).json()["attributeScores"]["SEXISM"]["summaryScore"]["value"]
+        assert abs(found - expected) < abs(found - alone) / 10
+
+
+def test_a_public_address_needs_a_key_or_leave_to_do_without(cli, tmp_path, monkeypatch):
+    """With a model that is not there, so that nothing listens."""
+    monkeypatch.delenv("SIXVOTES_API_KEY", raising=False)
+    serve = ["serve", "--model", tmp_path / "none", "--host"]
+    for host in ("0.0.0.0", "::", ""):
+        cli(*serve, host).refused("SIXVOTES_API_KEY", "--no_api_key")
+    for flags in (["0.0.0.0", "--no_api_key"], ["0.0.0.0", "--api_key", KEY], ["127.0.0.1"]):
+        cli(*serve, *flags).refused("no such folder")
+
+
 def test_only_answers_need_the_key(server):
     assert [ask(server, path, {"text": "a"}, key="wröng")[0] for path in ("/", "/predict", "/other")] == [401] * 3
     assert ask(server, "/health", key="")[1]["tasks"]["task1"] == ["NO", "YES"]
@@ -116,6 +159,7 @@ BAD = [
     ({"text": 3}, 422),
     ({"text": "a", "txet": "b"}, 422),
     ({"text": "a", "context": "b"}, 422),
+    ({"text": "a", "annotators": ["ana", "bo"]}, 422),
     ({"text": "a" * 30_000}, 413),
     ([{"text": "a"}] * 65, 413),
 ]

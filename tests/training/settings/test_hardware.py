@@ -1,6 +1,7 @@
 """What the hardware decides. The tests marked `gpu` skip without one."""
 
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -92,6 +93,31 @@ def test_a_card_without_kernels_is_named(card, built, advice, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Card")
     with pytest.raises(SixvotesError, match=f"no kernels for the Card.*{advice}") if advice else nullcontext():
         devices.require_kernels(torch.device("cuda"))
+
+
+@pytest.mark.parametrize("tf32", ["true", "false"])
+def test_tf32_holds_only_while_training(tf32, make_trainer, monkeypatch):
+    monkeypatch.setattr("transformers.training_args.is_torch_tf32_available", lambda: True)
+    before, during = torch.backends.fp32_precision, set()
+    trainer = make_trainer("--tf32", tf32, "--max_steps", 1, "--validation", "none")
+    assert torch.backends.fp32_precision == before
+    monkeypatch.setattr(hardware, "nvidia_capability", lambda: A100)
+    trainer.model.register_forward_hook(lambda *call: during.add(torch.backends.fp32_precision))
+    trainer.train()
+    assert during == {"tf32" if tf32 == "true" else "ieee"} and torch.get_float32_matmul_precision() == "highest"
+    with torch.backends.cudnn.flags(enabled=False):  # as `explain` does
+        pass
+
+
+@pytest.mark.parametrize(
+    ("card", "memory", "dtype"), [(A100, 100, "auto"), (T4, 100, torch.float32), (T4, 20, torch.float16)]
+)
+def test_a_t4_does_not_predict_in_bf16(card, memory, dtype, monkeypatch, tmp_path):
+    (tmp_path / "config.json").write_text('{"dtype": "bfloat16"}')
+    (tmp_path / "model.safetensors").write_bytes(bytes(10))
+    monkeypatch.setattr(devices, "nvidia_capability", lambda device: card)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(total_memory=memory))
+    assert devices.dtype_for(torch.device("cuda"), tmp_path) == dtype
 
 
 def test_a_second_gpu_does_not_double_the_batch(make_trainer, caplog):

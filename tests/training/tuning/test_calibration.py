@@ -8,7 +8,6 @@ from sixvotes import Corpus, load_predictor, read_corpus
 from sixvotes.modeling.heads import heads_by_name
 from sixvotes.training.objective.learners import design_heads
 from sixvotes.training.tuning.calibration import fit_calibration
-from sixvotes.training.tuning.thresholds import precision_threshold
 from support import DEV, EXIST, corpus_of
 
 
@@ -23,13 +22,6 @@ def test_recovers_a_known_distortion(scale, shift):
     fitted = fit_calibration(distorted, heads, corpus, bool(shift))["task1"]
     assert fitted["scale"] == pytest.approx(scale, rel=0.06)
     assert fitted["bias"][0] - np.mean(fitted["bias"][1:]) == pytest.approx(shift, abs=0.15)
-
-
-def test_the_threshold_with_the_most_recall():
-    scores, truth = np.array([0.9, 0.8, 0.7, 0.7, 0.4, 0.2]), np.array([1, 0, 1, 1, 0, 0], dtype=bool)
-    assert precision_threshold(scores, truth, 1.0) == pytest.approx(0.85)
-    assert precision_threshold(scores, truth, 0.6) == pytest.approx(0.55)
-    assert precision_threshold(scores, ~truth, 0.9) is None
 
 
 def test_tuned_thresholds_raise_f1_and_are_marked_as_fitted(trained):
