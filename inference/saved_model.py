@@ -19,7 +19,7 @@ from ..data_prep.predictions.runs import Run
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Floats, Ints
-from ..migrations import format_2_aims
+from ..migrations import format_2_aims, is_older
 from .answering import Rules, rules_from_config
 from .backends import BACKENDS
 from .checkpoints import ENSEMBLE_FILE, MODEL_FILES, RUN_FILES, find_folder, is_hub_id, read_config, read_listing
@@ -238,6 +238,8 @@ class SavedModel:
         """With `out_of_fold`, a post is answered only by the members that have not learnt it."""
         if self.has_any("trained_on_sample"):
             logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
+        if is_older(self.configs[0]) and any(task.harmless_column for task in self.tasks):
+            logger.warning("warning: %s takes its harmful label for NO, so it has no bands. Train it again.", self.name)
         files = zip(self.outside, self.fitted.get("outside", ()), strict=True)
         outside = [OutsidePredictor(Run(path), self.rules, tasks) for path, tasks in files]
         load = resolve_name(BACKENDS[self.backend].load)

@@ -31,7 +31,7 @@ def copy_members(model: SavedModel, folder: Path, fitted_on: Corpus) -> list[Pat
             "tasks": [task | {"harmless": harmless[task["name"]]} for task in config["tasks"]],
             "bands": {},
             "aims": {},
-            "cleanup_steps": config["cleanup_steps"],
+            "cleanup_steps": config.get("cleanup_steps", 0),
             "fitted_on": list(dict.fromkeys([*config.get("fitted_on", ()), *known_sets(fitted_on)])),
         }
         update_config(copy, settings)

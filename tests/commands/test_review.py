@@ -148,7 +148,8 @@ def test_a_workbook_that_excel_saved_keeps_a_literal_escape(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "plain.xlsx")
     main, kind = "http://schemas.openxmlformats.org/spreadsheetml/2006/main", "spreadsheetml.sharedStrings+xml"
-    part = f'<Override PartName="/xl/sharedStrings.xml" ContentType="application/vnd.openxmlformats-officedocument.{kind}"/>'
+    kind = f"application/vnd.openxmlformats-officedocument.{kind}"
+    part = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/>'
     with zipfile.ZipFile(tmp_path / "plain.xlsx") as plain, zipfile.ZipFile(saved, "w") as archive:
         for name in set(plain.namelist()) - {"xl/sharedStrings.xml"}:
             content = plain.read(name).decode().replace('"inlineStr"><is><t>HERE</t></is>', '"s"><v>0</v>')
