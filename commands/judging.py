@@ -38,6 +38,10 @@ def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], 
     corpora = [_labelled_split(arguments, model, usual_splits) for model in models]
     if len(set(map(len, corpora))) > 1:
         raise SixvotesError(f"{corpora[0].name} labels other posts for one model than for another. Score each alone.")
+    return _without_learnt_posts(models, corpora)
+
+
+def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Judged:
     pairs = list(zip(models, corpora, strict=True))
     known = np.max([model.familiarity(corpus.posts) for model, corpus in pairs], axis=0)
     is_unseen, total = known < LEARNT, len(known)
@@ -63,12 +67,12 @@ def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], 
 
 
 def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_split: str) -> Judged:
-    judged = posts_to_judge(arguments, [model], [usual_split])
-    if usual_split != "train" and all(ANSWER in file["columns"].values() for file in judged.corpus.files):
+    corpus = _labelled_split(arguments, model, [usual_split])
+    if usual_split != "train" and all(ANSWER in file["columns"].values() for file in corpus.files):
         raise SixvotesError("`review` picks unusual posts, so its lists are no sample to fit on. Label random posts.")
-    if "test" in judged.corpus.splits:
+    if "test" in corpus.splits:
         raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split, or no splits.")
-    return judged
+    return _without_learnt_posts([model], [corpus])
 
 
 def _without_record(model: SavedModel, corpus: Corpus) -> str:

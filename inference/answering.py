@@ -35,7 +35,7 @@ class TaskRule:
     tables: AnnotatorTables | None = None
     bands: Mapping[str, float] = field(default_factory=dict)  # the scores from which to `review` and to `remove`
     bands_decide_label: bool = False  # as they did not before format 3
-    window_column: int | None = None  # of a long post's windows, the one lowest in this label answers; else their mean
+    window_column: int | None = None  # under `--long_posts windows`, the window that is lowest in this label answers
 
 
 Rules = Mapping[str, TaskRule]

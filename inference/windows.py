@@ -1,4 +1,4 @@
-"""`--long_posts windows`: a long post as overlapping windows, of which the most alarming answers for it."""
+"""The parts in which long posts are read, and one forecast from theirs. `spans` are those of `--long_posts windows`."""
 
 import re
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ..data_prep.posts import Posts
-from ..metrics.forecast import Forecast
-from ..metrics.scheme import Ints
+from ..metrics.scheme import Floats, Ints
+from ..modeling.pieces_sixvotes import LEAST_SHARE
 from .answering import Forecasts, Rules
 
 MAX_CHARACTERS = 100_000  # of one post; the rest is cut
@@ -46,39 +46,43 @@ def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
 class Windows:
     posts: Posts  # every window, as a post
     bounds: Ints  # where each post's windows start, and where the last one's end
+    by_odds: bool = False  # for the pieces of a post that is read whole; or else the most alarming window answers
 
     @staticmethod
     def whole(posts: Posts) -> "Windows":
         return Windows(posts, np.arange(len(posts) + 1))
 
     @staticmethod
-    def of(each: Sequence[Posts]) -> "Windows":
-        return Windows([window for own in each for window in own], np.cumsum([0, *map(len, each)]))
-
-    def answering(self, forecasts: Forecasts, rules: Rules, task: str) -> Ints | None:
-        """Each post's most alarming window. A child task follows its parent, and a task without a NO has none."""
-        leader = parent if (parent := rules[task].task.parent or "") in rules else task
-        if (column := rules[leader].window_column) is None:
-            return None
-        harmless = forecasts[leader].shares[:, column]
-        return np.array([start + harmless[start:end].argmin() for start, end in pairwise(self.bounds)])
+    def of(each: Sequence[Posts], by_odds: bool = False) -> "Windows":
+        return Windows([window for own in each for window in own], np.cumsum([0, *map(len, each)]), by_odds)
 
     @property
     def is_whole(self) -> bool:
         return len(self.posts) == len(self.bounds) - 1
 
+    def weights(self, forecasts: Forecasts, rules: Rules, task: str) -> Floats:
+        """Each window's part in its post's forecast. Where no label is known to be harmless, they are equal."""
+        definition, weights = rules[task].task, np.ones(len(self.posts))
+        leader = definition.parent if definition.parent and definition.parent in rules else task
+        if self.by_odds and definition.can_flag:
+            # With these weights, the mean of the shares has the mean of the odds.
+            weights = 1 / np.maximum(forecasts[task].shares[:, definition.harmless_column], LEAST_SHARE)
+        elif not self.by_odds and (column := rules[leader].window_column) is not None:
+            harmless, weights = forecasts[leader].shares[:, column], np.zeros(len(self.posts))
+            weights[[start + harmless[start:end].argmin() for start, end in pairwise(self.bounds)]] = 1
+        return weights / np.repeat(self.sums(weights), np.diff(self.bounds))
+
+    def sums(self, values: Floats) -> Floats:
+        """From a row for each window to one for each post."""
+        return np.add.reduceat(values, self.bounds[:-1])
+
     def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:
-        """From a row for each window to one for each post. Where no window answers, their mean does."""
         if self.is_whole:
             return forecasts
         combined = {}
         for name, forecast in forecasts.items():
-            rows = self.answering(forecasts, rules, name)
-            combined[name] = self._mean(forecast) if rows is None else forecast.take(rows)
+            weights = self.weights(forecasts, rules, name)[:, None]
+            parts = {key: part for key, part in vars(forecast).items() if part is not None and key != "panels"}
+            means: dict[str, Any] = {key: self.sums(weights * part).clip(0, 1) for key, part in parts.items()}
+            combined[name] = replace(forecast.take(self.bounds[:-1]), **means)
         return combined
-
-    def _mean(self, forecast: Forecast) -> Forecast:
-        parts = {name: own for name, own in vars(forecast).items() if own is not None and name != "panels"}
-        starts, counts = self.bounds[:-1], np.diff(self.bounds)[:, None]
-        means: dict[str, Any] = {name: np.add.reduceat(own, starts) / counts for name, own in parts.items()}
-        return replace(forecast.take(starts), **means)

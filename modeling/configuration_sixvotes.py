@@ -26,6 +26,7 @@ class SixvotesConfig(BaseConfig):
     cleanup: list[str] = field(default_factory=list)
     cleanup_steps: int = 0
     long_posts: str = "cut"
+    pieces: dict[str, int] = field(default_factory=dict)
     text_column: str | None = None
     context_columns: list[str] = field(default_factory=list)
     tasks: list[dict[str, Any]] = field(default_factory=list)
@@ -63,6 +64,13 @@ class SixvotesConfig(BaseConfig):
     def width(self) -> int:
         """The columns of the output layer."""
         return sum(head["size"] for head in self.heads)
+
+    def harmless_column(self, name: str) -> int | None:
+        """None if it is not known."""
+        [task] = [task for task in self.tasks if task["name"] == name]
+        if task.get("parent") or task.get("multi_label"):
+            return 0
+        return task["labels"].index(task["harmless"]) if task.get("harmless") else None
 
     def activate(self, task: str | None = None) -> Head:
         """Make `logits`, and so the stock pipeline, answer this task. Returns its head."""

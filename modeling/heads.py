@@ -35,11 +35,10 @@ class Head:
         """Of its own columns, before any parent."""
         return logits.softmax(dim=-1)
 
-    def read(self, heads: dict[str, "Head"], logits: Logits, top: bool = False) -> Reading:
-        """`top` takes the likeliest number of votes in place of the expected one."""
+    def read(self, heads: dict[str, "Head"], logits: Logits) -> Reading:
         chances = self.shares(logits[self.name])
         if self.parent:
-            sides, votes = heads[self.parent].read(heads, logits, top)
+            sides, votes = heads[self.parent].read(heads, logits)
             return torch.cat([sides[:, :1], sides[:, 1:] * chances], dim=-1), votes
         if self.multi_label:  # NO means none of them
             chances = torch.cat([(1 - chances).prod(dim=-1, keepdim=True), chances], dim=-1)
@@ -89,16 +88,11 @@ class VotesHead(Head):
             for k in range(size + 1)
         ]
 
-    def read(self, heads: dict[str, Head], logits: Logits, top: bool = False) -> Reading:
+    def read(self, heads: dict[str, Head], logits: Logits) -> Reading:
         own, drawn = logits[self.name], self.resolution
         votes = (own.softmax(dim=-1)[:, :, None] * own.new_tensor(self.votes_by_column())).sum(dim=1)
         share = torch.arange(drawn + 1, dtype=votes.dtype, device=votes.device) / drawn
-        if not top:
-            return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
-        yes = share[votes.argmax(dim=-1)]
-        # On an even split, a nudge lets the pipeline name the side with more probability.
-        yes = yes + (yes == 0.5) * (votes * (share - 0.5).sign()).sum(dim=-1).sign() * 1e-6
-        return torch.stack([1 - yes, yes], dim=-1), votes
+        return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
 
 
 @dataclass(kw_only=True)
@@ -112,9 +106,9 @@ class AnnotatorsHead(VotesHead):
         drawn = self.resolution
         return [[comb(drawn, j) * yes**j * no ** (drawn - j) for j in range(drawn + 1)] for no, yes in self.shared]
 
-    def read(self, heads: dict[str, Head], logits: Logits, top: bool = False) -> Reading:
+    def read(self, heads: dict[str, Head], logits: Logits) -> Reading:
         if len(self.classes) == 2:
-            return super().read(heads, logits, top)
+            return super().read(heads, logits)
         own = logits[self.name]
         return (own.softmax(dim=-1)[:, :, None] * own.new_tensor(self.shared)).sum(dim=1), None
 
@@ -127,6 +121,17 @@ HEAD_KINDS = {
     "votes": VotesHead,
     "annotators": AnnotatorsHead,
 }
+
+
+def top_shares(shares: Tensor, votes: Tensor) -> Tensor:
+    """With the likeliest number of YES votes in place of the expected one."""
+    size = votes.shape[1] - 1
+    share = torch.arange(size + 1, dtype=votes.dtype, device=votes.device) / size
+    yes = share[votes.argmax(dim=-1)]
+    # On an even split, a nudge lets the pipeline name the side with more probability.
+    yes = yes + (yes == 0.5) * (votes * (share - 0.5).sign()).sum(dim=-1).sign() * 1e-6
+    choices = shares[:, 1:] / (votes * share).sum(dim=-1, keepdim=True).clamp_min(1e-30)
+    return torch.cat([1 - yes[:, None], yes[:, None] * choices], dim=-1)
 
 
 def heads_by_name(stored: list[dict[str, Any]]) -> dict[str, Head]:

@@ -12,8 +12,10 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils.generic import ModelOutput, can_return_tuple
 
 from .configuration_sixvotes import SixvotesConfig
-from .heads import heads_by_name, split_logits
+from .heads import heads_by_name, split_logits, top_shares
+from .pieces_sixvotes import LEAST_SHARE, Pieces
 from .pooling import Pooling
+from .split_batch import SplitBatch
 
 T5_FAMILY = ("t5", "mt5", "umt5")
 
@@ -94,21 +96,40 @@ class SixvotesModel(PreTrainedModel):
         attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         inputs_embeds: Tensor | None = None,
+        in_pieces: bool = True,
         **options: Any,
     ) -> SixvotesOutput:
-        """`labels` are the active task's: a class's number, or a share for each label. `options` go to the encoder."""
-        encoded = self.encode(input_ids, attention_mask, inputs_embeds, **options)
-        head_logits, loss = self.heads(self.dropout(encoded.pooler_output)).float(), None
-        if labels is not None:
-            logits = self._task_logits(head_logits, top=False)  # the top class has no gradient
-            if self.active_head.multi_label:
-                loss = nn.functional.binary_cross_entropy_with_logits(logits, labels.float())
-            else:
-                loss = nn.functional.cross_entropy(logits, labels if labels.is_floating_point() else labels.view(-1))
-        logits = self._task_logits(head_logits, top=self.config.decoding == "top")
-        return SixvotesOutput(
-            loss, logits, head_logits, encoded.pooler_output, encoded.hidden_states, encoded.attentions
-        )
+        """`labels` are the active task's: a class's number, or a share for each label. `options` go to the encoder.
+
+        A model that reads long posts whole splits them here, unless the caller has done that and turns off `in_pieces`.
+        """
+        split = self._split(input_ids, attention_mask, inputs_embeds) if in_pieces else None
+        encoded = self.encode(*split.inputs if split else (input_ids, attention_mask, inputs_embeds), **options)
+        features, loss = encoded.pooler_output, None
+        head_logits = self.heads(self.dropout(features)).float()
+        calibrated = split_logits(head_logits, self.named_heads, self.config.calibration)
+        shares, votes = self.active_head.read(self.named_heads, calibrated)
+        if split:
+            column = self.config.harmless_column(self.active_head.task)
+            weights = torch.ones_like(shares[:, 0]) if column is None else 1 / shares[:, column].clamp_min(LEAST_SHARE)
+            shares, head_logits, features = (split.mean(part, weights) for part in (shares, head_logits, features))
+            votes = None if votes is None else split.mean(votes, weights)
+        logits = self._as_logits(shares)
+        if labels is not None and self.active_head.multi_label:
+            loss = nn.functional.binary_cross_entropy_with_logits(logits, labels.float())
+        elif labels is not None:
+            loss = nn.functional.cross_entropy(logits, labels if labels.is_floating_point() else labels.view(-1))
+        if self.config.decoding == "top" and votes is not None:  # after the loss, since the top class has no gradient
+            logits = self._as_logits(top_shares(shares, votes))
+        return SixvotesOutput(loss, logits, head_logits, features, encoded.hidden_states, encoded.attentions)
+
+    def _split(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any) -> SplitBatch | None:
+        """None if no post can be too long."""
+        given = input_ids if inputs_embeds is None else inputs_embeds
+        if not self.config.pieces or given is None or given.shape[1] <= self.config.pieces["length"]:
+            return None
+        mask = given.new_ones(given.shape[:2]) if attention_mask is None else attention_mask
+        return SplitBatch.of(Pieces(**self.config.pieces), input_ids, mask, inputs_embeds)
 
     def encode(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any, **options: Any) -> Any:
         if (input_ids is None) == (inputs_embeds is None):
@@ -137,9 +158,7 @@ class SixvotesModel(PreTrainedModel):
             distances = (inputs_embeds.unsqueeze(-2) - special).norm(dim=-1)
             return torch.any(distances <= 0.1 * special.norm(dim=-1), dim=-1)
 
-    def _task_logits(self, head_logits: Tensor, top: bool) -> Tensor:
-        logits = split_logits(head_logits, self.named_heads, self.config.calibration)
-        shares, _ = self.active_head.read(self.named_heads, logits, top)
+    def _as_logits(self, shares: Tensor) -> Tensor:
         return torch.logit(shares, eps=1e-7) if self.active_head.multi_label else shares.clamp_min(1e-30).log()
 
 
@@ -150,7 +169,14 @@ class SixvotesEncoder(SixvotesModel):
     def forward(
         self, input_ids: Any = None, attention_mask: Any = None, inputs_embeds: Any = None, **options: Any
     ) -> Any:
-        return self.encode(input_ids, attention_mask, inputs_embeds, **options)
+        if not (split := self._split(input_ids, attention_mask, inputs_embeds)):
+            return self.encode(input_ids, attention_mask, inputs_embeds, **options)
+        encoded = self.encode(*split.inputs, **options)
+        pooled = split.mean(encoded.pooler_output, torch.ones_like(split.rows))
+        hidden_states = encoded.hidden_states and tuple(map(split.rejoined, encoded.hidden_states))
+        return BaseModelOutputWithPooling(
+            split.rejoined(encoded.last_hidden_state), pooled, hidden_states, encoded.attentions
+        )
 
 
 SixvotesModel.register_for_auto_class("AutoModelForSequenceClassification")

@@ -65,20 +65,22 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         # The stock pipeline does not truncate, and a long text would crash the encoder.
-        if kwargs.setdefault("truncation", True) is True and text_pair and not kwargs.get("is_split_into_words"):
-            fit = partial(
-                with_context, self.backend_tokenizer, max_length=kwargs.get("max_length") or self.model_max_length
-            )
+        if kwargs.setdefault("truncation", True) is not True:
+            return super().__call__(text, text_pair, *args, **kwargs)
+        if text_pair and not kwargs.get("is_split_into_words"):
+            fit = partial(self._with_context, max_length=kwargs.get("max_length") or self.model_max_length)
             if isinstance(text, str):
-                text, text_pair = (
-                    (fitted, None) if isinstance(fitted := fit(text, _as_text(text_pair)), str) else fitted
-                )
+                text, text_pair = (fitted, None) if isinstance(fitted := fit(text, text_pair), str) else fitted
             elif not isinstance(text_pair, str):
-                text, text_pair = (
-                    [fit(post, _as_text(context)) for post, context in zip(text, text_pair, strict=True)],
-                    None,
-                )
+                text, text_pair = [fit(post, context) for post, context in zip(text, text_pair, strict=True)], None
+        # A model that reads a long post in pieces takes more tokens than it reads at once.
+        if not kwargs.get("max_length") and kwargs.get("padding") != "max_length":
+            kwargs["max_length"] = self.init_kwargs.get("max_post_tokens")
         return super().__call__(text, text_pair, *args, **kwargs)
+
+    def _with_context(self, post: str, context: Any, max_length: int) -> str | tuple[str, str]:
+        fitted = with_context(self.backend_tokenizer, post, _as_text(context), max_length)
+        return post if isinstance(fitted, str) else fitted
 
 
 SixvotesTokenizer.register_for_auto_class()

@@ -36,7 +36,9 @@ class _Scores(torch.nn.Module):
         self.network = network
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> dict[str, torch.Tensor]:
-        outputs = head_outputs(self.network(input_ids, attention_mask).head_logits, self.network.config)
+        outputs = head_outputs(
+            self.network(input_ids, attention_mask, in_pieces=False).head_logits, self.network.config
+        )
         return {name: own.clone() for name, own in outputs.items()}
 
 

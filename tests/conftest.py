@@ -52,7 +52,7 @@ def encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick(encoder):
     """Flags for a few steps with a tiny encoder, without the slower defences that test_disguises turns on."""
-    flags = "--max_steps 4 --disable_tqdm 1 --add_emoji false --disguised_copies 0 --long_posts cut"
+    flags = "--max_steps 4 --disable_tqdm 1 --add_emoji false --disguised_copies 0"
     return lambda family="bert": ["--model_name_or_path", str(encoder(family)), *flags.split()]
 
 

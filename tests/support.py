@@ -78,7 +78,7 @@ def rated_records(count, seed):
         panel = random.permutation(list(STRICTNESS))[: random.integers(3, 6)].tolist()
         ratings = [np.clip(round(1.2 * strength + STRICTNESS[own] + random.normal(-0.3, 0.5)), 0, 4) for own in panel]
         annotations = [{"user": own, "label": LEVELS[at]} for own, at in zip(panel, ratings, strict=True)]
-        text = ("the", "de", "que", "and")[strength] + " " * number  # unequal, yet the same tokens
+        text = ("the", "de", "que", "and")[strength] + "\u200b" * number  # unequal, yet the same tokens
         records.append({"id": f"c{number}", "text": text, "annotations": annotations})
     return records
 
@@ -253,6 +253,12 @@ def write_medium(path, task, first_id, split, **extra):
             ("YES", "JUDGEMENTAL", ["SEXUAL-VIOLENCE"]),
         ]
         panel = [votes[number % 3]] * 2 + [("UNKNOWN", "-", ["-"])] * (task == 3 and number == 0)
-        item = {"id_EXIST": str(first_id + number), "lang": "en", "text": f"post {number}", "split": split, **extra}
+        item = {
+            "id_EXIST": str(first_id + number),
+            "lang": "en",
+            "text": f"post {first_id + number}",
+            "split": split,
+            **extra,
+        }
         items[item["id_EXIST"]] = item | {f"labels_task{task}_{n + 1}": [own[n] for own in panel] for n in range(3)}
     return write_json(path, items)

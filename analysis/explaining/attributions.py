@@ -101,14 +101,14 @@ def _pooling_weights(predictor: TorchPredictor, batch: Batch) -> Floats | None:
 
 
 def _deciding_windows(predictor: TorchPredictor, texts: Posts, task: str) -> list[Post]:
-    """The post itself, or of a long post the window that answers for it. Where their mean does, the first."""
+    """The post itself, or of a long post the window that counts the most."""
     deciding = []
     for text in texts:
-        windows, rows = predictor.windows([text]), None
+        windows, row = predictor.windows([text]), 0
         if not windows.is_whole:
             forecasts = read_forecasts(predictor.head_logits(windows.posts), predictor.config, windows.posts)
-            rows = windows.answering(forecasts, predictor.rules, task)
-        deciding.append(Post.of(windows.posts[0 if rows is None else rows[0]]))
+            row = int(windows.weights(forecasts, predictor.rules, task).argmax())
+        deciding.append(Post.of(windows.posts[row]))
     return deciding
 
 

@@ -4,7 +4,7 @@ heads: panel
 pooling: add
 cleanup: [look_alikes, entities, case]
 add_emoji: true
-long_posts: cut
+long_posts: whole
 disguised_copies: 0.25
 freeze_word_embeddings: true
 freeze_layers: 0.25

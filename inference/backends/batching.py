@@ -1,8 +1,8 @@
 """Posts as batches of token ids with little padding, for any back end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from typing import Any
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
@@ -10,11 +10,13 @@ from tokenizers import Encoding, Tokenizer
 from ...data_prep.posts import Post, Posts
 from ...metrics.scheme import Ints
 from ...modeling.context_sixvotes import with_context
+from ...modeling.pieces_sixvotes import Pieces
 from ..windows import LONG, MAX_CHARACTERS, Windows, spans
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
 FEW_BATCHES = 8
+MOST_SPECIAL_TOKENS = 4
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,20 @@ class Batcher:
     pad_id: int
     context_columns: Sequence[str] = ()
     in_windows: bool = False
+    pieces: Pieces | None = None  # if long posts are read whole
     pads: bool = True  # or else only posts of one length share a batch
 
+    @staticmethod
+    def of(
+        config: Mapping[str, Any], tokenizer: Tokenizer, max_length: int, pad_id: int, pads: bool = True
+    ) -> "Batcher":
+        pieces = Pieces(**config["pieces"]) if config.get("pieces") else None
+        in_windows = config.get("long_posts") == "windows"
+        return Batcher(tokenizer, max_length, pad_id, config.get("context_columns", ()), in_windows, pieces, pads)
+
     def windows(self, posts: Posts) -> Windows:
+        if self.pieces:
+            return self._in_pieces(posts, self.pieces)
         if not self.in_windows:
             return Windows.whole(posts)
         each = zip(map(Post.of, posts), *self.encode(posts), strict=True)
@@ -53,14 +66,34 @@ class Batcher:
             ]
         )
 
+    def _in_pieces(self, posts: Posts, pieces: Pieces) -> Windows:
+        """A post that needs pieces has no room for its context."""
+        each = []
+        for post, encoding in zip(map(Post.of, posts), self.encode(posts)[0], strict=True):
+            if not encoding.overflowing:
+                each.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
+                continue
+            [whole], _ = replace(self, max_length=pieces.max_tokens).encode([post.text])
+            ids, offsets, parts = whole.ids, whole.offsets, []
+            for places in pieces.positions(len(ids)):
+                text = post.text[offsets[places[pieces.before]][0] : offsets[places[-1 - pieces.after]][1]]
+                parts.append(_Tokenized(text, annotators=post.annotators, tokens=tuple(ids[place] for place in places)))
+            each.append(parts)
+        return Windows.of(each, by_odds=True)
+
     def truncated(self, posts: Posts) -> list[bool]:
         """Whether some of each post, or of its context, is never read."""
-        cut = [
-            not self.in_windows or len(post.text) > MAX_CHARACTERS or bool(post.context_for(self.context_columns))
-            for post in map(Post.of, posts)
-        ]
-        is_too_long = iter(self.encode(list(compress(posts, cut)))[1])
-        return [may_be and next(is_too_long) for may_be in cut]
+        return [self._is_truncated(Post.of(post)) for post in posts]
+
+    def _is_truncated(self, post: Post) -> bool:
+        limit = self.max_length
+        if not post.context_for(self.context_columns):
+            if self.in_windows:
+                return len(post.text) > MAX_CHARACTERS
+            limit = self.pieces.max_tokens if self.pieces else limit
+            if 2 * len(post.text.encode()) + MOST_SPECIAL_TOKENS < limit:  # which spares most posts a second tokenizing
+                return False
+        return replace(self, max_length=limit).encode([post])[1][0]
 
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
         """Each post's tokens, and whether it or its context was cut."""

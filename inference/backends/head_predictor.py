@@ -61,7 +61,7 @@ class HeadPredictor(Predictor):
             logits.append(self.head_logits(windows.posts))
             for post, count in zip(group, np.diff(windows.bounds), strict=True):
                 each.append([Post("", annotators=Post.of(post).annotators)] * count)
-        return torch.cat(logits), Windows.of(each)
+        return torch.cat(logits), Windows.of(each, by_odds=bool(self.config.pieces))
 
     def forecast_from(self, logits: torch.Tensor, windows: Windows) -> Forecasts:
         return windows.combine(read_forecasts(logits, self.config, windows.posts), self.rules)

@@ -86,10 +86,9 @@ class OnnxPredictor(Predictor):
                 f"ONNX Runtime could not start on {device}. Install the CUDA and cuDNN libraries that onnxruntime-gpu "
                 "needs, or pass --device cpu."
             )
-        in_windows = config.get("long_posts") == "windows"
         # Padding changes the last bit of a sum, and rounding to eight bits can blow that up.
         pads = not (on_cpu and STATIC_KEY in metadata)
-        self.batcher = Batcher(tokenizer, max_length, config["pad_token_id"], self.context_columns, in_windows, pads)
+        self.batcher = Batcher.of(config, tokenizer, max_length, config["pad_token_id"], pads)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A session cannot be pickled, so the copy opens the same files."""

@@ -37,9 +37,9 @@ def quietly() -> Iterator[None]:
 
 
 def batcher_of(model: Any, tokenizer: SixvotesTokenizer) -> Batcher:
-    limit, context = tokenizer.model_max_length, model.config.context_columns
-    in_windows = model.config.long_posts == "windows"
-    return Batcher(tokenizer.backend_tokenizer, limit, tokenizer.pad_token_id, context, in_windows)
+    return Batcher.of(
+        vars(model.config), tokenizer.backend_tokenizer, tokenizer.model_max_length, tokenizer.pad_token_id
+    )
 
 
 class TorchPredictor(HeadPredictor):

@@ -11,6 +11,7 @@ from xgboost import XGBClassifier
 from sixvotes import load_predictor, read_corpus
 from sixvotes.baselines.estimators import ESTIMATORS
 from sixvotes.baselines.tfidf import Tfidf
+from sixvotes.modeling.cleanups_sixvotes import cleaner
 from support import DEV, TRAINING, scores_of
 
 LEARNERS = ["tfidf-svm", "tfidf-random-forest", "tfidf-xgboost", "tfidf-logistic-regression", "lstm", "lstm-attention"]
@@ -48,7 +49,7 @@ def test_constants_equal_the_official_reference_rows(kind, cli, trained, tmp_pat
 @pytest.mark.parametrize("task", ["task1", "task2"])
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_stored_arrays_answer_as_the_library_does(name, task):
-    corpus, tfidf = read_corpus(TRAINING), Tfidf([])
+    corpus, tfidf = read_corpus(TRAINING), Tfidf(cleaner([]))
     features, classes = tfidf.fit(corpus.texts), corpus.gold[task].soft.argmax(axis=1)
     unseen = tfidf.transform([*read_corpus(DEV).texts, ""])
     logits = ESTIMATORS[name].logits(ESTIMATORS[name].fit(features, classes, 3), unseen)
@@ -61,7 +62,7 @@ def test_stored_arrays_answer_as_the_library_does(name, task):
 
 
 def test_tfidf_drops_punctuation_auxiliaries_and_what_the_cleanup_drops():
-    tfidf = Tfidf(["urls"])
+    tfidf = Tfidf(cleaner(["urls"]))
     tfidf.fit(["He is here, está aquí!! https://example.com"])
     assert tfidf.vectorizer.get_feature_names_out().tolist() == ["aquí", "he", "here"]
 

@@ -69,7 +69,7 @@ def test_the_round_trip(cli, trained, noisy, tmp_path, suffix):
     fill_in(queue, lambda text: "rude" if "slang" in text else None)
 
     again = cli("train", *WORDS, "--data", noisy, suspects, queue, *COLUMNS, "--output_dir", tmp_path / "again")
-    assert "adds 0 posts, and corrects 3" in again.err and "adds 12 posts, and corrects 0" in again.err, again.err
+    assert "adds 12 posts, and corrects 3" in again.err, again.err
     corpus = read_corpus([queue, suspects, noisy], text_column="body", label_column="tone", positive_label="rude")
     assert corpus.gold["tone"].hard[:, 1].tolist() == [row["tone"] == "rude" for row in ROWS] + [True] * 12
     assert all(text.startswith(("=", "@")) for text in corpus.texts)

@@ -90,8 +90,10 @@ def test_renamed_labels_give_the_same_actions_or_a_question(cli, trained, tmp_pa
         answers = load_predictor(folder).predict([row["text"] for row in rows(*labels, 200)])
         return [answer["action"] for row in answers for answer in row.values()]
 
-    expected = actions(("NO", "YES"))
-    assert expected[:5].count("remove") == 3 and actions((harmless, harmful)) == expected
+    expected, found = actions(("NO", "YES")), actions((harmless, harmful))
+    removed = ["nasty" in row["text"] for row in rows("NO", "YES", 200)]
+    assert [own == "remove" for own in expected] == [own == "remove" for own in found] == removed
+    assert found == expected or harmless == "green"  # which asked, and was trained with its labels the other way round
 
 
 def test_the_audit_asks_too(cli, trained, tmp_path):

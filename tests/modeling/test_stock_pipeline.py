@@ -15,6 +15,7 @@ TEXTS = [
     "La oficina no es lugar para ella",
     "",
     "word " * 10_000,
+    " ".join(f"the women {number} and" for number in range(60)),
 ]
 PIPELINE = """
 import json, sys
@@ -40,6 +41,7 @@ CASES = {
     "hard single-label": ("xlm-roberta", ("--config", "attention-cls-task1"), {}),
     "top class": ("modernbert", ("--config", "modernbert-scl"), {}),
     "top class as probabilities": ("modernbert", ("--config", "modernbert-scl"), {"decoding": "probability"}),
+    "top class of a child": ("bert", (), {"decoding": "top", "active_task": "task2"}),
     "a decoder with LoRA": ("llama", ("--lora_rank", "2"), {"active_task": "task3"}),
     "annotators": ("bert", ("--heads", "annotators", "--pooling", "mean"), {"active_task": "task2"}),
     "edos": ("mpnet", ("--config", "edos"), {}),

@@ -110,7 +110,7 @@ def test_googles_client_finds_both_methods(server):
 
 
 def test_truncation_is_honoured_and_every_route_says_when_it_happened(server):
-    long = "word " * 400
+    long = "a." * 5000
     for allowed, refused in (
         ({"truncate": own} for own in (True, False)),
         ({"parameters": {"truncation": own}} for own in (True, False)),

@@ -94,7 +94,7 @@ def test_refusals(cli, quick, trained, tmp_path):
     distill("--data", data, "--label_column", "task1=tone").refused("task1")
     distill("--data", "sample", "--layers", 99).refused("--layers is 99")
     distill("--data", "sample", "--config", "tfidf-svm").refused("cannot learn from a --teacher")
-    distill("--data", "sample", "--output_dir", trained(), "--overwrite_output_dir").refused("holds the teacher")
+    distill("--data", "sample", "--output_dir", trained(), "--overwrite_output_dir").refused("among its inputs")
     cli("train", *quick(), "--unlabelled", data, "--output_dir", tmp_path / "run").refused("needs a --teacher")
 
 

@@ -1,6 +1,7 @@
 """A fresh network and tokenizer for the tasks at hand."""
 
 import logging
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from ...metrics.scores import statistics_of
 from ...migrations import CHECKPOINT_FORMAT
 from ...modeling.cleanups_sixvotes import cleanup_steps
 from ...modeling.modeling_sixvotes import T5_FAMILY
+from ...modeling.pieces_sixvotes import Pieces
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..earlier_models import inherited_credit
 from ..objective.learners import design_heads
@@ -67,7 +69,9 @@ def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
 
 def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
     kind, settings = arguments.kind, task_settings(arguments, data)
-    settings |= {"head_dropout": arguments.head_dropout, "long_posts": arguments.long_posts}
+    # Without our code, the stock pipeline could only cut a long post, and would give it another score.
+    long_posts = "cut" if arguments.long_posts == "whole" and not kind.has_code else arguments.long_posts
+    settings |= {"head_dropout": arguments.head_dropout, "long_posts": long_posts}
     if kind.is_baseline:
         words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
         tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)
@@ -125,6 +129,9 @@ def _around_encoder(
     tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, is_decoder)
     if arguments.add_emoji and "punctuation" not in arguments.cleanup:
         add_emoji(tokenizer, encoder)
+    if settings["long_posts"] == "whole":
+        pieces = Pieces.of(tokenizer.backend_tokenizer, max_length)
+        settings["pieces"], tokenizer.init_kwargs["max_post_tokens"] = asdict(pieces), pieces.max_tokens
     settings |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.

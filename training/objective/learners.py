@@ -29,7 +29,7 @@ Targets = dict[str, Any]  # the arguments of `loss`, a row per item. A row of ze
 def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
     """Rare classes count more, and the mean weight stays."""
     mass = (shares * weight[:, None]).sum(axis=0)
-    factors = np.maximum(mass, 1) ** -power
+    factors = np.maximum(mass, 1.0) ** -power
     return np.asarray(factors * mass.sum() / max((factors * mass).sum(), 1e-12))
 
 

@@ -94,6 +94,7 @@ def _unmet(settings: Settings) -> dict[str, str]:
             "in a baseline",
         ),
         ("add_emoji", "punctuation" not in model.cleanup, "with --cleanup punctuation, which removes them"),
+        ("long_posts", model.kind.has_code or model.long_posts != "whole", "as `whole` here, so long posts are cut"),
         ("pooling head_dropout", not model.kind.has_one_head, "on transformers' own classifier"),
     ]
     unmet = {name: lack for names, is_met, lack in needs if not is_met for name in names.split()}

@@ -66,7 +66,7 @@ class ModelArguments:
     )
     add_emoji: bool = flag(False, "Give each emoji that the vocabulary lacks a token of its own.")
     max_length: int = flag(128, "The most tokens that the model reads at once.")
-    long_posts: str = flag("cut", "Whether `predict` reads a longer post in `windows`.", choices=("cut", "windows"))
+    long_posts: str = flag("cut", "How a longer post is read.", choices=("whole", "cut", "windows"))
     head_dropout: float = flag(0.1, "Dropout before the output layer.")
     encoder_dropout: bool = flag(True, "Keep the encoder's own dropout while training.")
     layers: int = flag(0, "Keep only this many of the encoder's layers, for a faster model; 0 keeps all.")

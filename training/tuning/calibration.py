@@ -1,6 +1,5 @@
 """Fit each head's temperature, and optionally a bias per column, to the validation votes."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.optimize import minimize
 from ...data_prep.corpus import Corpus
 from ...inference.backends.head_predictor import HeadPredictor, read_forecasts
 from ...inference.windows import Windows
-from ...modeling.heads import Head, heads_by_name, split_logits
+from ...modeling.heads import Head, SigmoidHead, heads_by_name, split_logits
 from ..objective.examples import label_columns, padded
 from ..objective.losses import head_losses
 
@@ -27,24 +26,34 @@ def calibrate(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows, 
     corpus = corpus.with_votes(corpus.votes, set(predictor.rules) - set(corpus.gold))
     taught = [name for name, head in heads.items() if corpus.gold[head.task].voters.any()]
     taught = [name for name in taught if heads[name].output == "scores" or heads[name].task in corpus.groups]
-    # A new calibration may change which window answers for a long post.
+    # A new calibration may change how much each window of a long post counts.
     for _ in range(1 if windows.is_whole else WINDOW_ROUNDS):
         fitted = fit_calibration(_answering_logits(predictor, logits, windows), heads, corpus, kind == "vector")
         config.calibration = config.calibration | {name: fitted[name] for name in taught if name in fitted}
 
 
 def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows) -> torch.Tensor:
-    """A row for each post, in which each head has the columns of the window that answers its task."""
+    """A row for each post: the columns that would give, by themselves, what its windows give together."""
     if windows.is_whole:
         return logits
-    heads = heads_by_name(predictor.config.heads).values()
-    forecasts, parts = read_forecasts(logits, predictor.config, windows.posts), []
-    for head, columns in zip(heads, logits.split([head.size for head in heads], dim=-1), strict=True):
-        rows = windows.answering(forecasts, predictor.rules, head.task)
-        if rows is None:
-            parts.append(torch.stack([columns[start:end].mean(dim=0) for start, end in pairwise(windows.bounds)]))
-        else:
-            parts.append(columns[rows.tolist()])
+    config = predictor.config
+    heads = heads_by_name(config.heads)
+    forecasts, calibrated, parts = (
+        read_forecasts(logits, config, windows.posts),
+        split_logits(logits, heads, config.calibration),
+        [],
+    )
+    for name, head in heads.items():
+        if not head.size:
+            continue
+        weights = windows.weights(forecasts, predictor.rules, head.task)[:, None]
+        if head.parent:  # it says what a YES voter chooses
+            weights = weights * np.maximum(1 - forecasts[head.task].shares[:, :1], 1e-12)
+        shares = head.shares(calibrated[name].double()).numpy()
+        mean = torch.from_numpy(windows.sums(weights * shares) / windows.sums(weights))
+        together = torch.logit(mean, eps=1e-15) if isinstance(head, SigmoidHead) else mean.clamp_min(1e-300).log()
+        fitted = config.calibration.get(name, {"scale": 1.0, "bias": [0.0]})
+        parts.append((together - together.new_tensor(fitted["bias"])) / fitted["scale"])
     return torch.cat(parts, dim=-1)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ...data_prep.corpus import Corpus
 from ...errors import SixvotesError
 from ...inference.answering import ACTIONS, Forecasts, Rules, TaskRule, actions, harm_scores
+from ...inference.checkpoints import METRICS_FILE
 from ...inference.ensemble import with_decisions
 from ...metrics.forecast import Forecast
 from ...metrics.gold import Gold
@@ -47,7 +48,10 @@ def decide_and_report(
         logger.warning("The tuned thresholds hold only with --decode probability.")
     report = {"thresholds": decisions["thresholds"], "bands": _band_figures(labelled, decided, corpus), **extra}
     if fitted := [*fitted, "thresholds"] if aims else list(fitted):
-        optimism = f"Fitted on these same items: {' and '.join(fitted)}. The figures are therefore optimistic."
+        optimism = (
+            f"Fitted on these same validation items: {' and '.join(fitted)}. The figures are therefore optimistic"
+        )
+        optimism += f"; `before_fitting` in {METRICS_FILE} has those without." if "before_fitting" in extra else "."
         report |= {"note": f"{extra.get('note', '')} {optimism}".strip(), "fitted_on_validation": fitted}
     return decisions, write_validation(folder, labelled, decided, corpus, decode, report)
 

@@ -202,7 +202,7 @@ def test_a_typing_error_is_not_a_new_class(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("labels", "positive"), [("hate normal", "hate"), ("cat dog dog", "cat"), ("a-ist non-a", "a-ist")]
+    ("labels", "positive"), [("hate normal", "hate"), ("cat dog dog", "cat"), ("racist non-racist", "racist")]
 )
 def test_the_positive_of_two_inferred_labels(labels, positive, tmp_path):
     corpus = read_corpus(write_csv(tmp_path / "a.csv", [{"text": "a", "label": label} for label in labels.split()]))

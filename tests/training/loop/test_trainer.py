@@ -67,7 +67,7 @@ def test_rates_rise_with_depth_and_each_parameter_has_one_group(family, make_tra
 
 def test_length_groups_are_shuffled_and_cover_every_item():
     lengths = np.random.default_rng(0).integers(3, 100, 1003)
-    sampler = ShuffledLengthGroups(lengths, 10, seed=0)
+    sampler = ShuffledLengthGroups(len(lengths), lambda: lengths, 10, seed=0)
     first = list(sampler)
     batches = lengths[first[:1000]].reshape(100, 10)
     assert sorted(first) == list(range(1003)) and batches.max(axis=1).mean() < 1.05 * lengths.mean()
