@@ -16,37 +16,28 @@ from tabulate import tabulate
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.data_prep.disguises import PADDED
+from sixvotes.inference.backends.head_predictor import read_forecasts
 
 LONG = 100  # words
 
 
-def pieces(text, batcher):
-    """Pieces of the length that the model reads, side by side. The last one reaches back, so that it is full too."""
-    batcher.tokenizer.no_truncation()
-    size = batcher.max_length - batcher.tokenizer.num_special_tokens_to_add(False)
-    offsets = batcher.tokenizer.encode(text, add_special_tokens=False).offsets
-    if len(offsets) <= size:
-        return [text]
-    starts = [*range(size, len(offsets) - size, size), len(offsets) - size]
-    return [text, *(text[offsets[start][0] : offsets[start + size - 1][1]] for start in starts)]
-
-
-def readings(predictor, texts, with_windows):
-    """Each text's YES score under each reading."""
-    task, batcher = next(iter(predictor.rules)), predictor.batcher
-    each = [pieces(text, batcher) for text in texts]
-    scores = predictor.forecast([piece for own in each for piece in own])[task].shares[:, 1]
-    by_text = np.split(scores, np.cumsum(list(map(len, each)))[:-1])
+def readings(predictor, texts, windows):
+    """Each text's YES score under each reading. The slow windows read only the first texts."""
+    task, batcher, pieces = next(iter(predictor.rules)), predictor.batcher, predictor.config.pieces
+    logits, parts = predictor.read(texts)
+    each = read_forecasts(logits, predictor.config, parts.posts)[task].shares[:, 1]
+    by_text = np.split(each, parts.bounds[1:-1])
     found = {
-        "cut": [own[0] for own in by_text],
-        "mean of the pieces": [own.mean() for own in by_text],
-        "worst piece": [own.max() for own in by_text],
+        "whole": predictor.forecast_from(logits, parts)[task].shares[:, 1],
+        "mean of the pieces": np.array([own.mean() for own in by_text]),
+        "worst piece": np.array([own.max() for own in by_text]),
     }
-    if with_windows:
-        predictor.batcher = replace(batcher, in_windows=True)
-        found["windows"] = predictor.forecast(texts)[task].shares[:, 1]
-        predictor.batcher = batcher
-    return {name: np.array(own) for name, own in found.items()}
+    predictor.config.pieces = {}
+    for name, some in (("cut", texts), ("windows", texts[:windows])):
+        predictor.batcher = replace(batcher, pieces=None, in_windows=name == "windows")
+        found[name] = predictor.forecast(some)[task].shares[:, 1]
+    predictor.batcher, predictor.config.pieces = batcher, pieces
+    return found
 
 
 def joined(harmless, count):
@@ -76,7 +67,7 @@ def real_long_posts(arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--model", required=True, help="A model that cuts long posts.")
+    parser.add_argument("--model", required=True, help="A model that reads long posts whole.")
     parser.add_argument("--data", required=True, help="Its dev posts are joined and padded.")
     parser.add_argument("--guest")
     parser.add_argument("--germs")
@@ -87,10 +78,7 @@ def main():
     task, rows = next(iter(predictor.rules)), {}
 
     def add(title, texts, figure):
-        few = texts[: arguments.windows]
-        scores = readings(predictor, texts, False) | (
-            {"windows": readings(predictor, few, True)["windows"]} if few else {}
-        )
+        scores = readings(predictor, texts, arguments.windows)
         rows[f"{title} ({len(texts)})"] = {name: f"{figure(own):.1%}" for name, own in scores.items()}
         return scores
 

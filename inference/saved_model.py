@@ -223,14 +223,14 @@ class SavedModel:
         return np.asarray(np.max([part.min(axis=0) for part in self._familiarity_by_part(posts)], axis=0))
 
     def is_out_of_fold(self, posts: Posts) -> Bools:
-        """Whether some members have learnt a post, so that only the others may answer it."""
-        return np.asarray(np.vstack(self._familiarity_by_part(posts)).max(axis=0) == LEARNT)
+        """Whether some members know a post better than others, and so leave it to those."""
+        return np.asarray(np.any([np.ptp(part, axis=0) > 0 for part in self._familiarity_by_part(posts)], axis=0))
 
     def _unseen_shares(self, posts: Posts) -> Floats:
         """By member and post, the factor on its weight. A part's weight goes to its members that know a post least."""
         shares = []
         for part in self._familiarity_by_part(posts):
-            answers = (part == part.min(axis=0)) | (part.max(axis=0) < LEARNT)
+            answers = part == part.min(axis=0)
             shares.append(answers / answers.mean(axis=0))
         return np.vstack([*shares, np.ones((len(self.outside), len(posts)))])
 

@@ -78,7 +78,9 @@ def rated_records(count, seed):
         panel = random.permutation(list(STRICTNESS))[: random.integers(3, 6)].tolist()
         ratings = [np.clip(round(1.2 * strength + STRICTNESS[own] + random.normal(-0.3, 0.5)), 0, 4) for own in panel]
         annotations = [{"user": own, "label": LEVELS[at]} for own, at in zip(panel, ratings, strict=True)]
-        text = ("the", "de", "que", "and")[strength] + "\u200b" * number  # unequal, yet the same tokens
+        text = (
+            ("the", "de", "que", "and")[strength] + "\u200b" * number + "\u2060" * seed
+        )  # unequal, yet the same tokens
         records.append({"id": f"c{number}", "text": text, "annotations": annotations})
     return records
 

@@ -83,10 +83,13 @@ def test_every_kind_of_model_learns_it(recipe, family, trained, data, cli):
     assert np.mean([own["task1"]["label"] == row["label"] for own, row in zip(rows, ROWS[200:], strict=True)]) > 0.95
 
 
-def test_without_it_nothing_can_be_learnt_and_the_old_format_is_written(model, trained, data):
+def test_without_it_nothing_can_be_learnt(model, trained, data):
     without = trained("--data", data, *LEARNT)
     assert accuracy(without) < 0.7
-    assert [json.loads((own / "config.json").read_text())["format_version"] for own in (without, model)] == [1, 2]
+    assert [bool(json.loads((own / "config.json").read_text()).get("context_columns")) for own in (without, model)] == [
+        False,
+        True,
+    ]
     assert "text_pair" in (model / "README.md").read_text() and "text_pair" not in (without / "README.md").read_text()
 
 

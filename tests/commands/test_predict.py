@@ -88,5 +88,5 @@ def test_unusable_models(cli, trained, encoder, tmp_path):
     (folder / "model.safetensors").unlink()
     cli("predict", "--model", folder, "--text", "a").refused("no .safetensors file", "--keep_weights")
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"format_version": 3}))
+    (folder / "config.json").write_text(json.dumps(config | {"format_version": 4}))
     cli("predict", "--model", folder, "--text", "a").refused("upgrade sixvotes")

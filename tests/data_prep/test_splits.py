@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes import ReadOptions, SixvotesError, read_corpus
+from sixvotes.data_prep.post_set import PostSet
 from sixvotes.data_prep.splits import complete_validation, fold_numbers, hold_out, read_splits
 from support import DEV, TRAINING, simulated_records, write_json
 
@@ -11,7 +12,8 @@ CORPUS = read_corpus("sample")
 
 
 def split(data, validation=()):
-    return complete_validation(*read_splits(list(map(str, data)), list(map(str, validation)), ReadOptions()), seed=0)
+    splits = read_splits(list(map(str, data)), list(map(str, validation)), read_corpus, ReadOptions())
+    return complete_validation(splits.training, splits.validation, splits.share, 0, PostSet(), PostSet())
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ MOMENTS = {
     "in a step": (TRAINER, "training_step", 7, signal.SIGKILL),
     "while saving": (TRAINER, "_save_optimizer_and_scheduler", 3, signal.SIGKILL),
     "in an epoch's evaluation": (TRAINER, "evaluate", 1, signal.SIGKILL),
-    "while calibrating": ("sixvotes.training.tuning.fitting", "fit_calibration", 1, signal.SIGKILL),
+    "while calibrating": ("sixvotes.training.tuning.calibration", "fit_calibration", 1, signal.SIGKILL),
     "while moving the model into place": ("pathlib:Path", "replace", 12, signal.SIGKILL),
     "by Ctrl-C": (TRAINER, "training_step", 3, signal.SIGINT),
     "by SIGTERM, in an epoch's last step": (TRAINER, "training_step", 4, signal.SIGTERM),

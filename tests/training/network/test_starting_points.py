@@ -59,7 +59,7 @@ def test_continuing_with_new_tasks_and_other_cleanup(trained, few_words):
     later = trained("--model_name_or_path", str(trained()), "--data", few_words, "--cleanup", "none", *UNCHANGED)
     old, new = load_predictor(trained()), load_predictor(later)
     assert len(new.rules) == 1 and torch.equal(old.model.pooling.attend.weight, new.model.pooling.attend.weight)
-    assert len(new.tokenizer(TEXTS[0]).input_ids) > len(old.tokenizer(TEXTS[0]).input_ids)
+    assert len(new.tokenizer("a &amp; b").input_ids) > len(old.tokenizer("a &amp; b").input_ids)
     assert json.loads((later / "config.json").read_text())["trained_on_sample"]
 
 
@@ -81,7 +81,7 @@ def test_a_stock_checkpoint_is_plain_and_gives_the_validated_scores(family, flag
     for row, expected in zip(piped, validated, strict=True):
         assert all(one["score"] == pytest.approx(expected[task]["scores"][one["label"]], abs=1e-5) for one in row)
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    assert tokenizer("a https://example.com").input_ids == tokenizer("a").input_ids
+    assert tokenizer("A &amp; \U0001d41a").input_ids == tokenizer("a & a").input_ids
 
 
 def test_a_stock_model_has_one_task(cli, quick, tmp_path):
