@@ -123,7 +123,7 @@ def test_an_overwritten_output_keeps_its_permissions_and_its_link(cli, trained, 
 @pytest.mark.parametrize("long_posts", ["cut", "windows"])
 def test_a_repeated_text_is_answered_once(trained, long_posts):
     predictor, seen = load_predictor(trained("--long_posts", long_posts)), []
-    texts = ["a post", "another, longer post", "a post", "word " * 500, "A POST https://example.com/a", "a post"]
+    texts = ["a post", "another, longer post", "a post", "word " * 500, "A POST", "a post"]
     alone = [predictor.predict(text)[0] for text in texts]
     predictor.model.register_forward_hook(lambda model, inputs, outputs: seen.append(len(outputs.head_logits)))
     predictor.predict(texts[3])

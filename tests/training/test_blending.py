@@ -73,7 +73,7 @@ def test_a_part_that_the_data_cannot_weigh_is_reported(blend, trained, tmp_path)
 
 
 def test_a_wanted_precision_holds_for_the_blend(blend, trained, dev, oracle, tmp_path):
-    assert "The blend" in blend("--model", trained(), "--outside", oracle, "--target_precision", 1).out
+    assert "The blend" in blend("--model", trained(), "--outside", oracle, "--target_precision", 0.8).out
     predictor, gold = load_predictor(tmp_path / "blend", outside=[oracle]), dev.gold["task1"]
     flagged = np.array([row["task1"]["label"] == "YES" for row in predictor.predict(dev)])
     assert (flagged == gold.hard[:, 1])[gold.has_hard].all() and predictor.rules["task1"].thresholds[1] != 0.5

@@ -38,7 +38,7 @@ def decide_and_report(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the `thresholds`, `bands` and `aims` to store, and the report that it wrote to the folder.
 
-    A goal that cannot be met is refused for a `required` task, and otherwise given up with a warning. `fitted`
+    A goal that cannot be met is refused for a `required` task, and otherwise only warned of. `fitted`
     names what the caller has fitted on these same items.
     """
     labelled = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
@@ -98,7 +98,11 @@ def _thresholds_for(goal: Goal, forecast: Forecast, gold: Gold, rule: TaskRule, 
     for column, label in enumerate(task.classes):
         if column == task.harmless_column:
             continue
-        if cut := _cut(goal, shares[:, column], truth[:, column], f"{label} in {task.name}", is_required):
+        judged = shares[:, column], truth[:, column]
+        cut = _cut(goal, *judged, f"{label} in {task.name}", is_required)
+        if cut is None and goal.precision:  # what these items alone reach is still nearer the goal than the default
+            cut = cut_for_precision(*judged, goal.precision, confidence=0)
+        if cut is not None:
             thresholds[column] = cut
             if task.scheme.binary:
                 thresholds[task.harmless_column] = 1 - cut

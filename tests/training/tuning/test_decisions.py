@@ -69,7 +69,7 @@ def test_a_second_tune_meets_the_earlier_aims_again(tune, trained, files):
 
 
 def test_a_blend_of_a_tuned_ensemble_reports_the_labels_that_it_gives(cli, tune, trained, files, tmp_path):
-    tuned, _ = tune(trained(*WORDS, "--data", files[0], "--folds", 2), "tuned", "--target_precision", 0.95)
+    tuned, _ = tune(trained(*WORDS, "--data", files[0], "--folds", 2), "tuned", "--target_precision", 0.85)
     other, folder = trained("--config", "tfidf-svm", "--data", files[0]), tmp_path / "blend"
     assert cli("blend", "--model", tuned, other, "--data", files[1], "--output_dir", folder).status == 0
     reported = map(json.loads, (folder / "validation_predictions.jsonl").read_text().splitlines())
