@@ -10,6 +10,7 @@ import argparse
 import json
 import shutil
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
@@ -43,8 +44,8 @@ def sampled(data):
     whole = run_data.read_splits
 
     def read_splits(*arguments):
-        training, *others = whole(*arguments)
-        return sample(training, data), *others
+        splits = whole(*arguments)
+        return replace(splits, training=sample(splits.training, data))
 
     with patch.object(run_data, "read_splits", read_splits):
         yield

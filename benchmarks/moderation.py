@@ -15,7 +15,6 @@ from tabulate import tabulate
 from sixvotes import read_corpus
 from sixvotes.commands.main import main as sixvotes
 from sixvotes.metrics.operating_points import cut_for_precision
-from sixvotes.training.tuning.thresholds import precision_threshold
 
 
 def precision(path, wanted=0.9, splits=200):
@@ -24,7 +23,7 @@ def precision(path, wanted=0.9, splits=200):
     gold = dict(zip(corpus.ids, corpus.gold["a"].hard[:, 1], strict=True))
     scores, truth = np.array([row["a"]["scores"]["YES"] for row in rows]), np.array([gold[row["id"]] for row in rows])
     ways = {
-        "Just reached on the first half": lambda *half: precision_threshold(*half, wanted),
+        "Just reached on the first half": lambda *half: cut_for_precision(*half, wanted, 0),
         "With 90% confidence": lambda *half: cut_for_precision(*half, wanted, 0.9),
     }
     table = []

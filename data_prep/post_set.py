@@ -15,7 +15,7 @@ _KEY_BYTES = 8
 _ANY_CONTEXT = "\0"
 
 
-def identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, str]:
+def _identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, str]:
     """A post is known by its text and context, whatever its id, letter case and spacing.
 
     `columns` are those of the context that a model reads. By default it reads all.
@@ -39,7 +39,7 @@ class PostSet:
     def of(posts: Iterable[Post | str]) -> "PostSet":
         keys = set()
         for post in posts:
-            text, context = identity(Post.of(post))
+            text, context = _identity(Post.of(post))
             keys.add(_key(text, context))
             if context:
                 keys.add(_key(text, _ANY_CONTEXT))
@@ -51,7 +51,7 @@ class PostSet:
     def holds(self, posts: Posts, columns: Sequence[str] | None = None) -> Bools:
         found = np.zeros(len(posts), dtype=bool)
         for row, post in enumerate(posts if self.keys else ()):
-            text, context = identity(Post.of(post), columns)
+            text, context = _identity(Post.of(post), columns)
             found[row] = _key(text, "") in self.keys or _key(text, context or _ANY_CONTEXT) in self.keys
         return found
 

@@ -11,7 +11,7 @@ from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Floats
 from .corpus import Corpus
 from .options import ReadOptions
-from .post_set import PostSet, identity
+from .post_set import PostSet
 from .readings import notices, refuse_unread_labels
 
 logger = logging.getLogger(__name__)
@@ -21,8 +21,10 @@ HELD_OUT = 0.1
 
 def _positions(corpus: Corpus, seed: int) -> Floats:
     """A place in [0, 1) for each item, such that every interval is a stratified sample. Equal posts share one."""
-    first: dict[tuple[str, str], int] = {}
-    first_copy = np.array([first.setdefault(identity(post), row) for row, post in enumerate(corpus.posts)])
+    first: dict[tuple[str, ...], int] = {}
+    first_copy = np.array(
+        [first.setdefault((post.text, *post.context.values()), row) for row, post in enumerate(corpus.posts)]
+    )
     rows = np.unique(first_copy)
     labels = [np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)[rows] for gold in corpus.gold.values()]
     order = np.lexsort([np.random.default_rng(seed).random(len(rows)), np.array(corpus.languages)[rows], *labels[::-1]])
@@ -157,13 +159,12 @@ def complete_validation(
     held[needy] = hold_out(training.take(needy), share, seed)
     is_learnt = learnt.holds(training.posts)
     spare = needy & ~held & ~is_learnt & fitted.holds(training.posts)
-    substitutes = training.take(np.flatnonzero(spare)[: np.sum(held & is_learnt)])
-    held = (held | PostSet.of(substitutes.posts).holds(training.posts)) & ~is_learnt
+    held[np.flatnonzero(spare)[: np.sum(held & is_learnt)]] = True
+    held &= ~is_learnt
     if held.all() or not held.any():
         return training, validation
     logger.info(
         "No dev split is in use: holding out %d of %d items for validation, stratified by label and language, seed %d.",
         *(held.sum(), needy.sum(), seed),
     )
-    held_out, rest = training.take(held), training.take(~held)
-    return rest.take(~PostSet.of(held_out.posts).holds(rest.posts)), Corpus.join([validation, held_out])
+    return training.take(~held), Corpus.join([validation, training.take(held)])

@@ -240,6 +240,12 @@ class SavedModel:
             logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
         if is_older(self.configs[0]) and any(task.harmless_column for task in self.tasks):
             logger.warning("warning: %s takes its harmful label for NO, so it has no bands. Train it again.", self.name)
+        if any(rule.bands and not rule.task.can_flag for rule in self.rules.values()):
+            logger.warning(
+                "warning: the bands of %s take its first label for the harmless one, which was a guess. Run `tune` "
+                "again, with --positive_label.",
+                self.name,
+            )
         files = zip(self.outside, self.fitted.get("outside", ()), strict=True)
         outside = [OutsidePredictor(Run(path), self.rules, tasks) for path, tasks in files]
         load = resolve_name(BACKENDS[self.backend].load)

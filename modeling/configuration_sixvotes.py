@@ -47,6 +47,7 @@ class SixvotesConfig(BaseConfig):
     base_model: str | None = None
     tuned_on: str | None = None
     fingerprints: list[str] = field(default_factory=list)
+    keeps_repeats: bool = False
     sources_digest: str | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:

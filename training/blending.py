@@ -18,7 +18,7 @@ from ..inference.outside import OutsidePredictor
 from ..inference.saved_model import SavedModel
 from ..publishing.card import write_card
 from ..publishing.run_folder import RunFolder
-from .copies import copy_members
+from .copies import copy_members, record_fitting
 from .tuning.aims import Aims
 from .tuning.decisions import decide_and_report
 from .tuning.validation import validate
@@ -76,7 +76,8 @@ def write_blend(
     if files := [list(part.rules) for part in parts if not part.members]:
         listed["outside"] = files
     with folder.saving() as scratch:
-        members = copy_members(replace(models, fitted=listed), scratch, corpus)
+        members = copy_members(replace(models, fitted=listed), scratch)
+        record_fitting(members, corpus)
         decisions, report = decide_and_report(
             scratch,
             average(each, rules, weights),

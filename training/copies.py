@@ -1,30 +1,29 @@
 """Copies of finished checkpoints, as the members of a blend or of a tuned model."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..data_prep.catalog.data_sets import known_sets
 from ..data_prep.corpus import Corpus
 from ..data_prep.post_set import PostSet
-from ..inference.checkpoints import CODE, MODEL_FILES, read_kind, update_config
+from ..inference.checkpoints import CODE, MODEL_FILES, read_config, read_kind, update_config
 from ..inference.saved_model import SavedModel
 from ..inference.seen import SeenPosts
 from ..migrations import CHECKPOINT_FORMAT
 from ..publishing.bundle import installed_code
 
 
-def copy_members(model: SavedModel, folder: Path, fitted_on: Corpus) -> list[Path]:
-    """Each copy knows the posts that it is about to be fitted on. A single checkpoint goes into the folder itself."""
+def copy_members(model: SavedModel, folder: Path) -> list[Path]:
+    """In today's format, and without bands. A single checkpoint goes into the folder itself."""
     numbers = range(1, len(model.members) + 1)
     copies = [folder] if model.is_single else [folder / f"member-{number}" for number in numbers]
-    now_seen = SeenPosts(fitted=PostSet.of(fitted_on.posts))
-    for member, copy, config, record in zip(model.members, copies, model.configs, model.records, strict=True):
+    for member, copy, config in zip(model.members, copies, model.configs, strict=True):
         for path in [path for pattern in MODEL_FILES for path in member.glob(pattern)]:
             (target := copy / path.relative_to(member)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
         for name in CODE if read_kind(member).has_code else ():  # older code would refuse the newer format
             shutil.copyfile(installed_code(name), copy / name)
-        (record | now_seen).write(copy)
         harmless = {task.name: task.harmless for task in model.tasks}
         settings = {
             "format_version": CHECKPOINT_FORMAT,
@@ -32,7 +31,15 @@ def copy_members(model: SavedModel, folder: Path, fitted_on: Corpus) -> list[Pat
             "bands": {},
             "aims": {},
             "cleanup_steps": config.get("cleanup_steps", 0),
-            "fitted_on": list(dict.fromkeys([*config.get("fitted_on", ()), *known_sets(fitted_on)])),
         }
         update_config(copy, settings)
     return copies
+
+
+def record_fitting(members: Sequence[Path], corpus: Corpus) -> None:
+    """Note that the copies were fitted on these posts, and credit their data."""
+    now_seen = SeenPosts(fitted=PostSet.of(corpus.posts))
+    for member in members:
+        (SeenPosts.read(member) | now_seen).write(member)
+        sets = [*read_config(member).get("fitted_on", ()), *known_sets(corpus)]
+        update_config(member, {"fitted_on": list(dict.fromkeys(sets))})

@@ -12,7 +12,7 @@ from ..inference.seen import SeenPosts
 from ..publishing.card import write_card
 from ..publishing.onnx_graph import export_onnx
 from ..publishing.run_folder import RunFolder
-from .copies import copy_members
+from .copies import copy_members, record_fitting
 from .tuning.aims import Aims
 from .tuning.calibration import calibrate
 from .tuning.decisions import decide_and_report
@@ -48,8 +48,11 @@ def retune(
 ) -> dict[str, Any]:
     """Whatever the model was tuned for before, and `aims` leave standing, is met again. Returns the report."""
     required, aims = list(aims.goals), aims.over(Aims.from_stored(model.aims))
+    for name, goal in aims.goals.items():
+        if goal.review_budget or model.rules[name].task.scheme.binary:
+            model.rules[name].task.require_harm("The target that this model was tuned for")
     with folder.saving() as scratch:
-        members = copy_members(model, scratch, corpus)
+        members = copy_members(model, scratch)
         for member in members:
             tuned_on = f"{corpus.fingerprint()} {calibration} {aims.stored()}"
             update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # no other has thresholds
@@ -61,6 +64,7 @@ def retune(
         decisions, report = decide_and_report(
             scratch, forecasts, copy.rules, corpus, aims, required=required, fitted=fitted, extra=extra
         )
+        record_fitting(members, corpus)
         if model.is_single:
             update_config(scratch, decisions)
         else:

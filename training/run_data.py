@@ -45,6 +45,7 @@ class RunData:
     continued: SavedModel | None = None
     unlabelled: Corpus | None = None
     spared: PostSet = PostSet()  # a test split, or a fold, which will be scored later
+    keeps_repeats: bool = False  # in a run that an earlier release began, which trained on repeats of such posts
 
     @property
     def earlier_models(self) -> list[SavedModel]:
@@ -81,11 +82,24 @@ class RunData:
         training, validation = complete_validation(
             self.training, self.validation, self.share, seed, known.learnt, known.fitted
         )
-        return replace(self, training=training, validation=validation, share=0)
+        return replace(self, training=self._without(validation, training), validation=validation, share=0)
 
     def without_fold(self, is_in_fold: np.ndarray) -> "RunData":
-        fold = PostSet.of(self.training.take(is_in_fold).posts)
-        return replace(self, training=self.training.take(~fold.holds(self.training.posts)), spared=self.spared | fold)
+        fold = self.training.take(is_in_fold)
+        training = self._without(fold, self.training.take(~is_in_fold))
+        return replace(self, training=training, spared=self.spared | PostSet.of(fold.posts))
+
+    def _without(self, scored: Corpus, training: Corpus) -> Corpus:
+        """Exact copies of a post stay on one side of a split, but one in another letter case may not."""
+        is_repeat = PostSet.of(scored.posts).holds(training.posts)
+        if self.keeps_repeats or not is_repeat.any():
+            return training
+        if is_repeat.all():
+            raise SixvotesError(
+                f"{training.name} has too few different posts to hold some out. Pass --validation none."
+            )
+        logger.info("Not training on %d items that repeat a held-out post.", is_repeat.sum())
+        return training.take(~is_repeat)
 
 
 def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:
@@ -102,16 +116,18 @@ def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Ta
         # Fewer voters than the panel cannot pin down how the whole panel would vote.
         size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), MAX_PANEL_SIZE)
         # Several columns that were all read are annotators, whose names a model must not carry.
-        is_wide = any(", " in file["columns"].get(name, "") for file in corpus.files)
-        column = () if is_wide and task.column[1:] else task.column[:1]
+        read = [file["columns"].get(name, "").split(", ") for file in corpus.files]
+        column = () if any(titles[1:] and set(titles) & set(task.column) for titles in read) else task.column[:1]
         tasks.append(task.model_copy(update={"panel_size": int(size), "column": column}))
     return tasks
 
 
 def input_files(settings: Settings) -> list[Path]:
-    """The data's. Those of earlier models are known only once they are found."""
+    """The data's and a local encoder's. A teacher's are known only once it is found."""
     run, reading = settings.run, settings.reading
-    return local_files([*run.data, *run.validation, *run.unlabelled, *reading.context_file, reading.tasks_file])
+    files = local_files([*run.data, *run.validation, *run.unlabelled, *reading.context_file, reading.tasks_file])
+    encoder = Path(settings.model.model_name_or_path)
+    return files if settings.model.kind.is_baseline else [*files, *encoder.glob("*.json")]
 
 
 def load_data(settings: Settings) -> RunData:
@@ -126,7 +142,8 @@ def load_data(settings: Settings) -> RunData:
     known = [task for earlier in (continued, teacher) if earlier for task in earlier.tasks]
     like = [task.model_copy(update={"panel_size": None}) for task in known]
     read = partial(read_corpus, options=reading, annotator_groups=run.annotator_groups, like=like)
-    splits = read_splits(run.data, run.validation, read, reading, _resumes_older_run(settings))
+    keeps_repeats = _resumes_older_run(settings)
+    splits = read_splits(run.data, run.validation, read, reading, keeps_repeats)
     training = splits.training
     if uses_sample(training):
         logger.warning("Training on %s. Pass --data for a real model.", SAMPLE_NOTICE)
@@ -141,7 +158,7 @@ def load_data(settings: Settings) -> RunData:
     unlabelled, unlabelled_test = _unlabelled(settings)
     data = RunData(
         *(tasks, training, splits.validation, splits.share, reading.context, reading.text_column),
-        *(teacher, continued, unlabelled, splits.test | unlabelled_test),
+        *(teacher, continued, unlabelled, splits.test | unlabelled_test, keeps_repeats),
     )
     return _without_learnt_validation(data)
 
@@ -151,7 +168,14 @@ def _resumes_older_run(settings: Settings) -> bool:
         return False
     places = ("checkpoint-*", "member-*", "member-*/checkpoint-*")
     configs = [path for place in places for path in settings.folder.glob(f"{place}/config.json")]
-    return any("tasks" in config and is_older(config) for config in map(own_settings, map(read_object, configs)))
+    stored = [own_settings(read_object(path)) for path in configs]
+    if not any(config.get("keeps_repeats") or ("tasks" in config and is_older(config)) for config in stored):
+        return False
+    logger.warning(
+        "warning: an earlier release began this run. It keeps its splits, but goes on with today's clean-up rules, and "
+        "if it had disguised copies it ends a little sooner."
+    )
+    return True
 
 
 def _check_context(training: Corpus, context: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...errors import SixvotesError
@@ -112,6 +113,10 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
         are_defined and any("." in own for own in labels)
     ):
         layout, labels = yes_column, Counter(["YES"])
+        if not defined and names_harmlessness(name := _name_of(layout)):  # the share of those who found it so
+            layout = replace(layout, labels=(label_key(name).removeprefix("is "),))
+            task = infer_task(table, layout, name)
+            return [task], {task.name: layout}
     definitions = [defined] if defined else [seen, *map(built_in, _KNOWN_BY_LABELS)]
 
     def misfit(pair: tuple[Sequence[Task], Task]) -> tuple[int, bool, int]:
@@ -126,9 +131,10 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
         not _INTEGER.fullmatch(label) and (count == 1 or difflib.get_close_matches(label_key(label), task.spellings()))
         for label, count in strays.items()
     )
-    is_reversed = tasks is not seen and not layout.labels and names_harmlessness(_name_of(layout))
+    name = _name_of(layout)
+    is_reversed = task.classes == ("NO", "YES") and task.name != name and not layout.labels and names_harmlessness(name)
     if not defined and (is_reversed or not typos or (layout.ticked and several and not task.multi_label)):
-        task = infer_task(table, layout, _name_of(layout))
+        task = infer_task(table, layout, name)
         tasks = [task]
     return tasks, {task.name: layout}
 
@@ -136,6 +142,8 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
 def _name_of(layout: Layout) -> str:
     """Of a nested column such as annotations.result.tone.choices, the question's."""
     *path, last = layout.columns[0].split(".")
+    if len({title.rpartition(".")[0] for title in layout.columns}) > 1:  # annotators, perhaps by e-mail address
+        return "label"
     if len(layout.columns) > 1 or (path and name_key(last) in ANSWER_NAMES):
         return stem(path[-1]) if len(path) > 1 else "label"
     return stem(layout.columns[0])

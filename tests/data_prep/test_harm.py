@@ -6,6 +6,7 @@ import datasets
 import pytest
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
+from sixvotes.data_prep.tasks import built_in
 from support import write_csv
 
 WORDS = ("--config", "tfidf-svm")
@@ -42,6 +43,10 @@ def test_a_yes_under_a_harmless_title_is_not_taken_for_harm():
     records = rows(1, 0, column="is_safe")
     assert not task_of(records, label_column="is_safe").can_flag
     assert task_of(records, label_column="is_safe", positive_label="0").harmless == "1"
+    assert list(read_corpus(records, like=built_in("exist"), label_column="is_safe").gold) == ["is_safe"]
+    shares = read_corpus(rows(0.67, 0.33, column="is_safe"), label_column="is_safe")
+    assert shares.tasks["is_safe"].classes == ("safe", "not safe") and shares.tasks["is_safe"].harmless == "safe"
+    assert shares.gold["is_safe"].hard[:, 1].tolist() == ["nasty" in text for text in shares.texts]
 
 
 def test_either_end_of_the_ratings_may_be_the_harmful_one(cli, quick, tmp_path):

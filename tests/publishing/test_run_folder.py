@@ -49,6 +49,7 @@ def test_no_output_replaces_an_input(cli, quick, trained, tmp_path):
     with_context = trained("--config", "tfidf-svm", "--data", posts, *reading)
     model, pair = shutil.copytree(trained(), tmp_path / "model"), tmp_path / "pair"
     assert cli("export", "--model", trained("--seeds", 1, 2), "--output_dir", pair).status == 0
+    plain = shutil.copytree(quick()[1], tmp_path / "encoder")
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     for command in (
         ["predict", "--model", model, "--input", posts.parent, "--output", posts],
@@ -61,6 +62,8 @@ def test_no_output_replaces_an_input(cli, quick, trained, tmp_path):
         ["tune", "--model", pair, "--data", DEV, "--output_dir", pair / "member-2"],
     ):
         cli(*command, "--overwrite").refused("input")
-    continued = ["--model_name_or_path", model, "--output_dir", model, "--overwrite_output_dir"]
-    cli("train", *quick(), *continued).refused("input")
+    for start in (model, plain):
+        cli("train", *quick(), "--model_name_or_path", start, "--output_dir", start, "--overwrite_output_dir").refused(
+            "input"
+        )
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}

@@ -56,6 +56,7 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
         "trained_on": list(dict.fromkeys(name for source in sources for name in known_sets(source))),
         "trained_earlier_on": credit["trained_earlier_on"],
         "fitted_on": known_sets(data.validation) if len(data.validation) else [],
+        "keeps_repeats": data.keeps_repeats,
         "sources_digest": data.sources_digest(),
         "fingerprints": [corpus.fingerprint(), data.validation.fingerprint()],
     }
