@@ -10,13 +10,12 @@ import numpy as np
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
 from ..data_prep.reviews import ANSWER
+from ..data_prep.splits import FEWEST_POSTS
 from ..errors import SixvotesError
 from ..inference.saved_model import FITTED, LEARNT, SavedModel
 from .flags import read_options
 
 logger = logging.getLogger(__name__)
-
-FEWEST_POSTS = 20  # that must remain where some are left out
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus
         notes.append(f"{fitted:,} of the posts served to choose or calibrate {who}, which flatters it a little.")
     for model, corpus in pairs:
         if folded := int(np.sum(model.is_out_of_fold(corpus.posts) & is_unseen)):
-            notes.append(f"{model.name} answers {folded:,} posts out of fold, with the members that never saw them.")
+            notes.append(f"{folded:,} posts are answered out of fold, by the members that never saw them.")
         if not model.seen.is_complete:
             notes.append(_without_record(model, corpus))
     for note in notes:

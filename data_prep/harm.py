@@ -18,6 +18,7 @@ _BAD = (
     "toxicity offensive abuse abusive rude harmful harassment hostile insult insulting racist racism spam "
     "reject rejected remove removed block blocked flagged"
 )
+_PASSED = "pass passed published visible accepted"  # in a column's title
 _NOT = ("not ", "non ", "no ", "nicht ", "not", "non", "no")
 
 
@@ -66,8 +67,12 @@ def harmless_by_name(labels: Sequence[str]) -> str | None:
 
 def names_harmlessness(column: str) -> bool:
     """Under a title such as `is_safe`, a YES or a 1 does not mean harm."""
-    title = label_key(column).removeprefix("is ").rstrip("?")
-    return title in HARMLESS and title not in NO_WORDS and len(title) > 1
+    words = set(re.findall(r"[^\W_]+", label_key(column)))
+    if label_key(column).removeprefix("is ") in HARMLESS - {*NO_WORDS, "n"}:
+        return True
+    return not words.isdisjoint([*_GOOD.split(), *_PASSED.split()]) and words.isdisjoint(
+        ["not", "non", "no", *_BAD.split()]
+    )
 
 
 def harmless_first(labels: Sequence[str], harmless: str | None) -> tuple[str, ...]:

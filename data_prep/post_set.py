@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import html
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,16 +15,25 @@ from .posts import Post, Posts
 
 _KEY_BYTES = 8
 _ANY_CONTEXT = "\0"
+_INCIDENTAL = re.compile(r"https?://[!-~]+|(?<!\w)@[a-z0-9_]+|\[(user|url)\]")
+_TELLING_WORDS = 5
 
 
 def _identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, str]:
-    """A post is known by its text and context, whatever its id, letter case and spacing.
+    """A post is known by its text and context, whatever its id.
 
     `columns` are those of the context that a model reads. By default it reads all.
     """
-    context = post.context_for(list(post.context) if columns is None else columns)
-    text, context = (unicodedata.normalize("NFKC", part).casefold() for part in (post.text, context))
-    return " ".join(text.split()), " ".join(context.split())
+    return _wording(post.text), _wording(post.context_for(list(post.context) if columns is None else columns))
+
+
+def _wording(text: str) -> str:
+    """Letter case and spacing never count. Links, mentions and punctuation, which exports change, count only in a text
+    so short that two people may write the same words."""
+    text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
+    bare = _INCIDENTAL.sub("", text)
+    words = "".join(sign for sign in bare if not unicodedata.category(sign).startswith(("P", "Cf"))).split()
+    return " ".join(words if len(words) >= _TELLING_WORDS else text.split())
 
 
 def _key(text: str, context: str) -> bytes:

@@ -32,7 +32,7 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
             positive = options.positive_label if is_named else task.opposite_of(task.harmless)
             yield f"{name}: the positive label, which stands for YES, is {positive!r}."
         else:
-            yield f"{name}: the harmless label is {task.harmless!r}."
+            yield f"{name}: the harmless label is {task.harmless!r}, and every other counts as harm."
     own_files = (file for file in corpus.files if not split_of_download(Path(file["file"])))
     for unused in dict.fromkeys(", ".join(file["unused"]) for file in own_files if "unused" in file):
         yield f"These columns look like labels, and are not used: {unused}. --label_column chooses others."

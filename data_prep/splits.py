@@ -17,6 +17,7 @@ from .readings import notices, refuse_unread_labels
 logger = logging.getLogger(__name__)
 
 HELD_OUT = 0.1
+FEWEST_POSTS = 20  # to score a model on, where some were left out because it has learnt them
 
 
 def _positions(corpus: Corpus, seed: int) -> Floats:
@@ -159,9 +160,10 @@ def complete_validation(
     held[needy] = hold_out(training.take(needy), share, seed)
     is_learnt = learnt.holds(training.posts)
     spare = needy & ~held & ~is_learnt & fitted.holds(training.posts)
+    fewest = min(held.sum(), FEWEST_POSTS)
     held[np.flatnonzero(spare)[: np.sum(held & is_learnt)]] = True
     held &= ~is_learnt
-    if held.all() or not held.any():
+    if held.all() or held.sum() < fewest:
         return training, validation
     logger.info(
         "No dev split is in use: holding out %d of %d items for validation, stratified by label and language, seed %d.",

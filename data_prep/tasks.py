@@ -84,6 +84,12 @@ class Task(BaseModel):
         """Of two labels or of ratings, the two of which one may mean harm."""
         return () if self.hierarchical else ends_of(self.classes)
 
+    @property
+    def reads_yes_as_harmless(self) -> bool:
+        """That is true only of the column for which the user said so."""
+        columns = {self.spellings().get(word) for word in YES_WORDS}
+        return self.scheme.binary and self.can_flag and self.harmless_column in columns
+
     def opposite_of(self, label: str) -> str | None:
         """The other end, if this label is one, in any spelling."""
         column = self.spellings().get(label_key(label))
@@ -105,7 +111,7 @@ class Task(BaseModel):
             )
         flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in self.ends)
         raise SixvotesError(
-            f"{purpose} must know which label of {self.name} means harm, and their names do not tell. Pass {flags}, "
+            f"{purpose} must know which label means harm in the task {self.name!r}, and their names do not tell. Pass {flags}, "
             f"whichever is the harmful one.{other_way}"
         )
 
@@ -206,7 +212,7 @@ def choose_tasks(available: Sequence[str], wanted: Sequence[str]) -> list[str]:
                 name = available[int(position[1]) - 1]
         if name not in available:
             raise SixvotesError(
-                f"There is no task {name!r}. This data or model has: {', '.join(available)}. Choose with --tasks."
+                f"There is no task {name!r}. This data or model has: {', '.join(available)}. Choose one of those."
             )
         chosen.append(name)
     return list(dict.fromkeys(chosen or available))

@@ -21,7 +21,8 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
     for name in dict.fromkeys(name for rules in members for name in rules):
         own = [rules[name] for rules in members if name in rules]
         if len({replace(rule.task.scheme, panel_size=1) for rule in own}) > 1:
-            raise SixvotesError(f"The models define {name} differently, so they cannot form an ensemble.")
+            labels = " against ".join(dict.fromkeys(", ".join(rule.task.classes[:12]) for rule in own))
+            raise SixvotesError(f"The models define {name} differently ({labels}), so they cannot form an ensemble.")
         largest = max(own, key=lambda rule: rule.task.scheme.panel_size)
         groups = largest.groups if len({rule.groups for rule in own}) == 1 else ()
         tables = [rule.tables for rule in own if rule.tables]

@@ -107,7 +107,7 @@ class SavedModel:
                     f"{model.name} is a blend, whose weights hold only by itself. Run `sixvotes blend` on all."
                 )
             if any(rule.bands for rule in model.rules.values()):
-                logger.warning("warning: the bands of %s hold only by itself. Tune the models together.", model.name)
+                logger.warning("warning: the bands of %s do not carry over to a mix of models.", model.name)
         return SavedModel(
             name=", ".join(model.name for model in models),
             folders=tuple(folder for model in models for folder in model.folders),

@@ -66,7 +66,7 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
 
 
 def _go_on_without_validation(settings: Settings) -> None:
-    cause = "The teacher or the earlier model was trained on every post that could validate this one"
+    cause = "The teacher or the earlier model was trained on too many of the posts that could validate this one"
     if settings.run.tune_thresholds != "none" or settings.run.target_precision:
         raise SixvotesError(f"{cause}, so no threshold can be tuned. Give new posts as --validation.")
     logger.warning("warning: %s. For scores and a calibration, give new posts as --validation.", cause)

@@ -17,7 +17,7 @@ from ..data_prep.post_set import PostSet
 from ..data_prep.posts import Post, whole_texts
 from ..data_prep.reading.table import name_key
 from ..data_prep.sources import local_files
-from ..data_prep.splits import complete_validation, read_splits, share_or_none
+from ..data_prep.splits import FEWEST_POSTS, complete_validation, read_splits, share_or_none
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..inference.checkpoints import read_object
@@ -217,7 +217,8 @@ def _without_learnt_validation(data: RunData) -> RunData:
     is_learnt = data.inherited.learnt.holds(data.validation.posts)
     if is_learnt.any():
         logger.info("Not validating on %d posts that the teacher or the earlier model was trained on.", is_learnt.sum())
-    return replace(data, validation=data.validation.take(~is_learnt))
+    are_enough = np.sum(~is_learnt) >= min(len(is_learnt), FEWEST_POSTS)
+    return replace(data, validation=data.validation.take(~is_learnt & are_enough))
 
 
 def _unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 # A definition, with the layout of each of its tasks that the table has.
 Found = tuple[Sequence[Task], dict[str, Layout]]
 _KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "convabuse", "germs")
-_TIMES_AS_COMMON = 10
+_TIMES_AS_COMMON, _STRAY_SHARE = 10, 0.01
 _INTEGER = re.compile(r"-?\d+")
 
 
@@ -117,6 +117,7 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
             layout = replace(layout, labels=(label_key(name).removeprefix("is "),))
             task = infer_task(table, layout, name)
             return [task], {task.name: layout}
+    seen = [task for task in seen if not task.reads_yes_as_harmless or layout.columns[0] in task.column]
     definitions = [defined] if defined else [seen, *map(built_in, _KNOWN_BY_LABELS)]
 
     def misfit(pair: tuple[Sequence[Task], Task]) -> tuple[int, bool, int]:
@@ -150,20 +151,28 @@ def _name_of(layout: Layout) -> str:
 
 
 def _refuse_typing_errors(table: Table, layout: Layout, counts: Counter[str]) -> None:
-    """A rare label that is a slip of one or two keys away from a common one would become a class of its own."""
+    """A stray label would become a class of its own, and cost a YES / NO task its NO."""
     by_key = Counter[str]()
     for label, count in counts.items():
         by_key[label_key(label)] += count
-    for label, count in by_key.most_common()[2:]:
+    commonest, rest = [label for label, _ in by_key.most_common(2)], by_key.most_common()[2:]
+    are_few = sum(count for _, count in rest) <= _STRAY_SHARE * by_key.total()
+    for label, count in rest:
         common = [other for other, times in by_key.items() if times >= _TIMES_AS_COMMON * count]
         alike = [other for other in difflib.get_close_matches(label, common, cutoff=0.75) if _is_slip(label, other)]
+        alike += [other for other in commonest if other.replace(" ", "") == label.replace(" ", "")]
         if alike:
-            in_rows = ([label_key(own) for own, _ in _labels_in(cell, ",")] for cell in layout.cells(table))
-            row = next((row for row, labels in enumerate(in_rows) if label in labels), 0)
-            raise SixvotesError(
-                f"{table.place(row)}: the rare label {label!r} looks like a typing error for {alike[0]!r}. "
-                "Correct it, or list the labels in a --tasks_file."
-            )
+            cause = f"looks like a typing error for {alike[0]!r}"
+        elif are_few and harmless_by_name(commonest) and label != "2":  # which would be the next rating after 0 and 1
+            cause = f"stands among {commonest[0]!r} and {commonest[1]!r}"
+        else:
+            continue
+        in_rows = ([label_key(own) for own, _ in _labels_in(cell, ",")] for cell in layout.cells(table))
+        row = next((row for row, labels in enumerate(in_rows) if label in labels), 0)
+        raise SixvotesError(
+            f"{table.place(row)}: the rare label {label!r} {cause}. Correct it, leave the cell empty, "
+            "or list the labels in a --tasks_file."
+        )
 
 
 def _is_slip(label: str, other: str) -> bool:
@@ -187,7 +196,7 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
             "labels. Name the column with --label_column, or define the labels with --tasks_file."
         )
     declared = [label_key(label) for label in table.class_names.get(layout.columns[0], ())]
-    if not declared and not layout.labels:
+    if not declared and not layout.labels and not multi_label:
         _refuse_typing_errors(table, layout, counts)
     ordered = [key for _, key in sorted(zip(ratings_of(list(spelt)) or [0] * len(spelt), spelt, strict=True))]
     keys = [key for key in dict.fromkeys([*declared, *ordered]) if key in spelt]

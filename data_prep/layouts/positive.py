@@ -21,4 +21,4 @@ def with_positive(task: Task, label: str, layouts: Mapping[str, Layout], defined
             f"--positive_label {label} is this data's NO. To turn that round, define it in --tasks_file."
         )
     swapped = dict.fromkeys(NO_WORDS[-2:], task.labels[1]) | dict.fromkeys(YES_WORDS[-2:], task.labels[0])
-    return task.model_copy(update={"aliases": swapped})
+    return task.model_copy(update={"aliases": swapped, "column": layouts[task.name].columns[:1]})

@@ -58,7 +58,9 @@ def test_scores_equal_a_computation_from_the_organisers_targets(phase, cli, tmp_
 
 def test_the_folder_is_read_as_three_splits_with_a_name_for_every_vote():
     corpus = read_corpus(shared("data/germs"))
-    assert list(notices(corpus, ReadOptions())) == ["sexism_rating: the harmless label is '0-Kein'."]
+    assert list(notices(corpus, ReadOptions())) == [
+        "sexism_rating: the harmless label is '0-Kein', and every other counts as harm."
+    ]
     assert [corpus.splits.count(own) for own in ("train", "dev", "test")] == [4486, 1512, 1986]
     assert all(corpus.votes.annotator)
 

@@ -49,6 +49,20 @@ def test_a_yes_under_a_harmless_title_is_not_taken_for_harm():
     assert shares.gold["is_safe"].hard[:, 1].tolist() == ["nasty" in text for text in shares.texts]
 
 
+@pytest.mark.parametrize("title", ["safe_for_work", "passed_moderation", "Approved?"])
+def test_other_harmless_titles(title):
+    assert not task_of(rows(1, 0, column=title), label_column=title).can_flag
+
+
+@pytest.mark.parametrize("title", ["is_safe", "status"])
+def test_a_zero_means_harm_only_in_the_column_for_which_the_user_said_so(title):
+    inverted = task_of(rows(1, 0, column=title), label_column=title, positive_label="0")
+    for records, column in ((rows(1, 0, column=title), title), (rows(0, 1, column="toxic"), "toxic")):
+        corpus = read_corpus(records, like=[inverted], label_column=column)
+        [gold] = corpus.gold.values()
+        assert gold.hard[:, 1].tolist() == ["nasty" in text for text in corpus.texts]
+
+
 def test_either_end_of_the_ratings_may_be_the_harmful_one(cli, quick, tmp_path):
     data = write_csv(tmp_path / "a.csv", [{"text": f"post {n}", "label": 1 - n % 5} for n in range(40)])
     assert task_of(data, positive_label="-3").classes == ("1", "0", "-1", "-2", "-3")
@@ -78,6 +92,9 @@ def test_parquet_keeps_the_names_of_its_classes(tmp_path):
 def test_a_typing_error_is_no_third_class():
     with pytest.raises(SixvotesError, match=r"301: the rare label 'toxci' looks like a typing error for 'toxic'"):
         read_corpus([*rows("nontoxic", "toxic", count=300), {"text": "one more", "label": "toxci"}])
+    for pair, stray in (("NO YES", "skip"), ("0 1", "11"), ("nontoxic toxic", "?"), ("nontoxic toxic", "non toxic")):
+        with pytest.raises(SixvotesError, match="item 301"):
+            read_corpus([*rows(*pair.split(), count=300), *[{"text": "one more", "label": stray}] * 2])
     assert len(task_of([*rows("level a", "level b"), {"text": "one more", "label": "level c"}]).classes) == 3
 
 

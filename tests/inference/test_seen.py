@@ -44,6 +44,12 @@ def test_a_stored_set_holds_its_posts_in_any_case_and_spacing(texts, other):
     assert not stored.holds([f"{other} something else"]).any()
 
 
+def test_an_export_that_changed_a_posts_details_is_still_that_post():
+    known = PostSet.of(["@bob Women can't drive, or park &amp; talk https://t.co/a", "you too"])
+    changed = ["@user women can't drive or park & talk.", "[USER] Women cant drive, or park & talk [URL]\u200b"]
+    assert known.holds([*changed, "women can drive or park & talk", "you too?"]).tolist() == [True, True, False, False]
+
+
 def test_another_context_makes_another_post_only_for_a_model_that_reads_it():
     here, there = Post("so are you", {"parent": "a"}), Post("so are you", {"parent": "b"})
     assert PostSet.of([here]).holds([here, there, "so are you"]).tolist() == [True, False, True]
@@ -71,7 +77,7 @@ def test_a_run_with_folds_is_scored_out_of_fold(cli, trained, posts, tmp_path):
     model = trained(*WORDS, "--data", posts, "--folds", 3)
     honest = json.loads((model / "validation_metrics.json").read_text())["out_of_fold"]["task1"]["f1_macro"]
     result = cli("compare", "--model", model, "--data", posts, "--output_dir", tmp_path)
-    assert "answers 300 posts out of fold" in result.err and honest < 0.6
+    assert "300 posts are answered out of fold" in result.err and honest < 0.6
     assert pd.read_csv(tmp_path / "results.csv")["f1_macro_mean"][1] == pytest.approx(honest)
     flags = ["--hatecheck", "none", "--bootstrap", 0, "--output_dir", tmp_path]
     assert cli("report", "--model", model, "--data", posts, *flags).status == 0

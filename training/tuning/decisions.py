@@ -67,6 +67,8 @@ def _fit(forecasts: Forecasts, rules: Rules, corpus: Corpus, aims: Aims, require
             continue
         rule, forecast, gold = replace(rules[name], thresholds=thresholds[name]), forecasts[name], corpus.gold[name]
         thresholds[name] = _thresholds_for(goal, forecast, gold, rule, name in required)
+        if aims.f1 and (goal.precision or goal.recall):
+            logger.warning("warning: the thresholds of %s follow its target, and not F1.", name)
         if goal.review_budget:
             bands[name] = _bands_for(goal, forecast, gold, rule, name in required)
             thresholds[name] = _within_review(thresholds[name], bands[name], rule)
@@ -86,7 +88,7 @@ def _cut(goal: Goal, scores: Floats, truth: Bools, label: str, is_required: bool
     )
     if is_required:
         raise SixvotesError(f"{cause} Label more posts, or lower the target or `tune`'s --confidence.")
-    logger.warning("warning: %s So that is not promised. `sixvotes tune` can try again on more posts.", cause)
+    logger.warning("warning: %s So that is not promised. It takes more labelled posts.", cause)
     return None
 
 
@@ -124,6 +126,12 @@ def _within_review(thresholds: Floats, bands: Mapping[str, float], rule: TaskRul
         return thresholds
     harmless = rule.task.harmless_column
     cut = min(max(thresholds[1 - harmless], bands["review"]), bands["remove"], 1)
+    if cut > thresholds[1 - harmless]:
+        logger.warning(
+            "warning: more posts are flagged than the budget holds, so the threshold of %s rises from %.2f to %.2f, "
+            "and the posts below it are allowed. A larger budget, or a --target_precision for removal, catches more.",
+            *(rule.task.name, thresholds[1 - harmless], cut),
+        )
     return np.where(np.arange(2) == harmless, 1 - cut, cut)
 
 
