@@ -111,8 +111,8 @@ class Task(BaseModel):
             )
         flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in self.ends)
         raise SixvotesError(
-            f"{purpose} must know which label means harm in the task {self.name!r}, and their names do not tell. Pass {flags}, "
-            f"whichever is the harmful one.{other_way}"
+            f"{purpose} must know which label means harm in the task {self.name!r}, and their names do not tell. "
+            f"Pass {flags}, whichever is the harmful one.{other_way}"
         )
 
     @property

@@ -172,7 +172,10 @@ class VoteReader:
                 unknown += value
         if not values:
             return 0, 0
-        if any(isinstance(cell, Share) for cell in given.by_label.values()) or (counts % 1).any():
+        are_shares = any(isinstance(cell, Share) for cell in given.by_label.values()) or (counts % 1).any()
+        if has_no and len(given.by_label) == 1 and self.task.scheme.binary:  # a lone column for the harmless label
+            counts[1] = max((1 if are_shares else total) - counts[0], 0)
+        if are_shares:
             return self._from_shares(counts, has_no, round(total))
         if not has_no and parent_voters:
             counts[0] = parent_no

@@ -47,6 +47,8 @@ def test_a_yes_under_a_harmless_title_is_not_taken_for_harm():
     shares = read_corpus(rows(0.67, 0.33, column="is_safe"), label_column="is_safe")
     assert shares.tasks["is_safe"].classes == ("safe", "not safe") and shares.tasks["is_safe"].harmless == "safe"
     assert shares.gold["is_safe"].hard[:, 1].tolist() == ["nasty" in text for text in shares.texts]
+    counted = read_corpus([{"text": "a", "n": 1}, {"text": "b", "n": 3}], count_column=["safe=n", "total=3"])
+    assert [gold.counts.tolist() for gold in counted.gold.values()] == [[[1, 2], [3, 0]]]
 
 
 @pytest.mark.parametrize("title", ["safe_for_work", "passed_moderation", "Approved?"])

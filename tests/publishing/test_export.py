@@ -13,7 +13,7 @@ from sixvotes.publishing import onnx_graph
 from sixvotes.publishing.int8 import quantize
 from support import DEV, ROOT, code_blocks, python, scores_of, write_csv
 
-TEXTS = [*read_corpus(DEV).texts[:20], "", "word " * 500, "see https://example.com/a"]
+TEXTS = [*read_corpus(DEV).texts[:20], "", "word " * 500, "a." * 3000, "see https://example.com/a"]
 FLAGS = ("--annotator_groups", "gender", "--calibration", "vector")
 WITHOUT_TORCH = """
 import sys
@@ -45,7 +45,7 @@ def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trai
         for task, answer in expected.items():
             assert answer.pop("truncated", None) == row.get("truncated") and row[task].keys() == answer.keys()
             assert all(row[task][key] == pytest.approx(answer[key], abs=1e-5) for key in answer if key != "label")
-    assert [row.get("truncated", False) for row in rows] == [len(text) > 2000 for text in TEXTS]
+    assert [row.get("truncated", False) for row in rows] == [len(text) > 5000 for text in TEXTS]
 
 
 @pytest.mark.parametrize(("family", "pooling"), [("xlm-roberta", "cls"), ("modernbert", "normalized_cls")])
