@@ -10,7 +10,18 @@ from sixvotes.analysis.explaining.attributions import explain
 from support import DEV
 
 TEXTS = ["La oficina  no es https://example.com/a lugar para ella 🙄", "Women can't drive", ""]
-LEARNT = ("--max_steps", "30", "--learning_rate", "0.005", "--head_learning_rate", "0.01", "--eval_strategy", "no")
+LEARNT = (
+    "--max_steps",
+    "30",
+    "--learning_rate",
+    "0.003",
+    "--head_learning_rate",
+    "0.01",
+    "--eval_strategy",
+    "no",
+    "--seed",
+    "1",
+)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +57,7 @@ def test_attended_tokens_match_a_plain_loop(family, cli, trained):
     )
     received = defaultdict(list)
     for text, gold in zip(corpus.texts, corpus.gold["task1"].hard, strict=True):
-        ids = tokenizer(text).input_ids
+        ids = tokenizer(text, max_length=tokenizer.model_max_length).input_ids
         layers = torch.cat(model.encoder(torch.tensor([ids]), output_attentions=True).attentions).detach().numpy()
         for place in range(1, len(ids) - 1) if gold[1] else ():
             received[ids[place]].append(np.mean([layers[:, :, q, place] for q in range(len(ids)) if q != place]))
