@@ -10,18 +10,7 @@ from sixvotes.analysis.explaining.attributions import explain
 from support import DEV
 
 TEXTS = ["La oficina  no es https://example.com/a lugar para ella 🙄", "Women can't drive", ""]
-LEARNT = (
-    "--max_steps",
-    "30",
-    "--learning_rate",
-    "0.003",
-    "--head_learning_rate",
-    "0.01",
-    "--eval_strategy",
-    "no",
-    "--seed",
-    "1",
-)
+LEARNT = ("--max_steps", "30", "--learning_rate", "0.003", "--freeze_word_embeddings", "false", "--eval_strategy", "no")
 
 
 @pytest.mark.parametrize(
