@@ -5,6 +5,7 @@ import hashlib
 import html
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from .posts import Post, Posts
 _KEY_BYTES = 8
 _ANY_CONTEXT = "\0"
 _INCIDENTAL = re.compile(r"https?://[!-~]+|(?<!\w)@[a-z0-9_]+|\[(user|url)\]")
-_TELLING_WORDS = 5
+_TELLING_WORDS, _TELLING_CHARACTERS = 5, 25
 
 
 def _identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, str]:
@@ -34,6 +35,17 @@ def _wording(text: str) -> str:
     bare = _INCIDENTAL.sub("", text)
     words = "".join(sign for sign in bare if not unicodedata.category(sign).startswith(("P", "Cf"))).split()
     return " ".join(words if len(words) >= _TELLING_WORDS else text.split())
+
+
+def _is_short(text: str) -> bool:
+    return len(text.split()) < _TELLING_WORDS and len(text) < _TELLING_CHARACTERS
+
+
+def stock_phrases(posts: Sequence[Post]) -> Bools:
+    """Whether each is a short text that occurs more than once, as "ok" or "shut up" does when many people write it."""
+    identities = list(map(_identity, posts))
+    counts = Counter(identities)
+    return np.array([counts[own] > 1 and _is_short(own[0]) for own in identities], dtype=bool)
 
 
 def _key(text: str, context: str) -> bytes:

@@ -11,7 +11,7 @@ from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Floats
 from .corpus import Corpus
 from .options import ReadOptions
-from .post_set import PostSet
+from .post_set import PostSet, stock_phrases
 from .readings import notices, refuse_unread_labels
 
 logger = logging.getLogger(__name__)
@@ -122,6 +122,9 @@ def read_splits(
         logger.warning("warning: the dev split holds every training post, so it cannot validate, and is left out.")
         held, is_repeat = held.take(np.arange(0)), ~is_repeat
     is_repeat |= PostSet.of(test.take(test.labelled).posts).holds(training.posts)
+    if not validation:
+        # New posts will hold such phrases as often as the dev split does, so learning them flatters no score.
+        is_repeat &= ~(stock_phrases(training.posts) & training.in_split("train"))
     if is_repeat.all():
         raise SixvotesError(f"{corpus.name}: every training item repeats a dev or test post. Check the splits.")
     if is_repeat.any() and (validation or not keeps_repeats):

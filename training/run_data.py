@@ -82,7 +82,8 @@ class RunData:
         training, validation = complete_validation(
             self.training, self.validation, self.share, seed, known.learnt, known.fitted
         )
-        return replace(self, training=self._without(validation, training), validation=validation, share=0)
+        newly_held = validation.take(np.arange(len(self.validation), len(validation)))
+        return replace(self, training=self._without(newly_held, training), validation=validation, share=0)
 
     def without_fold(self, is_in_fold: np.ndarray) -> "RunData":
         fold = self.training.take(is_in_fold)

@@ -110,6 +110,15 @@ def test_copies_of_dev_and_test_posts_are_not_trained_on(cli, quick, trained, tm
     assert len(student.train_dataset) == 31
 
 
+def test_only_a_stock_phrase_is_learnt_although_dev_has_it(trained, tmp_path):
+    once, twice, long = "go away", "shut up", "one and the same viral post"
+    rows = noise(0, 30, split="train") + noise(30, 10, split="dev")
+    for split, texts in (("train", [once, twice, twice, long, long]), ("dev", [once, twice, long])):
+        rows += [{"id": f"{split}{n}", "text": text, "label": "YES", "split": split} for n, text in enumerate(texts)]
+    model = trained(*WORDS, "--data", write_csv(tmp_path / "a.csv", rows))
+    assert SeenPosts.read(model).learnt.holds([once, twice, long]).tolist() == [False, True, False]
+
+
 def test_a_model_without_a_record_says_so(cli, trained, posts, tmp_path):
     model = shutil.copytree(trained(*WORDS, "--data", posts), tmp_path / "model")
     (model / "seen_posts.json").unlink()
