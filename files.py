@@ -13,6 +13,13 @@ from typing import Any
 from .errors import SixvotesError
 
 
+def cache_folder() -> Path:
+    """Where downloaded data sets and the detector are kept."""
+    from huggingface_hub import constants
+
+    return Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes").expanduser()
+
+
 def is_stream(path: Path) -> bool:
     """A device or a pipe, such as /dev/stdout, must be written to, not replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()

@@ -1,4 +1,4 @@
-"""Test a model on HateCheck, or on your own posts, and count how many each disguise hides from it."""
+"""Test a model, by default the detector, on HateCheck or your own posts, and count how many each disguise hides."""
 
 from ..analysis.audit.rates import NOTE, audit, audit_posts, audit_tables, audited_task, unseen_cases
 from ..analysis.terminal import table
@@ -11,7 +11,7 @@ from .flags import Parser, named_model, read_options, writing
 
 def run(flags: list[str]) -> None:
     parser = Parser("audit", __doc__)
-    parser.add_checkpoint(several=True)
+    parser.add_checkpoint(several=True, required=False)
     parser.add_hardware()
     parser.add_decode(None)
     parser.add_argument(

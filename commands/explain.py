@@ -1,4 +1,4 @@
-"""Show which words drive a score, and over a data set which tokens each class attends to."""
+"""Show which words drive a score, by default the detector's, and which tokens each class attends to."""
 
 import argparse
 import logging
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 def run(flags: list[str]) -> None:
     parser = Parser("explain", __doc__)
-    parser.add_checkpoint(several=False)
+    parser.add_checkpoint(several=False, required=False)
     parser.add_hardware(backends=False)
     parser.add_posts()
     parser.add_argument("--task", help="Default: the model's first.")

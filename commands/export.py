@@ -57,7 +57,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     if arguments.data and not (arguments.onnx or arguments.trim_vocabulary):
         logger.warning("warning: --data has no effect without --onnx, --int8 or --trim_vocabulary.")
     if arguments.revision and not is_hub_id(arguments.model):
-        parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is a folder")
+        parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is on this machine")
     return arguments
 
 

@@ -64,8 +64,9 @@ class Parser(argparse.ArgumentParser):
         )
 
     def add_checkpoint(self, several: bool, required: bool = True, writes: bool = True) -> None:
+        """Where `--model` is not required, `named_model` takes the detector in its absence."""
         more: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
-        description = "A folder or Hub id; several are averaged." if several else "A folder or Hub id."
+        description = "A folder, a Hub id, or `detector`" + ("; several are averaged." if several else ".")
         self.add_argument("--model", required=required, help=description, **more)
         self.add_argument("--revision", help="A branch, tag or commit of a model on the Hub.")
         if writes:

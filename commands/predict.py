@@ -1,4 +1,4 @@
-"""Label texts or a file, in input order. Repeat an interrupted command to continue it."""
+"""Label texts or a file, by default with the sexism detector. Repeat an interrupted command to continue it."""
 
 import argparse
 import logging
@@ -30,7 +30,7 @@ FORMATS = ("jsonl", "csv", "tsv", "parquet", "text")
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("predict", __doc__)
-    parser.add_model(required=True, decode=None)
+    parser.add_model(required=False, decode=None)
     parser.add_posts()
     parser.add_argument("--keep_columns", nargs="+", action="extend", default=[], help="Repeat these of the input.")
     parser.add_argument("--output", type=Path, help="Default: standard output.")

@@ -1,4 +1,4 @@
-"""Answer posts over HTTP: for your own code, Hugging Face's InferenceClient, and Perspective's clients."""
+"""Answer posts over HTTP, by default with the detector: for your code, InferenceClient and Perspective's clients."""
 
 import ipaddress
 import logging
@@ -21,7 +21,7 @@ def _is_public(host: str) -> bool:
 
 def run(flags: list[str]) -> None:
     parser = Parser("serve", __doc__, reads_data=False)
-    parser.add_checkpoint(several=True, writes=False)
+    parser.add_checkpoint(several=True, required=False, writes=False)
     parser.add_hardware()
     parser.add_decode(None)
     parser.add_argument("--host", default="127.0.0.1", help="Default: this machine only.")

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from .. import modeling
@@ -14,6 +15,7 @@ from ..hub_access import hub_reason
 from ..migrations import CHECKPOINT_FORMAT, upgraded
 from .kinds import MODEL_KINDS, ModelKind, kind_of, own_settings
 
+DETECTOR = "detector"  # the ready-made model's name, wherever a model is named
 ENSEMBLE_FILE = "ensemble.json"
 ENSEMBLE_FORMAT = 2  # only fitted weights and thresholds need it; a plain average is written as 1
 RECIPE_FILE = "resolved_recipe.yaml"
@@ -44,18 +46,33 @@ MODEL_FILES = (
 RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
 
 
+def is_detector(name: str | Path) -> bool:
+    """Whether the name means the ready-made model. A user's own run in a folder of that name comes first."""
+    marks_of_a_run = ("config.json", ENSEMBLE_FILE, OWNED_FILE, "checkpoint-*", "member-*")
+    return name == DETECTOR and not any(path for mark in marks_of_a_run for path in Path(name).glob(mark))
+
+
+def detector_folder() -> Path:
+    """It is found by name, because setting it up needs torch and reading a checkpoint's files does not."""
+    return Path(resolve_name("sixvotes.detector.cache:detector_folder")())
+
+
 def is_hub_id(name: str | Path) -> bool:
-    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))) and not Path(name).exists()
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))) and not Path(name).exists() and name != DETECTOR
 
 
 def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> Path:
     """A Hub model's settings are fetched, and the files that match `patterns`. Its code never is."""
+    if is_detector(name):
+        return detector_folder()
     path = Path(name).expanduser()
     if path.is_dir():
         return path
     # A mistyped runs/mine must not fetch a stranger's model.
     if not is_hub_id(name) or len(path.parts) != 2 or path.parent.exists():
-        raise SixvotesError(f"{name}: no such folder. Give the --output_dir of a finished run, or a Hub id.")
+        raise SixvotesError(
+            f"{name}: no such folder. Give the --output_dir of a finished run, a Hub id, or `detector`."
+        )
 
     from huggingface_hub import snapshot_download
 

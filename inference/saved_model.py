@@ -22,7 +22,17 @@ from ..metrics.scheme import Bools, Floats, Ints
 from ..migrations import format_2_aims, is_older
 from .answering import Rules, rules_from_config
 from .backends import BACKENDS
-from .checkpoints import ENSEMBLE_FILE, MODEL_FILES, RUN_FILES, find_folder, is_hub_id, read_config, read_listing
+from .checkpoints import (
+    DETECTOR,
+    ENSEMBLE_FILE,
+    MODEL_FILES,
+    RUN_FILES,
+    detector_folder,
+    find_folder,
+    is_hub_id,
+    read_config,
+    read_listing,
+)
 from .ensemble import Ensemble, merge_rules, with_decisions
 from .outside import OutsidePredictor
 from .predictor import Predictor
@@ -35,13 +45,13 @@ UNSEEN, FITTED, LEARNT = range(3)  # how well a model knows a post
 
 
 def load_predictor(
-    model: Models,
+    model: Models | None = None,
     backend: str = "torch",
     device: str | None = None,
     revision: str | None = None,
     outside: Models = (),
 ) -> Predictor:
-    """`model` is a folder or a Hub id; several, or the folder of an ensemble, are averaged.
+    """`model` is a folder or a Hub id, and by default the detector. Several, or an ensemble's folder, are averaged.
 
     `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub. `outside` are the
     files of probabilities that a blend needs, if it was fitted with any.
@@ -77,15 +87,22 @@ class SavedModel:
         return SavedModel(name or str(folder), (folder,), members, tuple(parts), fitted)
 
     @staticmethod
-    def find(names: Models, backend: str = "torch", revision: str | None = None, outside: Models = ()) -> "SavedModel":
-        """From what `--model` names. Of a Hub model, only the files that the back end needs are fetched."""
+    def find(
+        names: Models | None, backend: str = "torch", revision: str | None = None, outside: Models = ()
+    ) -> "SavedModel":
+        """From what `--model` names, or else the detector. Of a Hub model, only the files that the back end needs are fetched."""
         if backend not in BACKENDS:
             raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
-        if not (names := _each(names)):
+        named = [DETECTOR] if names is None else _each(names)
+        if not named:
             raise SixvotesError("Name at least one model.")
-        if revision and not any(map(is_hub_id, names)):
-            raise SixvotesError(f"--revision chooses a version on the Hub, but {names[0]} is a folder.")
-        models = [SavedModel.at(find_folder(name, revision, BACKENDS[backend].files), str(name)) for name in names]
+        if revision and not any(map(is_hub_id, named)):
+            raise SixvotesError(f"--revision chooses a version on the Hub, but {named[0]} is on this machine.")
+        if names is None:
+            folders = [detector_folder()]
+        else:
+            folders = [find_folder(name, revision, BACKENDS[backend].files) for name in named]
+        models = [SavedModel.at(folder, str(name)) for folder, name in zip(folders, named, strict=True)]
         model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _each(outside))))
         if len(model.outside) != (wanted := len(model.fitted.get("outside", ()))):
             raise SixvotesError(

@@ -13,7 +13,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..configs import read_yaml
 from ..data_prep.catalog.data_sets import DATA_SETS
 from ..files import markdown_text, write_text
-from ..inference.checkpoints import CARD_FILE, METRICS_FILE, ONNX_FILES, RECIPE_FILE, read_kind, read_object
+from ..inference.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, ONNX_FILES, RECIPE_FILE, read_kind, read_object
 from ..inference.kinds import MODEL_KINDS
 from ..inference.saved_model import SavedModel
 
@@ -178,6 +178,7 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
         tasks=tasks,
         predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),
         known_sets=[DATA_SETS[key] for key in every_set if key in DATA_SETS],
+        from_detector=DETECTOR in every_set,
         has_own_data="own" in every_set or not (every_set or config.get("trained_on_sample")),
         report=report,
         metrics=_metric_titles(scores),

@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig
 
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
-from ..inference.checkpoints import find_folder, is_hub_id
+from ..inference.checkpoints import find_folder, is_detector, is_hub_id
 from ..inference.kinds import kind_of
 from ..inference.saved_model import SavedModel
 
@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 def continued_model(name: str, revision: str | None) -> SavedModel | None:
     """None for a plain encoder, and for anything whose fault loading the encoder will report."""
+    if is_detector(name):
+        return SavedModel.find(name, revision=revision)
     if not Path(name).is_dir() and not is_hub_id(name):
         return None
     try:

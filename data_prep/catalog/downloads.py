@@ -2,13 +2,12 @@
 
 import hashlib
 import logging
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...errors import SixvotesError
-from ...files import replacing
+from ...files import cache_folder, replacing
 from ...hub_access import hub_reason
 from ..reading.table import MAX_FILE_BYTES
 
@@ -34,7 +33,7 @@ def fetch(download: Download, flag: str = "--data") -> Path:
 
     from huggingface_hub import constants
 
-    path = Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes") / Path(download.url).name
+    path = cache_folder() / Path(download.url).name
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
         return path
     remedy = f"Get it from {download.url}, and put it in {path.parent} or pass its path to {flag}."

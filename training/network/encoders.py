@@ -16,7 +16,7 @@ from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer
 from ...errors import SixvotesError, first_line
 from ...hub_access import hub_reason
 from ...inference.backends.torch_backend import load, quietly
-from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_hub_id
+from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id
 from ...inference.kinds import kind_of
 from ...migrations import upgraded
 from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
@@ -46,6 +46,7 @@ def _naming(name: str) -> Iterator[None]:
 
 def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) -> Pretrained:
     """`dtype` may be `auto`, for the one in which the weights are stored."""
+    name = str(find_folder(name)) if is_detector(name) else name
     with _naming(name):
         if not Path(name).is_dir() and not is_hub_id(name):
             raise ValueError("no such folder. Check --model_name_or_path")

@@ -53,7 +53,7 @@ class ModelArguments:
     """The network, and which parts of it learn."""
 
     model_name_or_path: str = flag(
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "The encoder: a Hub id or a folder."
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "A Hub id, a folder, or `detector`."
     )
     revision: str | None = flag(None, "A branch, tag or commit of the encoder on the Hub.")
     architecture: str = flag(
