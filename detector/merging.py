@@ -1,0 +1,74 @@
+"""Add the shipped adapter to its encoder from the Hub, and save the two as one checkpoint."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from tqdm import tqdm
+
+from ..errors import SixvotesError
+from ..hub_access import hub_reason
+from ..inference.backends.torch_backend import TorchPredictor
+from ..inference.checkpoints import CARD_FILE, SEEN_FILE, read_object
+from ..modeling.configuration_sixvotes import SixvotesConfig
+from ..modeling.modeling_sixvotes import SixvotesModel
+from ..modeling.pieces_sixvotes import Pieces
+from ..modeling.tokenization_sixvotes import SixvotesTokenizer
+from ..training.network.emoji import add_emoji
+from ..training.network.encoders import load_encoder
+from .cache import ADAPTER, SETTINGS, SHIPPED
+
+ENCODER_FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
+
+
+def write_checkpoint(folder: Path) -> None:
+    settings = read_object(SETTINGS)
+    encoder_folder = _download(settings["config"]["base_model"], settings["encoder_revision"])
+    # New layers draw random weights, which must not shift the seeded run that may have called this.
+    with tqdm(total=3, desc="Setting up the detector", leave=False) as progress, torch.random.fork_rng(devices=[]):
+        model, tokenizer = _around_encoder(encoder_folder, settings["config"])
+        progress.update()
+        _add_adapter(model, load_file(ADAPTER))
+        progress.update()
+        TorchPredictor(model, tokenizer).save(folder)
+        for name in (CARD_FILE, SEEN_FILE):
+            shutil.copyfile(SHIPPED / name, folder / name)
+        progress.update()
+
+
+def _download(name: str, revision: str) -> Path:
+    try:
+        paths = [hf_hub_download(name, file, revision=revision) for file in ENCODER_FILES]
+    except Exception as error:  # the client's network and access errors share no base class
+        raise SixvotesError(
+            f"The detector's first use downloads {name} from the Hugging Face Hub, which failed ({hub_reason(error)}). "
+            "Try again online. Or run `sixvotes export --model detector --output_dir DIR` on a machine that is, and "
+            "name a copy of DIR as the model here."
+        ) from error
+    return Path(paths[0]).parent
+
+
+def _around_encoder(encoder_folder: Path, config: dict[str, Any]) -> tuple[SixvotesModel, SixvotesTokenizer]:
+    """The model as it was before training."""
+    pretrained = load_encoder(str(encoder_folder), revision=None)
+    encoder, max_length = pretrained.encoder, config["pieces"]["length"]
+    tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, config["cleanup"], max_length, append_eos=False)
+    add_emoji(tokenizer, encoder)
+    encoder.config.name_or_path = config["base_model"]
+    attention = {"attn_implementation": encoder.config._attn_implementation}
+    model = SixvotesModel(SixvotesConfig(**config, **attention, encoder_config=encoder.config), encoder)
+    tokenizer.init_kwargs["max_post_tokens"] = Pieces(**config["pieces"]).max_tokens
+    return model, tokenizer
+
+
+@torch.no_grad()
+def _add_adapter(model: SixvotesModel, adapter: dict[str, torch.Tensor]) -> None:
+    """A linear layer's weight grows by the product of its two factors. The pooling and the heads are stored whole."""
+    for name, weight in model.named_parameters():
+        if not name.startswith("encoder."):
+            weight.copy_(adapter[name])
+        elif f"{name}.lora_A" in adapter:
+            weight += adapter[f"{name}.lora_B"].float() @ adapter[f"{name}.lora_A"].float()

@@ -1,0 +1,11 @@
+extends: panel
+lora_rank: 24
+lora_alpha: 32
+lora_dropout: 0
+lora_learning_rate: 1e-3
+encoder_dropout: false
+disguised_copies: 0
+per_device_train_batch_size: 32
+num_train_epochs: 1
+warmup_steps: 0.04
+load_best_model_at_end: false
