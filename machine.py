@@ -1,6 +1,7 @@
 """This process among others: its launcher and its share of the cores. Only commands change it for good."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -71,6 +72,18 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """While millions of cells are being built, the collector would walk through them again and again, for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _PlainText(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return for_terminal(super().format(record))
@@ -82,6 +95,19 @@ def show_log(process: int = 0) -> None:
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
     logger.handlers[0].setFormatter(_PlainText())
     logger.setLevel(logging.ERROR if process else logging.INFO)
+
+
+@contextmanager
+def logged_messages() -> Iterator[list[str]]:
+    """A list that gets a copy of everything that is logged in the block."""
+    messages: list[str] = []
+    handler = logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())  # type: ignore[method-assign]
+    logging.getLogger("sixvotes").addHandler(handler)
+    try:
+        yield messages
+    finally:
+        logging.getLogger("sixvotes").removeHandler(handler)
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.ledger import notices, refuse_unread_labels, total_ledger
 from ..data_prep.options import ReadOptions
-from ..data_prep.readings import notices, refuse_unread_labels
 from ..data_prep.tasks import Task
 from ..metrics.agreement import agreement
 from ..metrics.gold import DIFFICULTIES, Gold
@@ -87,5 +87,6 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
         "empty_texts": sum(not text.strip() for text in corpus.texts),
         **_copies(corpus),
         "files": corpus.files,
+        "ledger": total_ledger(corpus),
         "notices": list(notices(corpus, options)),
     }

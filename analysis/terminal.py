@@ -5,6 +5,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from ..data_prep.ledger import ledger_lines
 from ..files import for_terminal
 from .annotators import annotator_table
 
@@ -37,11 +38,13 @@ def inspection_text(report: Mapping[str, Any]) -> str:
         facts = (
             f"{key.replace('_', ' ')} {file[key]!r}"
             for key in file
-            if key not in ("file", "format", "columns", "unused", "flags")
+            if key not in ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns")
         )
         lines += [printable(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
         lines.append("  " + printable("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
     lines += [
+        "",
+        *map(printable, ledger_lines(report["ledger"])),
         f"\n{report['items']:,} items, {report['unlabelled']:,} unlabelled, {report['empty_texts']:,} without text",
         f"Languages   {_listed(report['languages'])}",
         f"Splits      {_listed(report['splits'])}",
@@ -66,10 +69,6 @@ def inspection_text(report: Mapping[str, Any]) -> str:
             headers, people = annotator_table(report["annotators"][name])
             lines += ["", table(people, headers)]
     lines += ["", *report["notices"]] if report["notices"] else []
-    if report["empty_texts"] == report["items"]:
-        lines.append("\nNo posts were recognised. If there are some, name their column with --text_column.")
-    if not report["tasks"]:
-        lines.append("\nNo labels were recognised. If there are some, name their column with --label_column.")
     return for_terminal("\n".join(lines))
 
 

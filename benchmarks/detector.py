@@ -108,7 +108,10 @@ def voted_posts(sources):
     for language in ("en", "hi", "ta"):
         uli = pd.read_csv(sources / f"uli/test_{language}_l1.csv", lineterminator="\n").rename(columns=str.strip)
         votes = uli.filter(regex=r"_a\d").apply(pd.to_numeric, errors="coerce")
-        yield f"Uli {language}", pd.DataFrame({"text": uli.text, "yes": votes.sum(axis=1), "voters": votes.count(axis=1)})
+        yield (
+            f"Uli {language}",
+            pd.DataFrame({"text": uli.text, "yes": votes.sum(axis=1), "voters": votes.count(axis=1)}),
+        )
 
 
 def contested(model, sources):

@@ -4,6 +4,7 @@ from ..analysis.inspection import describe
 from ..analysis.terminal import inspection_text
 from ..data_prep.loading import read_corpus
 from ..files import to_json
+from ..machine import logged_messages
 from .flags import Parser, read_options
 
 
@@ -14,7 +15,9 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
     groups = arguments.annotator_groups
-    corpus = read_corpus(arguments.data, read_options(arguments), annotator_groups=groups, need_text=False)
+    options = read_options(arguments)
+    with logged_messages() as logged:
+        corpus = read_corpus(arguments.data, options, annotator_groups=groups, need_text=False)
     corpus.require_groups(groups)
-    report = describe(corpus.only_split(arguments.split) if arguments.split else corpus, read_options(arguments))
-    print(to_json(report) if arguments.json else inspection_text(report))
+    report = describe(corpus.only_split(arguments.split) if arguments.split else corpus, options)
+    print(to_json(report | {"notices": [*logged, *report["notices"]]}) if arguments.json else inspection_text(report))

@@ -1,20 +1,21 @@
-"""The one way in: any source becomes a corpus."""
+"""The one way in: sources become tables, each table's rows become items with votes, and the files are combined."""
 
 import logging
-import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from itertools import repeat
 from typing import Any
 
 from ..errors import SixvotesError
-from .campaigns.campaign import medium_of
+from ..machine import without_garbage_collection
+from .asking import question, unread_labels
+from .combining import combined
 from .corpus import Corpus
-from .gold_files import attach_labels, posts_of
-from .layouts.ballots import Ballots, read_votes
+from .labelling import labelled_corpus, posts_in, with_label_sets
+from .layouts.choosing import choose
 from .layouts.columns import (
-    ROLES,
-    ambiguous,
+    AmbiguousError,
     find_roles,
     flagged_columns,
     has_flagged_column,
@@ -22,23 +23,22 @@ from .layouts.columns import (
     list_columns,
     text_columns,
 )
-from .layouts.inferred_tasks import infer_task
-from .layouts.items import Items, gather_items, read_ids, repeated
-from .layouts.leftovers import flags_for, unused_columns
-from .layouts.recognition import recognise
-from .layouts.vote_columns import Layout, with_ticks
-from .layouts.voters import annotators_by_layout, listed, with_voters
-from .layouts.withdrawn import withdrawn_rows, without_rows
+from .layouts.inferred_tasks import Found, Known, infer_task
+from .layouts.items import Items, gather_items, refuse_colliding_ids
+from .layouts.vote_columns import Layout
+from .layouts.voters import listed
 from .options import ModelInputOptions, ReadOptions
+from .pairing import paired_by_line, refuse_unrelated
 from .posts import Post
-from .reading.table import Table
+from .reading.table import Table, cell_text
 from .reviews import ANSWER, TEXT, is_review, joined_reviews, review_table, with_review
 from .sources import Sources, read_sources
-from .tasks import Task, load_tasks
+from .tasks import InferredTask, Task, load_tasks
 
 logger = logging.getLogger(__name__)
 
 
+@without_garbage_collection()
 def read_corpus(
     sources: Sources,
     options: ReadOptions | None = None,
@@ -51,7 +51,7 @@ def read_corpus(
 ) -> Corpus:
     """Read posts and their labels, from files or from a DataFrame, a Dataset, a DatasetDict or a list of dicts.
 
-    Sources with ids and labels but no text are joined to the others by id.
+    The same post in several sources is one item with all their votes. A source may hold only ids and labels.
     `like` are tasks to prefer where labels do not say which task they belong to. Their optional labels
     stay although no vote uses them, as do `keep_labels`. Other keywords are fields of `options`.
     """
@@ -60,200 +60,176 @@ def read_corpus(
         given = unknown.pop() if unknown else type(options).__name__
         raise SixvotesError(f"read_corpus takes a ReadOptions or its fields, such as text_column, not {given}.")
     options = replace(options or ReadOptions(), **reading)
-    defined = load_tasks(options.tasks_file) if options.tasks_file else []
-    seen = {task.name: task for task in like}
-    with_text: list[Corpus] = []
-    labels_only: list[Corpus] = []
-    flagged = flagged_columns(options)  # until a file has them; others may be unlabelled, or use the usual names
-    reviews: list[tuple[Table, str]] = []
-    for table, split in read_sources(sources, options, header_names(options, [*defined, *like])):
-        if is_review(table):
-            reviews.append((table, split))
-            continue
-        has_text = bool(text_columns(table, options))
-        items = gather_items(table, find_roles(table, options, has_text))
-        corpus = posts_in(items, split)
-        if not has_text and not any(corpus.annotators):  # a gold file lists votes in the order of the posts' annotators
-            panels = {key: own for part in with_text for key, own in zip(part.ids, part.annotators, strict=True)}
-            corpus = replace(corpus, annotators=[panels.get(key, ()) for key in corpus.ids])
-        if twice := repeated(corpus.ids) and _repeated_within_a_split(corpus):
-            raise SixvotesError(
-                f"{table.name}: {len(twice)} repeated ids, such as {', '.join(twice[:3])}. Give each post one row; "
-                "if the rows are annotators' votes, name their column with --annotator_column."
-            )
-        corpus = _with_labels(corpus, items, options, defined, list(seen.values()), annotator_groups)
-        if not has_text and not (corpus.gold and (items.roles.id or not need_text)):
-            raise _no_text(table, options)
-        seen = corpus.tasks | seen
-        flagged = [] if has_flagged_column(table, options) else flagged
-        (with_text if has_text else labels_only).append(corpus)
-    reviewed = _all_reviewed(reviews, options, defined or list(seen.values()))
-    if reviewed and not with_text:
-        with_text, flagged = [reviewed.pop(0)[0]], []
-    if not with_text and options.text_column:
-        raise _no_text(table, options)
-    if flagged:
-        raise SixvotesError(f"{table.name} has no column {flagged[0]!r}. {list_columns(table)}")
-    if not with_text and need_text:
-        raise SixvotesError(
-            f"{labels_only[0].name} has labels but no column of posts. Name it with --text_column, "
-            "or add the file that holds the posts."
+    known = Known(load_tasks(options.tasks_file) if options.tasks_file else [], like)
+    tables = read_sources(sources, options, header_names(options, [*known.defined, *like]))
+    read = partial(_corpus_of, tables, known=known, annotator_groups=annotator_groups, need_text=need_text)
+    try:
+        corpus = read(options)
+    except AmbiguousError as error:
+        raise SixvotesError(question(error, read, tables, options)) from None
+    if unread := unread_labels(corpus, tables):  # a command that needs labels asks this
+        corpus.files[0]["question"] = question(unread, read, tables, options)
+    if absent := [task.name for task in known.defined if task.name not in corpus.tasks]:
+        logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
+    for task in (task for task in corpus.tasks.values() if isinstance(task, InferredTask) and task not in like):
+        kind = "any of" if task.multi_label else "one of"
+        logger.info(
+            "Inferred the task %s: %s %s. --tasks_file overrides that.", task.name, kind, list(task.labels[:12])
         )
-    corpus = Corpus.join(with_text) if with_text else posts_of(labels_only)
-    if labels_only:
-        corpus = attach_labels(corpus, labels_only)
+    return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
+
+
+def _corpus_of(
+    tables: list[Table], options: ReadOptions, known: Known, annotator_groups: Sequence[str], need_text: bool
+) -> Corpus:
+    reviews = [table for table in tables if is_review(table)]
+    tables = paired_by_line([table for table in tables if not is_review(table)], options)
+    refuse_unrelated(tables, options)
+    parts = _read_each(tables, options, known, annotator_groups, needs_posts=need_text and not reviews)
+    reviewed = _reviewed_by_task(reviews, options, known.defined or [*known.seen, *_tasks_of(parts)])
+    if reviewed and not any("text" in part.files[0]["columns"] for part in parts):
+        parts.insert(0, reviewed.pop(0)[0])
+    corpus = combined(parts)
     for review in reviewed:
         corpus = with_review(corpus, *review)
     if options.positive_label:
         _check_positive_label(corpus, options.positive_label)
-    if absent := [task.name for task in defined if task.name not in corpus.tasks]:
-        logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
-    return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
+    return corpus
+
+
+def _tasks_of(parts: Sequence[Corpus]) -> list[Task]:
+    return [task for part in parts for task in part.tasks.values()]
+
+
+def _read_each(
+    tables: list[Table], options: ReadOptions, known: Known, annotator_groups: Sequence[str], needs_posts: bool
+) -> list[Corpus]:
+    has_text = [bool(text_columns(table, options)) for table in tables]
+    if tables and not any(has_text) and (needs_posts or options.text_column):
+        raise _no_text(tables[0], options)
+    # Other files may be unlabelled, or use the usual names.
+    if tables and (flagged := flagged_columns(options)) and not any(has_flagged_column(t, options) for t in tables):
+        raise SixvotesError(f"{tables[-1].name} has no column {flagged[0]!r}. {list_columns(tables[-1])}")
+    each = []
+    for table, with_text in zip(tables, has_text, strict=True):
+        each.append(with_label_sets(gather_items(table, find_roles(table, options, with_text))))
+        refuse_colliding_ids(each[-1])
+    parts: list[Corpus] = []
+    panels: dict[str, tuple[str, ...]] = {}
+    for items, found, with_text in zip(each, _tasks_and_layouts(each, options, known), has_text, strict=True):
+        part = labelled_corpus(items, found, annotator_groups, {} if with_text else panels)
+        is_joinable = items.roles.id or not any(has_text)
+        if not with_text and not ((part.gold or "unused" in part.files[0]) and is_joinable):
+            raise _no_text(items.table, options)
+        if not with_text and not part.gold and not any(has_text) and _wordy_columns(items.table):
+            raise _no_text(items.table, options)
+        if with_text and not all(has_text):
+            panels |= dict(zip(part.ids, part.annotators, strict=True))
+        parts.append(part)
+    return parts
+
+
+def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: Known) -> list[Found]:
+    """If a later file's labels make a new task, the earlier files are looked at again: theirs may belong to it."""
+    tables = [_without_withdrawn(items.table) for items in each]
+    seen = {task.name: task for task in known.seen}
+    for _ in range(2):
+        found, tasks_so_far, is_settled = [], dict(seen), True
+        for items, table in zip(each, tables, strict=True):
+            now_known = Known(known.defined, list(tasks_so_far.values()), tables)
+            tasks, layouts = _as_ratings_if_needed(items, choose(table, options, now_known), now_known)
+            used = {name for task in tasks if task.name in layouts for name in (task.name, task.parent)}
+            for task in (task for task in tasks if task.name in used and task.name not in tasks_so_far):
+                tasks_so_far[task.name] = task
+                if isinstance(task, InferredTask) and found:
+                    seen[task.name], is_settled = task, False
+            found.append((tasks, layouts))
+        if is_settled:
+            break
+    return found
+
+
+def _without_withdrawn(table: Table) -> Table:
+    rows = [row for row in range(len(table)) if row not in table.withdrawn] if table.withdrawn else []
+    return table.take(rows) if rows else table
+
+
+def _as_ratings_if_needed(items: Items, found: Found, known: Known) -> Found:
+    """Numbers such as 0.5 that differ between the annotators of one post are their answers, and not shares."""
+    for layout in found[1].values() if items.rows and items.by_annotator and not known.defined else ():
+        cells = items.table.columns[layout.columns[0]]
+        are_shares = layout.labels == ("YES",) and not layout.total
+        if are_shares and any(cells[row] != cells[rows[0]] for rows in items.rows or () for row in rows):
+            task = infer_task(items.table, Layout(layout.columns), layout.columns[0], known)
+            return [task], {task.name: Layout(layout.columns)}
+    return found
 
 
 def _check_positive_label(corpus: Corpus, label: str) -> None:
     if not any(task.harmless and task.opposite_of(label) == task.harmless for task in corpus.tasks.values()):
         pairs = "; ".join(" and ".join(task.ends) for task in corpus.tasks.values() if task.ends)
-        raise SixvotesError(
-            "--positive_label must be one of a task's two labels, or an end of its ratings, but "
-            f"{corpus.name} has {pairs or 'no such task'}."
-        )
+        if pairs or not any("unused" in file for file in corpus.files):
+            raise SixvotesError(
+                "--positive_label must be one of a task's two labels, or an end of its ratings, but "
+                f"{corpus.name} has {pairs or 'no such task'}."
+            )
 
 
-def _all_reviewed(
-    reviews: Sequence[tuple[Table, str]], options: ReadOptions, known: Sequence[Task]
-) -> list[tuple[Corpus, str]]:
-    """The reviewed posts of each task."""
+def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequence[Task]) -> list[tuple[Corpus, str]]:
+    """Their columns are sixvotes' own, so the flags that name other files' columns do not apply."""
     by_task: dict[str, list[Corpus]] = {}
-    for table, split in reviews:
-        corpus, task = _reviewed(table, split, options, known)
-        by_task.setdefault(task, []).append(corpus)
-    return [(joined_reviews(files), task) for task, files in by_task.items()]
-
-
-def _reviewed(table: Table, split: str, options: ReadOptions, known: Sequence[Task]) -> tuple[Corpus, str]:
-    """Its columns are sixvotes' own, so the flags that name other files' columns do not apply."""
-    task, table = review_table(table, options.context)
-    own = ReadOptions(text_column=TEXT, label_column=[f"{task}={ANSWER}"], context_column=options.context)
-    items = gather_items(table, find_roles(table, own))
-    defined = known if any(one.name == task for one in known) else []
-    return _with_labels(posts_in(items, split), items, own, defined, [], ()), task
+    for table in tables:
+        name, table = review_table(table, options.context)
+        flags = ReadOptions(text_column=TEXT, label_column=[f"{name}={ANSWER}"], context_column=options.context)
+        defined = list({task.name: task for task in tasks[::-1]}.values())[::-1]
+        found = choose(table, flags, Known(defined if any(task.name == name for task in tasks) else []))
+        by_task.setdefault(name, []).append(
+            labelled_corpus(Items(table, find_roles(table, flags), None), found, (), {})
+        )
+    return [(joined_reviews(files), name) for name, files in by_task.items()]
 
 
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
-    """Read posts for prediction. Labels are not looked at, and ids may repeat."""
+    """Read posts for prediction, file after file. Labels are not looked at, and different posts may share an id."""
     options = options or ReadOptions()
     tables = read_sources(sources, options, header_names(options), gold=False)
-    return Corpus.join([posts_in(items_in(table, options), split) for table, split in tables])
+    return Corpus.join([posts_in(items_to_answer(table, options)) for table in tables])
 
 
-def items_in(table: Table, options: ReadOptions) -> Items:
-    """For prediction."""
+def items_to_answer(table: Table, options: ReadOptions) -> Items:
+    if table.doubt:
+        raise table.doubt
     roles = find_roles(table, options)
     if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
         roles = replace(roles, text="value")
     if roles.text is None:
         raise _no_text(table, options)
-    by_annotator = options.annotator_column or (roles.annotator and roles.id and repeated(read_ids(table, roles.id)))
-    items = gather_items(table, roles if by_annotator else replace(roles, annotator=None), voting=False)
-    if items.rows:
-        logger.info("%s has a row per annotator: its %d rows are %d posts.", table.name, len(table), len(items.rows))
-    return items
+    return gather_items(table, roles)
 
 
 def posts_by_row(source: Any, context: Sequence[str], text_column: str | None) -> list[Post]:
     """Exactly one post for each row of a table in memory."""
     options = ModelInputOptions(context_column=list(context), trained_text_column=text_column)
-    if len(tables := list(read_sources([source], options, header_names(options)))) > 1:
+    if len(tables := read_sources([source], options, header_names(options))) > 1:
         raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")
-    items = Items(tables[0][0], find_roles(tables[0][0], options), None)
+    items = Items(tables[0], find_roles(tables[0], options), None)
     if items.roles.text is None:
         raise SixvotesError(f"Expected a text under a usual name, such as `text`. {list_columns(items.table)}")
     return list(map(Post, items.texts(), items.contexts() or repeat({}), listed(items, "annotator") or repeat(())))
 
 
+def _wordy_columns(table: Table) -> list[str]:
+    """Those whose cells mostly differ, and are sentences, or are long as in a script that has no spaces."""
+    found = []
+    for title, cells in table.columns.items():
+        texts = [" ".join(map(str, cell)) if isinstance(cell, list) else cell_text(cell) for cell in cells[:200]]
+        sentences = {text for text in texts if text.count(" ") > 1 or (len(text) > 8 and not text.isascii())}
+        if len(sentences) > len(texts) / 20 and not all(isinstance(cell, dict) for cell in cells[:200]):
+            found.append((-len(sentences), title))
+    return [title for _, title in sorted(found)]
+
+
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
     missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
-    wordy = [
-        title
-        for title, cells in table.columns.items()
-        if sum(str(own).count(" ") for own in cells[:50]) > 2 * len(cells[:50])
-    ]
-    flags = [f"--text_column {shlex.quote(title)}" for title in wordy[:8]] or ["--text_column COLUMN"]
-    return ambiguous(f"{table.name} has {missing}. {list_columns(table).removesuffix('.')}", flags)
-
-
-def _repeated_within_a_split(corpus: Corpus) -> list[str]:
-    pairs = repeated([f"{split}\n{key}" for split, key in zip(corpus.splits, corpus.ids, strict=True)])
-    return [pair.partition("\n")[2] for pair in pairs]
-
-
-def posts_in(items: Items, split: str) -> Corpus:
-    columns = {role: title for role in ROLES if (title := getattr(items.roles, role))}
-    if items.roles.context:
-        columns["context"] = ", ".join(items.roles.context.values())
-    file = {"file": items.table.name, **items.table.read_as, "rows": len(items.table), "columns": columns}
-    if medium := medium_of(items.table):
-        file["medium"] = medium
-    posts = items.ids(), items.texts(), items.languages(), items.splits(split)
-    return Corpus(
-        *posts,
-        files=[file],
-        contexts=items.contexts(),
-        annotators=listed(items, "annotator"),
-        split_names=items.split_names(),
-    )
-
-
-def _vote_cells(items: Items, layout: Layout, withdrawn: Collection[int]) -> list[Any]:
-    """A cell per item."""
-    layout = layout if items.rows is None else with_ticks(items.table, layout)
-    cells = [None if row in withdrawn else cell for row, cell in enumerate(layout.cells(items.table))]
-    if items.rows is None:
-        return cells
-    if layout.ticked or not layout.labels:
-        return [Ballots(cells[row] for row in rows) for rows in items.rows]
-    for item, rows in enumerate(items.rows):
-        if any(cells[row] != cells[rows[0]] for row in rows):
-            raise SixvotesError(f"{items.place(item)}: its rows hold different counts. Give each item's counts once.")
-    return items.first(cells)
-
-
-def _ratings_not_shares(items: Items, layouts: Collection[Layout]) -> Layout | None:
-    """Numbers such as 0.5 that differ between the annotators of one post are their answers."""
-    for layout in layouts if items.rows else ():
-        cells = items.table.columns[layout.columns[0]]
-        if layout.labels == ("YES",) and any(cells[row] != cells[own[0]] for own in items.rows or () for row in own):
-            return None if layout.total else Layout(layout.columns)
-    return None
-
-
-def _with_labels(
-    posts: Corpus,
-    items: Items,
-    options: ReadOptions,
-    defined: Sequence[Task],
-    seen: Sequence[Task],
-    annotator_groups: Sequence[str],
-) -> Corpus:
-    withdrawn = withdrawn_rows(items.table, flagged_columns(options))
-    tasks, layouts = recognise(without_rows(items.table, withdrawn), options, defined, seen)
-    if not defined and (ratings := _ratings_not_shares(items, layouts.values())):
-        tasks = [infer_task(items.table, ratings, ratings.columns[0])]
-        layouts = {tasks[0].name: ratings}
-    corpus = replace(posts, tasks={task.name: task for task in tasks})
-    for task in tasks:
-        if layout := layouts.get(task.name):
-            cells = _vote_cells(items, layout, withdrawn)
-            votes, seats = read_votes(task, cells, corpus.gold.get(task.parent or ""), items.place)
-            if votes.voters.any():
-                annotators = posts.annotators if any(posts.annotators) else annotators_by_layout(layout, cells)
-                votes = with_voters(votes, seats, annotators, items, annotator_groups if task.scheme.binary else ())
-                corpus = corpus.with_votes(corpus.votes.plus(votes), [task.name])
-                corpus.files[0]["columns"][task.name] = ", ".join(layout.columns)
-    used = {*posts.files[0]["columns"].values(), *items.roles.context.values()}
-    used |= {title for name in corpus.gold for title in (*layouts[name].columns, layouts[name].total)}
-    if options.label_column != ["none"] and (unused := unused_columns(items.table, used)):
-        corpus.files[0] |= {"unused": unused, "flags": flags_for(items.table, unused)}
-    needed = {name for task in tasks if task.name in corpus.gold for name in (task.name, task.parent)}
-    return replace(corpus, tasks={task.name: task for task in tasks if task.name in needed})
+    cause = f"{table.name} has {missing}. {list_columns(table)} --text_column names the one with the posts"
+    return AmbiguousError(cause, [{"text_column": title} for title in _wordy_columns(table)[:8]])

@@ -20,10 +20,12 @@ class ReadOptions:
 
     tasks_file: str | None = flag(None, "A YAML file of task definitions, or a built-in definition's name.")
     text_column: str | None = flag(None, "The column with the posts.")
-    id_column: str | None = flag(None, "The column with the ids.")
+    id_column: str | None = flag(None, "The column with the ids, or `none` to number the posts.")
     language_column: str | None = flag(None, "The column with the language.")
     split_column: str | None = flag(None, "The column that says train, dev or test.")
-    annotator_column: str | None = flag(None, "In a file with one row per annotator, the column that names them.")
+    annotator_column: str | None = flag(
+        None, "With a row per annotator, the column that names them; `rows` if none does; `none` if rows are no votes."
+    )
     label_column: list[str] = flag(
         [], "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator; or `none`."
     )

@@ -2,22 +2,29 @@
 
 import hashlib
 import json
+import logging
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice, repeat
+from itertools import compress, islice
 from typing import Any
 
+import numpy as np
+
 from ..errors import SixvotesError
-from .corpus import Corpus
+from .labelling import posts_in
 from .layouts.columns import find, find_roles, header_names
-from .loading import items_in, posts_in
+from .layouts.items import Items
+from .loading import items_to_answer
 from .options import ReadOptions
 from .posts import Post, encodable
 from .reading.content import Content, content_of
-from .reading.formats import read_pieces
+from .reading.formats import read_pieces, read_whole
 from .reading.table import Table, cell_text
-from .sources import locate, preparation
+from .sources import Source, locate, preparation
+
+logger = logging.getLogger(__name__)
 
 PIECE_ROWS = 1000
 
@@ -66,10 +73,10 @@ def stream_posts(
     with ExitStack() as stack:
         reader = _Reader(options, split, preparation(options, header_names(options)), keep)
         streams = [
-            PostStream.of(reader.posts([reader.prepare(part)], own_split))
-            if isinstance(part, Table)
-            else reader.stream(stack.enter_context(content_of(part, any_size=True)), own_split)
-            for part, own_split in locate(sources, header_names(options), gold=False)
+            reader.whole([source.marked(source.place)])
+            if isinstance(source.place, Table)
+            else reader.stream(stack.enter_context(content_of(source.place, any_size=True)), source)
+            for source in locate(sources, header_names(options), gold=False)
         ]
         if not (total := sum(stream.total for stream in streams)):
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
@@ -78,6 +85,29 @@ def stream_posts(
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         parts = [part for stream in streams for part in stream.parts]
         yield PostStream(parts, total, digest, any(stream.is_numbered and stream.total for stream in streams))
+
+
+def _each_post_once(part: Part, name: str) -> PostStream:
+    """A post's rows may lie in different pieces. They are found by a hash of 8 bytes, so that memory stays small."""
+    hashes = array("q")
+
+    def noting_hashes() -> Iterator[KeyedPost]:
+        for key, post in part():
+            if post.id:
+                hashes.append(hash((post.id, *post.text.split())))
+            yield key, post
+
+    stream = PostStream.checked(noting_hashes)
+    is_first = np.zeros(len(hashes), dtype=bool)
+    is_first[np.unique(hashes, return_index=True)[1]] = True
+    if is_first.all():
+        return replace(stream, parts=[part])
+    _log_further_rows(name, int(np.sum(~is_first)))
+    return replace(stream, parts=[lambda: compress(part(), is_first)], total=int(is_first.sum()))
+
+
+def _log_further_rows(name: str, count: int) -> None:
+    logger.info("%s: %d rows repeat a post, which is answered once.", name, count)
 
 
 def _as_text(cell: Any) -> str:
@@ -92,56 +122,44 @@ class _Reader:
     keep: Sequence[str]
     found: set[str] = field(default_factory=set)  # of those, since a field may be missing from many lines
 
-    def stream(self, content: Content, own_split: str) -> PostStream:
-        def pieces(size: int | None) -> Iterator[Table]:
-            return read_pieces(content, self.options, header_names(self.options), size)
+    def stream(self, content: Content, source: Source) -> PostStream:
+        is_known = header_names(self.options)
 
-        tables = list(islice(pieces(PIECE_ROWS), 2))
-        if len(tables) > 1:
-            with suppress(_NotInPiecesError):
-                return PostStream.checked(lambda: self.posts(self._alike(pieces(PIECE_ROWS)), own_split))
-            tables = list(pieces(None))
-        return PostStream.of(self.posts(map(self.prepare, tables), own_split))
+        def pieces() -> Iterator[Table]:
+            return map(source.marked, read_pieces(content, self.options, is_known, PIECE_ROWS))
 
-    def posts(self, tables: Iterable[Table], own_split: str) -> Iterator[KeyedPost]:
-        for number, (key, post, is_wanted) in enumerate(self._rows(tables, own_split), 1):
-            if is_wanted:
-                yield key if key and key not in (str(number), str(number - 1)) else _RowNumber(key or number), post
+        if not (tables := list(islice(pieces(), 2)))[1:]:
+            return self.whole(tables)
+        with suppress(_NotInPiecesError):
+            return _each_post_once(lambda: self._posts(self._alike(pieces())), content.name)
+        return self.whole(list(map(source.marked, read_whole(content, self.options, is_known))))
 
-    def _rows(self, tables: Iterable[Table], own_split: str) -> Iterator[tuple[str | None, Post, bool]]:
-        """Among bare texts, a blank line before the last is an empty post."""
-        waiting, [is_wanted] = 0, self._wanted(Corpus([""], [""], [""], [own_split]))
-        empty = Post("", kept=dict.fromkeys(self.keep, ""))
-        for table in tables:
-            found, kept = self._read(table, own_split) if len(table) else (Corpus([], [], [], []), [])
-            if len(table.columns) > 1 or not (table.blanks or waiting):
-                has_ids = any("id" in file["columns"] for file in found.files)
-                yield from zip(found.ids if has_ids else [None] * len(found), kept, self._wanted(found), strict=True)
-                continue
-            posts = dict(zip(table.numbers, kept, strict=True))
-            for number in sorted(posts | table.blanks):
-                if number in posts or table.blanks[number]:
-                    yield from repeat((None, empty, is_wanted), waiting)
-                    yield None, posts.get(number, empty), is_wanted
-                    waiting = 0
-                else:
-                    waiting += 1
+    def whole(self, tables: list[Table]) -> PostStream:
+        table = self.prepare(tables[0])
+        stream = PostStream.of(self._posts([table]))
+        if stream.total < len(table) and not self.split:
+            _log_further_rows(table.name, len(table) - stream.total)
+        return stream
 
-    def _read(self, table: Table, own_split: str) -> tuple[Corpus, list[Post]]:
-        items = items_in(table, self.options)
-        corpus, columns = posts_in(items, own_split), {}
-        for name in self.keep:
-            if titles := find(table, name):
-                self.found.add(name)
-            cells = items.first(table.columns[titles[0]]) if titles else [None] * len(corpus)
-            columns[name] = [encodable(_as_text(cell)) for cell in cells]
-        if not columns:
-            return corpus, corpus.posts
-        rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-        return corpus, [replace(post, kept=row) for post, row in zip(corpus.posts, rows, strict=True)]
+    def _posts(self, tables: Iterable[Table]) -> Iterator[KeyedPost]:
+        number = 0
+        for table in (table for table in tables if len(table)):
+            items = items_to_answer(table, self.options)
+            corpus = posts_in(items)
+            is_wanted = corpus.in_part(self.split) if self.split else np.ones(len(corpus), dtype=bool)
+            kept = {name: self._kept_cells(items, name) for name in self.keep}
+            for item, (key, post) in enumerate(zip(corpus.ids, corpus.posts, strict=True)):
+                number += 1
+                if not corpus.has_ids or key in (str(number), str(number - 1)):
+                    key = _RowNumber(key if corpus.has_ids else number)
+                if is_wanted[item]:
+                    yield key, replace(post, kept={name: cells[item] for name, cells in kept.items()}) if kept else post
 
-    def _wanted(self, posts: Corpus) -> list[bool]:
-        return list(posts.in_part(self.split)) if self.split else [True] * len(posts)
+    def _kept_cells(self, items: Items, name: str) -> list[str]:
+        if not (titles := find(items.table, name)):
+            return [""] * len(items)
+        self.found.add(name)
+        return [encodable(_as_text(cell)) for cell in items.first(items.table.columns[titles[0]])]
 
     def _alike(self, tables: Iterable[Table]) -> Iterator[Table]:
         first = None
@@ -152,11 +170,7 @@ class _Reader:
                 except SixvotesError:  # such as a field that only later lines have; the whole file decides
                     raise _NotInPiecesError from None
                 first = first or roles
-                if (
-                    roles != first
-                    or not roles.text
-                    or (roles.annotator and (roles.id or self.options.annotator_column))
-                ):
+                if roles != first or not roles.text or roles.annotator or roles.unnamed:
                     raise _NotInPiecesError
             yield table
         if first is None:

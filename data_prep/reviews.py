@@ -13,8 +13,7 @@ from ..errors import SixvotesError
 from ..files import from_spreadsheet_text
 from ..metrics.scheme import Ints
 from .corpus import Corpus
-from .layouts.ballots import Ballots
-from .layouts.cells import is_missing
+from .layouts.cells import Ballots, is_missing
 from .layouts.columns import header_names
 from .options import ReadOptions
 from .reading.content import BLOCK_SIZE, Content
@@ -70,7 +69,7 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     if all(map(is_missing, cells)):
         raise SixvotesError(f"{table.name}: nobody has filled in {ANSWER} yet.")
     columns[ANSWER] = [cell if isinstance(cell, Ballots) or is_missing(cell) else Ballots([cell]) for cell in cells]
-    return tasks.pop(), replace(table, columns=columns)
+    return tasks.pop(), replace(table, columns=columns, answers=[])
 
 
 def _same_posts(corpus: Corpus, by_id: bool) -> list[tuple[str, ...]]:

@@ -3,11 +3,14 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import SixvotesError
+from . import tools
 from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
 from .catalog.downloads import fetch, fetch_hub_dataset
 from .context_files import ContextFiles
@@ -15,8 +18,8 @@ from .corpus import SPLITS
 from .layouts.columns import split_named_by
 from .layouts.nesting import unnested
 from .options import ReadOptions
-from .reading.content import STANDARD_INPUT
-from .reading.formats import SUFFIXES, read_table, suffix_of
+from .reading.content import STANDARD_INPUT, content_of
+from .reading.formats import SUFFIXES, read_whole, suffix_of
 from .reading.in_memory import holds_splits, read_object
 from .reading.table import KnownName, Table, name_key
 from .reviews import is_review, options_for_file
@@ -40,40 +43,58 @@ def is_named(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+@dataclass(frozen=True)
+class Source:
+    """A file, or a table that is in memory."""
+
+    place: Path | Table
+    split: str  # as its name gives it
+    doubt: SixvotesError | None = None  # as in `Table`
+
+    def marked(self, table: Table) -> Table:
+        sheet = table.read_as["sheet"] if table.doubt else ""
+        return replace(table, split=split_named_by(sheet) or self.split, doubt=table.doubt or self.doubt)
+
+
 def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], Table]:
     """The steps from a table as it was read to one with plain columns."""
     context = ContextFiles(options, is_known)
 
     def prepare(table: Table) -> Table:
+        for adapter in (tools.label_studio, *tools.BEFORE_UNNESTING):
+            table = adapter(table)
         table = unnested(in_usual_layout(table), options, is_known)
+        for adapter in tools.AFTER_UNNESTING:
+            table = adapter(table)
         return table if is_review(table) else context.joined_to(table)  # a list for review carries its context
 
     return prepare
 
 
-def read_sources(
-    sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True
-) -> Iterator[tuple[Table, str]]:
-    prepare = preparation(options, is_known)
-    for part, split in locate(sources, is_known, gold):
-        if isinstance(part, Table):
-            yield prepare(part), split
+def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True) -> list[Table]:
+    prepare, tables = preparation(options, is_known), []
+    for source in locate(sources, is_known, gold):
+        if isinstance(source.place, Table):
+            found = [source.place]
         else:
-            yield read_table(part, options_for_file(part, options), is_known, prepare), split
+            with content_of(source.place) as content:
+                found = read_whole(content, options_for_file(source.place, options), is_known, tools.label_studio)
+        tables += [prepare(source.marked(table)) for table in found]
+    return tables
 
 
-def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[tuple[Path | Table, str]]:
-    """Files, and tables that are in memory, each with the split that its name gives it.
-
-    Without `gold`, a known data set's files that hold no posts are left out.
-    """
+def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[Source]:
+    """Without `gold`, a known data set's files that hold no posts are left out."""
+    names: Counter[str] = Counter()
     for source in each_source(sources):
         if is_named(source) and (files := _files(str(source), gold)):
-            yield from files.items()
+            yield from files
             continue
-        name = str(source) if is_named(source) else None
-        for split, table in read_object(fetch_hub_dataset(name) if name else source, is_known, name).items():
-            yield table, split_named_by(split)
+        name = str(source) if is_named(source) else f"the {type(source).__name__}"
+        names[name] += 1
+        data = fetch_hub_dataset(name) if is_named(source) else source
+        for split, table in read_object(data, is_known, f"{name} {names[name]}" if names[name] > 1 else name).items():
+            yield Source(table, split_named_by(split))
 
 
 def local_files(sources: Iterable[Any]) -> list[Path]:
@@ -85,24 +106,25 @@ def local_files(sources: Iterable[Any]) -> list[Path]:
             continue
         try:
             files += _published_files(path, gold=True) or _corpus_files(path, is_quiet=True)
-        except SixvotesError:  # no one set, so any of them may be meant
-            files += [file for file in path.rglob("*") if suffix_of(file) in SUFFIXES]
+        except SixvotesError:  # it holds no data
+            continue
     return [file for file in files if file.is_file()]
 
 
-def _files(name: str, gold: bool) -> dict[Path, str]:
+def _files(name: str, gold: bool) -> list[Source]:
     """None at all for a name that can only be a Hub data set's."""
     path = Path(name).expanduser()
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
-        return _published_files(path, gold) or _corpus_files(path)
+        published = _published_files(path, gold)
+        return [Source(*file) for file in published.items()] or _with_doubts(path, _corpus_files(path))
     if name == STANDARD_INPUT or path.exists():
-        return {path: _split_of(path)}
+        return [Source(path, _split_of(path))]
     if name in DATA_SETS and DATA_SETS[name].downloads:
-        return {fetch(download): download.split for download in DATA_SETS[name].files(gold)}
+        return [Source(fetch(download), download.split) for download in DATA_SETS[name].files(gold)]
     if re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
-        return {}
+        return []
     raise SixvotesError(f"{name}: no such file or folder. Check the path.")
 
 
@@ -135,14 +157,24 @@ def _corpus_files(folder: Path, is_quiet: bool = False) -> dict[Path, str]:
     chosen = [file for file in named if not re.search("meme|video", str(file).lower())] or named
     if not chosen:
         raise SixvotesError(f"{folder} holds no data file ({', '.join(SUFFIXES)}).")
-    for split in {splits[file] for file in chosen}:
-        rivals = [file for file in chosen if splits[file] == split]
-        if len(rivals) > 1 and not (split and len({re.sub(r"\d+-of-\d+", "", str(file)) for file in rivals}) == 1):
-            raise SixvotesError(
-                f"{folder} holds several {split or 'data'} files: {', '.join(map(str, rivals[:5]))}. "
-                "Name the files that you want, or a folder with one set."
-            )
     if not is_quiet and (skipped := [str(file) for file in files if file not in chosen]):
         logger.info("%s: left out %d other files, such as %s.", folder, len(skipped), skipped[0])
     order = [*SPLITS, ""]
     return {folder / file: splits[file] for file in sorted(chosen, key=lambda file: order.index(splits[file]))}
+
+
+def _with_doubts(folder: Path, files: dict[Path, str]) -> list[Source]:
+    """A split may come in numbered shards, or in a file per language. Other files must prove to be one set."""
+    sources = []
+    for split in dict.fromkeys(files.values()):
+        paths = [path for path in files if files[path] == split]
+        names = [str(path.relative_to(folder)) for path in paths]
+        doubt = SixvotesError(
+            f"{folder} holds several {split or 'data'} files: {', '.join(names[:5])}. They are not read together as "
+            "one file per annotator would be. Name the files that you want, or a folder with one set."
+        )
+        are_parts = (
+            bool(split) and len({re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", name) for name in names}) == 1
+        )
+        sources += [Source(path, split, None if are_parts or not paths[1:] else doubt) for path in paths]
+    return sources

@@ -10,9 +10,9 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Floats
 from .corpus import Corpus
+from .ledger import ledger_lines, notices, refuse_unread_labels, total_ledger
 from .options import ReadOptions
 from .post_set import PostSet, stock_phrases
-from .readings import notices, refuse_unread_labels
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def read_splits(
     """
     whole = read(data)
     corpus, test = _usable(whole), whole.take(whole.in_split("test"))
-    for notice in notices(corpus, options):
+    for notice in [*ledger_lines(total_ledger(whole)), *notices(corpus, options)]:
         logger.info(notice)
     training, held, share = corpus, corpus.take(np.zeros(len(corpus), dtype=bool)), HELD_OUT
     if (choice := share_or_none(validation)) == "none":

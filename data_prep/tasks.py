@@ -31,6 +31,7 @@ class Task(BaseModel):
     column: tuple[str, ...] = ()
     aliases: dict[str, str] = {}
     optional_labels: tuple[str, ...] = ()
+    abstain: tuple[str, ...] = ()  # answers that are no votes, such as `unsure`
     min_votes: int | None = Field(default=None, ge=1)
     panel_size: int | None = Field(default=None, ge=1, le=MAX_PANEL_SIZE)
     abstention: bool = False  # UNKNOWN in the first task is no vote, there or in its children
@@ -49,7 +50,7 @@ class Task(BaseModel):
             return {**entry, "labels": [label for label, _ in pairs], "belongs_to": dict(pairs)}
         return entry
 
-    @field_validator("column", mode="before")
+    @field_validator("column", "abstain", mode="before")
     @classmethod
     def _one_or_many(cls, column: Any) -> Any:
         return [column] if isinstance(column, str) else column
@@ -62,6 +63,8 @@ class Task(BaseModel):
             raise ValueError("a task needs two different labels, and none twice")
         if strays := {*self.aliases.values(), *self.optional_labels} - set(self.classes):
             raise ValueError(f"{sorted(strays)} are not among the labels")
+        if both := set(map(label_key, self.abstain)) & set(map(label_key, self.classes)):
+            raise ValueError(f"{both.pop()!r} cannot be a label and stand under `abstain` too")
         if self.harmless not in (None, *(self.classes[:1] if self.hierarchical else self.classes)):
             raise ValueError(f"`harmless` must be one of the labels, or NO in a child task, not {self.harmless!r}")
         return self
@@ -192,7 +195,8 @@ def _link(task: Task, earlier: dict[str, Task]) -> Task:
         raise ValueError(f"the parent {task.parent!r} must be an earlier task with two labels")
     if task.panel_size not in (None, parent.panel_size):
         raise ValueError("one panel answers a task and its parent, so set `panel_size` on the parent")
-    return task.model_copy(update={"no_label": parent.labels[0], "panel_size": parent.panel_size})
+    inherited = {"no_label": parent.labels[0], "panel_size": parent.panel_size}
+    return task.model_copy(update=inherited | {"abstain": task.abstain or parent.abstain})
 
 
 @cache

@@ -90,7 +90,7 @@ class SavedModel:
     def find(
         names: Models | None, backend: str = "torch", revision: str | None = None, outside: Models = ()
     ) -> "SavedModel":
-        """From what `--model` names, or else the detector. Of a Hub model, only the files that the back end needs are fetched."""
+        """From what `--model` names, or else the detector. From the Hub, only the back end's files are fetched."""
         if backend not in BACKENDS:
             raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
         named = [DETECTOR] if names is None else _each(names)

@@ -1,6 +1,7 @@
 """ConvAbuse as its authors publish it, with 17 one-hot columns per annotator, as a list of votes per task."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from ..reading.table import Table, cell_text
@@ -49,4 +50,4 @@ def reshape(table: Table) -> Table:
         logger.info("%s: left out %d cases of one annotator judging a message twice.", table.name, judged_twice)
     turns = {name: ["" if cell == "_" else cell for cell in table.columns[name]] for name in EARLIER_TURNS}
     posts = {"id": table.columns["example_id"], "lang": ["en"] * len(table), "text": table.columns["user"]}
-    return Table(table.name, {**posts, **turns, **votes}, table.numbers, table.unit, table.read_as)
+    return replace(table, columns={**posts, **turns, **votes}, doubled=[], discarded=judged_twice)

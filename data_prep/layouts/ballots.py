@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +15,12 @@ from ..harm import label_key
 from ..reading.table import cell_text, is_blank
 from ..tasks import Task
 from ..votes import Votes, spans
-from .cells import CellError, is_missing, label_text, number, unpack
+from .cells import Ballots, CellError, is_missing, label_text, number, unpack
 
 MAX_VOTERS = 100_000
 SMALL_PANEL = 12
 Choice = tuple[int, ...]  # one annotator's classes; empty for UNKNOWN
-
-
-class Ballots(list[Any]):
-    """Cells known to be one per annotator."""
+ABSTAINED: Choice = (-1,)  # an answer that the task lists under `abstain`
 
 
 @dataclass
@@ -54,21 +52,31 @@ class VoteReader:
         self.task = task
         spellings = task.spellings()  # a task file may spell the rating 1 as 1.0
         self._spellings = {label_text(spelt): index for spelt, index in spellings.items()} | spellings
+        self._spellings |= dict.fromkeys(map(label_key, task.abstain), ABSTAINED[0])
 
     def _knows(self, text: str) -> bool:
         return label_key(text) in self._spellings
 
     def parts(self, cell: Any, expected: int = 0) -> Any:
         """A cell as a list if it holds several labels. A label's own commas and brackets stay."""
-        if not isinstance(cell, str) or self._knows(cell):
+        if isinstance(cell, str) and self._knows(cell):
             return cell
-        if (unpacked := unpack(cell)) is not cell:
-            return unpacked
+        if not isinstance(unpacked := unpack(cell), str) or unpacked is not cell:
+            return self._ticked_labels(unpacked)
         splits = [cell.strip().split(mark) for mark in ("|", ";", ",", "\n") if mark in cell.strip()]
-        for mark in (None, "/", "_", "+") if not splits else ():  # these also occur inside labels
+        for mark in (None, "/", "_", "+", "#") if not splits else ():  # these also occur inside labels
             if len(words := cell.split(mark)) > 1 and all(self._knows(label_text(word)) for word in words):
                 return words
         return next((parts for parts in splits if len(parts) == expected), splits[0] if splits else cell)
+
+    def _ticked_labels(self, cell: Any) -> Any:
+        """A list such as [0, 1, 1] has a place for each label of a multi-label task. Other cells stay as they are."""
+        labels = self.task.labels
+        if not self.task.multi_label or type(cell) is not list or len(cell) != len(labels) or self._knows("1"):
+            return cell
+        ticks = list(map(label_text, cell))
+        is_ticked = [tick == "1" for tick in ticks]
+        return list(compress(labels, is_ticked)) if set(ticks) <= {"0", "1"} else cell
 
     def label(self, cell: Any) -> Choice | None:
         if isinstance(cell, list | dict):
@@ -82,7 +90,7 @@ class VoteReader:
             return ()
         raise CellError(
             f"unknown label {cell_text(cell)[:60]!r}; {self.task.name} has {', '.join(self.task.classes[:12])}. "
-            "Correct it, or define your labels with --tasks_file"
+            "Correct it, or list it in a --tasks_file, under `labels`, or under `abstain` if it is no vote"
         )
 
     def choice(self, cell: Any) -> Choice | None:
@@ -94,6 +102,8 @@ class VoteReader:
             return (0,) if self.task.multi_label else None
         labels = [label for part in cell if (label := self.label(part)) is not None]
         chosen = tuple(sorted({index for label in labels for index in label}))
+        if ABSTAINED[0] in chosen:
+            return ABSTAINED
         if len(chosen) > 1 and (not self.task.multi_label or 0 in chosen):
             raise CellError(f"one annotator cannot choose {' and '.join(self.task.classes[i] for i in chosen)}")
         return chosen if labels else None
@@ -118,7 +128,7 @@ class VoteReader:
     def _is_one_answer(self, cell: list[Any], expected: int) -> bool:
         """A flat list in a multi-label task is one label set, unless it can only be one label per annotator."""
         if not cell:
-            return not expected
+            return not expected and not isinstance(cell, Ballots)
         if isinstance(cell, Ballots) or len(cell) == expected or any(isinstance(part, list) for part in cell):
             return False
         choices = [self.choice(part) for part in cell]
@@ -132,12 +142,13 @@ class VoteReader:
             unknown, voters = self._from_counts(ballots, counts, parent_no, parent_voters)
             given = [pair for pair in zip([*classes, None], [*counts, unknown], strict=True) if pair[1]]
             return [Row(-1, *pair, voters * (place == 0)) for place, pair in enumerate(given)], -1
-        seats, absent = len(ballots), self._abstaining(ballots, parent_voters)
+        seats, declared = len(ballots), [seat for seat, choice in enumerate(ballots) if choice == ABSTAINED]
+        absent = declared or self._abstaining(ballots, parent_voters)
         rows = [
             Row(seat, label, seat not in absent, place == 0 and seat not in absent)
             for seat, choice in enumerate(ballots)
             if choice is not None
-            for place, label in enumerate([classes[index] for index in choice] or [None])
+            for place, label in enumerate([classes[index] for index in choice if index >= 0] or [None])
         ]
         ballots = [choice for seat, choice in enumerate(ballots) if seat not in absent]
         # Many files leave a child task blank after a NO. A blank after a YES is an UNKNOWN.
@@ -162,6 +173,8 @@ class VoteReader:
         unknown, has_no = 0.0, False
         values = {label: number(cell) for label, cell in given.by_label.items() if not is_missing(cell)}
         total = parent_voters if is_missing(given.total) else number(given.total)
+        if any(self.label(label) == ABSTAINED for label in values):
+            raise CellError("`abstain` is for single answers. Of counts, leave that label's column out")
         if not all(0 <= value <= MAX_VOTERS for value in (total, *values.values())):
             raise CellError(f"counts and shares must lie between 0 and {MAX_VOTERS:,}")
         for label, value in values.items():
@@ -244,6 +257,8 @@ def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any
     ballots = [own for own in read if isinstance(own, list)]
     if any(len(own) > 1 for own in ballots):
         cells = [Ballots(parts) if isinstance(parts := reader.parts(cell), list) and parts else cell for cell in cells]
+    has_panels = any(isinstance(cell, Ballots) and cell for cell in cells)
+    cells = [Ballots() if has_panels and is_blank(cell) else cell for cell in cells]  # nobody has seen that post
     choices = {choice for own in ballots for choice in own}
     if (0,) in choices or choices <= {None}:
         return cells
@@ -257,9 +272,13 @@ def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any
     return list(map(filled, cells))
 
 
-def read_votes(
-    task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]
-) -> tuple[Votes, Seats]:
+class ReadVotes(NamedTuple):
+    votes: Votes
+    seats: Seats
+    are_shares: bool  # so the votes are only worked back from a summary
+
+
+def read_votes(task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]) -> ReadVotes:
     """`cells` has one entry per item; `place` says where an item is, for messages."""
     reader = VoteReader(task)
     if task.multi_label and task.parent is None:
@@ -268,10 +287,10 @@ def read_votes(
     # Few patterns of votes occur, so each is read once.
     patterns: dict[tuple[str, float, float], int] = {}
     tallies: list[tuple[list[Row], int]] = []
-    chosen = []
-    for item, (cell, (no, voters)) in enumerate(zip(_mark_shares(cells, reader), context.tolist(), strict=True)):
+    chosen, marked = [], _mark_shares(cells, reader)
+    for item, (cell, (no, voters)) in enumerate(zip(marked, context.tolist(), strict=True)):
         try:
-            chosen.append(patterns.setdefault((repr(cell), no, voters), len(patterns)))
+            chosen.append(patterns.setdefault((repr(cell) + type(cell).__name__, no, voters), len(patterns)))
             if chosen[-1] == len(tallies):
                 tallies.append(reader.tally(cell, round(no), voters))
         except RecursionError:
@@ -283,4 +302,4 @@ def read_votes(
     items, taken = spans((sizes.cumsum() - sizes)[chosen], sizes[chosen])
     seat, label, count, voters = (column[taken] for column in rows.T)
     votes = Votes.of(items, task=task.name, label=label, count=count, voters=voters)
-    return votes, Seats(seat.astype(np.int64), seats[chosen])
+    return ReadVotes(votes, Seats(seat.astype(np.int64), seats[chosen]), marked is not cells)

@@ -17,6 +17,12 @@ _FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?[eE][+-]0\d")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
+class Ballots(list[Any]):
+    """Cells known to be one per annotator. An empty one holds no vote."""
+
+    __slots__ = ()
+
+
 class CellError(ValueError):
     """What is wrong with one cell. The caller adds where it is."""
 

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ...errors import SixvotesError
 from ..corpus import SPLITS
@@ -15,19 +16,19 @@ from ..tasks import BUILT_IN, Task, built_in
 # Earlier names win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
     "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id hitid uid "
-    "unit_id rev_id",
+    "unit_id rev_id entry_id",
     "text": "text tweet post comment message sentence content body tweet_text full_text comment_text texto tweets",
     "language": "lang language idioma",
     "split": "split partition subset",
     "annotator": "annotator annotator_id rater rater_id worker worker_id workerid coder coder_id labeler labeller",
 }
 ROLES = {role: names.split() for role, names in USUAL_NAMES.items()}
-LABEL_NAMES = (
-    *("votes", "annotations", "labels", "annotator_labels", "soft_label", "label", "vote", "annotation"),
-    *("value", "hard_label"),
-    *("final_label", "gold_label", "gold", "majority_label", "majority", "class", "target", "category"),
-    *("sexist", "is_sexist", "sexism", "etiqueta", "prediction", "predicted_label", "pred"),
-)
+ANSWER_COLUMNS = ("votes", "annotations", "labels", "annotator_labels", "soft_label", "label", "vote", "annotation")
+VERDICT_COLUMNS = ("hard_label", "final_label", "gold_label", "gold", "majority_label", "majority", "etiqueta")
+SEXISM_COLUMNS = ("sexist", "is_sexist", "sexism")
+# These often hold something else, such as the group that is attacked.
+VAGUE_COLUMNS = ("value", "class", "target", "category", "prediction", "predicted_label", "pred")
+LABEL_NAMES = (*ANSWER_COLUMNS, *VERDICT_COLUMNS, *SEXISM_COLUMNS, *VAGUE_COLUMNS)
 # The last part of a nested column's name, as in annotations.label and annotations.user.
 ANSWER_NAMES = ("label", "labels", "vote", "votes", "choices", "rating", "value", "annotation", "judgment", "judgement")
 VOTER_NAMES = (*ROLES["annotator"], "user", "user_id", "username", "completed_by")
@@ -35,6 +36,7 @@ TOTAL_NAMES = (
     *("number_annotators", "n_annotators", "num_annotators", "number_of_annotators", "annotator_count"),
     *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
 )
+_IN_PLACE_OF_A_COLUMN = {"id": ("none",), "annotator": ("none", "rows")}
 _CONTEXT = "the context. Name other columns with --context_column, or pass --context_column none"
 
 
@@ -51,6 +53,7 @@ def stem(name: str) -> str:
     return re.sub(r"^(labels?|votes)_|_(labels?|votes)$", "", key)
 
 
+@lru_cache(maxsize=4096)
 def leaf(title: str) -> str:
     return name_key(title.rpartition(".")[2])
 
@@ -62,7 +65,7 @@ def flagged_columns(options: ReadOptions) -> list[str]:
 
 
 def flagged_names(options: ReadOptions) -> list[str]:
-    by_role = (getattr(options, f"{role}_column") for role in ROLES)
+    by_role = (name for role in ROLES if (name := getattr(options, f"{role}_column")) not in ("none", "rows"))
     return [*filter(None, [*by_role, options.trained_text_column]), *flagged_columns(options), *options.context]
 
 
@@ -90,7 +93,8 @@ def named(table: Table, names: Sequence[str]) -> list[str]:
 def nested_answers(table: Table) -> list[str]:
     """Without a model's predictions or an annotator's drafts, which tools export beside the votes."""
     titles = [title for title in table.columns if "." in title and leaf(title) in ANSWER_NAMES]
-    return [title for title in titles if not re.match("pred|draft|suggest|model", title.lower())]
+    titles = [title for title in titles if not re.match("pred|draft|suggest|model", title.lower())]
+    return list(dict.fromkeys([*titles, *(title for title in table.answers if "." in title)]))
 
 
 def find(table: Table, name: str) -> list[str]:
@@ -117,8 +121,22 @@ def require(table: Table, name: str, flag: str) -> str:
     return found[0]
 
 
-def ambiguous(cause: str, flags: Sequence[str]) -> SixvotesError:
-    return SixvotesError("\n  ".join([f"{cause}. Add one of these:", *flags]))
+Flags = Mapping[str, str | list[str]]  # fields of ReadOptions
+
+
+def as_typed(flags: Flags) -> str:
+    words = []
+    for name, given in flags.items():
+        words += [f"--{name}", *([given] if isinstance(given, str) else given)]
+    return shlex.join(words)
+
+
+class AmbiguousError(SixvotesError):
+    """The input can be read in several ways. `read_corpus` tries each, and tells the user what it would count."""
+
+    def __init__(self, cause: str, readings: Sequence[Flags]) -> None:
+        super().__init__("\n  ".join([f"{cause}. Add one of these:", *map(as_typed, readings)]) if readings else cause)
+        self.cause, self.readings = cause, readings
 
 
 def list_columns(table: Table) -> str:
@@ -134,6 +152,7 @@ class Roles:
     split: str | None
     annotator: str | None
     context: dict[str, str]  # each column's title, by the name that it was asked for
+    unnamed: str = ""  # what --annotator_column says in place of a column: `rows` or `none`
 
 
 def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
@@ -142,20 +161,21 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
     context = {name: require(table, name, _CONTEXT) for name in options.context if has_text}
     for role, usual in ROLES.items():
         wanted = getattr(options, f"{role}_column")
+        if wanted in _IN_PLACE_OF_A_COLUMN.get(role, ()) and not find(table, wanted):
+            roles[role] = None
+            continue
         if wanted and (has_text or named(table, [name_key(wanted)])):
             roles[role] = require(table, wanted, f"--{role}_column")
             continue
         found = (text_columns(table, options) if has_text else []) if role == "text" else named(table, usual)
         if role == "text" and any(table.columns[other] != table.columns[found[0]] for other in found[1:]):
-            raise ambiguous(
-                f"{table.name} has several columns of posts", [f"--text_column {shlex.quote(own)}" for own in found]
-            )
+            raise AmbiguousError(f"{table.name} has several columns of posts", [{"text_column": one} for one in found])
         roles[role] = found[0] if found else None
     if roles["annotator"] and not options.id_column:
         # With a row per annotator, one id may number the votes and another the posts.
         posts = (t for t in named(table, ROLES["id"]) if len(set(map(repr, table.columns[t]))) < len(table))
         roles["id"] = next(posts, roles["id"])
-    if roles["id"] is None and KEY_COLUMN in table.columns:
+    if roles["id"] is None and KEY_COLUMN in table.columns and not options.id_column:
         roles["id"] = KEY_COLUMN
     for title in context.values():
         if title == roles["text"] or (roles["text"] is None and name_key(title) in ROLES["text"]):
@@ -163,4 +183,5 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
                 f"{table.name}: {title!r} cannot hold both the posts and their context. Check --context_column, "
                 "or name the posts with --text_column."
             )
-    return Roles(**roles, context=context)
+    is_unnamed = roles["annotator"] is None and options.annotator_column in _IN_PLACE_OF_A_COLUMN["annotator"]
+    return Roles(**roles, context=context, unnamed=str(options.annotator_column) if is_unnamed else "")

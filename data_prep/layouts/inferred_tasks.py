@@ -1,29 +1,36 @@
 """The task of a column whose name says nothing: a known task with these labels, or a new one."""
 
 import difflib
-import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import SixvotesError
 from ..harm import NO_WORDS, YES_WORDS, harmless_by_name, harmless_first, label_key, names_harmlessness, ratings_of
-from ..reading.table import Table, cell_text, name_key
+from ..reading.table import Table, cell_text, name_key, stacked
 from ..tasks import MAX_LABELS, InferredTask, Task, built_in
-from .ballots import Ballots, VoteReader
-from .cells import CellError, is_missing, label_text, number, unpack
+from .ballots import VoteReader
+from .cells import Ballots, CellError, is_missing, label_text, number, unpack
 from .columns import ANSWER_NAMES, stem
 from .vote_columns import Layout, total_column
-
-logger = logging.getLogger(__name__)
 
 # A definition, with the layout of each of its tasks that the table has.
 Found = tuple[Sequence[Task], dict[str, Layout]]
 _KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "convabuse", "germs")
 _TIMES_AS_COMMON, _STRAY_SHARE = 10, 0.01
+_NO_VOTE_CODES = ("nl", "?", "skip", "skipped", "unsure")
 _INTEGER = re.compile(r"-?\d+")
+
+
+@dataclass(frozen=True)
+class Known:
+    """What helps to tell a table's tasks."""
+
+    defined: Sequence[Task] = ()  # by a task file. They are the only candidates.
+    seen: Sequence[Task] = ()  # of a model or of other files. They are preferred.
+    tables: Sequence[Table] = ()  # all that are read together
 
 
 def _labels_in(cell: Any, separator: str, depth: int = 0) -> Iterator[tuple[str, int]]:
@@ -69,16 +76,32 @@ def labels_of(table: Table, layout: Layout, separator: str = "") -> tuple[Counte
         return Counter(layout.labels), several
     labels: Counter[str] = Counter()
     nested = listed = repeats = False
-    for cell in layout.cells(table):
+    cells = layout.cells(table)
+    patterns = list(map(repr, cells))  # few of them occur, so each is read once
+    examples = dict(zip(patterns, cells, strict=True))
+    for pattern, times in Counter(patterns).items():
+        cell = examples[pattern]
         found = list(_labels_in(cell, separator))
-        labels.update(label for label, _ in found)
+        for label, _ in found:
+            labels[label] += times
         nested |= any(depth > 1 for _, depth in found)
         listed |= not isinstance(cell, Ballots | dict) and sum(depth > 0 for _, depth in found) > 1
         repeats |= len(set(found)) < len(found)
-    if not separator and (mark := next((own for own in ",/_+ " if _joins(own, labels)), None)):
+    if not separator and (mark := next((own for own in ",/_+# " if _joins(own, labels)), None)):
         return labels_of(table, layout, mark)
     # Annotators sometimes agree, so lists that never repeat a label are label sets and not votes.
     return labels, nested or (listed and not repeats)
+
+
+def _codes_for_no_vote(labels: Counter[str]) -> tuple[str, ...]:
+    """Among whole numbers, a mark such as NL, for "not labelled", is no rating. Nor is a rare 0.5 among 0 and 1."""
+    codes = {label for label in labels if label.casefold() in _NO_VOTE_CODES}
+    fractions = {label for label in labels if label.startswith("0.")}
+    are_rare = sum(labels[label] for label in fractions) <= _STRAY_SHARE * labels.total()
+    if are_rare and set(labels) - codes - fractions == {"0", "1"}:
+        codes |= fractions
+    ratings = set(labels) - codes
+    return tuple(sorted(codes)) if len(ratings) > 1 and all(map(_INTEGER.fullmatch, ratings)) else ()
 
 
 def _as_yes_column(table: Table, layout: Layout, labels: Counter[str]) -> Layout | None:
@@ -106,18 +129,21 @@ def _strays(task: Task, labels: Counter[str]) -> Counter[str]:
     return strays
 
 
-def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequence[Task]) -> Found:
-    labels, several = labels_of(table, layout)
+def identify(table: Table, layout: Layout, known: Known, name: str | None = None) -> Found:
+    """`name` is for a task that has to be inferred. By default, it comes from the columns' titles."""
+    (labels, several), defined, name = labels_of(table, layout), known.defined, name or _name_of(layout)
     are_defined = any(not _strays(task, labels) for task in defined)
     if (yes_column := _as_yes_column(table, layout, labels)) and not (
         are_defined and any("." in own for own in labels)
     ):
         layout, labels = yes_column, Counter(["YES"])
-        if not defined and names_harmlessness(name := _name_of(layout)):  # the share of those who found it so
+        if not defined and names_harmlessness(name):  # the share of those who found it so
             layout = replace(layout, labels=(label_key(name).removeprefix("is "),))
-            task = infer_task(table, layout, name)
+            task = infer_task(table, layout, name, known)
             return [task], {task.name: layout}
-    seen = [task for task in seen if not task.reads_yes_as_harmless or layout.columns[0] in task.column]
+    codes = () if defined else _codes_for_no_vote(labels)
+    labels = Counter({label: count for label, count in labels.items() if label not in codes})
+    seen = [task for task in known.seen if not task.reads_yes_as_harmless or layout.columns[0] in task.column]
     definitions = [defined] if defined else [seen, *map(built_in, _KNOWN_BY_LABELS)]
 
     def misfit(pair: tuple[Sequence[Task], Task]) -> tuple[int, bool, int]:
@@ -132,11 +158,13 @@ def identify(table: Table, layout: Layout, defined: Sequence[Task], seen: Sequen
         not _INTEGER.fullmatch(label) and (count == 1 or difflib.get_close_matches(label_key(label), task.spellings()))
         for label, count in strays.items()
     )
-    name = _name_of(layout)
     is_reversed = task.classes == ("NO", "YES") and task.name != name and not layout.labels and names_harmlessness(name)
     if not defined and (is_reversed or not typos or (layout.ticked and several and not task.multi_label)):
-        task = infer_task(table, layout, name)
+        task = infer_task(table, layout, name, known)
         tasks = [task]
+    elif codes := tuple(code for code in codes if code not in (*task.abstain, *task.classes)):
+        abstaining = task.model_copy(update={"abstain": (*task.abstain, *codes)})
+        tasks = [abstaining if other is task else other for other in tasks]
     return tasks, {task.name: layout}
 
 
@@ -147,10 +175,12 @@ def _name_of(layout: Layout) -> str:
         return "label"
     if len(layout.columns) > 1 or (path and name_key(last) in ANSWER_NAMES):
         return stem(path[-1]) if len(path) > 1 else "label"
+    if path and last == "responses":
+        return stem(path[-1])
     return stem(layout.columns[0])
 
 
-def _refuse_typing_errors(table: Table, layout: Layout, counts: Counter[str]) -> None:
+def _refuse_typing_errors(tables: Sequence[Table], layout: Layout, counts: Counter[str]) -> None:
     """A stray label would become a class of its own, and cost a YES / NO task its NO."""
     by_key = Counter[str]()
     for label, count in counts.items():
@@ -167,12 +197,18 @@ def _refuse_typing_errors(table: Table, layout: Layout, counts: Counter[str]) ->
             cause = f"stands among {commonest[0]!r} and {commonest[1]!r}"
         else:
             continue
-        in_rows = ([label_key(own) for own, _ in _labels_in(cell, ",")] for cell in layout.cells(table))
-        row = next((row for row, labels in enumerate(in_rows) if label in labels), 0)
         raise SixvotesError(
-            f"{table.place(row)}: the rare label {label!r} {cause}. Correct it, leave the cell empty, "
-            "or list the labels in a --tasks_file."
+            f"{_place_of(label, tables, layout)}: the rare label {label!r} {cause}. Correct it or leave the cell "
+            "empty. Or list it in a --tasks_file, under `labels`, or under `abstain` if it is no vote."
         )
+
+
+def _place_of(label: str, tables: Sequence[Table], layout: Layout) -> str:
+    for table in tables:
+        for row, cell in enumerate(layout.cells(table)):
+            if any(label_key(found) == label for found, _ in _labels_in(cell, ",")):
+                return table.place(row)
+    return tables[0].name
 
 
 def _is_slip(label: str, other: str) -> bool:
@@ -180,8 +216,23 @@ def _is_slip(label: str, other: str) -> bool:
     return abs(len(label) - len(other)) <= 1 and re.findall(r"\d+|\b\w$", label) == re.findall(r"\d+|\b\w$", other)
 
 
-def infer_task(table: Table, layout: Layout, name: str) -> Task:
-    counts, multi_label = labels_of(table, layout)
+def _tables_of_task(table: Table, layout: Layout, known: Known) -> list[Table]:
+    """One annotator's file, or one split's, may lack a label. A column with wholly other labels is another task's."""
+    tables = [table]
+    others = [other for other in known.tables if other is not table and set(layout.columns) <= set(other.columns)]
+    labels = set(map(label_key, labels_of(table, layout)[0])) if others else set()
+    for other in others if not layout.labels else ():
+        theirs = set(map(label_key, labels_of(other, layout)[0]))
+        if labels & theirs or min(len(labels), len(theirs)) == 1:
+            tables.append(other)
+    return tables
+
+
+def infer_task(table: Table, layout: Layout, name: str, known: Known) -> Task:
+    tables = _tables_of_task(table, layout, known)
+    counts, multi_label = labels_of(stacked(tables) if tables[1:] else table, layout)
+    codes = _codes_for_no_vote(counts)
+    counts = Counter({label: count for label, count in counts.items() if label not in codes})
     if len(layout.labels) == 1:  # one label's votes, and their total
         counts[f"not {layout.labels[0]}"] = 1
     spelt = {label_key(label): label for label, _ in reversed(counts.most_common())}
@@ -190,14 +241,14 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
             f"{table.name}: {layout.columns[0]!r} holds only one value, so its task cannot be inferred. "
             "Define the labels with --tasks_file, or name another column with --label_column."
         )
-    if not 2 <= len(spelt) <= min(MAX_LABELS, max(50, len(table) // 2)):
+    if not 2 <= len(spelt) <= min(MAX_LABELS, max(50, sum(map(len, tables)) // 2)):
         raise SixvotesError(
             f"{table.name}: {layout.columns[0]!r} holds {len(spelt)} different values, so it does not look like "
             "labels. Name the column with --label_column, or define the labels with --tasks_file."
         )
     declared = [label_key(label) for label in table.class_names.get(layout.columns[0], ())]
     if not declared and not layout.labels and not multi_label:
-        _refuse_typing_errors(table, layout, counts)
+        _refuse_typing_errors(tables, layout, counts)
     ordered = [key for _, key in sorted(zip(ratings_of(list(spelt)) or [0] * len(spelt), spelt, strict=True))]
     keys = [key for key in dict.fromkeys([*declared, *ordered]) if key in spelt]
     if multi_label:
@@ -209,13 +260,11 @@ def infer_task(table: Table, layout: Layout, name: str) -> Task:
     says_yes_or_no = {*keys} <= {*NO_WORDS, *YES_WORDS, "y", "n"}
     is_unknown = multi_label or (says_yes_or_no and names_harmlessness(name))
     harmless = None if is_unknown else harmless_by_name(labels)
-    task = InferredTask(
+    return InferredTask(
         name=name,
         labels=harmless_first(labels, harmless),
         harmless=harmless,
         multi_label=multi_label,
+        abstain=codes,
         column=() if layout.ticked else layout.columns[:1],
     )
-    kind = "any of" if multi_label else "one of"
-    logger.info("Inferred the task %s: %s %s. --tasks_file overrides that.", name, kind, list(task.labels[:12]))
-    return task

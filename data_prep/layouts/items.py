@@ -9,9 +9,10 @@ from typing import Any
 from ...errors import SixvotesError
 from ..posts import encodable
 from ..reading.table import Table, cell_text
-from .columns import Roles, split_named_by
+from .columns import AmbiguousError, Roles, split_named_by
 
-BETWEEN_NAMES = re.compile("[|;,]")  # in a cell that lists annotators
+_BETWEEN_NAMES = re.compile(r"[|;]|,(?=\S)")  # in a cell that lists annotators, unlike in "Ruiz, Ana"
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
 
 
@@ -19,7 +20,12 @@ _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en
 class Items:
     table: Table
     roles: Roles
-    rows: list[list[int]] | None  # each item's rows, where the table has one row per annotator
+    rows: list[list[int]] | None  # each item's rows; None if each row is an item
+    by_annotator: bool = False  # each of an item's rows is another annotator's
+    counted: list[list[int]] | None = None  # those rows whose answers count, if some do not
+
+    def __len__(self) -> int:
+        return len(self.rows or self.table)
 
     def first(self, cells: list[Any]) -> list[Any]:
         return cells if self.rows is None else [cells[rows[0]] for rows in self.rows]
@@ -32,7 +38,7 @@ class Items:
     def ids(self) -> list[str]:
         """Items of a table without ids are numbered from 1."""
         if self.roles.id is None:
-            return [str(number + 1) for number in range(len(self.rows or self.table))]
+            return [str(number + 1) for number in range(len(self))]
         return self.first(read_ids(self.table, self.roles.id))
 
     def texts(self) -> list[str]:
@@ -86,7 +92,7 @@ def read_ids(table: Table, column: str) -> list[str]:
     for row, (text, cell) in enumerate(zip(ids, table.columns[column], strict=True)):
         if not text or not text.isprintable():
             raise SixvotesError(f"{table.place(row)}: the id in {column!r} is empty or unprintable.")
-        if re.fullmatch(r"\d[.,]\d+E\+\d+", text) or (isinstance(cell, float) and abs(cell) > 2**53):
+        if _ROUNDED.fullmatch(text) or (isinstance(cell, float) and abs(cell) > 2**53):
             raise SixvotesError(
                 f"{table.place(row)}: the id {cell} has lost its last digits, as long numbers do in a spreadsheet. "
                 "Export the ids again as text."
@@ -101,27 +107,43 @@ def repeated(ids: list[str]) -> list[str]:
     return [] if len(set(ids)) == len(ids) else [key for key, count in Counter(ids).items() if count > 1]
 
 
-def gather_items(table: Table, roles: Roles, voting: bool = True) -> Items:
-    """Rows are one item's votes if they share an id, or else a text, and the table names annotators."""
-    if roles.annotator is None or any(isinstance(cell, list) for cell in table.columns[roles.annotator]):
+def _has_row_per_annotator(table: Table, roles: Roles) -> bool:
+    if roles.annotator is None:
+        return roles.unnamed == "rows"
+    names = table.columns[roles.annotator]
+    return not any(isinstance(name, list) or (isinstance(name, str) and _BETWEEN_NAMES.search(name)) for name in names)
+
+
+def gather_items(table: Table, roles: Roles) -> Items:
+    """Rows of one split are one post if they share an id and a text.
+
+    Without ids the text is enough, but only where it is known that a post may have several rows.
+    """
+    by_annotator = _has_row_per_annotator(table, roles)
+    ids = read_ids(table, roles.id) if roles.id else []
+    if not (by_annotator or roles.unnamed or repeated(ids)):
         return Items(table, roles, None)
-    texts, annotators = _joined(table, roles.text, " "), _scalars(table, roles.annotator)
+    texts = _joined(table, roles.text, " ")
     # The same words after other turns are another post.
-    posts = list(
-        map("\0".join, zip(texts, *(_joined(table, title, "\n") for title in roles.context.values()), strict=True))
-    )
-    keys = read_ids(table, roles.id) if roles.id else posts
-    names_panels = not voting and any(BETWEEN_NAMES.search(own) for own in annotators)
-    if not repeated(keys) and roles.text and 2 * len(set(posts)) <= len(posts) and not names_panels:
-        keys = posts  # the ids number the votes, not the posts
-    items: dict[str, list[int]] = {}
-    voted = set()
-    for row, key in enumerate(keys):
-        rows = items.setdefault(key, [])
-        if rows and texts[row].split() not in ([], texts[rows[0]].split()):
-            raise SixvotesError(f"{table.place(row)}: the id {key} has another text in {table.place(rows[0])}.")
-        if voting and (key, annotators[row]) in voted:
-            raise SixvotesError(f"{table.place(row)}: {annotators[row]!r} votes on this post twice. Keep one vote.")
-        voted.add((key, annotators[row]))
-        rows.append(row)
-    return Items(table, roles, list(items.values()) if len(items) < len(table) else None)
+    contexts = (_joined(table, title, "\n") for title in roles.context.values())
+    posts = list(map("\0".join, zip(texts, *contexts, strict=True)))
+    ids_number_votes = by_annotator and roles.text and not repeated(ids) and 2 * len(set(posts)) <= len(posts)
+    keys = posts if ids_number_votes or not ids else ids
+    items: dict[tuple[str, str, str], list[int]] = {}
+    latest_text: dict[str, str] = {}
+    for row, (split, key) in enumerate(zip(Items(table, roles, None).splits(""), keys, strict=True)):
+        # A post's later rows may leave its text out.
+        latest_text[key] = " ".join(texts[row].split()) or latest_text.get(key, "")
+        items.setdefault((split, key, latest_text[key]), []).append(row)
+    return Items(table, roles, list(items.values()) if len(items) < len(table) else None, by_annotator)
+
+
+def refuse_colliding_ids(items: Items) -> None:
+    """Posts that share an id could not be told apart in a file of labels or predictions."""
+    if not repeated(ids := items.ids()):
+        return
+    first_item: dict[tuple[str, str], int] = {}
+    for item, key in enumerate(zip(items.splits(""), ids, strict=True)):
+        if first_item.setdefault(key, item) != item:
+            cause = f"{items.place(item)} has another text than {items.place(first_item[key])}"
+            raise AmbiguousError(f"{cause}, so the file has repeated ids", [{"id_column": "none"}])

@@ -14,10 +14,8 @@ from typing import Any
 
 from ..options import ReadOptions
 from ..reading.table import KnownName, Table, cell_text, is_blank, name_key
-from .ballots import Ballots
-from .cells import CellError, is_number, unpack
+from .cells import Ballots, CellError, is_number, unpack
 from .columns import ANSWER_NAMES, ROLES, VOTER_NAMES, flagged_names, leaf
-from .withdrawn import is_withdrawn
 
 MAX_DEPTH = 6
 MAX_FIELDS = 200  # in one column; a larger object is passed over, but for the fields that flags name
@@ -54,8 +52,7 @@ def _fields(cell: Any, path: str, wanted: list[str], depth: int = MAX_DEPTH) -> 
             if "start" not in value:
                 yield from _fields(value, f"{path}.{cell_text(answer[question])}", wanted, depth - 1)
     else:
-        cast = [own for own in cell if not is_withdrawn(own)]
-        yield from _by_voter([dict(_fields(own, path, [name_key(path)], depth - 1)) for own in cast])
+        yield from _by_voter([dict(_fields(own, path, [name_key(path)], depth - 1)) for own in cell])
 
 
 def _by_voter(records: list[dict[str, Any]]) -> Fields:
@@ -98,7 +95,7 @@ def _without_sets_of_one(cells: list[Any]) -> list[Any]:
 
 def _parsed(cells: list[Any]) -> list[Any]:
     """A CSV file holds objects as text."""
-    filled = [cell for cell in cells if not is_blank(cell)]
+    filled = (cell for cell in cells if not is_blank(cell))
     if not all(isinstance(cell, str) and re.match(r"""\s*(\[\s*)?(\{\s*['"]|\]|\{\})""", cell) for cell in filled):
         return cells
     for parse in (json.loads, unpack):
@@ -120,6 +117,9 @@ def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
     texts = {name_key(name) for name in (*ROLES["text"], options.text_column or "", *options.context)}
     columns: dict[str, list[Any]] = {}
     for title, given in table.columns.items():
+        if title in table.answers:
+            columns[title] = given
+            continue
         cells = given if name_key(title) in texts else _parsed(given)
         objects = [cell for cell in cells if isinstance(cell, dict)]
         if objects and _is_by_annotator(cells, table) and all(map(_is_scores, objects)):

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..reading.table import Table, name_key
 from ..tasks import Task
-from .ballots import Ballots, Counts
-from .cells import is_missing, label_text
-from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, named, nested_answers, stem
+from .ballots import Counts
+from .cells import Ballots, is_missing, label_text
+from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, named, stem
 
 _VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
 _COUNT_WORDS = {
@@ -95,12 +95,18 @@ def named_layouts(table: Table, task: Task) -> list[Layout]:
     return single + wide + _per_label(table, task, stems)
 
 
-def unnamed_layouts(table: Table, task: Task | None) -> list[Layout]:
-    """Layouts that could belong to any task, such as a column called `label`."""
-    single = [Layout((title,)) for title in named(table, LABEL_NAMES)]
-    single += [Layout((title,)) for title in nested_answers(table)]
-    wide = _per_annotator(table, rf"{_VOTER}_?\d+|{_VOTER}_[a-z]")
-    return wide + single + (_per_label(table, task, [""]) if task else [])
+def annotator_layouts(table: Table) -> list[Layout]:
+    """Columns such as rater_1 and rater_2, or en_a1 and en_a2. Each prefix gives a layout."""
+    numbered = rf"{_VOTER}_?\d+|{_VOTER}_[a-z]"
+    found = [re.fullmatch(rf"(.+_)(?!label){_VOTER}_?\d+", name_key(title)) for title in table.columns]
+    prefixes = dict.fromkeys(re.escape(match[1]) for match in found if match)
+    prefixed = [layout for prefix in prefixes for layout in _per_annotator(table, rf"{prefix}{_VOTER}_?\d+")]
+    return _per_annotator(table, numbered) or prefixed
+
+
+def count_layouts(table: Table, task: Task) -> list[Layout]:
+    """Columns that are named after the task's labels, such as yes_votes and no_votes."""
+    return _per_label(table, task, [""])
 
 
 def share_layouts(table: Table, task: Task) -> list[Layout]:

@@ -14,7 +14,7 @@ from ..votes import Objects, Votes
 from .ballots import Seats
 from .cells import CellError, is_missing, unpack
 from .columns import VOTER_NAMES, leaf, named, nested_answers
-from .items import BETWEEN_NAMES, Items
+from .items import Items
 from .vote_columns import Layout
 
 MAX_GROUPS = 5000
@@ -34,7 +34,7 @@ def _entries(cell: Any) -> tuple[str, ...]:
         entries = [] if is_missing(cell) else unpack(cell)
     except CellError:
         entries = cell
-    entries = entries if isinstance(entries, list) else BETWEEN_NAMES.split(cell_text(entries))
+    entries = entries if isinstance(entries, list) else re.split("[|;,]", cell_text(entries))
     return tuple("" if is_missing(entry) else cell_text(entry).strip() for entry in entries)
 
 
@@ -50,10 +50,14 @@ def listed(items: Items, attribute: str) -> Names:
             own for answer in nested_answers(table) for own in voters if answer.startswith(own.rpartition(".")[0])
         ]
         titles = [items.roles.annotator] if items.roles.annotator else beside or titles
-    if not titles:
+    if not titles or (wanted == "annotator" and items.roles.unnamed):
         return []
-    cells = items.table.columns[titles[0]]
-    return list(map(_entries, cells if items.rows is None else ([cells[row] for row in own] for own in items.rows)))
+    cells = table.columns[titles[0]]
+    if items.rows and items.by_annotator:
+        return [_entries([cells[row] for row in rows]) for rows in items.counted or items.rows]
+    # A few panels recur, so each is read once and shared.
+    panels: dict[str, tuple[str, ...]] = {}
+    return [panels.get(repr(cell)) or panels.setdefault(repr(cell), _entries(cell)) for cell in items.first(cells)]
 
 
 def annotators_by_layout(layout: Layout, cells: Sequence[Any]) -> Names:

@@ -7,6 +7,8 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...errors import SixvotesError
@@ -14,7 +16,7 @@ from ..options import ReadOptions
 from .content import Content
 from .headers import HEADER_SEARCH_ROWS, find_header, header_of
 from .in_memory import with_class_names
-from .table import MAX_FILE_BYTES, KnownName, Table, table_from_rows
+from .table import MAX_FILE_BYTES, KnownName, Table, is_blank, table_from_rows, without_trailing_blanks
 
 
 class SheetError(SixvotesError):
@@ -101,8 +103,8 @@ def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
     return sheets
 
 
-def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Table:
-    sheet = options.sheet
+def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> list[Table]:
+    """The sheet that --sheet names, or else all those whose headers have the most usual names."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             sheets = _sheets(content, name)
@@ -116,12 +118,22 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
         raise SixvotesError(f"{name} is empty.")
     most = max(headers[title][0] for title in filled)
     likely = [title for title in filled if headers[title][0] == most]
-    if sheet not in filled and (sheet is not None or len(likely) > 1):
-        raise SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one of them with --sheet.")
-    sheet = sheet or likely[0]
-    rows = list(enumerate(sheets[sheet], 1))
-    start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))
+    which = SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one of them with --sheet.")
+    if options.sheet not in (None, *filled):
+        raise which
+    read = partial(_sheet_table, sheets, is_known, bool(options.text_column))
+    if options.sheet or len(likely) == 1:
+        return [read(options.sheet or likely[0], name)]
+    return [replace(read(title, f"{name}, sheet {title}"), doubt=which) for title in likely]
+
+
+def _sheet_table(
+    sheets: dict[str, list[list[Any]]], is_known: KnownName, is_flagged: bool, title: str, name: str
+) -> Table:
+    rows = [(number, [] if all(map(is_blank, row)) else row) for number, row in enumerate(sheets[title], 1)]
+    start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, is_flagged)
     width = max(len(row) for _, row in rows)
-    table = table_from_rows(name, rows[start:], (start, [*names, *[None] * (width - len(names))]), "row")
-    table.read_as |= {"format": "xlsx", "sheet": sheet}
+    header = start, [*names, *[None] * (width - len(names))]
+    table = table_from_rows(name, without_trailing_blanks(rows[start:]), header, "row")
+    table.read_as |= {"format": "xlsx", "sheet": title}
     return table

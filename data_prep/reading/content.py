@@ -2,7 +2,7 @@
 
 import gzip
 import io
-import json
+import math
 import re
 import shutil
 import sys
@@ -19,12 +19,21 @@ from .table import MAX_FILE_BYTES
 
 STANDARD_INPUT = "-"
 BLOCK_SIZE = 2**20
+ENCODING_SAMPLE = 8 * 2**20  # bytes. A later one that does not fit is refused, with its line.
+ENCODINGS = ("utf_8", "cp1252")
+WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
 _NOT_TEXT = "the file is binary, truncated, or mixes encodings. Save it as UTF-8, or pass --encoding."
 
 
-def lines_of(text: str) -> Iterator[str]:
+def lines_of(text: str, line_end: str) -> Iterator[str]:
     """Each ends in \\n. Unlike `str.splitlines`, this leaves a post's form feeds and Unicode separators alone."""
-    return (match[1] + "\n" for match in re.finditer(r"(?!\Z)([^\r\n]*)(?:\r{0,2}\n|\r|\Z)", text))
+    lines = text.replace("\r\n", "\n").replace(line_end, "\n").removesuffix("\n").split("\n")
+    return (line.rstrip("\r") + "\n" for line in lines)
+
+
+def line_end_of(text: str) -> str:
+    """Only old Macs end lines with a carriage return alone. In any other file, one belongs to its cell."""
+    return "\r" if re.match(r"[^\r\n]*\r+[^\r\n]", text) else "\n"
 
 
 @dataclass(frozen=True)
@@ -54,21 +63,20 @@ class Content:
             raise SixvotesError(f"{self.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
 
     def encoding(self) -> str:
-        """Told from the start and the first block that is not ASCII, so that no file is held in memory for it."""
-        from bs4.dammit import UnicodeDammit  # slow to import, and --text needs no file
+        from charset_normalizer import from_bytes
 
         with self.open() as file:
-            sample = file.read(4) + next(
-                (own for own in iter(lambda: file.read(BLOCK_SIZE), b"") if not own.isascii()), b""
-            )
-            while not sample[-2:].isascii() and (rest := file.read(2)):  # to the end of a character
-                sample += rest
-        found = UnicodeDammit(
-            sample or b" ", user_encodings=[json.detect_encoding(sample), "windows-1252"]
-        ).original_encoding
-        if not str(found).startswith("utf") and not sample.decode(errors="ignore").isascii():
+            sample = file.read(ENCODING_SAMPLE) + file.readline(BLOCK_SIZE)
+        if len(sample) > ENCODING_SAMPLE:  # so that it does not end in half a character of UTF-16
+            sample = sample[: len(sample) // 2 * 2]
+        # Posts are too untidy for any threshold, and a few bytes would pass for Chinese in UTF-16.
+        candidates = WIDE_ENCODINGS if b"\0" in sample else ENCODINGS
+        matches = from_bytes(sample, cp_isolation=list(candidates), threshold=math.inf, preemptive_behaviour=False)
+        names = [name for match in matches for name in match.could_be_from_charset]
+        found = "utf_8" if "utf_8" in names else next(iter(names), "utf_8")
+        if found == "cp1252" and not sample.decode(errors="ignore").isascii():
             raise SixvotesError(f"{self.name} is only partly UTF-8: {_NOT_TEXT}")
-        return found or "utf-8"
+        return found.replace("_", "-").replace("cp", "windows-")
 
     def blocks(self, encoding: str) -> Iterator[str]:
         """Whole lines, many at a time."""
@@ -77,7 +85,8 @@ class Content:
             with self.open() as file:
                 text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="\n")
                 while block := text.read(BLOCK_SIZE) + text.readline(MAX_FILE_BYTES):
-                    if found := re.search("[\0\udc80-\udcff]", block):
+                    is_plain = block.isascii() and "\0" not in block  # which is much quicker to tell
+                    if not is_plain and (found := re.search("[\0\udc80-\udcff]", block)):
                         line += block.count("\n", 0, found.start())
                         raise UnicodeError
                     yield block.lstrip("\ufeff" if line == 1 else "").rstrip("\x1a")

@@ -5,14 +5,23 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...errors import SixvotesError
-from .content import lines_of
 from .headers import HEADER_SEARCH_ROWS, find_header
-from .table import MAX_CELL_CHARACTERS, KnownName, Lines, NumberedRow, Table, in_pieces, table_from_rows
+from .table import (
+    MAX_CELL_CHARACTERS,
+    KnownName,
+    Lines,
+    NumberedRow,
+    Table,
+    in_pieces,
+    table_from_rows,
+    without_trailing_blanks,
+)
 
 SEPARATORS = (",", "\t", ";", "|")
+BARE_LINES = "one post per line"
 
 
 def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
@@ -27,11 +36,13 @@ def _rows(
     lines: Iterator[str], name: str, separator: str, quoted: bool = True, padded: bool = False
 ) -> Iterator[NumberedRow]:
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
+    # The csv module takes a lone carriage return for a line's end. No text file holds a NUL, so that can stand in.
+    masked = (line.replace("\r", "\0") for line in lines)
+    reader = csv.reader(masked, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
     start = 1
     try:
         while (row := _next_row(reader)) is not None:
-            yield start, row
+            yield start, [cell.replace("\0", "\n") for cell in row]
             start = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
@@ -43,22 +54,33 @@ def _rows(
         raise SixvotesError(f"{name}, line {start}: {cause}.") from None
 
 
-def sniff(text: str, is_known: KnownName, separator: str | None) -> tuple[int, int, str, list[NumberedRow]]:
-    """The likeliest header's known names and width, the separator, and the first rows."""
+class Dialect(NamedTuple):
+    """How the top of a file reads with one separator. Of two, the greater is the likelier."""
+
+    known: int  # the header's usual names
+    is_regular: bool  # most rows are as wide as the header
+    width: int
+    fits_suffix: bool
+    separator: str
+    top: list[NumberedRow]
+
+
+def sniff(lines: list[str], is_known: KnownName, separator: str | None, suffix: str) -> Dialect:
     if separator in ("tab", "\\t"):
         separator = "\t"
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise SixvotesError(f"--separator takes one character or `tab`, not {separator!r}.")
-    guesses = []
+    dialects = []
     for candidate in [separator] if separator else SEPARATORS:
         top: list[NumberedRow] = []
         with suppress(SixvotesError):
-            top.extend(
-                islice(_rows(lines_of(text[:MAX_CELL_CHARACTERS]), "", candidate, padded=True), HEADER_SEARCH_ROWS)
-            )
-        known, width, _ = find_header([row for _, row in top], is_known)
-        guesses.append((known, width, candidate, top or [(0, [])]))
-    return max(guesses, key=lambda guess: guess[:2])
+            top.extend(islice(_rows(iter(lines), "", candidate, padded=True), HEADER_SEARCH_ROWS))
+        known, width, index = find_header([row for _, row in top], is_known)
+        widths = [len(row) for _, row in top[index:] if row]
+        is_regular = 2 * sum(count >= width for count in widths[1:]) > len(widths[1:]) or (len(top) == 1)
+        fits_suffix = candidate == "\t" and suffix in (".tsv", ".tab")
+        dialects.append(Dialect(known, is_regular, width, fits_suffix, candidate, top or [(0, [])]))
+    return max(dialects, key=lambda dialect: dialect[:4])
 
 
 def _body(lines: Lines, name: str, separator: str, header: NumberedRow) -> Iterator[NumberedRow]:
@@ -84,11 +106,10 @@ def read_delimited(
     lines: Lines, name: str, separator: str, header: NumberedRow, is_known: KnownName, size: int | None
 ) -> Iterator[Table]:
     named = max((index + 1 for index, title in enumerate(header[1]) if title.strip()), default=0)
-    for rows in in_pieces(_body(lines, name, separator, header), size):
-        # Mechanical Turk leaves its last, empty cells off every row.
-        usual, count = (
-            Counter(len(row) for _, row in rows if row).most_common(1)[0] if any(row for _, row in rows) else (0, 0)
-        )
+    for rows in in_pieces(without_trailing_blanks(_body(lines, name, separator, header)), size):
+        # Some programs leave the last, empty cells off every row.
+        widths = Counter(len(row) for _, row in rows if row)
+        [(usual, count)] = widths.most_common(1) or [(0, 0)]
         if count > 1 and 1 < usual < named and not any(map(is_known, header[1][usual:])):
             named = usual
         for number, row in rows:
@@ -103,8 +124,7 @@ def read_delimited(
 
 
 def read_lines(lines: Lines, name: str, size: int | None) -> Iterator[Table]:
-    for piece in in_pieces(enumerate(lines(), 1), size):
-        posts = {number: line.strip() for number, line in piece if line.strip()}
-        blanks = {number: False for number, _ in piece if number not in posts}
-        read_as = {"format": "one post per line", "blank_rows": len(blanks)}
-        yield Table(name, {"text": list(posts.values())}, list(posts), "line", read_as, blanks)
+    """A blank line before the last post is an empty post, so that a post's number is its line's."""
+    for piece in in_pieces(without_trailing_blanks(enumerate(map(str.strip, lines()), 1)), size):
+        numbers, posts = [number for number, _ in piece], [post for _, post in piece]
+        yield Table(name, {"text": posts}, numbers, "line", {"format": BARE_LINES})

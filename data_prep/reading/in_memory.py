@@ -26,9 +26,8 @@ def plain(cell: Any) -> Any:
     return None if type(cell).__name__ in ("NAType", "NaTType") else cell
 
 
-def read_object(source: Any, is_known: KnownName, name: str | None = None) -> dict[str, Table]:
+def read_object(source: Any, is_known: KnownName, name: str) -> dict[str, Table]:
     """A table per split; under an empty name if the source has no splits."""
-    name = name or f"the {type(source).__name__}"
     if holds_splits(source):
         return {str(split): _table(part, is_known, f"{name}, split {split}") for split, part in source.items()}
     return {"": _table(source, is_known, name)}

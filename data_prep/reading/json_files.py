@@ -1,8 +1,10 @@
 """JSON, keyed by id or as a list, and JSON Lines."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -10,6 +12,7 @@ from ...errors import SixvotesError
 from .table import KnownName, Table, in_pieces, name_key, table_from_records
 
 KEY_COLUMN = "(key)"
+_AFTER_ITEM = re.compile(r"\s*(?:(,)\s*|\]\s*\Z)")
 
 
 def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -23,9 +26,10 @@ def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeated_keys, strict=False)
 
 
-def parse_json(text: str, name: str, first_line: int = 1) -> Any:
+@contextmanager
+def _explaining(text: str, name: str, first_line: int = 1) -> Iterator[None]:
     try:
-        return _DECODER.decode(text)
+        yield
     except RecursionError:
         raise SixvotesError(f"{name} is nested too deeply: the limit is about 1,000 levels.") from None
     except json.JSONDecodeError as error:
@@ -35,6 +39,34 @@ def parse_json(text: str, name: str, first_line: int = 1) -> Any:
         raise SixvotesError(f"{name}, line {line} is not valid JSON ({error.msg}). {advice}") from None
     except ValueError as error:
         raise SixvotesError(f"{name}: {error}.") from None
+
+
+def _parse(text: str, name: str, first_line: int = 1) -> Any:
+    with _explaining(text, name, first_line):
+        return _DECODER.decode(text)
+
+
+def _list_items(text: str, name: str, start: int) -> Iterator[Any]:
+    """One by one, since a tool's whole export as objects takes ten times the memory of its text."""
+    with _explaining(text, name):
+        while True:
+            item, end = _DECODER.raw_decode(text, start)
+            yield item
+            if not (after := _AFTER_ITEM.match(text, end)):
+                raise json.JSONDecodeError("Expecting ',' or the end of the list", text, end)
+            if not after[1]:
+                return
+            start = after.end()
+
+
+def read_json(text: str, name: str, is_known: KnownName, size: int) -> Iterator[Table]:
+    if not (opening := re.match(r"\s*\[\s*(?=\{)", text)):
+        yield json_table(_parse(text, name), name, is_known)
+        return
+    for piece in in_pieces(enumerate(_list_items(text, name, opening.end()), 1), size):
+        table = table_from_records(name, [item for _, item in piece], [number for number, _ in piece], "item")
+        table.read_as["format"] = "JSON"
+        yield table
 
 
 def is_json_lines(lines: Iterator[str]) -> bool:
@@ -56,7 +88,7 @@ def json_table(content: Any, name: str, is_known: KnownName) -> Table:
 
 def read_json_lines(lines: Iterator[str], name: str, size: int | None) -> Iterator[Table]:
     for piece in in_pieces(((number, line) for number, line in enumerate(lines, 1) if line.strip()), size):
-        records = [parse_json(line, name, number) for number, line in piece]
+        records = [_parse(line, name, number) for number, line in piece]
         table = table_from_records(name, records, [number for number, _ in piece], "line")
         table.read_as["format"] = "JSON Lines"
         yield table
@@ -83,4 +115,7 @@ def _records(content: Any, name: str, is_known: KnownName) -> list[Any]:
         if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):  # pandas' default
             return [{title: cells[key] for title, cells in content.items()} for key in values[0]]
         return [content]  # JSON Lines with one line
-    return [{KEY_COLUMN: key, **(row if isinstance(row, dict) else {"value": row})} for key, row in content.items()]
+    texts = {value for value in values if isinstance(value, str) and " " in value}
+    title = "text" if 2 * len(texts) > len(values) > 2 else "value"  # labels would repeat
+    rows = (value if isinstance(value, dict) else {title: value} for value in values)
+    return [{KEY_COLUMN: " ".join(key.split()), **row} for key, row in zip(content, rows, strict=True)]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -27,15 +27,44 @@ class Table:
     numbers: Sequence[int]  # where the user finds each row
     unit: str = "row"
     read_as: dict[str, Any] = field(default_factory=dict)
-    blanks: dict[int, bool] = field(default_factory=dict)  # the skipped rows' numbers, and whether each had a cell
     doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of a Dataset's ClassLabel columns, in order
+    split: str = ""  # as the name of its file or sheet gives it
+    doubt: SixvotesError | None = None  # it is one of several files or sheets, which only shared posts can justify
+    # What a tool's adapter knows:
+    answers: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
+    withdrawn: set[int] = field(default_factory=set)  # the rows whose answers are no votes
+    discarded: int = 0  # such answers that were taken out of a cell's list
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.numbers[row]}"
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        columns = {title: [cells[row] for row in rows] for title, cells in self.columns.items()}
+        return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows], withdrawn=set())
+
+
+def stacked(pieces: Iterable[Table]) -> Table:
+    """The rows of all pieces under each other. A piece that lacks a column has None there."""
+    columns: dict[str, list[Any]] = {}
+    titles: dict[str, str] = {}
+    numbers: list[int] = []
+    answers: list[str] = []
+    discarded = 0
+    for piece in pieces:
+        for title, cells in piece.columns.items():
+            column = columns.setdefault(titles.setdefault(_field_key(title), title), [])
+            column[len(numbers) :] = [None] * (len(numbers) - len(column)) + cells
+        numbers += piece.numbers
+        answers += [title for title in piece.answers if title not in answers]
+        discarded += piece.discarded
+        _refuse_if_sparse(piece.name, len(columns), len(numbers))
+    for column in columns.values():
+        column += [None] * (len(numbers) - len(column))
+    return replace(piece, columns=columns, numbers=numbers, answers=answers, discarded=discarded)
 
 
 def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
@@ -67,26 +96,34 @@ def cell_text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
+def without_trailing_blanks(rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
+    """Empty lines are held back until a row follows them."""
+    waiting: list[NumberedRow] = []
+    for numbered in rows:
+        waiting.append(numbered)
+        if numbered[1]:
+            yield from waiting
+            waiting = []
+
+
 def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow, unit: str) -> Table:
-    """Blank rows are skipped; a cell outside the header's columns is refused."""
+    """Blank rows are skipped, but in a single column they are empty cells, so that its rows keep their places."""
     names = [cell_text(cell).strip() for cell in header[1]]
     if len(names) > MAX_COLUMNS:
         raise SixvotesError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit.")
-    numbers, kept, blanks = list[int](), list[Sequence[Any]](), {}
+    numbers, kept, blank_rows = list[int](), list[Sequence[Any]](), 0
     for number, row in rows:
-        if all(map(is_blank, row)):
-            blanks[number] = bool(row)
+        if len(names) > 1 and all(map(is_blank, row)):
+            blank_rows += 1
             continue
         if not all(map(is_blank, row[len(names) :])):
+            advice = "--separator" if len(names) > 1 else "--separator tab if each line is one post"
             raise SixvotesError(
                 f"{name}, {unit} {number} has {len(row)} cells, but the header in {unit} {header[0]} has "
-                f"{len(names)}. Put quotes around text that holds the separator, or pass --separator."
+                f"{len(names)}. Put quotes around text that holds the separator, or pass {advice}."
             )
         if row == header[1]:
             raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
-        if len(kept) == 1 and cell_text(row[0]).startswith('{"ImportId"'):  # the last of Qualtrics' three header rows
-            numbers, kept = [], []
-            continue
         numbers.append(number)
         kept.append(row)
     columns: dict[str, list[Any]] = {}
@@ -98,11 +135,21 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
             title = f"{title}, column {index + 1}"
         if title or not all(map(is_blank, cells)):
             columns[title or f"unnamed {index + 1}"] = cells
-    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": len(blanks)}, blanks, doubled)
+    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": blank_rows}, doubled)
+
+
+@lru_cache(maxsize=4096)
+def _field_key(name: str) -> str:
+    """Fields that differ only in letter case or spacing are one column."""
+    return re.sub(r"[\s_]+", "", name.casefold())
+
+
+def _refuse_if_sparse(name: str, columns: int, rows: int) -> None:
+    if columns > MAX_COLUMNS or (columns > 100 and columns * rows > MAX_FILE_BYTES // 8):
+        raise SixvotesError(f"{name} has too many different field names to be a table.")
 
 
 def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:
-    """Keys that differ only in case or spacing are one column."""
     if records and all(isinstance(record, str) for record in records):
         return Table(name, {"text": list(records)}, numbers, unit)
     columns: dict[str, list[Any]] = {}
@@ -111,10 +158,9 @@ def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int]
         if not isinstance(record, dict):
             raise SixvotesError(f"{name}, {unit} {numbers[row]}: expected an object with named fields.")
         for key, cell in record.items():
-            title = titles.setdefault(name_key(key), key.strip())
+            title = titles.setdefault(_field_key(key), key.strip())
             if title not in columns:
-                if len(columns) == MAX_COLUMNS or len(columns) * len(records) > MAX_FILE_BYTES // 8:
-                    raise SixvotesError(f"{name} has too many different field names to be a table.")
+                _refuse_if_sparse(name, len(columns) + 1, len(records))
                 columns[title] = [None] * len(records)
             columns[title][row] = cell
     return Table(name, columns, numbers, unit)

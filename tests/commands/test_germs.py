@@ -14,9 +14,9 @@ from sklearn.metrics import f1_score
 from sixvotes import read_corpus
 from sixvotes.data_prep.campaigns.questions import QuestionsCampaign
 from sixvotes.data_prep.catalog.data_sets import DATA_SETS
+from sixvotes.data_prep.ledger import notices
 from sixvotes.data_prep.loading import read_posts
 from sixvotes.data_prep.options import ReadOptions
-from sixvotes.data_prep.readings import notices
 from sixvotes.metrics.outcomes import all_counts, sides
 from support import LEVELS, rated_records, shared, write_csv, write_json
 

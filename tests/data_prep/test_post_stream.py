@@ -4,7 +4,7 @@ import json
 import pandas as pd
 import pytest
 
-from sixvotes import ReadOptions, SixvotesError
+from sixvotes import ReadOptions, SixvotesError, read_corpus
 from sixvotes.data_prep import post_stream
 from sixvotes.data_prep.loading import read_posts
 from sixvotes.data_prep.reading import content
@@ -81,3 +81,20 @@ def test_a_fault_in_the_last_line_is_found_before_any_work(limit, tmp_path, monk
         post_stream.stream_posts([str(tmp_path / "a.jsonl")], ReadOptions()),
     ):
         pytest.fail("the stream was handed over")
+
+
+SAME_ITEMS = {
+    "blank.txt": "one\n\nthree\n",
+    "blank.csv": "text\none\n\nthree\n",
+    "categories.csv": "id,text,label\n" + "".join(f"{n % 9},post {n % 9},NO\n" for n in range(30)),
+    "votes.csv": "text,annotator,label\n" + "".join(f"post {n % 9},a{n // 9},NO\n" for n in range(30)),
+    "keyed.json": json.dumps({f"user\n{n}": f"post {n}" for n in range(9)}),
+}
+
+
+@pytest.mark.parametrize("name", SAME_ITEMS)
+def test_a_file_has_the_same_items_for_training_and_for_prediction(name, tmp_path):
+    (tmp_path / name).write_text(SAME_ITEMS[name])
+    corpus = read_corpus(tmp_path / name)
+    assert streamed(tmp_path / name) == list(zip(corpus.ids, corpus.texts, strict=True))
+    assert len(corpus) == (3 if "blank" in name else 9)

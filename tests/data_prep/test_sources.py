@@ -26,7 +26,7 @@ def test_the_unpacked_exist_folder(tmp_path):
     write_json(root / "evaluation" / "golds" / "EXIST2025_dev_task1_1_gold_hard.json", [])
     assert read_corpus(root).splits == ["train"] * 4 + ["dev"] * 2 + ["test"]
     assert len(read_corpus(folder)) == 12
-    write_json(root / "EXIST2024_training.json", [])
+    write_json(root / "EXIST2024_training.json", [{"tweet": "another edition", "labels_task1": ["NO"]}])
     with pytest.raises(SixvotesError, match="several train files"):
         read_corpus(root)
 

@@ -38,7 +38,7 @@ def test_a_batch_per_core_gives_the_same_rows_and_leaves_the_threads_alone(train
 
 
 def test_empty_null_and_long_texts_keep_their_rows_in_every_format(cli, trained, tmp_path):
-    texts = {"=1+1": "a post", "007": " ", "c": None, "d": "word " * 500}
+    texts = {"=1+1": "a post", "007": " ", "c": None, "d": "word " * 5000}
     posts = write_json(tmp_path / "in.json", [{"id": key, "text": text} for key, text in texts.items()])
     for suffix in ("jsonl", "csv", "parquet"):
         result = cli("predict", "--model", trained(), "--input", posts, "--output", tmp_path / f"out.{suffix}")

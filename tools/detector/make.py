@@ -299,7 +299,7 @@ def sixvotes(command, output, *flags):
 
 
 def pack(model, originals):
-    """Each stage merged its adapter into the weights. Their difference from the encoder's gives one adapter for both."""
+    """Each stage merged its adapter into the weights. Their whole change gives one adapter for both."""
     config = read_object(model / "config.json")
     base = load_file(hf_hub_download(config["base_model"], "model.safetensors", revision=ENCODER_REVISION))
     adapter = {}

@@ -8,15 +8,21 @@ from sixvotes import read_corpus
 from sixvotes.commands.flags import Parser, read_options
 from support import ROOT, shared
 
-EXPECTED = ROOT.parent / "shared" / "cases" / "expected.json"
-CASES = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {"none": {}}
+LISTS = sorted(ROOT.parent.glob("shared/*cases/expected.json"))
+CASES = {f"{path.parent.name}/{name}": case for path in LISTS for name, case in json.loads(path.read_text()).items()}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_item_by_item(name):
-    folder, case = shared("cases"), CASES[name]
+@pytest.mark.parametrize("name", CASES or ["cases"])
+def test_item_by_item(name, monkeypatch):
+    monkeypatch.chdir(shared(name).parent)
+    case = CASES[name]
     options = read_options(Parser("inspect", "").parse_args(case["flags"]))
-    corpus = read_corpus([folder / own for own in (name, *case.get("beside", ()))], options)
+    corpus = read_corpus([shared(name).name, *case.get("beside", ())], options)
+    if not corpus.gold:
+        assert [
+            {"id": key, "text": text, "votes": {}} for key, text in zip(corpus.ids, corpus.texts, strict=True)
+        ] == case["rows"]
+        return
     [task] = [corpus.tasks[case["task"]]] if "task" in case else corpus.tasks.values()
     gold, votes = corpus.gold[task.name], corpus.votes
     assert len(corpus) == case["items"] and task.multi_label == case.get("multi_label", False)

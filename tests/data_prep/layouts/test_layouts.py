@@ -209,8 +209,8 @@ def test_the_positive_of_two_inferred_labels(labels, positive, tmp_path):
     assert corpus.tasks["label"].classes[1] == positive
 
 
-def test_label_files_that_disagree_are_refused(tmp_path):
-    files = [write_csv(tmp_path / f"{label}.csv", [{"id": IDS[0], "label": label}]) for label in ("NO", "YES")]
+def test_gold_files_that_disagree_are_refused(tmp_path):
+    files = [write_csv(tmp_path / f"gold_{label}.csv", [{"id": IDS[0], "label": label}]) for label in ("NO", "YES")]
     with pytest.raises(SixvotesError, match="other labels"):
         read_corpus([write_csv(tmp_path / "posts.csv", POSTS), *files])
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
-from support import write_csv
+from support import write_csv, write_json
 
 
 def votes(corpus):
@@ -24,8 +24,8 @@ def test_prodigy_asks_about_one_label():
     corpus = read_corpus(rows)
     assert votes(corpus) == [{"reject": 1, "accept": 2}, {"reject": 2}]
     assert corpus.tasks["answer"].classes == ("reject", "accept")
-    rows[0]["label"] = "RACIST"
-    with pytest.raises(SixvotesError, match="some rows reject their label"):
+    rows[0]["label"] = rows[3]["label"] = "RACIST"
+    with pytest.raises(SixvotesError, match=r"(?s)--label_column answer\.racist.*--label_column answer\.sexist"):
         read_corpus(rows)
 
 
@@ -81,3 +81,44 @@ def test_qualtrics_has_three_header_rows(tmp_path):
     ]
     corpus = read_corpus(write_csv(tmp_path / "survey.csv", rows))
     assert (corpus.ids, votes(corpus)) == (["R_1"], [{"YES": 1}])
+
+
+def test_a_status_column_is_argillas_only_in_its_exports():
+    rows = [{"text": f"post {n}", "status": ("published", "discarded")[n % 2], "label": n % 2} for n in range(4)]
+    assert votes(read_corpus(rows)) == [{"NO": 1}, {"YES": 1}] * 2
+
+
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_argilla_counts_only_submitted_responses(as_csv, tmp_path):
+    statuses = ["submitted", "discarded", "draft", "submitted"]
+    flat = {"tone.responses": ["fine", "rude", "rude", "rude"], "tone.responses.users": list("abcd")}
+    flat |= {"text": "a post", "tone.responses.status": statuses, "tone.suggestion": "fine", "status": "completed"}
+    listed = [
+        {"user_id": who, "value": label, "status": status}
+        for label, who, status in zip(*list(flat.values())[:2], statuses, strict=True)
+    ]
+    for record in (flat, {"text": "a post", "tone": listed}):
+        corpus = read_corpus(write_csv(tmp_path / "a.csv", [record]) if as_csv else [record])
+        assert votes(corpus) == [{"fine": 1, "rude": 1}] and list(corpus.votes.annotator) == ["a", "d"]
+        assert [answers["discarded"] for answers in corpus.files[0]["ledger"]["answers"].values()] == [2]
+
+
+def test_prodigy_counts_only_accepted_choices():
+    rows = per_annotator("accept", [["fine"], ["rude"], ["rude"]], answer="accept")
+    rows[1]["answer"] = "reject"
+    assert votes(read_corpus(rows)) == [{"fine": 1, "rude": 1}]
+
+
+def test_a_task_that_nobody_has_annotated_has_no_votes(tmp_path):
+    def task(number, *choices):
+        results = [[{"from_name": "tone", "value": {"choices": chosen}}] for chosen in choices]
+        return {"id": number, "data": {"text": f"post {number}"}, "annotations": [{"result": one} for one in results]}
+
+    tasks = [task(0, ["joke", "scorn"], ["joke"]), *(task(number) for number in range(1, 1200)), task(1200, ["scorn"])]
+    corpus = read_corpus(write_json(tmp_path / "a.json", tasks))
+    assert corpus.labelled.nonzero()[0].tolist() == [0, 1200] and votes(corpus)[0] == {"joke": 2, "scorn": 1}
+
+
+def test_a_mark_among_numbers_is_no_rating():
+    rows = [{"text": f"post {n}", "en_a1": n % 2, "en_a2": "NL" if n == 3 else n % 2} for n in range(6)]
+    assert votes(read_corpus(rows))[2:4] == [{"NO": 2}, {"YES": 1}]

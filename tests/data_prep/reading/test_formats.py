@@ -205,3 +205,8 @@ def test_giant_files_are_refused_under_a_memory_cap(tmp_path):
     (tmp_path / "bomb.csv.gz").write_bytes(gzip.compress(b"a" * 2**24) * 200)
     errors = python("-c", UNDER_A_CAP, *tmp_path.iterdir()).stderr.splitlines()
     assert len(errors) == 3 and all("limit" in line for line in errors)
+
+
+def test_a_lone_carriage_return_stays_in_its_cell(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"id,text,label\n1,two\rlines,NO\n2,b,YES\n")
+    assert read_corpus(tmp_path / "a.csv").texts == ["two\nlines", "b"]

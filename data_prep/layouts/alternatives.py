@@ -1,0 +1,106 @@
+"""Columns that look like labels, and the ways in which flags could read them."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from ..reading.table import Table, name_key
+from .cells import is_missing, is_share, label_text
+from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, VOTER_NAMES, Flags, leaf, named
+from .inferred_tasks import labels_of
+from .vote_columns import Layout, annotator_layouts
+
+SAMPLED_ROWS = 500
+MAX_VALUES, MAX_LABEL_CHARACTERS = 50, 80
+# Such columns have few values, but describe the post, its author or its annotators.
+_DESCRIBES = (
+    "source platform site domain subreddit board bot case split fold batch round set id ids key index unnamed date "
+    "time year month created updated at seconds users gender age country location ethnicity education lang language "
+    "status project title assignments likes retweets replies length url path meme video cancelled hash predictions "
+    "drafts assignmentstatus worktimeinseconds"
+)
+_DESCRIPTIVE_TITLE = re.compile(
+    r"(user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?|study_levels?"
+    r"|.*_(ids?|key|index|date|time|at|seconds|url|path|status|cancelled|hash|users?|length)"
+)
+
+
+def _only_describes(title: str) -> bool:
+    """A title such as `hate_gender` may be a label's, so one such word is not enough."""
+    words = {word for word in name_key(title).split("_") if word not in ("data", "meta", "metadata", "input", "max")}
+    is_listed = words - {"annotator", "worker", "rater"} <= set(_DESCRIBES.split())
+    return (
+        is_listed or leaf(title) in (*VOTER_NAMES, *TOTAL_NAMES) or bool(_DESCRIPTIVE_TITLE.fullmatch(name_key(title)))
+    )
+
+
+def _sampled_labels(table: Table, title: str) -> tuple[set[str], int]:
+    """The different labels among evenly spread cells, and how many labels those hold."""
+    filled = [cell for cell in table.columns[title] if not is_missing(cell)]
+    cells = filled[:: len(filled) // SAMPLED_ROWS + 1]
+    if any(isinstance(part, dict) for cell in cells if isinstance(cell, dict) for part in cell.values()):
+        return set(), 0  # such as EXIST's sensor readings; any labels inside have columns of their own
+    labels, _ = labels_of(Table("", {title: cells}, range(len(cells))), Layout((title,)))
+    return set(map(str.casefold, labels)), labels.total()
+
+
+def looks_like_labels(table: Table, title: str) -> bool:
+    is_named = leaf(title) in LABEL_NAMES
+    is_expected = is_named or title in table.answers
+    if not is_expected and _only_describes(title):
+        return False
+    labels, total = _sampled_labels(table, title)
+    if len(labels) < (1 if is_expected else 2) or max(map(len, labels)) > MAX_LABEL_CHARACTERS:
+        return False
+    return is_named or all(map(is_share, labels)) or len(labels) <= min(MAX_VALUES, max(2, 0.6 * total))
+
+
+def _follows_annotator(table: Table, title: str) -> bool:
+    """With a row per annotator, a column in which each of them always has one value describes them."""
+    for names in (table.columns[column] for column in named(table, ROLES["annotator"])[:1]):
+        pairs = set(zip(map(repr, names), map(repr, table.columns[title]), strict=True))
+        return leaf(title) not in LABEL_NAMES and len(pairs) == len({name for name, _ in pairs}) <= len(table) / 4
+    return False
+
+
+def unused_columns(table: Table, used: Collection[str | int | None]) -> list[str]:
+    candidates = [title for title in table.columns if title not in used and looks_like_labels(table, title)]
+    return [title for title in candidates if not _follows_annotator(table, title)]
+
+
+def _groups(table: Table, titles: list[str]) -> Iterator[list[str]]:
+    """Sets of columns that could be one question's: by their numbered titles, or by the labels that they hold."""
+    yield from (list(layout.columns) for layout in annotator_layouts(table))
+    for stem in dict.fromkeys(re.sub(r"\d+", "", title) for title in titles):
+        yield [title for title in table.columns if re.sub(r"\d+", "", title) == stem]
+    # An annotator who gave few answers, or always the same, does not look like labels alone.
+    labels = {title: _sampled_labels(table, title)[0] for title in table.columns if not _only_describes(title)}
+    for title in (title for title in titles if title in labels):
+        related = [labels[other] for other in titles if len(labels.get(other, set()) & labels[title]) > 1]
+        vocabulary = labels[title].union(*related)
+        alike = [other for other, theirs in labels.items() if theirs and theirs <= vocabulary]
+        yield alike
+        yield [other for other in alike if other in titles]
+        yield [other for other in alike if other not in named(table, LABEL_NAMES)]
+        yield [other for other in alike if any(map(is_missing, table.columns[other]))]
+
+
+def _are_counts(table: Table, titles: list[str]) -> bool:
+    return all(is_missing(cell) or label_text(cell).isdecimal() for title in titles for cell in table.columns[title])
+
+
+def readings_of(table: Table, titles: list[str]) -> list[Flags]:
+    """Each column alone, as one of several annotators or labels, and as one of several tasks. Not all need work."""
+    groups = [list(group) for group in dict.fromkeys(map(tuple, _groups(table, titles))) if len(group) > 1]
+    readings: list[Flags] = [{"label_column": group} for group in groups]
+    counts = [title for title in titles if _are_counts(table, [title])]
+    for group in dict.fromkeys(map(tuple, [*groups, counts])):
+        if group[1:] and _are_counts(table, list(group)):
+            readings.append({"count_column": [f"{title}={title}" for title in group]})
+    questions = annotator_layouts(table)
+    if questions[1:]:
+        names = [name_key(re.sub(r"[^_ .]*\W*\d+$", "", layout.columns[0])) for layout in questions]
+        pairs = zip(names, questions, strict=True)
+        readings.append({"label_column": [f"{name}={title}" for name, layout in pairs for title in layout.columns]})
+    elif titles[1:]:
+        readings.append({"label_column": [f"{name_key(title)}={title}" for title in titles]})
+    return [*({"label_column": [title]} for title in titles), *readings]

@@ -1,0 +1,106 @@
+"""What became of every row and every answer in the input, and what else a user must be told of how it was read.
+
+Each file has a ledger of its own, in `Corpus.files`: {"rows": {reason: count}, "answers": {task: {reason: count}}}.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import SixvotesError
+from ..metrics.agreement import agreement
+from .catalog.data_sets import split_of_download
+from .corpus import Corpus
+from .options import ReadOptions
+from .reading.table import name_key
+
+REASONS = {
+    "posts": "posts",
+    "further_rows": "further rows of a post",
+    "blank": "blank",
+    "without_post": "with an id that no post has",
+    "votes": "votes",
+    "unlabelled": "unlabelled",
+    "abstained": "abstained",
+    "discarded": "discarded",
+    "repeated": "repeated",
+    "summaries": "summaries of votes that are already counted",
+}
+DOUBTFUL_ALPHA = 0.2
+
+
+def transfer(entries: dict[str, int], count: float, source: str, target: str) -> None:
+    """Move a count from one reason to another, so that the sum stays."""
+    if moved := round(count):
+        entries[source] -= moved
+        entries[target] = entries.get(target, 0) + moved
+
+
+def total_ledger(corpus: Corpus) -> dict[str, Any]:
+    """Of all files, whichever split is looked at."""
+    rows: Counter[str] = Counter()
+    answers: dict[str, Counter[str]] = {}
+    for file in corpus.files:
+        rows.update(file["ledger"]["rows"])
+        for task, entries in file["ledger"]["answers"].items():
+            answers.setdefault(task, Counter()).update(entries)
+    return {"rows": dict(+rows), "answers": {task: dict(+entries) for task, entries in answers.items()}}
+
+
+def ledger_lines(ledger: Mapping[str, Any]) -> list[str]:
+    def line(title: str, entries: Mapping[str, int]) -> str:
+        parts = ", ".join(f"{entries[reason]:,} {words}" for reason, words in REASONS.items() if reason in entries)
+        return f"{sum(entries.values()):,} {title}: {parts}."
+
+    answers = [line(f"answers for {task}", entries) for task, entries in ledger["answers"].items()]
+    return [line("rows", ledger["rows"]), *answers]
+
+
+def refuse_unread_labels(corpus: Corpus) -> None:
+    """A file with labels must not pass for one without."""
+    for file in corpus.files:
+        if "question" in file:
+            raise SixvotesError(file["question"])
+
+
+def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
+    for name in corpus.gold:
+        yield from _which_label_means_harm(corpus, name, options.positive_label or "")
+        if abstain := corpus.tasks[name].abstain:
+            yield f"{name}: the answers {', '.join(abstain)} are counted as abstentions."
+        yield from _doubt_of_annotator_columns(corpus, name)
+    users_files = (file for file in corpus.files if not split_of_download(Path(file["file"])))
+    for unused in dict.fromkeys(", ".join(file["unused"]) for file in users_files if "unused" in file):
+        yield f"These columns look like labels, and are not used: {unused}. --label_column chooses others."
+    if not any(map(str.strip, corpus.texts)):
+        yield "No posts were recognised, or all are empty. If there are some, name their column with --text_column."
+    if not corpus.gold:
+        yield "No labels were recognised. If there are some, name their column with --label_column."
+
+
+def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> Iterator[str]:
+    task = corpus.tasks[name]
+    if not task.ends:
+        return
+    if task.harmless is None:
+        flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in task.ends)
+        counted = f", so the rarer, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
+        yield f"{name}: it is not known which label means harm{counted}. {flags} says which."
+    elif task.scheme.binary:
+        positive = positive_label if task.opposite_of(positive_label) else task.opposite_of(task.harmless)
+        yield f"{name}: the positive label, which stands for YES, is {positive!r}."
+    else:
+        yield f"{name}: the harmless label is {task.harmless!r}, and every other counts as harm."
+
+
+def _doubt_of_annotator_columns(corpus: Corpus, name: str) -> Iterator[str]:
+    titles = next((found for file in corpus.files if (found := file.get("annotator_columns", {}).get(name))), ())
+    alpha = agreement(corpus.gold[name], corpus.tasks[name].scheme) if titles else None
+    if alpha is not None and alpha < DOUBTFUL_ALPHA:
+        flags = shlex.join(["--label_column", *(f"{name_key(title)}={title}" for title in titles)])
+        yield (
+            f"{name}: the columns {', '.join(titles)} are read as annotators, but agree hardly more than by chance "
+            f"(alpha {alpha:.2f}). If they answer different questions, pass {flags}"
+        )
