@@ -24,7 +24,7 @@ from .layouts.columns import (
     text_columns,
 )
 from .layouts.inferred_tasks import Found, Known, infer_task
-from .layouts.items import Items, gather_items, refuse_colliding_ids
+from .layouts.items import Items, gather_items, refuse_colliding_ids, refuse_row_of_totals
 from .layouts.vote_columns import Layout
 from .layouts.voters import listed
 from .options import ModelInputOptions, ReadOptions
@@ -114,6 +114,7 @@ def _read_each(
     for table, with_text in zip(tables, has_text, strict=True):
         each.append(with_label_sets(gather_items(table, find_roles(table, options, with_text))))
         refuse_colliding_ids(each[-1])
+        refuse_row_of_totals(each[-1])
     parts: list[Corpus] = []
     panels: dict[str, tuple[str, ...]] = {}
     for items, found, with_text in zip(each, _tasks_and_layouts(each, options, known), has_text, strict=True):

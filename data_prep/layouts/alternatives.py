@@ -51,7 +51,11 @@ def looks_like_labels(table: Table, title: str) -> bool:
     labels, total = _sampled_labels(table, title)
     if len(labels) < (1 if is_expected else 2) or max(map(len, labels)) > MAX_LABEL_CHARACTERS:
         return False
-    return is_named or all(map(is_share, labels)) or len(labels) <= min(MAX_VALUES, max(2, 0.6 * total))
+    return (
+        is_named
+        or sum(map(is_share, labels)) >= 0.75 * len(labels)
+        or len(labels) <= min(MAX_VALUES, max(2, 0.6 * total))
+    )
 
 
 def _follows_annotator(table: Table, title: str) -> bool:

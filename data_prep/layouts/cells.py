@@ -1,6 +1,7 @@
 """Lists and mappings that were written into a cell as text. Nothing here is evaluated."""
 
 import re
+import unicodedata
 from typing import Any
 
 from ..reading.table import cell_text, is_blank
@@ -69,7 +70,7 @@ def is_missing(cell: Any) -> bool:
 
 def label_text(cell: Any) -> str:
     """pandas writes the rating 1 as 1.0, and numpy as 1.0e+00."""
-    text = cell_text(cell).strip()
+    text = unicodedata.normalize("NFKC", cell_text(cell)).strip()
     is_whole = text[-1:].isdigit() and _FLOAT.fullmatch(text) and float(text).is_integer()
     return str(int(float(text))) if is_whole else text
 

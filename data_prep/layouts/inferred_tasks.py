@@ -190,7 +190,7 @@ def _refuse_typing_errors(tables: Sequence[Table], layout: Layout, counts: Count
     for label, count in rest:
         common = [other for other, times in by_key.items() if times >= _TIMES_AS_COMMON * count]
         alike = [other for other in difflib.get_close_matches(label, common, cutoff=0.75) if _is_slip(label, other)]
-        alike += [other for other in commonest if other.replace(" ", "") == label.replace(" ", "")]
+        alike += [other for other in commonest if other.replace(" ", "") == label.replace(" ", "").rstrip(".")]
         if alike:
             cause = f"looks like a typing error for {alike[0]!r}"
         elif are_few and harmless_by_name(commonest) and label != "2":  # which would be the next rating after 0 and 1

@@ -9,6 +9,7 @@ from typing import Any
 from ...errors import SixvotesError
 from ..posts import encodable
 from ..reading.table import Table, cell_text
+from .cells import is_number
 from .columns import AmbiguousError, Roles, split_named_by
 
 _BETWEEN_NAMES = re.compile(r"[|;]|,(?=\S)")  # in a cell that lists annotators, unlike in "Ruiz, Ana"
@@ -136,6 +137,13 @@ def gather_items(table: Table, roles: Roles) -> Items:
         latest_text[key] = " ".join(texts[row].split()) or latest_text.get(key, "")
         items.setdefault((split, key, latest_text[key]), []).append(row)
     return Items(table, roles, list(items.values()) if len(items) < len(table) else None, by_annotator)
+
+
+def refuse_row_of_totals(items: Items) -> None:
+    """Of labelled posts. Where there are ids, reading those finds it."""
+    first, *others = items.table.columns.values()
+    if any(is_number(cells[-1]) for cells in others) and cell_text(first[-1]).strip() in ("Total", "TOTAL", "Sum"):
+        raise SixvotesError(f"{items.table.place(-1)} is a row of totals, not a post. Remove it.")
 
 
 def refuse_colliding_ids(items: Items) -> None:

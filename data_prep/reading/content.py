@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import math
 import re
 import shutil
@@ -70,7 +71,7 @@ class Content:
         if len(sample) > ENCODING_SAMPLE:  # so that it does not end in half a character of UTF-16
             sample = sample[: len(sample) // 2 * 2]
         # Posts are too untidy for any threshold, and a few bytes would pass for Chinese in UTF-16.
-        candidates = WIDE_ENCODINGS if b"\0" in sample else ENCODINGS
+        candidates = ENCODINGS if json.detect_encoding(sample).startswith("utf-8") else WIDE_ENCODINGS
         matches = from_bytes(sample, cp_isolation=list(candidates), threshold=math.inf, preemptive_behaviour=False)
         names = [name for match in matches for name in match.could_be_from_charset]
         found = "utf_8" if "utf_8" in names else next(iter(names), "utf_8")

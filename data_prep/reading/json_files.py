@@ -41,7 +41,7 @@ def _explaining(text: str, name: str, first_line: int = 1) -> Iterator[None]:
         raise SixvotesError(f"{name}: {error}.") from None
 
 
-def _parse(text: str, name: str, first_line: int = 1) -> Any:
+def parse_json(text: str, name: str, first_line: int = 1) -> Any:
     with _explaining(text, name, first_line):
         return _DECODER.decode(text)
 
@@ -61,7 +61,7 @@ def _list_items(text: str, name: str, start: int) -> Iterator[Any]:
 
 def read_json(text: str, name: str, is_known: KnownName, size: int) -> Iterator[Table]:
     if not (opening := re.match(r"\s*\[\s*(?=\{)", text)):
-        yield json_table(_parse(text, name), name, is_known)
+        yield json_table(parse_json(text, name), name, is_known)
         return
     for piece in in_pieces(enumerate(_list_items(text, name, opening.end()), 1), size):
         table = table_from_records(name, [item for _, item in piece], [number for number, _ in piece], "item")
@@ -88,7 +88,7 @@ def json_table(content: Any, name: str, is_known: KnownName) -> Table:
 
 def read_json_lines(lines: Iterator[str], name: str, size: int | None) -> Iterator[Table]:
     for piece in in_pieces(((number, line) for number, line in enumerate(lines, 1) if line.strip()), size):
-        records = [_parse(line, name, number) for number, line in piece]
+        records = [parse_json(line, name, number) for number, line in piece]
         table = table_from_records(name, records, [number for number, _ in piece], "line")
         table.read_as["format"] = "JSON Lines"
         yield table

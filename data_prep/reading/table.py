@@ -56,15 +56,22 @@ def stacked(pieces: Iterable[Table]) -> Table:
     discarded = 0
     for piece in pieces:
         for title, cells in piece.columns.items():
-            column = columns.setdefault(titles.setdefault(_field_key(title), title), [])
-            column[len(numbers) :] = [None] * (len(numbers) - len(column)) + cells
+            spelt = titles.setdefault(_field_key(title), title)
+            column = columns.setdefault(title if spelt in piece.columns else spelt, [])
+            column += [None] * (len(numbers) - len(column)) + cells
         numbers += piece.numbers
         answers += [title for title in piece.answers if title not in answers]
         discarded += piece.discarded
         _refuse_if_sparse(piece.name, len(columns), len(numbers))
     for column in columns.values():
         column += [None] * (len(numbers) - len(column))
-    return replace(piece, columns=columns, numbers=numbers, answers=answers, discarded=discarded)
+    return replace(
+        piece,
+        columns=columns,
+        numbers=numbers,
+        answers=[title for title in answers if title in columns],
+        discarded=discarded,
+    )
 
 
 def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
