@@ -15,16 +15,18 @@ install: .venv/installed
 	"$(BIN)/python" -m pip install --quiet --no-deps pyevall==0.2.11
 	touch $@
 
-runs/demo/config.json: | .venv/installed
-	"$(BIN)/accelerate" launch train.py --output_dir runs/demo --num_train_epochs 6 --resume_from_checkpoint
+POSTS := "Women are too emotional to run a company." \
+	"Saying that women belong in the kitchen is sexist and you should apologise." \
+	"The referee is a blind moron." \
+	"Las mujeres deberían quedarse en casa y no opinar de política." \
+	"Mi hermana terminó ayer su primera maratón."
 
-demo: runs/demo/config.json
-	"$(BIN)/python" predict.py --model runs/demo --format text --text \
-		"Women are too emotional to run a company." \
-		"My manager told me to smile more and leave the numbers to the men." \
-		"The bakery on our street opens at seven." \
-		"Las mujeres deberían quedarse en casa y no opinar de política." \
-		"Mi hermana terminó ayer su primera maratón."
+# First the ready-made detector, then a short run that continues it on the bundled sample's votes.
+demo: .venv/installed
+	"$(BIN)/python" predict.py --format text --text $(POSTS)
+	test -e runs/demo/config.json || "$(BIN)/accelerate" launch train.py --model_name_or_path detector \
+		--output_dir runs/demo --resume_from_checkpoint >/dev/null
+	"$(BIN)/python" predict.py --model runs/demo --format text --text $(POSTS)
 
 # The repository's root is the package, so mypy needs it under the package's name.
 lint: .venv/installed-dev

@@ -9,6 +9,7 @@ import pytest
 
 from sixvotes.commands.main import COMMANDS, main
 from sixvotes.data_prep.tasks import load_tasks
+from sixvotes.detector.cache import place_in_cache
 from sixvotes.sweeps.plan import plan_cells
 from sixvotes.training.settings.recipes import parse_settings
 from stand_ins import hub
@@ -26,8 +27,9 @@ from support import (
 )
 
 PAGES = {path.name: path for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES["card"] = ROOT / "detector" / "README.md"
 TEXT = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
-MEASUREMENTS = ("results.md", "speed.md")  # hours of work on real data
+MEASUREMENTS = ("results.md", "speed.md", "card")  # hours of work on real data
 LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine_rank", "--cpu", "--mixed_precision"}
 LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
 QUICK = "--max_steps 2 --add_emoji false --disguised_copies 0"
@@ -68,7 +70,9 @@ def test_flags(capsys):
     for arguments in [*([command, "--help"] for command in COMMANDS), ["train", "--help_all"]]:
         with pytest.raises(SystemExit):
             main(arguments)
-    known = capsys.readouterr().out + "".join(path.read_text() for path in (ROOT / "benchmarks").glob("*.py"))
+    known = capsys.readouterr().out + "".join(
+        path.read_text() for path in [*ROOT.glob("benchmarks/*.py"), *ROOT.glob("tools/*/*.py")]
+    )
     used = set(re.findall(r"--[a-z]\w+", re.sub("(?s)## Extending it.*?\n## ", "", "".join(TEXT.values()))))
     assert used - set(re.findall(r"--\w+", known)) - LAUNCHER_FLAGS == set()
 
@@ -130,13 +134,15 @@ def furnish(folder, model):
     shutil.copytree(model, folder / "runs" / "mine")
 
 
-def test_every_command_and_example_runs(encoder, trained, tmp_path):
-    """The encoders' names lead to a tiny one, on a stand-in for the Hub."""
+def test_every_command_and_example_runs(encoder, trained, tmp_path, monkeypatch):
+    """The encoders' names lead to a tiny one, on a stand-in for the Hub, and a tiny model stands for the detector."""
     pages = {str(tmp_path / page): list(steps_of(page)) for page in PAGES if page not in MEASUREMENTS}
     for page in set(PAGES) - set(MEASUREMENTS):
         furnish(tmp_path / page, trained())
     recipes = "".join(path.read_text() for path in (ROOT / "configs" / "recipes").iterdir())
     tiny = {path.name: path.read_bytes() for path in encoder().iterdir()}
+    monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path / "cache"))
+    shutil.copytree(trained(), place_in_cache())
     with hub(dict.fromkeys(re.findall(r"model_name_or_path: (\S+)", recipes), tiny), tmp_path / "home") as environment:
         finished = python("-c", RUN_PAGES, stdin=json.dumps(pages), **environment)
     assert sum(map(len, pages.values())) > 30

@@ -329,7 +329,7 @@ def main():
     originals = write_data(arguments.sources, work)
     training = ["--config", HERE / "recipe.yaml", "--calibration", "none", "--resume_from_checkpoint"]
     sixvotes("train", work / "first", *training, "--data", work / "first.csv", "--revision", ENCODER_REVISION)
-    continuing = ["--model_name_or_path", work / "first", "--num_train_epochs", 2, "--lora_learning_rate", 6e-4]
+    continuing = ["--model_name_or_path", work / "first", "--num_train_epochs", 1.7, "--lora_learning_rate", 6e-4]
     continuing += ["--head_learning_rate", 3e-4, "--disguised_copies", 0.1]
     sixvotes("train", work / "second", *training, *continuing, "--data", work / "second.csv")
     tuning = ["--model", work / "second", "--calibration", "vector"]

@@ -9,3 +9,4 @@ per_device_train_batch_size: 32
 num_train_epochs: 1
 warmup_steps: 0.04
 load_best_model_at_end: false
+save_steps: 400

@@ -1,6 +1,7 @@
 """Start from a finished sixvotes model: keep its encoder, its pooling, and the heads that mean the same."""
 
 import logging
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -27,17 +28,17 @@ def carry_over(earlier: Any, model: Any) -> None:
         logger.warning("warning: the earlier model has another pooling or head, so only its encoder is kept.")
         return
     model.pooling.load_state_dict(earlier.pooling.state_dict())
-    kept, used = [], []
-    for name, head, rows in zip(model.named_heads, model.config.heads, _rows(model), strict=True):
-        for old_head, old_rows in zip(earlier.config.heads, _rows(earlier), strict=True):
-            if head["size"] and {**head, "resolution": 0} == {**old_head, "resolution": 0}:
-                model.heads.weight[rows] = earlier.heads.weight[old_rows]
-                model.heads.bias[rows] = earlier.heads.bias[old_rows]
-                kept.append(name)
-                used.append(old_head)
+    sources = _matching_heads(earlier, model)
+    old_rows, new_rows = _rows(earlier), _rows(model)
+    for name, source in sources.items():
+        rows, harmless = old_rows[source], {_harmless_column(earlier, source), _harmless_column(model, name)}
+        if harmless == {0, 1} and earlier.named_heads[source].classes != model.named_heads[name].classes:
+            rows = rows.flip(0)  # a vote head's columns count the votes for the second label
+        model.heads.weight[new_rows[name]] = earlier.heads.weight[rows]
+        model.heads.bias[new_rows[name]] = earlier.heads.bias[rows]
+    kept = [name if name == source else f"{source} as {name}" for name, source in sources.items()]
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
-    heads = zip(earlier.named_heads, old.heads, strict=True)
-    if dropped := [name for name, head in heads if head["size"] and head not in used]:
+    if dropped := [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]:
         logger.warning(
             "warning: the earlier model's heads for %s are dropped, since this data has no such task. To continue "
             "one, give the data its name and labels, with --label_column TASK=COLUMN or --tasks_file.",
@@ -45,5 +46,34 @@ def carry_over(earlier: Any, model: Any) -> None:
         )
 
 
-def _rows(model: SixvotesModel) -> tuple[torch.Tensor, ...]:
-    return tuple(torch.arange(model.heads.out_features).split([head["size"] for head in model.config.heads]))
+def _matching_heads(earlier: SixvotesModel, model: SixvotesModel) -> dict[str, str]:
+    """For each new head that has one, the earlier head that it starts from.
+
+    That is the head of the same task. A first question of harmful or not also continues under other names.
+    """
+    sources = {}
+    for name, head in model.named_heads.items():
+        old = earlier.named_heads.get(name)
+        if head.size and old and vars(head) | {"resolution": 0} == vars(old) | {"resolution": 0}:
+            sources[name] = name
+    source, target = (_first_head_of_harm(network, sources) for network in (earlier, model))
+    if source and target and earlier.named_heads[source].size == model.named_heads[target].size:
+        sources[target] = source
+    return sources
+
+
+def _first_head_of_harm(model: SixvotesModel, taken: Collection[str]) -> str | None:
+    for name, head in model.named_heads.items():
+        if head.kind == "votes" and _harmless_column(model, name) is not None:
+            return None if name in taken else name
+    return None
+
+
+def _harmless_column(model: SixvotesModel, head: str) -> int | None:
+    return model.config.harmless_column(model.named_heads[head].task)
+
+
+def _rows(model: SixvotesModel) -> dict[str, torch.Tensor]:
+    """Each head's rows of the output layer."""
+    sizes = [head.size for head in model.named_heads.values()]
+    return dict(zip(model.named_heads, torch.arange(model.heads.out_features).split(sizes), strict=True))

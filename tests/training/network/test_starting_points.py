@@ -86,3 +86,13 @@ def test_a_stock_checkpoint_is_plain_and_gives_the_validated_scores(family, flag
 
 def test_a_stock_model_has_one_task(cli, quick, tmp_path):
     cli("train", *quick(), "--config", "stock", "--tasks", 1, 2, "--output_dir", tmp_path).refused("one task")
+
+
+@pytest.mark.parametrize("labels", [("safe", "unsafe"), ("green", "amber")])
+def test_a_head_of_harm_continues_under_other_names(labels, trained, tmp_path):
+    earlier = trained("--calibration", "none")
+    data = write_csv(tmp_path / "a.csv", [{"text": f"post {n}", "label": labels[n % 3 == 0]} for n in range(40)])
+    flags = ["--data", data, "--positive_label", labels[1], *UNCHANGED]
+    before = scores_of(load_predictor(earlier).predict(TEXTS), "task1")
+    after = load_predictor(trained("--model_name_or_path", str(earlier), *flags)).predict(TEXTS)
+    assert [row["label"]["scores"][labels[1]] for row in after] == pytest.approx(before[:, 1], abs=1e-6)

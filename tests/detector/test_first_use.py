@@ -1,0 +1,86 @@
+"""Setting up the detector, and naming it. A tiny model stands in for the merged one."""
+
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sixvotes import load_predictor
+from sixvotes.detector import cache, merging
+from support import DEV, python, write_hatecheck
+
+
+@pytest.fixture
+def merges(trained, tmp_path, monkeypatch):
+    """The folders that were written."""
+    written, model = [], trained()
+
+    def write_checkpoint(folder):
+        written.append(folder)
+        shutil.copytree(model, folder)
+        time.sleep(0.1)
+
+    monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(merging, "write_checkpoint", write_checkpoint)
+    return written
+
+
+def test_first_uses_at_once_merge_once(merges):
+    with ThreadPoolExecutor(3) as pool:
+        folders = {found.result() for found in [pool.submit(cache.detector_folder) for _ in range(3)]}
+    assert folders == {cache.place_in_cache()} and len(merges) == 1
+
+
+def test_an_interrupted_first_use_leaves_nothing_that_passes_for_the_detector(merges, monkeypatch):
+    def interrupted(folder):
+        whole(folder)
+        raise KeyboardInterrupt
+
+    whole = merging.write_checkpoint
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(merging, "write_checkpoint", interrupted)
+        cache.detector_folder()
+    assert not any(path.is_dir() for path in cache.place_in_cache().parent.iterdir())
+    merges[0].mkdir()  # as a killed process leaves it
+    (cache.detector_folder() / "model.safetensors").unlink()
+    assert (cache.detector_folder() / "model.safetensors").is_file() and len(merges) == 3
+
+
+def test_without_a_network_the_first_use_says_what_to_do(tmp_path):
+    finished = python(
+        "-m",
+        "sixvotes",
+        "predict",
+        "--text",
+        "a",
+        check=False,
+        HF_HOME=str(tmp_path),
+        HF_HUB_CACHE=str(tmp_path),
+        SIXVOTES_CACHE=str(tmp_path),
+    )
+    assert finished.returncode == 2 and "sixvotes export --model detector" in finished.stderr
+    assert not list(tmp_path.glob("detector-*/"))
+
+
+def test_every_command_knows_the_name(merges, cli, quick, tmp_path):
+    answer = cli("predict", "--text", "a post").lines
+    assert cli("predict", "--model", "detector", "--text", "a post").lines == answer
+    assert load_predictor().predict("a post")[0]["task1"] == answer[0]["task1"]
+    for command in (
+        ["explain", "--text", "a post"],
+        ["audit", "--data", write_hatecheck(tmp_path / "cases")],
+        ["tune", "--model", "detector", "--data", DEV, "--output_dir", tmp_path / "tuned"],
+        ["export", "--model", "detector", "--output_dir", tmp_path / "exported"],
+        ["train", *quick(), "--model_name_or_path", "detector", "--output_dir", tmp_path / "continued"],
+    ):
+        assert (result := cli(*command)).status == 0, result.err
+    assert "Heads kept: task1" in result.err and len(merges) == 1
+    cli("predict", "--revision", "main", "--text", "a").refused("--revision")
+
+
+def test_a_users_own_run_of_that_name_comes_first(merges, cli, trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(trained("--config", "tfidf-svm", "--tasks", "task2"), "detector")
+    assert "task1" not in cli("predict", "--model", "detector", "--text", "a").lines[0]
+    assert "task1" in cli("predict", "--text", "a").lines[0]
