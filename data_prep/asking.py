@@ -18,13 +18,19 @@ MAX_QUESTIONS = 3  # that one reading may settle: the text, the ids and the labe
 
 def unread_labels(corpus: Corpus, tables: Sequence[Table]) -> AmbiguousError | None:
     """For a corpus without labels, of a table with columns that look like some."""
+    if corpus.gold:
+        return None
     by_name = {table.name: table for table in tables}
-    for file in corpus.files if not corpus.gold else ():
-        if unused := file.get("unused"):
-            cause = f"{file['file']} seems to have labels in {', '.join(unused[:20])}, but not under a usual name"
-            readings = readings_of(by_name[file["file"]], unused)
-            return AmbiguousError(cause, [*readings[-MAX_READINGS:], {"label_column": ["none"]}])
-    return None
+    files = [file for file in corpus.files if "unused" in file]
+    readings: list[Flags] = []
+    for file in files:
+        readings += [flags for flags in readings_of(by_name[file["file"]], file["unused"]) if flags not in readings]
+    if not readings:
+        return None
+    titles = list(dict.fromkeys(title for file in files for title in file["unused"]))
+    names = ", ".join(file["file"] for file in files[:3])
+    cause = f"{names} seems to have labels in {', '.join(titles[:20])}, but not under a usual name"
+    return AmbiguousError(cause, [*readings[-MAX_READINGS:], {"label_column": ["none"]}])
 
 
 def question(

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -14,12 +13,13 @@ from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Ints
 from .corpus import Corpus
 from .ledger import transfer
+from .tasks import InferredTask, Task
 from .votes import Votes
 
 logger = logging.getLogger(__name__)
 
 NO_POST = -1
-_SUMMARY_NAME = re.compile(r"gold|majority|aggregat", re.IGNORECASE)
+_SUMMARY_NAME = re.compile(r"gold|majority|aggregat|adjudicat|consensus|^final([ _-]labels?)?(\.|$)", re.IGNORECASE)
 
 
 def _has_text(part: Corpus) -> bool:
@@ -78,14 +78,10 @@ def _matches(parts: Sequence[Corpus], every: Corpus) -> Ints:
     return np.array(matches)
 
 
-def _is_summary(part: Corpus, task: str, most_voters: float) -> bool:
+def _is_summary(part: Corpus, name: str, task: str, most_voters: float) -> bool:
     """Whether it sums up votes, as gold files do. Its labels are then nobody's votes, where those are known."""
     file = part.files[0]
-    if (
-        file.get("tool") == "EXIST gold"
-        or task in file.get("shares", ())
-        or _SUMMARY_NAME.search(Path(file["file"]).name)
-    ):
+    if file.get("tool") == "EXIST gold" or task in file.get("shares", ()) or _SUMMARY_NAME.search(name):
         return True
     return not _has_text(part) and not any(part.annotators) and part.gold[task].voters.max() <= 1 < most_voters
 
@@ -101,6 +97,7 @@ class _Files:
 
     def __init__(self, parts: Sequence[Corpus]) -> None:
         self.parts = sorted(parts, key=_has_text, reverse=True)
+        self.names = _short_names(self.parts)
         self.every = Corpus.join(self.parts)
         self.matches = _matches(self.parts, self.every)
         self.file_of = np.repeat(np.arange(len(parts)), [len(part) for part in self.parts])
@@ -130,11 +127,11 @@ class _Files:
         if not len(shared):
             return
         logger.info("%s: %d posts have votes in several files, which are counted together.", task, len(shared))
-        names, annotators, copies = _short_names(self.parts), self.votes.annotator.copy(), set()
+        annotators, copies = self.votes.annotator.copy(), set()
         for number in numbers:
             part, rows = self.parts[number], self.rows_of(task, [number])
             if part.gold[task].voters.max() <= 1:
-                annotators[rows & ~annotators.astype(bool)] = names[number]
+                annotators[rows & ~annotators.astype(bool)] = self.names[number]
             elif (fingerprint := part.fingerprint()) in copies:
                 self.leave_out(rows, "repeated")
             else:
@@ -179,6 +176,26 @@ class _Files:
         return Votes.of().with_verdicts(definition, new.hard, listed & is_hard_beside_votes)
 
 
+def _refuse_different_spellings(parts: Sequence[Corpus]) -> None:
+    """One annotator's Y and N beside another's yes and no would otherwise become two tasks."""
+    first: dict[str, tuple[Corpus, Task]] = {}
+    for part in filter(_has_text, parts):
+        for name in part.gold:
+            other, task = first.setdefault(part.files[0]["columns"][name], (part, part.tasks[name]))
+            if task.name != name and InferredTask in (type(task), type(part.tasks[name])):
+                raise SixvotesError(
+                    f"{other.name} has the labels {', '.join(task.classes[:5])}, but {part.name} has "
+                    f"{', '.join(part.tasks[name].classes[:5])} for the same posts. Spell them alike, or list the "
+                    "spellings under `aliases` in a --tasks_file."
+                )
+
+
+def _warn_of_edited_texts(every: Corpus, is_post: Bools) -> None:
+    posts = Counter((every.splits[row], every.ids[row]) for row in np.flatnonzero(is_post))
+    if every.has_ids and (shared := [key for (_, key), count in posts.items() if count > 1]):
+        logger.warning("warning: %d ids, such as %s, have different texts, and stay apart.", len(shared), shared[0])
+
+
 def combined(parts: Sequence[Corpus]) -> Corpus:
     """Each part is one file's, and its ledger is brought up to date."""
     if len(parts) == 1:
@@ -192,11 +209,14 @@ def combined(parts: Sequence[Corpus]) -> Corpus:
         transfer(rows, np.sum(joined != NO_POST), "posts", "further_rows")
     if is_post.all():
         return every
+    _refuse_different_spellings(files.parts)
+    _warn_of_edited_texts(every, is_post)
     files.leave_out(matches[files.votes.item] == NO_POST, "without_post")
     verdicts = []
     for task in every.gold:
         voters = {n: part.gold[task].voters.max() for n, part in enumerate(files.parts) if task in part.gold}
-        summaries = [number for number in voters if _is_summary(files.parts[number], task, max(voters.values()))]
+        most = max(voters.values())
+        summaries = [number for number in voters if _is_summary(files.parts[number], files.names[number], task, most)]
         earlier = [number for number in voters if number not in summaries]
         files.pool_votes(task, earlier)
         for number in sorted(summaries, key=voters.__getitem__, reverse=True):

@@ -45,7 +45,7 @@ def label_key(label: str) -> str:
 def ratings_of(labels: Sequence[str]) -> list[float] | None:
     """Labels such as 3 or 3-Strong are ratings."""
     found = [match for label in labels if (match := re.match(r"-?\d+(\.\d+)?", label))]
-    return [float(own[0]) for own in found] if len(found) == len(labels) > 2 else None
+    return [float(match[0]) for match in found] if len(found) == len(labels) > 2 else None
 
 
 def ends_of(labels: Sequence[str]) -> tuple[str, ...]:

@@ -14,17 +14,18 @@ from .layouts.alternatives import unused_columns
 from .layouts.ballots import VoteReader, read_votes
 from .layouts.cells import Ballots, CellError, is_missing, label_text
 from .layouts.choosing import holds_votes
-from .layouts.columns import ROLES, AmbiguousError
+from .layouts.columns import ROLES, AmbiguousError, Flags
 from .layouts.inferred_tasks import Found
-from .layouts.items import Items
+from .layouts.items import Items, gather_items
 from .layouts.vote_columns import Layout, with_ticks
 from .layouts.voters import annotators_by_layout, listed, with_voters
+from .options import ReadOptions
 from .reading.table import cell_text
 from .tasks import Task
 from .votes import Votes
 
 RARELY = 0.05  # of the posts that have several rows
-_UNNAMED_ROWS = [{"annotator_column": "rows"}, {"annotator_column": "none"}]
+FEWEST_REPEATED_TEXTS = 5  # to take a file without ids for one with a row per vote
 
 
 def posts_in(items: Items) -> Corpus:
@@ -93,10 +94,38 @@ def _refuse_contradictions(items: Items, contradicted: list[tuple[int, str]]) ->
         return
     item, voter = contradicted[0]
     if items.by_annotator:
-        raise AmbiguousError(f"{items.place(item)}: {voter!r} votes on this post twice, differently", _UNNAMED_ROWS)
+        raise AmbiguousError(
+            f"{items.place(item)}: {voter!r} votes on this post twice, differently", _ways_to_read_rows(items)
+        )
     if len(contradicted) > RARELY * sum(len(rows) > 1 for rows in items.rows or ()):
         cause = "has several rows with different labels, which could be annotators' votes or all the post's labels"
-        raise AmbiguousError(f"{items.place(item)} {cause}", _UNNAMED_ROWS)
+        raise AmbiguousError(f"{items.place(item)} {cause}", _ways_to_read_rows(items))
+
+
+def _ways_to_read_rows(items: Items) -> list[Flags]:
+    """Offer each column that could name the annotators, since it differs within every post, and then none."""
+    readings: list[Flags] = []
+    posts = [rows for rows in items.rows or () if len(rows) > 1]
+    for title, cells in items.table.columns.items():
+        names = list(map(cell_text, cells))
+        differs_within_posts = all(len({names[row] for row in rows}) == len(rows) for rows in posts)
+        if differs_within_posts and len(set(names)) < len(names) and title != items.roles.annotator:
+            readings.append({"annotator_column": title})
+    return [*readings, {"annotator_column": "rows"}, {"annotator_column": "none"}]
+
+
+def refuse_possible_votes(items: Items, options: ReadOptions) -> None:
+    """Without ids, rows are posts of their own. But if most texts recur, the rows may be annotators' votes."""
+    roles = items.roles
+    if roles.id or roles.annotator or not roles.text or options.id_column or options.annotator_column:
+        return
+    by_text = gather_items(items.table, replace(roles, unnamed="rows"))
+    repeated_texts = sum(len(rows) > 1 for rows in by_text.rows or ())
+    if repeated_texts >= FEWEST_REPEATED_TEXTS and 2 * repeated_texts > len(by_text):
+        cause = (
+            f"{items.table.name} has no ids, and most of its texts stand in several rows, as with a row for each vote"
+        )
+        raise AmbiguousError(cause, [*_ways_to_read_rows(by_text), {"id_column": "none"}])
 
 
 def _cells_by_item(items: Items, layout: Layout, task: Task) -> list[Any]:

@@ -70,6 +70,11 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
         yield from _which_label_means_harm(corpus, name, options.positive_label or "")
         if abstain := corpus.tasks[name].abstain:
             yield f"{name}: the answers {', '.join(abstain)} are counted as abstentions."
+        if any(name in file.get("shares", ()) for file in corpus.files):
+            yield (
+                f"{name}: the file has shares, so the numbers of votes are worked back from them. If you know how many "
+                "people voted, pass --count_column YES=COLUMN total=N, or total=COLUMN."
+            )
         yield from _doubt_of_annotator_columns(corpus, name)
     users_files = (file for file in corpus.files if not split_of_download(Path(file["file"])))
     for unused in dict.fromkeys(", ".join(file["unused"]) for file in users_files if "unused" in file):
@@ -82,14 +87,16 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
 
 def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> Iterator[str]:
     task = corpus.tasks[name]
-    if not task.ends:
+    if not task.ends or (task.classes == ("NO", "YES") and not positive_label):
         return
     if task.harmless is None:
         flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in task.ends)
         counted = f", so the rarer, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
         yield f"{name}: it is not known which label means harm{counted}. {flags} says which."
     elif task.scheme.binary:
-        positive = positive_label if task.opposite_of(positive_label) else task.opposite_of(task.harmless)
+        positive = (
+            positive_label if positive_label and task.opposite_of(positive_label) else task.opposite_of(task.harmless)
+        )
         yield f"{name}: the positive label, which stands for YES, is {positive!r}."
     else:
         yield f"{name}: the harmless label is {task.harmless!r}, and every other counts as harm."

@@ -12,7 +12,7 @@ from ..machine import without_garbage_collection
 from .asking import question, unread_labels
 from .combining import combined
 from .corpus import Corpus
-from .labelling import labelled_corpus, posts_in, with_label_sets
+from .labelling import labelled_corpus, posts_in, refuse_possible_votes, with_label_sets
 from .layouts.choosing import choose
 from .layouts.columns import (
     AmbiguousError,
@@ -110,24 +110,39 @@ def _read_each(
     # Other files may be unlabelled, or use the usual names.
     if tables and (flagged := flagged_columns(options)) and not any(has_flagged_column(t, options) for t in tables):
         raise SixvotesError(f"{tables[-1].name} has no column {flagged[0]!r}. {list_columns(tables[-1])}")
-    each = []
-    for table, with_text in zip(tables, has_text, strict=True):
-        each.append(with_label_sets(gather_items(table, find_roles(table, options, with_text))))
-        refuse_colliding_ids(each[-1])
-        refuse_row_of_totals(each[-1])
+    each = [_items_to_label(table, options, with_text) for table, with_text in zip(tables, has_text, strict=True)]
     parts: list[Corpus] = []
     panels: dict[str, tuple[str, ...]] = {}
-    for items, found, with_text in zip(each, _tasks_and_layouts(each, options, known), has_text, strict=True):
-        part = labelled_corpus(items, found, annotator_groups, {} if with_text else panels)
-        is_joinable = items.roles.id or not any(has_text)
-        if not with_text and not ((part.gold or "unused" in part.files[0]) and is_joinable):
-            raise _no_text(items.table, options)
-        if not with_text and not part.gold and not any(has_text) and _wordy_columns(items.table):
-            raise _no_text(items.table, options)
-        if with_text and not all(has_text):
+    for items, found in zip(each, _tasks_and_layouts(each, options, known), strict=True):
+        part = labelled_corpus(items, found, annotator_groups, {} if items.roles.text else panels)
+        if part.gold:
+            refuse_possible_votes(items, options)
+        if items.roles.text and not all(has_text):
             panels |= dict(zip(part.ids, part.annotators, strict=True))
         parts.append(part)
+    for items, part in zip(each, parts, strict=True):
+        if not items.roles.text:
+            _check_file_of_labels(items, part, options, any(has_text), any(other.gold for other in parts))
     return parts
+
+
+def _items_to_label(table: Table, options: ReadOptions, has_text: bool) -> Items:
+    refuse_row_of_totals(table)
+    items = with_label_sets(gather_items(table, find_roles(table, options, has_text)))
+    refuse_colliding_ids(items)
+    return items
+
+
+def _check_file_of_labels(items: Items, part: Corpus, options: ReadOptions, has_posts: bool, has_gold: bool) -> None:
+    """A table without a column of posts must add labels. `has_posts` and `has_gold` are said of all files."""
+    if has_posts and not items.roles.id:
+        raise _no_text(items.table, options)
+    if part.gold:
+        return
+    if "unused" not in part.files[0] or not items.roles.id or (not has_posts and _wordy_columns(items.table)):
+        raise _no_text(items.table, options)
+    if has_gold:
+        raise SixvotesError(f"{part.name} adds neither posts nor labels. {list_columns(items.table)}")
 
 
 def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: Known) -> list[Found]:
@@ -233,4 +248,6 @@ def _wordy_columns(table: Table) -> list[str]:
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
     missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
     cause = f"{table.name} has {missing}. {list_columns(table)} --text_column names the one with the posts"
+    if sum(title.count(" ") > 3 for title in table.columns) > 2 or table.read_as.get("tool") == "Qualtrics":
+        cause += ". If each post has a column, as in a survey, reshape the file to id, text, annotator and label"
     return AmbiguousError(cause, [{"text_column": title} for title in _wordy_columns(table)[:8]])

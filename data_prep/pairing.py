@@ -11,7 +11,7 @@ from .layouts.columns import ROLES, named, text_columns
 from .options import ReadOptions
 from .reading.delimited import BARE_LINES
 from .reading.json_files import KEY_COLUMN
-from .reading.table import Table, cell_text
+from .reading.table import Table, cell_text, is_blank
 
 logger = logging.getLogger(__name__)
 
@@ -76,19 +76,21 @@ def refuse_unrelated(tables: Sequence[Table], options: ReadOptions) -> None:
         with_text = [table for table in group if text_columns(table, options)]
         labels_only = [table for table in group if not text_columns(table, options)]
         if not all(_are_alike(kind, options) for kind in (with_text, labels_only)):
-            raise doubt
+            raise type(doubt)(f"{doubt} They are not read together, since their columns differ.")
         if with_text and labels_only and unused_columns(with_text[0], ()):
-            raise doubt
+            raise type(doubt)(f"{doubt} They are not read together, since each seems to have labels.")
         texts = [set(map(cell_text, table.columns[text_columns(table, options)[0]])) - {""} for table in with_text]
         sharing = {
             one for pair in combinations(range(len(texts)), 2) if texts[pair[0]] & texts[pair[1]] for one in pair
         }
         if texts[1:] and len(sharing) < len(texts):
-            raise doubt
+            raise type(doubt)(f"{doubt} They are not read together, since they do not share posts.")
 
 
 def _are_alike(tables: list[Table], options: ReadOptions) -> bool:
-    titles = {
-        frozenset(title.lower() for title in table.columns if title not in options.label_column) for table in tables
-    }
-    return len(titles) <= 1
+    """Whether they have the same columns, apart from empty ones and those that --label_column names."""
+    headers = set()
+    for table in tables:
+        filled = [title for title, cells in table.columns.items() if not all(map(is_blank, cells))]
+        headers.add(frozenset(title.lower() for title in filled if title not in options.label_column))
+    return len(headers) <= 1

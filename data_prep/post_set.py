@@ -45,7 +45,7 @@ def stock_phrases(posts: Sequence[Post]) -> Bools:
     """Whether each is a short text that occurs more than once, as "ok" or "shut up" does when many people write it."""
     identities = list(map(_identity, posts))
     counts = Counter(identities)
-    return np.array([counts[own] > 1 and _is_short(own[0]) for own in identities], dtype=bool)
+    return np.array([counts[identity] > 1 and _is_short(identity[0]) for identity in identities], dtype=bool)
 
 
 def _key(text: str, context: str) -> bytes:

@@ -61,9 +61,9 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
         raise SixvotesError(f"{table.name}: {TASK} must name one task in all rows, but has {found}.")
     columns = {name: table.columns[titles[name_key(name)]] for name in (ID, TEXT, *context) if name_key(name) in titles}
     if table.read_as["format"] == "delimited":
-        columns = {name: [from_spreadsheet_text(cell_text(cell)) for cell in own] for name, own in columns.items()}
+        columns = {name: [from_spreadsheet_text(cell_text(cell)) for cell in cells] for name, cells in columns.items()}
     answers = titles.get(ANSWER) or next(
-        (own for own in table.columns if own.startswith(f"annotations.result.{ANSWER}")), ""
+        (title for title in table.columns if title.startswith(f"annotations.result.{ANSWER}")), ""
     )
     cells = table.columns.get(answers, [])
     if all(map(is_missing, cells)):
@@ -100,7 +100,7 @@ def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     hard = both.gold[task].hard
     changed = np.flatnonzero((answer >= 0) & (hard[:known] != hard[answer]).any(axis=1))
     root = both.tasks[task].parent or task
-    family = [name for name, own in both.tasks.items() if root in (name, own.parent)]
+    family = [name for name, other in both.tasks.items() if root in (name, other.parent)]
     votes, theirs = both.votes, both.votes.on_items(answer[changed])
     votes = votes.where(~(np.isin(votes.item, changed) & np.isin(votes.task, family)))
     both = both.with_votes(votes.plus(replace(theirs, item=changed[theirs.item])), set(family) & set(both.gold))

@@ -4,6 +4,7 @@ An adapter says which columns hold the answers, and which answers the tool has w
 """
 
 import json
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 
 from .layouts.cells import Ballots, CellError, label_text, unpack
 from .layouts.columns import ROLES, named, split_named_by
+from .reading.delimited import BARE_LINES
 from .reading.table import Table, cell_text, is_blank, name_key, table_from_records
 
 _ARGILLA_STATUSES = {"submitted", "draft", "discarded"}
@@ -118,6 +120,8 @@ def argilla(table: Table) -> Table:
         found = {cell_text(status) for row in statuses for status in row}
         if found and found <= _ARGILLA_STATUSES:
             table = _from("Argilla", _submitted_responses(table, title.removesuffix(".status"), statuses))
+    if "annotation_agent" in table.columns:  # its first version, with one annotation for each record
+        return _from("Argilla", _withdrawing(table, "status", "discarded"))
     by_row = set(_words(table, "status"))
     has_responses = named(table, ROLES["annotator"]) or {"user_id", "value"} <= set(table.columns)
     if has_responses and "submitted" in by_row and by_row <= _ARGILLA_STATUSES:
@@ -192,6 +196,16 @@ def hub_data_set(table: Table) -> Table:
     return replace(table, columns=columns)
 
 
+def fasttext(table: Table) -> Table:
+    """Each line starts with its labels, as in `__label__rude You pudding`."""
+    lines = table.columns["text"] if table.read_as["format"] == BARE_LINES else []
+    if not lines or not all(line.startswith("__label__") for line in lines if line):
+        return table
+    labels = [re.findall(r"__label__(\S+)", line) for line in lines]
+    texts = [re.sub(r"__label__\S+\s*", "", line) for line in lines]
+    return _from("fastText", replace(table, columns={"text": texts, "label": labels}))
+
+
 def exist_gold(table: Table) -> Table:
     """The organisers' gold files sum up the votes."""
     return _from("EXIST gold", table) if set(table.columns) == {"test_case", "id", "value"} else table
@@ -199,5 +213,5 @@ def exist_gold(table: Table) -> Table:
 
 Adapter = Callable[[Table], Table]
 # `label_studio` runs before all of these, on each piece of a file as it is read.
-BEFORE_UNNESTING: tuple[Adapter, ...] = (qualtrics, label_studio_short, doccano, exist_gold)
+BEFORE_UNNESTING: tuple[Adapter, ...] = (qualtrics, label_studio_short, doccano, fasttext, exist_gold)
 AFTER_UNNESTING: tuple[Adapter, ...] = (argilla, prodigy, mechanical_turk, crowdflower, hub_data_set)

@@ -16,7 +16,7 @@ _DESCRIBES = (
     "source platform site domain subreddit board bot case split fold batch round set id ids key index unnamed date "
     "time year month created updated at seconds users gender age country location ethnicity education lang language "
     "status project title assignments likes retweets replies length url path meme video cancelled hash predictions "
-    "drafts assignmentstatus worktimeinseconds"
+    "drafts utc timestamp tainted assignmentstatus worktimeinseconds"
 )
 _DESCRIPTIVE_TITLE = re.compile(
     r"(user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?|study_levels?"
@@ -75,7 +75,7 @@ def _groups(table: Table, titles: list[str]) -> Iterator[list[str]]:
     """Sets of columns that could be one question's: by their numbered titles, or by the labels that they hold."""
     yield from (list(layout.columns) for layout in annotator_layouts(table))
     for stem in dict.fromkeys(re.sub(r"\d+", "", title) for title in titles):
-        yield [title for title in table.columns if re.sub(r"\d+", "", title) == stem]
+        yield [title for title in titles if re.sub(r"\d+", "", title) == stem]
     # An annotator who gave few answers, or always the same, does not look like labels alone.
     labels = {title: _sampled_labels(table, title)[0] for title in table.columns if not _only_describes(title)}
     for title in (title for title in titles if title in labels):

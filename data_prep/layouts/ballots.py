@@ -19,6 +19,7 @@ from .cells import Ballots, CellError, is_missing, label_text, number, unpack
 
 MAX_VOTERS = 100_000
 SMALL_PANEL = 12
+TWO_DECIMALS = 0.0051  # how far a share that was rounded may be from the true one
 Choice = tuple[int, ...]  # one annotator's classes; empty for UNKNOWN
 ABSTAINED: Choice = (-1,)  # an answer that the task lists under `abstain`
 
@@ -169,39 +170,46 @@ class VoteReader:
     def _from_counts(
         self, given: Counts, counts: Floats, parent_no: float, parent_voters: float
     ) -> tuple[float, float]:
-        """Fill `counts`; return the UNKNOWN votes and the voters."""
-        unknown, has_no = 0.0, False
+        """Fill `counts`, and return the UNKNOWN votes and the voters."""
         values = {label: number(cell) for label, cell in given.by_label.items() if not is_missing(cell)}
         total = parent_voters if is_missing(given.total) else number(given.total)
-        if any(self.label(label) == ABSTAINED for label in values):
-            raise CellError("`abstain` is for single answers. Of counts, leave that label's column out")
         if not all(0 <= value <= MAX_VOTERS for value in (total, *values.values())):
             raise CellError(f"counts and shares must lie between 0 and {MAX_VOTERS:,}")
-        for label, value in values.items():
-            if choice := self.label(label):
-                counts[choice[0]] += value
-                has_no |= choice[0] == 0
-            else:
-                unknown += value
         if not values:
             return 0, 0
+        unknown, has_no = self._add_up(values, counts)
         are_shares = any(isinstance(cell, Share) for cell in given.by_label.values()) or (counts % 1).any()
         if has_no and len(given.by_label) == 1 and self.task.scheme.binary:  # a lone column for the harmless label
             counts[1] = max((1 if are_shares else total) - counts[0], 0)
         if are_shares:
             return self._from_shares(counts, has_no, round(total))
-        if not has_no and parent_voters:
-            counts[0] = parent_no
-        elif not has_no and self.task.multi_label:
-            counts[0] = 0 if counts.any() else total or 1
-        elif not has_no and total:
-            counts[0] = max(total - counts.sum() - unknown, 0)
+        if not has_no:
+            counts[0] = parent_no if parent_voters else self._implied_no_votes(counts, unknown, total)
         least = counts[0] + unknown + (counts[1:].max() if self.task.multi_label else counts[1:].sum())
         if self.task.multi_label and not total and counts[1:].sum() > counts[1:].max() > 1:
             raise CellError("counts of several labels need the number of annotators: pass --count_column total=COLUMN")
         if total and (least > total or (least < total and not self.task.hierarchical)):
             raise CellError(f"the counts make {least:g} votes, but there are {total:g} annotators")
         return (unknown if self.task.multi_label else unknown + max(total - least, 0)), total or least
+
+    def _add_up(self, values: dict[str, float], counts: Floats) -> tuple[float, bool]:
+        """Add each label's value to `counts`. Return the UNKNOWN votes, and whether the first label was given."""
+        unknown, has_no = 0.0, False
+        for label, value in values.items():
+            choice = self.label(label)
+            if choice == ABSTAINED:
+                raise CellError("`abstain` is for single answers. Of counts, leave that label's column out")
+            if choice:
+                counts[choice[0]] += value
+                has_no |= choice[0] == 0
+            else:
+                unknown += value
+        return unknown, has_no
+
+    def _implied_no_votes(self, counts: Floats, unknown: float, total: float) -> float:
+        if self.task.multi_label:
+            return 0 if counts.any() else total or 1
+        return float(max(total - counts.sum() - unknown, 0))
 
     def _from_shares(self, shares: Floats, has_no: bool, total: int) -> tuple[float, float]:
         """Scale shares, in place, to the votes that would give them."""
@@ -210,15 +218,24 @@ class VoteReader:
         if shares.max() > 1.001 or not shares.any() or (not self.task.multi_label and abs(shares.sum() - 1) > 0.021):
             raise CellError(f"the shares {shares.round(3).tolist()} must lie between 0 and 1, and sum to 1")
         panel = total or self.task.scheme.panel_size
-        sizes = [*range(panel, 0, -1), *range(panel + 1, MAX_PANEL_SIZE + 1)]
-        # Two decimals fit some large panel by chance, so such a panel needs more, and an exact fit.
-        exact = 1e-5 if np.abs(shares - shares.round(2)).max() > 1e-9 else -1
-        misfits = ((n, np.abs(shares - np.round(shares * n) / n).max()) for n in sizes)
-        answered = next((n for n, off in misfits if off <= (0.0051 if n <= max(panel, SMALL_PANEL) else exact)), panel)
+        answered = _voters_behind(shares, panel)
         shares *= answered
         # Fifths from a panel of six mean that one YES voter answered UNKNOWN.
         unknown = max(panel - answered, 0) if self.task.hierarchical else 0
         return unknown, answered + unknown
+
+
+def _voters_behind(shares: Floats, panel: int) -> int:
+    """Return the number of voters, nearest below the panel's or else above it, that could give these shares."""
+    has_two_decimals = np.abs(shares - shares.round(2)).max() <= 1e-9
+    for size in [*range(panel, 0, -1), *range(panel + 1, MAX_PANEL_SIZE + 1)]:
+        misfit = np.abs(shares - np.round(shares * size) / size).max()
+        if size <= max(panel, SMALL_PANEL) and misfit <= TWO_DECIMALS:
+            return size
+        # Two decimals fit some large panel by chance, so such a panel needs more, and an exact fit.
+        if misfit <= 1e-5 and not has_two_decimals:
+            return size
+    return panel
 
 
 class Share(float):
@@ -242,10 +259,23 @@ def _mark_shares(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
         return cells  # reading the cell again reports it, with its place
     if not any(value % 1 for row in values.values() for value in row.values()):
         return cells
-    marked = list(cells)
+    marked, panel = (
+        list(cells),
+        _common_panel([share for row in values.values() for share in row.values()], reader.task),
+    )
     for row, shares in values.items():
-        marked[row] = Counts({label: Share(value) for label, value in shares.items()}, mappings[row].total)
+        total = panel if is_missing(mappings[row].total) else mappings[row].total
+        marked[row] = Counts({label: Share(value) for label, value in shares.items()}, total)
     return marked
+
+
+def _common_panel(shares: list[float], task: Task) -> int | None:
+    """Return the task's panel size if that could give all these shares, or else the smallest that could."""
+    distinct = np.unique(shares)
+    for size in [task.scheme.panel_size, *range(2, SMALL_PANEL + 1)]:
+        if not task.hierarchical and np.abs(distinct - np.round(distinct * size) / size).max() <= TWO_DECIMALS:
+            return size
+    return None
 
 
 def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
@@ -254,12 +284,12 @@ def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any
         read = [reader.ballots(cell) for cell in cells]
     except (CellError, RecursionError):
         return cells  # reading the cell again reports it, with its place
-    ballots = [own for own in read if isinstance(own, list)]
-    if any(len(own) > 1 for own in ballots):
+    panels = [ballots for ballots in read if isinstance(ballots, list)]
+    if any(len(panel) > 1 for panel in panels):
         cells = [Ballots(parts) if isinstance(parts := reader.parts(cell), list) and parts else cell for cell in cells]
     has_panels = any(isinstance(cell, Ballots) and cell for cell in cells)
     cells = [Ballots() if has_panels and is_blank(cell) else cell for cell in cells]  # nobody has seen that post
-    choices = {choice for own in ballots for choice in own}
+    choices = {choice for panel in panels for choice in panel}
     if (0,) in choices or choices <= {None}:
         return cells
 
@@ -297,8 +327,10 @@ def read_votes(task: Task, cells: Sequence[Any], parent: Gold | None, place: Cal
             raise SixvotesError(f"{place(item)}: the votes are nested too deeply.") from None
         except CellError as error:
             raise SixvotesError(f"{place(item)}: {error}.") from None
-    rows = np.array([row for own, _ in tallies for row in own], dtype=object).reshape(-1, len(Row._fields))
-    sizes, seats = np.array([(len(own), seats) for own, seats in tallies]).T
+    rows = np.array([row for pattern_rows, _ in tallies for row in pattern_rows], dtype=object).reshape(
+        -1, len(Row._fields)
+    )
+    sizes, seats = np.array([(len(pattern_rows), seats) for pattern_rows, seats in tallies]).T
     items, taken = spans((sizes.cumsum() - sizes)[chosen], sizes[chosen])
     seat, label, count, voters = (column[taken] for column in rows.T)
     votes = Votes.of(items, task=task.name, label=label, count=count, voters=voters)

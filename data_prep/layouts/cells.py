@@ -43,25 +43,36 @@ def unpack(cell: Any) -> Any:
             stack.append([])
             is_mapping.append(False)
         elif kind == "close" and len(stack) > 1:
-            inner: Any = stack.pop()
-            if is_mapping.pop():
-                if len(inner) % 2:
-                    raise CellError(f"{cell[:60]!r} has a key without a value")
-                inner = dict(zip(map(str, inner[::2]), inner[1::2], strict=True))
-            wrapped = token[0] == ")" and len(inner) == 1 and isinstance(inner, list) and isinstance(inner[0], list)
-            stack[-1].append(inner[0] if wrapped and "array(" in text else inner)
+            parts = stack.pop()
+            closes_array = token[0] == ")" and "array(" in text
+            stack[-1].append(_as_mapping(parts, cell) if is_mapping.pop() else _as_list(parts, closes_array))
         elif kind == "colon":
             is_mapping[-1] = True
-        elif kind in ("single", "double"):
-            stack[-1].append(re.sub(r"\\(['\"\\])", r"\1", token[kind]))
-        elif kind == "bare":
-            stack[-1].append(None if token[0].strip() == "None" else token[0].strip())
+        elif kind in ("single", "double", "bare"):
+            stack[-1].append(_scalar(token[kind], is_quoted=kind != "bare"))
         elif kind is not None:
             stack.append([])
             break
     if len(stack) != 1 or len(stack[0]) != 1:
         raise CellError(f"{cell[:60]!r} is not a complete list; it may have been cut off")
     return stack[0][0]
+
+
+def _as_mapping(parts: list[Any], cell: str) -> dict[str, Any]:
+    if len(parts) % 2:
+        raise CellError(f"{cell[:60]!r} has a key without a value")
+    return dict(zip(map(str, parts[::2]), parts[1::2], strict=True))
+
+
+def _as_list(parts: list[Any], closes_array: bool) -> Any:
+    """numpy prints a list inside the brackets of `array(...)`."""
+    return parts[0] if closes_array and len(parts) == 1 and isinstance(parts[0], list) else parts
+
+
+def _scalar(text: str, is_quoted: bool) -> str | None:
+    if is_quoted:
+        return re.sub(r"\\(['\"\\])", r"\1", text)
+    return None if text.strip() == "None" else text.strip()
 
 
 def is_missing(cell: Any) -> bool:

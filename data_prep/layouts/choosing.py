@@ -134,6 +134,10 @@ def _by_task_names(table: Table, definitions: list[Sequence[Task]], known: Known
     # A column called "kind" that holds something else is no sign of ConvAbuse.
     if not (share := readable_share(tasks)) or (share < 0.1 and usual and not known.defined):
         return None
+    for layout in named_layouts(table, tasks[0])[:1]:  # nor is a `task_1` with other labels one of EXIST
+        is_foreign = not layout.labels and not _try_reading(table, tasks[0], layout)[0]
+        if is_foreign and not known.defined and looks_like_labels(table, layout.columns[0]):
+            return None
     chosen: dict[str, Layout] = {}
     for task in tasks:
         spare = count_layouts(table, task) if task.parent else []

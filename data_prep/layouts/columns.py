@@ -12,6 +12,7 @@ from ..options import ReadOptions
 from ..reading.json_files import KEY_COLUMN
 from ..reading.table import KnownName, Table, name_key
 from ..tasks import BUILT_IN, Task, built_in
+from .cells import is_missing, is_number
 
 # Earlier names win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
@@ -60,7 +61,10 @@ def leaf(title: str) -> str:
 
 def flagged_columns(options: ReadOptions) -> list[str]:
     """Of labels and counts."""
-    entries = [*options.label_column, *(own for own in options.count_column if not re.fullmatch(r"total=\d+", own))]
+    entries = [
+        *options.label_column,
+        *(entry for entry in options.count_column if not re.fullmatch(r"total=\d+", entry)),
+    ]
     return [entry.rpartition("=")[2] for entry in entries if options.label_column != ["none"]]
 
 
@@ -112,7 +116,13 @@ def text_columns(table: Table, options: ReadOptions) -> list[str]:
     context = {title for name in options.context for title in find(table, name)}
     inside = [title for title in table.columns if leaf(title) in ROLES["text"]]  # such as data.text
     inside = [title for title in inside if not any(isinstance(cell, list) for cell in table.columns[title])]
-    return [title for title in named(table, ROLES["text"]) or inside if title not in context]
+    found = [title for title in named(table, ROLES["text"]) if not _holds_ratings(table, title)]
+    return [title for title in found or inside or named(table, ["post_tokens"]) if title not in context]
+
+
+def _holds_ratings(table: Table, title: str) -> bool:
+    """A column called `content` may hold an annotator's rating of it."""
+    return name_key(title) == "content" and all(is_number(cell) or is_missing(cell) for cell in table.columns[title])
 
 
 def require(table: Table, name: str, flag: str) -> str:

@@ -47,7 +47,7 @@ def _labels_in(cell: Any, separator: str, depth: int = 0) -> Iterator[tuple[str,
     if (
         isinstance(cell, str)
         and not is_missing(cell)
-        and (mark := next((own for own in f"|;{separator}" if own in cell), None))
+        and (mark := next((sign for sign in f"|;{separator}" if sign in cell), None))
     ):
         cell = cell.split(mark)
     if isinstance(cell, list):
@@ -59,13 +59,15 @@ def _labels_in(cell: Any, separator: str, depth: int = 0) -> Iterator[tuple[str,
 
 def _joins(mark: str, labels: Collection[str]) -> bool:
     """Whether this mark stands between labels, although it could be part of one."""
-    joined = [[label_text(own) for own in label.split(mark)] for label in labels if mark in label]
-    parts = {part for own in joined for part in own}
+    joined = [[label_text(part) for part in label.split(mark)] for label in labels if mark in label]
+    parts = {part for pieces in joined for part in pieces}
     if not joined or "" in parts:
         return False
     if all(map(_INTEGER.fullmatch, parts)):  # two numbers may be a decimal or a fraction
-        return any(len(own) > 2 or own[1] < "0" for own in joined) or (parts == {"0", "1"} and ["1", "1"] in joined)
-    repeats = any(len(set(own)) < len(own) for own in joined)
+        return any(len(pieces) > 2 or pieces[1] < "0" for pieces in joined) or (
+            parts == {"0", "1"} and ["1", "1"] in joined
+        )
+    repeats = any(len(set(pieces)) < len(pieces) for pieces in joined)
     return mark != " " and (parts <= set(labels) or (mark != "_" and (repeats or len(parts) < len(joined))))
 
 
@@ -87,7 +89,7 @@ def labels_of(table: Table, layout: Layout, separator: str = "") -> tuple[Counte
         nested |= any(depth > 1 for _, depth in found)
         listed |= not isinstance(cell, Ballots | dict) and sum(depth > 0 for _, depth in found) > 1
         repeats |= len(set(found)) < len(found)
-    if not separator and (mark := next((own for own in ",/_+# " if _joins(own, labels)), None)):
+    if not separator and (mark := next((sign for sign in ",/_+# " if _joins(sign, labels)), None)):
         return labels_of(table, layout, mark)
     # Annotators sometimes agree, so lists that never repeat a label are label sets and not votes.
     return labels, nested or (listed and not repeats)
@@ -134,7 +136,7 @@ def identify(table: Table, layout: Layout, known: Known, name: str | None = None
     (labels, several), defined, name = labels_of(table, layout), known.defined, name or _name_of(layout)
     are_defined = any(not _strays(task, labels) for task in defined)
     if (yes_column := _as_yes_column(table, layout, labels)) and not (
-        are_defined and any("." in own for own in labels)
+        are_defined and any("." in label for label in labels)
     ):
         layout, labels = yes_column, Counter(["YES"])
         if not defined and names_harmlessness(name):  # the share of those who found it so

@@ -139,11 +139,10 @@ def gather_items(table: Table, roles: Roles) -> Items:
     return Items(table, roles, list(items.values()) if len(items) < len(table) else None, by_annotator)
 
 
-def refuse_row_of_totals(items: Items) -> None:
-    """Of labelled posts. Where there are ids, reading those finds it."""
-    first, *others = items.table.columns.values()
-    if any(is_number(cells[-1]) for cells in others) and cell_text(first[-1]).strip() in ("Total", "TOTAL", "Sum"):
-        raise SixvotesError(f"{items.table.place(-1)} is a row of totals, not a post. Remove it.")
+def refuse_row_of_totals(table: Table) -> None:
+    last_row = [cells[-1] for cells in table.columns.values()]
+    if any(cell in ("Total", "TOTAL", "Sum") for cell in last_row[:2]) and any(map(is_number, last_row[1:])):
+        raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
 
 
 def refuse_colliding_ids(items: Items) -> None:

@@ -26,8 +26,8 @@ Fields = Iterator[tuple[str, Any]]
 
 
 def _is_scores(cell: dict[str, Any]) -> bool:
-    """Counts, scores or readings. They stay in their cell."""
-    return all(is_blank(own) or is_number(own) for own in cell.values()) and not _has_answer(cell)
+    """Whether an object holds only counts, scores or readings. Such an object stays in its cell."""
+    return all(is_blank(value) or is_number(value) for value in cell.values()) and not _has_answer(cell)
 
 
 def _has_answer(cell: dict[str, Any]) -> bool:
@@ -35,39 +35,52 @@ def _has_answer(cell: dict[str, Any]) -> bool:
 
 
 def _are_records(cell: Any) -> bool:
-    """Marked spans of a text are no votes on it."""
-    is_listed = isinstance(cell, list) and bool(cell) and all(isinstance(own, dict) for own in cell)
-    return is_listed and not any("start" in own or "start_offset" in own for own in cell)
+    """Whether a cell is a list of objects. Marked spans of a text do not count, since they are no votes on it."""
+    if not isinstance(cell, list) or not cell:
+        return False
+    return all(isinstance(entry, dict) and "start" not in entry and "start_offset" not in entry for entry in cell)
+
+
+def _question_key(records: list[dict[str, Any]]) -> str | None:
+    """Return the key that names the question, if each record answers one."""
+    for key in _QUESTION_KEYS:
+        if all(key in record and "value" in record for record in records):
+            return key
+    return None
 
 
 def _fields(cell: Any, path: str, wanted: list[str], depth: int = MAX_DEPTH) -> Fields:
-    if depth and isinstance(cell, dict) and (not _is_scores(cell) or any(name_key(path) in own for own in wanted)):
+    """Yield each value inside a cell with its dotted path. `wanted` are the columns that flags name."""
+    if depth and isinstance(cell, dict) and (not _is_scores(cell) or any(name_key(path) in name for name in wanted)):
         for key, part in cell.items():
             yield from _fields(part, f"{path}.{key}", wanted, depth - 1)
     elif not depth or not _are_records(cell):
         yield path, cell
-    elif question := next((key for key in _QUESTION_KEYS if all(key in own and "value" in own for own in cell)), None):
+    elif question := _question_key(cell):
         for answer in cell:
             value = answer["value"] if isinstance(answer["value"], dict) else {"value": answer["value"]}
             if "start" not in value:
                 yield from _fields(value, f"{path}.{cell_text(answer[question])}", wanted, depth - 1)
     else:
-        yield from _by_voter([dict(_fields(own, path, [name_key(path)], depth - 1)) for own in cell])
+        yield from _by_voter([dict(_fields(record, path, [name_key(path)], depth - 1)) for record in cell])
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _by_voter(records: list[dict[str, Any]]) -> Fields:
-    """An entry per voter. Where one has several records, their labels are one answer."""
-    paths = list(dict.fromkeys(path for own in records for path in own))
+    """Yield each field with an entry per voter. Where a voter has several records, their labels are one answer."""
+    paths = list(dict.fromkeys(path for record in records for path in record))
     voter = next((path for path in paths if leaf(path) in VOTER_NAMES), "")
     merged: dict[Any, dict[str, Any]] = {}
     for place, record in enumerate(records):
         first = merged.setdefault(cell_text(record.get(voter)) or place, record)
-        for path, value in record.items() if first is not record else ():
-            if leaf(path) in ANSWER_NAMES:
-                first[path] = [
-                    part for own in (first.get(path), value) for part in (own if isinstance(own, list) else [own])
-                ]
-    return ((path, Ballots(own.get(path) for own in merged.values())) for path in paths)
+        for path, value in record.items():
+            if first is not record and leaf(path) in ANSWER_NAMES:
+                first[path] = _as_list(first.get(path)) + _as_list(value)
+    for path in paths:
+        yield path, Ballots(record.get(path) for record in merged.values())
 
 
 def _columns(cells: list[Any], title: str, wanted: list[str]) -> dict[str, list[Any]]:
@@ -78,19 +91,16 @@ def _columns(cells: list[Any], title: str, wanted: list[str]) -> dict[str, list[
                 columns[path] = [None] * len(cells)
             if path in columns:
                 columns[path][row] = value
-    kept = {path: own for path, own in columns.items() if len(columns) < MAX_FIELDS or name_key(path) in wanted}
-    return {path: _without_sets_of_one(own) for path, own in kept.items()}
+    kept = [path for path in columns if len(columns) < MAX_FIELDS or name_key(path) in wanted]
+    return {path: _without_sets_of_one(columns[path]) for path in kept}
 
 
 def _without_sets_of_one(cells: list[Any]) -> list[Any]:
     """Some tools list every answer, even where only one label can be chosen."""
-    sets = [own for cell in cells if isinstance(cell, Ballots) for own in cell if isinstance(own, list)]
-    if not sets or any(len(own) != 1 for own in sets):
+    answers = (answer for cell in cells if isinstance(cell, Ballots) for answer in cell)
+    if {len(answer) for answer in answers if isinstance(answer, list)} != {1}:
         return cells
-    return [
-        Ballots(own[0] if isinstance(own, list) else own for own in cell) if isinstance(cell, Ballots) else cell
-        for cell in cells
-    ]
+    return [Ballots(_as_list(answer)[0] for answer in cell) if isinstance(cell, Ballots) else cell for cell in cells]
 
 
 def _parsed(cells: list[Any]) -> list[Any]:
@@ -107,7 +117,7 @@ def _parsed(cells: list[Any]) -> list[Any]:
 def _is_by_annotator(cells: list[Any], table: Table) -> bool:
     """Whether numbers in mappings are annotators' votes, and not the labels' counts."""
     keys = {key for cell in cells if isinstance(cell, dict) for key in cell}
-    listed = [own for title, own in table.columns.items() if name_key(title) == "annotators"]
+    listed = [column for title, column in table.columns.items() if name_key(title) == "annotators"]
     names = set(re.findall(r"[^\s,;|\[\]'\"]+", " ".join(map(str, listed[0])))) if listed else set()
     return bool(keys) and all(key in names or _VOTER_KEY.fullmatch(name_key(key)) for key in keys)
 
@@ -132,5 +142,5 @@ def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
         parts = _columns(cells, title, wanted) if is_nested else {}
         # A mapping that is taken apart may still be named as a whole.
         columns |= {title: given} if not parts or (objects and not is_known(title)) else {}
-        columns |= {path: own for path, own in parts.items() if path not in table.columns}
+        columns |= {path: column for path, column in parts.items() if path not in table.columns}
     return replace(table, columns=columns)

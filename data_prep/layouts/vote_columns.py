@@ -37,7 +37,9 @@ class Layout:
             return [
                 None
                 if all(map(is_missing, row))
-                else [label for label, own in zip(self.labels, row, strict=True) if _TICKS.get(label_text(own).lower())]
+                else [
+                    label for label, cell in zip(self.labels, row, strict=True) if _TICKS.get(label_text(cell).lower())
+                ]
                 for row in zip(*columns, strict=True)
             ]
         if self.labels:
@@ -48,7 +50,9 @@ class Layout:
 
 
 def are_ticks(table: Table, titles: Sequence[str]) -> bool:
-    return all(is_missing(own) or label_text(own).lower() in _TICKS for title in titles for own in table.columns[title])
+    return all(
+        is_missing(cell) or label_text(cell).lower() in _TICKS for title in titles for cell in table.columns[title]
+    )
 
 
 def with_ticks(table: Table, layout: Layout) -> Layout:
@@ -65,17 +69,17 @@ def summed_layouts(table: Table) -> list[Layout]:
         title: np.array([float(text) if (text := label_text(cell)).isdecimal() else np.nan for cell in cells])
         for title, cells in table.columns.items()
     }
-    numbers = {title: own for title, own in numbers.items() if np.isfinite(own).mean() >= _MOST}
+    numbers = {title: column for title, column in numbers.items() if np.isfinite(column).mean() >= _MOST}
     total = numbers.pop(totals[0], np.zeros(1))
     titles = [title for title in numbers if name_key(title) not in (*LABEL_NAMES, *ROLES["id"])][:MAX_COUNT_COLUMNS]
     runs = (titles[start:end] for start in range(len(titles)) for end in range(len(titles), start + 1, -1))
-    found = next((own for own in runs if np.mean(sum(numbers[title] for title in own) == total) >= _MOST), [])
+    found = next((run for run in runs if np.mean(sum(numbers[title] for title in run) == total) >= _MOST), [])
     return [Layout(tuple(found), tuple(found), totals[0])] if found and np.nanmax(total) > 1 else []
 
 
 def total_column(table: Table, of: str = "") -> str | None:
     """A column may have its own, such as toxicity_annotator_count."""
-    return next(iter(named(table, [*(f"{name_key(of)}_{own}" for own in TOTAL_NAMES), *TOTAL_NAMES])), None)
+    return next(iter(named(table, [*(f"{name_key(of)}_{name}" for name in TOTAL_NAMES), *TOTAL_NAMES])), None)
 
 
 def named_layouts(table: Table, task: Task) -> list[Layout]:
@@ -83,13 +87,13 @@ def named_layouts(table: Table, task: Task) -> list[Layout]:
     names = list(dict.fromkeys(task.column or (task.name,)))
     stems = list(dict.fromkeys(stem(name) for name in names))
     exact = named(table, [name_key(name) for name in names])
-    loose = [title for own in stems for title in table.columns if stem(title) == own and title not in exact]
+    loose = [title for name in stems for title in table.columns if stem(title) == name and title not in exact]
     single = [Layout((title,)) for title in exact + loose]
     wide = [Layout(tuple(exact))] if len(exact) == len(names) > 1 else []
-    for own in map(re.escape, stems):
-        wide += _per_annotator(table, rf"{own}_{_VOTER}_?\d+|{own}_{_VOTER}_[a-z]|{_VOTER}_?(\d+|[a-z])_{own}")
+    for name in map(re.escape, stems):
+        wide += _per_annotator(table, rf"{name}_{_VOTER}_?\d+|{name}_{_VOTER}_[a-z]|{_VOTER}_?(\d+|[a-z])_{name}")
         # Up to three numbers after a task are EXIST's subtasks, as in task1_2.
-        wide += _per_annotator(table, rf"{own}_\d+", least=4 if re.fullmatch(r"task\d", own) else 2)
+        wide += _per_annotator(table, rf"{name}_\d+", least=4 if re.fullmatch(r"task\d", name) else 2)
     if any(title in layout.columns for layout in wide for title in exact + loose):
         single = []
     return single + wide + _per_label(table, task, stems)

@@ -47,7 +47,7 @@ def listed(items: Items, attribute: str) -> Names:
     if wanted == "annotator":
         voters = [title for title in table.columns if "." in title and leaf(title) in VOTER_NAMES]
         beside = [
-            own for answer in nested_answers(table) for own in voters if answer.startswith(own.rpartition(".")[0])
+            voter for answer in nested_answers(table) for voter in voters if answer.startswith(voter.rpartition(".")[0])
         ]
         titles = [items.roles.annotator] if items.roles.annotator else beside or titles
     if not titles or (wanted == "annotator" and items.roles.unnamed):
@@ -80,14 +80,14 @@ def with_voters(votes: Votes, seats: Seats, annotators: Names, items: Items, att
     columns = []
     for attribute in attributes:
         names = annotators if _attribute(attribute) == "annotator" else listed(items, attribute)
-        for item, own in enumerate(names):
-            if own and len(own) != seats.per_item[item]:
+        for item, entries in enumerate(names):
+            if entries and len(entries) != seats.per_item[item]:
                 raise SixvotesError(f"{items.place(item)}: {attribute} must have one entry for each vote.")
         if names:
             columns.append([name and f"{attribute}={name}" for name in _of_each_vote(names, votes, seats)])
     if columns:
         if len(set(chain(*columns)) - {None}) > MAX_GROUPS:
             raise SixvotesError(f"{items.table.name} has over {MAX_GROUPS:,} groups, the limit.")
-        groups = (tuple(filter(None, own)) for own in zip(*columns, strict=True))
+        groups = (tuple(filter(None, of_vote)) for of_vote in zip(*columns, strict=True))
         votes = replace(votes, groups=np.fromiter(groups, object))
     return replace(votes, annotator=_of_each_vote(annotators, votes, seats))

@@ -55,7 +55,7 @@ def read_parquet(content: Content, size: int | None) -> Iterator[Table]:
                     done += len(batch)
                     for title, cells in batch.to_pydict(maps_as_pydicts="strict").items():
                         columns.setdefault(title, []).extend(cells)
-                names = {title: own for title, own in _class_names(file.schema_arrow).items() if title in columns}
+                names = {title: listed for title, listed in _class_names(file.schema_arrow).items() if title in columns}
                 columns, numbers = with_class_names(columns, names), range(start, done + 1)
                 yield Table(name, columns, numbers, read_as={"format": "Parquet"}, class_names=names)
     except (pyarrow.ArrowException, OSError) as error:

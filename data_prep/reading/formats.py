@@ -91,14 +91,17 @@ def _read_text(
         content.refuse_if_large()
         return read_json("".join(content.blocks(encoding)), name, is_known, size or JSON_PIECE)
     dialect = sniff(list(lines_of(start, line_end)), is_known, options.separator, suffix)
-    if suffix in TABLE_SUFFIXES or options.separator or options.text_column or _has_header(dialect, is_known):
+    if suffix in TABLE_SUFFIXES or options.separator or options.text_column or _is_table(dialect, is_known):
         header = header_of(dialect.top, is_known, name, bool(options.text_column))
         return read_delimited(lines, name, dialect.separator, header, is_known, size)
     return read_lines(lines, name, size)
 
 
-def _has_header(dialect: Dialect, is_known: KnownName) -> bool:
+def _is_table(dialect: Dialect, is_known: KnownName) -> bool:
     """Without a telling suffix, one post that reads "sorry, text" must not pass for a header."""
+    widths = [len(row) for _, row in dialect.top if row]
+    if dialect.separator == "\t" and len(widths) > 2 and min(widths) == max(widths) > 1:
+        return True  # posts would not all have the same number of tabs
     is_first_row = not find_header([row for _, row in dialect.top], is_known)[2]
     enough_names = 1 if dialect.separator == "\t" else 2
     return dialect.width > 1 and dialect.known >= enough_names and (dialect.separator != "," or is_first_row)

@@ -31,6 +31,8 @@ def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> tuple[int
 
 def header_of(top: Sequence[NumberedRow], is_known: KnownName, name: str, is_flagged: bool) -> NumberedRow:
     """For a file without a header, names for its columns, under the row number 0."""
+    if len(top) > 2 and any(cell_text(cell).startswith('{"ImportId"') for cell in top[2][1]):  # Qualtrics
+        return top[0]
     known, width, index = find_header([row for _, row in top], is_known)
     rows = [names for _, row in top if len(names := _filled(row)) >= width]
     above = sum(len(_filled(row)) >= width for _, row in top[:index])

@@ -51,7 +51,7 @@ def _table(source: Any, is_known: KnownName, name: str) -> Table:
         raise SixvotesError(
             f"Data must be a path, a DataFrame, a Dataset, a DatasetDict or a list of dicts, not {name}."
         )
-    cells = {str(title).strip(): plain(own) for title, own in columns}
+    cells = {str(title).strip(): plain(column) for title, column in columns}
     titles = [str(title).strip() for title, _ in columns]
     doubled = [title for title in cells if titles.count(title) > 1]
     read_as = {"format": type(source).__name__}

@@ -189,6 +189,18 @@ def test_an_annotator_may_have_used_one_label_only(tmp_path):
     assert corpus.gold["label"].voters.tolist() == [3, 3, 3]
 
 
+def test_one_annotators_other_spelling_is_no_second_task(tmp_path):
+    spellings = {"ana": ("no", "yes"), "bo": ("N", "Y")}
+    rows = {who: [{"text": f"post {n}", "label": pair[n]} for n in (0, 1)] for who, pair in spellings.items()}
+    with pytest.raises(SixvotesError, match="Spell them alike"):
+        read_corpus([write_csv(tmp_path / f"{who}.csv", rows[who]) for who in rows])
+
+
+def test_shares_are_those_of_one_panel():
+    corpus = read_corpus([{"text": f"post {n}", "label": n / 4} for n in range(5)])
+    assert corpus.gold["task1"].voters.tolist() == [4] * 5
+
+
 def test_parallel_files_in_a_folder(tmp_path):
     for split, count in (("train", 8), ("val", 6)):
         (tmp_path / f"{split}_text.txt").write_text("".join(f"{split} post {n}\n" for n in range(count)))
@@ -223,6 +235,14 @@ AMBIGUOUS = {
     "a list of ticks": (posts(labels=[[0, bit, 1 - bit] for bit in BITS]), "--label_column labels"),
     "unnamed annotators": (ROWS_PER_POST, "--annotator_column rows"),
     "a row per label": (ROWS_PER_POST, "--annotator_column none"),
+    "votes without ids": (
+        [{"text": f"post {n // 3}", "judge's code": n % 3, "label": BITS[n % 8]} for n in range(18)],
+        shlex.join(["--annotator_column", "judge's code"]),
+    ),
+    "a column that is named as EXIST's": (
+        posts(task_1=["NOT", "HOF"] * 4, task_2=["NONE", "HATE"] * 4),
+        "--label_column task_1",
+    ),
     "ids of threads": (posts(id=[1] * 8, label=BITS), "--id_column none"),
     "the posts and the labels": (
         [{"what they said": row["text"], "it's rude": row["a"], "b": row["b"]} for row in posts(a=BITS, b=OTHER_BITS)],
