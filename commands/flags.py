@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import MISSING, fields, replace
@@ -12,8 +13,8 @@ from ..data_prep.campaigns.campaign import campaign_kinds
 from ..data_prep.corpus import Corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
-from ..data_prep.sources import local_files
-from ..errors import SixvotesError
+from ..data_prep.sources import local_files, require_source
+from ..errors import SixvotesError, did_you_mean
 from ..files import claimed_files
 from ..inference.backends import BACKENDS
 from ..inference.saved_model import SavedModel
@@ -40,6 +41,15 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise SixvotesError(f"{message}. See `{self.prog} --help`.")
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Name a mistyped flag first, since argparse would only miss the required one that it stands for."""
+        known = list(self._option_string_actions)
+        for word in args or ():
+            flag = word.partition("=")[0]
+            if re.fullmatch(r"--[\w-]+", flag) and flag not in known:
+                raise SixvotesError(f"There is no flag {flag}.{did_you_mean(flag, known)} See `{self.prog} --help`.")
+        return super().parse_args(args, namespace)
 
     def _add_reading(self) -> None:
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)
@@ -124,9 +134,17 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     return ReadOptions(**options)
 
 
+def _as_list(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return given if isinstance(given, list) else [given]
+
+
 def named_model(arguments: argparse.Namespace, name: str | None = None) -> SavedModel:
     """All that --model names, or one of them."""
     given = vars(arguments)
+    for source in [*(given.get("data") or ()), *_as_list(given.get("input"))]:  # before a model is fetched or set up
+        require_source(source)
     outside = () if name else given.get("outside", ())
     model = SavedModel.find(name or arguments.model, given.get("backend", "torch"), arguments.revision, outside)
     return replace(model, positive_label=given.get("positive_label"))
@@ -136,8 +154,7 @@ def input_files(arguments: argparse.Namespace, *models: SavedModel) -> list[Path
     """Every file on disk that the command reads."""
     sources = []
     for name in ("data", "input", "context_file", "tasks_file", "outside", "hatecheck"):
-        given = getattr(arguments, name, None) or []
-        sources += given if isinstance(given, list) else [given]
+        sources += _as_list(getattr(arguments, name, None))
     return [*local_files(sources), *(path for model in models for path in model.files)]
 
 
@@ -148,7 +165,7 @@ def writing(arguments: argparse.Namespace, paths: Iterable[Path], *models: Saved
 
 def typed_posts(arguments: argparse.Namespace) -> Corpus:
     """Those of --text, numbered from 1."""
-    texts, contexts = arguments.text, [{"--context": own} for own in arguments.context or ()]
+    texts, contexts = arguments.text, [{"--context": context} for context in arguments.context or ()]
     if len(contexts) not in (0, 1, len(texts)):
         raise SixvotesError(f"--context takes one text for all posts, or one for each of the {len(texts)}.")
     ids, blank = [str(number + 1) for number in range(len(texts))], [""] * len(texts)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
+from ..errors import did_you_mean
 from ..files import for_terminal
 from ..hub_access import signed_in
 from ..machine import show_log
@@ -46,7 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(__version__ if command == "--version" else USAGE)
         return 0
     if command not in COMMANDS:
-        print(f"error: there is no command {command!r}.\n{USAGE}" if command else USAGE, file=sys.stderr)
+        hint = did_you_mean(command, COMMANDS)
+        print(f"error: there is no command {command!r}.{hint}\n{USAGE}" if command else USAGE, file=sys.stderr)
         return 2
     # Taken out here, so that no command can print or save it.
     secrets = argparse.ArgumentParser(f"sixvotes {command}", add_help=False, allow_abbrev=False)

@@ -6,20 +6,23 @@ from typing import Any
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores
-from ..training.settings.help import short_help
+from ..training.settings.early_checks import refuse_early
+from ..training.settings.help import SHORT_HELP
 
 logger = logging.getLogger(__name__)
 
 
 def run(flags: list[str]) -> None:
     if {"-h", "--help"} & set(flags):
-        print(short_help())
+        print(SHORT_HELP, end="")
         raise SystemExit(0)
     train(flags)
 
 
 def train(flags: list[str]) -> dict[str, Any]:
     """Prints the headline figures. Returns the whole report, which only the first process has."""
+    refuse_early(flags)
+
     # Imported late, because torch takes seconds.
     from ..training.launch import launch
     from ..training.settings.recipes import parse_settings

@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ..errors import SixvotesError
+from ..errors import SixvotesError, did_you_mean
 from . import tools
 from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
 from .catalog.downloads import fetch, fetch_hub_dataset
@@ -111,8 +112,20 @@ def local_files(sources: Iterable[Any]) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
+def require_source(name: str) -> None:
+    """Refuse a name that is no file or folder, no known data set, and cannot be one on the Hub."""
+    path = Path(name).expanduser()
+    is_known = name in (STANDARD_INPUT, "sample") or (name in DATA_SETS and DATA_SETS[name].downloads)
+    may_be_on_hub = re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES
+    if not (path.exists() or is_known or (may_be_on_hub and not path.parent.exists())):
+        neighbours = [str(other) for other in islice(path.parent.glob("*"), 1000)]
+        hint = did_you_mean(str(path), [*neighbours, *(key for key in DATA_SETS if DATA_SETS[key].downloads)])
+        raise SixvotesError(f"{name}: no such file or folder.{hint or ' Check the path.'}")
+
+
 def _files(name: str, gold: bool) -> list[Source]:
     """None at all for a name that can only be a Hub data set's."""
+    require_source(name)
     path = Path(name).expanduser()
     if name == "sample" and not path.exists():
         path = SAMPLE
@@ -121,11 +134,8 @@ def _files(name: str, gold: bool) -> list[Source]:
         return [Source(*file) for file in published.items()] or _with_doubts(path, _corpus_files(path))
     if name == STANDARD_INPUT or path.exists():
         return [Source(path, _split_of(path))]
-    if name in DATA_SETS and DATA_SETS[name].downloads:
-        return [Source(fetch(download), download.split) for download in DATA_SETS[name].files(gold)]
-    if re.fullmatch(r"\w[\w.-]*/[\w.:-]+", name) and suffix_of(name) not in SUFFIXES and not path.parent.exists():
-        return []
-    raise SixvotesError(f"{name}: no such file or folder. Check the path.")
+    downloads = DATA_SETS[name].files(gold) if name in DATA_SETS else []
+    return [Source(fetch(download), download.split) for download in downloads]
 
 
 def _published_files(folder: Path, gold: bool) -> dict[Path, str]:
@@ -133,8 +143,8 @@ def _published_files(folder: Path, gold: bool) -> dict[Path, str]:
     files = {file.name.removesuffix(".gz"): file for file in sorted(folder.iterdir()) if file.is_file()}
     data = {name for name in files if suffix_of(name) in SUFFIXES and not name.startswith(".")}
     for known in DATA_SETS.values():
-        wanted = {own.unpacked_name: own.split for own in known.files(gold)}
-        is_part = len(data) > 1 and data <= {own.unpacked_name for own in known.downloads}
+        wanted = {download.unpacked_name: download.split for download in known.files(gold)}
+        is_part = len(data) > 1 and data <= {download.unpacked_name for download in known.downloads}
         if len(wanted) > 1 and (is_part or wanted.keys() <= data):
             return {files[name]: split for name, split in wanted.items() if name in files}
     return {}
@@ -170,8 +180,8 @@ def _with_doubts(folder: Path, files: dict[Path, str]) -> list[Source]:
         paths = [path for path in files if files[path] == split]
         names = [str(path.relative_to(folder)) for path in paths]
         doubt = SixvotesError(
-            f"{folder} holds several {split or 'data'} files: {', '.join(names[:5])}. They are not read together as "
-            "one file per annotator would be. Name the files that you want, or a folder with one set."
+            f"{folder} holds several {split or 'data'} files: {', '.join(names[:5])}. "
+            "Name the files that you want, or a folder with one set."
         )
         are_parts = (
             bool(split) and len({re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", name) for name in names}) == 1

@@ -59,8 +59,29 @@ def test_works_beside_a_users_own_metrics_and_configs(wheel, quick, tmp_path, mo
 
 def test_the_help_of_train_is_short_and_imports_no_torch():
     shown = python("-X", "importtime", "-m", "sixvotes", "train", "--help")
-    assert not re.search(r"\| +(torch|transformers)\n", shown.stderr) and shown.stdout.count("\n") < 200
+    assert not re.search(r"\| +(torch|transformers)\n", shown.stderr) and shown.stdout.count("\n") <= 60
     assert all(flag in shown.stdout for flag in ("--context_column", "--lora_rank", "--learning_rate", "--help_all"))
+
+
+MISTAKES = {
+    "train --learning_rte 1": "--learning_rate?",
+    "train --data convabus": "convabuse?",
+    "train --num_train_epochs three": "takes a number",
+    "train --pooling meen": "mean?",
+    "train --config pannel": "panel?",
+    "distill --teacher a --data none.csv": "no such file",
+    "predict --txet a": "--text?",
+    "predict --input none.csv": "no such file",
+    "tune --model detector --dat a": "--data?",
+    "explain --input none.csv": "no such file",
+    "predcit": "predict?",
+}
+
+
+def test_a_mistake_is_refused_before_torch_loads():
+    script = "import sys; from sixvotes.commands.main import main; [main(line.split()) for line in sys.argv[1:]]"
+    said = python("-c", f"{script}; assert 'torch' not in sys.modules", *MISTAKES).stderr.split("error: ")[1:]
+    assert all(words in message for words, message in zip(MISTAKES.values(), said, strict=True)), said
 
 
 def test_help_imports_no_library():

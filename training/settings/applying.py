@@ -19,7 +19,7 @@ _REFUSED = {
         "fsdp fsdp_config deepspeed parallelism_config"
     ),
     "sixvotes uploads once, when the model is finished": "hub_strategy hub_always_push",
-    "sixvotes builds its own batches": "label_names remove_unused_columns length_column_name",
+    "sixvotes builds its trainer batches": "label_names remove_unused_columns length_column_name",
     "the metrics need all validation items at once": "batch_eval_metrics eval_do_concat_batches eval_use_gather_object",
     "it is for generating text": "use_cache use_liger_kernel liger_kernel_config average_tokens_across_devices",
     "sixvotes chooses the optimizer's parameters; try --freeze_layers or --lora_rank": "optim_target_modules",
@@ -46,8 +46,8 @@ def _optimizer_options(arguments: SixvotesArguments) -> Any:
     return Trainer.get_optimizer_cls_and_kwargs(arguments, torch.nn.Module())  # type: ignore[arg-type]
 
 
-def rehearse(arguments: SixvotesArguments) -> None:
-    """Build what the Trainer would build only after the model has loaded."""
+def try_optimizer_settings(arguments: SixvotesArguments) -> None:
+    """Build a throwaway optimizer and schedule, so that a bad setting is refused before the model loads."""
     flags = "--optim, --optim_args or --adam_*"
     try:
         kind, options = _optimizer_options(arguments)
@@ -56,36 +56,40 @@ def rehearse(arguments: SixvotesArguments) -> None:
         get_scheduler(arguments.lr_scheduler_type, optimizer, 1, 10, dict(arguments.lr_scheduler_kwargs or {}))  # type: ignore[arg-type]
         flags = "--report_to"
         get_reporting_integration_callbacks(arguments.report_to)
-    except Exception as error:  # each optimizer and scheduler has errors of its own
+    except Exception as error:  # each optimizer and scheduler has errors of its trainer
         raise SixvotesError(f"{flags} cannot be used as given: {first_line(error)}.") from None
 
 
-def _unmet(settings: Settings) -> dict[str, str]:
+def _missing_prerequisites(settings: Settings) -> dict[str, str]:
     """The settings that depend on another, with what they lack in this run."""
-    run, model, own = settings.run, settings.model, settings.trainer
+    run, model, trainer = settings.run, settings.model, settings.trainer
     evaluating = "eval_delay eval_accumulation_steps per_device_eval_batch_size early_stopping_patience"
     evaluating += " metric_for_best_model greater_is_better prediction_loss_only"
     needs = [
         ("lora_alpha lora_dropout lora_target_modules lora_learning_rate", model.lora_rank, "without --lora_rank"),
-        ("fp16", not (own.fp16 and own.use_cpu), "on a CPU, which trains in fp32 or with --bf16"),
+        ("fp16", not (trainer.fp16 and trainer.use_cpu), "on a CPU, which trains in fp32 or with --bf16"),
         (
             "freeze_layers freeze_word_embeddings",
             not model.lora_rank,
             "with --lora_rank, which freezes the whole encoder",
         ),
         ("learning_rate", not model.lora_rank, "with --lora_rank; use --lora_learning_rate"),
-        ("contrastive_temperature", own.contrastive_weight, "without --contrastive_weight"),
+        ("contrastive_temperature", trainer.contrastive_weight, "without --contrastive_weight"),
         ("teacher_weight fragments", run.teacher, "without --teacher"),
-        ("shuffle_length_groups", own.train_sampling_strategy == "group_by_length", "unless grouping by length"),
-        ("num_train_epochs", own.max_steps <= 0, "with --max_steps"),
-        ("warmup_steps lr_scheduler_kwargs", own.lr_scheduler_type != "constant", "with a constant learning rate"),
-        (evaluating, own.eval_strategy != "no", "without evaluation"),
+        ("shuffle_length_groups", trainer.train_sampling_strategy == "group_by_length", "unless grouping by length"),
+        ("num_train_epochs", trainer.max_steps <= 0, "with --max_steps"),
+        ("warmup_steps lr_scheduler_kwargs", trainer.lr_scheduler_type != "constant", "with a constant learning rate"),
+        (evaluating, trainer.eval_strategy != "no", "without evaluation"),
         ("calibration", run.validation != ["none"] or run.calibration == "none", "with --validation none"),
-        ("eval_steps", own.eval_strategy == "steps", "without --eval_strategy steps"),
-        ("save_steps", own.save_strategy == "steps", "without --save_strategy steps"),
-        ("logging_steps", own.logging_strategy == "steps", "without --logging_strategy steps"),
-        ("load_best_model_at_end", "no" not in (own.eval_strategy, own.save_strategy), "without evaluating and saving"),
-        ("hub_private_repo hub_revision", own.upload, "without --push_to_hub"),
+        ("eval_steps", trainer.eval_strategy == "steps", "without --eval_strategy steps"),
+        ("save_steps", trainer.save_strategy == "steps", "without --save_strategy steps"),
+        ("logging_steps", trainer.logging_strategy == "steps", "without --logging_strategy steps"),
+        (
+            "load_best_model_at_end",
+            "no" not in (trainer.eval_strategy, trainer.save_strategy),
+            "without evaluating and saving",
+        ),
+        ("hub_private_repo hub_revision", trainer.upload, "without --push_to_hub"),
         ("remove_unused_columns hub_strategy", False, "here, since sixvotes batches and uploads by itself"),
         ("bf16_full_eval fp16_full_eval include_for_metrics", False, "except in your own calls of a Trainer"),
         (
@@ -95,21 +99,21 @@ def _unmet(settings: Settings) -> dict[str, str]:
         ),
         ("add_emoji", "punctuation" not in model.cleanup, "with --cleanup punctuation, which removes them"),
         ("long_posts", model.kind.has_code or model.long_posts != "whole", "as `whole` here, so long posts are cut"),
-        ("pooling head_dropout", not model.kind.has_one_head, "on transformers' own classifier"),
+        ("pooling head_dropout", not model.kind.has_one_head, "on transformers' trainer classifier"),
     ]
     unmet = {name: lack for names, is_met, lack in needs if not is_met for name in names.split()}
-    if own.world_size == 1:
-        unmet |= {field.name: "in one process" for field in fields(own) if field.name.startswith("ddp_")}
+    if trainer.world_size == 1:
+        unmet |= {field.name: "in one process" for field in fields(trainer) if field.name.startswith("ddp_")}
     for name in _OPTIMIZER_OPTIONS if model.kind.is_network else ():
-        setattr(plain := copy(own), name, getattr(TrainingArguments, name))
-        if getattr(plain, name) != getattr(own, name) and _optimizer_options(plain) == _optimizer_options(own):
+        setattr(plain := copy(trainer), name, getattr(TrainingArguments, name))
+        if getattr(plain, name) != getattr(trainer, name) and _optimizer_options(plain) == _optimizer_options(trainer):
             unmet[name] = "with this --optim"
     return unmet
 
 
 def idle_settings(settings: Settings, given: Collection[str]) -> Iterator[str]:
     """Of those that were given as flags. They are not refused, since one line of flags may serve a whole sweep."""
-    unmet = _unmet(settings)
+    unmet = _missing_prerequisites(settings)
     if not settings.model.kind.is_network:
         unmet |= {name: "in a baseline that is not a neural network" for name in given if name not in _FOR_EVERY_MODEL}
     for lack in dict.fromkeys(unmet[name] for name in given if name in unmet):

@@ -1,6 +1,6 @@
 """sixvotes' own settings of `train`. The defaults here are neutral; a recipe supplies the tuned ones.
 
-Nothing here imports torch, so that `train --help` answers at once.
+Nothing here imports torch, so that a mistake is refused at once.
 """
 
 from dataclasses import dataclass
@@ -8,7 +8,11 @@ from dataclasses import dataclass
 from ...data_prep.options import flag
 from ...errors import SixvotesError
 from ...inference.kinds import ARCHITECTURES, ModelKind
+from ...metrics.decoding import DECODINGS
+from ...modeling.cleanups_sixvotes import CLEANUPS
 
+HEADS = ("panel", "vote_class", "annotators", "hard", "soft")
+POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last", "mean")  # as in modeling/pooling.py
 CALIBRATIONS = ("none", "temperature", "vector")
 
 
@@ -59,18 +63,16 @@ class ModelArguments:
     architecture: str = flag(
         "sixvotes", "A recipe sets this, with the settings that suit it.", choices=tuple(ARCHITECTURES)
     )
-    heads: str = flag("panel", "What the model predicts, such as the `panel`'s votes, a `hard` label or `soft` shares.")
-    pooling: str = flag("add", "How tokens become one vector, such as `cls`, `attention` or `add`.")
-    cleanup: list[str] = flag(
-        [], "Text clean-ups, such as `urls` and `usernames`, saved with the tokenizer; or `none`."
-    )
+    heads: str = flag("panel", "What the model predicts, such as the panel's votes.", choices=HEADS)
+    pooling: str = flag("add", "How the tokens become one vector.", choices=POOLINGS)
+    cleanup: list[str] = flag([], "Text clean-ups, which are saved with the tokenizer.", choices=("none", *CLEANUPS))
     add_emoji: bool = flag(False, "Give each emoji that the vocabulary lacks a token of its own.")
     max_length: int = flag(128, "The most tokens that the model reads at once.")
     long_posts: str = flag("cut", "How a longer post is read.", choices=("whole", "cut", "windows"))
     head_dropout: float = flag(0.1, "Dropout before the output layer.")
     encoder_dropout: bool = flag(True, "Keep the encoder's own dropout while training.")
     layers: int = flag(0, "Keep only this many of the encoder's layers, for a faster model; 0 keeps all.")
-    decode: str = flag("probability", "How validation answers: by `probability`, for `icm`, or with the `top` class.")
+    decode: str = flag("probability", "How validation turns forecasts into answers.", choices=DECODINGS)
     freeze_word_embeddings: bool = flag(False, "Leave the word embeddings as they are.")
     freeze_layers: float = flag(0, "Leave this many of the lowest layers as they are, or this share, such as 0.25.")
     lora_rank: int = flag(0, "Train LoRA adapters of this rank instead of the encoder.")

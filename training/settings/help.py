@@ -1,51 +1,45 @@
-"""`train --help`: sixvotes' own flags by group, and the few of transformers' that most runs use."""
+"""`train --help`: what a newcomer needs. `--help_all` is argparse's own list of every flag."""
 
-import argparse
-from dataclasses import MISSING, fields
+SHORT_HELP = """\
+usage: sixvotes train [--data DATA ...] [--output_dir DIR] [--config RECIPE] [flags]
 
-from ...configs import RECIPES
-from ...data_prep.options import ReadOptions
-from .flags import LoopArguments, ModelArguments, RunArguments
+Fine-tune a model on your annotators' votes. A recipe supplies the defaults, and flags beat it.
 
-_GROUPS = {
-    "the run": RunArguments,
-    "reading the data": ReadOptions,
-    "the model": ModelArguments,
-    "learning": LoopArguments,
-}
-_USUAL = {
-    "output_dir": "Where the model goes. Default: runs/RECIPE.",
-    "resume_from_checkpoint": "Continue an interrupted run, from this checkpoint or else the latest.",
-    "seed": "For the initial weights, the order of the items and what is held out.",
-    "learning_rate": "For the encoder.",
-    "num_train_epochs": "Passes over the training items.",
-    "max_steps": "Train for this many steps instead.",
-    "per_device_train_batch_size": "Items per step and device.",
-    "gradient_accumulation_steps": "Add up this many batches before each update.",
-    "metric_for_best_model": "Which validation figure chooses the model that is kept.",
-    "bf16": "Compute in bfloat16.",
-    "push_to_hub": "Upload the finished model.",
-    "hub_model_id": "The repository, OWNER/NAME.",
-}
+examples:
+  sixvotes train --data posts.csv --model_name_or_path detector --output_dir runs/mine
+  accelerate launch train.py --data EXIST2025/ --seeds 1 2 3 --output_dir runs/exist
 
+the data (`sixvotes inspect` shows how it is read):
+  --data DATA ...           Files, a folder, `edos`, `convabuse`, `germs`, or a Hub data set.
+  --validation DATA ...     Files, a share to hold out, or `none`. Default: the dev split, or a tenth.
+  --text_column NAME        The column with the posts, if its name is unusual.
+  --label_column NAME ...   The column with the labels, or one for each annotator.
+  --context_column NAME ... Further texts to read with each post, such as the one that it answers.
+  --positive_label LABEL    The label that means harm, if the names do not tell.
+  --tasks NAME ...          The tasks to learn. Default: all that the data has.
 
-def short_help() -> str:
-    parser = argparse.ArgumentParser(
-        "sixvotes train",
-        "%(prog)s [--config RECIPE] [--data DATA ...] [--output_dir DIR] [flags]",
-        "Fine-tune a model, or an ensemble. A recipe supplies the defaults, and flags beat the recipe.",
-    )
-    parser.add_argument("--help_all", action="store_true", help="Also list transformers' flags, and every choice.")
-    recipes = ", ".join(sorted(path.stem for path in RECIPES.glob("*.yaml")))
-    parser.add_argument("--config", metavar="RECIPE", help=f"A YAML file of these flags, or one of: {recipes}.")
-    for title, settings in _GROUPS.items():
-        group = parser.add_argument_group(title, settings.__doc__)
-        for field in fields(settings):
-            nargs = "+" if field.default is MISSING else "?" if field.type is bool else None
-            metavar = None if "choices" in field.metadata else "false" if field.type is bool else "X"
-            group.add_argument(f"--{field.name}", nargs=nargs, metavar=metavar, **field.metadata)
-    group = parser.add_argument_group("from transformers", "The most used of its TrainingArguments.")
-    for name, description in _USUAL.items():
-        is_switch = name in ("bf16", "push_to_hub", "resume_from_checkpoint")
-        group.add_argument(f"--{name}", metavar="X", nargs="?" if is_switch else None, help=description)
-    return parser.format_help()
+the model:
+  --model_name_or_path NAME A Hub id, a folder, or `detector`. Default: multilingual MiniLM.
+  --config RECIPE           A YAML file of flags, or a built-in recipe. Default: panel.
+                              panel-base, panel-large   larger encoders
+                              stock                     loads without remote code
+                              tfidf-svm                 a baseline that takes seconds
+                              modernbert-scl, attention-cls-task1   the two papers
+  --lora_rank N             Train small adapters in place of the encoder, to save memory.
+
+training:
+  --num_train_epochs N      Passes over the training posts. Default: 3.
+  --learning_rate RATE      For the encoder.
+  --per_device_train_batch_size N
+  --seed N
+  --seeds N ...             Train an ensemble with a member for each seed.
+  --folds N                 Train an ensemble of N folds, and keep out-of-fold predictions.
+
+the result:
+  --output_dir DIR          Where the model goes. Default: runs/RECIPE.
+  --resume_from_checkpoint  Continue an interrupted run.
+  --overwrite_output_dir    Replace an earlier run.
+  --push_to_hub --hub_model_id OWNER/NAME   Upload the finished model, privately.
+
+--help_all lists every flag, with those of transformers' TrainingArguments.
+"""

@@ -1,7 +1,6 @@
 """Settings from a recipe and from flags. Flags beat the recipe, and both go through one parser."""
 
 import argparse
-import difflib
 import json
 import logging
 from collections.abc import Iterable
@@ -13,16 +12,13 @@ import yaml
 from transformers import HfArgumentParser, TrainingArguments
 from transformers.hf_argparser import string_to_bool
 
-from ...configs import RECIPES, read_yaml
+from ...configs import read_yaml
 from ...data_prep.options import ReadOptions
-from ...errors import SixvotesError
+from ...errors import SixvotesError, did_you_mean
 from ...inference.backends.devices import require_kernels
-from ...metrics.decoding import DECODINGS
-from ...modeling.cleanups_sixvotes import CLEANUPS
-from ...modeling.pooling import POOLINGS
-from ..objective.learners import HEADS
-from .applying import idle_settings, refuse_unsupported, rehearse
+from .applying import idle_settings, refuse_unsupported, try_optimizer_settings
 from .arguments import Settings, SixvotesArguments
+from .early_checks import recipe_path, values_of, words_by_flag
 from .flags import ModelArguments, RunArguments
 from .hardware import settle_precision
 
@@ -41,7 +37,6 @@ _TRAINER_DEFAULTS = {
     "logging_steps": 50,
     "per_device_eval_batch_size": 32,
 }
-_CHOICES = {"heads": HEADS, "pooling": POOLINGS, "cleanup": ("none", *CLEANUPS), "decode": DECODINGS}
 _EMPTY = "[]"  # as a value of a list, it forgets the values before it
 _GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _NAMES = [field.name for group in _GROUPS for field in fields(group) if field.init]
@@ -71,24 +66,14 @@ class _Parser(HfArgumentParser):
         raise SixvotesError(f"{message}. See `sixvotes train --help`.")
 
 
-def _suggest(name: str) -> str:
-    close = difflib.get_close_matches(name.lstrip("-").partition("=")[0], _NAMES, n=1)
-    return f"Did you mean {'--' * name.startswith('-')}{close[0]}?" if close else "`sixvotes train --help` lists them."
-
-
 def check_settings(keys: Iterable[str], path: Path) -> None:
     for key in keys:
         if key not in (*_NAMES, *_RENAMED):
-            raise SixvotesError(f"{path}: there is no setting {key!r}. {_suggest(key)}")
+            raise SixvotesError(f"{path}: there is no setting {key!r}.{did_you_mean(key, _NAMES)}")
 
 
 def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, Any]:
-    path = RECIPES / f"{name}.yaml"
-    if not path.is_file():
-        path = beside / name
-    if not path.is_file():
-        built_in = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
-        raise SixvotesError(f"{name} is neither a file nor one of the recipes: {built_in}.")
+    path = recipe_path(name, beside)
     if depth > MAX_EXTENSIONS:
         raise SixvotesError(f"{path}: recipes extend each other in a circle.")
     recipe = read_yaml(path)
@@ -116,24 +101,13 @@ def _parser() -> _Parser:
         parser.add_argument(f"--{new}", f"--{new.replace('_', '-')}", dest=old, **{} if "kwargs" in new else switch)
     parser.set_defaults(**_TRAINER_DEFAULTS, bf16=None, fp16=None, save_steps=None)  # None: they were not given
     for action in parser._actions:
-        action.choices = _CHOICES.get(action.dest, action.choices)
         if action.dest == "resume_from_checkpoint":
             action.nargs, action.const = "?", "latest"
     return parser
 
 
-def _by_flag(flags: list[str]) -> list[tuple[str, list[str]]]:
-    """Each flag's name, and its words, itself first."""
-    groups: list[tuple[str, list[str]]] = [("", [])]
-    for word in flags:
-        if word.startswith("--"):
-            groups.append((word[2:].partition("=")[0].replace("-", "_"), []))
-        groups[-1][1].append(word)
-    return groups
-
-
 def flag_names(flags: list[str]) -> list[str]:
-    return list(dict.fromkeys(name for name, _ in _by_flag(flags)[1:]))
+    return list(dict.fromkeys(name for name, _ in words_by_flag(flags)[1:]))
 
 
 def _parse(flags: list[str], parser: _Parser, under: dict[str, Any]) -> dict[str, Any]:
@@ -141,8 +115,8 @@ def _parse(flags: list[str], parser: _Parser, under: dict[str, Any]) -> dict[str
     is_list = {action.dest: action.nargs == "+" for action in parser._actions}
     lists: dict[str, list[str]] = {}
     others = []
-    for name, words in _by_flag(flags):
-        values = [*words[0].split("=", 1)[1:], *words[1:]] if words else []
+    for name, words in words_by_flag(flags):
+        values = values_of(words)
         if is_list.get(name) and values:
             for value in values:
                 lists[name] = [] if value == _EMPTY else [*lists.get(name, []), value]
@@ -153,7 +127,8 @@ def _parse(flags: list[str], parser: _Parser, under: dict[str, Any]) -> dict[str
     others += [word for name, values in lists.items() if values for word in (f"--{name}", *values)]
     parsed, unknown = parser.parse_known_args(others, argparse.Namespace(**under))
     if unknown:
-        raise SixvotesError(f"There is no flag {unknown[0].partition('=')[0]}. {_suggest(unknown[0])}")
+        word = unknown[0].partition("=")[0]
+        raise SixvotesError(f"There is no flag {word}.{did_you_mean(word, [f'--{name}' for name in _NAMES])}")
     return vars(parsed) | {name: [] for name, values in lists.items() if not values}
 
 
@@ -197,7 +172,7 @@ def parse_settings(flags: list[str]) -> Settings:
         raise SixvotesError(str(error)) from None
     if settings.model.kind.is_network:
         require_kernels(settings.trainer.device)
-        rehearse(settings.trainer)
+        try_optimizer_settings(settings.trainer)
     for notice in idle_settings(settings, flag_names(flags)):
         logger.warning("warning: %s", notice)
     return settings

@@ -210,3 +210,10 @@ def test_the_fields_that_need_more_than_a_value(make_trainer, tmp_path):
     for flags in (["--report_to", "nowhere"], ["--debug", "nonsense"], ["--resume_from_checkpoint", "nowhere"]):
         with pytest.raises(SixvotesError, match=flags[1]):
             make_trainer(*flags)
+
+
+def test_the_choices_of_pooling_are_the_models():
+    from sixvotes.modeling import pooling
+    from sixvotes.training.settings import flags
+
+    assert flags.POOLINGS == pooling.POOLINGS

@@ -8,8 +8,8 @@ import torch
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.inference.backends import devices
-from sixvotes.training.network.attention import NAME, use_thrifty_attention
-from sixvotes.training.network.dropout import ThriftyDropout, remove_dropout
+from sixvotes.training.network.attention import NAME, use_cpu_attention
+from sixvotes.training.network.dropout import CpuDropout, remove_dropout
 from sixvotes.training.settings import hardware
 from support import DEV, scores_of
 
@@ -62,11 +62,11 @@ def test_the_precision_is_recorded_and_the_way_of_attending_is_not(trained):
 
 
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "modernbert", "llama", "t5"])
-def test_thrifty_attention_gives_what_torch_gives(family, make_trainer):
+def test_cpu_attention_gives_what_torch_gives(family, make_trainer):
     model = make_trainer(family=family).model
     ids, mask = torch.arange(5, 85).view(2, 40), torch.arange(40) < torch.tensor([[40], [7]])
     expected = model.eval()(ids, mask.long()).head_logits
-    use_thrifty_attention(model.encoder)
+    use_cpu_attention(model.encoder)
     remove_dropout(model)
     assert torch.allclose(model.train()(ids, mask.long()).head_logits, expected, atol=1e-4)
     assert family == "t5" or model.encoder.config._attn_implementation == NAME
@@ -167,9 +167,9 @@ def test_ways_to_save_time_or_memory_take_effect_and_keep_the_gradient(
 
 
 @pytest.mark.parametrize("rate", [0, 0.1, 0.5, 1])
-def test_thrifty_dropout_drops_its_share_and_keeps_the_mean(rate):
+def test_cpu_dropout_drops_its_share_and_keeps_the_mean(rate):
     torch.manual_seed(0)
-    dropout, ones = ThriftyDropout(rate), torch.ones(50_001, 4)[:, :3]
+    dropout, ones = CpuDropout(rate), torch.ones(50_001, 4)[:, :3]
     dropped = dropout(ones)
     assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([rate] * 3, abs=0.01)
     assert dropped.mean().item() == pytest.approx(float(rate < 1), abs=0.01) and torch.equal(dropout.eval()(ones), ones)
