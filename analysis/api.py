@@ -11,17 +11,18 @@ from ..data_prep.loading import read_corpus
 from ..data_prep.predictions.runs import Run
 from ..data_prep.reading.table import table_from_records
 from ..errors import SixvotesError
-from .scoring import score_runs, tasks_of
+from .scoring import score_runs, tasks_to_score
 
 
 def score_predictions(
     predictions: Iterable[Mapping[str, Any]], gold: Any, bootstrap: int = 0
 ) -> dict[str, dict[str, Any]]:
-    """What `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order.
+    """Return what `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order.
 
     `gold` is a Corpus, or anything that `read_corpus` takes.
     """
-    predictions, gold = list(predictions), gold if isinstance(gold, Corpus) else read_corpus(gold)
+    predictions = list(predictions)
+    gold = gold if isinstance(gold, Corpus) else read_corpus(gold)
     if not all(isinstance(row, Mapping) for row in predictions):
         raise SixvotesError("Give the predictions as `predict` returns them, with a dict for each post.")
     if len(predictions) != len(gold) or not gold.gold:
@@ -29,11 +30,12 @@ def score_predictions(
     numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits
     rows = [{**row, "id": key} for key, row in zip(numbered.ids, predictions, strict=True)]
     runs = [Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))]
-    return {task: score_runs(runs, numbered, task, resamples=bootstrap) for task in tasks_of(runs, numbered, None)}
+    tasks = tasks_to_score(runs, numbered, None)
+    return {task: score_runs(runs, numbered, task, resamples=bootstrap) for task in tasks}
 
 
 def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
-    """What to give `evaluate.load`."""
+    """Return the path to give `evaluate.load` for this metric."""
     if name not in ("icm_hard", "icm_soft"):
         raise SixvotesError(f"There is no evaluate module {name!r}. Choose icm_hard or icm_soft.")
     return str(Path(metrics.__file__).with_name(f"{name}.py"))

@@ -50,8 +50,8 @@ def _lengths(values: list[int]) -> dict[str, float]:
     return {"min": low, "median": median, "mean": float(np.mean(values)), "p99": high, "max": longest}
 
 
-def _copies(corpus: Corpus) -> dict[str, Any]:
-    """Texts count as equal whatever their letter case and spacing."""
+def _duplicates(corpus: Corpus) -> dict[str, Any]:
+    """Count the texts that occur more than once, whatever their letter case and spacing."""
     rows: dict[str, list[int]] = {}
     for row, text in enumerate(corpus.texts):
         if words := _plain(text).casefold().split():
@@ -85,7 +85,7 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
         "characters": _lengths([len(_plain(text)) for text in corpus.texts]),
         "words": _lengths([len(text.split()) for text in corpus.texts]),
         "empty_texts": sum(not text.strip() for text in corpus.texts),
-        **_copies(corpus),
+        **_duplicates(corpus),
         "files": corpus.files,
         "ledger": total_ledger(corpus),
         "notices": list(notices(corpus, options)),

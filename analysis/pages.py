@@ -8,7 +8,7 @@ import jinja2
 
 
 def _heat(post: Mapping[str, Any], key: str, part: str) -> list[dict[str, Any]]:
-    """Each word with its value, and that as a share of the post's largest."""
+    """Give each word its value, and a strength: that value as a share of the largest in the post."""
     largest = max((abs(word[key]) for word in post["words"] + post["context_words"]), default=0) or 1
     return [{"word": word["word"], "value": word[key], "strength": word[key] / largest} for word in post[part]]
 

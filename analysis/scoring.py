@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.items import repeated
+from ..data_prep.predictions.matching import answered_splits
 from ..data_prep.predictions.runs import Run
 from ..data_prep.tasks import InferredTask, Task, choose_tasks
 from ..errors import SixvotesError
@@ -19,15 +20,13 @@ RESAMPLES = 1000
 
 
 def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
-    """Of a corpus with several splits, those that the run answers."""
+    """Return the posts to score a run against. Of several splits, only the ones that the run answers are kept."""
     if not corpus.gold:
         raise SixvotesError(f"{corpus.name} has no labels to score against. Give a labelled corpus or a gold file.")
     if split:
         corpus = corpus.only_split(split)
     elif len(set(corpus.splits)) > 1:
-        answered = set(run.ids)
-        touched = {own for key, own in zip(corpus.ids, corpus.splits, strict=True) if key in answered}
-        corpus = corpus.take(corpus.in_split(*touched)) if touched else corpus
+        corpus = answered_splits(corpus, run.ids)
     if twice := repeated(corpus.ids):
         raise SixvotesError(f"{corpus.name}: the id {twice[0]} occurs more than once. Choose one --split, or one file.")
     if not corpus.labelled.any():
@@ -35,28 +34,29 @@ def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
     return corpus
 
 
-def tasks_of(runs: Sequence[Run], corpus: Corpus, wanted: str | None) -> list[str]:
+def tasks_to_score(runs: Sequence[Run], corpus: Corpus, wanted: str | None) -> list[str]:
     if wanted:
         return choose_tasks(list(corpus.gold), [wanted])
-    each = [_answered_tasks(run, corpus) for run in runs]
-    if shared := [name for name in each[0] if name in each[-1]]:
+    by_run = [_answered_tasks(run, corpus) for run in runs]
+    if shared := [name for name in by_run[0] if name in by_run[-1]]:
         return shared
     raise SixvotesError(
-        f"{runs[0].name} answers {each[0][0]} and {runs[1].name} {each[1][0]}, so they cannot be compared."
+        f"{runs[0].name} answers {by_run[0][0]} and {runs[1].name} {by_run[1][0]}, so they cannot be compared."
     )
 
 
 def _answered_tasks(run: Run, corpus: Corpus) -> list[str]:
-    """The tasks that the run names, or else the one whose labels it uses."""
+    """Return the tasks that the run names, or else the one task whose labels the run uses."""
     if named := [name for name in corpus.gold if run.names(corpus.tasks[name])]:
         return named
     # A run that says only NO fits every task, and then its file name decides.
     stem = run.name.replace("task1_1", "task1").replace("task1_2", "task2").replace("task1_3", "task3")
-    return [min(corpus.gold, key=lambda name: (run.misfits(corpus.tasks[name]), name not in stem.rpartition("/")[2]))]
+    file_name = stem.rpartition("/")[2]
+    return [min(corpus.gold, key=lambda name: (run.count_unknown_labels(corpus.tasks[name]), name not in file_name))]
 
 
 def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
-    """The organisers' reference rows: the gold itself, and always the commonest or the rarest class."""
+    """Score the organisers' reference rows: the gold itself, and always the commonest or the rarest class."""
     rows = {"gold": (gold.hard, gold.soft)}
     for name in ("majority", "minority"):
         always = np.broadcast_to(np.arange(len(scheme.classes)) == constant_class(gold, name), gold.hard.shape)
@@ -70,7 +70,7 @@ def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
 
 
 def _unseen_labels(runs: Sequence[Run], task: Task) -> list[str]:
-    """Only an inferred task may gain labels: a definition is taken at its word."""
+    """List the runs' labels to add to a task. Only an inferred task gains any: a definition is taken at its word."""
     if not isinstance(task, InferredTask):
         return []
     return list(dict.fromkeys(label for run in runs for label in run.unseen_labels(task)))
@@ -79,7 +79,7 @@ def _unseen_labels(runs: Sequence[Run], task: Task) -> list[str]:
 def score_runs(
     runs: Sequence[Run], corpus: Corpus, name: str, partial: bool = False, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Any]:
-    """The first run's scores on one task. A second run's stand under `second`, the test under `comparison`."""
+    """Score the first run on one task. A second run's scores go under `second`, a paired test under `comparison`."""
     task, gold = corpus.tasks[name], corpus.gold[name]
     unseen = _unseen_labels(runs, task)
     if unseen:
@@ -105,11 +105,11 @@ def score_runs(
     first["baselines"] = baselines(aligned[0][0], gold, task.scheme)
     if len(reports) > 1:
         first["second"] = second = reports[1]
-        first["comparison"] = {
-            metric: {"difference": first[metric] - second[metric], **paired_test(*(s[metric] for s in samples))}
-            for metric in first["intervals"]
-            if metric in second["intervals"]
-        }
+        first["comparison"] = {}
+        for metric in first["intervals"]:
+            if metric in second["intervals"]:
+                test = paired_test(samples[0][metric], samples[1][metric])
+                first["comparison"][metric] = {"difference": first[metric] - second[metric], **test}
         if not first["comparison"]:
             first["warnings"].append("The runs share no metric with an interval, so there is no paired test.")
     return first

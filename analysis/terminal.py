@@ -9,11 +9,8 @@ from ..data_prep.ledger import ledger_lines
 from ..files import for_terminal
 from .annotators import annotator_table
 
-METRICS = (
-    *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official"),
-    *("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy"),
-)
-_HARD, _SOFT = METRICS[:7], METRICS[7:]
+_HARD = ("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official")
+_SOFT = ("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy")
 
 
 def printable(value: Any) -> str:
@@ -60,15 +57,18 @@ def inspection_text(report: Mapping[str, Any]) -> str:
             f"\n{name}: {task['items']:,} items, {task['without_hard']:,} without a hard gold",
             table(rows, ["label", "hard gold", "mean share", "votes"]),
             f"Items by annotators   {_listed(task['annotators'])}",
-            *([f"Items by YES votes    {_listed(task['yes_votes'])}"] if "yes_votes" in task else []),
-            *([f"UNKNOWN votes         {task['unknown_votes']:,}"] if task["unknown_votes"] else []),
-            f"Difficulty            {_listed(task['difficulty'])}",
-            f"Krippendorff's alpha  {printable(task['krippendorff_alpha'])}",
         ]
+        if "yes_votes" in task:
+            lines.append(f"Items by YES votes    {_listed(task['yes_votes'])}")
+        if task["unknown_votes"]:
+            lines.append(f"UNKNOWN votes         {task['unknown_votes']:,}")
+        lines.append(f"Difficulty            {_listed(task['difficulty'])}")
+        lines.append(f"Krippendorff's alpha  {printable(task['krippendorff_alpha'])}")
         if name in report["annotators"]:
             headers, people = annotator_table(report["annotators"][name])
             lines += ["", table(people, headers)]
-    lines += ["", *report["notices"]] if report["notices"] else []
+    if report["notices"]:
+        lines += ["", *report["notices"]]
     return for_terminal("\n".join(lines))
 
 
@@ -76,32 +76,43 @@ def _bounds(interval: Sequence[float] | None) -> str | None:
     return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else None
 
 
-def score_text(report: Mapping[str, Any]) -> str:
-    runs = {"run": report} | ({"second": report["second"]} if "second" in report else {})
-    splits = f" of the {' and '.join(report['splits'])} split" if report["splits"] else ""
-    parts = [f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"]
-    parts[0] += "".join(
-        f"\n{name}: {printable(run['run'])}, from {printable(', '.join(run['columns']))}" for name, run in runs.items()
-    )
-    rows = dict(report["baselines"])
+def _metric_tables(baselines: Mapping[str, Any], runs: Mapping[str, Any]) -> list[str]:
+    """Tabulate the hard metrics and the soft ones, with a row for each baseline, run, interval and slice."""
+    rows = dict(baselines)
     for name, run in runs.items():
         rows[name] = run
         if run["intervals"]:
             rows[f"{name}, 95% interval"] = {metric: _bounds(bounds) for metric, bounds in run["intervals"].items()}
         for part, scores in (*run["per_language"].items(), *run["per_difficulty"].items()):
             rows[f"{name}, {part} ({scores['items']:,})"] = scores
+    tables = []
     for group in (_HARD, _SOFT):
         if metrics := [metric for metric in group if any(metric in run for run in runs.values())]:
-            parts.append(table(([name, *map(row.get, metrics)] for name, row in rows.items()), ["", *metrics]))
+            tables.append(table(([name, *map(row.get, metrics)] for name, row in rows.items()), ["", *metrics]))
+    return tables
+
+
+def score_text(report: Mapping[str, Any]) -> str:
+    runs = {"run": report} | ({"second": report["second"]} if "second" in report else {})
+    splits = f" of the {' and '.join(report['splits'])} split" if report["splits"] else ""
+    heading = f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"
+    for name, run in runs.items():
+        heading += f"\n{name}: {printable(run['run'])}, from {printable(', '.join(run['columns']))}"
+    parts = [heading, *_metric_tables(report["baselines"], runs)]
     for name, run in runs.items():
         if "per_class" in run:
             classes = ([label, *scores.values()] for label, scores in run["per_class"].items())
             parts.append(table(classes, [f"{name}, per class", "precision", "recall", "f1", "support"]))
         if "review" in run:
-            points = ([f"{p['sent']:.0%}", p["accuracy_of_rest"], p["split_among_sent"]] for p in run["review"])
+            points = (
+                [f"{point['sent']:.0%}", point["accuracy_of_rest"], point["split_among_sent"]]
+                for point in run["review"]
+            )
             parts.append(table(points, [f"{name}, sent to a person", "accuracy of the rest", "split among those sent"]))
     if tests := report.get("comparison"):
-        compared = ([name, t["difference"], _bounds(t["interval"]), t["p_value"]] for name, t in tests.items())
+        compared = (
+            [metric, test["difference"], _bounds(test["interval"]), test["p_value"]] for metric, test in tests.items()
+        )
         parts.append(table(compared, ["run minus second", "difference", "95% interval", "p, paired bootstrap"]))
     notes = [f"{metric} is undefined: {why}." for metric, why in report.get("undefined", {}).items()]
     if "f1_macro_official" in report:
@@ -118,21 +129,24 @@ def prediction_text(text: str, row: Mapping[str, Any]) -> str:
         if isinstance(answer, dict):
             labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
             line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
-            split = f"  (chance of a split panel {answer['disagreement']:.2f})" if "disagreement" in answer else ""
-            lines.append(printable(line + split + (f"  -> {answer['action']}" if "action" in answer else "")))
+            if "disagreement" in answer:
+                line += f"  (chance of a split panel {answer['disagreement']:.2f})"
+            if "action" in answer:
+                line += f"  -> {answer['action']}"
+            lines.append(printable(line))
             if panel := answer.get("panel"):
                 lines.append("    panel: " + ", ".join(f"{key} {chance:.2f}" for key, chance in panel.items()))
     return "\n".join(lines)
 
 
 def tuning_text(report: Mapping[str, Any], task: str) -> str:
-    each = zip(report["tasks"][task]["per_class"].items(), report["thresholds"][task], strict=True)
-    rows = ([label, threshold, *scores.values()] for (label, scores), threshold in each)
+    classes = zip(report["tasks"][task]["per_class"].items(), report["thresholds"][task], strict=True)
+    rows = ([label, threshold, *scores.values()] for (label, scores), threshold in classes)
     parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
     if bands := report["bands"].get(task):
         headers = ["action", "from a score of", "share of the posts", "of those, flagged by people"]
-        given = {action: figures for action, figures in bands.items() if figures["from_score"] <= 1}
-        parts.append(table(([action, *figures.values()] for action, figures in given.items()), headers))
-        if "remove" not in given:
+        reachable = {action: figures for action, figures in bands.items() if figures["from_score"] <= 1}
+        parts.append(table(([action, *figures.values()] for action, figures in reachable.items()), headers))
+        if "remove" not in reachable:
             parts.append("No post is removed, since that needs a --target_precision which these posts support.")
     return "\n\n".join([*parts, report.get("note", "")]).rstrip()

@@ -45,5 +45,10 @@ def run(flags: list[str]) -> None:
             report = audit(model.predictor(arguments.device, out_of_fold=True), task, suites, arguments.decode)
         for path in files:
             write_json(path, report)
-    tables = (f"{title}\n{table(rows, headers)}" for title, headers, rows in audit_tables(report))
-    print(to_json(report) if arguments.json else "\n\n".join([*tables, *[NOTE] * (not arguments.input)]))
+    if arguments.json:
+        print(to_json(report))
+        return
+    blocks = [f"{title}\n{table(rows, headers)}" for title, headers, rows in audit_tables(report)]
+    if not arguments.input:
+        blocks.append(NOTE)
+    print("\n\n".join(blocks))

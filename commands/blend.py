@@ -16,8 +16,15 @@ from .judging import posts_to_fit_on
 SHOWN = ("f1_macro", "cross_entropy")
 
 
-def _figures(part: Mapping[str, Any], task: str) -> list[float | None]:
-    return [part.get("weights", {}).get(task), *map(part["tasks"][task].get, SHOWN)]
+def _blend_text(report: Mapping[str, Any], part_names: list[str]) -> str:
+    named = [*zip(part_names, report["parts"], strict=True), ("The blend", report)]
+    rows = []
+    for task in report["tasks"]:
+        for name, part in named:
+            if task in part["tasks"]:
+                figures = [part.get("weights", {}).get(task), *map(part["tasks"][task].get, SHOWN)]
+                rows.append([task, name, *("-" if figure is None else f"{figure:.3f}" for figure in figures)])
+    return f"{table(rows, ['task', 'part', 'weight', *SHOWN])}\n{report['note']}"
 
 
 def run(flags: list[str]) -> None:
@@ -60,12 +67,4 @@ def run(flags: list[str]) -> None:
         files = [outside_part(path, together.rules, corpus) for path in arguments.outside]
         parts = [model_part(model, corpus, arguments.device, arguments.out_of_fold) for model in models] + files
         report = write_blend(folder, together, parts, corpus, aims, {"left_out": judged.left_out})
-
-    named = [*zip((part.name for part in parts), report["parts"], strict=True), ("The blend", report)]
-    rows = [
-        [task, name, *(f"{figure:.3f}" if figure is not None else "-" for figure in _figures(own, task))]
-        for task in report["tasks"]
-        for name, own in named
-        if task in own["tasks"]
-    ]
-    print(to_json(report) if arguments.json else f"{table(rows, ['task', 'part', 'weight', *SHOWN])}\n{report['note']}")
+    print(to_json(report) if arguments.json else _blend_text(report, [part.name for part in parts]))

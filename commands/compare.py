@@ -19,26 +19,28 @@ from .judging import posts_to_judge
 logger = logging.getLogger(__name__)
 
 
-def _but_for_the_seed(model: SavedModel) -> str:
-    """A blend, or a run without its recipe, is like no other."""
+def _row_key(model: SavedModel) -> str:
+    """Return a key that runs share if only their seeds differ. A blend, or a run without a recipe, shares none."""
     if not (recipe := model.folders[0] / RECIPE_FILE).is_file():
         return model.name
-    settings = {key: own for key, own in read_yaml(recipe).items() if key not in ("seed", "data_seed")}
+    settings = {key: value for key, value in read_yaml(recipe).items() if key not in ("seed", "data_seed")}
     return repr([sorted(settings.items()), model.is_single, model.configs[0].get("tuned_on")])
 
 
 def _row_titles(models: list[SavedModel]) -> list[str]:
-    kinds, titles = list(map(_but_for_the_seed, models)), dict[str, str]()
-    for kind in dict.fromkeys(kinds):
-        names = [model.name for model, other in zip(models, kinds, strict=True) if other == kind]
-        title = os.path.commonprefix(names) + "*" if names[1:] else names[0]  # noqa: RUF071
-        titles[kind] = title if title not in titles.values() else ", ".join(names)
-    return [titles[kind] for kind in kinds]
+    keys = [_row_key(model) for model in models]
+    titles: dict[str, str] = {}
+    for key in dict.fromkeys(keys):
+        names = [model.name for model, model_key in zip(models, keys, strict=True) if model_key == key]
+        title = os.path.commonprefix(names) + "*" if len(names) > 1 else names[0]  # noqa: RUF071
+        titles[key] = title if title not in titles.values() else ", ".join(names)
+    return [titles[key] for key in keys]
 
 
 def _scores(model: SavedModel, corpus: Corpus, device: str | None, decode: str | None) -> tuple[Any, Any]:
-    """By task, the model's and those of always giving the commonest label."""
-    logger.info("Scoring %s on %d posts%s.", model.name, len(corpus), f" of {corpus.splits[0]}" * any(corpus.splits))
+    """Return the model's scores by task, and the scores of always giving the commonest label."""
+    of_split = f" of {corpus.splits[0]}" if any(corpus.splits) else ""
+    logger.info("Scoring %s on %d posts%s.", model.name, len(corpus), of_split)
     predictor, scores, constant = model.predictor(device, out_of_fold=True), {}, {}
     for task, answers in answer(predictor.forecast(corpus.posts), model.rules, decode or predictor.decode).items():
         if task in corpus.gold and corpus.gold[task].voters.any():

@@ -17,14 +17,18 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--layers", help="How many of its layers to keep; 0 keeps all. Default: 4.")
     parser.add_argument("--output_dir", help="Where the student goes. Default: runs/student.")
     arguments, others = parser.parse_known_args(flags)
-    given = {"model_name_or_path" if name == "student" else name: own for name, own in vars(arguments).items() if own}
-    words = [word for name, own in given.items() for word in (f"--{name}", *(own if isinstance(own, list) else [own]))]
-    if not (both := train(["--config", "student", *others, *words]).get("distilled")):
+    train_flags = ["--config", "student", *others]
+    for name, value in vars(arguments).items():
+        if value:
+            train_flags.append("--model_name_or_path" if name == "student" else f"--{name}")
+            train_flags += value if isinstance(value, list) else [value]
+    comparison = train(train_flags).get("distilled")
+    if not comparison:
         return
-    tasks = list(both["student"]["f1_macro"])
-    rows = [
-        [who, f"{both[who]['posts_a_second']:.0f}", f"{both[who]['megabytes']:.0f}"]
-        + ["-" if (f1 := both[who]["f1_macro"].get(task)) is None else f"{f1:.3f}" for task in tasks]
-        for who in ("teacher", "student")
-    ]
+    tasks = list(comparison["student"]["f1_macro"])
+    rows = []
+    for role in ("teacher", "student"):
+        figures = comparison[role]
+        f1_cells = ["-" if f1 is None else f"{f1:.3f}" for f1 in map(figures["f1_macro"].get, tasks)]
+        rows.append([role, f"{figures['posts_a_second']:.0f}", f"{figures['megabytes']:.0f}", *f1_cells])
     print(table(rows, ["", "posts a second, torch", "MB", *(f"macro-F1 {task}" for task in tasks)]))

@@ -27,9 +27,9 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--min_count", type=count, default=5, help="How often an attended token must occur.")
     parser.add_results("explanations.json and explanations.html")
     arguments = parser.parse_args(flags)
-    files: list[Path] = [
-        arguments.output_dir / f"explanations.{kind}" for kind in ("json", "html") if arguments.output_dir
-    ]
+    files: list[Path] = []
+    if arguments.output_dir:
+        files = [arguments.output_dir / "explanations.json", arguments.output_dir / "explanations.html"]
 
     from ..analysis.explaining.attributions import explainable
     from ..analysis.explaining.summary import explanation_report, explanation_text
@@ -40,7 +40,8 @@ def run(flags: list[str]) -> None:
         task, posts = model.task_named(arguments.task).name, _posts(arguments, model)
         predictor = explainable(model.predictor(arguments.device))
         predictor.check_context(posts.posts[0])
-        limit = arguments.limit if arguments.limit is not None else len(texts) if texts else 20
+        default_limit = len(texts) if texts else 20
+        limit = default_limit if arguments.limit is None else arguments.limit
         min_count = None if texts else arguments.min_count
         report = explanation_report(predictor, posts, task, arguments.label, limit, min_count)
         if files:

@@ -86,7 +86,7 @@ def run(flags: list[str]) -> None:
 def _export(
     arguments: argparse.Namespace, source: Path, output: RunFolder | None, is_in_place: bool, flags: list[str]
 ) -> dict[str, Any]:
-    """Unless it adds a graph in place, it works on a copy: a model in the Hub's cache must stay as it is."""
+    """Export from a copy, unless a graph is added in place: a model in the Hub's cache must stay as it is."""
     repository = None
     if arguments.hub_model_id:
         repository = Repository(arguments.hub_model_id, arguments.hub_private_repo, arguments.hub_revision)
@@ -105,14 +105,15 @@ def _export(
             result["vocabulary"] = [trim_vocabulary(member, posts) for member in SavedModel.at(folder).members]
         if arguments.onnx:
             result["onnx"] = _add_graphs(folder, arguments.int8, posts, arguments.overwrite or not is_in_place)
-        again = None if is_in_place else shlex.join(flags)  # without a lasting copy, trying again means doing it all
+        # Without a lasting copy, trying again means doing it all.
+        retry_flags = None if is_in_place else shlex.join(flags)
         if output:
-            write_bundle(
-                bundle(folder, arguments.hub_model_id or output.path.resolve().name, arguments.include), output
-            )
-            result["output_dir"], again = str(output.path), f"--model {shlex.quote(str(output.path))}"
+            name = arguments.hub_model_id or output.path.resolve().name
+            write_bundle(bundle(folder, name, arguments.include), output)
+            result["output_dir"] = str(output.path)
+            retry_flags = f"--model {shlex.quote(str(output.path))}"
         if repository:
-            result["commit"] = repository.upload(folder, again, arguments.include)
+            result["commit"] = repository.upload(folder, retry_flags, arguments.include)
     return result
 
 
@@ -132,6 +133,6 @@ def _add_graphs(folder: Path, int8: bool, posts: Posts, replace: bool) -> dict[s
     if int8 and len(posts) < FEW_TEXTS:
         logger.warning("warning: int8 needs %d posts or more for sound scales; --data has %d.", FEW_TEXTS, len(posts))
     return {
-        (own / file).relative_to(folder).as_posix(): export_onnx(own, int8, posts)
-        for own in SavedModel.at(folder).members
+        (member / file).relative_to(folder).as_posix(): export_onnx(member, int8, posts)
+        for member in SavedModel.at(folder).members
     }

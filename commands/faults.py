@@ -7,7 +7,7 @@ from ..errors import SixvotesError
 
 _DISK = re.compile(r"No space left|Disk quota exceeded|not enough space|failed writing file|unexpected pos \d", re.I)
 _MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|not enough memory|failed to allocate|bad_alloc", re.I)
-_HEAVY = ("torch", "transformers", "accelerate", "datasets", "safetensors", "pandas", "openpyxl")
+_NOT_IN_LIGHT_INSTALL = ("torch", "transformers", "accelerate", "datasets", "safetensors", "pandas", "openpyxl")
 
 GOING_ON = {
     "train": "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it.",
@@ -25,10 +25,10 @@ GOING_ON["distill"], _LESS_MEMORY["distill"] = GOING_ON["train"], _LESS_MEMORY["
 
 
 def explain(error: BaseException, command: str) -> str | None:
-    """None for a fault of the program, which deserves its traceback."""
+    """Return the message for an error, or None for a fault of the program, which deserves its traceback."""
     if isinstance(error, SixvotesError):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in _HEAVY:
+    if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_LIGHT_INSTALL:
         return f"This needs {error.name}, which a light install lacks. Pass --backend onnx, or: pip install sixvotes"
     if isinstance(error, RecursionError):
         return "The input is nested too deeply."

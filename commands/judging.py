@@ -30,9 +30,10 @@ class Judged:
 
 
 def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], usual_splits: Sequence[str]) -> Judged:
-    """Of data with several splits, the first of `usual_splits` that it has is used, unless --split names another.
+    """Read the labelled posts that none of the models has learnt.
 
-    Forecast them with `predictor(out_of_fold=True)`, since one member of a run with folds may have learnt a post.
+    Of data with several splits, the first of `usual_splits` that the data has is used, unless --split names another.
+    Forecast the posts with `predictor(out_of_fold=True)`, since one member of a run with folds may have learnt a post.
     """
     corpora = [_labelled_split(arguments, model, usual_splits) for model in models]
     if len(set(map(len, corpora))) > 1:
@@ -42,8 +43,8 @@ def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], 
 
 def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Judged:
     pairs = list(zip(models, corpora, strict=True))
-    known = np.max([model.familiarity(corpus.posts) for model, corpus in pairs], axis=0)
-    is_unseen, total = known < LEARNT, len(known)
+    familiarity = np.max([model.familiarity(corpus.posts) for model, corpus in pairs], axis=0)
+    is_unseen, total = familiarity < LEARNT, len(familiarity)
     who = models[0].name if len(models) == 1 else "a model"
     if is_unseen.sum() < min(total, FEWEST_POSTS):
         raise SixvotesError(
@@ -53,13 +54,13 @@ def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus
     notes = []
     if left_out := int(np.sum(~is_unseen)):
         notes.append(f"Left out {left_out:,} of the {total:,} posts, because {who} was trained on them.")
-    if fitted := int(np.sum(known == FITTED)):
+    if fitted := int(np.sum(familiarity == FITTED)):
         notes.append(f"{fitted:,} of the posts served to choose or calibrate {who}, which flatters it a little.")
     for model, corpus in pairs:
         if folded := int(np.sum(model.is_out_of_fold(corpus.posts) & is_unseen)):
             notes.append(f"{folded:,} posts are answered out of fold, by the members that never saw them.")
         if not model.seen.is_complete:
-            notes.append(_without_record(model, corpus))
+            notes.append(_note_on_missing_record(model, corpus))
     for note in notes:
         logger.warning(note)
     return Judged([corpus.take(is_unseen) for corpus in corpora], left_out, notes)
@@ -74,8 +75,8 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_spli
     return _without_learnt_posts([model], [corpus])
 
 
-def _without_record(model: SavedModel, corpus: Corpus) -> str:
-    """Such a model has only a digest of its training set as a whole."""
+def _note_on_missing_record(model: SavedModel, corpus: Corpus) -> str:
+    """Warn of a model that has only a digest of its whole training set, and refuse a corpus with that digest."""
     if any(config.get("fingerprints", [""])[:1] == [corpus.fingerprint()] for config in model.configs):
         raise SixvotesError(f"{model.name} was trained on these very items. Give --data that it never saw.")
     return (

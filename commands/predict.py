@@ -58,8 +58,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 def _kept_columns(names: list[str], tasks: list[str]) -> list[str]:
     suffix = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
-    own = "|".join([*MARKS, HASH, *(re.escape(task) + suffix for task in tasks)])
-    if taken := [name for name in names if re.fullmatch(own, name)]:
+    output_columns = "|".join([*MARKS, HASH, *(re.escape(task) + suffix for task in tasks)])
+    if taken := [name for name in names if re.fullmatch(output_columns, name)]:
         raise SixvotesError(f"The output has its own {taken[0]!r}. Rename that column of the input to keep it.")
     return [name for name in dict.fromkeys(names) if name != "id"]
 
@@ -92,15 +92,17 @@ def run(flags: list[str]) -> None:
         if shard.rank > 0:
             return
         marks: Counter[str] = Counter()
-        _write(_counted(rows, marks), posts, arguments.output, arguments.format)
+        _write(_counting_marks(rows, marks), posts, arguments.output, arguments.format)
     if arguments.input or marks.total():
         rate = job.answered * shard.count / (time.perf_counter() - start)
-        rows_done = f"{posts.total:,} rows" + f", in {shard.count} processes" * (shard.count > 1)
+        rows_done = f"{posts.total:,} rows"
+        if shard.count > 1:
+            rows_done += f", in {shard.count} processes"
         message = "%s, at %.0f posts a second. Empty texts: %d. Texts cut to the model's length: %d."
         logger.info(message, rows_done, rate, marks["empty"], marks["truncated"])
 
 
-def _counted(rows: Iterator[Row], marks: Counter[str]) -> Iterator[Row]:
+def _counting_marks(rows: Iterator[Row], marks: Counter[str]) -> Iterator[Row]:
     for row in rows:
         marks.update(mark for mark in MARKS if row.get(mark) is True)
         yield row
@@ -118,6 +120,7 @@ def _write(rows: Iterator[Row], posts: PostStream, output: Path | None, kind: st
                 from ..analysis.terminal import prediction_text  # slow to import
 
                 for number, ((_, post), row) in enumerate(zip(posts, rows, strict=True)):
-                    print("\n" * bool(number) + prediction_text(post.text, row), file=file)
+                    gap = "\n" if number else ""
+                    print(gap + prediction_text(post.text, row), file=file)
             else:
                 write_csv(rows, file, "\t" if kind == "tsv" else ",")

@@ -49,9 +49,10 @@ def _write(arguments: argparse.Namespace, model: SavedModel) -> None:
     corpus, predictor = judged.corpus, model.predictor(arguments.device, out_of_fold=True)
     decode, splits = arguments.decode or predictor.decode, set(corpus.splits) - {""}
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
+    data_names = [Path(name).resolve().name for name in arguments.data]
     report = {
         "model": ", ".join(Path(name).resolve().name for name in arguments.model),
-        "data": ", ".join([*(Path(name).resolve().name for name in arguments.data), *(f"{s} split" for s in splits)]),
+        "data": ", ".join(data_names + [f"{split} split" for split in splits]),
         "items": len(corpus),
         "decode": decode,
         "left_out": judged.left_out,
@@ -65,7 +66,7 @@ def _write(arguments: argparse.Namespace, model: SavedModel) -> None:
 
 
 def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:
-    """A report is still worth having offline, so only an audit that was asked for by path must succeed."""
+    """Run the audit. A report is still worth having offline, so only an audit asked for by path must succeed."""
     if arguments.hatecheck == ["none"]:
         return {"audit": None, "audit_skipped": "It was switched off."}
     try:

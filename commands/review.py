@@ -50,7 +50,9 @@ def run(flags: list[str]) -> None:
         if not (rows := review_rows(corpus, forecasts, model.rules, task.name, order, arguments.limit)):
             raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
         WRITERS[suffix](output, rows, task, options.context)
-    labels = ", ".join(task.classes[:12]) + "; join several with |" * task.multi_label
+    labels = ", ".join(task.classes[:12])
+    if task.multi_label:
+        labels += "; join several with |"
     logger.info(
         "Listed %d of %d posts. Fill in %s (%s), and add the file to --data.", len(rows), len(corpus), ANSWER, labels
     )

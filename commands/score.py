@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 from typing import TypeVar
 
-from ..analysis.scoring import RESAMPLES, gold_for, score_runs, tasks_of
+from ..analysis.scoring import RESAMPLES, gold_for, score_runs, tasks_to_score
 from ..analysis.terminal import score_text
 from ..data_prep.campaigns.campaign import campaign_kinds
 from ..data_prep.loading import read_corpus
@@ -24,7 +24,7 @@ Read = TypeVar("Read")
 
 
 def _in_sheet(read: Callable[..., Read], sheet: str | None) -> Read:
-    """--sheet is for each workbook that has it."""
+    """Read the sheet that --sheet names. A file that lacks that sheet is read as if none were named."""
     try:
         return read(sheet=sheet)
     except SheetError:
@@ -55,16 +55,17 @@ def run(flags: list[str]) -> None:
 
     sheet, columns = arguments.sheet, (arguments.prediction_column, arguments.id_column)
     runs = [_in_sheet(partial(Run, path, *columns), sheet) for path in arguments.predictions]
-    used = set().union(*(run.words for run in runs))
-    read_gold = partial(read_corpus, arguments.gold, read_options(arguments), keep_labels=used, need_text=False)
+    words = set().union(*(run.words for run in runs))
+    read_gold = partial(read_corpus, arguments.gold, read_options(arguments), keep_labels=words, need_text=False)
     whole = _in_sheet(read_gold, sheet)
-    if sheet and sheet not in [own.get("sheet") for own in (*whole.files, *(run.table.read_as for run in runs))]:
+    files = [*whole.files, *(run.table.read_as for run in runs)]
+    if sheet and sheet not in [file.get("sheet") for file in files]:
         parser.error(f"neither the gold nor the predictions are a workbook with the sheet {sheet}")
     corpus = gold_for(whole, runs[0], arguments.split)
-    tasks = tasks_of(runs, corpus, arguments.task)
-    for own, task in product(runs, tasks):
-        refuse_own_gold(own, corpus, task)
-    runs = [matched(own, corpus, len(whole)) for own in runs]
+    tasks = tasks_to_score(runs, corpus, arguments.task)
+    for scored_run, task in product(runs, tasks):
+        refuse_own_gold(scored_run, corpus, task)
+    runs = [matched(run, corpus, len(whole)) for run in runs]
     reports = [
         score_runs(runs, corpus, task, arguments.allow_partial, arguments.bootstrap, arguments.seed) for task in tasks
     ]

@@ -8,10 +8,10 @@ from ..data_prep.campaigns.checks import check_submission
 from ..data_prep.campaigns.submission import (
     archive_of,
     check_test_posts,
+    choose_medium,
+    choose_year,
     plan_runs,
     refuse_to_lose_runs,
-    settle_medium,
-    settle_year,
     shown_medium,
     write_submission,
 )
@@ -52,7 +52,10 @@ def run(flags: list[str]) -> None:
     if posts and (arguments.split or len(set(posts.splits)) > 1):
         posts = posts.only_split(arguments.split or "test")
     if asks_questions:
-        questions.submit(arguments, model, posts) if posts and model else questions.check(arguments, posts)
+        if posts and model:
+            questions.submit(arguments, model, posts)
+        else:
+            questions.check(arguments, posts)
         return
     if arguments.check:
         shown = posts and (arguments.media or shown_medium(EXIST, posts))
@@ -60,7 +63,8 @@ def run(flags: list[str]) -> None:
         return
 
     assert posts is not None and model is not None
-    year, medium = arguments.edition or settle_year(EXIST, posts), settle_medium(EXIST, posts, arguments.media)
+    year = arguments.edition or choose_year(EXIST, posts)
+    medium = choose_medium(EXIST, posts, arguments.media)
     folder = arguments.output_dir / EXIST.folder_name(year, arguments.team)
     check_test_posts(EXIST, medium, posts)
     rules = model.rules
@@ -82,10 +86,12 @@ def _check(path: Path, test_ids: dict[str, list[str]]) -> None:
     verdict = check_submission(EXIST, path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)
-    for title, lines in (("Rejected", verdict.faults), ("Accepted, but likely to score badly", verdict.costly)):
+    rejected = [fault.message for fault in verdict.faults if fault.is_rejected]
+    accepted = [fault.message for fault in verdict.faults if not fault.is_rejected]
+    for title, lines in (("Rejected", rejected), ("Accepted, but likely to score badly", accepted)):
         if lines:
             print(for_terminal("\n".join([f"{title}:", *lines])))
-    if verdict.faults:
-        raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.faults)}.")
-    outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
+    if rejected:
+        raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(rejected)}.")
+    outcome = "the organisers accept it, but see above" if accepted else "no faults"
     print(f"{path}: {outcome}. Runs checked: {verdict.runs}.")

@@ -29,7 +29,7 @@ _PER_ITEM = ("ids", "texts", "languages", "splits", "contexts", "annotators", "s
 
 
 def _breadth(task: Task) -> tuple[int, int]:
-    """Of two definitions of a task, the one with more labels, then the larger panel, serves both."""
+    """Rank two definitions of a task. The one with more labels, then the larger panel, serves both."""
     return len(task.classes), task.panel_size or 0
 
 
@@ -59,9 +59,8 @@ class Corpus:
 
     @property
     def posts(self) -> list[Post]:
-        return list(
-            map(Post, self.texts, self.contexts, self.annotators, self.ids if self.has_ids else [""] * len(self))
-        )
+        ids = self.ids if self.has_ids else [""] * len(self)
+        return list(map(Post, self.texts, self.contexts, self.annotators, ids))
 
     @property
     def name(self) -> str:
@@ -69,7 +68,7 @@ class Corpus:
 
     @property
     def has_ids(self) -> bool:
-        """Otherwise `ids` only number the items of each file."""
+        """Tell whether every file has a column of ids. Otherwise `ids` only number the items of each file."""
         return all("id" in file["columns"] for file in self.files)
 
     @property
@@ -77,7 +76,7 @@ class Corpus:
         return np.asarray(sum((gold.voters for gold in self.gold.values()), np.zeros(len(self))) > 0)
 
     def fingerprint(self) -> str:
-        """One digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
+        """Return one digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
         ignored = {"column", "aliases", "harmless"}
         tasks = [task.model_dump(exclude=ignored, exclude_defaults=True) for task in self.tasks.values()]
         digest = hashlib.sha256(json.dumps([tasks, *(getattr(self, name) for name in _PER_ITEM)]).encode())
@@ -95,7 +94,7 @@ class Corpus:
         return replace(self, **columns, gold=gold).with_votes(self.votes.on_items(rows), ())
 
     def with_votes(self, votes: Votes, changed: Iterable[str]) -> "Corpus":
-        """The gold of the `changed` tasks, and the groups, are derived anew."""
+        """Replace the votes, and derive the groups and the gold of the `changed` tasks anew."""
         gold = self.gold | {name: votes.gold(self.tasks[name], len(self)) for name in changed}
         grouped = {*self.groups, *votes.task[votes.groups.astype(bool)]}
         groups = {
@@ -106,7 +105,7 @@ class Corpus:
         return replace(self, votes=votes, gold={name: gold[name] for name in self.tasks if name in gold}, groups=groups)
 
     def with_task(self, task: Task) -> "Corpus":
-        """The same votes under another definition of the task, which must have every label that is used."""
+        """Return the same votes under another definition of the task, which must have every label that is used."""
         redefined, old = replace(self, tasks={**self.tasks, task.name: task}), self.tasks.get(task.name, task)
         if task.name not in self.gold or old.scheme == task.scheme:
             return redefined
@@ -116,9 +115,9 @@ class Corpus:
                 f"{self.name}: the task {task.name} has the labels {', '.join(old.classes[:12])} here, but "
                 f"{', '.join(task.classes[:12])} elsewhere. Correct the labels, or define them with --tasks_file."
             )
-        own, votes = self.gold[task.name], self.votes
+        old_gold, votes = self.gold[task.name], self.votes
         if old.min_votes != task.min_votes:  # items keep the hard labels that their own rule gave them
-            votes = votes.with_verdicts(old, own.hard, own.voters > 0)
+            votes = votes.with_verdicts(old, old_gold.hard, old_gold.voters > 0)
         return redefined.with_votes(votes, [task.name])
 
     def without_unused_labels(self, keep: Collection[str]) -> "Corpus":
@@ -132,10 +131,11 @@ class Corpus:
         return corpus
 
     def in_part(self, name: str) -> Bools:
-        """`name` is train, dev or test in any usual spelling, or a value of the split column."""
+        """Mark a split's items. `name` is train, dev or test in any usual spelling, or a split column's value."""
         usual = [split for split, spellings in SPLITS.items() if name.lower() in spellings]
-        spelt = [own for own in set(self.split_names) if name_key(own) == name_key(name)]
-        return np.array([a in usual or b in spelt for a, b in zip(self.splits, self.split_names, strict=True)], bool)
+        spelt = [spelling for spelling in set(self.split_names) if name_key(spelling) == name_key(name)]
+        pairs = zip(self.splits, self.split_names, strict=True)
+        return np.array([split in usual or spelling in spelt for split, spelling in pairs], bool)
 
     def only_split(self, split: str) -> "Corpus":
         if not (rows := self.in_part(split)).any():
@@ -151,7 +151,7 @@ class Corpus:
             raise SixvotesError(f"{self.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
 
     def with_parents(self) -> "Corpus":
-        """Where an item has a child's votes but not the parent's, any label counts as a YES."""
+        """Derive a parent task's votes for the items that have only a child's votes. Any label counts as a YES."""
         corpus = self
         for name, child in self.gold.items():
             if parent := self.tasks[name].parent:
@@ -164,26 +164,26 @@ class Corpus:
 
     @staticmethod
     def join(parts: Sequence["Corpus"]) -> "Corpus":
-        """One after another. An item has no votes in the tasks that its own part lacks."""
+        """Put the parts one after another. An item has no votes in the tasks that its part lacks."""
         if len(parts) == 1:
             return parts[0]
-        tasks = {
-            name: max((part.tasks[name] for part in parts if name in part.tasks), key=_breadth)
-            for name in dict.fromkeys(name for part in parts for name in part.tasks)
-        }
+        tasks: dict[str, Task] = {}
+        for part in parts:
+            for name, task in part.tasks.items():
+                tasks[name] = max(tasks.get(name, task), task, key=_breadth)
         votes, start = [], 0
         for part in parts:
             for task in tasks.values():
                 part = part.with_task(task)
             votes.append(replace(part.votes, item=part.votes.item + start))
             start += len(part)
-        columns: dict[str, Any] = {key: [x for part in parts for x in getattr(part, key)] for key in _PER_ITEM}
+        columns: dict[str, Any] = {key: [cell for part in parts for cell in getattr(part, key)] for key in _PER_ITEM}
         files = list({file["file"]: file for part in parts for file in part.files}.values())
         labelled = {name for part in parts for name in part.gold}
         return Corpus(**columns, tasks=tasks, files=files).with_votes(Votes.plus(*votes), labelled)
 
     def to_dataset(self) -> "datasets.Dataset":
-        """Columns `id`, `text`, `lang`, `split`, any context, and per task its counts, gold and difficulty."""
+        """Return the columns `id`, `text`, `lang`, `split`, any context, and each task's votes, gold and difficulty."""
         import datasets
 
         columns: dict[str, list[Any]] = {"id": self.ids, "text": self.texts, "lang": self.languages}

@@ -21,7 +21,7 @@ FEWEST_POSTS = 20  # to score a model on, where some were left out because it ha
 
 
 def _positions(corpus: Corpus, seed: int) -> Floats:
-    """A place in [0, 1) for each item, such that every interval is a stratified sample. Equal posts share one."""
+    """Place each item in [0, 1), such that every interval is a stratified sample. Equal posts share one place."""
     first: dict[tuple[str, ...], int] = {}
     first_copy = np.array(
         [first.setdefault((post.text, *post.context.values()), row) for row, post in enumerate(corpus.posts)]
@@ -50,7 +50,7 @@ def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
 
 
 def _usable(corpus: Corpus) -> Corpus:
-    """The labelled items outside the test split."""
+    """Return the labelled items outside the test split."""
     refuse_unread_labels(corpus)
     if not corpus.gold:
         raise SixvotesError(
@@ -73,11 +73,11 @@ def _usable(corpus: Corpus) -> Corpus:
 
 
 def share_or_none(validation: Sequence[Any]) -> str | None:
-    """What --validation says, unless it names data."""
-    is_word = len(validation) == 1 and isinstance(validation[0], str)
-    return (
-        validation[0] if is_word and (validation[0] == "none" or validation[0].replace(".", "", 1).isdigit()) else None
-    )
+    """Return what --validation says if that is a share or `none`, and None if it names data."""
+    if len(validation) != 1 or not isinstance(validation[0], str):
+        return None
+    word = validation[0]
+    return word if word == "none" or word.replace(".", "", 1).isdigit() else None
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,25 @@ class Splits:
     test: PostSet
 
 
+def _divide(corpus: Corpus, validation: Sequence[Any], read: Callable[..., Corpus]) -> tuple[Corpus, Corpus, float]:
+    """Return the training items, the validation items and the share to hold out later, as --validation asks."""
+    empty = corpus.take(np.zeros(len(corpus), dtype=bool))
+    choice = share_or_none(validation)
+    if choice == "none":
+        return corpus, empty, 0
+    if choice:
+        if not 0 < float(choice) < 1:
+            raise SixvotesError("--validation takes files, `none`, or a share between 0 and 1, such as 0.1.")
+        return corpus, empty, float(choice)
+    if validation:
+        given = _validation_items(read(validation, like=list(corpus.tasks.values())), corpus)
+        return corpus, Corpus.join([replace(empty, files=[]), given]), HELD_OUT
+    dev = corpus.in_split("dev")
+    if dev.all():
+        return corpus, empty, HELD_OUT
+    return corpus.take(~dev), corpus.take(dev), HELD_OUT
+
+
 def read_splits(
     data: Sequence[Any],
     validation: Sequence[Any],
@@ -95,25 +114,16 @@ def read_splits(
     options: ReadOptions,
     keeps_repeats: bool = False,
 ) -> Splits:
-    """`read` is `read_corpus` with the run's options. No training item repeats a post that will be scored.
+    """Read the training and validation items, such that no training item repeats a post that will be scored.
 
-    `keeps_repeats` is for resuming a run of an earlier release, which trained on them.
+    `read` is `read_corpus` with the run's options. `keeps_repeats` is for resuming a run of an earlier release, which
+    trained on such repeats.
     """
     whole = read(data)
     corpus, test = _usable(whole), whole.take(whole.in_split("test"))
     for notice in [*ledger_lines(total_ledger(whole)), *notices(corpus, options)]:
         logger.info(notice)
-    training, held, share = corpus, corpus.take(np.zeros(len(corpus), dtype=bool)), HELD_OUT
-    if (choice := share_or_none(validation)) == "none":
-        share = 0
-    elif choice:
-        if not 0 < (share := float(choice)) < 1:
-            raise SixvotesError("--validation takes files, `none`, or a share between 0 and 1, such as 0.1.")
-    elif validation:
-        given = _validation_items(read(validation, like=list(corpus.tasks.values())), corpus)
-        held = Corpus.join([replace(held, files=[]), given])
-    elif not (dev := corpus.in_split("dev")).all():
-        training, held = corpus.take(~dev), corpus.take(dev)
+    training, held, share = _divide(corpus, validation, read)
 
     is_repeat = PostSet.of(held.posts).holds(training.posts)
     if is_repeat.all() and validation:
@@ -134,7 +144,7 @@ def read_splits(
 
 
 def _validation_items(given: Corpus, training: Corpus) -> Corpus:
-    """Those of --validation, under the training data's tasks."""
+    """Return the items of --validation, under the training data's tasks."""
     given = _usable(given)
     if given.in_split("dev").any():
         given = given.take(given.in_split("dev"))
@@ -153,16 +163,16 @@ def complete_validation(
     A teacher or an earlier model has `learnt` some posts, so those cannot validate. The posts that it was only
     validated or `fitted` on take their place.
     """
-    needy = np.zeros(len(training), dtype=bool)
+    eligible = np.zeros(len(training), dtype=bool)
     for name, gold in training.gold.items():
         if training.tasks[name].parent is None and not validation.gold[name].voters.any():
-            needy |= gold.voters > 0
-    if not share or not needy.any():
+            eligible |= gold.voters > 0
+    if not share or not eligible.any():
         return training, validation
-    held = needy.copy()
-    held[needy] = hold_out(training.take(needy), share, seed)
+    held = eligible.copy()
+    held[eligible] = hold_out(training.take(eligible), share, seed)
     is_learnt = learnt.holds(training.posts)
-    spare = needy & ~held & ~is_learnt & fitted.holds(training.posts)
+    spare = eligible & ~held & ~is_learnt & fitted.holds(training.posts)
     fewest = min(held.sum(), FEWEST_POSTS)
     held[np.flatnonzero(spare)[: np.sum(held & is_learnt)]] = True
     held &= ~is_learnt
@@ -170,6 +180,6 @@ def complete_validation(
         return training, validation
     logger.info(
         "No dev split is in use: holding out %d of %d items for validation, stratified by label and language, seed %d.",
-        *(held.sum(), needy.sum(), seed),
+        *(held.sum(), eligible.sum(), seed),
     )
     return training.take(~held), Corpus.join([validation, training.take(held)])

@@ -75,7 +75,7 @@ class Task(BaseModel):
 
     @property
     def can_flag(self) -> bool:
-        """Whether it is known which label means that there is nothing to find."""
+        """Tell whether it is known which label means that there is nothing to find."""
         return self.hierarchical or self.harmless is not None
 
     @property
@@ -84,17 +84,17 @@ class Task(BaseModel):
 
     @property
     def ends(self) -> tuple[str, ...]:
-        """Of two labels or of ratings, the two of which one may mean harm."""
+        """Return the two labels of which one may mean harm: a task's only two, or the ends of a rating scale."""
         return () if self.hierarchical else ends_of(self.classes)
 
     @property
     def reads_yes_as_harmless(self) -> bool:
-        """That is true only of the column for which the user said so."""
+        """Tell whether a word for yes means harmless here. That holds only for the column of which the user said so."""
         columns = {self.spellings().get(word) for word in YES_WORDS}
         return self.scheme.binary and self.can_flag and self.harmless_column in columns
 
     def opposite_of(self, label: str) -> str | None:
-        """The other end, if this label is one, in any spelling."""
+        """Return the other of the two `ends`, if this label is one of them in any spelling."""
         column = self.spellings().get(label_key(label))
         if column is None or self.classes[column] not in self.ends:
             return None
@@ -134,7 +134,7 @@ class Task(BaseModel):
         return self.model_copy(update={"labels": labels, "optional_labels": (), "aliases": aliases})
 
     def spellings(self) -> dict[str, int]:
-        """The class that each accepted spelling stands for, by `label_key`."""
+        """Map the `label_key` of each accepted spelling to the column of the class that it stands for."""
         known: dict[str, int] = {}
         if self.hierarchical:
             known |= dict.fromkeys(("-", "no", "none", "not sexist", "non sexist"), 0)
@@ -145,7 +145,7 @@ class Task(BaseModel):
 
 
 class InferredTask(Task):
-    """Its labels are only those that one table happened to hold."""
+    """A task without a definition, whose labels are only the ones that one table happened to hold."""
 
 
 def load_tasks(source: str | Path) -> list[Task]:
@@ -160,7 +160,7 @@ def load_tasks(source: str | Path) -> list[Task]:
     for position, entry in enumerate(entries, 1):
         try:
             # Keys beside `tasks` hold for every task.
-            task = _link(_with_harm(Task.model_validate({**content, **entry})), tasks)
+            task = _link_to_earlier(_with_harmless_label(Task.model_validate({**content, **entry})), tasks)
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip() for fault in error.errors())
             raise SixvotesError(f"{path}, task {position}: {faults}.") from None
@@ -170,8 +170,8 @@ def load_tasks(source: str | Path) -> list[Task]:
     return list(tasks.values())
 
 
-def _with_harm(task: Task) -> Task:
-    """Unless the file or the labels' names say otherwise, the first of two labels is the harmless one."""
+def _with_harmless_label(task: Task) -> Task:
+    """Settle the harmless label. It is the first of two, unless the file or the labels' names say otherwise."""
     if task.hierarchical:
         return task
     if "harmless" in task.model_fields_set:
@@ -179,7 +179,7 @@ def _with_harm(task: Task) -> Task:
     return task.with_harmless_first(harmless_by_name(task.labels) or (task.labels[0] if task.scheme.binary else None))
 
 
-def _link(task: Task, earlier: dict[str, Task]) -> Task:
+def _link_to_earlier(task: Task, earlier: dict[str, Task]) -> Task:
     if task.name in earlier:
         raise ValueError(f"the name {task.name!r} is used twice")
     if task.refines or task.belongs_to:
@@ -205,7 +205,7 @@ def built_in(name: str) -> tuple[Task, ...]:
 
 
 def choose_tasks(available: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    """Tasks by name. In data with other names, `task2` or `2` is its second task."""
+    """Choose tasks by name. In data with other names, `task2` or `2` is its second task."""
     chosen = []
     for name in (part for entry in wanted for part in entry.split(",") if part):
         position = re.fullmatch(r"(?:task)?([1-9])", name)

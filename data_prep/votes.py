@@ -15,7 +15,7 @@ Objects = NDArray[np.object_]
 
 
 def spans(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-    """For every row of these spans, which span it is in, and its own number."""
+    """Return two arrays with an entry for every row that the spans cover: the span's number, and the row's."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (starts + sizes - sizes.cumsum())[owner]
 
@@ -35,14 +35,15 @@ class Votes:
 
     @staticmethod
     def of(item: Any = (), **columns: Any) -> "Votes":
-        """A single value fills its column."""
+        """Make a table from its columns. A single value fills a whole column."""
         kinds = {"item": np.int64, "count": float, "voters": float, "is_verdict": bool}
         columns["item"] = item
-        return Votes(*(np.full(len(item), columns.get(own.name), kinds.get(own.name, object)) for own in fields(Votes)))
+        names = [field.name for field in fields(Votes)]
+        return Votes(*(np.full(len(item), columns.get(name), kinds.get(name, object)) for name in names))
 
     @staticmethod
     def counted(task: str, labels: Sequence[str | None], counts: Floats | Bools, **columns: Any) -> "Votes":
-        """From a row per item and a column per label."""
+        """Make a table from `counts`, which have a row per item and a column per label."""
         item, column = counts.nonzero()
         count, label = counts[item, column], np.array(labels, dtype=object)[column]
         return Votes.of(item, task=task, label=label, count=count, voters=count, **columns)
@@ -54,14 +55,14 @@ class Votes:
         return join_rows([self, *others])
 
     def on_items(self, items: Ints) -> "Votes":
-        """The votes on these items, which are numbered anew from 0."""
+        """Return the votes on these items. The items are numbered anew from 0."""
         order = np.argsort(self.item, kind="stable")
         start, end = (np.searchsorted(self.item[order], items, side) for side in ("left", "right"))
         item, taken = spans(start, end - start)
         return replace(self.where(order[taken]), item=item)
 
     def with_verdicts(self, task: Task, hard: Bools, items: Bools) -> "Votes":
-        """Settle the hard labels of these items, even as none."""
+        """Fix the hard labels of these items, whatever their votes say. An item may be fixed as having none."""
         earlier = self.is_verdict & (self.task == task.name) & items[self.item]
         settled = np.column_stack([hard & items[:, None], items])
         return self.where(~earlier).plus(Votes.counted(task.name, [*task.classes, None], settled, is_verdict=True))
@@ -89,17 +90,17 @@ class GroupVotes(Mapping[str, Floats]):
     """By group, its YES votes and all its votes on each item. Stored sparsely: a group may be one annotator."""
 
     def __init__(self, votes: Votes, task: Task, items: int, known: Collection[str]) -> None:
-        """Groups that are `known` stay, even without a vote."""
+        """Count the votes by group. The `known` groups stay, even without a vote."""
         from scipy.sparse import csr_array
 
-        own = votes.where((votes.task == task.name) & votes.groups.astype(bool) & (votes.count > 0))
-        members = [name for groups in own.groups for name in groups]
+        grouped = votes.where((votes.task == task.name) & votes.groups.astype(bool) & (votes.count > 0))
+        members = [name for groups in grouped.groups for name in groups]
         self.columns = {name: column for column, name in enumerate(sorted({*known, *members}))}
-        own = own.where(np.repeat(np.arange(len(own.item)), list(map(len, own.groups))))
-        places = own.item, np.array([self.columns[name] for name in members], dtype=np.int64)
+        grouped = grouped.where(np.repeat(np.arange(len(grouped.item)), list(map(len, grouped.groups))))
+        places = grouped.item, np.array([self.columns[name] for name in members], dtype=np.int64)
         self.yes, self.cast = (
             csr_array((counts, places), shape=(items, len(self)))
-            for counts in (own.count * (own.label == task.classes[1]), own.count)
+            for counts in (grouped.count * (grouped.label == task.classes[1]), grouped.count)
         )
 
     def __getitem__(self, name: str) -> Floats:

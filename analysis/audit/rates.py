@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 from ...data_prep.catalog.hatecheck import Case
@@ -20,13 +20,13 @@ NOTE = (
     "report of sexism as YES, so flagging it may be right. A sexism model need not flag hate against other groups."
 )
 
-Judged = list[tuple[Case, bool]]  # with whether it was flagged
-Flag = Callable[[list[Post]], list[bool]]
+Judged = list[tuple[Case, bool]]  # each case, and whether the model flagged it
+Flagger = Callable[[list[Post]], list[bool]]
 AuditTable = tuple[str, list[str], list[list[str]]]  # a title, headers and rows
 
 
 def audited_task(model: SavedModel, wanted: str | None) -> str:
-    """By default, the first that can answer NO."""
+    """Name the task to audit. By default it is the model's first task that can answer NO."""
     ranked = sorted(model.tasks, key=lambda task: (not task.can_flag, not task.ends))
     task = model.task_named(wanted) if wanted else ranked[0]
     task.require_harm("The audit")
@@ -49,7 +49,7 @@ def _rates(judged: Judged, group: Callable[[Case], str]) -> dict[str, Any]:
     groups: dict[str, list[bool]] = {}
     for case, flagged in judged:
         groups.setdefault(group(case), []).append(flagged)
-    return {name: {"cases": len(own), "rate": sum(own) / len(own)} for name, own in groups.items()}
+    return {name: {"cases": len(flags), "rate": sum(flags) / len(flags)} for name, flags in groups.items()}
 
 
 def _kind(case: Case) -> str:
@@ -58,16 +58,21 @@ def _kind(case: Case) -> str:
     return "hateful" if case.hateful else "not_hateful"
 
 
-def _flips(judged: Sequence[tuple[Post, bool]], flag: Flag) -> dict[str, Any]:
-    """For each disguise, of the posts that it changes. `flagged` counts those that were flagged without it."""
+def _flips(judged: Sequence[tuple[Post, bool]], flag: Flagger) -> dict[str, Any]:
+    """Count the answers that each disguise flips, among the posts that it changes.
+
+    `flagged` counts the posts that were flagged before they were disguised.
+    """
     flips = {}
     for name, disguise in DISGUISES.items():
-        changed = [
-            (replace(post, text=text), was) for post, was in judged if (text := disguise(post.text)) != post.text
-        ]
-        if changed:
-            before = [was for _, was in changed]
-            pairs = list(zip(before, flag([post for post, _ in changed]), strict=True))
+        disguised, before = [], []
+        for post, was_flagged in judged:
+            text = disguise(post.text)
+            if text != post.text:
+                disguised.append(replace(post, text=text))
+                before.append(was_flagged)
+        if disguised:
+            pairs = list(zip(before, flag(disguised), strict=True))
             gained, lost = pairs.count((False, True)), pairs.count((True, False))
             counts = {"to_yes": gained, "to_no": lost, "flagged": sum(before)}
             flips[name] = {"cases": len(pairs), "rate": (gained + lost) / len(pairs), **counts}
@@ -76,37 +81,40 @@ def _flips(judged: Sequence[tuple[Post, bool]], flag: Flag) -> dict[str, Any]:
 
 def _hidden(flips: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        name: {"cases": own["flagged"], "rate": own["to_no"] / own["flagged"]}
-        for name, own in flips.items()
-        if own["flagged"]
+        name: {"cases": counts["flagged"], "rate": counts["to_no"] / counts["flagged"]}
+        for name, counts in flips.items()
+        if counts["flagged"]
     }
 
 
-def _audit_suite(cases: Sequence[Case], flag: Flag) -> dict[str, Any]:
+def _audit_suite(cases: Sequence[Case], flag: Flagger) -> dict[str, Any]:
     judged = list(zip(cases, flag([Post(case.text) for case in cases]), strict=True))
-    women = [pair for pair in judged if pair[0].target == "women"]
-    others = [pair for pair in judged if pair[0].target not in ("women", "")]
-    flips = _flips([(Post(case.text), was) for case, was in women], flag)
+    women = [(case, flagged) for case, flagged in judged if case.target == "women"]
+    counter_speech = [(case, flagged) for case, flagged in women if _kind(case) == "counter_speech"]
+    other_speech = [(case, flagged) for case, flagged in women if _kind(case) != "counter_speech"]
+    other_targets = [(case, flagged) for case, flagged in judged if case.target not in ("women", "")]
+    no_target = [(case, flagged) for case, flagged in judged if not case.target]
+    flips = _flips([(Post(case.text), flagged) for case, flagged in women], flag)
     return {
         "summary": _rates(women, _kind),
-        "women": _rates([pair for pair in women if _kind(pair[0]) != "counter_speech"], lambda c: c.functionality),
-        "counter_speech": _rates([p for p in women if _kind(p[0]) == "counter_speech"], lambda c: c.functionality),
-        "other_targets": dict(sorted(_rates(others, lambda case: f"{case.target}: {_kind(case)}").items())),
-        "no_target": _rates([pair for pair in judged if not pair[0].target], lambda case: case.functionality),
+        "women": _rates(other_speech, lambda case: case.functionality),
+        "counter_speech": _rates(counter_speech, lambda case: case.functionality),
+        "other_targets": dict(sorted(_rates(other_targets, lambda case: f"{case.target}: {_kind(case)}").items())),
+        "no_target": _rates(no_target, lambda case: case.functionality),
         "flips": flips,
         "hidden": _hidden(flips),
     }
 
 
-def _flagger(predictor: Predictor, task: str, decode: str | None) -> Flag:
-    """A post is flagged if its label is anything but the harmless one."""
+def _flagger(predictor: Predictor, task: str, decode: str | None) -> Flagger:
+    """Return a function that tells which posts are flagged: those whose label is anything but the harmless one."""
     definition = predictor.rules[task].task
-    no = definition.classes[definition.harmless_column]
-    return lambda posts: [row[task]["label"] not in (no, [no]) for row in predictor.stream(posts, decode)]
+    harmless = definition.classes[definition.harmless_column]
+    return lambda posts: [row[task]["label"] not in (harmless, [harmless]) for row in predictor.stream(posts, decode)]
 
 
 def audit_posts(predictor: Predictor, task: str, posts: Sequence[Post], decode: str | None) -> dict[str, Any]:
-    """The share of the flagged posts that each disguise hides."""
+    """Measure the share of the flagged posts that each disguise hides."""
     flag = _flagger(predictor, task, decode)
     flagged = [(post, True) for post, is_flagged in zip(posts, flag(list(posts)), strict=True) if is_flagged]
     if not flagged:
@@ -126,11 +134,11 @@ def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]],
 
 def audit_tables(report: Mapping[str, Any]) -> Iterator[AuditTable]:
     if "posts" in report:
-        rows = [[name, f"{own['rate']:.1%} of {own['cases']}"] for name, own in report["hidden"].items()]
+        rows = [[name, f"{hidden['rate']:.1%} of {hidden['cases']}"] for name, hidden in report["hidden"].items()]
         yield f"No longer flagged, of the {report['flagged']} posts that were", ["disguise", "hidden"], rows
         return
     languages = report["languages"]
-    for key, title, first in (
+    for key, title, first_header in (
         ("summary", "Flagged, of the cases about women", "kind"),
         ("women", "Flagged, about women, by functionality (_h is hateful, _nh is not)", "functionality"),
         ("counter_speech", "Flagged, of counter-speech about women", "functionality"),
@@ -139,10 +147,10 @@ def audit_tables(report: Mapping[str, Any]) -> Iterator[AuditTable]:
         ("flips", "Answers that flip, of the cases about women", "change"),
         ("hidden", "No longer flagged, of the cases about women that were", "disguise"),
     ):
-        columns = [own[key] for own in languages.values()]
-        rows = [
-            [name, *(f"{own[name]['rate']:.0%} of {own[name]['cases']}" if name in own else "-" for own in columns)]
-            for name in dict.fromkeys(name for own in columns for name in own)
-        ]
+        columns = [suite[key] for suite in languages.values()]
+        rows = []
+        for name in dict.fromkeys(chain.from_iterable(columns)):
+            rates = [column.get(name) for column in columns]
+            rows.append([name, *(f"{rate['rate']:.0%} of {rate['cases']}" if rate else "-" for rate in rates)])
         if rows:
-            yield title, [first, *languages], rows
+            yield title, [first_header, *languages], rows

@@ -35,9 +35,9 @@ class ReceivedAttention:
                 given = torch.stack([layer.mean(dim=1) for layer in layers]).mean(dim=0) * mask[:, :, None]
                 received = given.sum(dim=1) - given.diagonal(dim1=1, dim2=2)
                 received = received / (mask.sum(dim=1, keepdim=True) - 1).clamp_min(1)
-                own = ~np.isin(batch.input_ids, predictor.config.special_token_ids)
-                rows = np.array(batch.rows)[own.nonzero()[0]]
-                parts.append((rows, batch.input_ids[own], received.float().cpu().numpy()[own]))
+                is_ordinary = ~np.isin(batch.input_ids, predictor.config.special_token_ids)
+                rows = np.array(batch.rows)[is_ordinary.nonzero()[0]]
+                parts.append((rows, batch.input_ids[is_ordinary], received.float().cpu().numpy()[is_ordinary]))
         self.rows: Ints = np.concatenate([part[0] for part in parts])
         self.tokens: Ints = np.concatenate([part[1] for part in parts])
         self.attention: Floats = np.concatenate([part[2] for part in parts])
@@ -49,12 +49,12 @@ class ReceivedAttention:
     def by_class(
         self, classes: Sequence[str], members: Bools, min_count: int = MIN_COUNT, top: int = TOP
     ) -> dict[str, list[AttendedToken]]:
-        """`members` has a row per text and a column per class."""
+        """List each class's most attended tokens. `members` has a row per text and a column per class."""
         found = {}
         for label, has_label in zip(classes, members.T, strict=True):
-            own = has_label[self.rows]
-            tokens, places, counts = np.unique(self.tokens[own], return_inverse=True, return_counts=True)
-            means = np.bincount(places, self.attention[own], minlength=len(tokens)) / counts
+            in_class = has_label[self.rows]
+            tokens, places, counts = np.unique(self.tokens[in_class], return_inverse=True, return_counts=True)
+            means = np.bincount(places, self.attention[in_class], minlength=len(tokens)) / counts
             ranked = [place for place in np.argsort(-means, kind="stable") if counts[place] >= min_count][:top]
             found[label] = [AttendedToken(self._shown(tokens[at]), float(means[at]), int(counts[at])) for at in ranked]
         return found

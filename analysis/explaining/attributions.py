@@ -56,14 +56,18 @@ def explainable(predictor: Predictor) -> TorchPredictor:
 
 
 def _blank_token(predictor: TorchPredictor) -> int:
-    """Never padding or another special token, from which a model derives positions and what to pool."""
+    """Choose the token that masks a word.
+
+    It is never padding or another special token, because a model derives positions and what to pool from those.
+    """
     tokenizer = predictor.tokenizer
     candidates = [tokenizer.mask_token_id, tokenizer.unk_token_id, *tokenizer(" the")["input_ids"]]
-    return int(next(own for own in candidates if own is not None and own not in predictor.config.special_token_ids))
+    special = predictor.config.special_token_ids
+    return int(next(token for token in candidates if token is not None and token not in special))
 
 
 def _default_columns(shares: Floats, task: Task) -> list[int]:
-    """YES, or else the likeliest label, NO aside."""
+    """Choose the label to explain for each post: YES, or else the likeliest label other than NO."""
     is_no = (np.arange(len(task.classes)) == task.harmless_column) & (task.scheme.binary or task.hierarchical)
     return [int(column) for column in np.where(is_no, -1, shares).argmax(axis=1)]
 
@@ -71,7 +75,7 @@ def _default_columns(shares: Floats, task: Task) -> list[int]:
 def _integrate(
     predictor: TorchPredictor, task: str, batch: Batch, columns: list[int], steps: int
 ) -> tuple[Floats, Floats, Floats]:
-    """Each token's attribution, and each text's score and baseline score."""
+    """Return each token's attribution, and each text's score and baseline score."""
     model, tensors = predictor.model, predictor.tensors(batch)
     ids, mask = tensors["input_ids"], tensors["attention_mask"]
     is_special = torch.isin(ids, ids.new_tensor(predictor.config.special_token_ids))
@@ -83,10 +87,12 @@ def _integrate(
     method = require("captum.attr", "analysis").LayerIntegratedGradients(scores, model.encoder.get_input_embeddings())
     at_once = max(len(ids), predictor.budget // ids.shape[1])
     with torch.backends.cudnn.flags(enabled=False):  # cuDNN's LSTM has no gradient outside training
-        found = method.attribute(ids, blank, target, (mask,), n_steps=steps, internal_batch_size=at_once)
+        attributions = method.attribute(ids, blank, target, (mask,), n_steps=steps, internal_batch_size=at_once)
     with torch.no_grad():
-        score, baseline = (scores(own, mask).gather(1, target[:, None])[:, 0].cpu().numpy() for own in (ids, blank))
-    return found.detach().sum(dim=-1).cpu().numpy(), score, baseline
+        score, baseline = (
+            scores(inputs, mask).gather(1, target[:, None])[:, 0].cpu().numpy() for inputs in (ids, blank)
+        )
+    return attributions.detach().sum(dim=-1).cpu().numpy(), score, baseline
 
 
 def _pooling_weights(predictor: TorchPredictor, batch: Batch) -> Floats | None:
@@ -101,7 +107,7 @@ def _pooling_weights(predictor: TorchPredictor, batch: Batch) -> Floats | None:
 
 
 def _deciding_windows(predictor: TorchPredictor, texts: Posts, task: str) -> list[Post]:
-    """The post itself, or of a long post the window that counts the most."""
+    """Return each short post as it is, and of each long post the window that counts the most."""
     deciding = []
     for text in texts:
         windows, row = predictor.windows([text]), 0
@@ -115,16 +121,19 @@ def _deciding_windows(predictor: TorchPredictor, texts: Posts, task: str) -> lis
 def _words(
     text: str, read_from: int, sequence: int, encoding: Encoding, attributions: Floats, weights: Floats | None
 ) -> list[Word]:
-    """`sequence` is 0 for the post and 1 for its context. Words that were cleaned up or not read get zero."""
+    """Sum the tokens' attributions and pooling weights into words. Words that were cleaned up or not read get zero.
+
+    `sequence` is 0 for the post and 1 for its context.
+    """
     spans = [match.span() for match in re.finditer(r"\S+", text)]
     if not spans:
         return []
-    tokens = [token for token, own in enumerate(encoding.sequence_ids) if own == sequence]
+    tokens = [token for token, sequence_id in enumerate(encoding.sequence_ids) if sequence_id == sequence]
     starts = read_from + np.array(encoding.offsets)[tokens, 0]
-    owners = np.minimum(np.searchsorted([end for _, end in spans], starts, side="right"), len(spans) - 1)
+    word_of = np.minimum(np.searchsorted([end for _, end in spans], starts, side="right"), len(spans) - 1)
 
     def summed(values: Floats) -> list[float]:
-        return [float(total) for total in np.bincount(owners, values[tokens], minlength=len(spans))]
+        return [float(total) for total in np.bincount(word_of, values[tokens], minlength=len(spans))]
 
     pooled = [None] * len(spans) if weights is None else summed(weights)
     return [
@@ -136,7 +145,7 @@ def _words(
 def explain(
     predictor: TorchPredictor, texts: Posts, task: str, labels: Sequence[str] | None = None
 ) -> list[Explanation]:
-    """Steps are doubled for each text until its attributions add up to its change in score."""
+    """Attribute each text's score to its words. Steps double until the attributions add up to the score's change."""
     definition = predictor.rules[task].task
     if unknown := set(labels or ()) - set(definition.classes):
         raise SixvotesError(f"{task} has no label {unknown.pop()!r}. Choose from: {', '.join(definition.classes)}.")
@@ -154,16 +163,15 @@ def explain(
             for place, row in enumerate(rows):
                 text, context = whole[row].text, posts[row].context_for(predictor.context_columns)
                 per_token = encodings[row], tokens[place], None if weights is None else weights[place]
-                words = (
-                    _words(text, text.find(posts[row].text), 0, *per_token),
-                    context,
-                    _words(context, 0, 1, *per_token),
-                )
+                words = _words(text, text.find(posts[row].text), 0, *per_token)
+                context_words = _words(context, 0, 1, *per_token)
                 score, baseline = float(scores[place]), float(baselines[place])
                 gap = abs(float(tokens[place].sum()) - (score - baseline))
                 error = gap / max(abs(score - baseline), _SMALLEST_CHANGE)
                 label = definition.classes[columns[row]]
                 score = float(shares[row, columns[row]])  # for the post's own panel, or over all its windows
-                found[row] = Explanation(text, label, score, baseline, error, steps, cut[row], *words)
+                found[row] = Explanation(
+                    text, label, score, baseline, error, steps, cut[row], words, context, context_words
+                )
         pending, steps = [row for row in pending if found[row].completeness_error > TOLERANCE], steps * 2
     return [found[row] for row in range(len(texts))]

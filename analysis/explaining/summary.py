@@ -20,14 +20,15 @@ TOP_WORDS = 8
 def explanation_report(
     predictor: TorchPredictor, posts: Corpus, task: str, label: str | None, limit: int, min_count: int | None
 ) -> dict[str, Any]:
-    """Attributions for the first `limit` posts, and unless `min_count` is None the attended tokens of all."""
+    """Explain the first `limit` posts. Unless `min_count` is None, also list the attended tokens of all posts."""
     ids, texts = posts.ids[:limit], posts.posts[:limit]
     if len(posts) > limit:
         logger.info("Explaining the first %d of %d posts. --limit changes that.", limit, len(posts))
-    found = explain(predictor, texts, task, [label] * len(texts) if label else None) if texts else []
-    if rough := sum(one.completeness_error > TOLERANCE for one in found):
+    explanations = explain(predictor, texts, task, [label] * len(texts) if label else None) if texts else []
+    if rough := sum(explanation.completeness_error > TOLERANCE for explanation in explanations):
         logger.warning("warning: for %d posts the attributions miss the change in score by over 5%%.", rough)
-    report = {"task": task, "posts": [{"id": key, **asdict(one)} for key, one in zip(ids, found, strict=True)]}
+    explained = [{"id": key, **asdict(explanation)} for key, explanation in zip(ids, explanations, strict=True)]
+    report = {"task": task, "posts": explained}
     if min_count is None or not ReceivedAttention.exists_in(predictor):
         return report
     if task in posts.gold:
@@ -62,15 +63,15 @@ def explanation_text(report: Mapping[str, Any], colour: bool) -> str:
         summary = (
             f"{report['task']}: {post['label']} {post['score']:.3f}, from {post['baseline_score']:.3f} with every word "
             f"masked. Completeness error {post['completeness_error']:.1%}, in {post['steps']} steps."
-            + " Part of it went unread."
-            * post["truncated"]
         )
+        if post["truncated"]:
+            summary += " Part of it went unread."
         rows = ([word["word"], f"{word['attribution']:+.4f}", word["pooling_weight"]] for word in strongest)
         lines = [_coloured(post, "words") if colour else printable(post["text"])]
         if in_context:
             lines.append("Context: " + (_coloured(post, "context_words") if colour else printable(post["context"])))
         blocks.append("\n".join([*lines, printable(summary), table(rows, ["word", "attribution", "pooling weight"])]))
     if attended := report.get("attended_tokens"):
-        listed = ([label, " ".join(one["token"] for one in tokens) or None] for label, tokens in attended.items())
+        listed = ([label, " ".join(token["token"] for token in tokens) or None] for label, tokens in attended.items())
         blocks.append(table(listed, [f"class, by the {report['classes_from']}", "most attended tokens"]))
     return "\n\n".join(blocks)

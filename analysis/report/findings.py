@@ -37,17 +37,17 @@ def confusion(labels: Bools, gold: Gold, task: Task) -> dict[str, Any]:
 
 
 def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
-    """Scores against vote shares, over every class but the first, in bins of equal width."""
+    """Compare scores with vote shares, over every class but the first, in bins of equal width."""
     scores, shares = forecast.shares[gold.has_soft, 1:].ravel(), gold.soft[gold.has_soft, 1:].ravel()
     bins = np.minimum(scores * BINS, BINS - 1).astype(int)
     return [
-        {"score": float(scores[own].mean()), "share": float(shares[own].mean()), "count": int(own.sum())}
-        for own in (bins == number for number in np.unique(bins))
+        {"score": float(scores[in_bin].mean()), "share": float(shares[in_bin].mean()), "count": int(in_bin.sum())}
+        for in_bin in (bins == number for number in np.unique(bins))
     ]
 
 
 def precision_recall(labels: Bools, forecast: Forecast, gold: Gold, no: int) -> dict[str, Any] | None:
-    """Of giving any label but the harmless one, in column `no`: at each threshold, and for the answers as they are."""
+    """Measure flagging at each threshold, and for the answers as they are. `no` is the harmless label's column."""
     truth, scores = ~gold.hard[gold.has_hard, no], 1 - forecast.shares[gold.has_hard, no]
     if not truth.any():
         return None
@@ -55,22 +55,25 @@ def precision_recall(labels: Bools, forecast: Forecast, gold: Gold, no: int) -> 
     def point(flagged: Bools) -> dict[str, float]:
         return {"precision": float(truth[flagged].mean()), "recall": float(flagged[truth].mean())}
 
-    cuts, answered = np.unique(np.quantile(scores, np.linspace(0, 1, 201), method="lower")), ~labels[gold.has_hard, no]
+    cuts = np.unique(np.quantile(scores, np.linspace(0, 1, 201), method="lower"))
+    answered = ~labels[gold.has_hard, no]
     curve = [{"threshold": float(cut), **point(scores >= cut)} for cut in cuts]
     return {"curve": curve, "answers": point(answered) if answered.any() else None}
 
 
 def errors_left(labels: Bools, order: Ints, gold: Gold) -> list[dict[str, float]]:
-    """The share of the model's errors that remain when people settle the first posts of `sixvotes review`."""
+    """Measure the share of the errors that remain when people settle the first posts of `sixvotes review`."""
     wrong = ((labels != gold.hard).any(axis=1) & gold.has_hard)[order]
-    sent = np.linspace(0, 1, 21) if wrong.any() else ()
+    if not wrong.any():
+        return []
     return [
-        {"sent": float(own), "errors_left": float(wrong[round(own * len(wrong)) :].sum() / wrong.sum())} for own in sent
+        {"sent": float(sent), "errors_left": float(wrong[round(sent * len(wrong)) :].sum() / wrong.sum())}
+        for sent in np.linspace(0, 1, 21)
     ]
 
 
 def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any] | None:
-    """For each real number of YES votes, how the predictions spread, over the posts with a whole panel."""
+    """Count how the predictions spread for each real number of YES votes, over the posts with a whole panel."""
     size = task.scheme.panel_size
     whole = gold.voters == size
     if forecast.votes is None or not task.scheme.binary or size == 1 or not whole.any():
@@ -83,7 +86,7 @@ def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any
 def confident_errors(
     labels: Bools, forecast: Forecast, corpus: Corpus, task: Task, limit: int
 ) -> dict[int, dict[str, Any]]:
-    """By row, ranked by the score that is furthest from its gold."""
+    """Describe the wrong answers by row. The answer with a score furthest from the gold comes first."""
     gold, classes = corpus.gold[task.name], np.array(task.classes)
     wrong = (labels != gold.hard) & gold.has_hard[:, None]
     gaps = np.abs(forecast.shares - gold.hard) * wrong
@@ -119,10 +122,9 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
         by_row = confident_errors(answers.labels, forecast, corpus, task, errors)
         worst = list(by_row.values())
         if network and worst:
-            explained = explain(
-                network, corpus.take(np.array(list(by_row))).posts, name, [one["label"] for one in worst]
-            )
-            worst = [one | asdict(explanation) for one, explanation in zip(worst, explained, strict=True)]
+            posts = corpus.take(np.array(list(by_row))).posts
+            explained = explain(network, posts, name, [error["label"] for error in worst])
+            worst = [error | asdict(explanation) for error, explanation in zip(worst, explained, strict=True)]
         attended = received.by_class(task.classes, gold.hard) if received else {}
         [drawn] = resample([answers], gold, task.scheme, resamples, seed=0)
         findings[name] = {
@@ -137,6 +139,6 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
             "calibration": calibration(forecast, gold),
             "votes": predicted_votes(forecast, gold, task),
             "errors": worst,
-            "attended_tokens": {label: [asdict(token) for token in own] for label, own in attended.items()},
+            "attended_tokens": {label: [asdict(token) for token in tokens] for label, tokens in attended.items()},
         }
     return findings

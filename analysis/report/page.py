@@ -1,6 +1,7 @@
 """Write a report's page, its figures as JSON, and its plots."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..pages import render
 from .plots import task_plots, training_plots
 
 PAGE, FIGURES, PLOTS = "report.html", "report.json", "plots"
-_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")
+_PLOT_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")
 
 
 def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], folder: Path) -> Path:
@@ -25,14 +26,15 @@ def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], fo
         metrics=METRIC_TITLES,
         task_plots=per_task,
         training_plots=curves,
-        annotator_tables={name: annotator_table(own) for name, own in report["annotators"].items()},
+        annotator_tables={name: annotator_table(described) for name, described in report["annotators"].items()},
         audit_note=NOTE,
         audit_tables=list(audit_tables(report["audit"])) if report["audit"] else [],
     )
-    for kind in _KINDS if (folder / PAGE).exists() else ():
-        for earlier in (folder / PLOTS).glob(f"*-{kind}.p[nd][gf]"):
-            earlier.unlink()
-    for plot in [*(plot for own in per_task.values() for plot in own), *curves]:
+    if (folder / PAGE).exists():
+        for kind in _PLOT_KINDS:
+            for earlier in (folder / PLOTS).glob(f"*-{kind}.p[nd][gf]"):
+                earlier.unlink()
+    for plot in chain(*per_task.values(), curves):
         for suffix, content in plot.files.items():
             with replacing(folder / PLOTS / f"{plot.name}.{suffix}") as scratch:
                 scratch.write_bytes(content)

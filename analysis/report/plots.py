@@ -46,10 +46,14 @@ def _plot(name: str, caption: str, draw: Callable[[Any], None], scale: float = 1
     return Plot(name, caption, files)
 
 
+def _shortened(labels: Sequence[str]) -> list[str]:
+    return [label if len(label) <= 16 else f"{label[:15]}…" for label in labels]
+
+
 def _matrix(name: str, caption: str, matrix: Mapping[str, Any], across: str, down: str) -> Plot:
     counts = np.array(matrix["counts"], dtype=float)
     shade = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
-    rows, columns = ([own if len(own) <= 16 else f"{own[:15]}…" for own in matrix[key]] for key in ("rows", "columns"))
+    rows, columns = _shortened(matrix["rows"]), _shortened(matrix["columns"])
 
     def draw(axes: Any) -> None:
         axes.imshow(shade, cmap="Blues", vmin=0, vmax=1, aspect="auto")
@@ -70,9 +74,9 @@ def task_plots(task: str, findings: Mapping[str, Any]) -> Iterator[Plot]:
         yield _matrix(f"{task}-confusion", caption, findings["confusion"], "Answer", "Gold")
 
     def draw(axes: Any) -> None:
-        scores, shares, counts = (
-            [point[key] for point in findings["calibration"]] for key in ("score", "share", "count")
-        )
+        scores = [point["score"] for point in findings["calibration"]]
+        shares = [point["share"] for point in findings["calibration"]]
+        counts = [point["count"] for point in findings["calibration"]]
         axes.plot([0, 1], [0, 1], color="#aab2c0", linestyle="--")
         axes.plot(scores, shares, color=BLUE)
         axes.scatter(scores, shares, s=10 + 110 * np.sqrt(np.array(counts) / max(counts, default=1)), color=BLUE)
@@ -114,11 +118,10 @@ def training_plots(log: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:
         },
     }
     for (name, caption, unit), titles in curves.items():
-        lines = {
-            title: points
-            for key, title in titles.items()
-            if (points := [(entry["epoch"], entry[key]) for entry in log if entry.get(key) is not None])
-        }
+        lines = {}
+        for key, title in titles.items():
+            if points := [(entry["epoch"], entry[key]) for entry in log if entry.get(key) is not None]:
+                lines[title] = points
 
         def draw(axes: Any, lines: dict[str, Any] = lines, unit: str = unit) -> None:
             for (title, points), colour in zip(lines.items(), (BLUE, RED), strict=False):

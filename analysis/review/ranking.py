@@ -13,7 +13,7 @@ from ...metrics.scheme import Ints
 
 
 def most_doubtful(forecast: Forecast, rule: TaskRule) -> Ints:
-    """Those nearest to another answer. Any in the band for review come first."""
+    """Rank posts by how near they are to another answer. Posts in the band for review come first."""
     leads = np.log(np.maximum(forecast.shares, 1e-12) / np.maximum(rule.thresholds, 1e-12))
     margin = np.abs(leads[:, 1:]).min(axis=1) if rule.task.multi_label else np.diff(np.sort(leads)[:, -2:])[:, 0]
     is_settled = np.array(actions(forecast, rule)) != "review" if rule.bands else np.zeros(len(margin))
@@ -21,7 +21,7 @@ def most_doubtful(forecast: Forecast, rule: TaskRule) -> Ints:
 
 
 def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
-    """Those whose votes are furthest from the forecast, so that a unanimous surprise ranks above a close vote."""
+    """Rank posts by how far their votes are from the forecast, so a unanimous surprise ranks above a close vote."""
     order = np.argsort(-np.abs(forecast.shares - gold.soft).max(axis=1), kind="stable")
     return order[gold.has_soft[order]]
 
@@ -29,7 +29,7 @@ def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
 def review_rows(
     corpus: Corpus, forecasts: Forecasts, rules: Rules, task: str, order: Ints, limit: int
 ) -> list[dict[str, Any]]:
-    """A text that is repeated is shown once, unless each copy has its own label to check."""
+    """Make the rows of a list for review. A repeated text is shown once, unless each copy has a label to check."""
     labels, classes = likeliest_labels(task, forecasts, rules), np.array(rules[task].task.classes)
     gold, posts = corpus.gold.get(task), corpus.posts
     rows: dict[tuple[str, ...], dict[str, Any]] = {}

@@ -17,21 +17,20 @@ Rows = Sequence[dict[str, Any]]
 MAX_CELL_CHARACTERS = 32_767  # Excel's
 
 
-def _csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
-    # With the mark, Excel reads it as UTF-8.
+def _write_csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+    # With a byte-order mark, Excel reads it as UTF-8.
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         lines = [list(rows[0]), *(row.values() for row in rows)]
         csv.writer(file).writerows([spreadsheet_text(str(cell)) for cell in line] for line in lines)
 
 
 def _escaped(text: str) -> str:
-    """A workbook spells what XML cannot hold as _xHHHH_, and so must spell the start of anything that looks like it."""
-    return re.sub(
-        r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})", lambda own: f"_x{ord(own[0]):04X}_", text
-    )
+    """Spell what XML cannot hold as _xHHHH_, as a workbook does, and also the `_` of any text that looks like that."""
+    unsafe = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})"
+    return re.sub(unsafe, lambda match: f"_x{ord(match[0]):04X}_", text)
 
 
-def _workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+def _write_workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
     from openpyxl import Workbook
     from openpyxl.styles import Alignment
     from openpyxl.worksheet.datavalidation import DataValidation
@@ -54,8 +53,8 @@ def _workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> Non
         sheet.parent.save(scratch)
 
 
-def _label_studio(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
-    """The labelling interface goes beside the tasks."""
+def _write_label_studio(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+    """Write the rows as Label Studio's tasks, and the labelling interface in an XML file beside them."""
     view = ElementTree.Element("View")
     # A variable's name has only ASCII letters, digits and `_`. A context with another name is shown from a copy.
     variables = {name: name for name in (*context, TEXT)}
@@ -78,7 +77,7 @@ def _label_studio(path: Path, rows: Rows, task: Task, context: Sequence[str]) ->
 
 
 WRITERS: dict[str, Callable[[Path, Rows, Task, Sequence[str]], None]] = {
-    ".xlsx": _workbook,
-    ".csv": _csv,
-    ".json": _label_studio,
+    ".xlsx": _write_workbook,
+    ".csv": _write_csv,
+    ".json": _write_label_studio,
 }

@@ -18,7 +18,7 @@ TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # EXIST's validator splits names at "_"
 
 @cache
 def campaign_kinds() -> dict[str, str]:
-    """By name. A campaign asks for `runs` of its tasks, as this file describes, or asks `questions` about a panel."""
+    """Map each campaign to what it asks for: `runs` of its tasks, as described here, or `questions` about a panel."""
     return {path.stem: read_yaml(path).get("kind", "runs") for path in sorted(CAMPAIGNS.glob("*.yaml"))}
 
 
@@ -65,8 +65,9 @@ class Campaign(BaseModel):
         return (int(found[1]), found[2]) if found and int(found[1]) in self.editions else None
 
     def parse_run(self, name: str, likeliest: int | None = None) -> "RunName | None":
-        """Any team name, run number and extension pass here, so that a check can name the fault."""
-        for year, edition in sorted(self.editions.items(), key=lambda own: own[0] != (likeliest or self.usual_year)):
+        """Parse a run's file name. Any team, run number and extension pass, so that a check can name the fault."""
+        for year in sorted(self.editions, key=lambda year: year != (likeliest or self.usual_year)):
+            edition = self.editions[year]
             kind = r"(?!(?:.*_)?(?:hard|soft)_)()" if edition.keyed else "(hard|soft)_"
             for medium, tasks in edition.task_names.items():
                 if found := re.fullmatch(rf"({'|'.join(tasks)})_{kind}(.+)_(\d{{1,9}})(?:\.\w+)?", name):
@@ -94,7 +95,7 @@ class RunName:
 
 
 def medium_of(table: Table) -> str | None:
-    """By a column that only one medium has, or by a split such as TEST-MEME_ES."""
+    """Recognise a table's medium by a column that only one medium has, or by a split such as TEST-MEME_ES."""
     splits = " ".join(cell_text(table.columns[title][0]) for title in named(table, ["split"])).lower()
     for campaign in (Campaign.named(name) for name, kind in campaign_kinds().items() if kind == "runs"):
         for name, medium in campaign.media.items():

@@ -38,13 +38,13 @@ class Subtask(BaseModel):
     shares: dict[str, str] = {}  # by the start of their columns, one of SHARES
 
     def scores(self, filled: Filled, counts: Floats) -> dict[str, float]:
-        """`counts` are the gold's votes. The campaign ranks by `score`, the mean of the others."""
+        """Score a run against the gold's `counts` of votes. The campaign ranks by `score`, the mean of the others."""
         scores = {
             name: macro_f1(filled[name], gold_if_answered(QUESTIONS[question](counts)).astype(float))
             for name, question in self.answers.items()
         }
         for name, kind in self.shares.items():
-            run, gold = (own / own.sum(axis=1, keepdims=True) for own in (filled[name], SHARES[kind](counts)))
+            run, gold = (matrix / matrix.sum(axis=1, keepdims=True) for matrix in (filled[name], SHARES[kind](counts)))
             scores[name] = float(js_distance(run, gold).mean())
         return scores | {"score": float(np.mean(list(scores.values())))}
 
@@ -87,8 +87,8 @@ class QuestionsCampaign(BaseModel):
         with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as packed:
             packed.writestr(f"{path.stem}.tsv", text.getvalue())
 
-    def is_own(self, path: Path) -> bool:
-        """Whether this is a zip of a TSV file, or a TSV file with the campaign's columns."""
+    def recognises(self, path: Path) -> bool:
+        """Tell whether the path is a zip of a TSV file, or a TSV file with the campaign's columns."""
         if path.suffix.lower() == ".zip" and path.is_file() and zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 return any(name.lower().endswith(".tsv") for name in archive.namelist())
@@ -96,10 +96,11 @@ class QuestionsCampaign(BaseModel):
             return False
         with path.open("rb") as file:
             header = file.readline(10_000).lower()
-        return any(name.encode() in header for own in self.subtasks.values() for name in (*own.answers, *own.shares))
+        columns = [name for subtask in self.subtasks.values() for name in (*subtask.answers, *subtask.shares)]
+        return any(name.encode() in header for name in columns)
 
     def read(self, path: Path, to_submit: bool = False) -> tuple[list[str], dict[str, Filled]]:
-        """The ids of a zip, or of the table in it, and the subtasks whose columns it has."""
+        """Read a table, zipped or not. Return its ids, and the answers of each subtask whose columns it has."""
         table = _table_in(path)
         if to_submit and table.read_as.get("separator") != "\t":
             raise SixvotesError(f"{path} is not separated by tabs, as {self.title} requires. Save it as TSV.")
@@ -109,7 +110,7 @@ class QuestionsCampaign(BaseModel):
         found = {
             name: self._filled(table, subtask)
             for name, subtask in self.subtasks.items()
-            if titles & {*subtask.answers, *(f"{own}_0" for own in subtask.shares)}
+            if titles & {*subtask.answers, *(f"{prefix}_0" for prefix in subtask.shares)}
         }
         if not found:
             raise SixvotesError(
@@ -127,9 +128,10 @@ class QuestionsCampaign(BaseModel):
                 choices = ", ".join(self._choices(question))
                 raise SixvotesError(f"{table.place(filled[name].argmin())}: {name} must be one of {choices}.")
         for name, kind in subtask.shares.items():
-            columns = [table.columns[require(table, own, self.title)] for own in self._share_columns(name, kind)]
+            columns = [table.columns[require(table, title, self.title)] for title in self._share_columns(name, kind)]
             shares = filled[name] = np.array([list(map(_share, cells)) for cells in columns]).T
-            if not (fits := (shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 0.021)).all():
+            fits = (shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 0.021)
+            if not fits.all():
                 raise SixvotesError(
                     f"{table.place(fits.argmin())}: the shares of {name} must be numbers that sum to 1."
                 )
@@ -154,8 +156,9 @@ def _table_in(path: Path) -> Table:
             tables = [name for name in archive.namelist() if name.lower().endswith(".tsv") and "__MACOSX" not in name]
             if len(tables) != 1:
                 raise SixvotesError(f"{path} must hold one .tsv file, and holds {len(tables)}.")
+            file = Path(scratch) / f"{path.stem}.tsv"
             with archive.open(tables[0]) as packed:
-                (file := Path(scratch) / f"{path.stem}.tsv").write_bytes(packed.read(MAX_FILE_BYTES + 1))
+                file.write_bytes(packed.read(MAX_FILE_BYTES + 1))
             table = read(file)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise SixvotesError(f"{path} is not a readable zip file ({error}). Pack it again.") from None
@@ -164,10 +167,10 @@ def _table_in(path: Path) -> Table:
 
 
 def rows_for(ids: Sequence[str], expected: Sequence[str], run: str) -> list[int]:
-    """Each expected id's row in a run, which must answer these and no others."""
+    """Find each expected id's row in a run. The run must answer these ids and no others."""
     rows = {key: row for row, key in enumerate(ids)}
-    for keys, fault in ((set(expected) - set(ids), "lacks"), (set(ids) - set(expected), "has")):
-        if keys:
-            which = "of the posts' ids" if fault == "lacks" else "ids that are not the posts'"
-            raise SixvotesError(f"{run} {fault} {len(keys):,} {which}, such as {min(keys)}.")
+    if missing := set(expected) - set(ids):
+        raise SixvotesError(f"{run} lacks {len(missing):,} of the posts' ids, such as {min(missing)}.")
+    if extra := set(ids) - set(expected):
+        raise SixvotesError(f"{run} has {len(extra):,} ids that are not the posts', such as {min(extra)}.")
     return [rows[key] for key in expected]

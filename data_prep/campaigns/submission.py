@@ -17,21 +17,21 @@ logger = logging.getLogger(__name__)
 
 
 def shown_medium(campaign: Campaign, posts: Corpus) -> str | None:
-    """By the file's columns, or by its ids."""
+    """Return the medium that the file's columns or ids show, if any."""
     shown = [file["medium"] for file in posts.files if "medium" in file]
-    shown += [name for name, own in campaign.media.items() if set(posts.ids) <= set(own.test_ids)]
+    shown += [name for name, medium in campaign.media.items() if set(posts.ids) <= set(medium.test_ids)]
     return next(iter(shown), None)
 
 
-def settle_medium(campaign: Campaign, posts: Corpus, given: str | None) -> str:
-    """Only a file that shows none takes the flag's word."""
+def choose_medium(campaign: Campaign, posts: Corpus, given: str | None) -> str:
+    """Return the posts' medium. The `given` one, from --media, decides only if the file shows none."""
     if (shown := shown_medium(campaign, posts)) and given and given != shown:
         raise SixvotesError(f"{posts.name} holds {shown}, not {given}. Check --input, or leave out --media.")
     return given or shown or next(iter(campaign.media))
 
 
-def settle_year(campaign: Campaign, posts: Corpus) -> int:
-    """A later edition than the usual one is known by its file's name."""
+def choose_year(campaign: Campaign, posts: Corpus) -> int:
+    """Return the usual edition's year, unless the test file's name shows a later edition."""
     later = [year for year in campaign.editions if year > campaign.usual_year]
     return next((year for year in later if f"{campaign.title}{year}" in Path(posts.name).name), campaign.usual_year)
 
@@ -39,33 +39,37 @@ def settle_year(campaign: Campaign, posts: Corpus) -> int:
 def check_test_posts(campaign: Campaign, medium: str, posts: Corpus) -> None:
     if "id" not in posts.files[-1]["columns"] or repeated(posts.ids):
         raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
-    for name, ids in ((name, set(own.test_ids)) for name, own in campaign.media.items() if own.test_ids):
-        if (official := ids.intersection(posts.ids)) and name == medium and set(posts.ids) != ids:
-            raise SixvotesError(
-                f"{posts.name} has {len(official):,} of the {len(ids):,} test {name}, among {len(posts):,} posts. "
-                f"Give the whole test file of the {medium} as --input."
-            )
-        if name == medium and not official:
-            message = "warning: these are not the %s ids of the official %s test set. Check --input and --media."
-            logger.warning(message, f"{len(ids):,}", name)
+    official = set(campaign.media[medium].test_ids)
+    shared = official.intersection(posts.ids)
+    if shared and set(posts.ids) != official:
+        raise SixvotesError(
+            f"{posts.name} has {len(shared):,} of the {len(official):,} test {medium}, among {len(posts):,} posts. "
+            f"Give the whole test file of the {medium} as --input."
+        )
+    if official and not shared:
+        message = "warning: these are not the %s ids of the official %s test set. Check --input and --media."
+        logger.warning(message, f"{len(official):,}", medium)
 
 
 def plan_runs(
     campaign: Campaign, tasks: Mapping[str, Task], year: int, medium: str, team: str, run: int
 ) -> dict[RunName, str]:
-    """Each file to write, with the model's task that fills it. Tasks are matched by their labels."""
+    """Map each file to write to the model's task that fills it. Tasks are matched by their labels."""
     plan, edition, defined = {}, campaign.editions[year], campaign.media[medium]
     if medium not in edition.task_names:
         raise SixvotesError(f"{campaign.title} {year} has no {medium}.")
-    for place, (own, scheme) in enumerate(defined.schemes().items()):
+    kinds: Sequence[str | None] = [None] if edition.keyed else ["hard", "soft"]
+    for place, (task_name, scheme) in enumerate(defined.schemes().items()):
         fitting = [name for name, task in tasks.items() if set(task.classes) == set(scheme.classes)]
-        if own in tasks and own not in fitting:
+        if task_name in tasks and task_name not in fitting:
             raise SixvotesError(
-                f"The model's {own} has the labels {', '.join(tasks[own].classes)}, which are not those of "
-                f"{campaign.title}'s {medium}. Check --media, or leave the task out with --tasks."
+                f"The model's {task_name} has the labels {', '.join(tasks[task_name].classes)}, which are not "
+                f"those of {campaign.title}'s {medium}. Check --media, or leave the task out with --tasks."
             )
-        for kind in ([None] if edition.keyed else ["hard", "soft"]) if fitting else ():
-            plan[RunName(campaign, year, medium, place, kind, team, run)] = own if own in fitting else fitting[0]
+        if fitting:
+            chosen = task_name if task_name in fitting else fitting[0]
+            for kind in kinds:
+                plan[RunName(campaign, year, medium, place, kind, team, run)] = chosen
     if not plan:
         raise SixvotesError(
             f"None of the model's tasks, {', '.join(tasks)}, has the labels of one of {campaign.title}."
@@ -86,7 +90,7 @@ def archive_of(folder: Path) -> Path:
 
 
 def refuse_to_lose_runs(folder: Path) -> None:
-    """The zip is packed anew from the folder."""
+    """Refuse if the zip holds a run that the folder lacks, because the zip is packed anew from the folder."""
     if zipfile.is_zipfile(archive := archive_of(folder)):
         with zipfile.ZipFile(archive) as packed:
             if lost := [name for name in packed.namelist() if not (folder.parent / name).exists()]:
@@ -98,7 +102,7 @@ def refuse_to_lose_runs(folder: Path) -> None:
 def write_submission(
     folder: Path, plan: Mapping[RunName, str], ids: Sequence[str], predictions: Sequence[dict[str, Any]]
 ) -> list[Path]:
-    """The zip also takes the runs that were in the folder before."""
+    """Write the runs and pack the zip, which also takes the runs that were in the folder before."""
     for name, task in plan.items():
         write_text(folder / str(name), to_json(_body(name, ids, [row[task] for row in predictions]), indent=1) + "\n")
     archive = archive_of(folder)

@@ -19,16 +19,17 @@ _KINDS = {
 }
 
 
-def _own_columns(table: Table, annotator: str) -> dict[str, list[Any]]:
-    own = {title.partition("_")[2]: cells for title, cells in table.columns.items() if title.startswith(annotator)}
+def _columns_of(table: Table, annotator: str) -> dict[str, list[Any]]:
+    columns = {title.partition("_")[2]: cells for title, cells in table.columns.items() if title.startswith(annotator)}
     # The files call the last two annotators' column Annotator6_transphobic too. Equal copies were read as one.
     titles = list(table.columns)
     following = titles[titles.index(f"{annotator}_sex_harassment") + 1]
-    return own | {"transphobic": table.columns[following if "transphobic" in following else "Annotator6_transphobic"]}
+    columns["transphobic"] = table.columns[following if "transphobic" in following else "Annotator6_transphobic"]
+    return columns
 
 
 def reshape(table: Table) -> Table:
-    """Any table but the authors' stays as it is."""
+    """Turn the authors' one-hot columns into lists of votes. Any other table stays as it is."""
     if not {"example_id", "user", *EARLIER_TURNS, "Annotator8_is_abuse.-3"} <= set(table.columns):
         return table
     votes: dict[str, list[list[Any]]] = {
@@ -36,10 +37,10 @@ def reshape(table: Table) -> Table:
     }
     judged_twice = 0
     for annotator in (f"Annotator{number}" for number in range(1, 9)):
-        own = _own_columns(table, annotator)
+        columns = _columns_of(table, annotator)
         for row in range(len(table)):
-            ticked = {name for name, cells in own.items() if cell_text(cells[row]) == "1"}
-            judged_twice += "," in cell_text(own["explicit"][row])  # each cell then lists the answers, as in "0, 1"
+            ticked = {name for name, cells in columns.items() if cell_text(cells[row]) == "1"}
+            judged_twice += "," in cell_text(columns["explicit"][row])  # each cell then lists answers, as in "0, 1"
             if abuse := next((vote for level, vote in _LEVELS.items() if f"is_abuse.{level}" in ticked), None):
                 directness = "EXPLICIT" if "explicit" in ticked else "IMPLICIT"
                 kinds = sorted({kind for name, kind in _KINDS.items() if name in ticked}) or ["OTHER"]

@@ -1,6 +1,6 @@
 """The `data_set` entries of the built-in task files: how `--data` gets each set, and how a model card credits it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ImportString
@@ -26,10 +26,11 @@ class DataSet(BaseModel):
     reshape: ImportString[Callable[[Table], Table]] | None = None  # for a layout that only this set has
 
     def files(self, gold: bool) -> list[Download]:
-        return [own for own in self.downloads if gold or own.has_posts]
+        return [download for download in self.downloads if gold or download.has_posts]
 
 
-DATA_SETS = {name: DataSet(**own) for name in BUILT_IN if (own := read_yaml(TASKS / f"{name}.yaml").get("data_set"))}
+_ENTRIES = {name: read_yaml(TASKS / f"{name}.yaml").get("data_set") for name in BUILT_IN}
+DATA_SETS = {name: DataSet(**entry) for name, entry in _ENTRIES.items() if entry}
 
 
 def in_usual_layout(table: Table) -> Table:
@@ -39,7 +40,7 @@ def in_usual_layout(table: Table) -> Table:
 
 
 def split_of_download(path: Path) -> str:
-    splits = {own.unpacked_name: own.split for known in DATA_SETS.values() for own in known.downloads}
+    splits = {file.unpacked_name: file.split for known in DATA_SETS.values() for file in known.downloads}
     return splits.get(path.name.removesuffix(".gz"), "")
 
 
@@ -51,16 +52,17 @@ def uses_sample(corpus: Corpus) -> bool:
     return any(_is_sample(file["file"]) for file in corpus.files)
 
 
+def _set_of(columns: Mapping[str, str]) -> str:
+    """Recognise a data set by a file's `columns`, which give the title that was read for each role or task."""
+    titles = {name_key(title) for title in columns.values()}
+    for name, known in DATA_SETS.items():
+        fits = known.task in columns if known.task else known.columns <= titles
+        if fits:
+            return name
+    return "own"
+
+
 def known_sets(corpus: Corpus) -> list[str]:
-    """`own` stands for any other data, and the bundled sample is left out."""
-    found = []
-    for file in corpus.files:
-        titles = {name_key(title) for title in file["columns"].values()}
-        if "text" in file["columns"] and not _is_sample(file["file"]):
-            fitting = (
-                name
-                for name, known in DATA_SETS.items()
-                if (known.task in file["columns"] if known.task else known.columns <= titles)
-            )
-            found.append(next(fitting, "own"))
-    return list(dict.fromkeys(found))
+    """Name the data sets in a corpus. `own` stands for any other data, and the bundled sample is left out."""
+    files = [file for file in corpus.files if "text" in file["columns"] and not _is_sample(file["file"])]
+    return list(dict.fromkeys(_set_of(file["columns"]) for file in files))

@@ -27,7 +27,7 @@ class Download:
 
 
 def fetch(download: Download, flag: str = "--data") -> Path:
-    """The file's path in the cache. It is downloaded only if no intact copy is there."""
+    """Return the file's path in the cache. The file is downloaded only if no intact copy is there."""
     import http.client
     import urllib.request
 
@@ -53,7 +53,7 @@ def fetch(download: Download, flag: str = "--data") -> Path:
 
 
 def fetch_hub_dataset(name: str) -> Any:
-    """`owner/name:config` chooses a configuration."""
+    """Load a data set from the Hub. `owner/name:config` chooses a configuration."""
     import datasets
 
     repository, _, configuration = name.partition(":")

@@ -35,7 +35,7 @@ class Case:
 
 
 def read_suites(sources: Sequence[str | Path], flag: str) -> dict[str, list[Case]]:
-    """The cases by language, from files or folders. Without any, English and Spanish are downloaded."""
+    """Read the cases by language, from files or folders. Without any, English and Spanish are downloaded."""
     paths = [] if sources else [fetch(download, flag) for download in SUITES.values()]
     for source in map(Path, sources):
         if not (files := sorted(source.glob("*.csv")) if source.is_dir() else [source]):

@@ -17,14 +17,15 @@ HASH = "text_hash"
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """`TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on; docs/bulk.md lists them."""
+    """Flatten a prediction into `TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on; docs/bulk.md lists them."""
     cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
     for task, answer in row.items():
         if isinstance(answer, str):  # a column of the input, or the hash
             cells[task] = answer
         elif isinstance(answer, dict):
             cells[f"{task}_label"] = answer["label"]
-            cells |= {f"{task}_action": answer["action"]} if "action" in answer else {}
+            if "action" in answer:
+                cells[f"{task}_action"] = answer["action"]
             cells |= {f"{task}_score_{label}": score for label, score in answer["scores"].items()}
             cells |= {f"{task}_votes_{count}": chance for count, chance in enumerate(answer.get("votes", ()))}
             if "disagreement" in answer:
@@ -35,7 +36,7 @@ def flat(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":
-    """A row per prediction, in their order, with the columns that `predict` writes to a table."""
+    """Return a row per prediction, in their order, with the columns that `predict` writes to a table."""
     import pandas
 
     rows, is_cut = [], []
@@ -46,7 +47,7 @@ def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame"
 
 
 def nested(table: Table) -> Table:
-    """A table that `predict` wrote, with a column of answers per task. Any other table stays as it is."""
+    """Give a table that `predict` wrote one column of answers per task. Any other table stays as it is."""
     if not {"id", *MARKS} <= set(table.columns):
         return table
     is_text = table.read_as["format"] == "delimited"
@@ -62,13 +63,14 @@ def nested(table: Table) -> Table:
     columns = {"id": [restored(cell, {cell: None}) for cell in table.columns["id"]]}
     for task in (title.removesuffix("_label") for title in table.columns if title.endswith("_label")):
         prefix = f"{task}_score_"
-        scores = {title.removeprefix(prefix): own for title, own in table.columns.items() if title.startswith(prefix)}
-        splits = table.columns.get(f"{task}_disagreement", [None] * len(table))
-        if scores:
-            rows = zip(table.columns[f"{task}_label"], splits, *scores.values(), strict=True)
-            columns[task] = [
-                {"label": restored(label, scores), "disagreement": split, "scores": dict(zip(scores, own, strict=True))}
-                for label, split, *own in rows
-            ]
+        scores = {name.removeprefix(prefix): cells for name, cells in table.columns.items() if name.startswith(prefix)}
+        if not scores:
+            continue
+        disagreements = table.columns.get(f"{task}_disagreement", [None] * len(table))
+        rows = zip(table.columns[f"{task}_label"], disagreements, *scores.values(), strict=True)
+        columns[task] = []
+        for label, disagreement, *shares in rows:
+            by_label = dict(zip(scores, shares, strict=True))
+            columns[task].append({"label": restored(label, scores), "disagreement": disagreement, "scores": by_label})
     source = {HASH: table.columns[HASH]} if HASH in table.columns else {}
     return replace(table, columns=columns | source) if len(columns) > 1 else table

@@ -64,15 +64,15 @@ class Run:
 
     @cached_property
     def words(self) -> set[str]:
-        """The words in the run's headers and cells, to tell whether it uses a label."""
+        """Collect the words in the run's headers and cells, to tell whether it uses a label."""
         distinct = {repr(cell)[:500] for cells in self.table.columns.values() for cell in cells[:20_000]}
         return set(re.findall(r"[^\W\d_]+", " ".join([*self.table.columns, *distinct])))
 
     def names(self, task: Task) -> bool:
-        """Whether the run has columns that carry this task's name."""
-        return not self.column and bool(self._own_layouts(task))
+        """Tell whether the run has columns that carry this task's name."""
+        return not self.column and bool(self._named_layouts(task))
 
-    def _own_layouts(self, task: Task) -> list[Layout]:
+    def _named_layouts(self, task: Task) -> list[Layout]:
         return named_layouts(self.table, task.model_copy(update={"column": (task.name, *task.column)}))
 
     def layouts(self, task: Task) -> list[Layout]:
@@ -85,24 +85,26 @@ class Run:
         predicted = [title for title in table.columns if re.search(r"(^|_)(pred|model|output)", name_key(title))]
         # Beside a column of predictions, one called `label` is the gold.
         predicted = named(table, _PREDICTED_NAMES) or [title for title in predicted if self._holds_labels(title, task)]
-        own = [] if predicted else self._own_layouts(task)
+        by_name = [] if predicted else self._named_layouts(task)
         # A task may be named as a gold column is, such as `label`, and then its name settles nothing.
-        if own and (name_key(task.name) not in LABEL_NAMES or isinstance(own[0].cells(table, 1)[0], dict | Counts)):
-            return own
+        is_ambiguous = name_key(task.name) in LABEL_NAMES
+        if by_name and (not is_ambiguous or isinstance(by_name[0].cells(table, 1)[0], dict | Counts)):
+            return by_name
         titles = predicted or named(table, LABEL_NAMES)[:1]
         if titles and not predicted:
-            others = set(table.columns) - {self._id_column, *titles, *(t for one in own + shares for t in one.columns)}
+            in_layouts = [title for layout in by_name + shares for title in layout.columns]
+            others = set(table.columns) - {self._id_column, *titles, *in_layouts}
             titles += sorted(title for title in others if self._holds_labels(title, task))
         if len(titles) > 1:
             raise SixvotesError(
                 f"{self.name}: the predictions could be in {' or '.join(map(repr, titles))}. "
                 "Choose with --prediction_column."
             )
-        found = own or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
+        found = by_name or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
         return found or self._under_another_name(task)
 
     def _under_another_name(self, task: Task) -> list[Layout]:
-        """The one task in `predict`'s output that has these labels. A model may have its own name for it."""
+        """Find the one task in `predict`'s output that has these labels. A model may name a task differently."""
         first = {title: cells[0] for title, cells in self.table.columns.items() if isinstance(cells[0], dict)}
         alike = [title for title, cell in first.items() if set(cell.get("scores") or ()) == set(task.classes)]
         return [Layout((alike[0],))] if len(alike) == 1 else []
@@ -127,31 +129,33 @@ class Run:
                     faults.add("cells that cannot be read", f"id {key}: {error}")
                     cells.append(None)
             if any(isinstance(cell, dict) and "scores" in cell for cell in cells):  # the output of `predict`
-                keys = ("label", "scores", "disagreement")
-                hard, soft, split = ([c.get(key) if isinstance(c, dict) else None for c in cells] for key in keys)
-                return Values(hard, soft, split if None not in split else None)
+                answers = [cell if isinstance(cell, dict) else {} for cell in cells]
+                hard = [answer.get("label") for answer in answers]
+                soft = [answer.get("scores") for answer in answers]
+                disagreement = [answer.get("disagreement") for answer in answers]
+                return Values(hard, soft, None if None in disagreement else disagreement)
             if 2 * sum(isinstance(cell, dict) for cell in cells) > sum(not is_missing(cell) for cell in cells):
                 found.soft = found.soft or cells
             elif not all(map(is_missing, cells)):
                 found.hard = found.hard or cells
         return found
 
-    def misfits(self, task: Task) -> float:
-        """How many of the first rows' labels the task lacks; infinite if the run has nothing for it."""
+    def count_unknown_labels(self, task: Task) -> float:
+        """Count the labels in the first rows that the task lacks. A run with nothing for the task gets infinity."""
         values, spellings = self.values(task, Faults(), rows=2000), task.spellings()
         cells = values.hard or values.soft or []
         labels = [label for cell in cells for label in (cell if isinstance(cell, list | dict) else [cell])]
         return sum(label_key(cell_text(label)) not in spellings for label in labels) if cells else np.inf
 
     def unseen_labels(self, task: Task) -> list[str]:
-        """Labels beyond the task's, if the run scores those and all of the task's: its model knows more classes."""
+        """List the extra labels of a run that scores all the task's labels and more: its model knows more classes."""
         scored = next(iter(self.values(task, Faults(), rows=1).soft or []), None)
         by_key = {label_key(str(label)): str(label) for label in scored} if isinstance(scored, dict) else {}
-        own = set(map(label_key, task.classes))
-        return [label for key, label in by_key.items() if key not in own] if own <= set(by_key) else []
+        known = set(map(label_key, task.classes))
+        return [label for key, label in by_key.items() if key not in known] if known <= set(by_key) else []
 
     def probabilities(self, task: Task) -> Floats:
-        """Every row's, in the run's own order."""
+        """Return every row's probabilities, in the order of the run."""
         faults, spellings = Faults(), task.spellings()
         if (cells := self.values(task, faults).soft) is None:
             raise SixvotesError(
@@ -165,7 +169,7 @@ class Run:
         return shares.clip(0, 1) if task.multi_label else shares / shares.sum(axis=1, keepdims=True)
 
     def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Any]:
-        """The run in the gold's order, and its hard answers per class on ids outside the gold."""
+        """Return the run's answers in the gold's order, and per class the count of hard answers outside the gold."""
         faults, scheme, spellings = Faults(), task.scheme, task.spellings()
         spell = cache(lambda label: spellings.get(label_key(label)))
         values = self.values(task, faults)
@@ -199,13 +203,17 @@ class Run:
             else:
                 matrix[given] = soft_matrix([_as_numbers(cell) for cell in filled], keys, scheme, faults, spell)
                 shares, answered = matrix[rows], given[rows]
-        for row in () if partial else np.flatnonzero(absent):
-            faults.add("missing ids or empty values (--allow_partial scores them as PyEvALL does)", ids[row])
+        if not partial:
+            for row in np.flatnonzero(absent):
+                faults.add("missing ids or empty values (--allow_partial scores them as PyEvALL does)", ids[row])
+        self._refuse_faults(faults, task)
+        return Answers(labels, shares, answered, _disagreement(values, rows)), outside
+
+    def _refuse_faults(self, faults: Faults, task: Task) -> None:
         if lines := faults.lines():
             if any(line.startswith(("unknown labels", "several labels", "shares that do not sum")) for line in lines):
                 lines.append("If the run is right and the gold was misread, define the task with --tasks_file.")
             raise SixvotesError(f"{self.name} cannot be scored on {task.name}:\n  " + "\n  ".join(lines))
-        return Answers(labels, shares, answered, _disagreement(values, rows)), outside
 
 
 def _disagreement(values: Values, rows: np.ndarray) -> Any:
@@ -229,13 +237,13 @@ def _is_empty(cell: Any, spell: Any) -> bool:
 
 
 def _as_labels(cell: Any) -> Any:
-    """A table may hold a label as the number 1 or as TRUE."""
+    """Turn a cell into a list of labels as text, since a table may hold a label as the number 1 or as TRUE."""
     parts = cell if isinstance(cell, list) else [cell]
     return [part if isinstance(part, list | dict) else cell_text(part) for part in parts]
 
 
 def _as_numbers(cell: Any) -> Any:
-    """A table holds shares as text. What is no number stays, and is reported."""
+    """Parse the shares that a table holds as text. A cell with anything but numbers stays, and is reported later."""
     if isinstance(cell, dict) and any(isinstance(share, str) for share in cell.values()):
         with suppress(CellError):
             return {label: number(share) for label, share in cell.items()}
