@@ -34,7 +34,7 @@ class TaskRule:
     groups: tuple[str, ...] = ()
     tables: AnnotatorTables | None = None
     bands: Mapping[str, float] = field(default_factory=dict)  # the scores from which to `review` and to `remove`
-    bands_decide_label: bool = False  # as they did not before format 3
+    bands_decide_label: bool = False  # before format 3, they did not
     window_column: int | None = None  # under `--long_posts windows`, the window that is lowest in this label answers
 
 
@@ -64,7 +64,7 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
 
 
 def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) -> dict[str, Forecast]:
-    """From a model's `TASK/scores`, and where it has them `TASK/votes`, `TASK/groups` and `TASK/levels`."""
+    """Build forecasts from a model's `TASK/scores`, and any `TASK/votes`, `TASK/groups` and `TASK/levels`."""
     panels = np.fromiter((Post.of(post).annotators for post in posts), object, len(posts))
     forecasts = {}
     for name, rule in rules.items():
@@ -73,15 +73,19 @@ def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) ->
         if rule.tables and any(panels):
             forecasts[name] = _for_named_panels(forecasts[name], rule.tables, rule.task.scheme.panel_size)
     for name, rule in rules.items():
-        if (parent := rule.task.parent or "") in rules and rules[parent].tables and any(panels):
-            own, sides = forecasts[name], forecasts[parent].shares
-            shares = np.column_stack([sides[:, 0], sides[:, 1:] * own.choices(rule.task.scheme)])
-            forecasts[name] = replace(own, shares=shares, votes=forecasts[parent].votes)
+        parent = rule.task.parent or ""
+        if parent in rules and rules[parent].tables and any(panels):
+            child, sides = forecasts[name], forecasts[parent].shares
+            shares = np.column_stack([sides[:, 0], sides[:, 1:] * child.choices(rule.task.scheme)])
+            forecasts[name] = replace(child, shares=shares, votes=forecasts[parent].votes)
     return forecasts
 
 
 def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, size: int) -> Forecast:
-    """`votes` stay those of `size` voters, who are the panel's average ones if it has another size."""
+    """Redo a forecast for the annotators that each post names.
+
+    `votes` still count `size` voters. If a panel has another size, each of these voters is the panel's average.
+    """
     assert forecast.levels is not None
     shares, votes = forecast.shares.copy(), None if forecast.votes is None else forecast.votes.copy()
     for names, rows in by_panel(forecast.panels, len(shares)):
@@ -93,19 +97,20 @@ def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, size: int) ->
 
 
 def panel_chances(forecast: Forecast, tables: AnnotatorTables, size: int) -> dict[str, Floats]:
-    """That any, most, or all of a post's panel say YES, and that they are split. A tie is no majority."""
+    """Return the chances that any, most or all of a post's panel say YES, and that it splits. A tie is no majority."""
     assert forecast.levels is not None
-    chances = {name: np.zeros(len(forecast.shares)) for name in ("any", "majority", "all", "split")}
+    chances = {question: np.zeros(len(forecast.shares)) for question in ("any", "majority", "all", "split")}
     for names, rows in by_panel(forecast.panels, len(forecast.shares)):
         votes = forecast.levels[rows] @ yes_votes(tables.panel(names, size))
         yes = np.arange(votes.shape[1])
-        for name, own in chances.items():
-            own[rows] = np.minimum(votes @ ~QUESTIONS[name](np.column_stack([yes[::-1], yes]))[:, 0], 1)
+        counts = np.column_stack([yes[::-1], yes])
+        for question, by_post in chances.items():
+            by_post[rows] = np.minimum(votes @ ~QUESTIONS[question](counts)[:, 0], 1)
     return chances
 
 
 @contextmanager
-def within_limits(task: str) -> Iterator[None]:
+def refusing_too_many_outcomes(task: str) -> Iterator[None]:
     try:
         yield
     except TooManyOutcomesError as error:
@@ -127,7 +132,7 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
             labels, shares = likeliest_labels(name, forecasts, rules), forecast.shares
         labels = _agreeing_with_action(labels, name, forecasts, rules)
         if decode == "js" and not scheme.multi_label:
-            with within_limits(name):
+            with refusing_too_many_outcomes(name):
                 shares = decode_js(forecast, scheme, rule.tables)
         disagreement = None
         if forecast.votes is not None and scheme.binary and scheme.panel_size > 1:
@@ -137,7 +142,7 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
 
 
 def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
-    """Under a vote head the parent is decided first, so the tasks never contradict each other."""
+    """Choose a task's labels. Under a vote head the parent is decided first, so tasks never contradict each other."""
     rule, forecast = rules[name], forecasts[name]
     task, shares, yes = rule.task, forecast.shares, None
     if task.parent and task.parent in forecasts and forecast.votes is not None:
@@ -150,7 +155,7 @@ def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
 
 
 def _agreeing_with_action(labels: Bools, name: str, forecasts: Forecasts, rules: Rules) -> Bools:
-    """A post that is allowed has the harmless label, and one that is removed has another, in its whole family."""
+    """Give an allowed post the harmless label and a removed post another label, in every task of the family."""
     task = rules[name].task
     family = [other for other in forecasts if (rules[other].task.parent or other) == (task.parent or name)]
     banded = [other for other in family if rules[other].bands and rules[other].bands_decide_label]
@@ -158,16 +163,16 @@ def _agreeing_with_action(labels: Bools, name: str, forecasts: Forecasts, rules:
         return labels
     leader = name if name in banded else banded[0]
     action, labels = np.array(actions(forecasts[leader], rules[leader])), labels.copy()
-    each, harmless = np.eye(len(task.classes), dtype=bool), task.harmless_column
-    likeliest_harm = np.where(each[harmless], -1, forecasts[name].shares).argmax(axis=1)
-    labels[action == "allow"] = each[harmless]
+    one_hot, harmless = np.eye(len(task.classes), dtype=bool), task.harmless_column
+    likeliest_harm = np.where(one_hot[harmless], -1, forecasts[name].shares).argmax(axis=1)
+    labels[action == "allow"] = one_hot[harmless]
     contradicted = (action == "remove") & labels[:, harmless]
-    labels[contradicted] = each[likeliest_harm[contradicted]]
+    labels[contradicted] = one_hot[likeliest_harm[contradicted]]
     return labels
 
 
 def harm_scores(forecast: Forecast, task: Task) -> Floats:
-    """The expected share of the votes that are not for the harmless label."""
+    """Return each post's expected share of the votes that are not for the harmless label."""
     return 1 - forecast.shares[:, task.harmless_column]
 
 
@@ -177,7 +182,7 @@ def actions(forecast: Forecast, rule: TaskRule) -> list[str]:
 
 
 def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[str, Any]]:
-    """One object per text, keyed by task, as `predict` writes them."""
+    """Yield one object per text, keyed by task, as `predict` writes them."""
     columns = {}
     for name, answers in answer(forecasts, rules, decode).items():
         forecast, scheme = forecasts[name], rules[name].task.scheme
@@ -194,7 +199,7 @@ def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[st
             parts["disagreement"] = answers.disagreement.tolist()
         if tables := rules[name].tables:
             chances = panel_chances(forecast, tables, scheme.panel_size)
-            parts["panel"] = _rows({question: own.tolist() for question, own in chances.items()})
+            parts["panel"] = _rows({question: by_post.tolist() for question, by_post in chances.items()})
         if forecast.groups is not None:
             parts["groups"] = _by_name(rules[name].groups, forecast.groups)
         columns[name] = _rows(parts)

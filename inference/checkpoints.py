@@ -47,13 +47,13 @@ RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
 
 
 def is_detector(name: str | Path) -> bool:
-    """Whether the name means the ready-made model. A user's own run in a folder of that name comes first."""
+    """Return whether the name means the ready-made model. A user's run in a folder of that name comes first."""
     marks_of_a_run = ("config.json", ENSEMBLE_FILE, OWNED_FILE, "checkpoint-*", "member-*")
     return name == DETECTOR and not any(path for mark in marks_of_a_run for path in Path(name).glob(mark))
 
 
 def detector_folder() -> Path:
-    """It is found by name, because setting it up needs torch and reading a checkpoint's files does not."""
+    """Return the detector's folder. The import is by name, since the set-up needs torch and this module does not."""
     return Path(resolve_name("sixvotes.detector.cache:detector_folder")())
 
 
@@ -62,7 +62,7 @@ def is_hub_id(name: str | Path) -> bool:
 
 
 def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> Path:
-    """A Hub model's settings are fetched, and the files that match `patterns`. Its code never is."""
+    """Return a model's folder. From the Hub, fetch the settings and the files that match `patterns`, but never code."""
     if is_detector(name):
         return detector_folder()
     path = Path(name).expanduser()
@@ -89,7 +89,7 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
 
 
 def read_json_file(path: Path) -> Any:
-    """None if there is no such file."""
+    """Return the file's content, or None if there is no such file."""
     try:
         return json.loads(path.read_bytes()) if path.is_file() else None
     except ValueError as error:
@@ -135,16 +135,18 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def weights_digest(folder: Path) -> str:
-    """Of the start of every tensor, which is quick and changes with any training. Empty if there are no weights."""
+    """Hash the start of every tensor, which is quick and changes with any training. Without weights, return ""."""
     digests = []
     for path in sorted(folder.glob(WEIGHTS[0])):
         digest = hashlib.sha256()
         with path.open("rb") as file:
             start = 8 + int.from_bytes(file.read(8), "little")
             tensors = json.loads(file.read(min(start, path.stat().st_size) - 8))
-            for first, end in (own["data_offsets"] for _, own in sorted(tensors.items()) if "data_offsets" in own):
-                file.seek(start + first)
-                digest.update(file.read(min(end - first, 4096)))
+            for _, entry in sorted(tensors.items()):
+                if "data_offsets" in entry:
+                    first, end = entry["data_offsets"]
+                    file.seek(start + first)
+                    digest.update(file.read(min(end - first, 4096)))
         digests.append(digest.hexdigest()[:16])
     return "".join(digests)
 

@@ -16,64 +16,66 @@ from .predictor import Predictor
 
 
 def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
-    """Every task that any member has, with the largest panel and its statistics, and the mean thresholds."""
+    """Return a rule for every task of any member, with the largest panel, its statistics, and the mean thresholds."""
     merged = {}
     for name in dict.fromkeys(name for rules in members for name in rules):
-        own = [rules[name] for rules in members if name in rules]
-        if len({replace(rule.task.scheme, panel_size=1) for rule in own}) > 1:
-            labels = " against ".join(dict.fromkeys(", ".join(rule.task.classes[:12]) for rule in own))
+        task_rules = [rules[name] for rules in members if name in rules]
+        if len({replace(rule.task.scheme, panel_size=1) for rule in task_rules}) > 1:
+            labels = " against ".join(dict.fromkeys(", ".join(rule.task.classes[:12]) for rule in task_rules))
             raise SixvotesError(f"The models define {name} differently ({labels}), so they cannot form an ensemble.")
-        largest = max(own, key=lambda rule: rule.task.scheme.panel_size)
-        groups = largest.groups if len({rule.groups for rule in own}) == 1 else ()
-        tables = [rule.tables for rule in own if rule.tables]
-        joined = AnnotatorTables.join(tables) if len(tables) == len(own) else None
-        thresholds = np.mean([rule.thresholds for rule in own], axis=0)
-        harmless = next((rule.task.harmless for rule in own if rule.task.harmless), None)
+        largest = max(task_rules, key=lambda rule: rule.task.scheme.panel_size)
+        groups = largest.groups if len({rule.groups for rule in task_rules}) == 1 else ()
+        tables = [rule.tables for rule in task_rules if rule.tables]
+        joined = AnnotatorTables.join(tables) if len(tables) == len(task_rules) else None
+        thresholds = np.mean([rule.thresholds for rule in task_rules], axis=0)
+        harmless = next((rule.task.harmless for rule in task_rules if rule.task.harmless), None)
         task = largest.task.model_copy(update={"harmless": harmless})
         merged[name] = replace(largest, task=task, thresholds=thresholds, groups=groups, tables=joined, bands={})
     return merged
 
 
 def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, TaskRule]:
-    """With the `thresholds` and `bands` that were fitted, and no earlier bands."""
+    """Return the rules with the fitted `thresholds` and `bands`, and without any earlier bands."""
     decided = {}
     for name, rule in rules.items():
         thresholds = np.array(decisions.get("thresholds", {}).get(name, rule.thresholds))
-        bands, is_new = decisions.get("bands", {}).get(name, {}), bool(decisions.get("aims"))
-        if not is_new and rule.task.harmless_column:  # an earlier release fitted them the wrong way round
+        bands, has_aims = decisions.get("bands", {}).get(name, {}), bool(decisions.get("aims"))
+        if not has_aims and rule.task.harmless_column:  # an earlier release fitted them the wrong way round
             bands = {}
-        decided[name] = replace(rule, thresholds=thresholds, bands=bands, bands_decide_label=is_new)
+        decided[name] = replace(rule, thresholds=thresholds, bands=bands, bands_decide_label=has_aims)
     return decided
 
 
 def average(
     members: Sequence[Forecasts], rules: Rules, weights: Mapping[str, Any] = {}, factors: Floats | None = None
 ) -> dict[str, Forecast]:
-    """A task's `weights` have a place for every member, also for one that lacks the task.
+    """Average the members' forecasts.
 
-    `factors` change them from post to post, with a row for each member.
+    A task's `weights` have a place for every member, also for one that lacks the task. `factors` change the weights
+    from post to post, with a row for each member.
     """
     averaged = {}
     for name, rule in rules.items():
         places = [place for place, forecasts in enumerate(members) if name in forecasts]
-        parts = np.array(weights.get(name, [1.0] * len(members)))[:, None] * (1 if factors is None else factors)
-        parts = parts[places] / parts[places].sum(axis=0)
-        averaged[name] = _mixture([members[place][name] for place in places], parts[:, :, None], rule)
+        task_weights = np.array(weights.get(name, [1.0] * len(members)))[:, None] * (1 if factors is None else factors)
+        task_weights = task_weights[places] / task_weights[places].sum(axis=0)
+        averaged[name] = _mixture([members[place][name] for place in places], task_weights[:, :, None], rule)
     return averaged
 
 
-def _mixture(own: Sequence[Forecast], parts: Floats, rule: TaskRule) -> Forecast:
+def _mixture(forecasts: Sequence[Forecast], weights: Floats, rule: TaskRule) -> Forecast:
     def mean(arrays: list[Any]) -> Floats:
-        return np.asarray((np.array(arrays) * parts).sum(axis=0))
+        return np.asarray((np.array(arrays) * weights).sum(axis=0))
 
     votes = levels = None
-    if widths := [forecast.votes.shape[1] for forecast in own if forecast.votes is not None]:
+    if widths := [forecast.votes.shape[1] for forecast in forecasts if forecast.votes is not None]:
         size = max(min(widths) - 1, rule.task.scheme.panel_size)
-        votes = mean([forecast.panel_votes(size) for forecast in own])
+        votes = mean([forecast.panel_votes(size) for forecast in forecasts])
     if rule.tables:
-        levels = np.hstack([part * one.levels for part, one in zip(parts, own, strict=True)])
-    groups = mean([one.groups for one in own]) if rule.groups else None
-    return Forecast(mean([forecast.shares for forecast in own]).clip(0, 1), votes, groups, levels, own[0].panels)
+        levels = np.hstack([weight * forecast.levels for weight, forecast in zip(weights, forecasts, strict=True)])
+    groups = mean([forecast.groups for forecast in forecasts]) if rule.groups else None
+    shares = mean([forecast.shares for forecast in forecasts]).clip(0, 1)
+    return Forecast(shares, votes, groups, levels, forecasts[0].panels)
 
 
 class Ensemble(Predictor):
@@ -85,7 +87,8 @@ class Ensemble(Predictor):
         factors: Callable[[Posts], Floats] | None = None,
     ) -> None:
         decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
-        super().__init__(rules, decode, list(dict.fromkeys(name for own in members for name in own.context_columns)))
+        context_columns = dict.fromkeys(name for member in members for name in member.context_columns)
+        super().__init__(rules, decode, list(context_columns))
         self.text_column = members[0].text_column
         self.members, self.weights, self.factors = members, weights, factors
 

@@ -44,7 +44,7 @@ ARCHITECTURES = {name: kind for kind in MODEL_KINDS.values() for name in kind.ar
 
 
 def own_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A `stock` checkpoint keeps them under one key of an ordinary config."""
+    """Return sixvotes' settings from a config. A `stock` checkpoint keeps them under one key of an ordinary config."""
     return dict(config["sixvotes"] if isinstance(config.get("sixvotes"), dict) else config)
 
 

@@ -14,15 +14,15 @@ from .saved_model import SavedModel
 
 def require_folds(model: SavedModel) -> None:
     has_file = len(model.folders) == 1 and (model.folders[0] / OUT_OF_FOLD_FILE).is_file()
-    differ = len({record.learnt for record in model.records}) > 1
-    if not (differ if model.seen.is_complete else has_file):
+    members_differ = len({record.learnt for record in model.records}) > 1
+    if not (members_differ if model.seen.is_complete else has_file):
         raise SixvotesError(
             f"{model.name} has no out-of-fold forecasts. Train it with --folds, and name the whole run."
         )
 
 
 def out_of_fold_forecasts(model: SavedModel, corpus: Corpus, device: str | None) -> Forecasts:
-    """A run without a record of its posts has them only in the file that it wrote."""
+    """Forecast the training items. For a run without a record of its posts, read the forecasts that it wrote."""
     if model.seen.is_complete:
         return model.predictor(device, out_of_fold=True).forecast(corpus.posts)
     path, rules = model.folders[0] / OUT_OF_FOLD_FILE, model.rules

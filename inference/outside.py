@@ -15,7 +15,7 @@ from .predictor import Predictor
 
 
 class OutsidePredictor(Predictor):
-    """It answers by id. A file that does not name its tasks answers the first."""
+    """This predictor looks posts up by id. A file that does not name its tasks answers the first task."""
 
     def __init__(self, run: Run, rules: Rules, tasks: Collection[str] = ()) -> None:
         tasks = tasks or [name for name, rule in rules.items() if run.names(rule.task)] or list(rules)[:1]
@@ -37,4 +37,4 @@ class OutsidePredictor(Predictor):
                 "It must answer every post."
             )
         rows = np.array([self.rows[key] for key in ids])
-        return {name: Forecast(own[rows]) for name, own in self.shares.items()}
+        return {name: Forecast(shares[rows]) for name, shares in self.shares.items()}

@@ -10,19 +10,19 @@ from ..metrics.forecast import Forecast
 from ..metrics.jensen_shannon import nearest_shares
 from ..metrics.outcomes import QUESTIONS, gold_if_answered, outcomes
 from ..metrics.scheme import Floats
-from .answering import TaskRule, within_limits
+from .answering import TaskRule, refusing_too_many_outcomes
 
 
 def fill(subtask: Subtask, forecast: Forecast, rule: TaskRule) -> Filled:
-    """Macro-F1 is a score of all posts together, so an answer depends on the other posts of the file too."""
+    """Answer a subtask for every post. Macro-F1 scores all posts together, so each answer depends on the others."""
     parts: dict[str, list[Floats]] = defaultdict(list)
     order = []
-    with within_limits(rule.task.name):
+    with refusing_too_many_outcomes(rule.task.name):
         for rows, counts, chances in outcomes(forecast, rule.task.scheme, rule.tables):
             order += rows.tolist()
             for name, question in subtask.answers.items():
                 parts[name].append(np.tensordot(chances, gold_if_answered(QUESTIONS[question](counts)), axes=1))
             for name, kind in subtask.shares.items():
                 parts[name].append(nearest_shares(SHARES[kind](counts), chances))
-    whole = {name: np.concatenate(own)[np.argsort(order)] for name, own in parts.items()}
-    return {name: best_answers(own) if name in subtask.answers else own for name, own in whole.items()}
+    whole = {name: np.concatenate(blocks)[np.argsort(order)] for name, blocks in parts.items()}
+    return {name: best_answers(values) if name in subtask.answers else values for name, values in whole.items()}

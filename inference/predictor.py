@@ -17,20 +17,20 @@ from .answering import Forecasts, Rules, records
 
 logger = logging.getLogger(__name__)
 
-WINDOW = 1024  # posts that are sorted by length together
-WINDOW_CHARACTERS = 500_000  # or fewer long posts, which are read whole
+CHUNK_POSTS = 1024  # posts that are sorted by length together
+CHUNK_CHARACTERS = 500_000  # or fewer long posts, which are read whole
 
 
 def in_groups(posts: Iterable[Post | str]) -> Iterator[Posts]:
-    group, characters = [], 0
+    chunk, characters = [], 0
     for post in posts:
-        group.append(post)
+        chunk.append(post)
         characters += Post.of(post).characters
-        if len(group) == WINDOW or characters >= WINDOW_CHARACTERS:
-            yield group
-            group, characters = [], 0
-    if group:
-        yield group
+        if len(chunk) == CHUNK_POSTS or characters >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
 
 
 class Predictor(ABC):
@@ -46,14 +46,14 @@ class Predictor(ABC):
 
     @abstractmethod
     def forecast(self, texts: Posts) -> Forecasts:
-        """Each task's calibrated shares and votes, in the order of the posts."""
+        """Return each task's calibrated shares and votes, in the order of the posts."""
 
     def truncated(self, texts: Posts) -> list[bool]:
-        """Whether each post, with its context, is longer than the model reads."""
+        """Return whether each post, with its context, is longer than the model reads."""
         return [False] * len(texts)
 
     def predict(self, texts: Any, decode: str | None = None) -> list[dict[str, Any]]:
-        """One object per post, keyed by task. `decode` is `probability`, `icm`, `js` or `top`.
+        """Return one object per post, keyed by task. `decode` is `probability`, `icm`, `js` or `top`.
 
         A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
         If part of a post goes unread, each task's answer has `truncated`.
@@ -61,6 +61,14 @@ class Predictor(ABC):
         return list(self.stream(texts, decode))
 
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:
+        for chunk in in_groups(map(self._post, self._as_iterable(texts))):
+            self.check_annotators(chunk)
+            answers = records(self.forecast(chunk), self.rules, decode or self.decode)
+            for row, is_cut in zip(answers, self.truncated(chunk), strict=True):
+                yield {task: answer | {"truncated": True} for task, answer in row.items()} if is_cut else row
+
+    def _as_iterable(self, texts: Any) -> Any:
+        """Turn anything that `predict` accepts into an iterable with one item per post."""
         if is_table(texts):
             is_empty = hasattr(texts, "shape") and isinstance(texts.shape, tuple) and not texts.shape[0]
             names = texts.column_names if hasattr(texts, "column_names") else texts.columns
@@ -70,22 +78,18 @@ class Predictor(ABC):
             texts = texts.to_dict()  # a DataFrame's row, not its column
         texts = texts.posts if isinstance(texts, Corpus) else texts
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
-        for group in in_groups(map(self._post, [texts] if is_one else texts)):
-            self.check_annotators(group)
-            answers = records(self.forecast(group), self.rules, decode or self.decode)
-            for row, is_cut in zip(answers, self.truncated(group), strict=True):
-                yield {task: answer | {"truncated": True} for task, answer in row.items()} if is_cut else row
+        return [texts] if is_one else texts
 
     def check_context(self, post: Post) -> None:
-        """Warn once if the post has not the context that the model was trained with."""
-        is_named = set(post.context) < set(self.context_columns)  # some of the columns, or none
-        if (is_named or (post.context and not self.context_columns)) and not self._warned_of_context:
+        """Warn once if a post's context differs from the context that the model was trained with."""
+        lacks_columns = set(post.context) < set(self.context_columns)  # it has some of them, or none
+        if (lacks_columns or (post.context and not self.context_columns)) and not self._warned_of_context:
             self._warned_of_context = True
             trained = ", ".join(self.context_columns)
             logger.warning(
                 "warning: this model was trained %s, so it reads these posts %s.",
                 f"with the context {trained}" if trained else "without context",
-                f"with only {', '.join(post.context)}" if is_named and post.context else "without any",
+                f"with only {', '.join(post.context)}" if lacks_columns and post.context else "without any",
             )
 
     @property
@@ -98,7 +102,7 @@ class Predictor(ABC):
         if self._warned_of_annotators or not tables:
             return
         named = {name for post in posts for name in Post.of(post).annotators if name}
-        if strangers := [name for name in named if not any(name in own for own in tables)]:
+        if strangers := [name for name in named if not any(name in known for known in tables)]:
             self._warned_of_annotators = True
             logger.warning(
                 "warning: the model does not know some annotators, such as %.40r, and takes them as typical ones. "
@@ -110,7 +114,8 @@ class Predictor(ABC):
         if isinstance(given, Mapping):
             if isinstance(plain(given.get(self.text_column or "text", given.get("text"))), list):
                 raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
-            context = ["text_pair"] if "text_pair" in given else [own for own in self.context_columns if own in given]
+            columns = [column for column in self.context_columns if column in given]
+            context = ["text_pair"] if "text_pair" in given else columns
             [given] = posts_by_row([given], context, self.text_column)
             if given.annotators and not self.knows_annotators and not self._warned_of_annotators:
                 self._warned_of_annotators = True
@@ -118,16 +123,18 @@ class Predictor(ABC):
         self.check_context(given if isinstance(given, Post) else Post(""))
         if isinstance(given, Post):
             return given
-        if not isinstance(given, str) and not is_blank(given := plain(given)):  # None is an empty text, as in a file
-            raise SixvotesError(f"Expected a text, not a value of type {type(given).__name__}.")
+        if not isinstance(given, str):
+            given = plain(given)
+            if not is_blank(given):  # None is an empty text, as in a file
+                raise SixvotesError(f"Expected a text, not a value of type {type(given).__name__}.")
         return encodable(cell_text(given))
 
 
 def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> list[dict[str, Any]]:
-    """With a mark where a post is empty, or was not read whole."""
+    """Return each post's answers, with a mark if the post is empty or was not read whole."""
     rows = []
     for post, answers in zip(posts, predictor.predict(posts, decode), strict=True):
-        is_cut = any([answer.pop("truncated", False) for answer in answers.values()])  # noqa: C419  (pops them all)
-        marks = zip(MARKS, (not post.text.strip(), is_cut), strict=True)
+        cut_by_task = [answer.pop("truncated", False) for answer in answers.values()]
+        marks = zip(MARKS, (not post.text.strip(), any(cut_by_task)), strict=True)
         rows.append({mark: True for mark, holds in marks if holds} | answers)
     return rows

@@ -51,7 +51,7 @@ def load_predictor(
     revision: str | None = None,
     outside: Models = (),
 ) -> Predictor:
-    """`model` is a folder or a Hub id, and by default the detector. Several, or an ensemble's folder, are averaged.
+    """Load `model`, a folder or a Hub id, or else the detector. Several, or an ensemble's folder, are averaged.
 
     `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub. `outside` are the
     files of probabilities that a blend needs, if it was fitted with any.
@@ -59,13 +59,13 @@ def load_predictor(
     return SavedModel.find(model, backend, revision, outside).predictor(device)
 
 
-def _each(names: Models) -> Sequence[str | Path]:
+def _as_sequence(names: Models) -> Sequence[str | Path]:
     return [names] if isinstance(names, str | Path) else names
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    """It answers every question about the model without loading weights, and loads them in `predictor`."""
+    """This class answers questions about a model without its weights, which only `predictor` loads."""
 
     name: str
     folders: tuple[Path, ...]  # as they were named
@@ -90,10 +90,10 @@ class SavedModel:
     def find(
         names: Models | None, backend: str = "torch", revision: str | None = None, outside: Models = ()
     ) -> "SavedModel":
-        """From what `--model` names, or else the detector. From the Hub, only the back end's files are fetched."""
+        """Find what `--model` names, or else the detector. From the Hub, only the back end's files are fetched."""
         if backend not in BACKENDS:
             raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
-        named = [DETECTOR] if names is None else _each(names)
+        named = [DETECTOR] if names is None else _as_sequence(names)
         if not named:
             raise SixvotesError("Name at least one model.")
         if revision and not any(map(is_hub_id, named)):
@@ -103,8 +103,9 @@ class SavedModel:
         else:
             folders = [find_folder(name, revision, BACKENDS[backend].files) for name in named]
         models = [SavedModel.at(folder, str(name)) for folder, name in zip(folders, named, strict=True)]
-        model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _each(outside))))
-        if len(model.outside) != (wanted := len(model.fitted.get("outside", ()))):
+        model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _as_sequence(outside))))
+        wanted = len(model.fitted.get("outside", ()))
+        if len(model.outside) != wanted:
             raise SixvotesError(
                 f"This blend was fitted with {wanted} of --outside's files, so `predict` and `submit` need as many, "
                 "in the same order, for their own posts. Other commands cannot use it."
@@ -115,7 +116,7 @@ class SavedModel:
 
     @staticmethod
     def together(models: Sequence["SavedModel"]) -> "SavedModel":
-        """Their plain average."""
+        """Return the plain average of several models."""
         if len(models) == 1:
             return models[0]
         for model in models:
@@ -146,7 +147,7 @@ class SavedModel:
         return [read_config(member) for member in self.members]
 
     def listed(self, *fields: str) -> list[str]:
-        """What any member lists under these fields of its config."""
+        """Return what any member lists under these fields of its config, without repeats."""
         return list(
             dict.fromkeys(name for field in fields for config in self.configs for name in config.get(field, ()))
         )
@@ -156,20 +157,20 @@ class SavedModel:
 
     @property
     def data_sets(self) -> list[str]:
-        """All that had a part in it, by their names in the catalog."""
+        """Return the catalog's names of all data sets that had a part in the model."""
         return self.listed("trained_earlier_on", "trained_on", "fitted_on")
 
     @property
     def files(self) -> list[Path]:
-        """Those that it is made of, which no command may write over."""
+        """Return the files that the model is made of, which no command may write over."""
         folders = dict.fromkeys([*self.folders, *self.members])
         found = [path for folder in folders for pattern in (*MODEL_FILES, *RUN_FILES) for path in folder.glob(pattern)]
         return [*found, *self.outside]
 
     @cached_property
     def rules(self) -> Rules:
-        each = [rules_from_config(config) for config in self.configs]
-        rules = each[0] if self.is_single else with_decisions(merge_rules(each), self.fitted)
+        by_member = [rules_from_config(config) for config in self.configs]
+        rules = by_member[0] if self.is_single else with_decisions(merge_rules(by_member), self.fitted)
         for name, rule in rules.items():
             if not rule.task.can_flag and (harmless := rule.task.opposite_of(self.positive_label or "")):
                 rules[name] = replace(rule, task=rule.task.model_copy(update={"harmless": harmless}))
@@ -180,17 +181,17 @@ class SavedModel:
         return [rule.task for rule in self.rules.values()]
 
     def task_named(self, name: str | None) -> Task:
-        """By default, the first."""
+        """Return the task of this name, or by default the first task."""
         return self.rules[choose_tasks(list(self.rules), [name] if name else [])[0]].task
 
     @property
     def aims(self) -> dict[str, Any]:
-        """What its thresholds and bands were fitted for."""
+        """Return the targets that the model's thresholds and bands were fitted for."""
         stored = self.configs[0] if self.is_single else self.fitted
         return stored.get("aims") or format_2_aims(self.configs[0].get("tuned_on"), list(stored.get("bands", ())))
 
     def reading(self, options: ReadOptions) -> ReadOptions:
-        """How to read its input: with the columns of its training, unless others are named."""
+        """Return how to read the model's input: with the columns of its training, unless `options` name others."""
         trained = self.listed("context_columns")
         if set(options.context) > set(trained):
             columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
@@ -200,7 +201,7 @@ class SavedModel:
         return ModelInputOptions(**given)
 
     def digest(self) -> str:
-        """Cheap, yet different for a model that was trained again: the config and a sample of each file of weights."""
+        """Hash the config and a sample of each file of weights. That is cheap, yet changes with any training."""
         digest = hashlib.sha256(json.dumps(self.fitted).encode() if self.fitted else b"")
         for path in self.outside:
             digest.update(path.read_bytes())
@@ -220,14 +221,14 @@ class SavedModel:
 
     @property
     def seen(self) -> SeenPosts:
-        """What any member has seen, and so what a model that learns from this one inherits."""
+        """Return the posts that any member has seen. A model that learns from this model inherits them."""
         together = SeenPosts()
         for record in self.records:
             together |= record
         return together
 
     def _familiarity_by_part(self, posts: Posts) -> list[Ints]:
-        """For each part, a row per member and a column per post."""
+        """Return for each part a matrix of UNSEEN, FITTED or LEARNT, with a row per member and a column per post."""
         rows = []
         for record, config in zip(self.records, self.configs, strict=True):
             columns = config.get("context_columns", ())
@@ -236,23 +237,23 @@ class SavedModel:
         return np.split(np.array(rows), np.cumsum(self.parts)[:-1])
 
     def familiarity(self, posts: Posts) -> Ints:
-        """UNSEEN, FITTED or LEARNT for each post, when each part answers with the members that know it least."""
+        """Return UNSEEN, FITTED or LEARNT for each post, when each part answers with the members that know it least."""
         return np.asarray(np.max([part.min(axis=0) for part in self._familiarity_by_part(posts)], axis=0))
 
     def is_out_of_fold(self, posts: Posts) -> Bools:
-        """Whether some members know a post better than others, and so leave it to those."""
+        """Return for each post whether some members know it better than others, and so leave it to the others."""
         return np.asarray(np.any([np.ptp(part, axis=0) > 0 for part in self._familiarity_by_part(posts)], axis=0))
 
-    def _unseen_shares(self, posts: Posts) -> Floats:
-        """By member and post, the factor on its weight. A part's weight goes to its members that know a post least."""
-        shares = []
+    def _out_of_fold_factors(self, posts: Posts) -> Floats:
+        """Return factors by member and post that give a part's weight to the members that know the post least."""
+        factors = []
         for part in self._familiarity_by_part(posts):
-            answers = part == part.min(axis=0)
-            shares.append(answers / answers.mean(axis=0))
-        return np.vstack([*shares, np.ones((len(self.outside), len(posts)))])
+            knows_least = part == part.min(axis=0)
+            factors.append(knows_least / knows_least.mean(axis=0))
+        return np.vstack([*factors, np.ones((len(self.outside), len(posts)))])
 
     def predictor(self, device: str | None = None, out_of_fold: bool = False) -> Predictor:
-        """With `out_of_fold`, a post is answered only by the members that have not learnt it."""
+        """Load the weights. With `out_of_fold`, a post is answered only by the members that have not learnt it."""
         if self.has_any("trained_on_sample"):
             logger.warning("This model was trained on %s.", SAMPLE_NOTICE)
         if is_older(self.configs[0]) and any(task.harmless_column for task in self.tasks):
@@ -270,5 +271,5 @@ class SavedModel:
         if self.is_single:
             members[0].rules = self.rules
             return members[0]
-        shares = self._unseen_shares if out_of_fold else None
-        return Ensemble([*members, *outside], self.rules, self.fitted.get("weights", {}), shares)
+        factors = self._out_of_fold_factors if out_of_fold else None
+        return Ensemble([*members, *outside], self.rules, self.fitted.get("weights", {}), factors)

@@ -25,7 +25,10 @@ _SENTENCE = re.compile(
 
 
 def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
-    """Each starts in the middle of the one before. Half-size ones and single sentences follow: padding dilutes less."""
+    """Cut a long text into windows, each of which starts in the middle of the one before.
+
+    Half-size windows and single sentences follow, because harmless padding dilutes them less.
+    """
     room = max_length - tokenizer.num_special_tokens_to_add(False)
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -33,13 +36,15 @@ def spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     if len(offsets) <= min(LONG * max_length, room):
         return [text]
     full, half = max(room - SLACK, 2), max(room // 2 - SLACK, 2)
-    windows, sizes = ([text], [half]) if len(offsets) <= room else ([], [full, half])
+    fits = len(offsets) <= room
+    windows = [text] if fits else []
+    sizes = [half] if fits else [full, half]
     for size in sizes:
         starts = [*range(0, len(offsets) - size, size // 2), max(len(offsets) - size, 0)]
         windows += [text[offsets[start][0] : offsets[min(start + size, len(offsets)) - 1][1]] for start in starts]
-    sentences = [own for own in _SENTENCE.findall(text[:MAX_CHARACTERS]) if own != text]
-    each = zip(sentences, tokenizer.encode_batch(sentences, add_special_tokens=False), strict=True)
-    return windows + [sentence for sentence, tokens in each if SHORTEST_SENTENCE <= len(tokens) <= full]
+    sentences = [sentence for sentence in _SENTENCE.findall(text[:MAX_CHARACTERS]) if sentence != text]
+    encoded = zip(sentences, tokenizer.encode_batch(sentences, add_special_tokens=False), strict=True)
+    return windows + [sentence for sentence, tokens in encoded if SHORTEST_SENTENCE <= len(tokens) <= full]
 
 
 @dataclass(frozen=True)
@@ -53,15 +58,16 @@ class Windows:
         return Windows(posts, np.arange(len(posts) + 1))
 
     @staticmethod
-    def of(each: Sequence[Posts], by_odds: bool = False) -> "Windows":
-        return Windows([window for own in each for window in own], np.cumsum([0, *map(len, each)]), by_odds)
+    def of(by_post: Sequence[Posts], by_odds: bool = False) -> "Windows":
+        posts = [window for windows in by_post for window in windows]
+        return Windows(posts, np.cumsum([0, *map(len, by_post)]), by_odds)
 
     @property
     def is_whole(self) -> bool:
         return len(self.posts) == len(self.bounds) - 1
 
     def weights(self, forecasts: Forecasts, rules: Rules, task: str) -> Floats:
-        """Each window's part in its post's forecast. Where no label is known to be harmless, they are equal."""
+        """Return each window's weight in its post's forecast. If no label is known to be harmless, all are equal."""
         definition, weights = rules[task].task, np.ones(len(self.posts))
         leader = definition.parent if definition.parent and definition.parent in rules else task
         if self.by_odds and definition.can_flag:
@@ -73,7 +79,7 @@ class Windows:
         return weights / np.repeat(self.sums(weights), np.diff(self.bounds))
 
     def sums(self, values: Floats) -> Floats:
-        """From a row for each window to one for each post."""
+        """Add up a row for each window into a row for each post."""
         return np.add.reduceat(values, self.bounds[:-1])
 
     def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:

@@ -7,7 +7,7 @@ from .scheme import Floats, Scheme
 
 
 def krippendorff_alpha(counts: Floats) -> float | None:
-    """For nominal labels, from votes per item and class. None without two votes on an item, or two classes in use."""
+    """Return nominal alpha from votes per item and class. It is None without two votes on an item, or two classes."""
     counts = counts[counts.sum(axis=1) > 1.5]
     voters, totals = counts.sum(axis=1), counts.sum(axis=0)
     if np.count_nonzero(totals) < 2:
@@ -18,10 +18,10 @@ def krippendorff_alpha(counts: Floats) -> float | None:
 
 
 def agreement(gold: Gold, scheme: Scheme) -> float | None:
-    """UNKNOWN votes are left out. A multi-label task gets the mean of its labels' alphas."""
+    """Return a task's alpha, without UNKNOWN votes. A multi-label task gets the mean of its labels' alphas."""
     if not scheme.multi_label:
         return krippendorff_alpha(gold.counts)
     answered = gold.voters - gold.unknown
-    each = [krippendorff_alpha(np.column_stack([votes, answered - votes])) for votes in gold.counts.T[1:]]
-    defined = [alpha for alpha in each if alpha is not None]
+    alphas = [krippendorff_alpha(np.column_stack([votes, answered - votes])) for votes in gold.counts.T[1:]]
+    defined = [alpha for alpha in alphas if alpha is not None]
     return float(np.mean(defined)) if defined else None

@@ -18,35 +18,38 @@ class AnnotatorTables:
     """A table has a row per level and a column per label. Given the level, votes are independent."""
 
     shared: Floats  # for a typical annotator, and so for any unknown one
-    own: Mapping[str, Floats]
+    own: Mapping[str, Floats]  # by annotator
 
     @staticmethod
     def from_head(head: Mapping[str, Any]) -> "AnnotatorTables":
-        return AnnotatorTables(np.array(head["shared"]), {name: np.array(own) for name, own in head["tables"].items()})
+        by_name = {name: np.array(table) for name, table in head["tables"].items()}
+        return AnnotatorTables(np.array(head["shared"]), by_name)
 
     @staticmethod
     def join(parts: Sequence["AnnotatorTables"]) -> "AnnotatorTables":
-        """For an ensemble, whose levels are those of all its members."""
+        """Stack the tables for an ensemble, whose levels are the levels of all its members."""
         names = dict.fromkeys(name for part in parts for name in part.own)
-        own = {name: np.vstack([part.own.get(name, part.shared) for part in parts]) for name in names}
-        return AnnotatorTables(np.vstack([part.shared for part in parts]), own)
+        by_name = {name: np.vstack([part.own.get(name, part.shared) for part in parts]) for name in names}
+        return AnnotatorTables(np.vstack([part.shared for part in parts]), by_name)
 
     def panel(self, names: Names, usual_size: int) -> Floats:
-        """[voter, level, label]. One unknown name is no panel: it may be a count of annotators, or a source."""
-        names = names if len(names) > 1 or (names and names[0] in self.own) else ("",) * usual_size
+        """Return [voter, level, label]. One unknown name is no panel: it may be a count of annotators, or a source."""
+        is_panel = len(names) > 1 or (len(names) == 1 and names[0] in self.own)
+        if not is_panel:
+            names = ("",) * usual_size
         return np.stack([self.own.get(name, self.shared) for name in names])
 
 
 def by_panel(panels: Panels | None, posts: int) -> Iterator[tuple[Names, Ints]]:
-    """Each panel, with the rows of its posts."""
+    """Yield each panel, with the rows of its posts."""
     rows: dict[Names, list[int]] = {}
     for row, names in enumerate([()] * posts if panels is None else panels):
         rows.setdefault(tuple(sorted(names)), []).append(row)
-    return ((names, np.array(own)) for names, own in rows.items())
+    return ((names, np.array(panel_rows)) for names, panel_rows in rows.items())
 
 
 def yes_votes(panel: Floats) -> Floats:
-    """[level, k]: the chance that k voters choose another label than the first."""
+    """Return [level, k]: the chance that k voters choose another label than the first."""
     votes = np.ones((panel.shape[1], 1))
     for no in panel[:, :, :1]:
         votes = np.pad(votes * no, [(0, 0), (0, 1)]) + np.pad(votes * (1 - no), [(0, 0), (1, 0)])

@@ -13,7 +13,7 @@ Samples = dict[str, Floats]
 
 
 def resample(runs: Sequence[Answers], gold: Gold, scheme: Scheme, resamples: int, seed: int) -> list[Samples]:
-    """Each run's scores on the same samples, each sample with its own class statistics."""
+    """Score every run on the same samples. Class statistics are computed anew for each sample."""
     generator = np.random.default_rng(seed)
     labelled = np.flatnonzero(gold.voters > 0)
     drawn: list[list[dict[str, Any]]] = [[] for _ in runs]
@@ -22,24 +22,24 @@ def resample(runs: Sequence[Answers], gold: Gold, scheme: Scheme, resamples: int
         sample = gold.take(rows)
         for scores, answers in zip(drawn, runs, strict=True):
             scores.append(overall_scores(answers.take(rows), sample, scheme))
-    return [
-        {
-            name: np.array([one.get(name) for one in scores], dtype=float)
-            for name in dict.fromkeys(name for one in scores for name, value in one.items() if type(value) is float)
-        }
-        for scores in drawn
-    ]
+    return [_by_metric(scores) for scores in drawn]
+
+
+def _by_metric(samples: Sequence[dict[str, Any]]) -> Samples:
+    """Gather each metric's values over the samples, with NaN where a sample leaves the metric undefined."""
+    names = dict.fromkeys(name for scores in samples for name, value in scores.items() if type(value) is float)
+    return {name: np.array([scores.get(name) for scores in samples], dtype=float) for name in names}
 
 
 def interval(values: Floats) -> list[float] | None:
-    """The central 95%. None where a tenth of the samples leave the score undefined, as the rest would be biased."""
+    """Return the central 95%, or None if a tenth of the samples leave the score undefined, which biases the rest."""
     if np.isnan(values).mean() > 0.1:
         return None
     return [float(bound) for bound in np.nanpercentile(values, [2.5, 97.5])]
 
 
 def paired_test(first: Floats, second: Floats) -> dict[str, Any]:
-    """The interval of first minus second, and a two-sided p-value for there being no difference."""
+    """Return the interval of first minus second, and a two-sided p-value for there being no difference."""
     differences = first - second
     bounds = interval(differences)
     differences = differences[~np.isnan(differences)]

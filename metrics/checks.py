@@ -25,7 +25,9 @@ class Faults:
         self._examples: dict[tuple[str, Rejected], list[str]] = {}
 
     def add(self, kind: str, example: Any = None, rejected: Rejected = "never") -> None:
-        self._examples.setdefault((kind, rejected), []).extend([] if example is None else [str(example)[:100]])
+        examples = self._examples.setdefault((kind, rejected), [])
+        if example is not None:
+            examples.append(str(example)[:100])
 
     def lines(self, *only: Rejected) -> list[str]:
         return [
@@ -35,18 +37,18 @@ class Faults:
         ]
 
 
-def _exactly(scheme: Scheme) -> Speller:
+def _exact_speller(scheme: Scheme) -> Speller:
     return {label: index for index, label in enumerate(scheme.classes)}.get
 
 
-def _unknown(scheme: Scheme) -> str:
+def _unknown_labels(scheme: Scheme) -> str:
     return f"unknown labels (the task has {', '.join(scheme.classes[:12])})"
 
 
 def hard_matrix(
     values: Sequence[Any], ids: Sequence[Any], scheme: Scheme, faults: Faults, spell: Speller | None = None
 ) -> Bools:
-    spell = spell or _exactly(scheme)
+    spell = spell or _exact_speller(scheme)
     matrix = np.zeros((len(values), len(scheme.classes)), dtype=bool)
     for row, (key, value) in enumerate(zip(ids, values, strict=True)):
         labels = value if isinstance(value, list) else [value]
@@ -57,7 +59,7 @@ def hard_matrix(
         else:
             for label in labels:
                 if (column := spell(label)) is None:
-                    faults.add(_unknown(scheme), f"id {key}: {label!r}", rejected="with values")
+                    faults.add(_unknown_labels(scheme), f"id {key}: {label!r}", rejected="with values")
                 else:
                     matrix[row, column] = True
     return matrix
@@ -66,31 +68,41 @@ def hard_matrix(
 def soft_matrix(
     values: Sequence[Any], ids: Sequence[Any], scheme: Scheme, faults: Faults, spell: Speller | None = None
 ) -> Floats:
-    spell = spell or _exactly(scheme)
+    spell = spell or _exact_speller(scheme)
     matrix = np.zeros((len(values), len(scheme.classes)))
     for row, (key, value) in enumerate(zip(ids, values, strict=True)):
         if not isinstance(value, dict):
             faults.add("values that do not map labels to shares", f"id {key}: {value!r}")
             continue
-        columns, shares = [spell(label) for label in value], list(value.values())
+        columns = [spell(label) for label in value]
         if None in columns:
-            faults.add(_unknown(scheme), f"id {key}: {list(value)[columns.index(None)]!r}", rejected="with values")
+            faults.add(
+                _unknown_labels(scheme), f"id {key}: {list(value)[columns.index(None)]!r}", rejected="with values"
+            )
         elif not len(columns) == len(set(columns)) == len(scheme.classes):
             faults.add(
                 f"values that do not give each of {', '.join(scheme.classes[:12])} one share",
                 f"id {key}",
                 rejected="with values",
             )
-        if not all(type(x) is float or (isinstance(x, Real) and not isinstance(x, bool)) for x in shares):
-            faults.add("shares that are not numbers", f"id {key}: {value!r}", rejected="always")
-        elif any(share != share for share in shares):
-            faults.add("shares that are NaN", f"id {key}")
-        elif not all(0 <= share <= LARGEST_SUM for share in shares):
-            faults.add("shares outside 0 to 1, as percentages or logits are", f"id {key}: {value!r}")
-        elif not scheme.multi_label and not SMALLEST_SUM <= math.fsum(shares) <= LARGEST_SUM:
-            faults.add("shares that do not sum to 1", f"id {key}: sum {math.fsum(shares):.4g}")
-        else:
-            for column, share in zip(columns, shares, strict=True):
+        if _check_shares(key, value, scheme, faults):
+            for column, share in zip(columns, value.values(), strict=True):
                 if column is not None:
                     matrix[row, column] = share
     return matrix
+
+
+def _check_shares(key: Any, value: dict[Any, Any], scheme: Scheme, faults: Faults) -> bool:
+    """Return whether one item's shares can be scored. If not, add their first fault to `faults`."""
+    shares = list(value.values())
+    if not all(type(share) is float or (isinstance(share, Real) and not isinstance(share, bool)) for share in shares):
+        faults.add("shares that are not numbers", f"id {key}: {value!r}", rejected="always")
+    elif any(share != share for share in shares):
+        faults.add("shares that are NaN", f"id {key}")
+    elif not all(0 <= share <= LARGEST_SUM for share in shares):
+        faults.add("shares outside 0 to 1, as percentages or logits are", f"id {key}: {value!r}")
+    elif not scheme.multi_label and not SMALLEST_SUM <= math.fsum(shares) <= LARGEST_SUM:
+        faults.add("shares that do not sum to 1", f"id {key}: sum {math.fsum(shares):.4g}")
+    else:
+        return True
+    return False

@@ -8,7 +8,7 @@ SMOOTHING = 0.001
 
 
 def f1_per_class(predicted: Bools, gold: Bools, extra: Floats | float = 0.0) -> Floats:
-    """NaN for a class that the gold lacks. `extra` counts predictions on items outside the gold."""
+    """Return each class's F1, or NaN if the gold lacks the class. `extra` counts predictions outside the gold."""
     ones = np.ones(len(gold))
     support = ones @ gold
     scores = 2 * (ones @ (predicted & gold)) / np.maximum(support + ones @ predicted + extra, 1)
@@ -16,7 +16,7 @@ def f1_per_class(predicted: Bools, gold: Bools, extra: Floats | float = 0.0) -> 
 
 
 def accuracy(predicted: Bools, gold: Bools) -> float:
-    """For single-label tasks."""
+    """Return the share of right answers in a single-label task."""
     return int(np.count_nonzero(predicted & gold)) / len(gold)
 
 

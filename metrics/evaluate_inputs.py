@@ -65,7 +65,7 @@ class LabelInputs:
 def find_scheme(
     seen: Sequence[str], multi_label: bool, labels: Sequence[str] | None, hierarchy: Mapping[str, Sequence[str]] | None
 ) -> Scheme:
-    """EXIST's labels bring their hierarchy, which the official scorer would silently do without."""
+    """Work out the task. EXIST's labels bring their hierarchy, which the official scorer would silently do without."""
     if hierarchy:
         families = [children for children in hierarchy.values() if children]
         leaves = [label for label, children in hierarchy.items() if not children]

@@ -8,7 +8,7 @@ from .scheme import Bools, Floats, Ints, Scheme
 
 
 def best_labels(chances: Floats, yes: Floats, scheme: Scheme, statistics: HardStatistics) -> Bools:
-    """`chances[i, c]` is the chance that class c is in the hard gold, `yes` that any but the first is."""
+    """Choose labels. `chances[i, c]` is the chance that class c is hard gold, and `yes` that any but the first is."""
     # Items without a hard gold are not scored, so the chances need not sum to one.
     scored = (chances[:, 0] + yes)[:, None]
     shared = statistics.bits[-1] * scheme.family
@@ -23,7 +23,7 @@ def best_labels(chances: Floats, yes: Floats, scheme: Scheme, statistics: HardSt
 
 
 def best_shares(panel: Panel, scheme: Scheme, statistics: SoftStatistics) -> Floats:
-    """The best multiples of 1 / panel size. In a single-label task they sum to one."""
+    """Return the best multiples of 1 / panel size. In a single-label task they sum to one."""
     bits = statistics.exact_bits(np.arange(panel.size + 1) / panel.size)
     shared = bits[-1] * scheme.hierarchical
     # The score is one term per class plus one in the family's largest share.
@@ -40,14 +40,14 @@ def best_shares(panel: Panel, scheme: Scheme, statistics: SoftStatistics) -> Flo
 
 
 def _expected_gain(bits: Floats, gold: Floats) -> Floats:
-    """2 I(answer) - 3 E[I(max(answer, gold))] for each answer, along the last axis."""
+    """Return 2 I(answer) - 3 E[I(max(answer, gold))] for each answer, along the last axis."""
     part = gold * bits
     above = np.cumsum(part[..., ::-1], axis=-1)[..., ::-1] - part
     return np.asarray(2 * bits - 3 * (bits * np.cumsum(gold, axis=-1) + above))
 
 
 def _best_split(label_gain: Floats, largest_gain: Floats, total_gain: Floats) -> Ints:
-    """Votes per label that maximise the three gains, by dynamic programming over (total, largest).
+    """Find the votes per label that maximise the three gains, by dynamic programming over (total, largest).
 
     A `total_gain` with one column means that the total is free.
     """

@@ -23,14 +23,14 @@ class Forecast:
         return take_rows(self, rows)
 
     def choices(self, scheme: Scheme) -> Floats:
-        """What a voter picks once NO is ruled out."""
+        """Return the chance that a voter picks each label, once NO is ruled out."""
         labels = self.shares[:, 1:] + 1e-300
         if scheme.multi_label:
             return np.minimum(labels / np.maximum(1 - self.shares[:, :1], 1e-300), 1)
         return np.asarray(labels / labels.sum(axis=1, keepdims=True))
 
     def panel_votes(self, panel_size: int) -> Floats:
-        """Without a vote head, voters are taken to be independent."""
+        """Return the chance of each number of YES votes. Without a vote head, voters are taken to be independent."""
         if self.votes is None:
             return binomial(1 - self.shares[:, 0], panel_size, panel_size + 1)
         return thin(self.votes, panel_size) if panel_size < self.votes.shape[1] else widen(self.votes, panel_size)

@@ -30,7 +30,7 @@ class Gold:
 
     @property
     def yes(self) -> Floats:
-        """Voters who did not choose the first class, NO."""
+        """Count the voters who did not choose the first class, NO."""
         return self.voters - self.counts[:, 0]
 
     def take(self, rows: Ints | Bools) -> "Gold":
@@ -45,7 +45,10 @@ def gold_from_votes(
     first_vote: Floats | None = None,
     abstained: Floats | float = 0,
 ) -> Gold:
-    """`first_vote` rises with how late each class got its first vote, up to `voters`. It settles a tie under YES."""
+    """Derive the soft gold, the hard gold and the difficulty from counts of votes.
+
+    `first_vote` rises with how late each class got its first vote, up to `voters`. It settles a tie under YES.
+    """
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
     # Counts recovered from rounded shares are only nearly whole.
     whole = np.round(counts)

@@ -64,7 +64,7 @@ class SoftStatistics:
         return np.asarray(-np.log2(np.where(tail > 0, tail, 1 / self.items)) * given)
 
     def exact_bits(self, shares: Floats) -> Floats:
-        """(columns, shares) from the exact tail, which unlike the official one always increases."""
+        """Return [column, share] bits from the exact tail. Unlike the official bits, they always increase."""
         from scipy.special import log_ndtr
 
         # A class that never varied in training is taken to vary in one item.
@@ -73,7 +73,7 @@ class SoftStatistics:
         return np.asarray(-log_ndtr(-scores) / np.log(2) * (shares > 0))
 
     def underflow_warning(self, scheme: Scheme) -> str | None:
-        """Names the classes so rare that the official tail rounds to 0 at or below a share of 1."""
+        """Name the classes so rare that the official tail rounds to 0 at or below a share of 1."""
         rare = [
             name
             for column, name in enumerate(scheme.classes)
@@ -115,7 +115,7 @@ def _contrast(predicted: Floats, gold: Floats, union: Floats) -> tuple[float, fl
 def icm_hard(
     predicted: Bools, gold: Bools, scheme: Scheme, statistics: HardStatistics | None = None
 ) -> tuple[float, float]:
-    """The score, and the score of a perfect run. An empty row stands for a missing answer."""
+    """Return the score, and the score of a perfect run. An empty row stands for a missing answer."""
     statistics = statistics or HardStatistics.of(gold, scheme)
     return _contrast(*(statistics.information(labels, scheme) for labels in (predicted, gold, predicted | gold)))
 
@@ -123,7 +123,7 @@ def icm_hard(
 def icm_soft(
     predicted: Floats, gold: Floats, scheme: Scheme, statistics: SoftStatistics | None = None
 ) -> tuple[float, float]:
-    """The score, and the score of a perfect run. A row of zeros stands for a missing answer."""
+    """Return the score, and the score of a perfect run. A row of zeros stands for a missing answer."""
     statistics = statistics or SoftStatistics.of(gold, scheme)
     pairs = np.stack([predicted.T, gold.T], axis=1)  # (classes, 2, items)
 

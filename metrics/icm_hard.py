@@ -23,7 +23,7 @@ Returns:
 
 
 def _as_labels(value: Any) -> Any:
-    """Class numbers are labels too. A float stays one, and is refused."""
+    """Turn class numbers into labels. A float stays a float, and is refused later."""
     if isinstance(value, list):
         return [str(label) if type(label) is int else label for label in value]
     return str(value) if type(value) is int else value

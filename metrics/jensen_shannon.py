@@ -10,7 +10,7 @@ _STEPS = 40
 
 
 def js_distance(one: Floats, other: Floats) -> Floats:
-    """Between shares along the last axis."""
+    """Return the distance between shares along the last axis."""
     divergence = (
         scipy.special.entr((one + other) / 2).sum(axis=-1)
         - (scipy.special.entr(one).sum(axis=-1) + scipy.special.entr(other).sum(axis=-1)) / 2
@@ -19,7 +19,7 @@ def js_distance(one: Floats, other: Floats) -> Floats:
 
 
 def _descend(shares: Floats, golds: Floats, chances: Floats) -> Floats:
-    """Weiszfeld's iteration for a median: a step towards the centroid, in which near golds weigh more."""
+    """Run Weiszfeld's iteration for a median: each step goes towards a centroid in which near golds weigh more."""
     for _ in range(_STEPS):
         weights = chances / np.maximum(js_distance(shares[:, None], golds), 1e-9)
         middles = np.log(np.maximum(shares[:, None] + golds, 1e-300))
@@ -29,7 +29,7 @@ def _descend(shares: Floats, golds: Floats, chances: Floats) -> Floats:
 
 
 def nearest_shares(counts: Floats, chances: Floats) -> Floats:
-    """`chances[post, outcome]` is that of the votes `counts[outcome]`.
+    """Find each post's best shares. `chances[post, outcome]` is the chance of the votes `counts[outcome]`.
 
     The distance has a sharp point at each outcome, which descent does not reach, so the outcomes are tried too.
     """
@@ -44,6 +44,6 @@ def nearest_shares(counts: Floats, chances: Floats) -> Floats:
     best = np.take_along_axis(likeliest, np.take_along_axis(costs, likeliest, 1).argmin(axis=1)[:, None], 1)[:, 0]
     mean = chances @ golds
     starts = mean, 0.9 * golds[best] + 0.1 * mean
-    options = np.stack([golds[best], *(_descend(own, golds, chances) for own in starts)])
-    expected = np.stack([(chances * js_distance(own[:, None], golds)).sum(axis=1) for own in options])
+    options = np.stack([golds[best], *(_descend(start, golds, chances) for start in starts)])
+    expected = np.stack([(chances * js_distance(option[:, None], golds)).sum(axis=1) for option in options])
     return np.asarray(options[expected.argmin(axis=0), np.arange(len(chances))])

@@ -23,8 +23,8 @@ class TooManyOutcomesError(ValueError):
 
 
 @cache
-def _places(voters: int, labels: int) -> dict[tuple[int, ...], int]:
-    """Each outcome as its sorted votes."""
+def _outcome_numbers(voters: int, labels: int) -> dict[tuple[int, ...], int]:
+    """Number the outcomes, each of which is written as its sorted votes."""
     if comb(voters + labels - 1, voters) > MAX_OUTCOMES:
         raise TooManyOutcomesError(
             f"{voters} annotators with {labels} labels can vote in more than {MAX_OUTCOMES:,} ways, the limit"
@@ -34,27 +34,27 @@ def _places(voters: int, labels: int) -> dict[tuple[int, ...], int]:
 
 @cache
 def all_counts(voters: int, labels: int) -> Floats:
-    return np.asarray(np.eye(labels)[np.array(list(_places(voters, labels)))].sum(axis=1))
+    return np.asarray(np.eye(labels)[np.array(list(_outcome_numbers(voters, labels)))].sum(axis=1))
 
 
 @cache
 def _after_one_more(voters: int, labels: int) -> Ints:
-    """[label, outcome]: the outcome that one more vote for this label makes of it."""
-    before, after = _places(voters, labels), _places(voters + 1, labels)
+    """Return [label, outcome]: the new outcome after one more vote for the label."""
+    before, after = _outcome_numbers(voters, labels), _outcome_numbers(voters + 1, labels)
     return np.array([[after[tuple(sorted((*votes, label)))] for votes in before] for label in range(labels)])
 
 
-def _given_the_level(panel: Floats) -> Floats:
+def _chances_by_level(panel: Floats) -> Floats:
     chances, labels = np.ones((panel.shape[1], 1)), panel.shape[2]
     for voters, table in enumerate(panel):
-        before, chances = chances, np.zeros((len(chances), len(_places(voters + 1, labels))))
+        before, chances = chances, np.zeros((len(chances), len(_outcome_numbers(voters + 1, labels))))
         for label, places in enumerate(_after_one_more(voters, labels)):
             chances[:, places] += before * table[:, label, None]
     return chances
 
 
-def _without_levels(forecast: Forecast, scheme: Scheme, counts: Floats) -> Floats:
-    """The number of YES votes, and then what each of those voters chooses, on their own."""
+def _chances_without_levels(forecast: Forecast, scheme: Scheme, counts: Floats) -> Floats:
+    """Return each outcome's chance, if the number of YES votes comes first and those voters choose independently."""
     chosen, yes = counts[:, 1:], counts[:, 1:].sum(axis=1)
     orders = scipy.special.gammaln(yes + 1) - scipy.special.gammaln(chosen + 1).sum(axis=1)
     given_yes = np.exp(orders + np.log(forecast.choices(scheme)) @ chosen.T)
@@ -62,18 +62,23 @@ def _without_levels(forecast: Forecast, scheme: Scheme, counts: Floats) -> Float
 
 
 def outcomes(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None) -> Iterator[Outcomes]:
-    """Of a single-label task, for each post's own panel, some posts at a time."""
+    """Yield the outcomes of a single-label task and their chances for each post's panel, some posts at a time."""
     for names, rows in by_panel(forecast.panels, len(forecast.shares)):
         panel = tables.panel(names, scheme.panel_size) if tables else None
-        size = len(panel) if panel is not None else len(names) if names[1:] else scheme.panel_size
+        if panel is not None:
+            size = len(panel)
+        elif len(names) > 1:
+            size = len(names)
+        else:
+            size = scheme.panel_size
         counts = all_counts(size, len(scheme.classes))
-        by_level = None if panel is None else _given_the_level(panel)
+        by_level = None if panel is None else _chances_by_level(panel)
         for block in np.array_split(rows, -(-len(rows) * len(counts) // _BLOCK_CELLS)):
-            own = forecast.take(block)
-            if own.levels is None or by_level is None:
-                yield block, counts, _without_levels(own, scheme, counts)
+            part = forecast.take(block)
+            if part.levels is None or by_level is None:
+                yield block, counts, _chances_without_levels(part, scheme, counts)
             else:
-                yield block, counts, own.levels @ by_level
+                yield block, counts, part.levels @ by_level
 
 
 def _yes_or_no(yes: Bools) -> Bools:
@@ -81,13 +86,13 @@ def _yes_or_no(yes: Bools) -> Bools:
 
 
 def _commonest(counts: Floats) -> Bools:
-    """Where two labels lead, GerMS-Detect accepts any that has a vote."""
+    """Mark the leading label. Where two labels lead, GerMS-Detect accepts any label that has a vote."""
     leading = counts == counts.max(axis=1, keepdims=True)
     return np.where(leading.sum(axis=1, keepdims=True) > 1, counts > 0, leading)
 
 
 def sides(counts: Floats) -> Floats:
-    """Any label but the first is a YES."""
+    """Count the NO and the YES votes. Any label but the first is a YES."""
     return np.column_stack([counts[:, 0], counts[:, 1:].sum(axis=1)])
 
 
@@ -102,6 +107,6 @@ QUESTIONS: dict[str, Callable[[Floats], Bools]] = {
 
 
 def gold_if_answered(right: Bools) -> Bools:
-    """[row, answer, gold]. An answer that is right is the gold, and a wrong one counts against the first right one."""
+    """Return [row, answer, gold]. A right answer is the gold, and a wrong one counts against the first right one."""
     same = np.eye(right.shape[1], dtype=bool)
     return np.where(right[:, :, None], same, same[right.argmax(axis=1)][:, None, :])

@@ -10,7 +10,7 @@ from .scheme import Floats
 
 
 def hypergeometric(population: int, drawn: int) -> Floats:
-    """[k, j]: the chance of j YES among `drawn` voters, taken from a population with k YES."""
+    """Return [k, j]: the chance of j YES among `drawn` voters, taken from a population with k YES."""
     ways = math.comb(population, drawn)
     return np.array(
         [
@@ -21,12 +21,12 @@ def hypergeometric(population: int, drawn: int) -> Floats:
 
 
 def thin(votes: Floats, panel_size: int) -> Floats:
-    """The distribution of YES votes in a smaller panel drawn from this one."""
+    """Return the distribution of YES votes in a smaller panel that is drawn from the given panel."""
     return np.asarray((votes[:, :, None] * hypergeometric(votes.shape[1] - 1, panel_size)).sum(axis=1))
 
 
 def widen(votes: Floats, panel_size: int) -> Floats:
-    """A larger panel's votes: the beta-binomial with this one's YES share and agreement between two voters.
+    """Return a larger panel's votes: the beta-binomial with the same YES share and agreement between two voters.
 
     Where two voters agree no more than by chance, or there is only one, voters are independent.
     """
@@ -36,7 +36,7 @@ def widen(votes: Floats, panel_size: int) -> Floats:
     correlation = np.clip((both - yes**2) / np.maximum(yes * (1 - yes), 1e-300), 0, 1 - 1e-12)
 
     def rising(share: Floats | float) -> Floats:
-        """[i, k]: the weight of k votes in a row for one side, each making the next likelier (Polya's urn)."""
+        """Return [i, k]: the weight of k votes in a row for one side, each making the next likelier (Polya's urn)."""
         steps = share * (1 - correlation) + np.arange(panel_size) * correlation
         return np.column_stack([np.ones(len(votes)), steps.cumprod(axis=1)])
 
@@ -45,13 +45,13 @@ def widen(votes: Floats, panel_size: int) -> Floats:
 
 
 def binomial(chance: Floats, trials: int, width: int) -> Floats:
-    """The binomial distribution along a new last axis of this width."""
+    """Return the binomial distribution along a new last axis of this width."""
     j, chance = np.arange(width), chance[..., None]
     return np.asarray(scipy.special.comb(trials, j) * chance**j * (1 - chance) ** np.maximum(trials - j, 0))
 
 
 def _multiply(left: Floats, right: Floats) -> Floats:
-    """Product of polynomials along the last axis, cut at the degree of `left`."""
+    """Multiply polynomials along the last axis, and cut the product at the degree of `left`."""
     width = left.shape[-1]
     product = np.zeros((*np.broadcast_shapes(left.shape[:-1], right.shape[:-1]), width))
     for degree in range(min(width, right.shape[-1])):
@@ -61,7 +61,7 @@ def _multiply(left: Floats, right: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Panel:
-    """`votes[i, k]` is the chance that k voters say YES; each then picks by `choices[i]`, on their own."""
+    """`votes[i, k]` is the chance that k voters say YES. Each of them then picks independently by `choices[i]`."""
 
     votes: Floats
     choices: Floats
@@ -71,8 +71,8 @@ class Panel:
     def size(self) -> int:
         return int(self.votes.shape[1]) - 1
 
-    def _given(self, k: int) -> Floats:
-        """[i, c, j]: the chance of j votes for label c when k voters say YES."""
+    def _label_votes_given(self, k: int) -> Floats:
+        """Return [i, c, j]: the chance of j votes for label c when k voters say YES."""
         return binomial(self.choices, k, self.size + 1)
 
     def _series(self) -> Floats:
@@ -81,14 +81,16 @@ class Panel:
         return np.asarray(self.choices[..., None] ** j / scipy.special.factorial(j))
 
     def label_votes(self) -> Floats:
-        """[i, c, j]: the chance that label c gets j votes."""
-        return np.asarray(sum(self.votes[:, k, None, None] * self._given(k) for k in range(self.size + 1)))
+        """Return [i, c, j]: the chance that label c gets j votes."""
+        return np.asarray(sum(self.votes[:, k, None, None] * self._label_votes_given(k) for k in range(self.size + 1)))
 
     def most_votes(self) -> Floats:
-        """[i, m]: the chance that the most popular label gets m votes."""
+        """Return [i, m]: the chance that the most popular label gets m votes."""
         counts = np.arange(self.size + 1)
         if self.multi_label:
-            at_most = sum(self.votes[:, k, None] * self._given(k).cumsum(axis=2).prod(axis=1) for k in counts.tolist())
+            at_most = sum(
+                self.votes[:, k, None] * self._label_votes_given(k).cumsum(axis=2).prod(axis=1) for k in counts.tolist()
+            )
         else:
             capped = self._series()[:, :, None, :] * (counts <= counts[:, None])
             product = capped[:, 0]
@@ -98,18 +100,18 @@ class Panel:
         return np.diff(at_most, axis=1, prepend=0)
 
     def gold_chances(self, needed: int) -> tuple[Floats, Floats]:
-        """The chance that each label is gold, and that any is, under a strict YES majority."""
+        """Return the chance that each label is gold, and that any is, under a strict YES majority."""
         counts = np.arange(self.size + 1)
         majority = self.votes * (2 * counts > self.size)
         if not self.multi_label:
-            each = self._plurality(majority, needed)
-            return each, each.sum(axis=1)
-        reached = np.stack([self._given(k)[:, :, needed:].sum(axis=2) for k in counts.tolist()], axis=1)
+            by_label = self._plurality(majority, needed)
+            return by_label, by_label.sum(axis=1)
+        reached = np.stack([self._label_votes_given(k)[:, :, needed:].sum(axis=2) for k in counts.tolist()], axis=1)
         any_reached = 1 - (1 - reached).prod(axis=2)
         return (majority[:, :, None] * reached).sum(axis=1), (majority * any_reached).sum(axis=1)
 
     def _plurality(self, votes: Floats, needed: int) -> Floats:
-        """The chance that each label leads with at least `needed` votes, ties shared evenly."""
+        """Return the chance that each label leads with at least `needed` votes, with ties shared evenly."""
         series, labels = self._series(), self.choices.shape[1]
         weighted = votes * scipy.special.factorial(np.arange(self.size + 1))
         chances = np.zeros_like(self.choices)

@@ -16,15 +16,15 @@ MAX_PANEL_SIZE = 100  # keeps factorials, and the decoder's tables, in range
 
 
 def take_rows(columns: Columns, rows: Ints | Bools) -> Columns:
-    """These rows of a dataclass whose fields are arrays, or None."""
+    """Take these rows of a dataclass whose fields are arrays or None."""
     rows = np.flatnonzero(rows) if rows.dtype == bool else rows
     return type(columns)(*(None if part is None else part.take(rows, axis=0) for part in vars(columns).values()))
 
 
 def join_rows(parts: Sequence[Columns]) -> Columns:
-    """The rows of several such dataclasses, one after another."""
+    """Concatenate the rows of several dataclasses whose fields are arrays or None."""
     columns = zip(*(vars(part).values() for part in parts), strict=True)
-    return type(parts[0])(*(None if own[0] is None else np.concatenate(own) for own in columns))
+    return type(parts[0])(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class Scheme:
         return (np.arange(len(self.classes)) > 0) & self.hierarchical
 
     def named(self, chosen: Sequence[bool]) -> str | list[str] | None:
-        """A row of a hard matrix as users see it: a label, or a list in a multi-label task."""
+        """Return a row of a hard matrix as users see it: a label, or a list in a multi-label task."""
         labels = [label for label, given in zip(self.classes, chosen, strict=True) if given]
         if not labels:
             return None
         return labels if self.multi_label else labels[0]
 
     def votes_needed(self, voters: Floats | int) -> Floats:
-        """The votes that make a label gold, out of so many."""
+        """Return how many votes make a label gold, out of so many voters."""
         voters = np.asarray(voters, dtype=float)
         needed: Floats
         if self.min_votes is not None:

@@ -33,7 +33,7 @@ def statistics_of(gold: Gold, scheme: Scheme) -> Statistics:
 
 
 def constant_class(gold: Gold, kind: str) -> int:
-    """The commonest class for `majority`, and for `minority` the rarest that occurs."""
+    """Return the commonest class for `majority`, and for `minority` the rarest class that occurs."""
     counts = gold.hard.sum(axis=0) if gold.hard.any() else gold.soft.sum(axis=0)
     return int(counts.argmax() if kind == "majority" else np.where(counts > 0, counts, np.inf).argmin())
 
@@ -45,7 +45,7 @@ def hard_scores(
     statistics: HardStatistics | None = None,
     outside: Floats | float = 0.0,
 ) -> Scores:
-    """`outside` counts, per class, the run's answers on ids that the gold file lacks."""
+    """Score a run's labels. `outside` counts, per class, the run's answers on ids that the gold file lacks."""
     scores = Scores()
     kept = gold @ np.ones(gold.shape[1], dtype=bool)
     if not kept.any():
@@ -86,7 +86,7 @@ def soft_scores(
 
 
 def f1_macro_given_yes(shares: Floats, gold: Bools) -> float:
-    """Macro-F1 of the top child on the items whose gold is under YES, as EDOS scores tasks B and C."""
+    """Return macro-F1 of the top child on the items whose gold is under YES, as EDOS scores tasks B and C."""
     positive = gold[:, 1:].any(axis=1)
     if not positive.any():
         raise UndefinedScoreError("no item's hard gold is under YES")
@@ -136,7 +136,7 @@ def class_scores(labels: Bools, gold: Gold, scheme: Scheme) -> dict[str, dict[st
 
 
 def review_curve(labels: Bools, disagreement: Floats, gold: Gold) -> list[dict[str, float | None]]:
-    """What is gained by sending the posts most likely to split the panel to a person."""
+    """Measure what is gained by sending the posts most likely to split the panel to a person."""
     order = np.argsort(-disagreement, kind="stable")
     order = order[gold.voters[order] > 0]
     right, has_hard = (labels == gold.hard).all(axis=1), gold.has_hard
@@ -157,20 +157,21 @@ def review_curve(labels: Bools, disagreement: Floats, gold: Gold) -> list[dict[s
 def score_task(
     answers: Answers, gold: Gold, scheme: Scheme, languages: Sequence[str] = (), outside: Floats | float = 0.0
 ) -> Scores:
-    """A language is scored with its own class statistics, a difficulty level with the whole gold's."""
+    """Compute every metric. A language uses its items' class statistics, and a difficulty level the whole gold's."""
     statistics = statistics_of(gold, scheme)
     scores = overall_scores(answers, gold, scheme, statistics, outside)
     spoken = np.array(languages, dtype=str)
-    scores["per_language"] = {
-        language: overall_scores(answers.take(rows), gold.take(rows), scheme)
-        for language in sorted(set(languages) - {""})
-        if (rows := (spoken == language) & (gold.voters > 0)).any()
-    }
-    scores["per_difficulty"] = {
-        level: overall_scores(answers.take(rows), gold.take(rows), scheme, statistics)
-        for index, level in enumerate(DIFFICULTIES)
-        if gold.voters.max(initial=0) > 1 and (rows := gold.difficulty == index).any()
-    }
+    per_language, per_difficulty = {}, {}
+    for language in sorted(set(languages) - {""}):
+        rows = (spoken == language) & (gold.voters > 0)
+        if rows.any():
+            per_language[language] = overall_scores(answers.take(rows), gold.take(rows), scheme)
+    if gold.voters.max(initial=0) > 1:
+        for index, level in enumerate(DIFFICULTIES):
+            rows = gold.difficulty == index
+            if rows.any():
+                per_difficulty[level] = overall_scores(answers.take(rows), gold.take(rows), scheme, statistics)
+    scores.update(per_language=per_language, per_difficulty=per_difficulty)
     if answers.labels is not None:
         scores["per_class"] = class_scores(answers.labels, gold, scheme)
         if answers.disagreement is not None:

@@ -33,15 +33,15 @@ _LINK = rf"(?i:https?://|(?<![{LETTER}\d])www\.(?=[\w-]+\.\w))[^\s{_UNSPACED}]+"
 
 
 def after_letter(between: str) -> str:
-    """Up to four characters after one. A look-behind must have a fixed length."""
+    """Match where a letter precedes, with up to four of `between` after it. A look-behind needs a fixed length."""
     return "|".join(f"(?<={LETTER}{between * count})" for count in range(1, 6))
 
 
 def _look_alikes() -> Iterator[Rule]:
-    """What a reader takes for a plain Latin letter becomes one. Accents, digits, signs and other scripts stay."""
+    """Turn what a reader takes for a plain Latin letter into one. Accents, digits, signs and other scripts stay."""
     follows_letter = r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek} ])"
     for place, letter in enumerate(ascii_lowercase):
-        styled = "".join(own for own in _STYLED if unicodedata.normalize("NFKC", own).lower() == letter)
+        styled = "".join(sign for sign in _STYLED if unicodedata.normalize("NFKC", sign).lower() == letter)
         yield f"[{styled}{chr(0x1F150 + place)}{chr(0x1F170 + place)}{SMALL_CAPITALS.get(letter, '')}]", letter
     yield follows_letter + r"[\p{Cf}\x{034F}\x{115F}\x{1160}\x{3164}]+", ""  # emoji, Persian and Thai need theirs
     yield follows_letter + r"(?:\p{M}{3,}|[\x{0305}\x{0332}-\x{0338}\x{20D0}-\x{20F0}]+)", ""  # heaps, and lines
@@ -51,12 +51,12 @@ def _look_alikes() -> Iterator[Rule]:
     beside_latin = f"(?:(?={alike}{{0,20}}{LETTER})|{after_letter(alike)})"
     not_beside_unlike = f"(?!{alike}{{0,20}}{unlike})" + "".join(f"(?<!{unlike}{alike * n})" for n in range(1, 6))
     for letter in sorted(set(LOOK_ALIKES.values())):
-        own = "".join(other for other, latin in LOOK_ALIKES.items() if latin == letter)
-        yield f"[{own}]{beside_latin}{not_beside_unlike}", letter
+        twins = "".join(other for other, latin in LOOK_ALIKES.items() if latin == letter)
+        yield f"[{twins}]{beside_latin}{not_beside_unlike}", letter
 
 
 def _spelling() -> Iterator[Rule]:
-    """Four or more single letters become a word, and digits in a word become letters. `1st` and `50kg` stay."""
+    """Join four or more single letters into a word, and turn digits in a word into letters. `1st` and `50kg` stay."""
     gap, word = r"[ .*_\-]", r"[\p{L}\p{N}'\x{2019}]"
     places = (
         f"(?<={(LETTER + gap) * before})(?<!{word}{(LETTER + gap) * before})"
@@ -68,8 +68,8 @@ def _spelling() -> Iterator[Rule]:
     digit = f"[{''.join(LEET.values())}]"
     inside = rf"(?:{after_letter(digit)})(?={digit}{{0,5}}(?!\p{{N}}))"
     leading = rf"(?<![2689].)(?={digit}{{0,2}}{LETTER}(?:{digit}|{LETTER}(?:{LETTER}|{digit})))"
-    for letter, own in LEET.items():
-        yield f"[{own}](?:{inside}|{leading})", letter
+    for letter, signs in LEET.items():
+        yield f"[{signs}](?:{inside}|{leading})", letter
 
 
 # Applied in this order. A stored model keeps the rules that it was trained with, so these may change.
@@ -86,12 +86,8 @@ CLEANUPS: Cleanups = {
 
 
 def cleanup_steps(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> list[normalizers.Normalizer]:
-    return [
-        normalizers.Replace(Regex(step[0]), step[1]) if isinstance(step, tuple) else step
-        for name, steps in rules.items()
-        if name in cleanup
-        for step in steps
-    ]
+    steps = [step for name in rules if name in cleanup for step in rules[name]]
+    return [normalizers.Replace(Regex(step[0]), step[1]) if isinstance(step, tuple) else step for step in steps]
 
 
 def cleaner(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> normalizers.Normalizer:

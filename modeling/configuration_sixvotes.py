@@ -63,25 +63,26 @@ class SixvotesConfig(BaseConfig):
 
     @property
     def width(self) -> int:
-        """The columns of the output layer."""
+        """Return the number of columns in the output layer."""
         return sum(head["size"] for head in self.heads)
 
     def harmless_column(self, name: str) -> int | None:
-        """None if it is not known."""
+        """Return the column of a task's harmless label, or None if that label is not known."""
         [task] = [task for task in self.tasks if task["name"] == name]
         if task.get("parent") or task.get("multi_label"):
             return 0
         return task["labels"].index(task["harmless"]) if task.get("harmless") else None
 
     def activate(self, task: str | None = None) -> Head:
-        """Make `logits`, and so the stock pipeline, answer this task. Returns its head."""
+        """Make `logits`, and so the stock pipeline, answer this task. Return the task's head."""
         heads = {name: head for name, head in heads_by_name(self.heads).items() if head.output == "scores"}
         was_active, self.active_task = self.active_task, task or self.active_task or next(iter(heads))
         if self.active_task not in heads:
             raise ValueError(f"active_task is {self.active_task!r}, but this model's tasks are {', '.join(heads)}")
         head, names = heads[self.active_task], list((self.id2label or {}).values())
         unnamed = [f"LABEL_{index}" for index in range(len(head.classes))]
-        if not was_active or names in [unnamed, *(own.classes for own in heads.values())]:  # or else the caller's own
+        default_names = [unnamed, *(other.classes for other in heads.values())]
+        if not was_active or names in default_names:  # any other names are the caller's, and stay
             names = head.classes
         elif len(names) != len(head.classes):
             raise ValueError(

@@ -4,7 +4,7 @@ from tokenizers import Tokenizer
 
 
 def _beginning(tokenizer: Tokenizer, text: str, max_length: int) -> str:
-    """Well more than the model reads. Tokenizing all of a very long text costs fifty times its size in memory."""
+    """Cut a text to well more than the model reads. Tokenizing a long text takes fifty times its size in memory."""
     size = 32 * max_length
     while size < len(text):
         tokenizer.no_truncation()
@@ -16,15 +16,14 @@ def _beginning(tokenizer: Tokenizer, text: str, max_length: int) -> str:
 
 
 def with_context(tokenizer: Tokenizer, post: str, context: str, max_length: int) -> str | tuple[str, str]:
-    """What to tokenize. The context loses its end, and the post is cut only when no context is left."""
+    """Return what to tokenize. The context loses its end, and the post is cut only when no context is left."""
     post, context = (_beginning(tokenizer, text, max_length) for text in (post, context))
     if not context.strip():
         return post
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    room = (
-        max_length - tokenizer.num_special_tokens_to_add(True) - len(tokenizer.encode(post, add_special_tokens=False))
-    )
+    post_length = len(tokenizer.encode(post, add_special_tokens=False))
+    room = max_length - tokenizer.num_special_tokens_to_add(True) - post_length
     # A word that was cut may tokenize differently, so count again.
     while room > 0 and len(tokens := tokenizer.encode(context, add_special_tokens=False)) > room:
         context = context[: min(tokens.offsets[room][0], len(context) - 1)]

@@ -13,7 +13,7 @@ Reading = tuple[Tensor, Tensor | None]  # each class's share, and the distributi
 
 @dataclass(kw_only=True)
 class Head:
-    """Its fields are an entry of the config's `heads`. With a `parent`, it says what a YES voter chooses."""
+    """A head's fields are an entry of the config's `heads`. A head with a `parent` says what a YES voter chooses."""
 
     kind: str
     task: str
@@ -32,7 +32,7 @@ class Head:
         return columns[self.name]
 
     def shares(self, logits: Tensor) -> Tensor:
-        """Of its own columns, before any parent."""
+        """Turn this head's logits into shares, before any parent is applied."""
         return logits.softmax(dim=-1)
 
     def read(self, heads: dict[str, "Head"], logits: Logits) -> Reading:
@@ -46,7 +46,7 @@ class Head:
 
 
 class SigmoidHead(Head):
-    """Any number of labels."""
+    """This head gives a post any number of labels."""
 
     multi_label = True
 
@@ -55,14 +55,14 @@ class SigmoidHead(Head):
 
 
 class GroupsHead(SigmoidHead):
-    """Each annotator group's chance of voting YES."""
+    """This head gives each annotator group's chance of voting YES."""
 
     multi_label, output = False, "groups"
 
 
 @dataclass(kw_only=True)
 class SumHead(Head):
-    """It has no columns: label i adds up the labels of `source` whose entry in `members` is i."""
+    """This head has no columns: label i adds up the labels of `source` whose entry in `members` is i."""
 
     source: str
     members: list[int]
@@ -72,12 +72,12 @@ class SumHead(Head):
             [column for column, owner in enumerate(self.members) if owner == label]
             for label in range(len(self.classes) - 1)
         ]
-        return torch.stack([columns[self.source][:, own].logsumexp(dim=-1) for own in parts], dim=-1)
+        return torch.stack([columns[self.source][:, part].logsumexp(dim=-1) for part in parts], dim=-1)
 
 
 @dataclass(kw_only=True)
 class VotesHead(Head):
-    """How many of `size - 1` annotators vote YES, reported for a panel of `resolution` that is drawn from them."""
+    """This head predicts how many of `size - 1` annotators vote YES, and reports on `resolution` drawn from them."""
 
     resolution: int
 
@@ -89,15 +89,15 @@ class VotesHead(Head):
         ]
 
     def read(self, heads: dict[str, Head], logits: Logits) -> Reading:
-        own, drawn = logits[self.name], self.resolution
-        votes = (own.softmax(dim=-1)[:, :, None] * own.new_tensor(self.votes_by_column())).sum(dim=1)
+        columns, drawn = logits[self.name], self.resolution
+        votes = (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(self.votes_by_column())).sum(dim=1)
         share = torch.arange(drawn + 1, dtype=votes.dtype, device=votes.device) / drawn
         return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
 
 
 @dataclass(kw_only=True)
 class AnnotatorsHead(VotesHead):
-    """Its columns are a post's hidden levels. A table gives each level's chance of each label."""
+    """This head's columns are a post's hidden levels. A table gives each level's chance of each label."""
 
     shared: list[list[float]]  # the typical annotator's, for whom the shares are given
     tables: dict[str, list[list[float]]]  # by annotator
@@ -109,8 +109,8 @@ class AnnotatorsHead(VotesHead):
     def read(self, heads: dict[str, Head], logits: Logits) -> Reading:
         if len(self.classes) == 2:
             return super().read(heads, logits)
-        own = logits[self.name]
-        return (own.softmax(dim=-1)[:, :, None] * own.new_tensor(self.shared)).sum(dim=1), None
+        columns = logits[self.name]
+        return (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(self.shared)).sum(dim=1), None
 
 
 HEAD_KINDS = {
@@ -124,7 +124,7 @@ HEAD_KINDS = {
 
 
 def top_shares(shares: Tensor, votes: Tensor) -> Tensor:
-    """With the likeliest number of YES votes in place of the expected one."""
+    """Return the shares with the likeliest number of YES votes in place of the expected number."""
     size = votes.shape[1] - 1
     share = torch.arange(size + 1, dtype=votes.dtype, device=votes.device) / size
     yes = share[votes.argmax(dim=-1)]
@@ -135,11 +135,12 @@ def top_shares(shares: Tensor, votes: Tensor) -> Tensor:
 
 
 def heads_by_name(stored: list[dict[str, Any]]) -> dict[str, Head]:
-    return {head.name: head for head in (HEAD_KINDS[own["kind"]](**own) for own in stored)}
+    heads = [HEAD_KINDS[entry["kind"]](**entry) for entry in stored]
+    return {head.name: head for head in heads}
 
 
 def split_logits(head_logits: Tensor, heads: dict[str, Head], calibration: dict[str, Any]) -> Logits:
-    """Each head's calibrated logits."""
+    """Split the output layer's columns into each head's calibrated logits."""
     columns = {}
     for name, part in zip(heads, head_logits.split([head.size for head in heads.values()], dim=-1), strict=True):
         fitted = calibration.get(name)

@@ -21,7 +21,7 @@ T5_FAMILY = ("t5", "mt5", "umt5")
 
 
 def encoder_class(config: Any) -> Any:
-    """Of a T5, only the encoder is used."""
+    """Return the Auto class that builds the encoder. Of a T5, only the encoder is used."""
     return AutoModelForTextEncoding if config.model_type in T5_FAMILY else AutoModel
 
 
@@ -39,7 +39,7 @@ class SixvotesOutput(ModelOutput):
 
 @contextmanager
 def showing_attention(encoder: Any) -> Iterator[None]:
-    """The fast kernels never form the attention matrix."""
+    """Switch to eager attention for the block, since the fast kernels never form the attention matrix."""
     before = encoder.config._attn_implementation
     encoder.set_attn_implementation("eager")
     try:
@@ -76,9 +76,9 @@ class SixvotesModel(PreTrainedModel):
         self.active_head, self.named_heads = config.activate(active_task), heads_by_name(config.heads)
         self.num_labels = config.num_labels
         if encoder is None:
-            own = config.encoder_config
-            encoder = encoder_class(own).from_config(own, trust_remote_code=False, dtype=torch.get_default_dtype())
-            if own.model_type in T5_FAMILY:  # transformers 5.3 would leave its second name for the table empty
+            encoder_config, dtype = config.encoder_config, torch.get_default_dtype()
+            encoder = encoder_class(encoder_config).from_config(encoder_config, trust_remote_code=False, dtype=dtype)
+            if encoder_config.model_type in T5_FAMILY:  # transformers 5.3 would leave the table's second name empty
                 encoder.set_input_embeddings(encoder.get_input_embeddings())
         self.encoder: Any = encoder
         if isinstance(getattr(self.encoder, "pooler", None), nn.Module):
@@ -104,7 +104,8 @@ class SixvotesModel(PreTrainedModel):
         A model that reads long posts whole splits them here, unless the caller has done that and turns off `in_pieces`.
         """
         split = self._split(input_ids, attention_mask, inputs_embeds) if in_pieces else None
-        encoded = self.encode(*split.inputs if split else (input_ids, attention_mask, inputs_embeds), **options)
+        inputs = split.inputs if split else (input_ids, attention_mask, inputs_embeds)
+        encoded = self.encode(*inputs, **options)
         features, loss = encoded.pooler_output, None
         head_logits = self.heads(self.dropout(features)).float()
         calibrated = split_logits(head_logits, self.named_heads, self.config.calibration)
@@ -124,7 +125,7 @@ class SixvotesModel(PreTrainedModel):
         return SixvotesOutput(loss, logits, head_logits, features, encoded.hidden_states, encoded.attentions)
 
     def _split(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any) -> SplitBatch | None:
-        """None if no post can be too long."""
+        """Split the posts into pieces, or return None if no post can be too long."""
         given = input_ids if inputs_embeds is None else inputs_embeds
         if not self.config.pieces or given is None or given.shape[1] <= self.config.pieces["length"]:
             return None
@@ -139,18 +140,20 @@ class SixvotesModel(PreTrainedModel):
         for name in ("output_hidden_states", "output_attentions"):
             options[name] = getattr(self.config, name) if options.get(name) is None else options[name]
         with showing_attention(self.encoder) if options["output_attentions"] else nullcontext():
-            found = self.encoder(
+            outputs = self.encoder(
                 input_ids=input_ids, attention_mask=attention_mask, inputs_embeds=inputs_embeds, **options
             )
-        features = self.pooling(found.last_hidden_state, attention_mask, attention_mask.bool() & ~special)
-        return BaseModelOutputWithPooling(found.last_hidden_state, features, found.hidden_states, found.attentions)
+        features = self.pooling(outputs.last_hidden_state, attention_mask, attention_mask.bool() & ~special)
+        return BaseModelOutputWithPooling(
+            outputs.last_hidden_state, features, outputs.hidden_states, outputs.attentions
+        )
 
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
-        """Through the encoder, whose own config holds the vocabulary's size."""
+        """Resize through the encoder, whose config holds the vocabulary's size."""
         return self.encoder.resize_token_embeddings(*args, **kwargs)
 
     def _special_tokens(self, input_ids: Tensor | None, inputs_embeds: Tensor) -> Tensor:
-        """Among embeddings they are known by their vectors, which adversarial training may have moved a little."""
+        """Mark the special tokens. Among embeddings, go by their vectors, which adversarial training moves a little."""
         if input_ids is not None:
             return (input_ids.unsqueeze(-1) == input_ids.new_tensor(self.config.special_token_ids)).any(dim=-1)
         with torch.no_grad():

@@ -27,7 +27,7 @@ else:
 
 
 def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
-    """An encoder's rotary positions as version 4 spells them. Without these it would silently take its defaults."""
+    """Spell an encoder's rotary settings as version 4 does, which would otherwise silently take its defaults."""
     rope = encoder.get("rope_parameters") or {}
     full, sliding = rope.get("full_attention") or rope, rope.get("sliding_attention") or {}
     if "rope_theta" not in full:
@@ -41,7 +41,7 @@ def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
 
 
 def for_older_versions(config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    """Change the stored settings of a checkpoint that has no code of its own to do it."""
+    """Change a checkpoint's stored settings for older versions, if the checkpoint carries no code to do so."""
     config |= version_4_names(config)
     if tokenizer.get("tokenizer_class") == "TokenizersBackend":
         tokenizer["tokenizer_class"] = "PreTrainedTokenizerFast"

@@ -15,7 +15,7 @@ LEAST_SHARE = 1e-9  # of the harmless label, whose inverse is a piece's weight
 
 @dataclass(frozen=True)
 class Pieces:
-    """Its fields are the config's `pieces`."""
+    """These fields are the config's `pieces`."""
 
     length: int  # in tokens, with the special ones
     before: int  # special tokens, which every piece repeats
@@ -35,7 +35,7 @@ class Pieces:
         return self.before + MAX_PIECES * self.room + self.after
 
     def positions(self, tokens: int) -> list[list[int]]:
-        """For a post of so many tokens, where each piece's tokens stand in it. The pieces are equally long."""
+        """Return where each piece's tokens stand in a post of so many tokens. The pieces are equally long."""
         words = tokens - self.before - self.after
         count = max(-(-words // self.room), 1)
         bounds = [self.before + words * number // count for number in range(count + 1)]

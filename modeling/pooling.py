@@ -21,13 +21,13 @@ class Pooling(nn.Module):
         if kind in ("add", "concat"):
             self.mlp = nn.Sequential(nn.Linear(width * (2 if kind == "concat" else 1), width), nn.GELU())
 
-    def token_weights(self, hidden: Tensor, own_tokens: Tensor) -> Tensor:
-        """All zero for a text with no tokens of its own."""
+    def token_weights(self, hidden: Tensor, is_text_token: Tensor) -> Tensor:
+        """Return the attention on each token. All weights are zero for a text that has only special tokens."""
         scores = self.attend(hidden).squeeze(-1)
-        weights: Tensor = scores.masked_fill(~own_tokens, torch.finfo(scores.dtype).min).softmax(dim=-1)
-        return weights * own_tokens
+        weights: Tensor = scores.masked_fill(~is_text_token, torch.finfo(scores.dtype).min).softmax(dim=-1)
+        return weights * is_text_token
 
-    def forward(self, hidden: Tensor, attention_mask: Tensor, own_tokens: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, attention_mask: Tensor, is_text_token: Tensor) -> Tensor:
         pooled: Tensor
         if self.kind == "last":
             positions = torch.arange(hidden.shape[1], device=hidden.device)
@@ -40,7 +40,7 @@ class Pooling(nn.Module):
         elif self.kind == "cls":
             pooled = self.project(hidden[:, 0])
         else:
-            pooled = (self.token_weights(hidden, own_tokens).unsqueeze(-1) * hidden).sum(dim=1)
+            pooled = (self.token_weights(hidden, is_text_token).unsqueeze(-1) * hidden).sum(dim=1)
             if self.kind == "add":
                 pooled = self.mlp(self.project(hidden[:, 0]) + pooled)
             elif self.kind == "concat":

@@ -1,4 +1,4 @@
-"""transformers' own classifier behind sixvotes' interface. It is saved bare, so it loads without remote code."""
+"""transformers' ordinary classifier behind sixvotes' interface. It is saved bare, so it loads without remote code."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -29,12 +29,14 @@ class StockModel(PreTrainedModel):
     def __init__(self, config: StockConfig, encoder: Any = None, classifier: PreTrainedModel | None = None) -> None:
         super().__init__(config)
         if classifier is None:
-            [head], own = heads_by_name(config.heads).values(), config.encoder_config
-            own.id2label = dict(enumerate(head.classes[-head.size :]))  # a multi-label task has no column for NO
-            own.label2id = {label: index for index, label in own.id2label.items()}
-            own.problem_type = f"{'multi' if head.multi_label else 'single'}_label_classification"
-            own.pad_token_id = config.pad_token_id
-            classifier = AutoModelForSequenceClassification.from_config(own, trust_remote_code=False)
+            [head] = heads_by_name(config.heads).values()
+            bare_config = config.encoder_config
+            labels = head.classes[-head.size :]  # a multi-label task has no column for NO
+            bare_config.id2label = dict(enumerate(labels))
+            bare_config.label2id = {label: index for index, label in bare_config.id2label.items()}
+            bare_config.problem_type = f"{'multi' if head.multi_label else 'single'}_label_classification"
+            bare_config.pad_token_id = config.pad_token_id
+            classifier = AutoModelForSequenceClassification.from_config(bare_config, trust_remote_code=False)
         self.classifier: Any = classifier
         self.post_init()
         if encoder is not None:
@@ -52,9 +54,10 @@ class StockModel(PreTrainedModel):
 
     @torch.no_grad()
     def save_bare(self, folder: Path) -> None:
-        """The calibration goes into the last layer's weights, and sixvotes' settings under one key of the config."""
+        """Save the classifier, with the calibration in its last layer and sixvotes' settings under one config key."""
         in_encoder = set(self.encoder.modules())
-        last = [own for own in self.classifier.modules() if isinstance(own, nn.Linear) and own not in in_encoder][-1]
+        linears = [module for module in self.classifier.modules() if isinstance(module, nn.Linear)]
+        last = [module for module in linears if module not in in_encoder][-1]
         for fitted in self.config.calibration.values():
             last.weight *= fitted["scale"]
             if last.bias is not None:  # a decoder's has none, and then only sixvotes adds the fitted one
@@ -73,6 +76,7 @@ class StockModel(PreTrainedModel):
         classifier, report = AutoModelForSequenceClassification.from_pretrained(
             folder, trust_remote_code=False, **options
         )
-        own = classifier.config
-        config = StockConfig(**own.sixvotes, encoder_config=own, attn_implementation=own._attn_implementation)  # type: ignore[call-arg]
+        bare_config = classifier.config
+        attention = bare_config._attn_implementation
+        config = StockConfig(**bare_config.sixvotes, encoder_config=bare_config, attn_implementation=attention)  # type: ignore[call-arg]
         return cls(config, classifier=classifier), report

@@ -19,25 +19,25 @@ def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
     for token in stored["added_tokens"]:
         token["normalized"] &= clean(token["content"]) == token["content"]
     backend = Tokenizer.from_str(json.dumps(stored))
-    own = [backend.normalizer] if backend.normalizer else []
-    backend.normalizer = normalizers.Sequence([*cleanup_steps(cleanup), *own])
+    existing = [backend.normalizer] if backend.normalizer else []
+    backend.normalizer = normalizers.Sequence([*cleanup_steps(cleanup), *existing])
     return backend
 
 
 def _as_text(context: Any) -> str:
-    """A table's cell may be missing, which pandas writes as NaN, or hold a list of turns."""
+    """Turn a table's cell into text. The cell may be missing, which pandas writes as NaN, or hold a list of turns."""
     turns = context if isinstance(context, list | tuple) else [context]
     return "\n".join(turn for turn in turns if isinstance(turn, str) and turn.strip())
 
 
 class SixvotesTokenizer(PreTrainedTokenizerFast):
-    """Generic on purpose: the BERT and XLM-R classes rebuild their normalizer on load, and lose the clean-up."""
+    """This class is generic on purpose: BERT's and XLM-R's rebuild their normalizer on load, and lose the clean-up."""
 
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
 
     @classmethod
     def wrap(cls, original: Any, cleanup: Sequence[str], max_length: int, append_eos: bool) -> "SixvotesTokenizer":
-        """`append_eos` gives a decoder one token that has seen the whole text, even an empty one."""
+        """Add the clean-ups. `append_eos` gives a decoder one token that has seen the whole text, even an empty one."""
         backend = _with_cleanup(original.backend_tokenizer, cleanup)
         backend.no_padding()
         backend.no_truncation()
@@ -59,7 +59,7 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         self.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(stored)).normalizer
 
     def bare(self) -> PreTrainedTokenizerFast:
-        """The same without this class, for checkpoints that carry no code. Its caller must ask for truncation."""
+        """Return a plain tokenizer, for checkpoints that carry no code. Whoever calls it must ask for truncation."""
         settings = {name: getattr(self, name) for name in ("model_max_length", "model_input_names", "padding_side")}
         return PreTrainedTokenizerFast(tokenizer_object=self.backend_tokenizer, **settings, **self.special_tokens_map)
 
@@ -70,7 +70,8 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         if text_pair and not kwargs.get("is_split_into_words"):
             fit = partial(self._with_context, max_length=kwargs.get("max_length") or self.model_max_length)
             if isinstance(text, str):
-                text, text_pair = (fitted, None) if isinstance(fitted := fit(text, text_pair), str) else fitted
+                fitted = fit(text, text_pair)
+                text, text_pair = (fitted, None) if isinstance(fitted, str) else fitted
             elif not isinstance(text_pair, str):
                 text, text_pair = [fit(post, context) for post, context in zip(text, text_pair, strict=True)], None
         # A model that reads a long post in pieces takes more tokens than it reads at once.

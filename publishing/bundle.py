@@ -51,26 +51,29 @@ def refuse_baselines(folder: Path) -> None:
 
 
 def stale_files(folder: Path) -> list[Path]:
-    """What would answer in place of new weights that are saved here."""
+    """Return the files that would answer in place of new weights that are saved in this folder."""
     RunFolder(folder).refuse_foreign_files()
     return [path for pattern in (*WEIGHT_FILES, ENSEMBLE_FILE) for path in folder.glob(pattern)]
 
 
-def _public(content: Any) -> Any:
+def _without_private_keys(content: Any) -> Any:
     if not isinstance(content, dict):
         return content
-    return {key: _public(value) for key, value in content.items() if key not in _PRIVATE_KEYS}
+    return {key: _without_private_keys(value) for key, value in content.items() if key not in _PRIVATE_KEYS}
 
 
 def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
     patterns = (*WEIGHT_FILES, SEEN_FILE) if "seen_posts" in included else WEIGHT_FILES
-    files: Bundle = {p.relative_to(folder).as_posix(): p for pattern in patterns for p in folder.glob(pattern)}
+    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    files: Bundle = {path.relative_to(folder).as_posix(): path for path in paths}
     if (folder / "adapter_config.json").exists():
         raise SixvotesError(f"{folder} holds only LoRA's adapters. Export the finished run, in which they are merged.")
     for needed in (".safetensors", "tokenizer.json"):
         if not any(name.endswith(needed) for name in files):
             raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")
-    settings = {name: _public(read_object(folder / name)) for name in ("config.json", "tokenizer_config.json")}
+    settings = {
+        name: _without_private_keys(read_object(folder / name)) for name in ("config.json", "tokenizer_config.json")
+    }
     if "annotators" not in included:
         stored = settings["config.json"].get("sixvotes", settings["config.json"])
         stored |= without_names(stored)
@@ -85,7 +88,7 @@ def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
 
 
 def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
-    """`name` is what the card's examples load. `included` are those of `PRIVATE_PARTS` that were asked for."""
+    """Collect the files to publish. The card's examples load `name`. `included` says which `PRIVATE_PARTS` go too."""
     refuse_baselines(folder)
     files: Bundle = {}
     for member in SavedModel.at(folder).members:
@@ -95,7 +98,7 @@ def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
         files[RECIPE_FILE] = yaml.safe_dump(recipe, sort_keys=False).encode()
     for file in (METRICS_FILE, ENSEMBLE_FILE):
         if content := read_object(folder / file):
-            files[file] = to_json(_public(content)).encode()
+            files[file] = to_json(_without_private_keys(content)).encode()
     card = folder / CARD_FILE
     written = with_metadata_of(card, model_card(folder, name, names_annotators="annotators" in included))
     files[CARD_FILE] = card if is_users_card(card) else written.encode()
@@ -103,7 +106,7 @@ def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
 
 
 def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
-    """A generated card never replaces one that somebody wrote or edited. It keeps an existing licence."""
+    """Drop a generated card if somebody wrote or edited the existing card. Otherwise keep any existing licence."""
     if not isinstance(card := files[CARD_FILE], bytes):
         return files
     if not is_users_card(existing):
@@ -115,5 +118,9 @@ def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
 def write_bundle(files: Bundle, folder: RunFolder) -> None:
     with folder.saving(lists_files=False) as scratch:
         for file, content in sparing_card(files, folder.path / CARD_FILE, str(folder.path)).items():
-            (path := scratch / file).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, path)
+            path = scratch / file
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                path.write_bytes(content)
+            else:
+                shutil.copyfile(content, path)

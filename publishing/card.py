@@ -41,13 +41,13 @@ def _text_of(path: Path) -> str:
 
 
 def is_users_card(path: Path) -> bool:
-    """The Hub starts a repository with a README that holds only metadata, such as the licence. That is no card."""
+    """Return whether a person wrote the README. The Hub's first one holds only metadata, and is no card."""
     text = _text_of(path)
     return bool(_FRONT_MATTER.sub("", text).strip()) and MARKER not in text
 
 
 def with_metadata_of(existing: Path, card: str) -> str:
-    """A generated card, with whatever metadata the one that it replaces has beyond ours."""
+    """Add to a generated card whatever metadata the existing card has beyond ours."""
     try:
         old, new = (_FRONT_MATTER.match(text) for text in (_text_of(existing), card))
         theirs, ours = (yaml.safe_load(found[1]) if found else None for found in (old, new))
@@ -60,7 +60,7 @@ def with_metadata_of(existing: Path, card: str) -> str:
 
 
 def write_card(folder: Path, name: str | None = None) -> None:
-    """Unless the user wrote one. A baseline cannot be published, and needs none."""
+    """Write the model card, unless the user wrote one. A baseline cannot be published, and needs no card."""
     path = folder / CARD_FILE
     if is_users_card(path):
         return
@@ -72,7 +72,7 @@ def write_card(folder: Path, name: str | None = None) -> None:
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:
-    """The run's settings, without its data and anything else that is local."""
+    """Return the run's settings, without its data and anything else that is local."""
     if not (folder / RECIPE_FILE).is_file():
         return {}
     base = SavedModel.at(folder).configs[0].get("base_model")
@@ -86,24 +86,29 @@ def public_recipe(folder: Path) -> dict[str, Any]:
 
 
 def _metric_titles(scores: Mapping[str, Any]) -> dict[str, str]:
-    """A single-label child task adds the figure by which EDOS ranks B and C."""
-    has_child = any("f1_macro_given_yes" in own for own in scores.values())
+    """Return the metrics to show. A single-label child task adds the figure by which EDOS ranks B and C."""
+    has_child = any("f1_macro_given_yes" in task_scores for task_scores in scores.values())
     return METRIC_TITLES | ({"f1_macro_given_yes": "Macro-F1 on YES posts"} if has_child else {})
 
 
 def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"task": task, "language": language, **own}
-        for task, whole in scores.items()
-        for language, own in {"all": whole, **whole.get("per_language", {})}.items()
-    ]
+    rows = []
+    for task, task_scores in scores.items():
+        by_language = {"all": task_scores, **task_scores.get("per_language", {})}
+        rows += [{"task": task, "language": language, **values} for language, values in by_language.items()]
+    return rows
 
 
 def _scored_on(model: SavedModel, report: Mapping[str, Any]) -> str:
-    """An earlier release's report does not say. Its items are the training data's, unless it was tuned or blended."""
+    """Name the data that the report's scores were measured on.
+
+    An earlier release's report does not say. It used the training data, unless the model was tuned or blended.
+    """
     names = report.get("data")
     if names is None and not (model.is_blend or model.has_any("tuned_on")):
-        names = model.listed("trained_on") or ["sample"] * model.has_any("trained_on_sample")
+        names = model.listed("trained_on")
+        if not names and model.has_any("trained_on_sample"):
+            names = ["sample"]
     titles = {"sample": "Bundled sample"} | {key: known.title for key, known in DATA_SETS.items()}
     return " and ".join(titles.get(name, "Own data") for name in names or ["own"])
 
@@ -115,30 +120,26 @@ def _base_models(model: SavedModel) -> list[str]:
 def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> str:
     scores, data, bases = report.get("tasks", {}), _scored_on(model, report), _base_models(model)
     sets = [DATA_SETS[key] for key in model.listed("trained_on") if key in DATA_SETS]
-    spoken = {language for own in scores.values() for language in own.get("per_language", {})}
-    spoken = spoken or {language for known in sets for language in known.languages}
-    spoken = spoken or ({"en", "es"} if model.has_any("trained_on_sample") else set())
+    languages = {language for task_scores in scores.values() for language in task_scores.get("per_language", {})}
+    languages = languages or {language for known in sets for language in known.languages}
+    languages = languages or ({"en", "es"} if model.has_any("trained_on_sample") else set())
     # The Hub tells results apart by their data set, so each task is a configuration of it.
     kind = "text-classification", data.lower().replace(" ", "-"), data
-    results = [
-        EvalResult(
-            *kind,
-            metric,
-            round(own[metric], 4),
-            task,
-            dataset_config=task,
-            dataset_split="validation",
-            metric_name=title,
-        )
-        for task, own in scores.items()
-        for metric, title in _metric_titles(scores).items()
-        if own.get(metric) is not None
-    ]
+    results = []
+    for task, task_scores in scores.items():
+        for metric, title in _metric_titles(scores).items():
+            if task_scores.get(metric) is not None:
+                value = round(task_scores[metric], 4)
+                results.append(
+                    EvalResult(
+                        *kind, metric, value, task, dataset_config=task, dataset_split="validation", metric_name=title
+                    )
+                )
     return ModelCardData(
         pipeline_tag="text-classification",
         library_name="transformers",
         base_model=bases[0] if len(bases) == 1 else bases or None,
-        language=sorted(language for language in spoken if re.fullmatch("[a-z]{2,3}", language)) or None,
+        language=sorted(language for language in languages if re.fullmatch("[a-z]{2,3}", language)) or None,
         tags=["sixvotes", "annotator-disagreement"],
         model_name=name.rpartition("/")[2] if results else None,
         eval_results=results or None,
@@ -146,9 +147,10 @@ def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> st
 
 
 def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
-    """`name` is what the examples load: a Hub id, or the folder's own name. The card speaks for every member."""
+    """Render one card for all members. `name` is what the examples load: a Hub id, or the folder's name."""
     model, report = SavedModel.at(folder), read_object(folder / METRICS_FILE)
-    members, scores, every_set, tasks = model.members, report.get("tasks", {}), model.data_sets, model.tasks
+    scores = report.get("tasks", {})
+    members, data_sets, tasks = model.members, model.data_sets, model.tasks
     heads = [head for config in model.configs for head in config["heads"]]
     config: dict[str, Any] = model.configs[0] | {
         key: model.has_any(key) for key in ("trained_on_sample", "has_trimmed_vocabulary")
@@ -156,7 +158,7 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
     config |= {key: model.listed(key) for key in ("context_columns", "cleanup")}
     config["base_model"] = " and ".join(_base_models(model))
     for key in ("decoding", "trained_in", "long_posts"):
-        if len({own.get(key) for own in model.configs}) > 1:
+        if len({member_config.get(key) for member_config in model.configs}) > 1:
             config[key] = None
     recipe = public_recipe(folder)
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
@@ -177,9 +179,9 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
         has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
         tasks=tasks,
         predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),
-        known_sets=[DATA_SETS[key] for key in every_set if key in DATA_SETS],
-        from_detector=DETECTOR in every_set,
-        has_own_data="own" in every_set or not (every_set or config.get("trained_on_sample")),
+        known_sets=[DATA_SETS[key] for key in data_sets if key in DATA_SETS],
+        from_detector=DETECTOR in data_sets,
+        has_own_data="own" in data_sets or not (data_sets or config.get("trained_on_sample")),
         report=report,
         metrics=_metric_titles(scores),
         rows=_result_rows(scores),

@@ -15,7 +15,8 @@ MIN_SAME_LABEL, MAX_MEAN_DIFFERENCE = 0.97, 0.02
 
 
 def drift(reference: Forecasts, copy: Predictor, texts: Posts) -> dict[str, Any]:
-    expected, found = (answer(own, copy.rules, "probability") for own in (reference, copy.forecast(texts)))
+    expected = answer(reference, copy.rules, "probability")
+    found = answer(copy.forecast(texts), copy.rules, "probability")
     gaps = np.hstack([np.abs(np.subtract(expected[task].shares, found[task].shares)) for task in expected])  # type: ignore[arg-type]
     same = [np.all(expected[task].labels == found[task].labels, axis=1) for task in expected]
     return {

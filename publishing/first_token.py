@@ -12,7 +12,7 @@ def _is_constant(value: Any) -> bool:
 
 
 def _has_tokens(value: Any) -> bool:
-    """Whether it is a vector for each token of each post."""
+    """Return whether the value holds a vector for each token of each post."""
     return value.shape is not None and len(value.shape) == 3 and str(value.shape[1]) == "tokens"
 
 
@@ -28,16 +28,16 @@ def _keeps_tokens_apart(node: Any) -> bool:
         and node.attributes.get_int("axis", -1) in (-1, 2)
         and (node.op_type != "MatMul" or _is_constant(node.inputs[1]))
         and all(map(_has_tokens, node.outputs))
-        and all(_is_constant(own) or _has_tokens(own) for own in node.inputs)
+        and all(_is_constant(value) or _has_tokens(value) for value in node.inputs)
     )
 
 
 def skip_unread_tokens(graph: Any) -> None:
-    """Works back from the pooling, for as long as a step's result is read only at the first token."""
+    """Narrow steps to the first token, back from the pooling, as long as no other token's result is read."""
     ir = require("onnx_ir", "onnx")
     readers, narrowed = set(filter(_takes_first_token, graph)), []
     for node in reversed(graph):
-        if _keeps_tokens_apart(node) and all(user in readers for own in node.outputs for user in own.consumers()):
+        if _keeps_tokens_apart(node) and all(user in readers for value in node.outputs for user in value.consumers()):
             readers.add(node)
             narrowed.append(node)
     for node in narrowed:

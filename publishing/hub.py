@@ -25,6 +25,11 @@ def _status(error: Exception) -> int | None:
     return getattr(response_of(error), "status_code", None)
 
 
+def _is_model_file(name: str) -> bool:
+    within_member = re.sub(r"^member-\d+/", "", name)
+    return any(fnmatch(within_member, pattern) for pattern in (*MODEL_FILES, *FOREIGN))
+
+
 @dataclass
 class Repository:
     name: str
@@ -64,7 +69,7 @@ class Repository:
             raise SixvotesError(f"{self.name} exists and is public. To publish there, pass --hub_private_repo false.")
 
     def upload(self, folder: Path, retry_from: str | None = None, included: Sequence[str] = ()) -> str:
-        """Returns the commit's URL. `retry_from` replaces `--model FOLDER` in the command that tries again."""
+        """Upload a run and return the commit's URL. `retry_from` replaces `--model FOLDER` in the command to retry."""
         files, api = bundle(folder, self.name, included), HfApi()
         logger.info("Uploading %d files to %s.", len(files), self.name)
         try:
@@ -72,21 +77,19 @@ class Repository:
             if CARD_FILE in present:
                 card = api.hf_hub_download(self.name, CARD_FILE, revision=self.branch)
                 files = sparing_card(files, Path(card), self.name)
-            stale = [
-                CommitOperationDelete(name)
-                for name in present
-                if name not in files
-                if any(fnmatch(re.sub(r"^member-\d+/", "", name), own) for own in (*MODEL_FILES, *FOREIGN))
-            ]
+            stale = [CommitOperationDelete(name) for name in present if name not in files and _is_model_file(name)]
             added = [CommitOperationAdd(name, content) for name, content in files.items()]
             commit = api.create_commit(
                 self.name, [*stale, *added], commit_message="Upload a sixvotes model", revision=self.branch
             )
         except Exception as error:
             flags = [retry_from or f"--model {shlex.quote(str(folder))}", "--hub_model_id", self.name]
-            flags += [] if self.private else ["--hub_private_repo false"]
-            flags += ["--hub_revision", shlex.quote(self.branch)] if self.branch else []
-            flags += ["--include", *included] if included else []
+            if not self.private:
+                flags.append("--hub_private_repo false")
+            if self.branch:
+                flags += ["--hub_revision", shlex.quote(self.branch)]
+            if included:
+                flags += ["--include", *included]
             raise SixvotesError(
                 f"The upload to {self.name} failed: {hub_reason(error)}. The local model is whole. To try again:\n"
                 f"  sixvotes export {' '.join(flags)}"

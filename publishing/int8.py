@@ -21,8 +21,8 @@ class Range(NamedTuple):
     spared: Any  # dimensions
 
 
-def _range(lowest: Any, highest: Any, spread: float) -> Range:
-    """From the extremes of each dimension."""
+def _choose_range(lowest: Any, highest: Any, spread: float) -> Range:
+    """Choose how to round an input, from the extremes of each of its dimensions."""
     is_noisy = (highest.max() - lowest.min()) / 255 / 12**0.5 > MAX_NOISE * spread
     widest = np.argsort(-np.maximum(highest, -lowest), kind="stable")
     spared, others = np.split(widest, [math.ceil(SPARED * len(widest)) if is_noisy else 0])
@@ -30,8 +30,8 @@ def _range(lowest: Any, highest: Any, spread: float) -> Range:
     return Range((high - low) / 255, round(-255 * low / (high - low)), np.sort(spared))
 
 
-def _ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
-    """Of these tensors, with one post at a time, so that no padding counts."""
+def _measure_ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
+    """Measure the ranges of the named tensors, with one post at a time, so that no padding counts."""
     onnx, runtime = require("onnx", "onnx"), onnx_runtime()
     model, probe = onnx.load(source, load_external_data=False), source.with_name("probe.onnx")
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
@@ -40,7 +40,8 @@ def _ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) 
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = runtime.InferenceSession(str(probe), options, providers=["CPUExecutionProvider"])
     seen: dict[str, list[Any]] = {name: [] for name in names}
-    for ids in (np.array([own], dtype=np.int64) for own in posts if own):
+    for post in filter(None, posts):
+        ids = np.array([post], dtype=np.int64)
         tensors = session.run(names, {"input_ids": ids, "attention_mask": np.ones_like(ids)})
         for name, tensor in zip(names, tensors, strict=True):
             rows = tensor.reshape(-1, tensor.shape[-1])
@@ -50,18 +51,18 @@ def _ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) 
     ranges = {}
     for name, each_post in seen.items():
         lowest, highest, spreads = zip(*each_post, strict=True)
-        ranges[name] = _range(np.min(lowest, axis=0), np.max(highest, axis=0), np.median(spreads))
+        ranges[name] = _choose_range(np.min(lowest, axis=0), np.max(highest, axis=0), np.median(spreads))
     return ranges
 
 
 def _rounded(matrix: Any, axis: int, steps: int) -> tuple[Any, Any]:
-    """Whole numbers, and the scale of each column or row."""
+    """Round a matrix to whole numbers. Return these, and the scale of each column or row."""
     scale = np.maximum(np.abs(matrix).max(axis=axis, keepdims=True), 1e-12) / np.float32(steps)
     return np.round(matrix / scale).astype(np.int8), scale
 
 
-class _Graph:
-    """New nodes and constants, in the order in which they are made."""
+class _GraphBuilder:
+    """This collects new nodes and constants, in the order in which they are made."""
 
     def __init__(self) -> None:
         self.onnx = require("onnx", "onnx")
@@ -78,7 +79,7 @@ class _Graph:
         return output
 
     def product(self, node: Any, matrix: Any, bounds: Range) -> None:
-        """Standard operators, which a runtime fuses into one product of integers."""
+        """Replace a MatMul with standard operators, which a runtime fuses into one product of integers."""
         vectors, spared, rest = node.input[0], bounds.spared, matrix.copy()
         rest[spared] = 0
         whole, scale = _rounded(rest, 0, WEIGHT_STEPS)
@@ -92,32 +93,36 @@ class _Graph:
             self.add("Add", product, self.add("MatMul", outliers, self.constant(matrix[spared])), output=node.output[0])
 
     def lookup(self, node: Any, table: Any) -> None:
-        whole, scale = (self.add("Gather", self.constant(own), node.input[1]) for own in _rounded(table, 1, 127))
-        self.add("Mul", self.add("Cast", whole, to=1), scale, output=node.output[0])
+        whole, scale = (self.add("Gather", self.constant(part), node.input[1]) for part in _rounded(table, 1, 127))
+        self.add("Mul", self.add("Cast", whole, to=self.onnx.TensorProto.FLOAT), scale, output=node.output[0])
 
 
 def quantize(source: Path, path: Path, posts: Iterable[Sequence[int]]) -> None:
-    """`posts` are token ids, like those that the graph will meet."""
-    onnx, new = require("onnx", "onnx"), _Graph()
+    """Write an int8 copy of the graph `source` to `path`. `posts` are token ids like those that the graph will meet."""
+    onnx, builder = require("onnx", "onnx"), _GraphBuilder()
     model = onnx.load(source)
     graph = model.graph
-    matrices = {own.name: own for own in graph.initializer if own.data_type == 1 and own.dims[1:] and not own.dims[2:]}
-    matrices = {name: own for name, own in matrices.items() if min(own.dims) > 2}
+    floats = [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT]
+    matrices = {tensor.name: tensor for tensor in floats if len(tensor.dims) == 2 and min(tensor.dims) > 2}
 
     def is_product(node: Any) -> bool:
         return bool(node.op_type == "MatMul" and node.input[1] in matrices)
 
-    ranges = _ranges(source, list(dict.fromkeys(node.input[0] for node in filter(is_product, graph.node))), posts)
+    def is_lookup(node: Any) -> bool:
+        return node.op_type == "Gather" and node.input[0] in matrices and not any(axis.i for axis in node.attribute)
+
+    multiplied = dict.fromkeys(node.input[0] for node in graph.node if is_product(node))
+    ranges = _measure_ranges(source, list(multiplied), posts)
     for node in graph.node:
         if is_product(node):
-            new.product(node, onnx.numpy_helper.to_array(matrices[node.input[1]]), ranges[node.input[0]])
-        elif node.op_type == "Gather" and node.input[0] in matrices and not any(own.i for own in node.attribute):
-            new.lookup(node, onnx.numpy_helper.to_array(matrices[node.input[0]]))
+            builder.product(node, onnx.numpy_helper.to_array(matrices[node.input[1]]), ranges[node.input[0]])
+        elif is_lookup(node):
+            builder.lookup(node, onnx.numpy_helper.to_array(matrices[node.input[0]]))
         else:
-            new.nodes.append(node)
-    replaced = matrices.keys() - {name for node in new.nodes for name in node.input}
-    constants = [own for own in graph.initializer if own.name not in replaced] + new.constants
-    graph.CopyFrom(onnx.helper.make_graph(new.nodes, graph.name, graph.input, graph.output, constants))
+            builder.nodes.append(node)
+    replaced = matrices.keys() - {name for node in builder.nodes for name in node.input}
+    constants = [tensor for tensor in graph.initializer if tensor.name not in replaced] + builder.constants
+    graph.CopyFrom(onnx.helper.make_graph(builder.nodes, graph.name, graph.input, graph.output, constants))
     model.metadata_props.add(key=STATIC_KEY, value="true")
     is_large = source.with_name(f"{source.name}.data").exists()
     onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data")

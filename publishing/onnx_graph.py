@@ -39,12 +39,12 @@ class _Scores(torch.nn.Module):
         outputs = head_outputs(
             self.network(input_ids, attention_mask, in_pieces=False).head_logits, self.network.config
         )
-        return {name: own.clone() for name, own in outputs.items()}
+        return {name: output.clone() for name, output in outputs.items()}
 
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """The exporter advises on its own internals."""
+    """Hide the exporter's advice, which is about the exporter's internals."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
@@ -87,8 +87,9 @@ def export_onnx(folder: Path, int8: bool, posts: Posts) -> dict[str, Any]:
     with staged(folder) as scratch:
         graph = scratch / ONNX_FILES["onnx"]
         graph.parent.mkdir()
-        for path in folder.glob(f"{ONNX_FILES['onnx']}*") if int8 else ():
-            shutil.copy(path, graph.parent)  # tracing is the slow part, and the check shows whether this graph fits
+        if int8:  # reuse any graph: tracing is the slow part, and the check shows whether the graph fits
+            for path in folder.glob(f"{ONNX_FILES['onnx']}*"):
+                shutil.copy(path, graph.parent)
         try:
             if not graph.exists():
                 _trace(predictor, graph, is_large, weights_digest(folder))
@@ -103,8 +104,8 @@ def export_onnx(folder: Path, int8: bool, posts: Posts) -> dict[str, Any]:
             )
         if int8:
             # Every second post sets the scales, so the check also meets posts that may exceed them.
-            calibration = [own.ids for own in predictor.batcher.encode([*texts[::2], *texts[-2:]])[0]]
-            quantize(graph, scratch / ONNX_FILES["onnx-int8"], calibration)
+            encodings, _ = predictor.batcher.encode([*texts[::2], *texts[-2:]])
+            quantize(graph, scratch / ONNX_FILES["onnx-int8"], [encoding.ids for encoding in encodings])
             check = drift(expected, OnnxPredictor(folder, scratch / ONNX_FILES["onnx-int8"]), texts)
             warn_of_drift(check, "int8", "Give --data posts like those it will meet, or leave out --int8.")
             for path in scratch.glob(f"{ONNX_FILES['onnx']}*"):

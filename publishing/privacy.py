@@ -12,7 +12,7 @@ _TRAITS = "gender sex age ethnicity ethnicities race country countries study edu
 
 
 def without_names(settings: dict[str, Any]) -> dict[str, Any]:
-    """Annotators' own tables go, and their groups are numbered. The scores for a typical panel stay as they are."""
+    """Drop each annotator's table, and number the groups. The scores for a typical panel stay as they are."""
     heads = []
     for head in settings["heads"]:
         if head["kind"] == "annotators":
@@ -32,5 +32,5 @@ def _numbered(group: str, number: int) -> str:
 
 
 def _without_column(task: dict[str, Any]) -> dict[str, Any]:
-    """A task that was read from a column for each annotator is called `label`, and keeps the first column's title."""
+    """Drop the column of the task `label`: read from a column per annotator, it has the first annotator's title."""
     return {key: value for key, value in task.items() if key != "column" or task["name"] != "label"}

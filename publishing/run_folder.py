@@ -30,7 +30,7 @@ _SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokeniz
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
-    """Oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
+    """List the checkpoints, oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
     found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
     return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
 
@@ -59,31 +59,31 @@ class RunFolder:
 
     @property
     def members(self) -> list["RunFolder"]:
-        """Finished or not. member-1.new is one that will take the place of member-1."""
+        """List an ensemble's members, finished or not. member-1.new will take the place of member-1."""
         named = [path for path in self.path.glob("member-*/") if re.fullmatch(r"member-[0-9]+(\.new)?", path.name)]
         folders = map(RunFolder, sorted(named))
-        return [one for one in folders if one.is_finished or (one.path / RECIPE_FILE).exists() or one.checkpoints]
+        return [run for run in folders if run.is_finished or (run.path / RECIPE_FILE).exists() or run.checkpoints]
 
     @property
     def results(self) -> list[Path]:
-        """The files that have the names of a run's, whoever wrote them."""
+        """List the files that are named as a run's files are, whoever wrote them."""
         return [path for pattern in (*MODEL_FILES, *RUN_FILES) for path in self.path.glob(pattern)]
 
     @property
     def is_half_saved(self) -> bool:
         return any(self.path.glob(STAGING))
 
-    def _owned(self) -> list[Path]:
-        """A run's files, and the graphs that were made from them. Without a record of them, their names decide."""
+    def _owned_files(self) -> list[Path]:
+        """List a run's files, and the graphs made from them. If the run kept no record, the files' names decide."""
         if not (recorded := read_object(self.path / OWNED_FILE).get("files")):
             return self.results
         names = {OWNED_FILE, SEEN_FILE, *_SAVED_BY_HAND, *recorded} - {CARD_FILE}
         return [path for path in self.path.iterdir() if path.name in names] + list(self.path.glob(GRAPHS))
 
     def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
-        """`inputs` are files. Those of a model in the Hub's cache are links, so both ends of a link count."""
-        doomed = [path for folder in (self, *self.members) for path in (*folder.results, *folder.checkpoints)]
-        places = {path.parent.resolve() / path.name for path in doomed}
+        """Refuse if saving would replace an input file. The Hub's cache has links, so both ends of a link count."""
+        replaced = [path for folder in (self, *self.members) for path in (*folder.results, *folder.checkpoints)]
+        places = {path.parent.resolve() / path.name for path in replaced}
         for path in inputs:
             for place in (path.resolve(), path.parent.resolve() / path.name):
                 if not places.isdisjoint([place, *place.parents]):
@@ -99,7 +99,7 @@ class RunFolder:
             )
 
     def require_room_for_a_copy(self, overwrite: bool) -> None:
-        """A tuned, blended or exported model is quickly made again, and a training run is not."""
+        """Refuse to replace a training run, which is slow to make again, or anything else without `overwrite`."""
         if any((folder.path / LOG_FILE).exists() or folder.checkpoints for folder in (self, *self.members)):
             raise SixvotesError(
                 f"{self.path} holds a training run, which only `train` replaces. Choose another folder."
@@ -117,7 +117,7 @@ class RunFolder:
 
         `members` maps each member of a new ensemble to the folder in which it was trained.
         """
-        with staged(self.path, self._owned()) as scratch:
+        with staged(self.path, self._owned_files()) as scratch:
             yield scratch
             for weights in scratch.glob("*.safetensors"):  # written for their owner alone, which a server may not be
                 shutil.copymode(scratch / "config.json", weights)
@@ -132,11 +132,11 @@ class RunFolder:
                 self.remove_checkpoints()
             for place, trained in members.items():
                 if trained != place:
-                    _take_place(trained, place)
+                    _replace_member(trained, place)
 
     def _remove(self) -> None:
-        """Anything else that a user put there stays, and so does the folder."""
-        for path in self._owned():
+        """Remove the run. Anything else that a user put in the folder stays, and then so does the folder."""
+        for path in self._owned_files():
             path.unlink()
         if not is_users_card(self.path / CARD_FILE):
             (self.path / CARD_FILE).unlink(missing_ok=True)
@@ -146,7 +146,7 @@ class RunFolder:
                 folder.rmdir()
 
 
-def _take_place(successor: Path, place: Path) -> None:
+def _replace_member(successor: Path, place: Path) -> None:
     if place.exists():
         for users_file in place.iterdir():
             users_file.replace(successor / users_file.name)

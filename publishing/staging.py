@@ -11,8 +11,8 @@ from ..inference.checkpoints import ENSEMBLE_FILE
 STAGING = ".saving-*"
 
 
-def _is_mark(path: Path) -> bool:
-    """Such a file says that what it describes is whole, so it goes first and comes last."""
+def _marks_completion(path: Path) -> bool:
+    """Return whether the file says that a model or graph is whole. Such a file is removed first and added last."""
     return path.name in ("config.json", ENSEMBLE_FILE) or path.suffix == ".onnx"
 
 
@@ -22,10 +22,13 @@ def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=STAGING[:-1], ignore_cleanup_errors=True) as name:
         yield Path(name)
-        for path in sorted(replaced, key=_is_mark, reverse=True):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        for path in sorted(replaced, key=_marks_completion, reverse=True):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
         files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
-        for file in sorted(files, key=lambda file: (_is_mark(file), -len(file.parts))):
+        for file in sorted(files, key=lambda file: (_marks_completion(file), -len(file.parts))):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (name / file).replace(folder / file)
     for abandoned in folder.glob(STAGING):

@@ -18,28 +18,29 @@ from .bundle import stale_files
 from .drift import drift, warn_of_drift
 from .staging import staged
 
-RUN = 3  # characters
+LONGEST_NGRAM = 3  # characters
 MIN_POSTS, HELD_OUT = 100, 500
 _INSIDE_WORD = "##"  # WordPiece's mark
 
 
-def _runs(text: str, length: int) -> Iterator[str]:
+def _ngrams(text: str, length: int) -> Iterator[str]:
     return (text[start : start + length] for start in range(len(text) - length + 1))
 
 
-def _familiar(pieces: Sequence[str], posts: Iterable[Sequence[str]]) -> Iterator[bool]:
-    """A piece passes if the posts hold each of its runs of characters, so most unseen words of their language do.
+def _are_familiar(pieces: Sequence[str], posts: Iterable[Sequence[str]]) -> Iterator[bool]:
+    """Yield whether the posts hold all of each piece's character n-grams. Most unseen words of their language pass.
 
     Single characters always pass, so that no text becomes unreadable.
     """
     texts = ("".join(token.removeprefix(_INSIDE_WORD) for token in tokens) for tokens in posts)
-    seen = {run for text in texts for length in range(2, RUN + 1) for run in _runs(text, length)}
-    for piece in (own.removeprefix(_INSIDE_WORD) for own in pieces):
-        yield len(piece) < 2 or piece.startswith("<0x") or seen.issuperset(_runs(piece, min(len(piece), RUN)))
+    seen = {ngram for text in texts for length in range(2, LONGEST_NGRAM + 1) for ngram in _ngrams(text, length)}
+    for piece in pieces:
+        bare = piece.removeprefix(_INSIDE_WORD)
+        yield len(bare) < 2 or bare.startswith("<0x") or seen.issuperset(_ngrams(bare, min(len(bare), LONGEST_NGRAM)))
 
 
-def _trimmed(predictor: TorchPredictor, posts: Sequence[Post]) -> tuple[Tokenizer, list[int]]:
-    """The new tokenizer, and the old id of each of its tokens."""
+def _trimmed_tokenizer(predictor: TorchPredictor, posts: Sequence[Post]) -> tuple[Tokenizer, list[int]]:
+    """Return the new tokenizer, and the old id of each of its tokens."""
     old = predictor.tokenizer.backend_tokenizer
     old.no_truncation()
     stored = json.loads(old.to_str())
@@ -48,13 +49,15 @@ def _trimmed(predictor: TorchPredictor, posts: Sequence[Post]) -> tuple[Tokenize
     vocabulary = stored["model"]["vocab"]
     pieces = [piece for piece, _ in vocabulary] if kind == "Unigram" else sorted(vocabulary, key=vocabulary.get)
     texts = (text for post in posts for text in (post.text, post.context_for(predictor.context_columns)))
-    familiar = _familiar(pieces, (old.encode(text, add_special_tokens=False).tokens for text in texts))
+    familiar = _are_familiar(pieces, (old.encode(text, add_special_tokens=False).tokens for text in texts))
     # The configs and the tokenizer name these by id, so all up to the last of them stay in place.
-    fixed = max(*predictor.config.special_token_ids, predictor.tokenizer.unk_token_id or 0)
+    last_special = max(*predictor.config.special_token_ids, predictor.tokenizer.unk_token_id or 0)
     added = {token["id"] for token in stored["added_tokens"]}
-    kept = [row for row, passes in enumerate(familiar) if passes or row <= fixed or row in added]
-    own = {pieces[row]: place for place, row in enumerate(kept)}
-    stored["model"]["vocab"] = [vocabulary[row] for row in kept] if kind == "Unigram" else own
+    kept = [row for row, passes in enumerate(familiar) if passes or row <= last_special or row in added]
+    if kind == "Unigram":
+        stored["model"]["vocab"] = [vocabulary[row] for row in kept]
+    else:
+        stored["model"]["vocab"] = {pieces[row]: place for place, row in enumerate(kept)}
     kept += sorted(row for row in added if row >= len(pieces))
     places = {row: place for place, row in enumerate(kept)}
     for token in stored["added_tokens"]:
@@ -63,23 +66,24 @@ def _trimmed(predictor: TorchPredictor, posts: Sequence[Post]) -> tuple[Tokenize
 
 
 def _megabytes(folder: Path) -> int:
-    return round(sum(path.stat().st_size for own in (*WEIGHTS, "tokenizer.json") for path in folder.glob(own)) / 1e6)
+    paths = [path for pattern in (*WEIGHTS, "tokenizer.json") for path in folder.glob(pattern)]
+    return round(sum(path.stat().st_size for path in paths) / 1e6)
 
 
 def _tokens(predictor: TorchPredictor, posts: Posts) -> list[list[str]]:
-    return [own.tokens for own in predictor.batcher.encode(posts)[0]]
+    return [encoding.tokens for encoding in predictor.batcher.encode(posts)[0]]
 
 
 @quietly()
 def trim_vocabulary(folder: Path, posts: Posts) -> dict[str, Any]:
-    """In place. Some posts are held out, to measure what changes for text that had no say in the choice."""
+    """Trim a checkpoint in place. Some posts are held out, to measure what changes for text that had no say."""
     distinct = list({post.text: post for post in map(Post.of, posts)}.values())
     if len(distinct) < MIN_POSTS:
         raise SixvotesError(f"--trim_vocabulary needs {MIN_POSTS} different posts or more; --data has {len(distinct)}.")
     random.Random(0).shuffle(distinct)
     held_out = distinct[: min(len(distinct) // 10, HELD_OUT)]
     whole = load(folder, device="cpu")
-    tokenizer, kept = _trimmed(whole, distinct[len(held_out) :])
+    tokenizer, kept = _trimmed_tokenizer(whole, distinct[len(held_out) :])
     before = {"tokens": len(whole.tokenizer), "megabytes": _megabytes(folder)}
     expected, tokens = whole.forecast(held_out), _tokens(whole, held_out)
 

@@ -19,8 +19,8 @@ from ..data_prep.posts import Post
 from ..errors import SixvotesError
 from ..inference.predictor import Predictor, marked_answers
 from .gate import Gate
-from .own_routes import own_routes
 from .perspective import Attributes, perspective_routes
+from .predict_routes import predict_routes
 from .refusals import Refusal
 from .service import Service
 from .shared_batches import Rows, SharedBatches
@@ -29,10 +29,10 @@ SHUTDOWN_SECONDS = 60
 IDLE_SECONDS = 75  # longer than clients keep a connection, or one would send just as it is closed
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         # Of the shapes that a route accepts, the one that the body came nearest to.
-        fault = max(error.errors(), key=lambda own: len(own["loc"]))
+        fault = max(error.errors(), key=lambda candidate: len(candidate["loc"]))
         where = ".".join(str(part) for part in fault["loc"] if not re.search(r"\[|^[A-Z]", str(part)))
         is_json = fault["type"] != "json_invalid"
         error = Refusal(422, f"{where}: {fault['msg']}." if is_json else "The body is not valid JSON.")
@@ -63,10 +63,10 @@ def make_app(
     Gauge("sixvotes_queue", "Places taken in the queue.", registry=registry).set_function(lambda: service.batches.taken)
     # FastAPI's own pages would load scripts from elsewhere.
     app = FastAPI(title="sixvotes", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
-    for router in (own_routes(service, task), perspective_routes(service, attributes)):
+    for router in (predict_routes(service, task), perspective_routes(service, attributes)):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _error_response)
     app.get("/", include_in_schema=False)(_page)
 
     @app.get("/health")
@@ -95,7 +95,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
-    """There is no access log, since Perspective's clients put the key in the address."""
+    """Run the server. There is no access log, since Perspective's clients put the key in the address."""
     config = uvicorn.Config(
         app,
         access_log=False,

@@ -37,7 +37,7 @@ class Gate:
             return
         start, status = time.perf_counter(), ABANDONED
 
-        async def noting(message: Message) -> None:
+        async def send_noting_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
@@ -45,11 +45,11 @@ class Gate:
         try:
             request = Request(scope, receive)
             self._check_key(request)
-            body = await _body(request)
+            body = await _read_body(request)
             self.queue.require_room()  # before any parsing, so that a flood leaves the processor to the model
-            await self._pass_on(scope, body, receive, noting)
+            await self._pass_on(scope, body, receive, send_noting_status)
         except Refusal as refusal:
-            await refusal.response(scope["path"])(scope, receive, noting)
+            await refusal.response(scope["path"])(scope, receive, send_noting_status)
         except ClientDisconnect:
             pass
         self.requests.labels(scope["path"] if scope["path"] in self.routes else "other", status).inc()
@@ -62,7 +62,7 @@ class Gate:
             raise Refusal(401, "This server needs its API key, as `Authorization: Bearer KEY` or `?key=KEY`.")
 
     async def _pass_on(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """A request whose client has left is cancelled, so that the model does not work for nobody."""
+        """Hand a request to the app. Cancel it if the client leaves, so that the model does not work for nobody."""
 
         async def replay() -> Message:
             return {"type": "http.request", "body": body}
@@ -75,7 +75,7 @@ class Gate:
             answering.result()
 
 
-async def _body(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     too_large = Refusal(413, f"A request may have {MAX_BODY_BYTES:,} bytes.", "COMMENT_TOO_LONG")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large

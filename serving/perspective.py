@@ -16,7 +16,7 @@ from .service import Service, Text
 
 logger = logging.getLogger(__name__)
 
-Attributes = Mapping[str, tuple[str, str]]  # a task, and its label; none stands for any but NO
+Attributes = Mapping[str, tuple[str, str]]  # a task and a label; an empty label stands for any but NO
 
 
 class Comment(BaseModel):
@@ -35,7 +35,7 @@ class Context(BaseModel):
 
     @property
     def text(self) -> str:
-        """The nearest first, since the end of a long context is cut."""
+        """Join the context with the nearest comment first, since the end of a long context is cut."""
         thread = self.articleAndParentComment
         return "\n".join(part.text for part in (thread.parentComment, *self.entries, thread.article) if part.text)
 
@@ -56,16 +56,18 @@ class Analyze(BaseModel):
 
 
 def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
-    """From NAME=TASK or NAME=TASK:LABEL."""
+    """Parse the values of `--attribute`, each NAME=TASK or NAME=TASK:LABEL."""
     attributes = {}
     for entry in entries:
         name, _, target = entry.partition("=")
         task, _, label = target.partition(":")
         if not name or name in attributes or task not in rules:
             raise SixvotesError(f"--attribute takes NAME=TASK, each name once. The tasks are {', '.join(rules)}.")
-        own = rules[task].task
-        if label not in own.classes and (label or not own.can_flag):
-            raise SixvotesError(f"Write --attribute {name}={task}:LABEL, with one of {', '.join(own.classes[:12])}.")
+        definition = rules[task].task
+        if label not in definition.classes and (label or not definition.can_flag):
+            raise SixvotesError(
+                f"Write --attribute {name}={task}:LABEL, with one of {', '.join(definition.classes[:12])}."
+            )
         attributes[name] = task, label
     return attributes
 
@@ -80,7 +82,8 @@ def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
 
     @router.post(f"{PERSPECTIVE}analyze")
     async def analyze(asked: Analyze) -> JSONResponse:
-        if not (text := asked.comment.text).strip():
+        text = asked.comment.text
+        if not text.strip():
             raise Refusal(400, "Comment must be non-empty.", "COMMENT_EMPTY")
         if not asked.requestedAttributes:
             raise Refusal(400, "Missing requested_attributes.", "NO_REQUESTED_ATTRIBUTES")
@@ -89,22 +92,22 @@ def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
             raise Refusal(400, f"Unknown requested attribute: {unknown.pop()}. This server has {known}.")
         # Clients send a context whether or not it is read, as it was not by Perspective.
         context = asked.context.text if asked.context and service.predictor.context_columns else None
-        [row], found = await service.answer([service.post(text, context)]), {}
+        [row] = await service.answer([service.post(text, context)])
+        attribute_scores = {}
         for name, wanted in asked.requestedAttributes.items():
             task, label = attributes[name]
             scores = row[task]["scores"]
-            value = (
-                scores[label]
-                if label
-                else 1 - list(scores.values())[service.predictor.rules[task].task.harmless_column]
-            )
+            if label:
+                value = scores[label]
+            else:
+                value = 1 - list(scores.values())[service.predictor.rules[task].task.harmless_column]
             if value >= (wanted.scoreThreshold or 0):
                 score = {"value": value, "type": "PROBABILITY"}
                 whole = {"begin": 0, "end": len(text.encode("utf-16-le")) // 2, "score": score}
-                found[name] = {"summaryScore": score, "spanScores": [whole]}
+                attribute_scores[name] = {"summaryScore": score, "spanScores": [whole]}
         echoed = asked.model_dump(include={"languages", "clientToken"}, exclude_none=True)
         mark = {"truncated": True} if "truncated" in row else {}
-        return JSONResponse({"attributeScores": found, **echoed, **mark})
+        return JSONResponse({"attributeScores": attribute_scores, **echoed, **mark})
 
     @router.post(f"{PERSPECTIVE}suggestscore")
     async def suggest_score(asked: Analyze) -> dict[str, Any]:

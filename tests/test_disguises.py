@@ -83,7 +83,7 @@ def test_padding_hides_nothing(model, place):
 def test_long_posts_are_read_a_few_at_a_time(model, monkeypatch):
     predictor, posts, sizes = load_predictor(model), [" ".join(CALM * 5), HOSTILE] * 3, []
     together, forecast = predictor.predict(posts), predictor.forecast
-    monkeypatch.setattr("sixvotes.inference.predictor.WINDOW_CHARACTERS", len(posts[0]))
+    monkeypatch.setattr("sixvotes.inference.predictor.CHUNK_CHARACTERS", len(posts[0]))
     monkeypatch.setattr(predictor, "forecast", lambda group: sizes.append(len(group)) or forecast(group))
     [task] = predictor.rules
     assert scores_of(predictor.predict(posts), task) == pytest.approx(scores_of(together, task), abs=1e-5)
@@ -93,7 +93,7 @@ def test_long_posts_are_read_a_few_at_a_time(model, monkeypatch):
 def test_forecast_holds_only_a_few_long_posts_windows_at_once(model, monkeypatch):
     predictor, posts, sizes = load_predictor(model), [" ".join(CALM * 5)] * 3, []
     windows = predictor.windows
-    monkeypatch.setattr("sixvotes.inference.predictor.WINDOW_CHARACTERS", len(posts[0]))
+    monkeypatch.setattr("sixvotes.inference.predictor.CHUNK_CHARACTERS", len(posts[0]))
     monkeypatch.setattr(predictor, "windows", lambda group: sizes.append(len(group)) or windows(group))
     assert len(predictor.forecast(posts)["task1"].shares) == 3 and sizes == [1, 1, 1]
 

@@ -28,7 +28,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class _Tokenized(Post):
-    """A post that fits. Finding that out gave its tokens."""
+    """A post that fits the model, with the tokens that were made to find that out."""
 
     tokens: tuple[int, ...] = ()
 
@@ -56,33 +56,32 @@ class Batcher:
             return self._in_pieces(posts, self.pieces)
         if not self.in_windows:
             return Windows.whole(posts)
-        each = zip(map(Post.of, posts), *self.encode(posts), strict=True)
-        return Windows.of(
-            [
-                [replace(post, text=span) for span in spans(post.text, self.tokenizer, self.max_length)]
-                if is_cut or len(encoding) > LONG * self.max_length
-                else [_Tokenized(**vars(post), tokens=tuple(encoding.ids))]
-                for post, encoding, is_cut in each
-            ]
-        )
+        by_post: list[Posts] = []
+        for post, encoding, is_cut in zip(map(Post.of, posts), *self.encode(posts), strict=True):
+            if is_cut or len(encoding) > LONG * self.max_length:
+                by_post.append([replace(post, text=span) for span in spans(post.text, self.tokenizer, self.max_length)])
+            else:
+                by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
+        return Windows.of(by_post)
 
     def _in_pieces(self, posts: Posts, pieces: Pieces) -> Windows:
-        """A post that needs pieces has no room for its context."""
-        each = []
+        """Split each long post into pieces. A post that needs pieces has no room for its context."""
+        by_post = []
         for post, encoding in zip(map(Post.of, posts), self.encode(posts)[0], strict=True):
             if not encoding.overflowing:
-                each.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
+                by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
                 continue
             [whole], _ = replace(self, max_length=pieces.max_tokens).encode([post.text])
             ids, offsets, parts = whole.ids, whole.offsets, []
             for places in pieces.positions(len(ids)):
-                text = post.text[offsets[places[pieces.before]][0] : offsets[places[-1 - pieces.after]][1]]
+                first, last = places[pieces.before], places[-1 - pieces.after]
+                text = post.text[offsets[first][0] : offsets[last][1]]
                 parts.append(_Tokenized(text, annotators=post.annotators, tokens=tuple(ids[place] for place in places)))
-            each.append(parts)
-        return Windows.of(each, by_odds=True)
+            by_post.append(parts)
+        return Windows.of(by_post, by_odds=True)
 
     def truncated(self, posts: Posts) -> list[bool]:
-        """Whether some of each post, or of its context, is never read."""
+        """Return whether some of each post, or of its context, is never read."""
         return [self._is_truncated(Post.of(post)) for post in posts]
 
     def _is_truncated(self, post: Post) -> bool:
@@ -93,36 +92,37 @@ class Batcher:
             limit = self.pieces.max_tokens if self.pieces else limit
             if 2 * len(post.text.encode()) + MOST_SPECIAL_TOKENS < limit:  # which spares most posts a second tokenizing
                 return False
-        return replace(self, max_length=limit).encode([post])[1][0]
+        _, [is_cut] = replace(self, max_length=limit).encode([post])
+        return is_cut
 
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
-        """Each post's tokens, and whether it or its context was cut."""
+        """Return each post's tokens, and whether the post or its context was cut."""
         whole = [(post.text, post.context_for(self.context_columns)) for post in map(Post.of, posts)]
         fitted = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
         # Set at each call, because transformers changes both on a tokenizer that it shares.
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(self.max_length)
         encodings = self.tokenizer.encode_batch(fitted)
-        cut = zip(encodings, whole, fitted, strict=True)
-        return encodings, [bool(own.overflowing or (pair[1] and kept != pair)) for own, pair, kept in cut]
+        is_cut = []
+        for encoding, (text, context), kept in zip(encodings, whole, fitted, strict=True):
+            is_cut.append(bool(encoding.overflowing or (context and kept != (text, context))))
+        return encodings, is_cut
 
     def batches(self, posts: Posts, budget: int) -> Iterator[Batch]:
         return self.of_ids([encoding.ids for encoding in self.encode(posts)[0]], budget)
 
     def distinct_batches(self, posts: Posts, budget: int) -> tuple[list[Batch], list[int]]:
-        """Posts with the same tokens share a row. Also returns each post's row."""
-        new = iter(self.encode([post for post in posts if not isinstance(post, _Tokenized)])[0])
-        tokens = (post.tokens if isinstance(post, _Tokenized) else tuple(next(new).ids) for post in posts)
+        """Return batches in which posts with the same tokens share a row, and each post's row."""
+        encodings = iter(self.encode([post for post in posts if not isinstance(post, _Tokenized)])[0])
+        tokens = (post.tokens if isinstance(post, _Tokenized) else tuple(next(encodings).ids) for post in posts)
         distinct: dict[tuple[int, ...], int] = {}
-        rows = [distinct.setdefault(own, len(distinct)) for own in tokens]
-        if (
-            self.pads and sum(map(len, distinct)) < FEW_BATCHES * budget
-        ):  # as in a server, where a batch's lengths lie far apart
-            budget //= 2
+        rows = [distinct.setdefault(ids, len(distinct)) for ids in tokens]
+        if self.pads and sum(map(len, distinct)) < FEW_BATCHES * budget:
+            budget //= 2  # with so few posts, as in a server, a batch's lengths lie far apart
         return list(self.of_ids(list(distinct), budget))[::-1], rows  # the longest first, so the cores end together
 
     def of_ids(self, encoded: Sequence[Sequence[int]], budget: int) -> Iterator[Batch]:
-        """Rows of similar length, with at most `budget` tokens together, padding included."""
+        """Yield batches of rows of similar length, each with at most `budget` tokens, padding included."""
         rows: list[int] = []
         for row in sorted(range(len(encoded)), key=lambda row: len(encoded[row])):
             length = len(encoded[row])

@@ -10,7 +10,7 @@ from ..checkpoints import WEIGHTS, read_object
 
 
 def cpu_has_bf16() -> bool:
-    """In its instructions; other processors emulate it slowly. ATEN_CPU_CAPABILITY can rule them out."""
+    """Return whether the CPU has bf16 instructions; emulating them is slow. ATEN_CPU_CAPABILITY can rule them out."""
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
@@ -21,26 +21,29 @@ def nvidia_capability(device: torch.device | None = None) -> tuple[int, int] | N
 
 
 def dtype_for(device: torch.device, folder: Path) -> torch.dtype | str:
-    """A large model is stored in half precision. Many CPUs are slow in that, and a T4 only emulates bf16."""
+    """Choose the precision in which to run a checkpoint on a device.
+
+    A large model is stored in half precision. Many CPUs are slow in that, and a T4 only emulates bf16.
+    """
     if device.type == "cpu":
         return torch.float32
     card = nvidia_capability(device)
     if not card or card[0] >= 8 or read_object(folder / "config.json").get("dtype") != "bfloat16":
         return "auto"
-    widened = 2 * sum(path.stat().st_size for path in folder.glob(WEIGHTS[0]))
+    fp32_bytes = 2 * sum(path.stat().st_size for path in folder.glob(WEIGHTS[0]))
     # Some encoders overflow in fp16, so it is only for those that would not fit otherwise.
-    return torch.float32 if widened < 0.8 * torch.cuda.get_device_properties(device).total_memory else torch.float16
+    return torch.float32 if fp32_bytes < 0.8 * torch.cuda.get_device_properties(device).total_memory else torch.float16
 
 
 def require_kernels(device: torch.device) -> None:
-    """Otherwise the first step fails with "no kernel image is available", after the model has loaded."""
+    """Refuse a GPU that torch has no kernels for, or the first step would fail with "no kernel image is available"."""
     built = [re.match(r"(sm|compute)_(\d+)(\d)", name) for name in torch.cuda.get_arch_list()]
     targets = [(found[1], (int(found[2]), int(found[3]))) for found in built if found]
     if not targets or not (card := nvidia_capability(device)):
         return
     # Machine code runs on later cards of its own generation, and PTX on all later ones.
-    if not any(own <= card and (kind == "compute" or own[0] == card[0]) for kind, own in targets):
-        build = "for CUDA 12.6 (cu126)" if card < min(own for _, own in targets) else "for a newer CUDA"
+    if not any(target <= card and (kind == "compute" or target[0] == card[0]) for kind, target in targets):
+        build = "for CUDA 12.6 (cu126)" if card < min(target for _, target in targets) else "for a newer CUDA"
         raise SixvotesError(
             f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}, whose compute "
             f"capability is {card[0]}.{card[1]}. Install a build of torch {build}, choose another GPU, or use the "

@@ -18,7 +18,7 @@ from ..windows import Windows
 
 
 def head_outputs(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str, torch.Tensor]:
-    """Calibrated `TASK/scores`, and where the model has them `TASK/votes`, `TASK/groups` and `TASK/levels`."""
+    """Return calibrated `TASK/scores`, and where the model has them `TASK/votes`, `TASK/groups` and `TASK/levels`."""
     heads, outputs = heads_by_name(config.heads), {}
     logits = split_logits(head_logits, heads, config.calibration)
     for head in heads.values():
@@ -34,12 +34,12 @@ def read_forecasts(head_logits: torch.Tensor, config: SixvotesConfig, posts: Pos
     if not head_logits.isfinite().all():
         raise SixvotesError("The model's outputs are NaN: its training diverged. Train with a lower --learning_rate.")
     outputs = head_outputs(head_logits.double(), config)
-    arrays = {name: own.clamp(0, 1).numpy() for name, own in outputs.items()}
+    arrays = {name: output.clamp(0, 1).numpy() for name, output in outputs.items()}
     return forecasts_from(arrays, rules_from_config(vars(config)), posts)
 
 
 class HeadPredictor(Predictor):
-    """As it stands, for the baselines that are no network."""
+    """The baselines that are no network use this class directly, and `TorchPredictor` extends it."""
 
     def __init__(self, model: Any) -> None:
         self.model, self.config = model, model.config
@@ -50,18 +50,18 @@ class HeadPredictor(Predictor):
         return Windows.whole(texts)
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
-        """Every head's columns, before calibration."""
+        """Return every head's columns, before calibration."""
         return torch.from_numpy(self.model.head_logits(texts))
 
     def read(self, texts: Posts) -> tuple[torch.Tensor, Windows]:
-        """The columns of every window. Long posts are read a few at a time, and their windows' text is not kept."""
-        logits, each = [torch.zeros(0, self.config.width)], []
-        for group in in_groups(texts):
-            windows = self.windows(group)
+        """Return every window's logits. Long posts are read a few at a time, and the windows' text is not kept."""
+        logits, by_post = [torch.zeros(0, self.config.width)], []
+        for chunk in in_groups(texts):
+            windows = self.windows(chunk)
             logits.append(self.head_logits(windows.posts))
-            for post, count in zip(group, np.diff(windows.bounds), strict=True):
-                each.append([Post("", annotators=Post.of(post).annotators)] * count)
-        return torch.cat(logits), Windows.of(each, by_odds=bool(self.config.pieces))
+            for post, count in zip(chunk, np.diff(windows.bounds), strict=True):
+                by_post.append([Post("", annotators=Post.of(post).annotators)] * count)
+        return torch.cat(logits), Windows.of(by_post, by_odds=bool(self.config.pieces))
 
     def forecast_from(self, logits: torch.Tensor, windows: Windows) -> Forecasts:
         return windows.combine(read_forecasts(logits, self.config, windows.posts), self.rules)

@@ -24,7 +24,7 @@ STATIC_KEY = "sixvotes_static_int8"
 
 
 def load(folder: Path, backend: str, device: str | None) -> "OnnxPredictor":
-    """`onnx` takes the int8 graph where that is the only one."""
+    """Open a checkpoint's graph. The back end `onnx` takes the int8 graph if the folder has no other."""
     if read_kind(folder).is_baseline:
         raise SixvotesError(f"{folder} is a baseline, which has no ONNX graph. Leave out --backend.")
     for kind in dict.fromkeys([backend, "onnx-int8"]):
@@ -101,10 +101,10 @@ class OnnxPredictor(Predictor):
         return self.session.run(None, {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask})
 
     def forecast(self, texts: Posts) -> Forecasts:
-        groups = [self._forecast_group(group) for group in in_groups(texts)]
-        return {name: join_rows([group[name] for group in groups]) for name in self.rules}
+        by_chunk = [self._forecast_chunk(chunk) for chunk in in_groups(texts)]
+        return {name: join_rows([forecasts[name] for forecasts in by_chunk]) for name in self.rules}
 
-    def _forecast_group(self, texts: Posts) -> Forecasts:
+    def _forecast_chunk(self, texts: Posts) -> Forecasts:
         windows = self.batcher.windows(texts)
         batches, rows = self.batcher.distinct_batches(windows.posts, self.budget)
         with ThreadPoolExecutor(self.workers) as pool:

@@ -25,7 +25,7 @@ from .head_predictor import HeadPredictor
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """transformers would draw a progress bar, and report an unused pretraining head as a table of warnings."""
+    """Stop transformers from drawing a progress bar, and from listing an unused pretraining head in warnings."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     hook = transformers.logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
@@ -65,11 +65,11 @@ class TorchPredictor(HeadPredictor):
         batches, rows = self.batcher.distinct_batches(texts, self.budget)
         logits = torch.zeros(len(texts), self.config.width)
         # The caller's autocast would not reach other threads.
-        on_cpu: Any = {"dtype": torch.get_autocast_dtype("cpu"), "enabled": torch.is_autocast_enabled("cpu")}
+        cpu_autocast: Any = {"dtype": torch.get_autocast_dtype("cpu"), "enabled": torch.is_autocast_enabled("cpu")}
 
         @torch.no_grad()
         def run(batch: Batch) -> None:
-            with torch.autocast("cpu", **on_cpu):
+            with torch.autocast("cpu", **cpu_autocast):
                 logits[batch.rows] = self.model(**self.tensors(batch)).head_logits.cpu()
 
         cores = torch.get_num_threads()
@@ -100,9 +100,9 @@ class TorchPredictor(HeadPredictor):
 
 @quietly()
 def load(folder: Path, backend: str = "torch", device: str | None = None, dtype: Any = None) -> Any:
-    """With the installed classes, so that none of the checkpoint's own code runs."""
+    """Load a checkpoint with the installed classes, so that none of the checkpoint's code runs."""
     kind = read_kind(folder)
-    with _using(device):
+    with _explaining_device_errors(device):
         target = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         require_kernels(target)
     try:
@@ -122,12 +122,12 @@ def load(folder: Path, backend: str = "torch", device: str | None = None, dtype:
         tokenizer = SixvotesTokenizer.from_pretrained(folder)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}.") from None
-    with _using(device):
+    with _explaining_device_errors(device):
         return TorchPredictor(model.to(target), tokenizer)
 
 
 @contextmanager
-def _using(device: str | None) -> Iterator[None]:
+def _explaining_device_errors(device: str | None) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, AssertionError) as error:

@@ -1,4 +1,7 @@
-"""A prediction job. Each finished window is a file, so an interrupted job goes on where it stopped."""
+"""A prediction job. Each finished chunk of posts is a file, so an interrupted job goes on where it stopped.
+
+The job's file and its messages call a chunk a window. That has nothing to do with the windows of a long post.
+"""
 
 import json
 import logging
@@ -20,7 +23,7 @@ from ...data_prep.reading.table import in_pieces
 from ...errors import SixvotesError
 from ...files import to_json, write_json, write_text
 from ..checkpoints import read_object
-from ..predictor import WINDOW, Predictor, marked_answers
+from ..predictor import CHUNK_POSTS, Predictor, marked_answers
 from .shards import Shard
 
 logger = logging.getLogger(__name__)
@@ -38,12 +41,12 @@ class Job:
     answered: int = 0  # by this process, this time
 
     def rows(self) -> Iterator[Row]:
-        """In input order, as they are answered."""
-        return (row for _, rows in self._windows(lambda number: True) for row in rows)
+        """Yield the rows in input order, as they are answered."""
+        return (row for _, rows in self._answered_chunks(lambda number: True, Shard()) for row in rows)
 
     @contextmanager
     def stored_rows(self, output: Path | None, model: str, shard: Shard, restart: bool) -> Iterator[Iterator[Row]]:
-        """Answer what is missing, and give the first process every row. The windows stay until the block succeeds.
+        """Answer what is missing, and give the first process every row. The chunks stay until the block succeeds.
 
         The caller holds the lock on `output`.
         """
@@ -53,30 +56,36 @@ class Job:
                 folder = Path(f"{output}.partial" if output else stack.enter_context(TemporaryDirectory()))
                 folder.mkdir(exist_ok=True)
                 stack.callback(_remove_if_empty, folder)
-                self._prepare(folder, model, restart)
+                self._start_or_resume(folder, model, restart)
             folder = Path(shard.from_first(str(folder)))
             if not (folder / _JOB_FILE).is_file():
                 raise SixvotesError(f"Process {shard.rank} cannot see {folder}. Put --output on a shared disk.")
-            paths = [folder / f"{number:07}.jsonl" for number in range(-(-self.posts.total // WINDOW))]
+            paths = [folder / f"{number:07}.jsonl" for number in range(len(self._chunk_sizes()))]
             missing = [number for number, path in enumerate(paths) if not path.exists()]
-            mine = set(shard.from_first(missing)[shard.rank :: shard.count])
+            assigned = set(shard.from_first(missing)[shard.rank :: shard.count])
             if len(missing) < len(paths):
                 logger.info(
                     "Resuming: %d of %d windows are already in %s.", len(paths) - len(missing), len(paths), folder
                 )
-            with ThreadPoolExecutor(1) as writer:  # while the model answers the next window
+            with ThreadPoolExecutor(1) as writer:  # while the model answers the next chunk
                 written = writer.submit(lambda: None)
-                for number, rows in self._windows(mine.__contains__, shard):
+                for number, rows in self._answered_chunks(assigned.__contains__, shard):
                     written.result()
                     written = writer.submit(_write, paths[number], rows)
                 written.result()
             shard.from_first(None)
             yield self._read(paths if shard.rank == 0 else [])
             if shard.rank == 0:
-                _clear(folder)
+                _remove_job_files(folder)
 
-    def _prepare(self, folder: Path, model: str, restart: bool) -> None:
-        job = {"input": self.posts.digest, "model": model, "tasks": self.tasks, "decode": self.decode, "window": WINDOW}
+    def _start_or_resume(self, folder: Path, model: str, restart: bool) -> None:
+        job = {
+            "input": self.posts.digest,
+            "model": model,
+            "tasks": self.tasks,
+            "decode": self.decode,
+            "window": CHUNK_POSTS,
+        }
         stored = read_object(folder / _JOB_FILE)
         if stored == job:
             return
@@ -86,53 +95,55 @@ class Job:
                 f"{folder} holds an interrupted job with another {changed}. Repeat that job's command to finish it, "
                 "or pass --overwrite to start again."
             )
-        _clear(folder)
+        _remove_job_files(folder)
         write_json(folder / _JOB_FILE, job)
 
-    def _windows(self, wanted: Callable[[int], bool], shard: Shard = Shard()) -> Iterator[tuple[int, list[Row]]]:  # noqa: B008
-        total = self.posts.total
-        mine = sum(min(WINDOW, total - start) for start in range(0, total, WINDOW) if wanted(start // WINDOW))
+    def _chunk_sizes(self) -> list[int]:
+        return [min(CHUNK_POSTS, self.posts.total - start) for start in range(0, self.posts.total, CHUNK_POSTS)]
+
+    def _answered_chunks(self, is_wanted: Callable[[int], bool], shard: Shard) -> Iterator[tuple[int, list[Row]]]:
+        total = sum(size for number, size in enumerate(self._chunk_sizes()) if is_wanted(number))
         pause = 0.1 if sys.stderr.isatty() else 30  # in a log file, frequent redraws would bury other lines
         title = f"Process 1 of {shard.count}" if shard.count > 1 else "Predicting"
-        with tqdm(desc=title, total=mine, unit=" posts", delay=2, mininterval=pause, disable=shard.rank > 0) as bar:
-            for number, window in enumerate(_read_ahead(in_pieces(self.posts, WINDOW))):
-                if wanted(number):
-                    yield number, self._answer(window)
-                    self.answered += len(window)
-                    bar.update(len(window))
+        with tqdm(desc=title, total=total, unit=" posts", delay=2, mininterval=pause, disable=shard.rank > 0) as bar:
+            for number, chunk in enumerate(_read_ahead(in_pieces(self.posts, CHUNK_POSTS))):
+                if is_wanted(number):
+                    yield number, self._answer(chunk)
+                    self.answered += len(chunk)
+                    bar.update(len(chunk))
 
-    def _answer(self, window: list[KeyedPost]) -> list[Row]:
-        posts = [post if self.posts.is_numbered else replace(post, id=str(key)) for key, post in window]
+    def _answer(self, chunk: list[KeyedPost]) -> list[Row]:
+        posts = [post if self.posts.is_numbered else replace(post, id=str(key)) for key, post in chunk]
         rows = []
-        for (key, post), answer in zip(window, marked_answers(self.predictor, posts, self.decode), strict=True):
+        for (key, post), answer in zip(chunk, marked_answers(self.predictor, posts, self.decode), strict=True):
             source = {HASH: text_hash(post.text)} if self.posts.is_numbered else {}
             wanted = {name: answer[name] for name in (*MARKS, *self.tasks) if name in answer}
             rows.append({"id": str(key), **post.kept, **wanted, **source})
         return rows
 
     def _read(self, paths: list[Path]) -> Iterator[Row]:
-        for number, path in enumerate(paths):
+        for path, size in zip(paths, self._chunk_sizes(), strict=False):
             content = path.read_bytes()
-            if content.count(b"\n") != min(WINDOW, self.posts.total - number * WINDOW):
+            if content.count(b"\n") != size:
                 path.unlink()
                 raise SixvotesError(f"{path} was damaged, and is removed. Run the command again to answer its rows.")
             yield from map(json.loads, content.splitlines())
 
 
-def _read_ahead(windows: Iterator[list[KeyedPost]]) -> Iterator[list[KeyedPost]]:
+def _read_ahead(chunks: Iterator[list[KeyedPost]]) -> Iterator[list[KeyedPost]]:
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(lambda: next(windows, None))
-        while window := coming.result():
-            coming = reader.submit(lambda: next(windows, None))
-            yield window
+        coming = reader.submit(lambda: next(chunks, None))
+        while chunk := coming.result():
+            coming = reader.submit(lambda: next(chunks, None))
+            yield chunk
 
 
 def _write(path: Path, rows: list[Row]) -> None:
     write_text(path, "".join(to_json(row, indent=None) + "\n" for row in rows))
 
 
-def _clear(folder: Path) -> None:
-    """Only a job's own files, the last of them the one that says whose they are."""
+def _remove_job_files(folder: Path) -> None:
+    """Remove only the files that a job wrote. The job file goes last, since it says whose the others are."""
     for path in [*folder.glob("[0-9]*.jsonl"), *folder.glob(".*.partial"), *folder.glob(_JOB_FILE)]:
         path.unlink()
 

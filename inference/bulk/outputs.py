@@ -21,7 +21,7 @@ def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:
 def write_csv(rows: Iterable[Row], file: TextIO, separator: str = ",") -> None:
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     for number, cells in enumerate(map(flat, rows)):
-        if not number:
+        if number == 0:
             writer.writerow(map(spreadsheet_text, cells))
         joined = (to_json(cell, indent=None) if isinstance(cell, list) else cell for cell in cells.values())
         writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in joined)

@@ -1,4 +1,4 @@
-"""The processes that a launcher started for one job. One alone imports no torch."""
+"""The processes that a launcher started for one job. A single process imports no torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +13,10 @@ from ...machine import launched_processes, require_connected, require_launcher
 class Shard:
     rank: int = 0
     count: int = 1
-    accelerator: str | None = None  # this process's own
+    accelerator: str | None = None  # the device that this process uses
 
     def from_first(self, value: Any) -> Any:
-        """Waits for every process, and gives each the first one's value."""
+        """Wait for every process, and return the first process's value to each."""
         if self.count == 1:
             return value
         from accelerate.utils import gather_object
@@ -38,9 +38,9 @@ def join_processes() -> Iterator[Shard]:
     state = PartialState(cpu=True, timeout=timedelta(days=7))
     require_connected(state.num_processes)
     kind = torch.accelerator.current_accelerator(check_available=True)
-    own = f"{kind.type}:{state.local_process_index % torch.accelerator.device_count()}" if kind else None
+    accelerator = f"{kind.type}:{state.local_process_index % torch.accelerator.device_count()}" if kind else None
     try:
-        yield Shard(state.process_index, state.num_processes, own)
+        yield Shard(state.process_index, state.num_processes, accelerator)
         state.wait_for_everyone()  # gloo can abort a process that exits straight after exchanging tensors
     finally:
         state.destroy_process_group()

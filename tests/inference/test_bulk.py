@@ -84,7 +84,7 @@ def test_labels_and_ids_that_look_like_formulas_survive_a_csv(cli, trained, tmp_
 
 
 def test_only_the_same_job_resumes(cli, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "WINDOW", 16)
+    monkeypatch.setattr(job, "CHUNK_POSTS", 16)
     answer, calls = job.Job._answer, []
 
     def interrupted(self, window):

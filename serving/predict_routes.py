@@ -45,15 +45,15 @@ def _ranked(row: dict[str, Any], task: str) -> list[dict[str, Any]]:
     return [{"label": label, "score": score, **mark} for label, score in by_score]
 
 
-def own_routes(service: Service, task: str) -> APIRouter:
+def predict_routes(service: Service, task: str) -> APIRouter:
     router = APIRouter()
 
     @router.post("/predict")
     async def predict(asked: Asked | list[Asked]) -> JSONResponse:
         """Every task's answer to one post, or a list of those to a list of posts."""
-        each = asked if isinstance(asked, list) else [asked]
-        rows = await service.answer([service.post(own.text, own.context, own.annotators) for own in each])
-        rows = [row if own.id is None else {"id": own.id, **row} for own, row in zip(each, rows, strict=True)]
+        items = asked if isinstance(asked, list) else [asked]
+        rows = await service.answer([service.post(item.text, item.context, item.annotators) for item in items])
+        rows = [row if item.id is None else {"id": item.id, **row} for item, row in zip(items, rows, strict=True)]
         return JSONResponse(rows if isinstance(asked, list) else rows[0])
 
     @router.post("/")
@@ -63,8 +63,10 @@ def own_routes(service: Service, task: str) -> APIRouter:
         function = "sigmoid" if service.predictor.rules[task].task.multi_label else "softmax"
         if parameters.function_to_apply not in (None, function):
             raise Refusal(422, f"The scores are shares, so function_to_apply can only be {function}.")
-        each = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]
-        posts = [service.post(own) if isinstance(own, str) else service.post(own.text, own.text_pair) for own in each]
+        items = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]
+        posts = []
+        for item in items:
+            posts.append(service.post(item) if isinstance(item, str) else service.post(item.text, item.text_pair))
         rows = await service.answer(posts)
         if False in (asked.truncate, parameters.truncation) and any("truncated" in row for row in rows):
             raise Refusal(422, "A post is longer than the model reads, and truncation is off.")
