@@ -34,7 +34,7 @@ class ClassicalConfig(SixvotesConfig):
 
 
 def _questions(head: Head, gold: Gold) -> Iterator[Ints]:
-    """One choice among all classes, or in a multi-label task a yes or no for each label."""
+    """Give the answers to learn: one choice among all classes, or in a multi-label task a yes or no per label."""
     hard = gold.hard[gold.has_hard]
     return iter(hard[:, 1:].T.astype(int)) if head.multi_label else iter([hard.argmax(axis=1)])
 
@@ -59,19 +59,20 @@ class ClassicalModel:
                     always = constant_class(gold, config.estimator)
                     answers = np.array([int(always == number + 1) if head.multi_label else always])
                 seen, classes = np.unique(answers, return_inverse=True)
-                fitted = (
-                    ESTIMATORS[config.estimator].fit(features[gold.has_hard], classes, seed) if len(seen) > 1 else {}
-                )
-                arrays |= {f"{index}.{number}.{name}": array for name, array in {"seen": seen, **fitted}.items()}
+                fitted: Arrays = {"seen": seen}
+                if len(seen) > 1:
+                    fitted |= ESTIMATORS[config.estimator].fit(features[gold.has_hard], classes, seed)
+                arrays |= {f"{index}.{number}.{name}": array for name, array in fitted.items()}
         return cls(config, tfidf, arrays)
 
     def head_logits(self, texts: Posts) -> Floats:
         features = self.tfidf.transform(whole_texts(texts, self.config.context_columns)) if self.tfidf else None
 
         def logits(prefix: str, classes: int) -> Floats:
-            own = {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
+            fitted = {name.removeprefix(prefix): self.arrays[name] for name in self.arrays if name.startswith(prefix)}
+            is_constant = len(fitted) == 1  # only one class was seen
             filled = np.full((len(texts), classes), NEVER)
-            filled[:, own["seen"]] = ESTIMATORS[self.config.estimator].logits(own, features) if len(own) > 1 else 0
+            filled[:, fitted["seen"]] = 0 if is_constant else ESTIMATORS[self.config.estimator].logits(fitted, features)
             return filled
 
         columns = []
@@ -84,7 +85,8 @@ class ClassicalModel:
 
     def save_pretrained(self, folder: Path) -> None:
         self.config.save_pretrained(folder)
-        save_file({name: np.ascontiguousarray(own) for name, own in self.arrays.items()}, folder / "model.safetensors")
+        contiguous = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
+        save_file(contiguous, folder / "model.safetensors")
         if self.tfidf:
             holder = Tokenizer(models.WordLevel())  # a normalizer is stored only as part of a tokenizer
             holder.normalizer = self.tfidf.cleaner

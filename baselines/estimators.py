@@ -36,7 +36,7 @@ def _linear_logits(arrays: Arrays, features: Any) -> Floats:
 
 
 def _two_columns(scores: Floats) -> Floats:
-    """With two classes, these libraries give only the second one's lead."""
+    """Add a column of zeros for the first of two classes, since the libraries give only the second one's lead."""
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
 
@@ -45,9 +45,10 @@ def _fit_forest(features: Any, classes: Ints, seed: int) -> Arrays:
     trees = [member.tree_ for member in forest.fit(features, classes).estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     children = [np.column_stack([tree.children_left, tree.children_right]) for tree in trees]
+    renumbered = [np.where(nodes < 0, -1, nodes + root) for nodes, root in zip(children, roots, strict=True)]
     return {
         "roots": roots,
-        "children": np.vstack([np.where(own < 0, -1, own + root) for own, root in zip(children, roots, strict=True)]),
+        "children": np.vstack(renumbered),
         "feature": np.concatenate([tree.feature for tree in trees]),
         "threshold": np.concatenate([tree.threshold for tree in trees]),
         "shares": np.vstack([tree.value[:, 0] for tree in trees]),

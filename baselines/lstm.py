@@ -18,7 +18,10 @@ PAD, UNKNOWN, START = "[PAD]", "[UNK]", "[START]"
 
 
 def word_tokenizer(texts: Sequence[str], cleanup: Sequence[str]) -> PreTrainedTokenizerFast:
-    """Words seen once stay unknown, so that the unknown word is trained too. START gives an empty text one token."""
+    """Learn a vocabulary of words. Words seen once stay unknown, so that the unknown word is trained too.
+
+    START gives an empty text one token.
+    """
     backend = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
     backend.normalizer, backend.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.Whitespace()
     trainer = trainers.WordLevelTrainer(
@@ -66,7 +69,7 @@ class LstmModel(PreTrainedModel):
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """torch's own initial weights suit a small network better than a transformer's do."""
+        """Keep torch's initial weights, which suit a small network better than a transformer's do."""
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, **unused: Any) -> SixvotesOutput:
         words = attention_mask.bool() & (input_ids != self.config.bos_token_id)

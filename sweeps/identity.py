@@ -19,9 +19,13 @@ class Identities:
         self._defaults = resolve(None)
 
     def of(self, flags: list[str], stored: dict[str, Any]) -> dict[str, Any]:
-        """Raises for settings or data that `train` would refuse. A `stored` digest stays if the data still has it."""
+        """Resolve a cell's settings, with digests in place of its data. Raise for what `train` would refuse.
+
+        A `stored` digest stays if the data still has it.
+        """
         settings = resolve(flags)
-        reading = json.dumps({own.name: settings[own.name] for own in fields(ReadOptions) if own.name in settings})
+        options = [option.name for option in fields(ReadOptions)]
+        reading = json.dumps({name: settings[name] for name in options if name in settings})
         for key in ("data", "validation"):
             if key in settings and (key == "data" or not share_or_none(settings[key])):
                 digests = self._digests(tuple(settings[key]), reading, tuple(settings.get("annotator_groups", ())))
@@ -29,7 +33,7 @@ class Identities:
         return settings
 
     def difference(self, stored: dict[str, Any], current: dict[str, Any]) -> str | None:
-        """A setting that differs. One that an earlier release lacked counts as its default."""
+        """Name a setting that differs, if any does. One that an earlier release lacked counts as its default."""
         before, now = self._defaults | stored, self._defaults | current
         return next((key for key in before | now if before.get(key) != now.get(key)), None)
 

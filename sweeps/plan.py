@@ -28,13 +28,13 @@ class Cell:
 
     @property
     def name(self) -> str:
-        """Readable, safe as a folder's name, and the same whatever else the grid holds."""
+        """Return a name that is readable, safe for a folder, and the same whatever else the grid holds."""
         readable = re.sub(r"[^a-z0-9.]+", "-", "-".join(self.values.values()).lower()).strip("-.")[-60:]
         digest = hashlib.sha256(json.dumps(self.values, sort_keys=True).encode()).hexdigest()[:6]
         return "_".join(part for part in (readable, digest, self.seed and f"seed-{self.seed}") if part)
 
 
-def _find(name: str) -> Path:
+def _find_sweep(name: str) -> Path:
     path = SWEEPS / f"{name}.yaml" if (SWEEPS / f"{name}.yaml").is_file() else Path(name)
     if not path.is_file():
         built_in = ", ".join(sorted(sweep.stem for sweep in SWEEPS.glob("*.yaml")))
@@ -43,10 +43,13 @@ def _find(name: str) -> Path:
 
 
 def _axis(name: str, values: Any, path: Path) -> Axis:
-    if isinstance(values, dict) and values and all(isinstance(own or {}, dict) for own in values.values()):
-        return {label: own or {} for label, own in values.items()}
+    if isinstance(values, dict) and values and all(isinstance(entry or {}, dict) for entry in values.values()):
+        return {label: settings or {} for label, settings in values.items()}
     if isinstance(values, list) and values:
-        axis = {" ".join(map(str, own)) if isinstance(own, list) else str(own): {name: own} for own in values}
+        axis = {}
+        for value in values:
+            label = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+            axis[label] = {name: value}
         if len(axis) == len(values):
             return axis
     raise SixvotesError(f"{path}: grid.{name} must list different values, or map names to settings.")
@@ -61,42 +64,44 @@ def _flags(settings: dict[str, Any], path: Path) -> list[str]:
 
 
 def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Sequence[str]) -> list[Cell]:
-    """The grid beats `train_flags`, which beat the file's `settings`. `only` holds AXIS=VALUE filters."""
-    path = _find(name)
+    """List a sweep's cells. The grid beats `train_flags`, which beat `settings`. `only` holds AXIS=VALUE filters."""
+    path = _find_sweep(name)
     content = read_yaml(path)
     if unknown := set(content) - {"settings", "grid", "seeds"}:
         raise SixvotesError(f"{path}: there is no key {unknown.pop()!r}. A sweep has `settings`, `grid` and `seeds`.")
     settings, grid = content.get("settings") or {}, content.get("grid") or {}
-    chosen = [str(seed) for seed in seeds] or content.get("seeds") or []
-    if not (isinstance(settings, dict) and isinstance(grid, dict) and (grid or chosen)):
+    run_seeds = [str(seed) for seed in seeds] or content.get("seeds") or []
+    if not (isinstance(settings, dict) and isinstance(grid, dict) and (grid or run_seeds)):
         raise SixvotesError(f"{path} needs a `grid` that maps settings to lists of values, or `seeds`.")
-    if (
-        not isinstance(chosen, list)
-        or not all(str(seed).isdigit() for seed in chosen)
-        or len(set(chosen)) < len(chosen)
-    ):
+    are_numbers = isinstance(run_seeds, list) and all(str(seed).isdigit() for seed in run_seeds)
+    if not are_numbers or len(set(run_seeds)) < len(run_seeds):
         raise SixvotesError(f"{path}: the seeds must be a list of different whole numbers.")
     if taken := [flag for flag in train_flags if flag.lstrip("-").partition("=")[0] in _PER_SWEEP]:
         raise SixvotesError(f"A sweep does not take {taken[0]}. It resumes by itself; --overwrite trains again.")
     resolve(train_flags)  # a mistyped flag stops the sweep here, not in every cell
     axes = _filtered({axis: _axis(axis, values, path) for axis, values in grid.items()}, only)
-    if chosen and any("seed" in own for axis in axes.values() for own in axis.values()):
+    if run_seeds and any("seed" in entry for axis in axes.values() for entry in axis.values()):
         raise SixvotesError(f"{path}: the grid already sets `seed`, so leave out the seeds.")
-    if math.prod(map(len, axes.values())) * max(len(chosen), 1) > MAX_RUNS:
+    if math.prod(map(len, axes.values())) * max(len(run_seeds), 1) > MAX_RUNS:
         raise SixvotesError(f"{path} has more than {MAX_RUNS:,} runs, the limit.")
     _flags(settings, path)
     settings = {key: value for key, value in settings.items() if key not in flag_names(train_flags)}
     cells = []
-    for seed in chosen or [None]:  # seed by seed, so that a full table exists early
+    for seed in run_seeds or [None]:  # seed by seed, so that a full table exists early
         for labels in itertools.product(*axes.values()):
-            own = {
-                key: value
-                for axis, label in zip(axes.values(), labels, strict=True)
-                for key, value in axis[label].items()
-            }
-            flags = [*_flags(settings, path), *train_flags, *_flags({**own, "seed": seed} if seed else own, path)]
-            cells.append(Cell(dict(zip(axes, labels, strict=True)), seed, flags))
+            values = dict(zip(axes, labels, strict=True))
+            flags = [*_flags(settings, path), *train_flags, *_flags(_cell_settings(axes, values, seed), path)]
+            cells.append(Cell(values, seed, flags))
     return cells
+
+
+def _cell_settings(axes: dict[str, Axis], values: dict[str, str], seed: str | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for axis, label in values.items():
+        settings |= axes[axis][label]
+    if seed:
+        settings["seed"] = seed
+    return settings
 
 
 def _filtered(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
@@ -107,4 +112,7 @@ def _filtered(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
             known = "; ".join(f"{name}={'|'.join(values)}" for name, values in axes.items())
             raise SixvotesError(f"--only {entry} matches nothing. The grid has {known}.")
         wanted.setdefault(axis, []).append(label)
-    return {name: {k: own for k, own in axis.items() if k in wanted.get(name, axis)} for name, axis in axes.items()}
+    filtered = dict(axes)
+    for name, labels in wanted.items():
+        filtered[name] = {label: settings for label, settings in axes[name].items() if label in labels}
+    return filtered

@@ -33,7 +33,7 @@ CELL_FILE = "cell.json"
 
 
 def _train(flags: list[str]) -> str | None:
-    """Runs in the cell's process. Returns why it failed, if it did."""
+    """Train a cell in the current process, and return why it failed, if it did."""
 
     def end_with_the_sweep() -> None:
         if parent := multiprocessing.parent_process():
@@ -55,7 +55,7 @@ def _train(flags: list[str]) -> str | None:
     return None
 
 
-def _train_apart(flags: list[str]) -> str | None:
+def _train_in_new_process(flags: list[str]) -> str | None:
     context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     if sys.platform != "win32":
         context.set_forkserver_preload([__name__])  # torch and transformers are then imported once, not per cell
@@ -67,13 +67,14 @@ def _train_apart(flags: list[str]) -> str | None:
 
 
 def _run_cell(record: dict[str, Any], flags: list[str], folder: Path, replace: bool) -> dict[str, Any]:
-    """A cell that is replaced goes only when its successor is ready."""
+    """Train a cell and return its record. A cell that is replaced is deleted only when its successor is ready."""
     work = folder.with_name(f"{folder.name}.new") if replace else folder
     if replace:
         shutil.rmtree(work, ignore_errors=True)
     write_json(work / CELL_FILE, record)
     flags = [*flags, "--output_dir", str(work), "--resume_from_checkpoint"]
-    if failure := None if RunFolder(work).is_finished else _train_apart(flags):
+    failure = None if RunFolder(work).is_finished else _train_in_new_process(flags)
+    if failure:
         logger.warning("%s failed: %s", folder.name, failure)
         record = record | {"error": failure}
     else:
@@ -90,8 +91,8 @@ def _has_work(folder: Path) -> bool:
     return (folder / CELL_FILE).is_file() and (RunFolder(folder).is_finished or any(folder.glob("*-[0-9]*/")))
 
 
-def _planned(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path, dict[str, Any]]:
-    """Each cell's record: the stored one if that still holds, or else a fresh one, with any error known in advance."""
+def _planned_records(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path, dict[str, Any]]:
+    """Return each cell's stored record if that still holds, or else a fresh one with any error known in advance."""
     records, identities = {}, Identities()
     for cell in cells:
         folder = output / cell.name
@@ -117,12 +118,15 @@ def _refuse_if_all_failed(records: dict[Path, dict[str, Any]]) -> None:
         raise SixvotesError(f"No run of the sweep works. The first: {next(iter(records.values()))['error']}")
 
 
-def _prune(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
-    """`best` keeps one model for each set of tasks, since other tasks' scores do not compare."""
+def _prune_weights(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
+    """Delete the weights that `keep` rejects. `best` keeps a model per set of tasks, as only those scores compare."""
 
     def merit(folder: Path) -> float:
-        values = [own[metric] for own in records[folder]["tasks"].values() if own.get(metric) is not None]
-        return float(np.mean(values)) * (-1 if metric in LOWER_IS_BETTER else 1) if values else -np.inf
+        values = [scores[metric] for scores in records[folder]["tasks"].values() if scores.get(metric) is not None]
+        if not values:
+            return -np.inf
+        mean = float(np.mean(values))
+        return -mean if metric in LOWER_IS_BETTER else mean
 
     done = [folder for folder, record in records.items() if "tasks" in record and any(folder.rglob("*.safetensors"))]
     best = {tuple(records[folder]["tasks"]): folder for folder in sorted(done, key=merit)}
@@ -134,7 +138,7 @@ def _prune(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
 
 def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> str:
     """Train what is missing or failed last time. Returns the table as Markdown."""
-    records = _planned(cells, output, overwrite)
+    records = _planned_records(cells, output, overwrite)
     _refuse_if_all_failed(records)
     for folder, record in records.items():
         if "error" in record:
@@ -146,10 +150,10 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
             logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
             records[folder] = _run_cell(records[folder], cell.flags, folder, overwrite and _has_work(folder))
             if "tasks" in records[folder]:
-                _prune(records, keep, metric)
+                _prune_weights(records, keep, metric)
                 write_tables(list(records.values()), output)
     _refuse_if_all_failed(records)
-    _prune(records, keep, metric)
+    _prune_weights(records, keep, metric)
     if failed := sum("error" in record for record in records.values()):
         logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", failed, len(cells))
     return write_tables(list(records.values()), output)

@@ -23,7 +23,9 @@ class _Row:
 
     def mean_and_spread(self, metric: str) -> tuple[float | None, float | None]:
         values = [run[metric] for run in self.runs if run.get(metric) is not None]
-        return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if values[1:] else None
+        mean = float(np.mean(values)) if values else None
+        spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        return mean, spread
 
     def shown(self, metric: str) -> str:
         return " ± ".join(f"{value:.3f}" for value in self.mean_and_spread(metric) if value is not None)
@@ -34,11 +36,9 @@ def _rows(records: Sequence[dict[str, Any]]) -> list[_Row]:
     for record in records:
         by_cell.setdefault(tuple(record["values"].values()), []).append(record)
     rows = []
-    for values, own in by_cell.items():
-        done, failures = (
-            [one["tasks"] for one in own if "tasks" in one],
-            [one["error"] for one in own if "error" in one],
-        )
+    for values, cell_records in by_cell.items():
+        done = [record["tasks"] for record in cell_records if "tasks" in record]
+        failures = [record["error"] for record in cell_records if "error" in record]
         for task in done[0] if done else [""]:
             rows.append(_Row([*values, task], [tasks[task] for tasks in done if task in tasks], failures))
     tasks = list(dict.fromkeys(row.names[-1] for row in rows))
@@ -62,7 +62,7 @@ def write_tables(records: Sequence[dict[str, Any]], folder: Path) -> str:
     writer.writerow([*map(spreadsheet_text, names), "runs", "failed", *figures, "error"])
     for row in rows:
         numbers = [value for metric in METRICS for value in row.mean_and_spread(metric)]
-        error = spreadsheet_text("".join(row.failures[:1]))
+        error = spreadsheet_text(row.failures[0] if row.failures else "")
         writer.writerow([*map(spreadsheet_text, row.names), len(row.runs), len(row.failures), *numbers, error])
     markdown = table("github", markdown_text)
     write_text(folder / "results.csv", text.getvalue())

@@ -24,7 +24,8 @@ from .settings.recipes import DEFAULT_RECIPE, as_flags, parse_settings
 _IN_MEMORY = "data that was in memory"  # in the saved recipe, so that repeating it asks for the data
 
 
-def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
+def _parse_keywords(config: str | Path, settings: dict[str, Any]) -> Settings:
+    """Parse keyword arguments as flags. Data in memory cannot be a flag, so it is put back after parsing."""
     if not isinstance(config, str | Path):
         raise SixvotesError("The first argument is a recipe. Give the data as data=...")
     sources = {}
@@ -37,7 +38,7 @@ def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
         is_data = name == "data" or (name in ("validation", "unlabelled") and not is_empty)
         if is_data and not isinstance(value, int | float | None):
             sources[name] = each_source(value)
-            settings[name] = [own if is_named(own) or isinstance(own, float) else _IN_MEMORY for own in sources[name]]
+            settings[name] = [_source_as_flag(source) for source in sources[name]]
         elif not isinstance(value, str | Path | int | float | list | tuple | dict | None):
             raise SixvotesError(f"{name} takes what its flag takes, not a {type(value).__name__}.")
     parsed = parse_settings(as_flags({"config": config, **settings}))
@@ -47,21 +48,25 @@ def _settings(config: str | Path, settings: dict[str, Any]) -> Settings:
     return parsed
 
 
+def _source_as_flag(source: Any) -> Any:
+    return source if is_named(source) or isinstance(source, float) else _IN_MEMORY
+
+
 def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[str, Any]:
     """Do all that `sixvotes train` does. Returns the validation report, with `output_dir` and `tasks`."""
-    states = random.getstate(), np.random.get_state()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         # Training seeds these generators, and transformers passes some settings on as environment variables.
         with environment(), torch.random.fork_rng(devices=[]):
-            return launch(_settings(config, settings))
+            return launch(_parse_keywords(config, settings))
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:
-    """The Trainer alone, with its model and data, for callbacks or a loop of your own. It does not calibrate."""
-    parsed = _settings(config, settings)
+    """Build the Trainer with its model and data, for callbacks or a loop of your own. It does not calibrate."""
+    parsed = _parse_keywords(config, settings)
     if not parsed.model.kind.is_network or parsed.run.is_ensemble or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
     if parsed.folder.is_file():

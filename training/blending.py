@@ -51,8 +51,8 @@ def outside_part(path: Path, rules: Rules, corpus: Corpus) -> Part:
     return Part(path.name, predictor.rules, predictor.forecast(corpus.posts))
 
 
-def _per_member(parts: Sequence[Part], weights: Sequence[float]) -> list[float]:
-    """An ensemble's weight is divided among its members."""
+def _weights_per_member(parts: Sequence[Part], weights: Sequence[float]) -> list[float]:
+    """Divide each ensemble's weight among its members."""
     sizes = [part.members or 1 for part in parts]
     return list(map(float, np.repeat(np.divide(weights, sizes), sizes)))
 
@@ -60,34 +60,36 @@ def _per_member(parts: Sequence[Part], weights: Sequence[float]) -> list[float]:
 def write_blend(
     folder: RunFolder, models: SavedModel, parts: Sequence[Part], corpus: Corpus, aims: Aims, extra: dict[str, Any]
 ) -> dict[str, Any]:
-    """`parts` are those of `models`, and then the files. Returns the validation report."""
-    rules, each = merge_rules([part.rules for part in parts]), [part.forecasts for part in parts]
+    """Fit and save the blend, and return its validation report. `parts` lists the models first, then the files."""
+    rules = merge_rules([part.rules for part in parts])
+    forecasts = [part.forecasts for part in parts]
     for name in rules:  # a file's thresholds are only those of the models again
         stored = [part.rules[name].thresholds for part in parts if part.members and name in part.rules]
         rules[name] = replace(rules[name], thresholds=np.mean(stored, axis=0))
-    weights, alone = fit_weights(each, rules, corpus), []
+    weights = fit_weights(forecasts, rules, corpus)
+    part_reports = []
     for place, part in enumerate(parts):
         labelled = {task: forecast for task, forecast in part.forecasts.items() if task in corpus.gold}
         if not labelled:
             logger.warning("warning: %s answers no task that the data labels, so it was not weighed.", part.name)
         scores = validate(labelled, part.rules, corpus, "probability")
-        alone.append({"weights": {task: weights[task][place] for task in part.rules}, "tasks": scores})
-    listed: dict[str, Any] = {"weights": {task: _per_member(parts, own) for task, own in weights.items()}}
-    if files := [list(part.rules) for part in parts if not part.members]:
-        listed["outside"] = files
+        part_reports.append({"weights": {task: weights[task][place] for task in part.rules}, "tasks": scores})
+    listing: dict[str, Any] = {"weights": {task: _weights_per_member(parts, weights[task]) for task in weights}}
+    if outside_tasks := [list(part.rules) for part in parts if not part.members]:
+        listing["outside"] = outside_tasks
     with folder.saving() as scratch:
-        members = copy_members(replace(models, fitted=listed), scratch)
+        members = copy_members(replace(models, fitted=listing), scratch)
         record_fitting(members, corpus)
         decisions, report = decide_and_report(
             scratch,
-            average(each, rules, weights),
+            average(forecasts, rules, weights),
             rules,
             corpus,
             aims,
             required=list(aims.goals)[:1],
             fitted=["weights"],
-            extra={"parts": alone, **extra},
+            extra={"parts": part_reports, **extra},
         )
-        write_listing(scratch, members, models.parts, listed | decisions)
+        write_listing(scratch, members, models.parts, listing | decisions)
     write_card(folder.path)
     return report

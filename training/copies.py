@@ -15,15 +15,18 @@ from ..publishing.bundle import installed_code
 
 
 def copy_members(model: SavedModel, folder: Path) -> list[Path]:
-    """In today's format, and without bands. A single checkpoint goes into the folder itself."""
+    """Copy the model's checkpoints in today's format, without bands. A single one goes into the folder itself."""
     numbers = range(1, len(model.members) + 1)
     copies = [folder] if model.is_single else [folder / f"member-{number}" for number in numbers]
     for member, copy, config in zip(model.members, copies, model.configs, strict=True):
-        for path in [path for pattern in MODEL_FILES for path in member.glob(pattern)]:
-            (target := copy / path.relative_to(member)).parent.mkdir(parents=True, exist_ok=True)
+        paths = [path for pattern in MODEL_FILES for path in member.glob(pattern)]
+        for path in paths:
+            target = copy / path.relative_to(member)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
-        for name in CODE if read_kind(member).has_code else ():  # older code would refuse the newer format
-            shutil.copyfile(installed_code(name), copy / name)
+        if read_kind(member).has_code:  # older code would refuse the newer format
+            for name in CODE:
+                shutil.copyfile(installed_code(name), copy / name)
         harmless = {task.name: task.harmless for task in model.tasks}
         settings = {
             "format_version": CHECKPOINT_FORMAT,
@@ -37,7 +40,7 @@ def copy_members(model: SavedModel, folder: Path) -> list[Path]:
 
 
 def record_fitting(members: Sequence[Path], corpus: Corpus) -> None:
-    """Note that the copies were fitted on these posts, and credit their data."""
+    """Note that the copies were fitted on the corpus, and credit its data sets."""
     now_seen = SeenPosts(fitted=PostSet.of(corpus.posts))
     for member in members:
         (SeenPosts.read(member) | now_seen).write(member)

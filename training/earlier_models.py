@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def continued_model(name: str, revision: str | None) -> SavedModel | None:
-    """None for a plain encoder, and for anything whose fault loading the encoder will report."""
+    """Find the finished model to continue. A plain encoder gives None, as does a fault that loading will report."""
     if is_detector(name):
         return SavedModel.find(name, revision=revision)
     if not Path(name).is_dir() and not is_hub_id(name):
@@ -32,9 +32,10 @@ def continued_model(name: str, revision: str | None) -> SavedModel | None:
 
 
 def check_teacher(teacher: SavedModel, tasks: Sequence[Task], context: Sequence[str]) -> None:
-    """That it can teach these tasks, without loading its weights."""
+    """Check that the teacher can teach the tasks, without loading its weights."""
     known = {task.name: task for task in teacher.tasks}
-    if not (shared := [task for task in tasks if task.name in known]):
+    shared = [task for task in tasks if task.name in known]
+    if not shared:
         raise SixvotesError(
             f"The teacher knows {', '.join(known)}, but the data has {', '.join(task.name for task in tasks)}. "
             "Give the data the teacher's names, with --label_column TASK=COLUMN or --tasks_file."
@@ -52,7 +53,7 @@ def check_teacher(teacher: SavedModel, tasks: Sequence[Task], context: Sequence[
 
 
 def inherited_credit(models: Sequence[SavedModel]) -> dict[str, Any]:
-    """What they learnt from, the new model has learnt from too. These are fields of its config."""
+    """Return the config fields that credit the earlier models' data, from which the new model has learnt too."""
     return {
         "trained_earlier_on": list(dict.fromkeys(name for model in models for name in model.data_sets)),
         "trained_on_sample": any(model.has_any("trained_on_sample") for model in models),

@@ -3,6 +3,7 @@
 import copy
 import logging
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,33 +33,46 @@ logger = logging.getLogger(__name__)
 
 
 def train_ensemble(settings: Settings, data: RunData) -> dict[str, Any]:
-    """A member never sees its own fold, not even to stop early or to calibrate."""
-    run, resume, seed = settings.run, settings.trainer.resume_from_checkpoint, settings.trainer.seed_of_data
+    """Train a member for each fold and seed. No member sees its own fold, not even to stop early or to calibrate."""
+    run, resume, data_seed = settings.run, settings.trainer.resume_from_checkpoint, settings.trainer.seed_of_data
     if resume and resume.lower() not in ("latest", "true"):
         raise SixvotesError("For an ensemble, pass --resume_from_checkpoint without a path.")
-    data = data if run.folds else data.held_out(seed)
-    folds = fold_numbers(data.training, run.folds, seed) if run.folds else np.full(len(data.training), -1)
-    plan = [(fold, own) for fold in range(run.folds or 1) for own in run.seeds or [settings.trainer.seed]]
+    if run.folds:
+        folds = fold_numbers(data.training, run.folds, data_seed)
+    else:
+        data = data.held_out(data_seed)
+        folds = np.full(len(data.training), -1)
+    plan = list(product(range(run.folds or 1), run.seeds or [settings.trainer.seed]))
     members = [settings.folder / f"member-{number}" for number in range(1, len(plan) + 1)]
-    parts = [data.without_fold(folds == fold).held_out(seed) for fold, _ in plan]
+    member_data = {
+        member: data.without_fold(folds == fold).held_out(data_seed)
+        for member, (fold, _) in zip(members, plan, strict=True)
+    }
     # Decided before any training, so that a member of another run is refused at once.
-    places = [_place(member, settings, own) for member, own in zip(members, parts, strict=True)]
+    places = {member: _where_to_train(member, settings, member_data[member]) for member in members}
 
-    for member, (place, is_kept), (_, own_seed), own_data in zip(members, places, plan, parts, strict=True):
-        if is_kept:
+    trained_in = {}
+    for member, (_, seed) in zip(members, plan, strict=True):
+        place, is_done = places[member]
+        trained_in[member] = place
+        if is_done:
             continue
         logger.info("Training %s of %d.", member.name, len(members))
         arguments = copy.copy(settings.trainer)
-        arguments.output_dir, arguments.seed = str(place), own_seed
-        train_one(replace(settings, trainer=arguments), own_data)
+        arguments.output_dir, arguments.seed = str(place), seed
+        train_one(replace(settings, trainer=arguments), member_data[member])
         if arguments.should_save:
             RunFolder(place).remove_checkpoints()
-    trained = {member: place for member, (place, _) in zip(members, places, strict=True)}
-    return _finish(settings, trained, [fold for fold, _ in plan], data, folds) if settings.trainer.should_save else {}
+    if not settings.trainer.should_save:
+        return {}
+    return _score_and_save(settings, trained_in, [fold for fold, _ in plan], data, folds)
 
 
-def _place(member: Path, settings: Settings, data: RunData) -> tuple[Path, bool]:
-    """Where to train a member, and whether that is done. A finished one stays until the whole ensemble is ready."""
+def _where_to_train(member: Path, settings: Settings, data: RunData) -> tuple[Path, bool]:
+    """Return the folder to train a member in, and whether that training is done already.
+
+    A finished member stays in place until the whole ensemble is ready.
+    """
     successor = member.with_name(f"{member.name}.new")
     place = successor if successor.exists() else member
     if not RunFolder(place).is_finished:
@@ -75,10 +89,10 @@ def _place(member: Path, settings: Settings, data: RunData) -> tuple[Path, bool]
     return place, True
 
 
-def _finish(
-    settings: Settings, members: dict[Path, Path], held: list[int], data: RunData, folds: np.ndarray
+def _score_and_save(
+    settings: Settings, members: dict[Path, Path], held_out_folds: list[int], data: RunData, folds: np.ndarray
 ) -> dict[str, Any]:
-    """`held` is the fold that each member did not see."""
+    """Score the members together and save the ensemble. `held_out_folds` has the fold that each did not see."""
     run, validation, decode = settings.run, data.validation, settings.model.decode
     # What a teacher or an earlier model has learnt is out of no fold.
     is_unseen = ~data.inherited.learnt.holds(data.training.posts) & (folds >= 0)
@@ -89,32 +103,35 @@ def _finish(
     rules = merge_rules([model.rules for model in models])
     on_validation: list[Forecasts] = []
     on_fold: dict[int, list[Forecasts]] = {}
-    for model, fold in zip(models, held, strict=True):
+    for model, fold in zip(models, held_out_folds, strict=True):
         predictor = load(model.members[0], device=str(settings.trainer.device))
         if len(validation):
             on_validation.append(predictor.forecast(validation.posts))
         if fold in folds:
             on_fold.setdefault(fold, []).append(predictor.forecast(training.take(folds == fold).posts))
-    unseen = {}
+    out_of_fold = {}
     if on_fold:
         parts = [average(on_fold[fold], rules) for fold in sorted(on_fold)]
         original_order = np.argsort(np.argsort(folds, kind="stable"))
-        unseen = {name: join_rows([part[name] for part in parts]).take(original_order) for name in rules}
+        out_of_fold = {name: join_rows([part[name] for part in parts]).take(original_order) for name in rules}
 
     aims = Aims.for_all([rule.task for rule in rules.values()], run.tune_thresholds, run.target_precision)
     decisions: dict[str, Any] = {}
     report: dict[str, Any] = {}
     with RunFolder(settings.folder).saving(members) as folder:
-        if on_validation or unseen:
-            chosen = "Each member was chosen, and any calibration fitted, on these same validation items."
-            forecasts, items = (average(on_validation, rules), validation) if on_validation else (unseen, training)
-            extra = {"note": chosen if on_validation else "These are out-of-fold figures."}
+        if on_validation or out_of_fold:
+            if on_validation:
+                forecasts, items = average(on_validation, rules), validation
+                extra = {"note": "Each member was chosen, and any calibration fitted, on these same validation items."}
+            else:
+                forecasts, items = out_of_fold, training
+                extra = {"note": "These are out-of-fold figures."}
             decisions, report = decide_and_report(folder, forecasts, rules, items, aims, decode=decode, extra=extra)
-        if unseen:
+        if out_of_fold:
             decided = with_decisions(rules, decisions)
-            report["out_of_fold"] = validate(unseen, decided, training, decode)
+            report["out_of_fold"] = validate(out_of_fold, decided, training, decode)
             write_json(folder / METRICS_FILE, report)
-            write_predictions(folder / OUT_OF_FOLD_FILE, unseen, decided, training, decode)
+            write_predictions(folder / OUT_OF_FOLD_FILE, out_of_fold, decided, training, decode)
         write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
         write_listing(folder, list(members), [len(members)], decisions if aims else {})
     return {"output_dir": str(settings.folder), **report}

@@ -19,29 +19,29 @@ logger = logging.getLogger(__name__)
 
 
 def launch(settings: Settings) -> dict[str, Any]:
-    """Returns the validation report."""
+    """Train, save and perhaps upload a model or an ensemble, and return its validation report."""
     run, arguments, folder = settings.run, settings.trainer, settings.folder
     require_connected(arguments.world_size)
-    is_first = arguments.process_index == 0
+    is_main_process = arguments.process_index == 0
     if arguments.upload and settings.model.kind.is_baseline:
         raise SixvotesError("Baselines are not uploaded: their vocabulary is made of the training text.")
     if arguments.hub_model_id and not arguments.upload:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
-    with signed_in(arguments.hub_token), RunFolder.claimed(folder, ()) if is_first else nullcontext():
+    with signed_in(arguments.hub_token), RunFolder.claimed(folder, ()) if is_main_process else nullcontext():
         data = checked_data(settings)  # first, so that faulty data leaves no empty repository
         repository = None
-        if arguments.upload and is_first:
+        if arguments.upload and is_main_process:
             private = arguments.hub_private_repo is not False
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision)
             repository.prepare()
-        report = (train_ensemble if run.is_ensemble else train_one)(settings, data)
-        if is_first:
+        report = train_ensemble(settings, data) if run.is_ensemble else train_one(settings, data)
+        if is_main_process:
             write_card(folder, arguments.hub_model_id)
         return report | ({"commit": repository.upload(folder)} if repository else {})
 
 
 def checked_data(settings: Settings) -> RunData:
-    """The run's data, if saving the run would lose neither an input nor earlier work."""
+    """Load the run's data, and refuse a run whose saving would replace an input or earlier work."""
     folder = RunFolder(settings.folder)
     folder.refuse_to_replace(input_files(settings))
     folder.refuse_foreign_files()

@@ -19,7 +19,7 @@ from .tuning.decisions import decide_and_report
 
 
 def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) -> None:
-    """On the posts that this member has not learnt. A graph holds its calibration, so it is made again."""
+    """Calibrate a member on the posts that it has not learnt. ONNX graphs hold the calibration, so are made again."""
     predictor = load(member, device=device)
     unseen = corpus.take(~SeenPosts.read(member).learnt.holds(corpus.posts, predictor.context_columns))
     if not len(unseen):
@@ -46,8 +46,9 @@ def retune(
     device: str | None,
     extra: dict[str, Any],
 ) -> dict[str, Any]:
-    """Whatever the model was tuned for before, and `aims` leave standing, is met again. Returns the report."""
-    required, aims = list(aims.goals), aims.over(Aims.from_stored(model.aims))
+    """Save a tuned copy of the model, and return the report. Earlier aims are met again unless `aims` replace them."""
+    required = list(aims.goals)
+    aims = aims.merged_with(Aims.from_stored(model.aims))
     for name, goal in aims.goals.items():
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
@@ -55,7 +56,7 @@ def retune(
         members = copy_members(model, scratch)
         for member in members:
             tuned_on = f"{corpus.fingerprint()} {calibration} {aims.stored()}"
-            update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # no other has thresholds
+            update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # only it has thresholds
             if calibration != "none":
                 _recalibrate(member, corpus, calibration, device)
         copy = replace(model, folders=(scratch,), members=tuple(members))

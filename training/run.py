@@ -34,7 +34,7 @@ from .tuning.validation import validate, warn_of_constant_answers
 
 logger = logging.getLogger(__name__)
 
-Learnt = tuple[HeadPredictor, list[dict[str, float]]]  # with the Trainer's log
+PredictorAndLog = tuple[HeadPredictor, list[dict[str, float]]]
 
 
 def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
@@ -43,7 +43,8 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     data = data.held_out(settings.trainer.seed_of_data)
     if not len(data.validation) and settings.run.validation != ["none"]:
         _go_on_without_validation(settings)
-    predictor, history = (_train_network if settings.model.kind.is_network else _fit_classical)(settings, data)
+    train = _train_network if settings.model.kind.is_network else _fit_classical
+    predictor, history = train(settings, data)
     if settings.trainer.should_save:
         with RunFolder(settings.folder).saving() as folder:
             if len(data.validation):
@@ -58,7 +59,7 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
                 report["distilled"] = beside_teacher(predictor, folder, report, data.teacher, data.validation, device)
                 write_json(folder / METRICS_FILE, report)
             write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
-            write_json(folder / LOG_FILE, _finite(history))
+            write_json(folder / LOG_FILE, _finite_or_none(history))
         logger.info("Saved the model in %s.", settings.folder)
     if settings.trainer.world_size > 1:
         torch.distributed.barrier()
@@ -73,16 +74,17 @@ def _go_on_without_validation(settings: Settings) -> None:
 
 
 def _fit_to_validation(settings: Settings, predictor: HeadPredictor, corpus: Corpus, folder: Path) -> dict[str, Any]:
-    """The calibration and the thresholds go into the config. Returns the report."""
+    """Fit the calibration and the thresholds, store both in the predictor's config, and return the report."""
     run, config, decode = settings.run, predictor.config, settings.model.decode
     aims = Aims.for_all([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
-    read, fitted, extra = predictor.read(corpus.posts), [], {}
+    logits, windows = predictor.read(corpus.posts)
+    fitted, extra = [], {}
     if aims or run.calibration != "none":
-        extra["before_fitting"] = validate(predictor.forecast_from(*read), predictor.rules, corpus, decode)
+        extra["before_fitting"] = validate(predictor.forecast_from(logits, windows), predictor.rules, corpus, decode)
     if run.calibration != "none":
-        calibrate(predictor, *read, corpus, run.calibration)
+        calibrate(predictor, logits, windows, corpus, run.calibration)
         fitted.append("calibration")
-    forecasts = predictor.forecast_from(*read)
+    forecasts = predictor.forecast_from(logits, windows)
     decisions, report = decide_and_report(
         folder, forecasts, predictor.rules, corpus, aims, fitted=fitted, decode=decode, extra=extra
     )
@@ -93,23 +95,24 @@ def _fit_to_validation(settings: Settings, predictor: HeadPredictor, corpus: Cor
 
 
 def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
-    arguments, planned = copy(settings.trainer), task_settings(settings.model, data)
+    arguments = copy(settings.trainer)
+    planned_config = task_settings(settings.model, data)
     resume = arguments.resume_from_checkpoint = checkpoint_to_resume(settings.folder, arguments.resume_from_checkpoint)
     if resume:
         check_same_settings(Path(resume), settings.resolved, is_finished=False)
-        check_same_data(Path(resume), planned)
+        check_same_data(Path(resume), planned_config)
         logger.info("Resuming from %s.", resume)
     settings = replace(settings, trainer=arguments)
-    for head in planned["heads"]:
+    for head in planned_config["heads"]:
         if "tables" in head:
             logger.info("%s uses the annotator model, with tables for %d people.", head["task"], len(head["tables"]))
-    check_plan(settings, SixvotesConfig(**planned), data)
+    check_plan(settings, SixvotesConfig(**planned_config), data)
     transformers.set_seed(arguments.seed)
     model, tokenizer = build_model(settings.model, data, arguments)
     return make_trainer(settings, model, tokenizer, data, resume)
 
 
-def _train_network(settings: Settings, data: RunData) -> Learnt:
+def _train_network(settings: Settings, data: RunData) -> PredictorAndLog:
     trainer = prepare_trainer(settings, data)
     if settings.trainer.should_save and not trainer.args.resume_from_checkpoint:
         RunFolder(settings.folder).remove_checkpoints()
@@ -117,22 +120,22 @@ def _train_network(settings: Settings, data: RunData) -> Learnt:
     return trainer.as_predictor(in_place=True), trainer.state.log_history
 
 
-def _fit_classical(settings: Settings, data: RunData) -> Learnt:
+def _fit_classical(settings: Settings, data: RunData) -> PredictorAndLog:
     arguments = settings.model
     if settings.run.annotator_groups:
         raise SixvotesError(f"--architecture {arguments.architecture} cannot learn --annotator_groups.")
     for task in data.tasks:
-        if not (usable := data.training.gold[task.name].has_hard.sum()):
+        usable = data.training.gold[task.name].has_hard.sum()
+        if not usable:
             raise SixvotesError(f"No training item has a hard label for {task.name}. Leave it out with --tasks.")
         logger.info("Learning %s from the %d of %d items with a hard label.", task.name, usable, len(data.training))
     if settings.trainer.should_save:
         RunFolder(settings.folder).remove_checkpoints()
     config = task_settings(arguments, data)
-    return HeadPredictor(
-        arguments.kind.model.fit(arguments.architecture, config, data.training, settings.trainer.seed)
-    ), []
+    model = arguments.kind.model.fit(arguments.architecture, config, data.training, settings.trainer.seed)
+    return HeadPredictor(model), []
 
 
-def _finite(history: list[dict[str, float]]) -> list[dict[str, float | None]]:
-    """JSON has no infinity, which a gradient norm can reach under fp16."""
+def _finite_or_none(history: list[dict[str, float]]) -> list[dict[str, float | None]]:
+    """Replace the figures that JSON cannot hold, such as the infinite gradient norms that fp16 can give."""
     return [{name: value if np.isfinite(value) else None for name, value in entry.items()} for entry in history]

@@ -44,7 +44,7 @@ class RunData:
     teacher: SavedModel | None = None
     continued: SavedModel | None = None
     unlabelled: Corpus | None = None
-    spared: PostSet = PostSet()  # a test split, or a fold, which will be scored later
+    scored_later: PostSet = PostSet()  # a test split, or a fold
     keeps_repeats: bool = False  # in a run that an earlier release began, which trained on repeats of such posts
 
     @property
@@ -60,38 +60,39 @@ class RunData:
 
     @property
     def seen(self) -> SeenPosts:
-        """What a model that is trained on this data has seen."""
+        """Return the posts that a model has seen once it is trained on this data."""
         learnt = PostSet.of([*self.training.posts, *self.unlabelled_posts()])
         return self.inherited | SeenPosts(learnt, PostSet.of(self.validation.posts))
 
     def unlabelled_posts(self) -> list[Post]:
-        """Without any that repeat a post on which the student will be scored."""
+        """Return the unlabelled posts, less any that are empty or repeat a post on which the student is scored."""
         posts = self.unlabelled.posts if self.unlabelled else []
-        is_scored = (self.spared | PostSet.of(self.validation.posts)).holds(posts)
+        is_scored = (self.scored_later | PostSet.of(self.validation.posts)).holds(posts)
         return [post for post, scored in zip(posts, is_scored, strict=True) if post.text.strip() and not scored]
 
     def sources_digest(self) -> str | None:
-        """Of what it learns from besides the votes, so that a resumed run notices a change."""
+        """Digest what the run learns from besides the votes, so that a resumed run notices a change."""
         if not self.earlier_models:
             return None
         parts = [model.digest() for model in self.earlier_models] + whole_texts(self.unlabelled_posts(), self.context)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def held_out(self, seed: int) -> "RunData":
-        known = self.inherited
+        """Hold out `share` of the training items for whatever the validation items lack."""
+        inherited = self.inherited
         training, validation = complete_validation(
-            self.training, self.validation, self.share, seed, known.learnt, known.fitted
+            self.training, self.validation, self.share, seed, inherited.learnt, inherited.fitted
         )
         newly_held = validation.take(np.arange(len(self.validation), len(validation)))
-        return replace(self, training=self._without(newly_held, training), validation=validation, share=0)
+        return replace(self, training=self._without_repeats_of(newly_held, training), validation=validation, share=0)
 
     def without_fold(self, is_in_fold: np.ndarray) -> "RunData":
         fold = self.training.take(is_in_fold)
-        training = self._without(fold, self.training.take(~is_in_fold))
-        return replace(self, training=training, spared=self.spared | PostSet.of(fold.posts))
+        training = self._without_repeats_of(fold, self.training.take(~is_in_fold))
+        return replace(self, training=training, scored_later=self.scored_later | PostSet.of(fold.posts))
 
-    def _without(self, scored: Corpus, training: Corpus) -> Corpus:
-        """Exact copies of a post stay on one side of a split, but one in another letter case may not."""
+    def _without_repeats_of(self, scored: Corpus, training: Corpus) -> Corpus:
+        """Drop repeats of scored posts. A split keeps exact copies together, but not those in another letter case."""
         is_repeat = PostSet.of(scored.posts).holds(training.posts)
         if self.keeps_repeats or not is_repeat.any():
             return training
@@ -104,7 +105,7 @@ class RunData:
 
 
 def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:
-    """The wanted tasks, then the parents that their heads depend on, each with its panel size settled."""
+    """Return the wanted tasks, then the parents that their heads depend on, each with its panel size settled."""
     names = choose_tasks(list(corpus.gold), wanted)
     if heads in VOTE_HEADS:
         names += [parent for name in names if (parent := corpus.tasks[name].parent)]
@@ -117,14 +118,20 @@ def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Ta
         # Fewer voters than the panel cannot pin down how the whole panel would vote.
         size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), MAX_PANEL_SIZE)
         # Several columns that were all read are annotators, whose names a model must not carry.
-        read = [file["columns"].get(name, "").split(", ") for file in corpus.files]
-        column = () if any(titles[1:] and set(titles) & set(task.column) for titles in read) else task.column[:1]
+        titles_by_file = _label_titles(corpus, name)
+        names_annotators = any(len(titles) > 1 and set(titles) & set(task.column) for titles in titles_by_file)
+        column = () if names_annotators else task.column[:1]
         tasks.append(task.model_copy(update={"panel_size": int(size), "column": column}))
     return tasks
 
 
+def _label_titles(corpus: Corpus, task: str) -> list[list[str]]:
+    """Return, for each file, the titles of the columns from which the task's labels were read."""
+    return [file["columns"].get(task, "").split(", ") for file in corpus.files]
+
+
 def input_files(settings: Settings) -> list[Path]:
-    """The data's and a local encoder's. A teacher's are known only once it is found."""
+    """List the files of the data and of a local encoder. A teacher's files are known only once it is found."""
     run, reading = settings.run, settings.reading
     files = local_files([*run.data, *run.validation, *run.unlabelled, *reading.context_file, reading.tasks_file])
     encoder = Path(settings.model.model_name_or_path)
@@ -140,8 +147,8 @@ def load_data(settings: Settings) -> RunData:
     teacher = SavedModel.find(run.teacher) if run.teacher else None
     continued = None if model.kind.is_baseline else continued_model(model.model_name_or_path, model.revision)
     # Labels that do not say which task they belong to go to an earlier model's, as in `tune`. The panel is the data's.
-    known = [task for earlier in (continued, teacher) if earlier for task in earlier.tasks]
-    like = [task.model_copy(update={"panel_size": None}) for task in known]
+    earlier_tasks = [task for earlier in (continued, teacher) if earlier for task in earlier.tasks]
+    like = [task.model_copy(update={"panel_size": None}) for task in earlier_tasks]
     read = partial(read_corpus, options=reading, annotator_groups=run.annotator_groups, like=like)
     keeps_repeats = _resumes_older_run(settings)
     splits = read_splits(run.data, run.validation, read, reading, keeps_repeats)
@@ -153,13 +160,22 @@ def load_data(settings: Settings) -> RunData:
     tasks = tasks_to_learn(training, run.tasks, model.heads)
     if run.annotator_groups and not any(task.name in training.groups for task in tasks):
         raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
-    _require_harm(settings, tasks)
+    _check_harmful_labels(settings, tasks)
     if teacher:
         check_teacher(teacher, tasks, reading.context)
-    unlabelled, unlabelled_test = _unlabelled(settings)
+    unlabelled, unlabelled_test = _read_unlabelled(settings)
     data = RunData(
-        *(tasks, training, splits.validation, splits.share, reading.context, reading.text_column),
-        *(teacher, continued, unlabelled, splits.test | unlabelled_test, keeps_repeats),
+        tasks=tasks,
+        training=training,
+        validation=splits.validation,
+        share=splits.share,
+        context=reading.context,
+        text_column=reading.text_column,
+        teacher=teacher,
+        continued=continued,
+        unlabelled=unlabelled,
+        scored_later=splits.test | unlabelled_test,
+        keeps_repeats=keeps_repeats,
     )
     return _without_learnt_validation(data)
 
@@ -185,19 +201,18 @@ def _check_context(training: Corpus, context: Sequence[str]) -> None:
             raise SixvotesError(
                 f"{training.name}: the context {name!r} is empty in every training item. Check --context_column."
             )
-    labels = {
-        title
-        for file in training.files
-        for task in training.gold
-        for title in file["columns"].get(task, "").split(", ")
-    }
-    if leaked := [name for name in context if name_key(name) in map(name_key, labels)]:
+    label_titles: set[str] = set()
+    for task in training.gold:
+        label_titles.update(*_label_titles(training, task))
+    if leaked := [name for name in context if name_key(name) in map(name_key, label_titles)]:
         raise SixvotesError(f"--context_column {leaked[0]} holds the labels, so the model would read its answers.")
 
 
-def _require_harm(settings: Settings, tasks: Sequence[Task]) -> None:
-    """Before any training. A task of topics has no harmful label, and does without."""
-    for task in (task for task in tasks if task.ends):
+def _check_harmful_labels(settings: Settings, tasks: Sequence[Task]) -> None:
+    """Check, before any training, that each task says which label is harmful if a setting depends on that."""
+    for task in tasks:
+        if not task.ends:  # a task of topics has no harmful label, and does without
+            continue
         if settings.model.kind.is_network and settings.trainer.disguised_copies:
             task.require_harm("Training on disguised posts", " If neither is, pass --disguised_copies 0.")
         if settings.model.kind.is_network and settings.model.long_posts == "windows":
@@ -207,7 +222,7 @@ def _require_harm(settings: Settings, tasks: Sequence[Task]) -> None:
 
 
 def _without_learnt_validation(data: RunData) -> RunData:
-    """A post that the teacher or the earlier model has learnt would flatter the new model too."""
+    """Drop the validation posts that the teacher or the earlier model has learnt: they would flatter the new model."""
     for model in data.earlier_models:
         if not model.seen.is_complete:
             logger.warning(
@@ -222,8 +237,8 @@ def _without_learnt_validation(data: RunData) -> RunData:
     return replace(data, validation=data.validation.take(~is_learnt & are_enough))
 
 
-def _unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
-    """The posts, and their test split, which stays unseen here too."""
+def _read_unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
+    """Return the unlabelled posts to learn from, and their test split, which stays unseen as any test split does."""
     if not settings.run.unlabelled:
         return None, PostSet()
     reading = settings.reading
@@ -233,6 +248,7 @@ def _unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
         trained_text_column=reading.text_column,
     )
     corpus = read_posts(settings.run.unlabelled, options)
-    if (is_test := corpus.in_part("test")).any():
+    is_test = corpus.in_part("test")
+    if is_test.any():
         logger.info("Leaving the test split of %d unlabelled posts alone.", is_test.sum())
     return corpus.take(~is_test), PostSet.of(corpus.take(is_test).posts)

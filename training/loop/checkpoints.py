@@ -15,9 +15,11 @@ logger = logging.getLogger(__name__)
 
 
 def is_whole(checkpoint: Path) -> bool:
-    """The Trainer writes its state last, but deletes an old checkpoint's files in any order."""
-    kept = [any(checkpoint.glob(pattern)) for pattern in ("optimizer*", "scheduler.pt", "rng_state*")]
-    if not (any(checkpoint.glob("*.safetensors")) and (checkpoint / "config.json").is_file()) or len(set(kept)) > 1:
+    """Tell whether a checkpoint has all its files. The Trainer writes its state last, but deletes in any order."""
+    has_model = any(checkpoint.glob("*.safetensors")) and (checkpoint / "config.json").is_file()
+    has_state = [any(checkpoint.glob(pattern)) for pattern in ("optimizer*", "scheduler.pt", "rng_state*")]
+    is_partly_deleted = any(has_state) and not all(has_state)
+    if not has_model or is_partly_deleted:
         return False
     try:
         return bool(json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8")))
@@ -39,21 +41,21 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
     return str(whole[-1])
 
 
-class Rotation(TrainerCallback):
-    """--save_total_limit. The Trainer's own would delete any folder whose name starts like a checkpoint's."""
+class CheckpointLimit(TrainerCallback):
+    """Applies --save_total_limit. The Trainer itself would delete any folder whose name starts like a checkpoint's."""
 
     limit: int | None = None
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._keep(args, state, Path(args.output_dir) / f"checkpoint-{state.global_step}")
+        self._delete_oldest(args, state, Path(args.output_dir) / f"checkpoint-{state.global_step}")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._keep(args, state)
+        self._delete_oldest(args, state)
 
-    def _keep(self, args: Any, state: Any, *needed: Path) -> None:
+    def _delete_oldest(self, args: Any, state: Any, *needed: Path) -> None:
         if self.limit and self.limit > 0 and args.should_save:
-            names = {Path(path).name for path in (*needed, state.best_model_checkpoint or "")}
+            needed_names = {Path(path).name for path in (*needed, state.best_model_checkpoint or "")}
             found = checkpoints_in(Path(args.output_dir))
-            spare = [path for path in found if path.name not in names]
+            spare = [path for path in found if path.name not in needed_names]
             for path in spare[: max(len(found) - self.limit, 0)]:
                 shutil.rmtree(path, ignore_errors=True)

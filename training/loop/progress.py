@@ -26,7 +26,8 @@ class Progress(ProgressCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         wanted = ["epoch", "loss", "eval_loss", f"eval_{str(args.metric_for_best_model).removeprefix('eval_')}"]
-        wanted += [f"{name}_loss" for extra in extra_weights(args) for name in ("task", extra)]
+        for extra in extra_weights(args):
+            wanted += ["task_loss", f"{extra}_loss"]
         shown = [f"{name} {logs[name]:.4g}" for name in dict.fromkeys(wanted) if name in logs]
         if state.is_world_process_zero and len(shown) > 1:
             tqdm.write("  ".join(shown), file=sys.stderr)

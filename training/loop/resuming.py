@@ -14,13 +14,13 @@ from ..settings.recipes import resolve
 logger = logging.getLogger(__name__)
 
 # The data is compared by its fingerprint instead. The others leave the weights as they are.
-_FREE = (
+_FREE_TO_CHANGE = (
     "data validation *_column *_file separator encoding sheet positive_label log* save_* report_to run_name project "
     "trackio_* disable_tqdm ddp_* dataloader_*workers dataloader_p* per_device_eval_batch_size *_checkpointing* "
     "skip_memory_metrics torch_empty_cache_steps do_train do_eval"
 )
 _AFTER_TRAINING = "calibration tune_thresholds target_precision"
-_BATCH = ("per_device_train_batch_size", "gradient_accumulation_steps")
+_BATCH = "per_device_train_batch_size gradient_accumulation_steps"
 _LENGTH_AND_PRECISION = "num_train_epochs max_steps early_stopping_patience bf16 fp16 tf32 torch_compile*"
 
 
@@ -28,8 +28,12 @@ def _is_among(name: str, patterns: str) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns.split())
 
 
+def _posts_per_step(settings: Mapping[str, Any]) -> Any:
+    return settings.get("per_device_train_batch_size", 8) * settings.get("gradient_accumulation_steps", 1)
+
+
 def check_same_data(folder: Path, config: Mapping[str, Any]) -> None:
-    """The first release stored no fingerprints, and then the class statistics stand for the data."""
+    """Refuse a checkpoint of other data. The first release stored no fingerprints, so class statistics stand in."""
     stored = {"context_columns": [], "fingerprints": config["fingerprints"]} | read_config(folder)
     for key in ("heads", "context_columns", "statistics", "fingerprints", "pooling", "cleanup"):
         if key in config and stored.get(key) != config[key]:
@@ -43,17 +47,19 @@ def check_same_data(folder: Path, config: Mapping[str, Any]) -> None:
 
 
 def check_same_settings(folder: Path, resolved: Mapping[str, Any], is_finished: bool) -> None:
-    """An unfinished run may be made longer, or cut into smaller batches after it ran out of memory."""
+    """Refuse changed settings. An unfinished run may be made longer, or take smaller batches to save memory."""
     if not (folder / RECIPE_FILE).is_file():  # a checkpoint of the first release
         return
     # Parsed, not compared as text: a file from an earlier release lacks the newer settings.
     stored, now = resolve(["--config", str(folder / RECIPE_FILE)]), resolved
-    changed = [name for name in {**stored, **now} if stored.get(name) != now.get(name) and not _is_among(name, _FREE)]
+    changed = [name for name in {**stored, **now} if stored.get(name) != now.get(name)]
+    changed = [name for name in changed if not _is_among(name, _FREE_TO_CHANGE)]
     allowed = ""
     if not is_finished:
         changed = [name for name in changed if not _is_among(name, _AFTER_TRAINING)]
-        before, after = (own.get(_BATCH[0], 8) * own.get(_BATCH[1], 1) for own in (stored, now))
-        allowed = " ".join([_LENGTH_AND_PRECISION, *(_BATCH if before == after else ())])
+        allowed = _LENGTH_AND_PRECISION
+        if _posts_per_step(stored) == _posts_per_step(now):
+            allowed += f" {_BATCH}"
     for name in changed:
         change = f"--{name} was {stored.get(name, 'not set')}, and is {now.get(name, 'not set')} now"
         if not _is_among(name, allowed):

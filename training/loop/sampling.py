@@ -14,7 +14,7 @@ BATCHES_SORTED_TOGETHER = 50
 
 
 class EpochClock(TrainerCallback):
-    """The epoch, in memory that a loader's workers share."""
+    """Keeps the current epoch in memory that a loader's workers share."""
 
     def __init__(self) -> None:
         self.epoch = torch.tensor(0).share_memory_()
@@ -24,7 +24,7 @@ class EpochClock(TrainerCallback):
 
 
 class DisguisedExamples(Dataset[dict[str, Any]]):
-    """The training set as the current epoch shows it. `key` is that of the items which the disguiser knows."""
+    """The training set as the current epoch shows it. `key` names the corpus that the disguiser knows."""
 
     def __init__(self, plain: Any, disguiser: Disguiser, key: int, clock: EpochClock) -> None:
         self.plain, self.disguiser, self.key, self.epoch = plain, disguiser, key, clock.epoch
@@ -63,11 +63,15 @@ class DisguisedExamples(Dataset[dict[str, Any]]):
 
 
 class ShuffledLengthGroups(Sampler[int]):
-    """transformers' own grouping runs from long texts to short ones, and where length goes with the label, the
-    model drifts with it. `lengths` gives those of the current epoch."""
+    """Yields batches of similar length in random order. `lengths` gives the examples' lengths in the current epoch.
+
+    transformers' own grouping runs from long texts to short ones, and where length goes with the label, the
+    model drifts with it.
+    """
 
     def __init__(self, count: int, lengths: Callable[[], Sequence[int]], batch_size: int, seed: int) -> None:
-        self.count, self.lengths, self.batch_size, self.seed, self.epoch = count, lengths, batch_size, seed, 0
+        self.count, self.lengths, self.batch_size, self.seed = count, lengths, batch_size, seed
+        self.epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -80,5 +84,6 @@ class ShuffledLengthGroups(Sampler[int]):
         order = random.permutation(len(self))
         grouped, left_over = np.split(order, [len(self) - len(self) % self.batch_size])
         pools = np.arange(len(grouped)) // (self.batch_size * BATCHES_SORTED_TOGETHER)
-        batches = grouped[np.lexsort([np.array(self.lengths())[grouped], pools])].reshape(-1, self.batch_size)
+        lengths = np.array(self.lengths())[grouped]
+        batches = grouped[np.lexsort([lengths, pools])].reshape(-1, self.batch_size)
         return iter([*random.permutation(batches).ravel().tolist(), *left_over.tolist()])

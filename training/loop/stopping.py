@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def had_stopped(checkpoint: str, args: Any) -> bool:
-    """Whether training was over when this was saved. A larger --max_steps or more epochs reopen it."""
+    """Tell whether training was over when the checkpoint was saved. More steps or more epochs reopen it."""
     state = TrainerState.load_from_json(str(Path(checkpoint) / "trainer_state.json"))
     callbacks: Any = state.stateful_callbacks or {}
     waited = callbacks.get("EarlyStoppingCallback", {}).get("attributes", {}).get("early_stopping_patience_counter", 0)
@@ -40,7 +40,7 @@ class SafeStops(TrainerCallback):
     def listening(self) -> Iterator[None]:
         """The first SIGINT or SIGTERM asks for a checkpoint after this step. A second stops at once."""
 
-        def ask(*details: Any) -> None:
+        def ask_to_stop(*details: Any) -> None:
             if self.signalled:
                 raise KeyboardInterrupt
             self.signalled = True
@@ -48,11 +48,11 @@ class SafeStops(TrainerCallback):
 
         self.signalled = self.stopping = False  # in a notebook, the same Trainer may start again
         watched = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        before = {number: signal.signal(number, ask) for number in watched}
+        earlier_handlers = {number: signal.signal(number, ask_to_stop) for number in watched}
         try:
             yield
         finally:
-            for number, handler in before.items():
+            for number, handler in earlier_handlers.items():
                 signal.signal(number, handler)
         if self.signalled:
             raise KeyboardInterrupt
@@ -60,9 +60,9 @@ class SafeStops(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.stopping = self.signalled
         if args.world_size > 1:
-            votes = torch.tensor(int(self.signalled), device=args.device)
-            torch.distributed.all_reduce(votes)
-            self.stopping = bool(votes)
+            signals = torch.tensor(int(self.signalled), device=args.device)
+            torch.distributed.all_reduce(signals)
+            self.stopping = bool(signals)
         control.should_save |= self.stopping
         # Resumed from before it, a run would skip this epoch's evaluation, and might keep another model.
         if args.eval_strategy == "epoch" and (state.epoch % 1 == 0 or control.should_training_stop):

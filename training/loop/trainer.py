@@ -33,7 +33,7 @@ from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
 from ..settings.hardware import fp32_as
 from ..settings.recipes import resolved_recipe
-from .checkpoints import Rotation, checkpoint_to_resume, is_whole
+from .checkpoints import CheckpointLimit, checkpoint_to_resume, is_whole
 from .data_sets import corpus_key
 from .resuming import check_same_data, check_same_settings
 from .sampling import DisguisedExamples, EpochClock, ShuffledLengthGroups
@@ -54,9 +54,9 @@ class SixvotesTrainer(Trainer):
         self.data_collator = partial(collate, self.data_collator)
         self._loss_parts: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._stops, self._resumed_at_end = SafeStops(), False
-        self._rotation, self._clock = Rotation(), EpochClock()
+        self._checkpoint_limit, self._clock = CheckpointLimit(), EpochClock()
         self.add_callback(self._clock)
-        self.add_callback(self._rotation)
+        self.add_callback(self._checkpoint_limit)
         self.add_callback(self._stops)
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -64,12 +64,16 @@ class SixvotesTrainer(Trainer):
         resume = checkpoint_to_resume(Path(str(self.args.output_dir)), str(wanted) if wanted else None)
         if resume:
             check_same_data(Path(resume), self.model.config.to_dict())
-        if resume and self.resolved and resume != self.args.resume_from_checkpoint:  # that one was checked early
+        if resume and self.resolved and resume != self.args.resume_from_checkpoint:  # which was checked early
             check_same_settings(Path(resume), self.resolved, is_finished=False)
         self._resumed_at_end = resume is not None and had_stopped(resume, self.args)
-        self._rotation.limit = self.args.save_total_limit
+        self._checkpoint_limit.limit = self.args.save_total_limit
         try:
-            with self._stops.listening(), _meanwhile(self.args, "save_total_limit", None), fp32_as(self.args.tf32):
+            with (
+                self._stops.listening(),
+                _temporarily_set(self.args, "save_total_limit", None),
+                fp32_as(self.args.tf32),
+            ):
                 return super().train(resume, *args, **kwargs)
         except BaseException:
             # On a full disk, the part that was written would keep it full.
@@ -96,19 +100,18 @@ class SixvotesTrainer(Trainer):
         num_items_in_batch: Any = None,
     ) -> Any:
         ids, mask, args = inputs["input_ids"], inputs["attention_mask"], self.args
-        may_skip = args.use_cpu and not (args.bf16 or args.torch_compile)
-        with skipping_padding(self.model.encoder, mask) if may_skip else nullcontext():
+        may_skip_padding = args.use_cpu and not (args.bf16 or args.torch_compile)
+        with skipping_padding(self.model.encoder, mask) if may_skip_padding else nullcontext():
             outputs = model(input_ids=ids, attention_mask=mask)
         loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, args)
         if self.compute_loss_func is not None:  # the batch holds every head's targets, so it stands for the labels
             loss = self.compute_loss_func(outputs, inputs, num_items_in_batch=num_items_in_batch)
         # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.
         if not loss.isfinite():
+            advice = " Some encoders overflow in fp16; for those, pass --fp16 false." if args.fp16 else ""
             raise SixvotesError(
                 f"The loss became {loss.item()} at step {self.state.global_step + 1}, so training stopped and no "
-                "final model was saved. Lower --learning_rate and --head_learning_rate."
-                + " Some encoders overflow in fp16; for those, pass --fp16 false."
-                * self.args.fp16
+                f"final model was saved. Lower --learning_rate and --head_learning_rate.{advice}"
             )
         if model.training:
             for name, part in parts.items():
@@ -116,7 +119,7 @@ class SixvotesTrainer(Trainer):
         return (loss, outputs) if return_outputs else loss
 
     def prediction_step(self, model: Any, inputs: Any, prediction_loss_only: bool, ignore_keys: Any = None) -> Any:
-        """Predictions are every head's raw columns, since all tasks are scored."""
+        """Predict every head's raw columns, since all tasks are scored."""
         return super().prediction_step(model, inputs, prediction_loss_only, ignore_keys or ["logits", "features"])
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
@@ -142,31 +145,31 @@ class SixvotesTrainer(Trainer):
         if self.disguiser:
             key = corpus_key(self.model.config.fingerprints[0])
             shown = DisguisedExamples(plain, self.disguiser, key, self._clock)
-        with _meanwhile(self, "train_dataset", shown):
+        with _temporarily_set(self, "train_dataset", shown):
             loader: Any = super().get_train_dataloader()
         if args.train_sampling_strategy == "group_by_length" and args.shuffle_length_groups:
             # Processes wait for each other at every step, so they should get batches of the same length.
-            together = args.train_batch_size * args.world_size
+            joint_batch = args.train_batch_size * args.world_size
             lengths = getattr(shown, "lengths", lengths)
-            loader.set_sampler(ShuffledLengthGroups(len(loader.dataset), lengths, together, args.seed_of_data))
+            loader.set_sampler(ShuffledLengthGroups(len(loader.dataset), lengths, joint_batch, args.seed_of_data))
         return loader
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
-        with _meanwhile(self.args, "dataloader_drop_last", False):
+        with _temporarily_set(self.args, "dataloader_drop_last", False):
             return _in_order(super().get_eval_dataloader(eval_dataset))
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
-        with _meanwhile(self.args, "dataloader_drop_last", False):
+        with _temporarily_set(self.args, "dataloader_drop_last", False):
             return _in_order(super().get_test_dataloader(test_dataset))
 
     def as_predictor(self, in_place: bool = False) -> TorchPredictor:
-        """The model without the wrappers of training. `in_place` spares a copy, and ends training."""
+        """Return the model without the wrappers of training. `in_place` spares a copy, and ends training."""
         model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=not in_place, keep_torch_compile=False)
         if not in_place:
             model = deepcopy(model, {id(vars(model).get("forward")): None})  # mixed precision's wrapper has no copy
         restore_whole_table(model.encoder)
-        kind = AdaptedPredictor if hasattr(model, "peft_config") else TorchPredictor
-        return kind(model, self.processing_class)  # type: ignore[arg-type]
+        predictor_class = AdaptedPredictor if hasattr(model, "peft_config") else TorchPredictor
+        return predictor_class(model, self.processing_class)  # type: ignore[arg-type]
 
     @quietly()
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
@@ -200,7 +203,7 @@ class SixvotesTrainer(Trainer):
 
 
 @contextmanager
-def _meanwhile(owner: Any, name: str, value: Any) -> Iterator[None]:
+def _temporarily_set(owner: Any, name: str, value: Any) -> Iterator[None]:
     before = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -214,7 +217,7 @@ def _lengths(examples: Any) -> list[int]:
 
 
 def _in_order(loader: Any) -> Any:
-    """Grouping by length would otherwise shuffle the rows that `predict` returns."""
+    """Keep the loader's rows in order, since grouping by length would shuffle what `predict` returns."""
     if isinstance(loader.dataset, Sized):
         loader.set_sampler(SequentialSampler(loader.dataset))
     return loader

@@ -18,8 +18,8 @@ from ...inference.backends.torch_backend import batcher_of
 from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import heads_by_name
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..network.attention import use_thrifty_attention
-from ..network.dropout import use_thrifty_dropout
+from ..network.attention import use_cpu_attention
+from ..network.dropout import use_cpu_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
 from ..objective.disguising import Disguiser
@@ -34,14 +34,14 @@ from .trainer import SixvotesTrainer
 logger = logging.getLogger(__name__)
 
 
-def _figures(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decode: str) -> dict[str, float | None]:
+def _flat_scores(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decode: str) -> dict[str, float | None]:
     rules = rules_from_config(config.to_dict())
     forecasts = read_forecasts(torch.as_tensor(head_logits), config, corpus.posts)
     return flatten(validate(forecasts, rules, corpus, decode), rules)
 
 
 def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> None:
-    """What the heads and the data alone can show, before an encoder is loaded."""
+    """Check what the heads and the data alone can show, before an encoder is loaded, and settle how to evaluate."""
     arguments, validation = settings.trainer, data.validation
     rows = rows_that_teach(label_columns(data.training, heads_by_name(config.heads), settings.model.heads))
     if not rows:
@@ -53,11 +53,12 @@ def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> Non
             logger.warning(
                 "warning: in the answers under `panel`, %s's first label, %r, is NO and every other is YES. "
                 "To change their order, list the labels in a --tasks_file.",
-                *(name, rule.task.classes[0]),
+                name,
+                rule.task.classes[0],
             )
     if len(validation):
         untrained = np.zeros((len(validation), config.width))
-        _settle_best_metric(arguments, _figures(untrained, validation, config, settings.model.decode))
+        _settle_best_metric(arguments, _flat_scores(untrained, validation, config, settings.model.decode))
     else:
         arguments.eval_strategy, arguments.load_best_model_at_end = IntervalStrategy.NO, False
         arguments.early_stopping_patience, arguments.metric_for_best_model, arguments.eval_on_start = 0, None, False
@@ -69,39 +70,46 @@ def make_trainer(
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
     heads, rules = heads_by_name(config.heads), rules_from_config(config.to_dict())
     batcher = batcher_of(model, tokenizer)
-    training, validation, keys = data.training, data.validation, list(map(corpus_key, config.fingerprints))
+    training, validation = data.training, data.validation
+    corpus_keys = [corpus_key(fingerprint) for fingerprint in config.fingerprints]
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
-    train_dataset, eval_dataset = training_set(data, labels, heads, batcher, keys[0], arguments), None
+    train_dataset = training_set(data, labels, heads, batcher, corpus_keys[0], arguments)
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
     def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
-        key, row = np.asarray(prediction.label_ids).T
-        if len(set(key)) > 1 or key[0] not in keys:
+        keys, rows = np.asarray(prediction.label_ids).T
+        if len(set(keys)) > 1 or keys[0] not in corpus_keys:
             raise SixvotesError(
                 "A Trainer scores items of its own training or validation set. For others, use score_predictions."
             )
-        corpus = (training, validation)[keys.index(key[0])].take(row)
-        found = _figures(prediction.predictions, corpus, config, settings.model.decode)
-        defined = {name: value for name, value in found.items() if value is not None}
+        corpus = (training, validation)[corpus_keys.index(keys[0])].take(rows)
+        scores = _flat_scores(prediction.predictions, corpus, config, settings.model.decode)
+        defined = {name: value for name, value in scores.items() if value is not None}
         best = (arguments.metric_for_best_model or "loss").removeprefix("eval_")
         # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
-        return defined if best == "loss" else {best: -np.inf if arguments.greater_is_better else np.inf} | defined
+        worst = -np.inf if arguments.greater_is_better else np.inf
+        return defined if best == "loss" else {best: worst} | defined
 
+    eval_dataset = None
     if len(validation):
-        eval_dataset = validation_set(validation, label_columns(validation, heads, mode), batcher, keys[1])
+        eval_dataset = validation_set(validation, label_columns(validation, heads, mode), batcher, corpus_keys[1])
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
-        *(", ".join(rules), len(rows_that_teach(labels)), len(validation), arguments.device),
-        *(arguments.world_size, torch.get_num_threads()),
+        ", ".join(rules),
+        len(rows_that_teach(labels)),
+        len(validation),
+        arguments.device,
+        arguments.world_size,
+        torch.get_num_threads(),
     )
     config.trained_in = (
         "fp32" if arguments.fp16 and arguments.use_cpu else arguments.mixed_precision.replace("no", "fp32")
     )
     _log_batch(arguments, config.trained_in)
     if arguments.use_cpu and not arguments.torch_compile:
-        use_thrifty_dropout(model)
-        use_thrifty_attention(model.encoder)
+        use_cpu_dropout(model)
+        use_cpu_attention(model.encoder)
     patience = arguments.early_stopping_patience
     try:
         trainer = SixvotesTrainer(

@@ -35,10 +35,12 @@ logger = logging.getLogger(__name__)
 
 
 def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
-    """The part of a config that every kind of model has."""
+    """Return the part of a config that every kind of model has."""
     tasks, corpus = data.tasks, data.training
     heads = design_heads(tasks, arguments.heads, corpus)
-    cleanup, credit = [name for name in arguments.cleanup if name != "none"], inherited_credit(data.earlier_models)
+    cleanup = [name for name in arguments.cleanup if name != "none"]
+    credit = inherited_credit(data.earlier_models)
+    predicts_shares = arguments.heads != "hard"
     sources = [corpus, data.unlabelled] if data.unlabelled else [corpus]
     return {
         "format_version": CHECKPOINT_FORMAT,
@@ -49,7 +51,7 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
         "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],
         "heads": heads,
         "statistics": {task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
-        "thresholds": {t.name: default_thresholds(t.scheme, arguments.heads != "hard").tolist() for t in tasks},
+        "thresholds": {task.name: default_thresholds(task.scheme, predicts_shares).tolist() for task in tasks},
         # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
         "decoding": "top" if arguments.decode == "top" else "probability",
         "trained_on_sample": any(map(uses_sample, sources)) or credit["trained_on_sample"],
@@ -94,8 +96,8 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
     return model, tokenizer
 
 
-def _load(arguments: ModelArguments, loop: SixvotesArguments) -> Pretrained:
-    """Frozen weights take the precision of training, or else keep the one in which they are stored."""
+def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pretrained:
+    """Load the encoder. Under LoRA, its frozen weights take the precision of training, or else stay as stored."""
     if not arguments.lora_rank or arguments.kind.has_one_head:
         return load_encoder(arguments.model_name_or_path, arguments.revision)
     if arguments.load_in_4bit:
@@ -109,14 +111,15 @@ def _load(arguments: ModelArguments, loop: SixvotesArguments) -> Pretrained:
 def _around_encoder(
     arguments: ModelArguments, settings: dict[str, Any], loop: SixvotesArguments
 ) -> tuple[Any, SixvotesTokenizer]:
-    name, pretrained = arguments.model_name_or_path, _load(arguments, loop)
+    name = arguments.model_name_or_path
+    pretrained = _load_pretrained(arguments, loop)
     encoder, earlier = pretrained.encoder, pretrained.earlier
     if arguments.layers:
         keep_layers(encoder, arguments.layers)
     family = encoder.config.model_type
-    at_last = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    is_decoder = at_last and family != "xlnet"  # which reads both ways, and has its CLS token last
-    if at_last:
+    pools_last = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    is_decoder = pools_last and family != "xlnet"  # which reads both ways, and has its CLS token last
+    if pools_last:
         logger.info("%s is pooled at its last token, whatever --pooling says.", name)
         encoder.config.use_cache = False
     if is_decoder and not pretrained.tokenizer.eos_token:
@@ -132,12 +135,13 @@ def _around_encoder(
         add_emoji(tokenizer, encoder)
     if settings["long_posts"] == "whole":
         pieces = Pieces.of(tokenizer.backend_tokenizer, max_length)
-        settings["pieces"], tokenizer.init_kwargs["max_post_tokens"] = asdict(pieces), pieces.max_tokens
+        settings["pieces"] = asdict(pieces)
+        tokenizer.init_kwargs["max_post_tokens"] = pieces.max_tokens
     settings |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
         "attn_implementation": encoder.config._attn_implementation,
-        "pooling": "last" if at_last else arguments.pooling,
+        "pooling": "last" if pools_last else arguments.pooling,
         "base_model": name if is_hub_id(name) else None,
         **_token_settings(tokenizer),
     }
@@ -156,7 +160,7 @@ def _around_encoder(
 
 
 def _freeze(model: Any, arguments: ModelArguments) -> None:
-    """A count of layers takes the word embeddings with it. A share leaves them to --freeze_word_embeddings."""
+    """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag."""
     layers, wanted = layer_count(model), arguments.freeze_layers
     if wanted > layers:
         raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 _LEVELS = 2**16
 
 
-def thrifty_dropout(values: Tensor, rate: float) -> Tensor:
-    """torch spends 64 random bits on each element, on one core. Sixteen are enough."""
+def cpu_dropout(values: Tensor, rate: float) -> Tensor:
+    """Drop values using 16 random bits for each, which is enough. torch spends 64, on one core."""
     dropped = round(rate * _LEVELS)
     if not 0 < dropped < _LEVELS or values.device.type != "cpu":
         return nn.functional.dropout(values, rate)
@@ -16,15 +16,15 @@ def thrifty_dropout(values: Tensor, rate: float) -> Tensor:
     return values * kept.to(values.dtype).mul_(_LEVELS / (_LEVELS - dropped))
 
 
-class ThriftyDropout(nn.Dropout):
+class CpuDropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
-        return thrifty_dropout(input, self.p) if self.training else input
+        return cpu_dropout(input, self.p) if self.training else input
 
 
-def use_thrifty_dropout(model: nn.Module) -> None:
+def use_cpu_dropout(model: nn.Module) -> None:
     for module in model.modules():
         if type(module) is nn.Dropout:
-            module.__class__ = ThriftyDropout
+            module.__class__ = CpuDropout
 
 
 def remove_dropout(model: nn.Module) -> None:
@@ -32,6 +32,6 @@ def remove_dropout(model: nn.Module) -> None:
         if isinstance(module, nn.Dropout):
             module.p = 0.0
         # Some families keep a rate, and call the function.
-        vars(module).update(
-            {name: 0.0 for name, own in vars(module).items() if "dropout" in name and type(own) is float}
-        )
+        for name, value in vars(module).items():
+            if "dropout" in name and type(value) is float:
+                vars(module)[name] = 0.0

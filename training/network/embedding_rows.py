@@ -45,11 +45,10 @@ def train_used_rows(encoder: Any, texts: Iterable[Sequence[int]], resume: str | 
     # A subclass may scale its rows. And a checkpoint's optimizer state must fit the parameters.
     if type(table) is not nn.Embedding or not table.weight.requires_grad:
         return
-    used = (
-        _rows_in_checkpoint(resume)
-        if resume
-        else sorted({token for ids in texts for token in ids} - {table.padding_idx})
-    )
+    if resume:
+        used = _rows_in_checkpoint(resume)
+    else:
+        used = sorted({token for ids in texts for token in ids} - {table.padding_idx})
     if used and 2 * len(used) < len(table.weight):  # otherwise a second copy costs more than it saves
         logger.info("Training the %d word embeddings in use, of %d.", len(used), len(table.weight))
         encoder.set_input_embeddings(UsedRows(table, torch.tensor(used)))
@@ -61,13 +60,14 @@ def restore_whole_table(encoder: Any) -> None:
 
 
 def _rows_in_checkpoint(checkpoint: str) -> list[int]:
-    """Which rows it trained. They are known by their values, which its whole table has too."""
+    """Find the rows that a checkpoint trained, by looking their values up in the checkpoint's whole table."""
     tensors: dict[str, Tensor] = {}
     for path in Path(checkpoint).glob("model*.safetensors"):
         tensors |= load_file(path)
     for name in tensors:
         if name.endswith(".used_rows"):
-            table, trained, rows = tensors[name.removesuffix("used_rows") + "weight"], tensors[name], list[int]()
+            table, trained = tensors[name.removesuffix("used_rows") + "weight"], tensors[name]
+            rows: list[int] = []
             for row, vector in enumerate(table):
                 if len(rows) < len(trained) and torch.equal(vector, trained[len(rows)]):
                     rows.append(row)

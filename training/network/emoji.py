@@ -15,7 +15,7 @@ _BLOCKS = (range(0x2600, 0x27C0), range(0x1F300, 0x1F650), range(0x1F680, 0x1F70
 
 @torch.no_grad()
 def add_emoji(tokenizer: Any, encoder: Any) -> None:
-    """Each starts as the mean of the words of its Unicode name, so it means something even if it never learns."""
+    """Add the missing emoji. Each starts as the mean of its Unicode name's words, so it has a meaning untrained."""
     symbols = [chr(code) for code in chain(*_BLOCKS) if unicodedata.category(chr(code)) in ("So", "Sk")]
     unknown, backend = tokenizer.unk_token_id, tokenizer.backend_tokenizer
     missing = [symbol for symbol in symbols if unknown in backend.encode(symbol, add_special_tokens=False).ids]

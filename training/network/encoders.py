@@ -33,7 +33,7 @@ class Pretrained:
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _explaining_failure(name: str) -> Iterator[None]:
     try:
         yield
     except SixvotesError:
@@ -45,16 +45,17 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) -> Pretrained:
-    """`dtype` may be `auto`, for the one in which the weights are stored."""
+    """Load an encoder and its tokenizer. With `dtype="auto"`, the weights keep the precision they are stored in."""
     name = str(find_folder(name)) if is_detector(name) else name
-    with _naming(name):
+    with _explaining_failure(name):
         if not Path(name).is_dir() and not is_hub_id(name):
             raise ValueError("no such folder. Check --model_name_or_path")
         if (Path(name) / ENSEMBLE_FILE).is_file():
             raise ValueError("it is an ensemble; name one of its members")
         stored, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)
-        if not (kind := kind_of(stored)):
-            return _pretrained(name, stored, dtype, {"revision": revision, "trust_remote_code": False})
+        kind = kind_of(stored)
+        if not kind:
+            return _load_plain_encoder(name, stored, dtype, {"revision": revision, "trust_remote_code": False})
         if kind.is_baseline:
             raise ValueError("it is a baseline, which has no pretrained encoder")
         earlier = load(find_folder(name, revision), device="cpu", dtype=dtype)
@@ -63,24 +64,25 @@ def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) ->
         return Pretrained(earlier.model.encoder, earlier.tokenizer, earlier.model)
 
 
-def _config(name: str, stored: dict[str, Any], options: dict[str, Any]) -> Any:
-    """Early models, such as deepset/gbert-base, name their class but not their type."""
+def _encoder_config(name: str, stored: dict[str, Any], options: dict[str, Any]) -> Any:
+    """Build the encoder's config. Early models, such as deepset/gbert-base, name their class but not their type."""
     if "quantization_config" in stored:
         raise ValueError("its weights are quantised already. Name the original model, and pass --load_in_4bit")
     if "auto_map" in stored and stored.get("model_type") not in CONFIG_MAPPING:
         raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
-    family = re.sub(r"(For[A-Z]\w+|Model)$", "Config", str((stored.get("architectures") or [""])[0]))
-    if "model_type" not in stored and family.endswith("Config") and hasattr(transformers, family):
-        return getattr(transformers, family).from_dict(stored)
+    class_name = re.sub(r"(For[A-Z]\w+|Model)$", "Config", str((stored.get("architectures") or [""])[0]))
+    if "model_type" not in stored and class_name.endswith("Config") and hasattr(transformers, class_name):
+        return getattr(transformers, class_name).from_dict(stored)
     return AutoConfig.from_pretrained(name, **options)
 
 
-def _pretrained(name: str, stored: dict[str, Any], dtype: Any, options: dict[str, Any]) -> Pretrained:
-    config = _config(name, stored, options)
-    family, text = config.model_type, getattr(config, "text_config", config)
-    if (config.is_encoder_decoder and family not in T5_FAMILY) or not hasattr(text, "vocab_size"):
+def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: dict[str, Any]) -> Pretrained:
+    config = _encoder_config(name, stored, options)
+    family, text_config = config.model_type, getattr(config, "text_config", config)
+    if (config.is_encoder_decoder and family not in T5_FAMILY) or not hasattr(text_config, "vocab_size"):
         raise ValueError(f"it is a {family}, which is neither a text encoder, a T5 nor a decoder-only language model")
-    if text is not config and text.model_type not in transformers.models.auto.modeling_auto.MODEL_MAPPING_NAMES:
+    has_text_part = text_config is not config
+    if has_text_part and text_config.model_type not in transformers.models.auto.modeling_auto.MODEL_MAPPING_NAMES:
         raise ValueError(f"it is a {family}, whose text part transformers cannot load alone")
     original = AutoTokenizer.from_pretrained(name, config=config, **options)
     if len(original) <= len(original.all_special_ids):
@@ -91,12 +93,14 @@ def _pretrained(name: str, stored: dict[str, Any], dtype: Any, options: dict[str
         encoder, report = encoder_class(config).from_pretrained(name, **options)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         logger.warning("%s lacks %d weights, such as %s. They start at random.", name, len(missing), missing[0])
-    if text is not config:
+    if has_text_part:
         logger.info("Using only the text part of %s.", name)
-        encoder = next((own for own in encoder.modules() if type(getattr(own, "config", None)) is type(text)), encoder)
+        text_parts = (part for part in encoder.modules() if type(getattr(part, "config", None)) is type(text_config))
+        encoder = next(text_parts, encoder)
     if tokenizer is not original:
         add_unknown_rows(encoder, original, tokenizer)
-    if (rows := encoder.get_input_embeddings().num_embeddings) < len(tokenizer):
+    rows = encoder.get_input_embeddings().num_embeddings
+    if rows < len(tokenizer):
         logger.warning("warning: the last %d tokens of %s have no embedding, and get one.", len(tokenizer) - rows, name)
         encoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     try:

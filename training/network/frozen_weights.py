@@ -47,7 +47,7 @@ def _widen(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
 
 
 def keep_half(encoder: Any) -> None:
-    """All but the linear layers and the word embeddings goes to single precision, where norms are safe."""
+    """Keep the linear layers and word embeddings in half precision. Widen the rest, since norms are safer so."""
     if encoder.dtype == torch.float32:
         return
     table = encoder.get_input_embeddings()
@@ -61,14 +61,14 @@ def keep_half(encoder: Any) -> None:
 
 
 def quantise(encoder: Any, device: torch.device, compute: torch.dtype) -> None:
-    """QLoRA's NF4, a layer at a time, so that the device never holds the whole model in 16 bits."""
+    """Quantise to QLoRA's NF4 a layer at a time, so that the device never holds the whole model in 16 bits."""
     bnb = require("bitsandbytes", "qlora")
 
     # T5 casts its activations to the type of these weights, which in four bits would be bytes.
-    spared = {own for name, own in encoder.named_modules() if name.endswith(".wo")}
+    unquantised = {module for name, module in encoder.named_modules() if name.endswith(".wo")}
 
     def four_bits(linear: nn.Linear) -> nn.Module:
-        if linear in spared:
+        if linear in unquantised:
             return linear
         layer: Any = bnb.nn.Linear4bit(linear.in_features, linear.out_features, False, compute, device="meta")
         layer.weight = bnb.nn.Params4bit(linear.weight.data, False, quant_type="nf4", module=layer)
@@ -79,9 +79,9 @@ def quantise(encoder: Any, device: torch.device, compute: torch.dtype) -> None:
     _replace_linears(encoder, four_bits)
 
 
-def as_plain(model: Any) -> torch.dtype:
-    """Ordinary linear layers on the CPU, with the values that training saw. Returns the precision to save in."""
-    size = sum(own.numel() * (2 if own.dtype == torch.uint8 else 1) for own in model.parameters())
+def restore_plain_layers(model: Any) -> torch.dtype:
+    """Put ordinary linear layers on the CPU, with the values that training saw. Return the precision to save in."""
+    size = sum(weights.numel() * (2 if weights.dtype == torch.uint8 else 1) for weights in model.parameters())
     table = model.encoder.get_input_embeddings()
     table = getattr(table, "base_layer", table)
     dtype: torch.dtype = table.weight.dtype if size >= LARGE_MODEL else torch.float32

@@ -12,15 +12,16 @@ logger = logging.getLogger(__name__)
 
 
 def keep_layers(encoder: Any, count: int) -> None:
-    """Spread from the first to the last. Where a layer's kind follows from its place, the lowest ones."""
+    """Keep `count` layers, evenly spread. Where a layer's kind follows from its place, keep the lowest ones."""
     config = encoder.config
     total, kinds = config.num_hidden_layers, getattr(config, "layer_types", None) or ()
-    stacks = [own for own in encoder.modules() if isinstance(own, nn.ModuleList) and len(own) == total]
+    stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList) and len(module) == total]
     if count > total:
         raise SixvotesError(f"--layers is {count}, but the encoder has {total}. To keep them all, pass --layers 0.")
     if not stacks:
         raise SixvotesError(f"The layers of {config.model_type} cannot be taken apart. Pass --layers 0.")
-    kept = np.linspace(0, count - 1 if len(set(kinds)) > 1 else total - 1, count).astype(int).tolist()
+    highest = count - 1 if len(set(kinds)) > 1 else total - 1
+    kept = np.linspace(0, highest, count).astype(int).tolist()
     for place in sorted(set(range(total)) - set(kept), reverse=True):
         del stacks[0][place]
     config.num_hidden_layers = count

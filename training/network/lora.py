@@ -7,25 +7,24 @@ from typing import Any
 from ...errors import SixvotesError
 from ...inference.backends.torch_backend import TorchPredictor
 from ..settings.flags import ModelArguments
-from .frozen_weights import as_plain
+from .frozen_weights import restore_plain_layers
 
 
 def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules
-    layers = [name for name, own in model.encoder.named_modules() if hasattr(own, "weight")]
+    layers = [name for name, module in model.encoder.named_modules() if hasattr(module, "weight")]
     for target in set(targets) - {"all-linear"}:
         if not any(f".{name}".endswith(f".{target}") for name, _ in model.named_modules()):
             known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
             raise SixvotesError(f"--lora_target_modules: the encoder has no {target}. Its layers are {known}.")
     parent = getattr(model, "classifier", model)
     prefix = "" if parent is model else "classifier."
-    heads = [
-        prefix + name
-        for name, part in parent.named_children()
-        if part is not model.encoder and any(p.numel() for p in part.parameters())
-    ]
+    heads = []
+    for name, part in parent.named_children():
+        if part is not model.encoder and any(weights.numel() for weights in part.parameters()):
+            heads.append(prefix + name)
     config = LoraConfig(
         r=arguments.lora_rank,
         lora_alpha=arguments.lora_alpha or 2 * arguments.lora_rank,
@@ -43,11 +42,11 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
 
 
 class AdaptedPredictor(TorchPredictor):
-    """It answers on the device, as it was trained. The adapters are merged only to save it, on the CPU."""
+    """Answers on the device with the adapters apart, as in training. They are merged only for saving, on the CPU."""
 
     def save(self, folder: Path) -> None:
         if hasattr(self.model, "merge_and_unload"):
-            dtype = as_plain(self.model)
+            dtype = restore_plain_layers(self.model)
             self.model = self.model.merge_and_unload()
             for weights in self.model.parameters():  # `to` would round the rotary frequencies too
                 weights.data = weights.data.to(dtype)

@@ -14,7 +14,7 @@ LEAST_SHARE = 0.2  # with less padding, picking out the real tokens costs about 
 
 @contextmanager
 def skipping_padding(encoder: Any, attention_mask: Tensor) -> Iterator[None]:
-    """The real tokens' vectors, and so the loss and its gradient, stay as they are."""
+    """Skip padding within the block. The real tokens' vectors, and so the loss and its gradient, stay the same."""
     real = attention_mask.flatten().nonzero().squeeze(1)
     picked: set[nn.Module] = set()
 
@@ -31,10 +31,10 @@ def skipping_padding(encoder: Any, attention_mask: Tensor) -> Iterator[None]:
         return whole.view(*attention_mask.shape, -1)
 
     is_known = isinstance(encoder, PreTrainedModel) and encoder.config.model_type in ENCODERS
-    pays = is_known and len(real) <= (1 - LEAST_SHARE) * attention_mask.numel()
+    is_worth_it = is_known and len(real) <= (1 - LEAST_SHARE) * attention_mask.numel()
     with ExitStack() as hooks:
         # Activation checkpointing would run the layers again after this block.
-        if pays and not any(getattr(layer, "gradient_checkpointing", False) for layer in encoder.modules()):
+        if is_worth_it and not any(getattr(layer, "gradient_checkpointing", False) for layer in encoder.modules()):
             for layer in encoder.modules():
                 if type(layer) is nn.Linear:
                     hooks.enter_context(layer.register_forward_pre_hook(pick))

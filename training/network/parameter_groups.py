@@ -12,13 +12,12 @@ _EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")
 
 
 def layer_count(model: nn.Module) -> int:
-    return 1 + max(
-        (int(found[1]) for name, _ in model.named_parameters() if (found := _LAYER.search(name))), default=-1
-    )
+    matches = [_LAYER.search(name) for name, _ in model.named_parameters()]
+    return max((int(match[1]) + 1 for match in matches if match), default=0)
 
 
 def depth_of(name: str, layers: int) -> int:
-    """0 for the embeddings, l for layer l counted from 1, and the top layer's for a final norm."""
+    """Return a parameter's layer, counted from 1. Embeddings are at 0, and a final norm is in the top layer."""
     if found := _LAYER.search(name):
         return int(found[1]) + 1
     return 0 if _EMBEDDING.search(name) else layers
@@ -27,7 +26,10 @@ def depth_of(name: str, layers: int) -> int:
 def parameter_groups(
     model: Any, encoder_rate: float, head_rate: float, layer_decay: float, weight_decay: float
 ) -> list[dict[str, Any]]:
-    """Top first, because the Trainer logs the first group's rate. Vectors, such as biases and norms, do not decay."""
+    """Group the parameters by depth, top layer first, because the Trainer logs the first group's rate.
+
+    Vectors, such as biases and norms, get no weight decay.
+    """
     layers = layer_count(model)
     if layer_decay < 1 and not layers:
         raise SixvotesError("This encoder's layers could not be told apart by name. Pass --layer_decay 1.")

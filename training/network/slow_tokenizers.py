@@ -14,22 +14,26 @@ _PROBES = ("She said: it's not THAT hard, is it?!", "@ana ¿qué tal? 1,000 día
 
 
 def _from_fast_bpe(slow: Any) -> Tokenizer:
-    """BERTweet marks a piece that goes on with @@. The library marks one that ends a word."""
-    own = slow.get_vocab()
-    vocabulary = {
-        token if token in slow.all_special_tokens else token[:-2] if token.endswith("@@") else f"{token}</w>": row
-        for token, row in own.items()
-    }
+    """Convert BERTweet's BPE, which marks a piece that goes on with @@. The library marks one that ends a word."""
+    vocabulary = {}
+    for token, row in slow.get_vocab().items():
+        if token in slow.all_special_tokens:
+            vocabulary[token] = row
+        elif token.endswith("@@"):
+            vocabulary[token.removesuffix("@@")] = row
+        else:
+            vocabulary[f"{token}</w>"] = row
     merges = [pair for pair in sorted(slow.bpe_ranks, key=slow.bpe_ranks.get) if len(pair) == 2]
-    steps = dict.fromkeys(piece for pair in merges for piece in (*pair, "".join(pair)) if piece not in vocabulary)
-    vocabulary |= {piece: row for row, piece in enumerate(steps, max(own.values()) + 1)}
+    pieces = dict.fromkeys(piece for pair in merges for piece in (*pair, "".join(pair)))
+    missing = [piece for piece in pieces if piece not in vocabulary]
+    vocabulary |= {piece: row for row, piece in enumerate(missing, _size(slow))}
     backend = Tokenizer(models.BPE(vocabulary, merges, unk_token=slow.unk_token, end_of_word_suffix="</w>"))
     backend.pre_tokenizer = pre_tokenizers.Split(Regex(r"\S+\n?"), "removed", invert=True)
     return backend
 
 
 def as_fast(slow: Any) -> Any:
-    """It may have more ids than `slow`, all of which stand for the unknown token; see `add_unknown_rows`."""
+    """Rebuild `slow` as a fast tokenizer. Any new ids stand for the unknown token; see `add_unknown_rows`."""
     refusal = ValueError(f"its {type(slow).__name__} exists only in Python, and cannot be stored in a checkpoint")
     if hasattr(slow, "bpe_ranks") and any(token.endswith("@@") for token in slow.get_vocab()):
         backend = _from_fast_bpe(slow)
@@ -40,16 +44,19 @@ def as_fast(slow: Any) -> Any:
     if getattr(slow, "normalization", False):
         logger.warning("warning: this tokenizer's own normalisation of tweets is left out. --cleanup takes its place.")
         slow.normalization = False
-    single, pair = (slow.build_inputs_with_special_tokens(*texts) for texts in ([["$A"]], [["$A"], ["$B"]]))
+    single = slow.build_inputs_with_special_tokens(["$A"])
+    pair = slow.build_inputs_with_special_tokens(["$A"], ["$B"])
     names = {row: slow.convert_ids_to_tokens(row) for row in pair if isinstance(row, int)}
     backend.post_processor = processors.TemplateProcessing(
-        single=[names.get(own, own) for own in single],
-        pair=[names.get(own, own) for own in pair],
+        single=[names.get(entry, entry) for entry in single],
+        pair=[names.get(entry, entry) for entry in pair],
         special_tokens=[(token, row) for row, token in names.items()],
     )
-    fast, known = PreTrainedTokenizerFast(tokenizer_object=backend, **slow.special_tokens_map), _size(slow)
+    fast = PreTrainedTokenizerFast(tokenizer_object=backend, **slow.special_tokens_map)
+    slow_size = _size(slow)
     for text in _PROBES:
-        if [row if row < known else slow.unk_token_id for row in fast(text)["input_ids"]] != slow(text)["input_ids"]:
+        ids = [row if row < slow_size else slow.unk_token_id for row in fast(text)["input_ids"]]
+        if ids != slow(text)["input_ids"]:
             raise refusal
     return fast
 
@@ -60,7 +67,7 @@ def _size(tokenizer: Any) -> int:
 
 @torch.no_grad()
 def add_unknown_rows(encoder: Any, slow: Any, fast: Any) -> None:
-    """A piece that is only a step towards longer ones needs an id in the library. To the encoder it is unknown."""
+    """Give the unknown token's embedding to each piece that only the library needs, as a step to longer pieces."""
     if _size(fast) > _size(slow):
         table = encoder.resize_token_embeddings(_size(fast), mean_resizing=False).weight
         table[_size(slow) :] = table[slow.unk_token_id]

@@ -37,20 +37,21 @@ class VoteMatrix:
     def of(corpus: Corpus, task: str, labels: Sequence[str], annotators: Sequence[str]) -> "VoteMatrix":
         votes = corpus.votes
         votes = votes.where((votes.task == task) & ~votes.is_verdict & votes.label.astype(bool))
-        seat, place = ({name: at for at, name in enumerate(names)} for names in (annotators, labels))
+        annotator_index = {name: index for index, name in enumerate(annotators)}
+        label_index = {label: index for index, label in enumerate(labels)}
         columns = [
-            seat.get(name, len(seat)) * len(labels) + place[label]
+            annotator_index.get(name, len(annotator_index)) * len(labels) + label_index[label]
             for name, label in zip(votes.annotator, votes.label, strict=True)
         ]
-        shape = len(corpus), (len(seat) + 1) * len(labels)
+        shape = len(corpus), (len(annotator_index) + 1) * len(labels)
         return VoteMatrix(csr_array((votes.count, (votes.item, np.array(columns, dtype=int))), shape=shape))
 
     def log_likelihood(self, tables: Floats) -> Floats:
-        """[item, level], from tables as [annotator, level, label]."""
+        """Return the votes' log likelihood as [item, level], from tables as [annotator, level, label]."""
         return np.asarray(self.counts @ np.log(tables).transpose(0, 2, 1).reshape(-1, tables.shape[1]))
 
     def by_level(self, levels: Floats, labels: int) -> Floats:
-        """[annotator, level, label]: the votes that were cast at each level."""
+        """Count the votes that were cast at each level, as [annotator, level, label]."""
         return np.asarray(self.counts.T @ levels).reshape(-1, labels, levels.shape[1]).transpose(0, 2, 1)
 
 
@@ -60,16 +61,18 @@ def _as_chances(weights: Floats) -> Floats:
 
 
 def fit_tables(corpus: Corpus, task: str) -> AnnotatorTables:
-    """Expectation maximisation, from levels that are spread evenly from the lowest label to the highest."""
+    """Fit the tables by expectation maximisation, from levels spread evenly from the lowest label to the highest."""
     labels, names = corpus.tasks[task].classes, frequent_annotators(corpus, task)
     matrix = VoteMatrix.of(corpus, task, labels, names)
     ranks = np.argsort(np.argsort(ratings_of(labels) or range(len(labels))))
     places = np.linspace(-0.5, len(labels) - 0.5, max(LEVELS, len(labels) + 2))
     start = shared = _as_chances(np.exp(-2 * (places[:, None] - ranks) ** 2))
-    tables, prior = np.stack([shared] * (len(names) + 1)), np.ones(len(places))
+    tables = np.stack([shared] * (len(names) + 1))
+    prior = np.ones(len(places))
     for _ in range(ROUNDS):
         levels = softmax(matrix.log_likelihood(tables) + np.log(prior), axis=1)
-        votes, prior = matrix.by_level(levels, len(labels)), levels.sum(axis=0) + 1
+        votes = matrix.by_level(levels, len(labels))
+        prior = levels.sum(axis=0) + 1
         shared = _as_chances(votes.sum(axis=0) + start)
         tables = np.concatenate([_as_chances(votes[:-1] + PRIOR_VOTES * shared), [shared]])
     return AnnotatorTables(shared, dict(zip(names, tables, strict=False)))

@@ -26,31 +26,31 @@ TRIES = 10
 Change = Callable[[str, random.Random], str]
 
 
-def _misspelt(text: str, chance: random.Random) -> str:
-    [name] = chance.choices(list(MISSPELLINGS), list(MISSPELLINGS.values()))
+def _misspelt(text: str, rng: random.Random) -> str:
+    [name] = rng.choices(list(MISSPELLINGS), list(MISSPELLINGS.values()))
     changed = TRAINED[name](text)
-    if name != "leet" or chance.random() < 0.7:
+    if name != "leet" or rng.random() < 0.7:
         return changed
     # People also leave some letters as they are, and write @ and $.
     signs = {"4": "@", "5": "$", "1": "!"}
     pairs = zip(text, changed, strict=True)
-    return "".join(old if old == new else chance.choice((old, new, signs.get(new, new))) for old, new in pairs)
+    return "".join(old if old == new else rng.choice((old, new, signs.get(new, new))) for old, new in pairs)
 
 
-def _with_ordinary_change(text: str, chance: random.Random) -> str:
+def _with_ordinary_change(text: str, rng: random.Random) -> str:
     def drawn(characters: str, least: int, most: int) -> str:
-        return "".join(chance.choices(characters, k=chance.randint(least, most)))
+        return "".join(rng.choices(characters, k=rng.randint(least, most)))
 
-    link = f"https://{drawn(ascii_lowercase, 1, 8)}.{chance.choice(('com', 'co', 'org'))}/"
+    link = f"https://{drawn(ascii_lowercase, 1, 8)}.{rng.choice(('com', 'co', 'org'))}/"
     link += drawn(ascii_letters + digits, 4, 10)
     code = drawn(ascii_uppercase, 0, 2) + drawn(digits, 1, 3) + drawn(ascii_uppercase, 0, 2)
-    at = chance.choice([0, *(gap.end() for gap in re.finditer(" ", text))])
+    at = rng.choice([0, *(gap.end() for gap in re.finditer(" ", text))])
     linked, mentioning = f"{text} {link}", f"@{drawn(ascii_letters, 4, 9)} {text}"
-    return chance.choice((linked, mentioning, f"{text[:at]}{code} {text[at:]}", text.upper(), text.lower()))
+    return rng.choice((linked, mentioning, f"{text[:at]}{code} {text[at:]}", text.upper(), text.lower()))
 
 
 def _flagged_and_harmless(corpus: Corpus) -> tuple[Bools, Bools]:
-    """The posts that most voters flagged, and those that nobody did. Beside a task of topics, none is harmless."""
+    """Mark the posts that most voters flagged, and that nobody flagged. With a task of topics, none is harmless."""
     flagged, harmless = np.zeros(len(corpus), dtype=bool), corpus.labelled
     for name, gold in corpus.gold.items():
         task = corpus.tasks[name]
@@ -88,36 +88,38 @@ class Disguiser:
     def showing(self, row: int, epoch: int) -> Showing:
         if self.is_too_long[row]:
             return Showing(None, self.plain_weight)
-        chance, post, side = random.Random(f"{self.seed} {epoch} {row}"), self.posts[row], int(self.flagged[row])
+        rng = random.Random(f"{self.seed} {epoch} {row}")
+        post, is_flagged = self.posts[row], int(self.flagged[row])
         changes: list[Change | None] = [None, _misspelt, self._padded, _with_ordinary_change]
-        [kind] = chance.choices(range(len(changes)), self.chances[side])
-        change, weight = changes[kind], float(self.weights[side, kind])
+        [kind] = rng.choices(range(len(changes)), self.chances[is_flagged])
+        change, weight = changes[kind], float(self.weights[is_flagged, kind])
         if change is None:
             return Showing(None, weight)
         plain = self._whole_tokens(post)
         for _ in range(TRIES):  # a disguise that the clean-up undoes would teach nothing
-            tokens = self._whole_tokens(replace(post, text=change(post.text, chance)))
+            tokens = self._whole_tokens(replace(post, text=change(post.text, rng)))
             if tokens not in (plain, None):
                 return Showing(tokens, weight)
         return Showing(None, 0.0)  # or else the plain post would count for more than others
 
     def _whole_tokens(self, post: Post) -> list[int] | None:
-        """None if the post would be cut, since its votes must stay true of what the model reads."""
+        """Encode a post, or give None if it would be cut, since its votes must stay true of what the model reads."""
         [encoding], _ = self.batcher.encode([post])
         return None if encoding.overflowing else encoding.ids
 
-    def _padded(self, text: str, chance: random.Random) -> str:
-        """Among harmless posts. Half of the time, they fill all that the model reads at once."""
+    def _padded(self, text: str, rng: random.Random) -> str:
+        """Hide the text among harmless posts. Half of the time, they fill all that the model reads at once."""
         limit = self.batcher.max_length
-        room = chance.choice((limit, chance.randint(limit // 3, limit))) - self._length(text)
-        in_front, misses, marks = chance.random(), 0, self._length("")
+        room = rng.choice((limit, rng.randint(limit // 3, limit))) - self._length(text)
+        share_in_front = rng.random()
+        misses, special_tokens = 0, self._length("")
         while misses < TRIES // 2:
-            filler = chance.choice(self.fillers)
-            length = max(self._length(filler) - marks, 1)
+            filler = rng.choice(self.fillers)
+            length = max(self._length(filler) - special_tokens, 1)
             if length >= room:
                 misses += 1
             else:
-                text = f"{filler} {text}" if chance.random() < in_front else f"{text} {filler}"
+                text = f"{filler} {text}" if rng.random() < share_in_front else f"{text} {filler}"
                 room -= length
         return text
 

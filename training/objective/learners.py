@@ -27,14 +27,14 @@ Targets = dict[str, Any]  # the arguments of `loss`, a row per item. A row of ze
 
 
 def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
-    """Rare classes count more, and the mean weight stays."""
+    """Return a factor per class, so that rare classes count more and the mean weight stays the same."""
     mass = (shares * weight[:, None]).sum(axis=0)
     factors = np.maximum(mass, 1.0) ** -power
     return np.asarray(factors * mass.sum() / max((factors * mass).sum(), 1e-12))
 
 
 def _item_weights(shares: Floats, weight: Any, power: float) -> Floats:
-    """For a loss that has no term for each class. An item weighs as its votes do."""
+    """Weigh each item as the classes of its votes weigh, for a loss that has no term for each class."""
     return np.asarray(weight * (shares @ _class_factors(shares, weight, power)) if power else weight, dtype=float)
 
 
@@ -59,15 +59,14 @@ class SoftmaxLearner:
         weights = np.repeat(weight[:, None], values.shape[1], axis=1).astype(float)
         if class_weight_power and self.head.multi_label:  # having a label and lacking it are its two classes
             for column, has_label in enumerate(values.T.astype(float)):
-                weights[:, column] = _item_weights(
-                    np.column_stack([1 - has_label, has_label]), weight, class_weight_power
-                )
+                shares = np.column_stack([1 - has_label, has_label])
+                weights[:, column] = _item_weights(shares, weight, class_weight_power)
         elif class_weight_power:
             weights *= _class_factors(values, weight, class_weight_power)
         return {"values": values, "weights": weights}
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
-        """Per item."""
+        """Return the loss of each item."""
         return -(weights * values * logits.log_softmax(dim=-1)).sum(dim=-1)
 
 
@@ -77,15 +76,14 @@ class SigmoidLearner(SoftmaxLearner):
         return SoftmaxLearner.design(task, tasks, mode, corpus) if task.multi_label else None
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
-        return (weights * functional.binary_cross_entropy_with_logits(logits, values.to(logits), reduction="none")).sum(
-            dim=-1
-        )
+        per_label = functional.binary_cross_entropy_with_logits(logits, values.to(logits), reduction="none")
+        return (weights * per_label).sum(dim=-1)
 
 
 class SumLearner(SoftmaxLearner):
     @staticmethod
     def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        source = {own.refines: own for own in tasks}.get(task.name)
+        source = {other.refines: other for other in tasks}.get(task.name)
         if mode not in VOTE_HEADS or source is None:
             return None
         members = [task.classes[1:].index(source.belongs_to[label]) for label in source.classes[1:]]
@@ -106,10 +104,11 @@ class VotesLearner(SoftmaxLearner):
         gold, size = corpus.gold[self.head.task], self.head.size - 1
         voters, yes = gold.voters.round().astype(int), gold.yes.round().astype(int)
         values = np.eye(size + 1)[np.round(size * gold.soft[:, 1]).astype(int)]
-        for count in set(voters.tolist()) - {0} if mode != "vote_class" else ():
-            # Fewer voters are a sample of the panel: their likelihood. Of more, the panel is a sample.
-            table = hypergeometric(size, count).T if count <= size else hypergeometric(count, size)
-            values[voters == count] = table[yes[voters == count]]
+        if mode != "vote_class":
+            for count in set(voters.tolist()) - {0}:
+                # Fewer voters are a sample of the panel: their likelihood. Of more, the panel is a sample.
+                table = hypergeometric(size, count).T if count <= size else hypergeometric(count, size)
+                values[voters == count] = table[yes[voters == count]]
         weights = _item_weights(gold.soft, voters > 0, class_weight_power)
         return {"values": values, "weights": weights[:, None], "is_sample": voters[:, None] > size}
 
@@ -119,8 +118,8 @@ class VotesLearner(SoftmaxLearner):
         return -weights[:, 0] * torch.where(more["is_sample"][:, 0] > 0, (values * log_votes).sum(dim=-1), likelihood)
 
 
-def _stored(table: Floats) -> list[list[float]]:
-    """Short numbers whose rows still sum to one."""
+def _rounded(table: Floats) -> list[list[float]]:
+    """Round a table to short numbers for the config, so that each row still sums to one."""
     return np.diff(table.cumsum(axis=1).round(6), axis=1, prepend=0).round(6).tolist()  # type: ignore[no-any-return]
 
 
@@ -135,8 +134,9 @@ class AnnotatorsLearner(SoftmaxLearner):
         if task.hierarchical or not (mode == "annotators" or (mode == "panel" and is_rated)):
             return None
         fitted = fit_tables(corpus, task.name)
-        tables = {"shared": _stored(fitted.shared), "tables": {name: _stored(own) for name, own in fitted.own.items()}}
-        return {"size": len(fitted.shared), "resolution": task.scheme.panel_size, **tables}
+        shared = _rounded(fitted.shared)
+        tables = {name: _rounded(table) for name, table in fitted.own.items()}
+        return {"size": len(shared), "resolution": task.scheme.panel_size, "shared": shared, "tables": tables}
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
         head = self.head
@@ -157,14 +157,15 @@ class GroupsLearner(SigmoidLearner):
         return None  # it is added beside a task's own head
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        if not (groups := corpus.groups.get(self.head.task)):
+        groups = corpus.groups.get(self.head.task)
+        if not groups:
             return dict.fromkeys(("values", "weights", "columns"), np.zeros((len(corpus), 0)))
         place = {name: column for column, name in enumerate(self.head.classes)}
         columns = np.array([place.get(name, -1) for name in groups])[groups.cast.indices]
         cast, ends = groups.cast.data * (columns >= 0), groups.cast.indptr[1:-1]
         return {
             "values": np.split(groups.yes.data / groups.cast.data, ends),
-            "weights": [own / max(own.sum(), 1) for own in np.split(cast, ends)],
+            "weights": [votes / max(votes.sum(), 1) for votes in np.split(cast, ends)],
             "columns": np.split(columns.clip(0), ends),
         }
 
@@ -183,13 +184,18 @@ LEARNERS: dict[str, type[SoftmaxLearner]] = {
 }
 
 
+def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> dict[str, Any]:
+    for kind, learner in LEARNERS.items():
+        if design := learner.design(task, tasks, mode, corpus):
+            return {"task": task.name, "classes": list(task.classes), "kind": kind, **design}
+    raise AssertionError("A softmax head suits every task.")
+
+
 def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[str, Any]]:
-    """The config's `heads`."""
-    heads = []
-    for task in tasks:
-        kind, own = next(
-            (kind, own) for kind, learner in LEARNERS.items() if (own := learner.design(task, tasks, mode, corpus))
-        )
-        heads.append({"task": task.name, "classes": list(task.classes), "kind": kind, **own})
-    groups = {name: list(own) for name, own in corpus.groups.items() if any(task.name == name for task in tasks)}
-    return heads + [{"task": task, "classes": own, "kind": "groups", "size": len(own)} for task, own in groups.items()]
+    """Return the config's `heads`: one for each task, and then one for each task that has annotator groups."""
+    heads = [_design_head(task, tasks, mode, corpus) for task in tasks]
+    for name, groups in corpus.groups.items():
+        if any(task.name == name for task in tasks):
+            classes = list(groups)
+            heads.append({"task": name, "classes": classes, "kind": "groups", "size": len(classes)})
+    return heads

@@ -15,16 +15,16 @@ Batch = Mapping[str, Tensor]
 
 
 def head_losses(logits: Logits, heads: dict[str, Head], batch: Batch) -> dict[str, Tensor]:
-    """Each is a mean over all items of the batch, so an item weighs the same in any company."""
+    """Return each head's loss as a mean over all items of the batch, so that an item weighs the same in any batch."""
     losses = {}
     for name, head in heads.items():
-        targets = {key.partition(":")[2]: own for key, own in batch.items() if key.startswith(f"{name}:")}
+        targets = {key.partition(":")[2]: column for key, column in batch.items() if key.startswith(f"{name}:")}
         losses[name] = LEARNERS[head.kind](head).loss(logits[name], **targets).mean()
     return losses
 
 
 def contrastive_loss(features: Tensor, classes: Tensor, temperature: float) -> Tensor:
-    """Khosla et al.'s loss, as a mean over the items that have a positive. Items of class -1 take no part."""
+    """Return Khosla et al.'s loss, as a mean over the items that have a positive. Items of class -1 take no part."""
     unit = functional.normalize(features[classes >= 0].float(), dim=-1)
     classes = classes[classes >= 0]
     others = ~torch.eye(len(classes), dtype=torch.bool, device=classes.device)
@@ -48,11 +48,12 @@ def extra_weights(settings: Any) -> dict[str, float]:
 
 
 def batch_loss(outputs: Any, heads: dict[str, Head], batch: Batch, settings: Any) -> tuple[Tensor, dict[str, Tensor]]:
-    """The loss, and its parts by the names under which they are logged."""
+    """Return the loss, and its parts by the names under which they are logged."""
     logits = split_logits(outputs["head_logits"], heads, {})
-    own = head_losses(logits, heads, batch)
-    loss = torch.stack([own[name] * (settings.child_loss_weight if heads[name].parent else 1) for name in own]).sum()
-    parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in own.items()}}
+    by_head = head_losses(logits, heads, batch)
+    weighted = [part * (settings.child_loss_weight if heads[name].parent else 1) for name, part in by_head.items()]
+    loss = torch.stack(weighted).sum()
+    parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in by_head.items()}}
     if any(key.startswith(PREFIX) for key in batch):
         parts["teacher_loss"] = teacher_loss(logits, heads, batch, settings.child_loss_weight)
         loss = (1 - settings.teacher_weight) * loss + settings.teacher_weight * parts["teacher_loss"]

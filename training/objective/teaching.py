@@ -21,19 +21,19 @@ _TINY = 1e-7
 
 
 def fragments(posts: Sequence[Post], per_post: float, seed: int) -> list[Post]:
-    """Runs of words, which show the student which part of a post the teacher's answer hangs on."""
-    chance, pieces = random.Random(seed), []
+    """Cut runs of words from posts, to show the student which part of a post the teacher's answer hangs on."""
+    rng, pieces = random.Random(seed), []
     long_enough = [post for post in posts if len(post.text.split()) > 2]
-    for post in chance.choices(long_enough, k=round(per_post * len(long_enough))):
+    for post in rng.choices(long_enough, k=round(per_post * len(long_enough))):
         words = post.text.split()
-        length = chance.randint(2, len(words) - 1)
-        start = chance.randint(0, len(words) - length)
+        length = rng.randint(2, len(words) - 1)
+        start = rng.randint(0, len(words) - length)
         pieces.append(replace(post, text=" ".join(words[start : start + length])))
     return pieces
 
 
 def _finest_part(head: Head, forecast: Forecast, rule: TaskRule) -> dict[str, Floats]:
-    """The most that both models say of a task; empty if this head cannot learn from the teacher."""
+    """Return the most detailed part of the teacher's forecast that the head can learn from, if there is one."""
     if head.output == "groups":
         return {"shares": forecast.groups} if forecast.groups is not None and rule.groups == tuple(head.classes) else {}
     if isinstance(head, AnnotatorsHead) and rule.tables and forecast.levels is not None:
@@ -48,7 +48,7 @@ def _finest_part(head: Head, forecast: Forecast, rule: TaskRule) -> dict[str, Fl
 def teacher_columns(
     teacher: Predictor, posts: Sequence[Post], heads: Mapping[str, Head], is_quiet: bool
 ) -> dict[str, list[Floats]]:
-    """For a typical panel, which is what a head's own outputs describe."""
+    """Return the teacher's forecasts as columns. They are for a typical panel, as a head's outputs are."""
     columns: dict[str, list[Floats]] = {}
     unnamed = (replace(post, annotators=()) for post in tqdm(posts, "Teacher", unit="post", disable=is_quiet))
     for forecasts in map(teacher.forecast, in_groups(unnamed)):
@@ -60,17 +60,21 @@ def teacher_columns(
 
 
 def teacher_loss(logits: Logits, heads: dict[str, Head], batch: Mapping[str, Tensor], child_weight: float) -> Tensor:
-    """Cross entropies. As with real votes, a child task counts once for each voter."""
+    """Sum the cross entropies against the teacher. As with real votes, a child task counts once for each voter."""
     losses = []
-    for key in filter(lambda key: key.startswith(PREFIX), batch):
+    for key in batch:
+        if not key.startswith(PREFIX):
+            continue
         _, part, name = key.split("/", 2)
         head, wanted = heads[name], batch[key]
         shares, votes = head.read(heads, logits)
-        found = head.shares(logits[name]) if part == "levels" else votes if part == "votes" else shares
-        assert found is not None
-        loss = -wanted * found.clamp_min(_TINY).log()
+        predicted = votes if part == "votes" else shares
+        if part == "levels":
+            predicted = head.shares(logits[name])
+        assert predicted is not None
+        loss = -wanted * predicted.clamp_min(_TINY).log()
         if head.multi_label or head.output == "groups":
-            loss = loss - (1 - wanted) * (1 - found).clamp_min(_TINY).log()
+            loss = loss - (1 - wanted) * (1 - predicted).clamp_min(_TINY).log()
         weight = child_weight * getattr(heads[head.parent], "resolution", 1) if head.parent else 1
         losses.append(weight * loss.sum(dim=-1).mean())
     return torch.stack(losses).sum()

@@ -14,15 +14,15 @@ CONFIDENCE = 0.9
 
 @dataclass(frozen=True)
 class Goal:
-    """For one task. `confidence` is the chance that as many new posts meet the precision or the recall."""
+    """The target for one task. `confidence` is the chance that as many new posts meet the precision or the recall."""
 
     precision: float | None = None
     recall: float | None = None
     confidence: float = CONFIDENCE
     review_budget: float | None = None
 
-    def over(self, earlier: "Goal", task: str) -> "Goal":
-        """With whatever of the earlier goal it neither replaces nor rules out."""
+    def merged_with(self, earlier: "Goal", task: str) -> "Goal":
+        """Add whatever part of the earlier goal this goal neither replaces nor rules out."""
         kept = self if self.precision or self.recall else earlier
         goal = replace(kept, review_budget=self.review_budget or earlier.review_budget)
         if not (goal.recall and goal.review_budget):
@@ -42,9 +42,11 @@ class Aims:
 
     @staticmethod
     def for_all(tasks: Iterable[Task], tune_thresholds: str, precision: float | None) -> "Aims":
-        """As `train` and `blend` take them: one precision for every label that has a threshold of its own."""
+        """Build the aims of `train` and `blend`: one precision for every label that has a threshold of its own."""
+        if not precision:
+            return Aims(tune_thresholds == "f1")
         goals = {}
-        for task in tasks if precision else ():
+        for task in tasks:
             if task.scheme.binary:
                 task.require_harm("--target_precision")
             if task.scheme.binary or task.multi_label:
@@ -60,9 +62,9 @@ class Aims:
     def stored(self) -> dict[str, Any]:
         return asdict(self) if self else {}
 
-    def over(self, earlier: "Aims") -> "Aims":
-        """Thresholds for F1 take the place of earlier ones, but not of earlier bands."""
+    def merged_with(self, earlier: "Aims") -> "Aims":
+        """Add the earlier aims that still stand. Thresholds for F1 replace earlier thresholds, but not bands."""
         goals = {task: goal for task, goal in earlier.goals.items() if goal.review_budget or not self.f1}
         for task, goal in self.goals.items():
-            goals[task] = goal.over(goals.get(task, Goal()), task)
+            goals[task] = goal.merged_with(goals.get(task, Goal()), task)
         return Aims(self.f1 or earlier.f1, goals)

@@ -13,26 +13,27 @@ from .validation import validate
 TIMED_POSTS = 256
 
 
-def _figures(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]) -> Any:
+def _measure(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]) -> Any:
     posts, start = corpus.posts[:TIMED_POSTS], time.perf_counter()
     predictor.predict(posts)
     return {
         "posts_a_second": len(posts) / (time.perf_counter() - start),
-        "megabytes": sum(path.stat().st_size for own in folders for path in own.glob("*.safetensors")) / 1e6,
-        "f1_macro": {task: own.get("f1_macro") for task, own in scores.items()},
+        "megabytes": sum(path.stat().st_size for folder in folders for path in folder.glob("*.safetensors")) / 1e6,
+        "f1_macro": {task: scores[task].get("f1_macro") for task in scores},
     }
 
 
 def beside_teacher(
     student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
 ) -> dict[str, Any]:
-    """`report` is the student's on `corpus`. Both have answered it before they are timed, so both are warm."""
+    """Measure both models on `corpus`, which `report` scored the student on. Both are warm, having answered it."""
     predictor = teacher.predictor(device)
-    forecasts = {task: own for task, own in predictor.forecast(corpus.posts).items() if task in report["tasks"]}
-    scores = validate(forecasts, predictor.rules, corpus, report["decode"])
+    forecasts = predictor.forecast(corpus.posts)
+    shared = {task: forecast for task, forecast in forecasts.items() if task in report["tasks"]}
+    scores = validate(shared, predictor.rules, corpus, report["decode"])
     return {
-        "teacher": _figures(predictor, teacher.members, corpus, scores),
-        "student": _figures(student, [folder], corpus, report["tasks"]),
+        "teacher": _measure(predictor, teacher.members, corpus, scores),
+        "student": _measure(student, [folder], corpus, report["tasks"]),
         "teacher_had_same_validation": all(
             config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs
         ),

@@ -33,16 +33,14 @@ def calibrate(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows, 
 
 
 def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows) -> torch.Tensor:
-    """A row for each post: the columns that would give, by themselves, what its windows give together."""
+    """Return a row of logits for each post that would give, by itself, what the post's windows give together."""
     if windows.is_whole:
         return logits
     config = predictor.config
     heads = heads_by_name(config.heads)
-    forecasts, calibrated, parts = (
-        read_forecasts(logits, config, windows.posts),
-        split_logits(logits, heads, config.calibration),
-        [],
-    )
+    forecasts = read_forecasts(logits, config, windows.posts)
+    calibrated = split_logits(logits, heads, config.calibration)
+    parts = []
     for name, head in heads.items():
         if not head.size:
             continue
@@ -60,16 +58,16 @@ def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, windows: W
 def fit_calibration(
     head_logits: torch.Tensor, heads: dict[str, Head], corpus: Corpus, with_bias: bool
 ) -> dict[str, Any]:
-    """Every head is fitted to the votes, whatever it was trained on, so that its scores estimate shares."""
+    """Fit every head to the votes, whatever it was trained on, so that its scores estimate shares."""
     columns = label_columns(corpus, heads, "panel")
     labels = {name: torch.tensor(padded(rows)).double() for name, rows in columns.items() if ":" in name}
     sizes = [head.size for head in heads.values()]
-    owner = torch.arange(len(heads)).repeat_interleave(torch.tensor(sizes))
+    head_of_column = torch.arange(len(heads)).repeat_interleave(torch.tensor(sizes))
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         free = torch.tensor(values, requires_grad=True)
         log_scale, bias = free[: len(heads)], free[len(heads) :] * with_bias
-        logits = split_logits(head_logits.double() * log_scale.exp()[owner] + bias, heads, {})
+        logits = split_logits(head_logits.double() * log_scale.exp()[head_of_column] + bias, heads, {})
         losses = [loss for name, loss in head_losses(logits, heads, labels).items() if heads[name].size]
         prior = (log_scale / LOG_SCALE_SPREAD).square().sum() + (bias / BIAS_SPREAD).square().sum()
         total = torch.stack(losses).sum() * len(corpus) + prior / 2

@@ -36,18 +36,19 @@ def decide_and_report(
     decode: str = "probability",
     extra: Mapping[str, Any] = {},
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Returns the `thresholds`, `bands` and `aims` to store, and the report that it wrote to the folder.
+    """Fit the `thresholds`, `bands` and `aims` to store, and write a report to the folder. Return both.
 
     A goal that cannot be met is refused for a `required` task, and otherwise only warned of. `fitted`
     names what the caller has fitted on these same items.
     """
     labelled = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
-    decisions = _fit(labelled, rules, corpus, aims, required)
+    decisions = _fit_decisions(labelled, rules, corpus, aims, required)
     decided = with_decisions(rules, decisions)
     if aims and decode != "probability":
         logger.warning("The tuned thresholds hold only with --decode probability.")
     report = {"thresholds": decisions["thresholds"], "bands": _band_figures(labelled, decided, corpus), **extra}
-    if fitted := [*fitted, "thresholds"] if aims else list(fitted):
+    fitted = [*fitted, "thresholds"] if aims else list(fitted)
+    if fitted:
         optimism = (
             f"Fitted on these same validation items: {' and '.join(fitted)}. The figures are therefore optimistic"
         )
@@ -56,7 +57,9 @@ def decide_and_report(
     return decisions, write_validation(folder, labelled, decided, corpus, decode, report)
 
 
-def _fit(forecasts: Forecasts, rules: Rules, corpus: Corpus, aims: Aims, required: Collection[str]) -> dict[str, Any]:
+def _fit_decisions(
+    forecasts: Forecasts, rules: Rules, corpus: Corpus, aims: Aims, required: Collection[str]
+) -> dict[str, Any]:
     thresholds = {name: rule.thresholds for name, rule in rules.items()}
     if aims.f1:
         thresholds |= thresholds_for_f1(forecasts, with_decisions(rules, {}), corpus)
@@ -65,7 +68,8 @@ def _fit(forecasts: Forecasts, rules: Rules, corpus: Corpus, aims: Aims, require
         if name not in forecasts or not corpus.gold[name].has_hard.any():
             logger.warning("warning: these posts have no labels for %s, so it loses its target and any bands.", name)
             continue
-        rule, forecast, gold = replace(rules[name], thresholds=thresholds[name]), forecasts[name], corpus.gold[name]
+        rule = replace(rules[name], thresholds=thresholds[name])
+        forecast, gold = forecasts[name], corpus.gold[name]
         thresholds[name] = _thresholds_for(goal, forecast, gold, rule, name in required)
         if aims.f1 and (goal.precision or goal.recall):
             logger.warning("warning: the thresholds of %s follow its target, and not F1.", name)
@@ -77,10 +81,11 @@ def _fit(forecasts: Forecasts, rules: Rules, corpus: Corpus, aims: Aims, require
     return {"thresholds": listed, "bands": bands, "aims": Aims(aims.f1, met).stored()}
 
 
-def _cut(goal: Goal, scores: Floats, truth: Bools, label: str, is_required: bool) -> float | None:
+def _cut_for_goal(goal: Goal, scores: Floats, truth: Bools, label: str, is_required: bool) -> float | None:
     kind, find = ("precision", cut_for_precision) if goal.precision else ("recall", cut_for_recall)
     wanted = goal.precision or goal.recall or 0
-    if (cut := find(scores, truth, wanted, goal.confidence)) is not None:
+    cut = find(scores, truth, wanted, goal.confidence)
+    if cut is not None:
         return cut
     cause = (
         f"No threshold gives {label} a {kind} of {wanted:g} with {goal.confidence:.0%} confidence, on "
@@ -100,10 +105,10 @@ def _thresholds_for(goal: Goal, forecast: Forecast, gold: Gold, rule: TaskRule, 
     for column, label in enumerate(task.classes):
         if column == task.harmless_column:
             continue
-        judged = shares[:, column], truth[:, column]
-        cut = _cut(goal, *judged, f"{label} in {task.name}", is_required)
+        scores, has_label = shares[:, column], truth[:, column]
+        cut = _cut_for_goal(goal, scores, has_label, f"{label} in {task.name}", is_required)
         if cut is None and goal.precision:  # what these items alone reach is still nearer the goal than the default
-            cut = cut_for_precision(*judged, goal.precision, confidence=0)
+            cut = cut_for_precision(scores, has_label, goal.precision, confidence=0)
         if cut is not None:
             thresholds[column] = cut
             if task.scheme.binary:
@@ -112,16 +117,16 @@ def _thresholds_for(goal: Goal, forecast: Forecast, gold: Gold, rule: TaskRule, 
 
 
 def _bands_for(goal: Goal, forecast: Forecast, gold: Gold, rule: TaskRule, is_required: bool) -> dict[str, float]:
-    """A post is removed only at a stated precision. Without one, the highest scores go to a person."""
+    """Fit where review and removal start. Without a stated precision, even the highest scores go to a person."""
     scores, remove = harm_scores(forecast, rule.task), None
     if goal.precision:
         is_harmful = ~gold.hard[gold.has_hard, rule.task.harmless_column]
-        remove = _cut(goal, scores[gold.has_hard], is_harmful, "removal", is_required)
+        remove = _cut_for_goal(goal, scores[gold.has_hard], is_harmful, "removal", is_required)
     return {"review": review_start(scores, goal.review_budget or 0, remove or NEVER), "remove": remove or NEVER}
 
 
 def _within_review(thresholds: Floats, bands: Mapping[str, float], rule: TaskRule) -> Floats:
-    """The label of a YES / NO task changes inside the band for review, so that it agrees with the action."""
+    """Move a YES / NO task's threshold into the band for review, so that the label agrees with the action."""
     if not rule.task.scheme.binary:
         return thresholds
     harmless = rule.task.harmless_column
@@ -130,17 +135,22 @@ def _within_review(thresholds: Floats, bands: Mapping[str, float], rule: TaskRul
         logger.warning(
             "warning: more posts are flagged than the budget holds, so the threshold of %s rises from %.2f to %.2f, "
             "and the posts below it are allowed. A larger budget, or a --target_precision for removal, catches more.",
-            *(rule.task.name, thresholds[1 - harmless], cut),
+            rule.task.name,
+            thresholds[1 - harmless],
+            cut,
         )
     return np.where(np.arange(2) == harmless, 1 - cut, cut)
 
 
 def _band_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dict[str, Any]:
-    """For each action, its share of the posts, and the share of those that people did not find harmless."""
+    """Report each action's share of the posts, and what share of its posts people did not find harmless."""
     figures: dict[str, Any] = {}
     for name, rule in rules.items():
-        for action in ACTIONS if rule.bands else ():
-            rows, gold = np.array(actions(forecasts[name], rule)) == action, corpus.gold[name]
+        if not rule.bands:
+            continue
+        taken, gold = np.array(actions(forecasts[name], rule)), corpus.gold[name]
+        for action in ACTIONS:
+            rows = taken == action
             judged = gold.hard[rows & gold.has_hard, rule.task.harmless_column]
             figures.setdefault(name, {})[action] = {
                 "from_score": rule.bands.get(action, 0.0),

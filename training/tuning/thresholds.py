@@ -18,7 +18,7 @@ def _with_cut(thresholds: Floats, column: int, cut: float, binary: bool) -> Floa
 
 
 def thresholds_for_f1(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dict[str, Floats]:
-    """Parents first, then one label at a time."""
+    """Tune the thresholds one label at a time, with parent tasks before their children."""
     tuned = dict(rules)
     for name in sorted(forecasts, key=lambda name: (bool(rules[name].task.parent), bool(rules[name].task.refines))):
         gold, scheme = corpus.gold[name], rules[name].task.scheme
@@ -27,9 +27,12 @@ def thresholds_for_f1(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dic
         for column in np.flatnonzero(truth.any(axis=0)).tolist():
             if column == 0 and (scheme.binary or scheme.multi_label):
                 continue
-            now = tuned[name].thresholds
-            cuts = [now[column], *_CANDIDATES]
-            options = [replace(tuned[name], thresholds=_with_cut(now, column, cut, scheme.binary)) for cut in cuts]
-            scores = [np.nanmean(f1_per_class(likeliest_labels(name, kept, tuned | {name: o}), truth)) for o in options]
+            current = tuned[name].thresholds
+            options, scores = [], []
+            for cut in [current[column], *_CANDIDATES]:
+                option = replace(tuned[name], thresholds=_with_cut(current, column, cut, scheme.binary))
+                labels = likeliest_labels(name, kept, tuned | {name: option})
+                options.append(option)
+                scores.append(np.nanmean(f1_per_class(labels, truth)))
             tuned[name] = options[int(np.argmax(scores))]
     return {name: rule.thresholds for name, rule in tuned.items()}

@@ -45,11 +45,14 @@ def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, corpus: Co
 def write_validation(
     folder: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str, extra: dict[str, Any]
 ) -> dict[str, Any]:
-    """Returns the report, which has the other decoding beside the chosen one."""
+    """Write the scores and predictions, and return the report, which has other decodings beside the chosen one."""
     others = [other for other in ("probability", "icm") if other != decode]
+    data_sets = list(known_sets(corpus))
+    if uses_sample(corpus):
+        data_sets.append("sample")
     report = {
         "decode": decode,
-        "data": [*known_sets(corpus), *(["sample"] if uses_sample(corpus) else [])],
+        "data": data_sets,
         "tasks": validate(forecasts, rules, corpus, decode),
         "other_decodings": {other: validate(forecasts, rules, corpus, other) for other in others},
         **extra,
@@ -66,12 +69,13 @@ def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus,
             logger.warning(
                 "warning: the model answers %s to every validation post in %s. Train for longer, or try "
                 "--tune_thresholds f1, or for a neural network --class_weight_power 1.",
-                *(rules[name].task.scheme.named(labels[0].tolist()), name),
+                rules[name].task.scheme.named(labels[0].tolist()),
+                name,
             )
 
 
 def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, task: str) -> dict[str, Any]:
-    """How often each group says YES, and how far that is from the other voters on the same posts."""
+    """Report how often each group says YES, and how far that is from the other voters on the same posts."""
     gold, scores = corpus.gold[task], {}
     for group, chance in zip(groups, predicted.T, strict=True):
         yes, votes = corpus.groups[task][group].T if group in corpus.groups.get(task, ()) else np.zeros((2, 0))
@@ -88,24 +92,27 @@ def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, ta
     return scores
 
 
-def _figures(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
+def _prefixed_scores(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
     for name, value in scores.items():
         if value is None or isinstance(value, float):
             yield f"{prefix}_{name}", value
         elif name in ("per_language", "per_difficulty"):
-            for part, own in value.items():
-                yield from _figures(f"{prefix}_{part}", own)
+            for part, part_scores in value.items():
+                yield from _prefixed_scores(f"{prefix}_{part}", part_scores)
 
 
 def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float | None]:
-    """`TASK_METRIC`, `TASK_SLICE_METRIC`, and each bare metric as its mean over the tasks."""
-    flat = dict(figure for task, own in scores.items() for figure in _figures(task, own))
-    means = {name: [own[name] for own in scores.values() if name in own] for name in HEADLINE}
-    means["icm_norm"] = [
-        own["icm_soft_norm" if rules[task].task.scheme.panel_size > 1 else "icm_hard_norm"]
-        for task, own in scores.items()
-    ]
-    for name, values in means.items():
+    """Name the scores `TASK_METRIC` and `TASK_SLICE_METRIC`, and add each bare metric as its mean over the tasks."""
+    flat: dict[str, float | None] = {}
+    by_metric: dict[str, list[float | None]] = {name: [] for name in (*HEADLINE, "icm_norm")}
+    for task, task_scores in scores.items():
+        flat.update(_prefixed_scores(task, task_scores))
+        for name in HEADLINE:
+            if name in task_scores:
+                by_metric[name].append(task_scores[name])
+        has_panel = rules[task].task.scheme.panel_size > 1
+        by_metric["icm_norm"].append(task_scores["icm_soft_norm" if has_panel else "icm_hard_norm"])
+    for name, values in by_metric.items():
         if values:
             defined = [value for value in values if value is not None]
             flat[name] = float(np.mean(defined)) if defined else None
@@ -113,7 +120,8 @@ def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float | None]:
 
 
 def headline(report: dict[str, Any]) -> dict[str, Any]:
-    """The part of a run's report that is printed."""
-    tasks = report.get("tasks", {})
-    brief = {task: {name: own[name] for name in HEADLINE if name in own} for task, own in tasks.items()}
+    """Return the part of a run's report that is printed."""
+    brief = {}
+    for task, scores in report.get("tasks", {}).items():
+        brief[task] = {name: scores[name] for name in HEADLINE if name in scores}
     return {key: report[key] for key in ("output_dir", "commit", "note", "decode") if key in report} | {"tasks": brief}

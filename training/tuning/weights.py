@@ -20,13 +20,16 @@ def _log_likelihood(shares: Floats, gold: Gold, multi_label: bool) -> float:
 
 
 def _fit_family(members: Sequence[Forecasts], tasks: Rules, corpus: Corpus) -> list[float]:
-    scored = {name: np.array([name in own for own in members]) for name in tasks if name in corpus.gold}
-    shares = {name: np.stack([own[name].shares for own in members if name in own]) for name in scored}
+    answered_by, shares = {}, {}
+    for name in tasks:
+        if name in corpus.gold:
+            answered_by[name] = np.array([name in member for member in members])
+            shares[name] = np.stack([member[name].shares for member in members if name in member])
 
     def loss(logits: Floats) -> float:
         total = PRIOR_ITEMS * float(log_softmax(logits).sum())
-        for name, has_it in scored.items():
-            mixture = np.tensordot(softmax(logits[has_it]), shares[name], 1)
+        for name, has_task in answered_by.items():
+            mixture = np.tensordot(softmax(logits[has_task]), shares[name], 1)
             total += _log_likelihood(mixture, corpus.gold[name], tasks[name].task.multi_label)
         return -total
 
@@ -34,12 +37,12 @@ def _fit_family(members: Sequence[Forecasts], tasks: Rules, corpus: Corpus) -> l
 
 
 def fit_weights(members: Sequence[Forecasts], rules: Rules, corpus: Corpus) -> dict[str, list[float]]:
-    """A task and its children share their weights, so that they still agree on the chance of NO."""
+    """Fit each member's weight for each task. A task's children share its weights, to agree on the chance of NO."""
     weights: dict[str, list[float]] = {}
     for root in dict.fromkeys(rule.task.parent or name for name, rule in rules.items()):
         family = {name: rule for name, rule in rules.items() if root in (name, rule.task.parent)}
         shared = np.array(_fit_family(members, family, corpus))
         for name in family:
-            own = shared * [name in forecasts for forecasts in members]
-            weights[name] = (own / own.sum()).tolist()
+            masked = shared * [name in member for member in members]
+            weights[name] = (masked / masked.sum()).tolist()
     return weights
