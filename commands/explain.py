@@ -31,11 +31,12 @@ def run(flags: list[str]) -> None:
     if arguments.output_dir:
         files = [arguments.output_dir / "explanations.json", arguments.output_dir / "explanations.html"]
 
+    model, texts = named_model(arguments), arguments.text
+
     from ..analysis.explaining.attributions import explainable
     from ..analysis.explaining.summary import explanation_report, explanation_text
     from ..analysis.pages import render
 
-    model, texts = named_model(arguments), arguments.text
     with writing(arguments, files, model):
         task, posts = model.task_named(arguments.task).name, _posts(arguments, model)
         predictor = explainable(model.predictor(arguments.device))

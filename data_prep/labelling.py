@@ -114,14 +114,16 @@ def _ways_to_read_rows(items: Items) -> list[Flags]:
     return [*readings, {"annotator_column": "rows"}, {"annotator_column": "none"}]
 
 
-def refuse_possible_votes(items: Items, options: ReadOptions) -> None:
-    """Without ids, rows are posts of their own. But if most texts recur, the rows may be annotators' votes."""
+def refuse_possible_votes(items: Items, corpus: Corpus, options: ReadOptions) -> None:
+    """Without ids, rows are posts of their own. But if most texts recur, with different labels, they may be votes."""
     roles = items.roles
-    if roles.id or roles.annotator or not roles.text or options.id_column or options.annotator_column:
+    if roles.id or roles.annotator or not (roles.text and corpus.gold) or options.id_column or options.annotator_column:
         return
     by_text = gather_items(items.table, replace(roles, unnamed="rows"))
-    repeated_texts = sum(len(rows) > 1 for rows in by_text.rows or ())
-    if repeated_texts >= FEWEST_REPEATED_TEXTS and 2 * repeated_texts > len(by_text):
+    recurring = [rows for rows in by_text.rows or () if len(rows) > 1]
+    if len(recurring) < FEWEST_REPEATED_TEXTS or 2 * len(recurring) <= len(by_text):
+        return
+    if any(np.ptp(gold.counts[rows], axis=0).any() for gold in corpus.gold.values() for rows in recurring):
         cause = (
             f"{items.table.name} has no ids, and most of its texts stand in several rows, as with a row for each vote"
         )

@@ -115,8 +115,7 @@ def _read_each(
     panels: dict[str, tuple[str, ...]] = {}
     for items, found in zip(each, _tasks_and_layouts(each, options, known), strict=True):
         part = labelled_corpus(items, found, annotator_groups, {} if items.roles.text else panels)
-        if part.gold:
-            refuse_possible_votes(items, options)
+        refuse_possible_votes(items, part, options)
         if items.roles.text and not all(has_text):
             panels |= dict(zip(part.ids, part.annotators, strict=True))
         parts.append(part)

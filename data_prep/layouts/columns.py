@@ -114,7 +114,7 @@ def text_columns(table: Table, options: ReadOptions) -> list[str]:
     if trained := options.trained_text_column and find(table, options.trained_text_column):
         return trained[:1]
     context = {title for name in options.context for title in find(table, name)}
-    inside = [title for title in table.columns if leaf(title) in ROLES["text"]]  # such as data.text
+    inside = [title for title in table.columns if "." in title and leaf(title) in ROLES["text"]]  # such as data.text
     inside = [title for title in inside if not any(isinstance(cell, list) for cell in table.columns[title])]
     found = [title for title in named(table, ROLES["text"]) if not _holds_ratings(table, title)]
     return [title for title in found or inside or named(table, ["post_tokens"]) if title not in context]

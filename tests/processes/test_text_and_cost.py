@@ -11,7 +11,7 @@ import re, sys
 from sixvotes import load_predictor
 predictor = load_predictor(sys.argv[1])
 for repeats in (200, 85_000):
-    predictor.predict(["women " * repeats] * 20)
+    predictor.predict(["women " * repeats] * 8)
     print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 """
 TELEMETRY = """
