@@ -67,6 +67,7 @@ MISTAKES = {
     "train --learning_rte 1": "--learning_rate?",
     "train --data convabus": "convabuse?",
     "train --num_train_epochs three": "takes a number",
+    "train --layer_decay 2": "less than or equal to 1",
     "train --pooling meen": "mean?",
     "train --config pannel": "panel?",
     "distill --teacher a --data none.csv": "no such file",

@@ -9,7 +9,7 @@ from transformers import TrainingArguments
 
 from ...data_prep.options import ReadOptions
 from ...metrics.scores import LOWER_IS_BETTER
-from .flags import LoopArguments, ModelArguments, RunArguments, require
+from .flags import LoopArguments, ModelArguments, RunArguments, ensure
 from .hardware import fp32_as
 
 
@@ -18,26 +18,10 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
     """`TrainingArguments`, and the fields that `SixvotesTrainer` adds."""
 
     def __post_init__(self) -> None:
-        seeds = (self.seed, self.seed_of_data)
-        require(all(0 <= seed < 2**32 for seed in seeds), "--seed and --data_seed must lie between 0 and 2**32 - 1.")
-        require(0 < self.layer_decay <= 1, "--layer_decay must be above 0 and at most 1.")
-        require(0 <= self.contrastive_weight <= 1, "--contrastive_weight must lie between 0 and 1.")
-        require(self.contrastive_temperature > 0, "--contrastive_temperature must be above 0.")
-        require(0 <= self.disguised_copies <= 10, "--disguised_copies must lie between 0 and 10.")
-        require(0 <= self.child_repeats <= 10, "--child_repeats must lie between 0 and 10.")
-        require(0 <= self.adversarial_distance <= 10, "--adversarial_distance must lie between 0 and 10.")
-        require(0 <= self.fragments <= 10, "--fragments must lie between 0 and 10.")
-        require(0 < self.teacher_weight <= 1, "--teacher_weight must be above 0 and at most 1.")
-        rates = (self.learning_rate, self.head_learning_rate or 0, self.lora_learning_rate, self.child_loss_weight)
-        require(all(rate >= 0 for rate in rates), "A learning rate or a loss weight cannot be negative.")
-        sizes = (self.per_device_train_batch_size, self.per_device_eval_batch_size, self.gradient_accumulation_steps)
-        require(min(sizes) > 0, "Batch sizes and --gradient_accumulation_steps must be 1 or more.")
-        require(self.num_train_epochs > 0 or self.max_steps > 0, "--num_train_epochs must be above 0.")
-        for name in ("weight_decay", "max_grad_norm", "early_stopping_patience", "dataloader_num_workers"):
-            require(getattr(self, name) >= 0, f"--{name} cannot be negative.")
+        ensure(self.num_train_epochs > 0 or self.max_steps > 0, "--num_train_epochs must be above 0.")
         by_loss = (self.metric_for_best_model or "loss").removeprefix("eval_") == "loss"
-        require(by_loss or not self.prediction_loss_only, "--prediction_loss_only needs --metric_for_best_model loss.")
-        require(bool(self.hub_model_id) or not self.push_to_hub, "--push_to_hub needs --hub_model_id OWNER/NAME.")
+        ensure(by_loss or not self.prediction_loss_only, "--prediction_loss_only needs --metric_for_best_model loss.")
+        ensure(bool(self.hub_model_id) or not self.push_to_hub, "--push_to_hub needs --hub_model_id OWNER/NAME.")
         # The Trainer would upload checkpoints and its pickled arguments. sixvotes uploads the finished model.
         self.upload, self.push_to_hub = self.push_to_hub, False
         # Without this, several CPU processes would each take itself for the only one.
@@ -54,7 +38,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         self.load_best_model_at_end = keep_best
         # A compiled model may not notice the hook that moves the word vectors.
         clash = self.adversarial_distance and self.torch_compile
-        require(not clash, "--adversarial_distance does not work with --torch_compile. Leave one of them out.")
+        ensure(not clash, "--adversarial_distance does not work with --torch_compile. Leave one of them out.")
 
     @property
     def n_gpu(self) -> int:

@@ -14,7 +14,7 @@ from ...data_prep.options import ReadOptions
 from ...data_prep.sources import require_source
 from ...data_prep.splits import share_or_none
 from ...errors import SixvotesError, did_you_mean
-from .flags import LoopArguments, ModelArguments, RunArguments
+from .flags import LoopArguments, ModelArguments, RunArguments, check_range
 
 _GROUPS = (RunArguments, ReadOptions, ModelArguments, LoopArguments)
 _FURTHER_FLAGS = ("config", "help_all", "activation_checkpointing", "activation_checkpointing_kwargs")
@@ -74,10 +74,11 @@ def _check_value(name: str, value: str, kind: str, choices: Sequence[str]) -> No
         raise SixvotesError(f"--{name} takes one of {', '.join(choices)}, not {value!r}.{did_you_mean(value, choices)}")
     if kind in _NUMBERS:
         try:
-            _NUMBERS[kind](value)
+            number = _NUMBERS[kind](value)
         except ValueError:
             wanted = "a whole number" if _NUMBERS[kind] is int else "a number"
             raise SixvotesError(f"--{name} takes {wanted}, not {value!r}.") from None
+        check_range(name, number)
 
 
 def _check_files(name: str, values: list[str]) -> None:

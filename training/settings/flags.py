@@ -4,6 +4,9 @@ Nothing here imports torch, so that a mistake is refused at once.
 """
 
 from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from ...data_prep.options import flag
 from ...errors import SixvotesError
@@ -16,7 +19,34 @@ POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last", "mean
 CALIBRATIONS = ("none", "temperature", "vector")
 
 
-def require(condition: bool, message: str) -> None:
+# The numbers that each setting admits, with those of transformers that it would take unchecked.
+_RANGES = [
+    (Field(ge=0), "layers lora_rank freeze_layers early_stopping_patience dataloader_num_workers"),
+    (Field(ge=0), "learning_rate head_learning_rate lora_learning_rate child_loss_weight weight_decay max_grad_norm"),
+    (Field(gt=0), "lora_alpha contrastive_temperature"),
+    (Field(ge=1), "per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps"),
+    (Field(ge=4), "max_length"),
+    (Field(ge=0, le=1), "contrastive_weight"),
+    (Field(gt=0, le=1), "layer_decay teacher_weight target_precision"),
+    (Field(ge=0, lt=1), "head_dropout lora_dropout"),
+    (Field(ge=0, le=10), "disguised_copies child_repeats adversarial_distance fragments"),
+    (Field(ge=0, lt=2**32), "seed data_seed seeds"),
+]
+
+
+def check_range(name: str, value: Any) -> None:
+    """Refuse a number, or any in a list, that lies outside its setting's range."""
+    for limits, names in _RANGES:
+        if name in names.split() and value is not None:
+            try:
+                TypeAdapter(list[Annotated[float, limits]]).validate_python(
+                    value if isinstance(value, list) else [value]
+                )
+            except ValidationError as error:
+                raise SixvotesError(f"--{name} {error.errors()[0]['msg'].removeprefix('Input ')}.") from None
+
+
+def ensure(condition: bool, message: str) -> None:
     if not condition:
         raise SixvotesError(message)
 
@@ -39,13 +69,11 @@ class RunArguments:
     overwrite_output_dir: bool = flag(False, "Replace the run in --output_dir.")
 
     def __post_init__(self) -> None:
-        require(self.folds == 0 or self.folds > 1, "--folds must be 2 or more.")
-        require(bool(self.teacher) or not self.unlabelled, "--unlabelled needs a --teacher to label it.")
-        require(len(set(self.seeds)) == len(self.seeds), "--seeds lists a seed twice.")
-        require(all(0 <= seed < 2**32 for seed in self.seeds), "--seeds must lie between 0 and 2**32 - 1.")
+        ensure(self.folds == 0 or self.folds > 1, "--folds must be 2 or more.")
+        ensure(bool(self.teacher) or not self.unlabelled, "--unlabelled needs a --teacher to label it.")
+        ensure(len(set(self.seeds)) == len(self.seeds), "--seeds lists a seed twice.")
         if self.target_precision is not None:
-            require(0 < self.target_precision <= 1, "--target_precision must lie between 0 and 1.")
-            require(self.tune_thresholds == "none", "Pass --target_precision or --tune_thresholds f1, not both.")
+            ensure(self.tune_thresholds == "none", "Pass --target_precision or --tune_thresholds f1, not both.")
 
     @property
     def is_ensemble(self) -> bool:
@@ -82,21 +110,16 @@ class ModelArguments:
     load_in_4bit: bool = flag(False, "QLoRA: with --lora_rank, keep the frozen weights in four bits.")
 
     def __post_init__(self) -> None:
-        require(self.max_length >= 4, "--max_length must be 4 or more.")
-        require(min(self.freeze_layers, self.lora_rank) >= 0, "--freeze_layers and --lora_rank cannot be negative.")
-        require(self.freeze_layers < 1 or not self.freeze_layers % 1, "--freeze_layers takes a count or a share.")
-        require(self.layers >= 0, "--layers cannot be negative.")
-        require(0 <= self.head_dropout < 1 and 0 <= self.lora_dropout < 1, "A dropout must lie between 0 and 1.")
-        require(self.lora_alpha is None or self.lora_alpha > 0, "--lora_alpha must be above 0.")
-        require("none" not in self.cleanup or len(self.cleanup) == 1, "--cleanup none goes with no other clean-up.")
+        ensure(self.freeze_layers < 1 or not self.freeze_layers % 1, "--freeze_layers takes a count or a share.")
+        ensure("none" not in self.cleanup or len(self.cleanup) == 1, "--cleanup none goes with no other clean-up.")
         name = f"--architecture {self.architecture}"
         for setting, allowed in (("heads", self.kind.heads), ("pooling", self.kind.poolings)):
-            require(
+            ensure(
                 not allowed or getattr(self, setting) in allowed, f"{name} needs --{setting} {' or '.join(allowed)}."
             )
-        require(not (self.kind.is_baseline and self.lora_rank), f"{name} has no pretrained encoder for LoRA.")
-        require(bool(self.lora_rank) or not self.load_in_4bit, "--load_in_4bit needs --lora_rank, such as 16.")
-        require(not (self.kind.has_one_head and self.load_in_4bit), f"{name} cannot use --load_in_4bit.")
+        ensure(not (self.kind.is_baseline and self.lora_rank), f"{name} has no pretrained encoder for LoRA.")
+        ensure(bool(self.lora_rank) or not self.load_in_4bit, "--load_in_4bit needs --lora_rank, such as 16.")
+        ensure(not (self.kind.has_one_head and self.load_in_4bit), f"{name} cannot use --load_in_4bit.")
 
     @property
     def kind(self) -> ModelKind:

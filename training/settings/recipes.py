@@ -19,7 +19,7 @@ from ...inference.backends.devices import require_kernels
 from .applying import idle_settings, refuse_unsupported, try_optimizer_settings
 from .arguments import Settings, SixvotesArguments
 from .early_checks import recipe_path, values_of, words_by_flag
-from .flags import ModelArguments, RunArguments
+from .flags import ModelArguments, RunArguments, check_range
 from .hardware import settle_precision
 
 logger = logging.getLogger(__name__)
@@ -157,6 +157,8 @@ def parse_settings(flags: list[str]) -> Settings:
     parser = _parser()
     values = _values(flags, parser)
     resolved = _resolved(values, parser)
+    for name, value in values.items():
+        check_range(name, value)
     refuse_unsupported(values, vars(parser.parse_args([])))
     _settle_schedule(values)
     settle_precision(values)
