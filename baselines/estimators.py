@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import SixvotesError, require
+from ..errors import SixvotesError, import_extra
 from ..machine import usable_cores
 from ..metrics.scheme import Floats, Ints
 
@@ -25,7 +25,9 @@ class Estimator:
 
 def _linear(module: str, name: str) -> Callable[[Any, Ints, int], Arrays]:
     def fit(features: Any, classes: Ints, seed: int) -> Arrays:
-        model = getattr(require(module, "baselines"), name)(random_state=seed, max_iter=2000).fit(features, classes)
+        model = getattr(import_extra(module, "baselines"), name)(random_state=seed, max_iter=2000).fit(
+            features, classes
+        )
         return {"weights": model.coef_, "bias": model.intercept_}
 
     return fit
@@ -41,7 +43,9 @@ def _two_columns(scores: Floats) -> Floats:
 
 
 def _fit_forest(features: Any, classes: Ints, seed: int) -> Arrays:
-    forest = require("sklearn.ensemble", "baselines").RandomForestClassifier(random_state=seed, n_jobs=usable_cores())
+    forest = import_extra("sklearn.ensemble", "baselines").RandomForestClassifier(
+        random_state=seed, n_jobs=usable_cores()
+    )
     trees = [member.tree_ for member in forest.fit(features, classes).estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     children = [np.column_stack([tree.children_left, tree.children_right]) for tree in trees]
@@ -72,12 +76,12 @@ def _forest_logits(arrays: Arrays, features: Any) -> Floats:
 
 
 def _fit_boosting(features: Any, classes: Ints, seed: int) -> Arrays:
-    model = require("xgboost", "baselines").XGBClassifier(random_state=seed, n_jobs=usable_cores())
+    model = import_extra("xgboost", "baselines").XGBClassifier(random_state=seed, n_jobs=usable_cores())
     return {"booster": np.frombuffer(model.fit(features, classes).get_booster().save_raw("ubj"), np.uint8)}
 
 
 def _boosting_logits(arrays: Arrays, features: Any) -> Floats:
-    booster = require("xgboost", "baselines").Booster(model_file=bytearray(arrays["booster"]))
+    booster = import_extra("xgboost", "baselines").Booster(model_file=bytearray(arrays["booster"]))
     return _two_columns(booster.inplace_predict(features, predict_type="margin").reshape(features.shape[0], -1))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import SixvotesError, require
+from ..errors import SixvotesError, import_extra
 from ..metrics.scheme import Floats
 
 _AUXILIARIES = (
@@ -17,7 +17,7 @@ AUXILIARIES = sorted(set(_AUXILIARIES.split()) - {"he"})
 
 class Tfidf:
     def __init__(self, cleaner: Any, words: Sequence[str] | None = None, idf: Floats | None = None) -> None:
-        text = require("sklearn.feature_extraction.text", "baselines")
+        text = import_extra("sklearn.feature_extraction.text", "baselines")
         self.cleaner = cleaner
         self.vectorizer = text.TfidfVectorizer(stop_words=AUXILIARIES, vocabulary=words)
         if idf is not None:

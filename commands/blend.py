@@ -63,7 +63,7 @@ def run(flags: list[str]) -> None:
         judged = posts_to_fit_on(arguments, together, "train" if arguments.out_of_fold else "dev")
         corpus = judged.corpus
         labelled = [task for task in together.tasks if task.name in corpus.gold]
-        aims = Aims.for_all(labelled, arguments.tune_thresholds, precision)
+        aims = Aims.from_flags(labelled, arguments.tune_thresholds, precision)
         files = [outside_part(path, together.rules, corpus) for path in arguments.outside]
         parts = [model_part(model, corpus, arguments.device, arguments.out_of_fold) for model in models] + files
         report = write_blend(folder, together, parts, corpus, aims, {"left_out": judged.left_out})

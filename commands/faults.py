@@ -9,7 +9,7 @@ _DISK = re.compile(r"No space left|Disk quota exceeded|not enough space|failed w
 _MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|not enough memory|failed to allocate|bad_alloc", re.I)
 _NOT_IN_LIGHT_INSTALL = ("torch", "transformers", "accelerate", "datasets", "safetensors", "pandas", "openpyxl")
 
-GOING_ON = {
+HOW_TO_CONTINUE = {
     "train": "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it.",
     "predict": "With --output, the finished rows are kept: repeat the command to continue.",
     "sweep": "The finished cells are kept: repeat the command to continue.",
@@ -21,10 +21,10 @@ _LESS_MEMORY = {
     ),
     "predict": "Use fewer models at once, --device cpu, or --backend onnx with an int8 export.",
 }
-GOING_ON["distill"], _LESS_MEMORY["distill"] = GOING_ON["train"], _LESS_MEMORY["train"]
+HOW_TO_CONTINUE["distill"], _LESS_MEMORY["distill"] = HOW_TO_CONTINUE["train"], _LESS_MEMORY["train"]
 
 
-def explain(error: BaseException, command: str) -> str | None:
+def error_message(error: BaseException, command: str) -> str | None:
     """Return the message for an error, or None for a fault of the program, which deserves its traceback."""
     if isinstance(error, SixvotesError):
         return str(error)
@@ -35,9 +35,10 @@ def explain(error: BaseException, command: str) -> str | None:
     cause: BaseException | None = error
     while cause:
         if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _DISK.search(str(cause)):
-            return f"The disk is full. Free some space, or write to another disk. {GOING_ON.get(command, '')}".strip()
+            going_on = HOW_TO_CONTINUE.get(command, "")
+            return f"The disk is full. Free some space, or write to another disk. {going_on}".strip()
         if isinstance(cause, MemoryError) or _MEMORY.search(str(cause)):
             remedy = _LESS_MEMORY.get(command, "Use a smaller input, or a machine with more.")
-            return f"There is not enough memory. {remedy} {GOING_ON.get(command, '')}".strip()
+            return f"There is not enough memory. {remedy} {HOW_TO_CONTINUE.get(command, '')}".strip()
         cause = cause.__context__
     return str(error) if isinstance(error, OSError) else None

@@ -42,14 +42,15 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise SixvotesError(f"{message}. See `{self.prog} --help`.")
 
-    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+    def parse_args(self, args: Any = None, namespace: Any = None) -> argparse.Namespace:  # type: ignore[override]
         """Name a mistyped flag first, since argparse would only miss the required one that it stands for."""
         known = list(self._option_string_actions)
         for word in args or ():
             flag = word.partition("=")[0]
             if re.fullmatch(r"--[\w-]+", flag) and flag not in known:
                 raise SixvotesError(f"There is no flag {flag}.{did_you_mean(flag, known)} See `{self.prog} --help`.")
-        return super().parse_args(args, namespace)
+        arguments: argparse.Namespace = super().parse_args(args, namespace)
+        return arguments
 
     def _add_reading(self) -> None:
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)

@@ -12,7 +12,7 @@ from ..errors import did_you_mean
 from ..files import for_terminal
 from ..hub_access import signed_in
 from ..machine import show_log
-from .faults import GOING_ON, explain
+from .faults import HOW_TO_CONTINUE, error_message
 
 COMMANDS = {
     "train": "fine-tune a model, or an ensemble",
@@ -68,10 +68,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
-        print(f"\nInterrupted. {GOING_ON.get(command, '')}".rstrip(), file=sys.stderr)
+        print(f"\nInterrupted. {HOW_TO_CONTINUE.get(command, '')}".rstrip(), file=sys.stderr)
         return 130
     except Exception as error:
-        if not (message := explain(error, command)):
+        if not (message := error_message(error, command)):
             raise
         print(f"error: {for_terminal(message)}", file=sys.stderr)
         return 2

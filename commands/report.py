@@ -11,7 +11,7 @@ from ..analysis.report.page import FIGURES, PAGE, write_report
 from ..analysis.scoring import RESAMPLES
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.catalog.hatecheck import read_suites
-from ..errors import SixvotesError, require
+from ..errors import SixvotesError, import_extra
 from ..inference.checkpoints import LOG_FILE, read_json_file
 from ..inference.predictor import Predictor
 from ..inference.saved_model import SavedModel
@@ -35,7 +35,7 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals.")
     arguments = parser.parse_args(flags)
-    require("matplotlib", "analysis")
+    import_extra("matplotlib", "analysis")
 
     model = named_model(arguments)
     with writing(arguments, [arguments.output_dir / name for name in (PAGE, FIGURES)], model):

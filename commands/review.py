@@ -63,7 +63,7 @@ def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corp
     corpus = read_posts(arguments.data, options)
     if arguments.split:
         return corpus.only_split(arguments.split)
-    if "train" in corpus.splits and (held_out := corpus.in_part("dev") | corpus.in_part("test")).any():
+    if "train" in corpus.splits and (held_out := corpus.in_named_split("dev") | corpus.in_named_split("test")).any():
         logger.info("Leaving out %d dev and test posts. --split asks for them.", held_out.sum())
         return corpus.take(~held_out)
     return corpus

@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 
-from ..errors import require
+from ..errors import import_extra
 from .flags import Parser, count, named_model
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def run(flags: list[str]) -> None:
             "or pass --no_api_key if anyone who can reach it may use the model"
         )
     for module in ("fastapi", "uvicorn", "prometheus_client"):
-        require(module, "serve")
+        import_extra(module, "serve")
 
     from ..serving.app import listen, make_app, serve
     from ..serving.perspective import read_attributes

@@ -130,7 +130,7 @@ class Corpus:
                 corpus = corpus.with_task(task.without(unused))
         return corpus
 
-    def in_part(self, name: str) -> Bools:
+    def in_named_split(self, name: str) -> Bools:
         """Mark a split's items. `name` is train, dev or test in any usual spelling, or a split column's value."""
         usual = [split for split, spellings in SPLITS.items() if name.lower() in spellings]
         spelt = [spelling for spelling in set(self.split_names) if name_key(spelling) == name_key(name)]
@@ -138,7 +138,7 @@ class Corpus:
         return np.array([split in usual or spelling in spelt for split, spelling in pairs], bool)
 
     def only_split(self, split: str) -> "Corpus":
-        if not (rows := self.in_part(split)).any():
+        if not (rows := self.in_named_split(split)).any():
             known = ", ".join(sorted({*self.splits, *self.split_names} - {""})[:12]) or "none"
             raise SixvotesError(
                 f"{self.name} has no {split} split; it has {known}. Leave out --split, or name another."

@@ -149,7 +149,8 @@ def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: Known) ->
     tables = [_without_withdrawn(items.table) for items in each]
     seen = {task.name: task for task in known.seen}
     for _ in range(2):
-        found, tasks_so_far, is_settled = [], dict(seen), True
+        found: list[Found] = []
+        tasks_so_far, is_settled = dict(seen), True
         for items, table in zip(each, tables, strict=True):
             now_known = Known(known.defined, list(tasks_so_far.values()), tables)
             tasks, layouts = _as_ratings_if_needed(items, choose(table, options, now_known), now_known)

@@ -146,7 +146,7 @@ class _Reader:
         for table in (table for table in tables if len(table)):
             items = items_to_answer(table, self.options)
             corpus = posts_in(items)
-            is_wanted = corpus.in_part(self.split) if self.split else np.ones(len(corpus), dtype=bool)
+            is_wanted = corpus.in_named_split(self.split) if self.split else np.ones(len(corpus), dtype=bool)
             kept = {name: self._kept_cells(items, name) for name in self.keep}
             for item, (key, post) in enumerate(zip(corpus.ids, corpus.posts, strict=True)):
                 number += 1

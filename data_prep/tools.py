@@ -59,7 +59,7 @@ def _login(annotation: dict[str, Any]) -> Any:
 def label_studio(table: Table) -> Table:
     """Its full JSON export. Each annotation is a vote, even where people shared a login."""
     title = "annotations" if "annotations" in table.columns else "completions"
-    tasks = [[] if cell is None else cell for cell in table.columns.get(title, ())]
+    tasks: list[Any] = [[] if cell is None else cell for cell in table.columns.get(title, ())]
     is_export = "data" in table.columns and all(isinstance(task, list) for task in tasks)
     if not (tasks and is_export and all(_is_annotation(entry) for task in tasks for entry in task)):
         return table

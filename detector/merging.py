@@ -71,4 +71,4 @@ def _add_adapter(model: SixvotesModel, adapter: dict[str, torch.Tensor]) -> None
         if not name.startswith("encoder."):
             weight.copy_(adapter[name])
         elif f"{name}.lora_A" in adapter:
-            weight += adapter[f"{name}.lora_B"].float() @ adapter[f"{name}.lora_A"].float()
+            weight.add_(adapter[f"{name}.lora_B"].float() @ adapter[f"{name}.lora_A"].float())

@@ -13,7 +13,7 @@ from ..errors import SixvotesError, first_line
 from ..files import write_json
 from ..hub_access import hub_reason
 from ..migrations import CHECKPOINT_FORMAT, upgraded
-from .kinds import MODEL_KINDS, ModelKind, kind_of, own_settings
+from .kinds import MODEL_KINDS, ModelKind, kind_of, sixvotes_settings
 
 DETECTOR = "detector"  # the ready-made model's name, wherever a model is named
 ENSEMBLE_FILE = "ensemble.json"
@@ -121,7 +121,7 @@ def update_config(folder: Path, settings: Mapping[str, Any]) -> None:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    config = own_settings(read_object(folder / "config.json"))
+    config = sixvotes_settings(read_object(folder / "config.json"))
     if not str(config.get("model_type")).startswith("sixvotes"):
         raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
     version = config.get("format_version", 1)

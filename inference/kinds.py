@@ -43,10 +43,10 @@ MODEL_KINDS = {  # by `model_type`
 ARCHITECTURES = {name: kind for kind in MODEL_KINDS.values() for name in kind.architectures}
 
 
-def own_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+def sixvotes_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """Return sixvotes' settings from a config. A `stock` checkpoint keeps them under one key of an ordinary config."""
     return dict(config["sixvotes"] if isinstance(config.get("sixvotes"), dict) else config)
 
 
 def kind_of(config: Mapping[str, Any]) -> ModelKind | None:
-    return MODEL_KINDS.get(str(own_settings(config).get("model_type")))
+    return MODEL_KINDS.get(str(sixvotes_settings(config).get("model_type")))

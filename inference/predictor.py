@@ -21,7 +21,7 @@ CHUNK_POSTS = 1024  # posts that are sorted by length together
 CHUNK_CHARACTERS = 500_000  # or fewer long posts, which are read whole
 
 
-def in_groups(posts: Iterable[Post | str]) -> Iterator[Posts]:
+def in_chunks(posts: Iterable[Post | str]) -> Iterator[Posts]:
     chunk, characters = [], 0
     for post in posts:
         chunk.append(post)
@@ -61,7 +61,7 @@ class Predictor(ABC):
         return list(self.stream(texts, decode))
 
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:
-        for chunk in in_groups(map(self._post, self._as_iterable(texts))):
+        for chunk in in_chunks(map(self._post, self._as_iterable(texts))):
             self.check_annotators(chunk)
             answers = records(self.forecast(chunk), self.rules, decode or self.decode)
             for row, is_cut in zip(answers, self.truncated(chunk), strict=True):
@@ -94,11 +94,11 @@ class Predictor(ABC):
 
     @property
     def knows_annotators(self) -> bool:
-        return any(rule.tables and rule.tables.own for rule in self.rules.values())
+        return any(rule.tables and rule.tables.by_annotator for rule in self.rules.values())
 
     def check_annotators(self, posts: Posts) -> None:
         """Warn once if a post names someone for whom the annotator model has no table."""
-        tables = [rule.tables.own for rule in self.rules.values() if rule.tables and rule.tables.own]
+        tables = [rule.tables.by_annotator for rule in self.rules.values() if rule.tables and rule.tables.by_annotator]
         if self._warned_of_annotators or not tables:
             return
         named = {name for post in posts for name in Post.of(post).annotators if name}

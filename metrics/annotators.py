@@ -18,7 +18,7 @@ class AnnotatorTables:
     """A table has a row per level and a column per label. Given the level, votes are independent."""
 
     shared: Floats  # for a typical annotator, and so for any unknown one
-    own: Mapping[str, Floats]  # by annotator
+    by_annotator: Mapping[str, Floats]  # by annotator
 
     @staticmethod
     def from_head(head: Mapping[str, Any]) -> "AnnotatorTables":
@@ -28,16 +28,16 @@ class AnnotatorTables:
     @staticmethod
     def join(parts: Sequence["AnnotatorTables"]) -> "AnnotatorTables":
         """Stack the tables for an ensemble, whose levels are the levels of all its members."""
-        names = dict.fromkeys(name for part in parts for name in part.own)
-        by_name = {name: np.vstack([part.own.get(name, part.shared) for part in parts]) for name in names}
+        names = dict.fromkeys(name for part in parts for name in part.by_annotator)
+        by_name = {name: np.vstack([part.by_annotator.get(name, part.shared) for part in parts]) for name in names}
         return AnnotatorTables(np.vstack([part.shared for part in parts]), by_name)
 
     def panel(self, names: Names, usual_size: int) -> Floats:
         """Return [voter, level, label]. One unknown name is no panel: it may be a count of annotators, or a source."""
-        is_panel = len(names) > 1 or (len(names) == 1 and names[0] in self.own)
+        is_panel = len(names) > 1 or (len(names) == 1 and names[0] in self.by_annotator)
         if not is_panel:
             names = ("",) * usual_size
-        return np.stack([self.own.get(name, self.shared) for name in names])
+        return np.stack([self.by_annotator.get(name, self.shared) for name in names])
 
 
 def by_panel(panels: Panels | None, posts: int) -> Iterator[tuple[Names, Ints]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..errors import require
+from ..errors import import_extra
 
 _TOKEN_BY_TOKEN = {"Add", "Div", "Erf", "Gelu", "LayerNormalization", "MatMul", "Mul", "Relu", "Split"}
 
@@ -34,7 +34,7 @@ def _keeps_tokens_apart(node: Any) -> bool:
 
 def skip_unread_tokens(graph: Any) -> None:
     """Narrow steps to the first token, back from the pooling, as long as no other token's result is read."""
-    ir = require("onnx_ir", "onnx")
+    ir = import_extra("onnx_ir", "onnx")
     readers, narrowed = set(filter(_takes_first_token, graph)), []
     for node in reversed(graph):
         if _keeps_tokens_apart(node) and all(user in readers for value in node.outputs for user in value.consumers()):

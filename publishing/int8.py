@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import require
+from ..errors import import_extra
 from ..inference.backends.onnx_backend import STATIC_KEY, onnx_runtime
 
 WEIGHT_STEPS = 63  # on each side of zero; without VNNI instructions, sums of full-range products overflow
@@ -32,7 +32,7 @@ def _choose_range(lowest: Any, highest: Any, spread: float) -> Range:
 
 def _measure_ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
     """Measure the ranges of the named tensors, with one post at a time, so that no padding counts."""
-    onnx, runtime = require("onnx", "onnx"), onnx_runtime()
+    onnx, runtime = import_extra("onnx", "onnx"), onnx_runtime()
     model, probe = onnx.load(source, load_external_data=False), source.with_name("probe.onnx")
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     onnx.save(model, probe)
@@ -65,7 +65,7 @@ class _GraphBuilder:
     """This collects new nodes and constants, in the order in which they are made."""
 
     def __init__(self) -> None:
-        self.onnx = require("onnx", "onnx")
+        self.onnx = import_extra("onnx", "onnx")
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -99,7 +99,7 @@ class _GraphBuilder:
 
 def quantize(source: Path, path: Path, posts: Iterable[Sequence[int]]) -> None:
     """Write an int8 copy of the graph `source` to `path`. `posts` are token ids like those that the graph will meet."""
-    onnx, builder = require("onnx", "onnx"), _GraphBuilder()
+    onnx, builder = import_extra("onnx", "onnx"), _GraphBuilder()
     model = onnx.load(source)
     graph = model.graph
     floats = [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT]

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..data_prep.posts import Posts
-from ..errors import SixvotesError, first_line, require
+from ..errors import SixvotesError, first_line, import_extra
 from ..inference.backends.head_predictor import head_outputs
 from ..inference.backends.onnx_backend import WEIGHTS_KEY, OnnxPredictor, onnx_runtime
 from ..inference.backends.torch_backend import TorchPredictor, load
@@ -55,7 +55,7 @@ def _silence() -> Iterator[None]:
 
 @_silence()
 def _trace(predictor: TorchPredictor, path: Path, is_large: bool, weights: str) -> None:
-    passes = require("onnx_ir.passes.common", "onnx")
+    passes = import_extra("onnx_ir.passes.common", "onnx")
     predictor.model.set_attn_implementation("eager")  # traced, the fused kernel becomes these steps and slow guards
     scores = _Scores(predictor.model).eval()
     example = predictor.tensors(next(predictor.batcher.batches(["a", "a b c", "a b c d e f g"], budget=10_000)))
@@ -79,7 +79,7 @@ def export_onnx(folder: Path, int8: bool, posts: Posts) -> dict[str, Any]:
     # From all over the data, which may be sorted by language or by label.
     texts = [*random.Random(0).sample(posts, min(len(posts), CHECKED_TEXTS)), "", "long " * 2000]
     onnx_runtime()
-    require("onnxscript", "onnx")
+    import_extra("onnxscript", "onnx")
     predictor = load(folder, device="cpu")
     is_large = sum(weights.nbytes for weights in predictor.model.parameters()) > _ONE_FILE_BYTES
     logger.info("Exporting to ONNX, which takes a minute or more.")

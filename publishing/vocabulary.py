@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from ..data_prep.posts import Post, Posts
 from ..errors import SixvotesError
 from ..files import write_text
-from ..inference.backends.torch_backend import TorchPredictor, load, quietly
+from ..inference.backends.torch_backend import TorchPredictor, load, silencing_transformers
 from ..inference.checkpoints import WEIGHTS
 from .bundle import stale_files
 from .drift import drift, warn_of_drift
@@ -74,7 +74,7 @@ def _tokens(predictor: TorchPredictor, posts: Posts) -> list[list[str]]:
     return [encoding.tokens for encoding in predictor.batcher.encode(posts)[0]]
 
 
-@quietly()
+@silencing_transformers()
 def trim_vocabulary(folder: Path, posts: Posts) -> dict[str, Any]:
     """Trim a checkpoint in place. Some posts are held out, to measure what changes for text that had no say."""
     distinct = list({post.text: post for post in map(Post.of, posts)}.values())

@@ -115,7 +115,7 @@ def _score_and_save(
         original_order = np.argsort(np.argsort(folds, kind="stable"))
         out_of_fold = {name: join_rows([part[name] for part in parts]).take(original_order) for name in rules}
 
-    aims = Aims.for_all([rule.task for rule in rules.values()], run.tune_thresholds, run.target_precision)
+    aims = Aims.from_flags([rule.task for rule in rules.values()], run.tune_thresholds, run.target_precision)
     decisions: dict[str, Any] = {}
     report: dict[str, Any] = {}
     with RunFolder(settings.folder).saving(members) as folder:

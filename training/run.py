@@ -76,7 +76,7 @@ def _go_on_without_validation(settings: Settings) -> None:
 def _fit_to_validation(settings: Settings, predictor: HeadPredictor, corpus: Corpus, folder: Path) -> dict[str, Any]:
     """Fit the calibration and the thresholds, store both in the predictor's config, and return the report."""
     run, config, decode = settings.run, predictor.config, settings.model.decode
-    aims = Aims.for_all([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
+    aims = Aims.from_flags([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
     logits, windows = predictor.read(corpus.posts)
     fitted, extra = [], {}
     if aims or run.calibration != "none":

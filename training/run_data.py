@@ -21,7 +21,7 @@ from ..data_prep.splits import FEWEST_POSTS, complete_validation, read_splits, s
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..inference.checkpoints import read_object
-from ..inference.kinds import own_settings
+from ..inference.kinds import sixvotes_settings
 from ..inference.saved_model import SavedModel
 from ..inference.seen import SeenPosts
 from ..metrics.scheme import MAX_PANEL_SIZE
@@ -185,7 +185,7 @@ def _resumes_older_run(settings: Settings) -> bool:
         return False
     places = ("checkpoint-*", "member-*", "member-*/checkpoint-*")
     configs = [path for place in places for path in settings.folder.glob(f"{place}/config.json")]
-    stored = [own_settings(read_object(path)) for path in configs]
+    stored = [sixvotes_settings(read_object(path)) for path in configs]
     if not any(config.get("keeps_repeats") or ("tasks" in config and is_older(config)) for config in stored):
         return False
     logger.warning(
@@ -248,7 +248,7 @@ def _read_unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
         trained_text_column=reading.text_column,
     )
     corpus = read_posts(settings.run.unlabelled, options)
-    is_test = corpus.in_part("test")
+    is_test = corpus.in_named_split("test")
     if is_test.any():
         logger.info("Leaving the test split of %d unlabelled posts alone.", is_test.sum())
     return corpus.take(~is_test), PostSet.of(corpus.take(is_test).posts)

@@ -11,7 +11,7 @@ from tokenizers import Encoding
 
 from ...data_prep.posts import Post, Posts
 from ...data_prep.tasks import Task
-from ...errors import SixvotesError, require
+from ...errors import SixvotesError, import_extra
 from ...inference.backends.batching import Batch
 from ...inference.backends.head_predictor import head_outputs, read_forecasts
 from ...inference.backends.torch_backend import TorchPredictor
@@ -84,7 +84,9 @@ def _integrate(
     def scores(input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         return head_outputs(model(input_ids, attention_mask).head_logits, predictor.config)[f"{task}/scores"]
 
-    method = require("captum.attr", "analysis").LayerIntegratedGradients(scores, model.encoder.get_input_embeddings())
+    method = import_extra("captum.attr", "analysis").LayerIntegratedGradients(
+        scores, model.encoder.get_input_embeddings()
+    )
     at_once = max(len(ids), predictor.budget // ids.shape[1])
     with torch.backends.cudnn.flags(enabled=False):  # cuDNN's LSTM has no gradient outside training
         attributions = method.attribute(ids, blank, target, (mask,), n_steps=steps, internal_batch_size=at_once)

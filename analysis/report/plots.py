@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import require
+from ...errors import import_extra
 
 MAX_CLASSES = 30  # a larger matrix cannot be read
 BLUE, RED = "#23569b", "#c8452f"
@@ -37,8 +37,8 @@ class Plot:
 def _plot(name: str, caption: str, draw: Callable[[Any], None], scale: float = 1) -> Plot:
     files = {}
     # A script that the font lacks gives a warning per letter.
-    with require("matplotlib", "analysis").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-        figure = require("matplotlib.figure", "analysis").Figure((3.6 * scale, 3.2 * scale), layout="constrained")
+    with import_extra("matplotlib", "analysis").rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+        figure = import_extra("matplotlib.figure", "analysis").Figure((3.6 * scale, 3.2 * scale), layout="constrained")
         draw(figure.subplots())
         for suffix in ("png", "pdf"):
             figure.savefig(content := io.BytesIO(), format=suffix, dpi=180)

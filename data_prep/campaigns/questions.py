@@ -22,7 +22,7 @@ from ...metrics.outcomes import QUESTIONS, gold_if_answered, sides
 from ...metrics.scheme import Floats
 from ..harm import label_key
 from ..layouts.cells import CellError, label_text, number
-from ..layouts.columns import require
+from ..layouts.columns import require_column
 from ..layouts.items import read_ids, repeated
 from ..options import ReadOptions
 from ..reading.formats import read_table
@@ -104,7 +104,7 @@ class QuestionsCampaign(BaseModel):
         table = _table_in(path)
         if to_submit and table.read_as.get("separator") != "\t":
             raise SixvotesError(f"{path} is not separated by tabs, as {self.title} requires. Save it as TSV.")
-        ids, titles = read_ids(table, require(table, "id", self.title)), set(map(name_key, table.columns))
+        ids, titles = read_ids(table, require_column(table, "id", self.title)), set(map(name_key, table.columns))
         if twice := repeated(ids):
             raise SixvotesError(f"{path} has {len(twice)} repeated ids, such as {twice[0]}.")
         found = {
@@ -122,13 +122,15 @@ class QuestionsCampaign(BaseModel):
         filled: Filled = {}
         for name, question in subtask.answers.items():
             known = {label_key(choice): place for place, choice in enumerate(self._choices(question))}
-            cells = table.columns[require(table, name, self.title)]
+            cells = table.columns[require_column(table, name, self.title)]
             filled[name] = np.array([known.get(label_key(label_text(cell)), -1) for cell in cells])
             if filled[name].min() < 0:
                 choices = ", ".join(self._choices(question))
                 raise SixvotesError(f"{table.place(filled[name].argmin())}: {name} must be one of {choices}.")
         for name, kind in subtask.shares.items():
-            columns = [table.columns[require(table, title, self.title)] for title in self._share_columns(name, kind)]
+            columns = [
+                table.columns[require_column(table, title, self.title)] for title in self._share_columns(name, kind)
+            ]
             shares = filled[name] = np.array([list(map(_share, cells)) for cells in columns]).T
             fits = (shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 0.021)
             if not fits.all():

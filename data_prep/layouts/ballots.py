@@ -228,7 +228,8 @@ class VoteReader:
 def _voters_behind(shares: Floats, panel: int) -> int:
     """Return the number of voters, nearest below the panel's or else above it, that could give these shares."""
     has_two_decimals = np.abs(shares - shares.round(2)).max() <= 1e-9
-    for size in [*range(panel, 0, -1), *range(panel + 1, MAX_PANEL_SIZE + 1)]:
+    sizes: list[int] = [*range(panel, 0, -1), *range(panel + 1, MAX_PANEL_SIZE + 1)]
+    for size in sizes:
         misfit = np.abs(shares - np.round(shares * size) / size).max()
         if size <= max(panel, SMALL_PANEL) and misfit <= TWO_DECIMALS:
             return size

@@ -16,7 +16,7 @@ from . import columns
 from .alternatives import looks_like_labels, readings_of, unused_columns
 from .ballots import Counts, VoteReader
 from .cells import Ballots, CellError, is_missing, is_number, is_share, label_text, unpack
-from .columns import AmbiguousError, find, has_flagged_column, named, nested_answers, require, stem
+from .columns import AmbiguousError, find, has_flagged_column, named, nested_answers, require_column, stem
 from .inferred_tasks import Found, Known, identify, infer_task, labels_of
 from .vote_columns import (
     Layout,
@@ -56,8 +56,12 @@ def _flagged_counts(table: Table, entries: Sequence[str]) -> Layout:
     titles = {label: title for label, _, title in (entry.partition("=") for entry in entries)}
     total: str | int | None = titles.pop("total", None)
     if isinstance(total, str):
-        total = int(total) if total.isdecimal() and not find(table, total) else require(table, total, "--count_column")
-    found = tuple(require(table, title, "--count_column") for title in titles.values())
+        total = (
+            int(total)
+            if total.isdecimal() and not find(table, total)
+            else require_column(table, total, "--count_column")
+        )
+    found = tuple(require_column(table, title, "--count_column") for title in titles.values())
     if len(found) < 2 and not (found and (total := total or total_column(table))):
         raise SixvotesError("--count_column needs a column for each label, or one label and total=COLUMN or total=N.")
     return with_ticks(table, Layout(found, tuple(titles), total or None))
@@ -68,7 +72,7 @@ def _by_flagged_columns(table: Table, entries: Sequence[str], definitions: list[
     for name, _, title in (entry.rpartition("=") for entry in entries):
         # Each annotator's file may have a column under their own name.
         if find(table, title) or not any(find(other, title) for other in known.tables):
-            by_task.setdefault(name, []).append(require(table, title, "--label_column"))
+            by_task.setdefault(name, []).append(require_column(table, title, "--label_column"))
     layouts = {name: Layout(tuple(titles)) for name, titles in by_task.items()}
     if list(layouts) == [""]:
         for tasks in definitions:

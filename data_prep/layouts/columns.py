@@ -125,7 +125,7 @@ def _holds_ratings(table: Table, title: str) -> bool:
     return name_key(title) == "content" and all(is_number(cell) or is_missing(cell) for cell in table.columns[title])
 
 
-def require(table: Table, name: str, flag: str) -> str:
+def require_column(table: Table, name: str, flag: str) -> str:
     if not (found := find(table, name)):
         raise SixvotesError(f"{table.name} has no column {name!r} for {flag}. {list_columns(table)}")
     return found[0]
@@ -168,14 +168,14 @@ class Roles:
 def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
     """With `has_text` false, the table holds labels only, and column flags are not meant for it."""
     roles: dict[str, str | None] = {}
-    context = {name: require(table, name, _CONTEXT) for name in options.context if has_text}
+    context = {name: require_column(table, name, _CONTEXT) for name in options.context if has_text}
     for role, usual in ROLES.items():
         wanted = getattr(options, f"{role}_column")
         if wanted in _IN_PLACE_OF_A_COLUMN.get(role, ()) and not find(table, wanted):
             roles[role] = None
             continue
         if wanted and (has_text or named(table, [name_key(wanted)])):
-            roles[role] = require(table, wanted, f"--{role}_column")
+            roles[role] = require_column(table, wanted, f"--{role}_column")
             continue
         found = (text_columns(table, options) if has_text else []) if role == "text" else named(table, usual)
         if role == "text" and any(table.columns[other] != table.columns[found[0]] for other in found[1:]):

@@ -17,7 +17,7 @@ from ...metrics.scores import Answers
 from ..harm import label_key
 from ..layouts.ballots import Counts, VoteReader
 from ..layouts.cells import CellError, is_missing, number
-from ..layouts.columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require
+from ..layouts.columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require_column
 from ..layouts.items import read_ids, repeated
 from ..layouts.vote_columns import Layout, named_layouts, share_layouts
 from ..options import ReadOptions
@@ -51,7 +51,7 @@ class Run:
         self.table = source if isinstance(source, Table) else read_table(source, options, header_names(options))
         self.table = self.table if column else nested(self.table)
         self.name = self.table.name
-        self.column = column and require(self.table, column, "--prediction_column")
+        self.column = column and require_column(self.table, column, "--prediction_column")
         id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])
         id_columns += [title for title in self.table.columns if title == KEY_COLUMN]
         if not id_columns:

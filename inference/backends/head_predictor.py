@@ -13,7 +13,7 @@ from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..kinds import MODEL_KINDS
-from ..predictor import Predictor, in_groups
+from ..predictor import Predictor, in_chunks
 from ..windows import Windows
 
 
@@ -56,7 +56,7 @@ class HeadPredictor(Predictor):
     def read(self, texts: Posts) -> tuple[torch.Tensor, Windows]:
         """Return every window's logits. Long posts are read a few at a time, and the windows' text is not kept."""
         logits, by_post = [torch.zeros(0, self.config.width)], []
-        for chunk in in_groups(texts):
+        for chunk in in_chunks(texts):
             windows = self.windows(chunk)
             logits.append(self.head_logits(windows.posts))
             for post, count in zip(chunk, np.diff(windows.bounds), strict=True):

@@ -9,12 +9,12 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ...data_prep.posts import Posts
-from ...errors import SixvotesError, first_line, require
+from ...errors import SixvotesError, first_line, import_extra
 from ...machine import environment, usable_cores
 from ...metrics.scheme import join_rows
 from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..checkpoints import ONNX_FILES, read_config, read_kind, read_object, weights_digest
-from ..predictor import Predictor, in_groups
+from ..predictor import Predictor, in_chunks
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def load(folder: Path, backend: str, device: str | None) -> "OnnxPredictor":
 
 def onnx_runtime() -> Any:
     with environment(ORT_DISABLE_TELEMETRY="1"):  # read once, at its start
-        runtime = require("onnxruntime", "onnx")
+        runtime = import_extra("onnxruntime", "onnx")
         runtime.disable_telemetry_events()
     return runtime
 
@@ -101,7 +101,7 @@ class OnnxPredictor(Predictor):
         return self.session.run(None, {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask})
 
     def forecast(self, texts: Posts) -> Forecasts:
-        by_chunk = [self._forecast_chunk(chunk) for chunk in in_groups(texts)]
+        by_chunk = [self._forecast_chunk(chunk) for chunk in in_chunks(texts)]
         return {name: join_rows([forecasts[name] for forecasts in by_chunk]) for name in self.rules}
 
     def _forecast_chunk(self, texts: Posts) -> Forecasts:

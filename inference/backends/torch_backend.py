@@ -24,7 +24,7 @@ from .head_predictor import HeadPredictor
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def silencing_transformers() -> Iterator[None]:
     """Stop transformers from drawing a progress bar, and from listing an unused pretraining head in warnings."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
@@ -85,7 +85,7 @@ class TorchPredictor(HeadPredictor):
             torch.set_num_threads(cores)
         return logits[rows]
 
-    @quietly()
+    @silencing_transformers()
     def save(self, folder: Path) -> None:
         super().save(folder)
         if MODEL_KINDS[self.config.model_type].has_code:
@@ -98,7 +98,7 @@ class TorchPredictor(HeadPredictor):
             write_json(path, content)
 
 
-@quietly()
+@silencing_transformers()
 def load(folder: Path, backend: str = "torch", device: str | None = None, dtype: Any = None) -> Any:
     """Load a checkpoint with the installed classes, so that none of the checkpoint's code runs."""
     kind = read_kind(folder)

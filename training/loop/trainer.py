@@ -16,7 +16,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 
 from ...errors import SixvotesError
 from ...files import write_text
-from ...inference.backends.torch_backend import TorchPredictor, quietly
+from ...inference.backends.torch_backend import TorchPredictor, silencing_transformers
 from ...inference.checkpoints import RECIPE_FILE
 from ...inference.seen import SeenPosts
 from ...modeling.heads import heads_by_name
@@ -171,7 +171,7 @@ class SixvotesTrainer(Trainer):
         predictor_class = AdaptedPredictor if hasattr(model, "peft_config") else TorchPredictor
         return predictor_class(model, self.processing_class)  # type: ignore[arg-type]
 
-    @quietly()
+    @silencing_transformers()
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """A user's call saves a model that loads by itself, and removes an earlier model's graphs."""
         folder = Path(output_dir or str(self.args.output_dir))

@@ -9,7 +9,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from ...data_prep.catalog.data_sets import known_sets, uses_sample
 from ...data_prep.posts import whole_texts
-from ...errors import SixvotesError, first_line, require
+from ...errors import SixvotesError, first_line, import_extra
 from ...inference.checkpoints import is_hub_id
 from ...metrics.decoding import default_thresholds
 from ...metrics.scores import statistics_of
@@ -101,7 +101,7 @@ def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pret
     if not arguments.lora_rank or arguments.kind.has_one_head:
         return load_encoder(arguments.model_name_or_path, arguments.revision)
     if arguments.load_in_4bit:
-        require("bitsandbytes", "qlora")
+        import_extra("bitsandbytes", "qlora")
     half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(loop.mixed_precision)
     pretrained = load_encoder(arguments.model_name_or_path, arguments.revision, half or "auto")
     keep_half(pretrained.encoder)

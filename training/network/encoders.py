@@ -15,7 +15,7 @@ from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer
 
 from ...errors import SixvotesError, first_line
 from ...hub_access import hub_reason
-from ...inference.backends.torch_backend import load, quietly
+from ...inference.backends.torch_backend import load, silencing_transformers
 from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id
 from ...inference.kinds import kind_of
 from ...migrations import upgraded
@@ -88,7 +88,7 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: 
     if len(original) <= len(original.all_special_ids):
         raise ValueError("it has no tokenizer")
     tokenizer = original if hasattr(original, "backend_tokenizer") else as_fast(original)
-    with quietly():
+    with silencing_transformers():
         options |= {"config": config, "dtype": dtype, "output_loading_info": True}
         encoder, report = encoder_class(config).from_pretrained(name, **options)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...errors import require
+from ...errors import import_extra
 
 LARGE_MODEL = 10**9  # from this many weights on, the finished model is saved in half precision too
 
@@ -62,7 +62,7 @@ def keep_half(encoder: Any) -> None:
 
 def quantise(encoder: Any, device: torch.device, compute: torch.dtype) -> None:
     """Quantise to QLoRA's NF4 a layer at a time, so that the device never holds the whole model in 16 bits."""
-    bnb = require("bitsandbytes", "qlora")
+    bnb = import_extra("bitsandbytes", "qlora")
 
     # T5 casts its activations to the type of these weights, which in four bits would be bytes.
     unquantised = {module for name, module in encoder.named_modules() if name.endswith(".wo")}
@@ -89,7 +89,7 @@ def restore_plain_layers(model: Any) -> torch.dtype:
     def plain(linear: nn.Linear) -> nn.Module:
         weights = linear.weight.data
         if state := getattr(linear.weight, "quant_state", None):
-            weights = require("bitsandbytes.functional", "qlora").dequantize_4bit(weights, state)
+            weights = import_extra("bitsandbytes.functional", "qlora").dequantize_4bit(weights, state)
         elif not isinstance(linear, HalfLinear):
             return linear
         layer = nn.Linear(linear.in_features, linear.out_features, bias=False, device="meta")

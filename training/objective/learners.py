@@ -18,8 +18,7 @@ from ...metrics.scheme import Floats
 from ...modeling.heads import AnnotatorsHead, Head
 from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators
 
-HEADS = ("panel", "vote_class", "annotators", "hard", "soft")  # the values of --heads, here `mode`
-VOTE_HEADS = HEADS[:3]
+VOTE_HEADS = ("panel", "vote_class", "annotators")  # among the values of --heads, here `mode`
 VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger panel
 
 Design = dict[str, Any] | None  # a head's `size` and its own fields, or None if it does not suit the task
@@ -135,7 +134,7 @@ class AnnotatorsLearner(SoftmaxLearner):
             return None
         fitted = fit_tables(corpus, task.name)
         shared = _rounded(fitted.shared)
-        tables = {name: _rounded(table) for name, table in fitted.own.items()}
+        tables = {name: _rounded(table) for name, table in fitted.by_annotator.items()}
         return {"size": len(shared), "resolution": task.scheme.panel_size, "shared": shared, "tables": tables}
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:

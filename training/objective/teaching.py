@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ...data_prep.posts import Post
 from ...inference.answering import TaskRule
-from ...inference.predictor import Predictor, in_groups
+from ...inference.predictor import Predictor, in_chunks
 from ...metrics.forecast import Forecast
 from ...metrics.scheme import Floats
 from ...modeling.heads import AnnotatorsHead, Head, Logits, VotesHead
@@ -51,7 +51,7 @@ def teacher_columns(
     """Return the teacher's forecasts as columns. They are for a typical panel, as a head's outputs are."""
     columns: dict[str, list[Floats]] = {}
     unnamed = (replace(post, annotators=()) for post in tqdm(posts, "Teacher", unit="post", disable=is_quiet))
-    for forecasts in map(teacher.forecast, in_groups(unnamed)):
+    for forecasts in map(teacher.forecast, in_chunks(unnamed)):
         for name, head in heads.items():
             if head.task in forecasts:
                 for part, rows in _finest_part(head, forecasts[head.task], teacher.rules[head.task]).items():

@@ -55,7 +55,7 @@ def refuse_early(words: Sequence[str]) -> None:
         return
     settings = {field.name: field for group in _GROUPS for field in fields(group)}
     for name, field in settings.items():
-        types[name] = field.type.__name__ if field.type in (int, float) else str(field.type)  # type: ignore[union-attr]
+        types[name] = field.type.__name__ if field.type in (int, float) else str(field.type)
     known = [*types, *_FURTHER_FLAGS]
     for name, flag_words in words_by_flag(words)[1:]:
         if name not in known and name.removeprefix("no_") not in known:

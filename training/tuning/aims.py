@@ -41,7 +41,7 @@ class Aims:
         return self.f1 or bool(self.goals)
 
     @staticmethod
-    def for_all(tasks: Iterable[Task], tune_thresholds: str, precision: float | None) -> "Aims":
+    def from_flags(tasks: Iterable[Task], tune_thresholds: str, precision: float | None) -> "Aims":
         """Build the aims of `train` and `blend`: one precision for every label that has a threshold of its own."""
         if not precision:
             return Aims(tune_thresholds == "f1")

@@ -21,7 +21,7 @@ def model(trained, tmp_path_factory):
 
 def test_the_tables_recover_who_is_strict():
     tables = fit_tables(read_corpus(rated_records(600, 1)), TASK)
-    mean_rating = {name: (table[1:-1] @ np.arange(5)).mean() for name, table in tables.own.items()}
+    mean_rating = {name: (table[1:-1] @ np.arange(5)).mean() for name, table in tables.by_annotator.items()}
     assert sorted(mean_rating, key=mean_rating.get) == list(STRICTNESS)
     assert (np.diff(tables.shared @ np.arange(5)) > 0).all()
 
