@@ -10,18 +10,22 @@ from .corpus import Corpus
 from .layouts.alternatives import readings_of
 from .layouts.columns import AmbiguousError, Flags, as_typed
 from .options import ReadOptions
+from .pairing import paired_by_line
 from .reading.table import Table
+from .reviews import is_review
 
 MAX_READINGS = 40
 MAX_QUESTIONS = 3  # that one reading may settle: the text, the ids and the labels
 
 
-def unread_labels(corpus: Corpus, tables: Sequence[Table]) -> AmbiguousError | None:
+def unread_labels_error(corpus: Corpus, tables: Sequence[Table], options: ReadOptions) -> AmbiguousError | None:
     """For a corpus without labels, of a table with columns that look like some."""
     if corpus.gold:
         return None
-    by_name = {table.name: table for table in tables}
-    files = [file for file in corpus.files if "unused" in file]
+    by_name = {
+        table.name: table for table in paired_by_line([table for table in tables if not is_review(table)], options)
+    }
+    files = [file for file in corpus.files if "unused" in file and file["file"] in by_name]
     readings: list[Flags] = []
     for file in files:
         readings += [flags for flags in readings_of(by_name[file["file"]], file["unused"]) if flags not in readings]
@@ -41,7 +45,7 @@ def question(
             flags: dict[str, Any] = {**flags_so_far, **reading}
             try:
                 corpus = read(replace(options, **flags))
-                if further := unread_labels(corpus, tables):
+                if further := unread_labels_error(corpus, tables, replace(options, **flags)):
                     raise further
                 yield flags, corpus
             except AmbiguousError as further:

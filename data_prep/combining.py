@@ -13,13 +13,13 @@ from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Ints
 from .corpus import Corpus
 from .ledger import transfer
+from .pairing import names_summary
 from .tasks import InferredTask, Task
 from .votes import Votes
 
 logger = logging.getLogger(__name__)
 
 NO_POST = -1
-_SUMMARY_NAME = re.compile(r"gold|majority|aggregat|adjudicat|consensus|^final([ _-]labels?)?(\.|$)", re.IGNORECASE)
 
 
 def _has_text(part: Corpus) -> bool:
@@ -48,8 +48,14 @@ def _matches_of_posts(parts: Sequence[Corpus]) -> list[int]:
         by_text = [first_by_text.get(key, row) for key, row in zip(text_keys, rows, strict=True)]
         by_id = [first_by_id.get(key, row) for key, row in zip(id_keys, rows, strict=True)]
         same_texts, same_ids = (sum(match < rows.start for match in found) for found in (by_text, by_id))
-        # Where most texts are known under other ids, each file has only numbered its rows.
+        # A file may only number its rows. Then most of its texts are known under other ids, or its ids count up.
         has_real_ids = part.has_ids and parts[0].has_ids and not same_texts > max(same_ids, len(part) / 2)
+        if (
+            same_texts > same_ids
+            and part.ids[0] in ("0", "1")
+            and part.ids[-1] == str(len(part) - 1 + int(part.ids[0]))
+        ):
+            has_real_ids = False
         for text_key, id_key, match in zip(text_keys, id_keys, by_id if has_real_ids else by_text, strict=True):
             first_by_text.setdefault(text_key, match)
             first_by_id.setdefault(id_key, match)
@@ -81,7 +87,7 @@ def _matches(parts: Sequence[Corpus], every: Corpus) -> Ints:
 def _is_summary(part: Corpus, name: str, task: str, most_voters: float) -> bool:
     """Whether it sums up votes, as gold files do. Its labels are then nobody's votes, where those are known."""
     file = part.files[0]
-    if file.get("tool") == "EXIST gold" or task in file.get("shares", ()) or _SUMMARY_NAME.search(name):
+    if file.get("tool") == "EXIST gold" or task in file.get("shares", ()) or names_summary(name):
         return True
     return not _has_text(part) and not any(part.annotators) and part.gold[task].voters.max() <= 1 < most_voters
 
@@ -92,7 +98,7 @@ def _short_names(parts: Sequence[Corpus]) -> list[str]:
     return [part.name.removeprefix(shared) for part in parts]
 
 
-class _Files:
+class _Merger:
     """`every` has the items of all files after each other, and `matches` leads from each to its post."""
 
     def __init__(self, parts: Sequence[Corpus]) -> None:
@@ -166,7 +172,7 @@ class _Files:
         both = (old.voters > 0) & (new.voters > 0)
         is_hard_beside_votes = new.voters.max() <= 1 < old.voters.max()
         differs = both & ~np.isclose(old.soft, new.soft, atol=0.01).all(axis=1)
-        if (clash := differs & ((old.voters == 1) | ~is_hard_beside_votes)).any():
+        if (clash := differs & (not is_hard_beside_votes)).any():
             raise SixvotesError(
                 f"{self.parts[number].name} gives the id {self.every.ids[clash.argmax()]} other labels for {task} than "
                 "another file does. Give only one of them."
@@ -179,7 +185,7 @@ class _Files:
 def _refuse_different_spellings(parts: Sequence[Corpus]) -> None:
     """One annotator's Y and N beside another's yes and no would otherwise become two tasks."""
     first: dict[str, tuple[Corpus, Task]] = {}
-    for part in filter(_has_text, parts):
+    for part in (part for part in parts if part.files[0].get("tool") != "EXIST gold"):
         for name in part.gold:
             other, task = first.setdefault(part.files[0]["columns"][name], (part, part.tasks[name]))
             if task.name != name and InferredTask in (type(task), type(part.tasks[name])):
@@ -196,11 +202,25 @@ def _warn_of_edited_texts(every: Corpus, is_post: Bools) -> None:
         logger.warning("warning: %d ids, such as %s, have different texts, and stay apart.", len(shared), shared[0])
 
 
+def _splits_of_posts(every: Corpus, matches: Ints) -> list[str]:
+    """A post without a split takes that of its labels, so that test labels are never trained on."""
+    splits = list(every.splits)
+    for row, post in enumerate(matches.tolist()):
+        if post == NO_POST or not every.splits[row] or every.splits[post]:
+            continue
+        if splits[post] not in ("", every.splits[row]):
+            raise SixvotesError(
+                f"The id {every.ids[post]} has labels in the {splits[post]} and the {splits[row]} split."
+            )
+        splits[post] = every.splits[row]
+    return splits
+
+
 def combined(parts: Sequence[Corpus]) -> Corpus:
     """Each part is one file's, and its ledger is brought up to date."""
     if len(parts) == 1:
         return parts[0]
-    files = _Files(parts)
+    files = _Merger(parts)
     every, matches = files.every, files.matches
     is_post = matches == np.arange(len(every))
     for number, part in enumerate(files.parts):
@@ -222,6 +242,13 @@ def combined(parts: Sequence[Corpus]) -> Corpus:
         for number in sorted(summaries, key=voters.__getitem__, reverse=True):
             verdicts.append(files.add_summary(task, number, earlier))
             earlier.append(number)
-    panels = [tuple(files.panels.get(row, panel)) for row, panel in enumerate(every.annotators)]
+    panels = list(every.annotators)
+    for row in np.flatnonzero(~is_post & (matches != NO_POST)):
+        panels[matches[row]] = panels[matches[row]] or panels[row]
+    panels = [tuple(files.panels.get(row, panel)) for row, panel in enumerate(panels)]
     votes = files.counted(files.is_counted).plus(*verdicts)
-    return replace(every, annotators=panels).with_votes(votes, every.gold).take(is_post)
+    return (
+        replace(every, annotators=panels, splits=_splits_of_posts(every, matches))
+        .with_votes(votes, every.gold)
+        .take(is_post)
+    )

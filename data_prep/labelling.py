@@ -15,7 +15,7 @@ from .layouts.ballots import VoteReader, read_votes
 from .layouts.cells import Ballots, CellError, is_missing, label_text
 from .layouts.choosing import holds_votes
 from .layouts.columns import ROLES, AmbiguousError, Flags
-from .layouts.inferred_tasks import Found
+from .layouts.inferred_tasks import TasksAndLayouts
 from .layouts.items import Items, gather_items
 from .layouts.vote_columns import Layout, with_ticks
 from .layouts.voters import annotators_by_layout, listed, with_voters
@@ -50,7 +50,7 @@ def posts_in(items: Items) -> Corpus:
 
 def with_label_sets(items: Items) -> Items:
     """Under `--annotator_column none`, a post's rows list its labels. Its first row gets them all."""
-    if items.rows is None or items.roles.unnamed != "none":
+    if items.rows is None or items.roles.row_mode != "none":
         return items
     columns = dict(items.table.columns)
     roles = [*(getattr(items.roles, role) for role in ROLES), *items.roles.context.values()]
@@ -68,7 +68,7 @@ def _counted_rows(items: Items, titles: Sequence[str]) -> tuple[list[list[int]],
     table, annotator = items.table, items.roles.annotator
     counted, repeats, contradicted = [], 0, []
     for item, all_rows in enumerate(items.rows or ([row] for row in range(len(table)))):
-        rows = [row for row in all_rows if row not in table.withdrawn]
+        rows = [row for row in all_rows if row not in table.withdrawn_rows]
         if not items.by_annotator:
             voters = [""] * len(rows)
         else:
@@ -119,7 +119,7 @@ def refuse_possible_votes(items: Items, corpus: Corpus, options: ReadOptions) ->
     roles = items.roles
     if roles.id or roles.annotator or not (roles.text and corpus.gold) or options.id_column or options.annotator_column:
         return
-    by_text = gather_items(items.table, replace(roles, unnamed="rows"))
+    by_text = gather_items(items.table, replace(roles, row_mode="rows"))
     recurring = [rows for rows in by_text.rows or () if len(rows) > 1]
     if len(recurring) < FEWEST_REPEATED_TEXTS or 2 * len(recurring) <= len(by_text):
         return
@@ -133,24 +133,24 @@ def refuse_possible_votes(items: Items, corpus: Corpus, options: ReadOptions) ->
 def _cells_by_item(items: Items, layout: Layout, task: Task) -> list[Any]:
     layout = with_ticks(items.table, layout) if items.rows and items.by_annotator else layout
     cells = layout.cells(items.table)
-    if items.counted is None:
+    if items.counted_rows is None:
         return cells
     if layout.labels and not layout.ticked:
-        for item, rows in enumerate(items.counted):
+        for item, rows in enumerate(items.counted_rows):
             if any(cells[row] != cells[rows[0]] for row in rows):
                 raise SixvotesError(
                     f"{items.place(item)}: its rows hold different counts. Give them once for each post."
                 )
-        return [cells[rows[0]] if rows else Ballots() for rows in items.counted]
+        return [cells[rows[0]] if rows else Ballots() for rows in items.counted_rows]
     has_panels = items.rows and items.by_annotator
     if has_panels and not layout.labels and not task.multi_label and holds_votes(items.table, layout):
         # The annotator column then names someone else, such as the post's writer.
         with suppress(CellError):  # reading the votes reports it, with its place
             lists = [part if isinstance(part, list) else [part] for part in map(VoteReader(task).parts, cells)]
-            return [Ballots(vote for row in rows for vote in lists[row]) for rows in items.counted]
+            return [Ballots(vote for row in rows for vote in lists[row]) for rows in items.counted_rows]
     return [
         Ballots(cells[row] for row in rows) if has_panels or len(rows) != 1 else cells[rows[0]]
-        for rows in items.counted
+        for rows in items.counted_rows
     ]
 
 
@@ -159,27 +159,29 @@ def _answers_ledger(items: Items, votes: Votes, repeats: int) -> dict[str, int]:
     table, abstained = items.table, votes.count == 0
     given = np.bincount(votes.item, votes.voters + abstained, len(items))
     if items.rows and items.by_annotator:
-        unlabelled = max(len(table) - len(table.withdrawn) - repeats - round(given.sum()), 0)
+        unlabelled = max(len(table) - len(table.withdrawn_rows) - repeats - round(given.sum()), 0)
     else:
-        is_withdrawn = [set(rows) <= table.withdrawn for rows in items.rows or ([row] for row in range(len(table)))]
+        is_withdrawn = [
+            set(rows) <= table.withdrawn_rows for rows in items.rows or ([row] for row in range(len(table)))
+        ]
         unlabelled = int(np.sum((given == 0) & ~np.array(is_withdrawn)))
     return {
         "votes": round(votes.voters.sum()),
         "unlabelled": unlabelled,
         "abstained": int(abstained.sum()),
-        "discarded": len(table.withdrawn) + table.discarded,
+        "discarded": len(table.withdrawn_rows) + table.withdrawn_in_cells,
         "repeated": repeats,
     }
 
 
 def labelled_corpus(
-    items: Items, found: Found, annotator_groups: Sequence[str], panels: Mapping[str, tuple[str, ...]]
+    items: Items, found: TasksAndLayouts, annotator_groups: Sequence[str], panels: Mapping[str, tuple[str, ...]]
 ) -> Corpus:
     """`panels` are, by id, the annotators that another file names. A gold file lists its votes in their order."""
     (tasks, layouts), repeats = found, 0
-    if layouts and (items.rows or items.table.withdrawn):
+    if layouts and (items.rows or items.table.withdrawn_rows):
         counted, repeats = _counted_rows(items, [title for layout in layouts.values() for title in layout.columns])
-        items = replace(items, counted=counted)
+        items = replace(items, counted_rows=counted)
     corpus = replace(posts_in(items), tasks={task.name: task for task in tasks})
     if panels and not any(corpus.annotators):
         corpus = replace(corpus, annotators=[panels.get(key, ()) for key in corpus.ids])

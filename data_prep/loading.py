@@ -9,11 +9,11 @@ from typing import Any
 
 from ..errors import SixvotesError
 from ..machine import without_garbage_collection
-from .asking import question, unread_labels
+from .asking import question, unread_labels_error
 from .combining import combined
 from .corpus import Corpus
 from .labelling import labelled_corpus, posts_in, refuse_possible_votes, with_label_sets
-from .layouts.choosing import choose
+from .layouts.choosing import choose_layouts
 from .layouts.columns import (
     AmbiguousError,
     find_roles,
@@ -23,7 +23,7 @@ from .layouts.columns import (
     list_columns,
     text_columns,
 )
-from .layouts.inferred_tasks import Found, Known, infer_task
+from .layouts.inferred_tasks import TaskHints, TasksAndLayouts, infer_task
 from .layouts.items import Items, gather_items, refuse_colliding_ids, refuse_row_of_totals
 from .layouts.vote_columns import Layout
 from .layouts.voters import listed
@@ -60,15 +60,17 @@ def read_corpus(
         given = unknown.pop() if unknown else type(options).__name__
         raise SixvotesError(f"read_corpus takes a ReadOptions or its fields, such as text_column, not {given}.")
     options = replace(options or ReadOptions(), **reading)
-    known = Known(load_tasks(options.tasks_file) if options.tasks_file else [], like)
+    known = TaskHints(load_tasks(options.tasks_file) if options.tasks_file else [], like)
     tables = read_sources(sources, options, header_names(options, [*known.defined, *like]))
     read = partial(_corpus_of, tables, known=known, annotator_groups=annotator_groups, need_text=need_text)
     try:
         corpus = read(options)
     except AmbiguousError as error:
         raise SixvotesError(question(error, read, tables, options)) from None
-    if unread := unread_labels(corpus, tables):  # a command that needs labels asks this
+    if unread := unread_labels_error(corpus, tables, options):  # a command that needs labels asks this
         corpus.files[0]["question"] = question(unread, read, tables, options)
+    for file in (file for file in corpus.files if "labels_from" in file):
+        logger.info("The lines of %s are read as the labels of %s.", ", ".join(file["labels_from"]), file["file"])
     if absent := [task.name for task in known.defined if task.name not in corpus.tasks]:
         logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
     for task in (task for task in corpus.tasks.values() if isinstance(task, InferredTask) and task not in like):
@@ -80,7 +82,7 @@ def read_corpus(
 
 
 def _corpus_of(
-    tables: list[Table], options: ReadOptions, known: Known, annotator_groups: Sequence[str], need_text: bool
+    tables: list[Table], options: ReadOptions, known: TaskHints, annotator_groups: Sequence[str], need_text: bool
 ) -> Corpus:
     reviews = [table for table in tables if is_review(table)]
     tables = paired_by_line([table for table in tables if not is_review(table)], options)
@@ -102,7 +104,7 @@ def _tasks_of(parts: Sequence[Corpus]) -> list[Task]:
 
 
 def _read_each(
-    tables: list[Table], options: ReadOptions, known: Known, annotator_groups: Sequence[str], needs_posts: bool
+    tables: list[Table], options: ReadOptions, known: TaskHints, annotator_groups: Sequence[str], needs_posts: bool
 ) -> list[Corpus]:
     has_text = [bool(text_columns(table, options)) for table in tables]
     if tables and not any(has_text) and (needs_posts or options.text_column):
@@ -144,16 +146,16 @@ def _check_file_of_labels(items: Items, part: Corpus, options: ReadOptions, has_
         raise SixvotesError(f"{part.name} adds neither posts nor labels. {list_columns(items.table)}")
 
 
-def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: Known) -> list[Found]:
+def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: TaskHints) -> list[TasksAndLayouts]:
     """If a later file's labels make a new task, the earlier files are looked at again: theirs may belong to it."""
     tables = [_without_withdrawn(items.table) for items in each]
     seen = {task.name: task for task in known.seen}
     for _ in range(2):
-        found: list[Found] = []
+        found: list[TasksAndLayouts] = []
         tasks_so_far, is_settled = dict(seen), True
         for items, table in zip(each, tables, strict=True):
-            now_known = Known(known.defined, list(tasks_so_far.values()), tables)
-            tasks, layouts = _as_ratings_if_needed(items, choose(table, options, now_known), now_known)
+            now_known = TaskHints(known.defined, list(tasks_so_far.values()), tables)
+            tasks, layouts = _as_ratings_if_needed(items, choose_layouts(table, options, now_known), now_known)
             used = {name for task in tasks if task.name in layouts for name in (task.name, task.parent)}
             for task in (task for task in tasks if task.name in used and task.name not in tasks_so_far):
                 tasks_so_far[task.name] = task
@@ -166,11 +168,11 @@ def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: Known) ->
 
 
 def _without_withdrawn(table: Table) -> Table:
-    rows = [row for row in range(len(table)) if row not in table.withdrawn] if table.withdrawn else []
+    rows = [row for row in range(len(table)) if row not in table.withdrawn_rows] if table.withdrawn_rows else []
     return table.take(rows) if rows else table
 
 
-def _as_ratings_if_needed(items: Items, found: Found, known: Known) -> Found:
+def _as_ratings_if_needed(items: Items, found: TasksAndLayouts, known: TaskHints) -> TasksAndLayouts:
     """Numbers such as 0.5 that differ between the annotators of one post are their answers, and not shares."""
     for layout in found[1].values() if items.rows and items.by_annotator and not known.defined else ():
         cells = items.table.columns[layout.columns[0]]
@@ -198,7 +200,7 @@ def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequ
         name, table = review_table(table, options.context)
         flags = ReadOptions(text_column=TEXT, label_column=[f"{name}={ANSWER}"], context_column=options.context)
         defined = list({task.name: task for task in tasks[::-1]}.values())[::-1]
-        found = choose(table, flags, Known(defined if any(task.name == name for task in tasks) else []))
+        found = choose_layouts(table, flags, TaskHints(defined if any(task.name == name for task in tasks) else []))
         by_task.setdefault(name, []).append(
             labelled_corpus(Items(table, find_roles(table, flags), None), found, (), {})
         )
@@ -213,8 +215,8 @@ def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
 
 
 def items_to_answer(table: Table, options: ReadOptions) -> Items:
-    if table.doubt:
-        raise table.doubt
+    if table.error_unless_related:
+        raise table.error_unless_related
     roles = find_roles(table, options)
     if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
         roles = replace(roles, text="value")

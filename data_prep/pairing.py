@@ -1,9 +1,10 @@
 """Files that belong together without saying so: labels beside posts line by line, and the files of one folder."""
 
-import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 from ..errors import SixvotesError
 from .layouts.alternatives import unused_columns
@@ -11,18 +12,22 @@ from .layouts.columns import ROLES, named, text_columns
 from .options import ReadOptions
 from .reading.delimited import BARE_LINES
 from .reading.json_files import KEY_COLUMN
-from .reading.table import Table, cell_text, is_blank
-
-logger = logging.getLogger(__name__)
+from .reading.table import Table, cell_text, is_blank, name_key
 
 LONGEST_LABEL = 40  # characters
+
+
+def names_summary(name: str) -> bool:
+    """Whether a file's or a sheet's name says that it holds the verdicts, and not one annotator's votes."""
+    words = set(re.findall(r"[a-z]+", name.lower())) - {"label", "labels", "csv", "tsv", "txt", "json", "jsonl", "xlsx"}
+    return words == {"final"} or not words.isdisjoint(["gold", "majority", "consensus", "aggregated", "adjudicated"])
 
 
 def _holds_only_labels(table: Table, options: ReadOptions) -> bool:
     """And no ids by which they could be joined."""
     if table.read_as["format"] != BARE_LINES:
-        has_ids = named(table, ROLES["id"]) or KEY_COLUMN in table.columns or options.id_column in table.columns
-        return not has_ids and not text_columns(table, options)
+        id_names = [*ROLES["id"], name_key(options.id_column or "id")]
+        return not named(table, id_names) and KEY_COLUMN not in table.columns and not text_columns(table, options)
     lines = set(table.columns["text"]) - {""}
     return max(map(len, lines)) <= LONGEST_LABEL and len(lines) <= max(2, len(table) // 2) < len(table)
 
@@ -53,11 +58,13 @@ def paired_by_line(tables: Sequence[Table], options: ReadOptions) -> list[Table]
 
 def _side_by_side(posts: Table, label_files: list[Table]) -> Table:
     columns = dict(posts.columns)
+    headers = [list(labels.columns) for labels in label_files]
     for number, labels in enumerate(label_files, 1):
-        logger.info("The lines of %s are read as the labels of %s.", labels.name, posts.name)
         for title, cells in labels.columns.items():
-            title = "label" if labels.read_as["format"] == BARE_LINES else title
-            title = f"annotator_{number}" if label_files[1:] and len(labels.columns) == 1 else title
+            if headers.count([title]) > 1:  # a file for each annotator
+                title = "gold" if names_summary(Path(labels.name).name) else f"annotator_{number}"
+            elif labels.read_as["format"] == BARE_LINES:
+                title = "label"
             if columns.setdefault(title, cells) != cells:
                 raise SixvotesError(f"Both {labels.name} and another file have the column {title!r}. Rename it in one.")
     return replace(posts, columns=columns, read_as=posts.read_as | {"labels_from": [one.name for one in label_files]})
@@ -70,8 +77,8 @@ def refuse_unrelated(tables: Sequence[Table], options: ReadOptions) -> None:
     """
     groups: dict[tuple[SixvotesError, str], list[Table]] = {}
     for table in tables:
-        if table.doubt:
-            groups.setdefault((table.doubt, table.split), []).append(table)
+        if table.error_unless_related:
+            groups.setdefault((table.error_unless_related, table.split), []).append(table)
     for (doubt, _), group in groups.items():
         with_text = [table for table in group if text_columns(table, options)]
         labels_only = [table for table in group if not text_columns(table, options)]

@@ -73,7 +73,7 @@ def stream_posts(
     with ExitStack() as stack:
         reader = _Reader(options, split, preparation(options, header_names(options)), keep)
         streams = [
-            reader.whole([source.marked(source.place)])
+            reader.whole([source.with_split(source.place)])
             if isinstance(source.place, Table)
             else reader.stream(stack.enter_context(content_of(source.place, any_size=True)), source)
             for source in locate(sources, header_names(options), gold=False)
@@ -85,25 +85,6 @@ def stream_posts(
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         parts = [part for stream in streams for part in stream.parts]
         yield PostStream(parts, total, digest, any(stream.is_numbered and stream.total for stream in streams))
-
-
-def _each_post_once(part: Part, name: str) -> PostStream:
-    """A post's rows may lie in different pieces. They are found by a hash of 8 bytes, so that memory stays small."""
-    hashes = array("q")
-
-    def noting_hashes() -> Iterator[KeyedPost]:
-        for key, post in part():
-            if post.id:
-                hashes.append(hash((post.id, *post.text.split())))
-            yield key, post
-
-    stream = PostStream.checked(noting_hashes)
-    is_first = np.zeros(len(hashes), dtype=bool)
-    is_first[np.unique(hashes, return_index=True)[1]] = True
-    if is_first.all():
-        return replace(stream, parts=[part])
-    _log_further_rows(name, int(np.sum(~is_first)))
-    return replace(stream, parts=[lambda: compress(part(), is_first)], total=int(is_first.sum()))
 
 
 def _log_further_rows(name: str, count: int) -> None:
@@ -126,13 +107,24 @@ class _Reader:
         is_known = header_names(self.options)
 
         def pieces() -> Iterator[Table]:
-            return map(source.marked, read_pieces(content, self.options, is_known, PIECE_ROWS))
+            return map(source.with_split, read_pieces(content, self.options, is_known, PIECE_ROWS))
 
         if not (tables := list(islice(pieces(), 2)))[1:]:
             return self.whole(tables)
         with suppress(_NotInPiecesError):
-            return _each_post_once(lambda: self._posts(self._alike(pieces())), content.name)
-        return self.whole(list(map(source.marked, read_whole(content, self.options, is_known))))
+            return self._each_post_once(lambda: self._prepared_pieces(pieces()), content.name)
+        return self.whole(list(map(source.with_split, read_whole(content, self.options, is_known))))
+
+    def _each_post_once(self, pieces: Callable[[], Iterator[Table]], name: str) -> PostStream:
+        """A post's rows may lie in different pieces. A hash of 8 bytes finds them with little memory."""
+        hashes = array("q")
+        stream = PostStream.checked(lambda: self._posts(pieces(), hashes.append))
+        is_first = np.zeros(len(hashes), dtype=bool)
+        is_first[np.unique(hashes, return_index=True)[1]] = True
+        if is_first.all():
+            return replace(stream, parts=[lambda: self._posts(pieces())])
+        _log_further_rows(name, int(np.sum(~is_first)))
+        return replace(stream, parts=[lambda: compress(self._posts(pieces()), is_first)], total=int(is_first.sum()))
 
     def whole(self, tables: list[Table]) -> PostStream:
         table = self.prepare(tables[0])
@@ -141,7 +133,8 @@ class _Reader:
             _log_further_rows(table.name, len(table) - stream.total)
         return stream
 
-    def _posts(self, tables: Iterable[Table]) -> Iterator[KeyedPost]:
+    def _posts(self, tables: Iterable[Table], note: Callable[[int], object] = int) -> Iterator[KeyedPost]:
+        """`note` gets a hash for each post that has an id."""
         number = 0
         for table in (table for table in tables if len(table)):
             items = items_to_answer(table, self.options)
@@ -153,6 +146,8 @@ class _Reader:
                 if not corpus.has_ids or key in (str(number), str(number - 1)):
                     key = _RowNumber(key if corpus.has_ids else number)
                 if is_wanted[item]:
+                    if corpus.has_ids:
+                        note(hash((key, corpus.splits[item], *post.text.split())))
                     yield key, replace(post, kept={name: cells[item] for name, cells in kept.items()}) if kept else post
 
     def _kept_cells(self, items: Items, name: str) -> list[str]:
@@ -161,7 +156,7 @@ class _Reader:
         self.found.add(name)
         return [encodable(_as_text(cell)) for cell in items.first(items.table.columns[titles[0]])]
 
-    def _alike(self, tables: Iterable[Table]) -> Iterator[Table]:
+    def _prepared_pieces(self, tables: Iterable[Table]) -> Iterator[Table]:
         first = None
         for table in tables:
             if len(table):
@@ -170,7 +165,7 @@ class _Reader:
                 except SixvotesError:  # such as a field that only later lines have; the whole file decides
                     raise _NotInPiecesError from None
                 first = first or roles
-                if roles != first or not roles.text or roles.annotator or roles.unnamed:
+                if roles != first or not roles.text or roles.annotator or roles.row_mode:
                     raise _NotInPiecesError
             yield table
         if first is None:

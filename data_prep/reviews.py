@@ -69,7 +69,7 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     if all(map(is_missing, cells)):
         raise SixvotesError(f"{table.name}: nobody has filled in {ANSWER} yet.")
     columns[ANSWER] = [cell if isinstance(cell, Ballots) or is_missing(cell) else Ballots([cell]) for cell in cells]
-    return tasks.pop(), replace(table, columns=columns, answers=[])
+    return tasks.pop(), replace(table, columns=columns, answer_columns=[])
 
 
 def _same_posts(corpus: Corpus, by_id: bool) -> list[tuple[str, ...]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import SixvotesError, did_you_mean
-from . import tools
+from . import tool_exports
 from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
 from .catalog.downloads import fetch, fetch_hub_dataset
 from .context_files import ContextFiles
@@ -50,11 +50,15 @@ class Source:
 
     place: Path | Table
     split: str  # as its name gives it
-    doubt: SixvotesError | None = None  # as in `Table`
+    error_unless_related: SixvotesError | None = None  # as in `Table`
 
-    def marked(self, table: Table) -> Table:
-        sheet = table.read_as["sheet"] if table.doubt else ""
-        return replace(table, split=split_named_by(sheet) or self.split, doubt=table.doubt or self.doubt)
+    def with_split(self, table: Table) -> Table:
+        sheet = table.read_as["sheet"] if table.error_unless_related else ""
+        return replace(
+            table,
+            split=split_named_by(sheet) or self.split,
+            error_unless_related=table.error_unless_related or self.error_unless_related,
+        )
 
 
 def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], Table]:
@@ -62,10 +66,10 @@ def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], 
     context = ContextFiles(options, is_known)
 
     def prepare(table: Table) -> Table:
-        for adapter in (tools.label_studio, *tools.BEFORE_UNNESTING):
+        for adapter in (tool_exports.label_studio, *tool_exports.BEFORE_UNNESTING):
             table = adapter(table)
         table = unnested(in_usual_layout(table), options, is_known)
-        for adapter in tools.AFTER_UNNESTING:
+        for adapter in tool_exports.AFTER_UNNESTING:
             table = adapter(table)
         return table if is_review(table) else context.joined_to(table)  # a list for review carries its context
 
@@ -79,8 +83,10 @@ def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, go
             found = [source.place]
         else:
             with content_of(source.place) as content:
-                found = read_whole(content, options_for_file(source.place, options), is_known, tools.label_studio)
-        tables += [prepare(source.marked(table)) for table in found]
+                found = read_whole(
+                    content, options_for_file(source.place, options), is_known, tool_exports.label_studio
+                )
+        tables += [prepare(source.with_split(table)) for table in found]
     return tables
 
 

@@ -51,4 +51,4 @@ def reshape(table: Table) -> Table:
         logger.info("%s: left out %d cases of one annotator judging a message twice.", table.name, judged_twice)
     turns = {name: ["" if cell == "_" else cell for cell in table.columns[name]] for name in EARLIER_TURNS}
     posts = {"id": table.columns["example_id"], "lang": ["en"] * len(table), "text": table.columns["user"]}
-    return replace(table, columns={**posts, **turns, **votes}, doubled=[], discarded=judged_twice)
+    return replace(table, columns={**posts, **turns, **votes}, doubled=[], withdrawn_in_cells=judged_twice)

@@ -45,7 +45,7 @@ def _sampled_labels(table: Table, title: str) -> tuple[set[str], int]:
 
 def looks_like_labels(table: Table, title: str) -> bool:
     is_named = leaf(title) in LABEL_NAMES
-    is_expected = is_named or title in table.answers
+    is_expected = is_named or title in table.answer_columns
     if not is_expected and _only_describes(title):
         return False
     labels, total = _sampled_labels(table, title)
@@ -78,14 +78,18 @@ def _groups(table: Table, titles: list[str]) -> Iterator[list[str]]:
         yield [title for title in titles if re.sub(r"\d+", "", title) == stem]
     # An annotator who gave few answers, or always the same, does not look like labels alone.
     labels = {title: _sampled_labels(table, title)[0] for title in table.columns if not _only_describes(title)}
+    usual, vocabularies = named(table, LABEL_NAMES), []
+    sparse = {title for title in labels if any(map(is_missing, table.columns[title]))}
     for title in (title for title in titles if title in labels):
         related = [labels[other] for other in titles if len(labels.get(other, set()) & labels[title]) > 1]
-        vocabulary = labels[title].union(*related)
+        if (vocabulary := labels[title].union(*related)) in vocabularies:
+            continue
+        vocabularies.append(vocabulary)
         alike = [other for other, theirs in labels.items() if theirs and theirs <= vocabulary]
         yield alike
         yield [other for other in alike if other in titles]
-        yield [other for other in alike if other not in named(table, LABEL_NAMES)]
-        yield [other for other in alike if any(map(is_missing, table.columns[other]))]
+        yield [other for other in alike if other not in usual]
+        yield [other for other in alike if other in sparse]
 
 
 def _are_counts(table: Table, titles: list[str]) -> bool:

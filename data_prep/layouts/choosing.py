@@ -17,7 +17,7 @@ from .alternatives import looks_like_labels, readings_of, unused_columns
 from .ballots import Counts, VoteReader
 from .cells import Ballots, CellError, is_missing, is_number, is_share, label_text, unpack
 from .columns import AmbiguousError, find, has_flagged_column, named, nested_answers, require_column, stem
-from .inferred_tasks import Found, Known, identify, infer_task, labels_of
+from .inferred_tasks import TaskHints, TasksAndLayouts, infer_task, labels_of, task_for_layout
 from .vote_columns import (
     Layout,
     annotator_layouts,
@@ -32,14 +32,14 @@ SAMPLED_ROWS = 200
 Finder = Callable[[Table], list[Layout]]
 
 
-def choose(table: Table, options: ReadOptions, known: Known) -> Found:
+def choose_layouts(table: Table, options: ReadOptions, known: TaskHints) -> TasksAndLayouts:
     if options.label_column == ["none"]:
         return [], {}
     definitions = [known.defined] if known.defined else [*map(built_in, BUILT_IN), known.seen]
     if not has_flagged_column(table, options):
         tasks, layouts = _by_task_names(table, definitions, known) or _by_layouts(table, known)
     elif options.count_column:
-        tasks, layouts = identify(table, _flagged_counts(table, options.count_column), known)
+        tasks, layouts = task_for_layout(table, _flagged_counts(table, options.count_column), known)
     else:
         tasks, layouts = _by_flagged_columns(table, options.label_column, definitions, known)
     if options.positive_label:
@@ -67,7 +67,9 @@ def _flagged_counts(table: Table, entries: Sequence[str]) -> Layout:
     return with_ticks(table, Layout(found, tuple(titles), total or None))
 
 
-def _by_flagged_columns(table: Table, entries: Sequence[str], definitions: list[Sequence[Task]], known: Known) -> Found:
+def _by_flagged_columns(
+    table: Table, entries: Sequence[str], definitions: list[Sequence[Task]], known: TaskHints
+) -> TasksAndLayouts:
     by_task: dict[str, list[str]] = {}
     for name, _, title in (entry.rpartition("=") for entry in entries):
         # Each annotator's file may have a column under their own name.
@@ -80,7 +82,7 @@ def _by_flagged_columns(table: Table, entries: Sequence[str], definitions: list[
                 is_named = layouts[""] in named_layouts(table, task) and _fits(table, task, layouts[""])
                 if is_named and _tells_definition(tasks, {task.name: layouts[""]}, known):
                     return tasks, {task.name: layouts[""]}
-        return identify(table, layouts[""], known, "label" if len(entries) > len(by_task[""]) else None)
+        return task_for_layout(table, layouts[""], known, "label" if len(entries) > len(by_task[""]) else None)
     for tasks in definitions:
         if set(layouts) <= {task.name for task in tasks}:
             return tasks, layouts
@@ -126,7 +128,7 @@ def _fits(table: Table, task: Task, layout: Layout) -> bool:
     return bool(layout.labels) or _try_reading(table, task, layout)[0] > 0.5
 
 
-def _by_task_names(table: Table, definitions: list[Sequence[Task]], known: Known) -> Found | None:
+def _by_task_names(table: Table, definitions: list[Sequence[Task]], known: TaskHints) -> TasksAndLayouts | None:
     """The definition that can read the most of the columns which it names, as one of EXIST's editions can."""
 
     def readable_share(tasks: Sequence[Task]) -> float:
@@ -153,11 +155,11 @@ def _by_task_names(table: Table, definitions: list[Sequence[Task]], known: Known
             # Votes win over a majority label that was derived from them.
             chosen[task.name] = next((layout for layout in free if _try_reading(table, task, layout)[1] > 1), free[0])
     if not _tells_definition(tasks, chosen, known):
-        return identify(table, chosen[tasks[0].name], known)
+        return task_for_layout(table, chosen[tasks[0].name], known)
     return tasks, chosen
 
 
-def _tells_definition(tasks: Sequence[Task], layouts: Mapping[str, Layout], known: Known) -> bool:
+def _tells_definition(tasks: Sequence[Task], layouts: Mapping[str, Layout], known: TaskHints) -> bool:
     """A column called `sexist` is like EDOS's `label_sexist`, but says no more of the data set than `label` does."""
     task = tasks[0]
     if known.defined or tasks is known.seen or list(layouts) != [task.name]:
@@ -221,7 +223,7 @@ def _ever_agree(table: Table, layout: Layout) -> bool:
 
 def _tool_answers(table: Table) -> list[Layout]:
     """Beside its choices, a tool's form may have a field for comments."""
-    filled = [title for title in table.answers if not all(map(is_missing, table.columns[title]))]
+    filled = [title for title in table.answer_columns if not all(map(is_missing, table.columns[title]))]
     choices = [title for title in filled if looks_like_labels(table, title) or title.endswith(".choices")]
     return [Layout((title,)) for title in choices or filled]
 
@@ -258,7 +260,8 @@ def _vague_column(table: Table) -> list[Layout]:
 
 def _only_other_column(table: Table) -> list[Layout]:
     """Beside the posts, one column of shares or of yes and no can only be the labels."""
-    others = [title for title in table.columns if title not in _role_columns(table)]
+    roles = _role_columns(table)
+    others = [title for title in table.columns if title not in roles]
     is_alone = len(others) == 1 < len(table.columns) and looks_like_labels(table, others[0])
     return [Layout((others[0],))] if is_alone and _says_yes_or_no(table, Layout((others[0],))) else []
 
@@ -279,7 +282,7 @@ LAYOUTS: tuple[Finder, ...] = (
 )
 
 
-def _by_layouts(table: Table, known: Known) -> Found:
+def _by_layouts(table: Table, known: TaskHints) -> TasksAndLayouts:
     tasks = known.defined or built_in("exist")
     counted = {task.name: layout for task in tasks for layout in count_layouts(table, task)}
     rivals = _different(table, _first_kind(table, LAYOUTS[:2] if counted else LAYOUTS, [*known.defined, *known.seen]))
@@ -293,7 +296,7 @@ def _by_layouts(table: Table, known: Known) -> Found:
         )
     if not known.defined:
         _refuse_possible_ticks(table, rivals[0])
-    return identify(table, rivals[0], known)
+    return task_for_layout(table, rivals[0], known)
 
 
 def _first_kind(table: Table, kinds: Sequence[Finder], expected: Sequence[Task]) -> list[Layout]:

@@ -98,7 +98,7 @@ def nested_answers(table: Table) -> list[str]:
     """Without a model's predictions or an annotator's drafts, which tools export beside the votes."""
     titles = [title for title in table.columns if "." in title and leaf(title) in ANSWER_NAMES]
     titles = [title for title in titles if not re.match("pred|draft|suggest|model", title.lower())]
-    return list(dict.fromkeys([*titles, *(title for title in table.answers if "." in title)]))
+    return list(dict.fromkeys([*titles, *(title for title in table.answer_columns if "." in title)]))
 
 
 def find(table: Table, name: str) -> list[str]:
@@ -162,7 +162,7 @@ class Roles:
     split: str | None
     annotator: str | None
     context: dict[str, str]  # each column's title, by the name that it was asked for
-    unnamed: str = ""  # what --annotator_column says in place of a column: `rows` or `none`
+    row_mode: str = ""  # what --annotator_column says in place of a column: `rows` or `none`
 
 
 def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
@@ -194,4 +194,4 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
                 "or name the posts with --text_column."
             )
     is_unnamed = roles["annotator"] is None and options.annotator_column in _IN_PLACE_OF_A_COLUMN["annotator"]
-    return Roles(**roles, context=context, unnamed=str(options.annotator_column) if is_unnamed else "")
+    return Roles(**roles, context=context, row_mode=str(options.annotator_column) if is_unnamed else "")

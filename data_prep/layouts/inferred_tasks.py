@@ -17,7 +17,7 @@ from .columns import ANSWER_NAMES, stem
 from .vote_columns import Layout, total_column
 
 # A definition, with the layout of each of its tasks that the table has.
-Found = tuple[Sequence[Task], dict[str, Layout]]
+TasksAndLayouts = tuple[Sequence[Task], dict[str, Layout]]
 _KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "convabuse", "germs")
 _TIMES_AS_COMMON, _STRAY_SHARE = 10, 0.01
 _NO_VOTE_CODES = ("nl", "?", "skip", "skipped", "unsure")
@@ -25,7 +25,7 @@ _INTEGER = re.compile(r"-?\d+")
 
 
 @dataclass(frozen=True)
-class Known:
+class TaskHints:
     """What helps to tell a table's tasks."""
 
     defined: Sequence[Task] = ()  # by a task file. They are the only candidates.
@@ -131,7 +131,7 @@ def _strays(task: Task, labels: Counter[str]) -> Counter[str]:
     return strays
 
 
-def identify(table: Table, layout: Layout, known: Known, name: str | None = None) -> Found:
+def task_for_layout(table: Table, layout: Layout, known: TaskHints, name: str | None = None) -> TasksAndLayouts:
     """`name` is for a task that has to be inferred. By default, it comes from the columns' titles."""
     (labels, several), defined, name = labels_of(table, layout), known.defined, name or _name_of(layout)
     are_defined = any(not _strays(task, labels) for task in defined)
@@ -218,7 +218,7 @@ def _is_slip(label: str, other: str) -> bool:
     return abs(len(label) - len(other)) <= 1 and re.findall(r"\d+|\b\w$", label) == re.findall(r"\d+|\b\w$", other)
 
 
-def _tables_of_task(table: Table, layout: Layout, known: Known) -> list[Table]:
+def _tables_of_task(table: Table, layout: Layout, known: TaskHints) -> list[Table]:
     """One annotator's file, or one split's, may lack a label. A column with wholly other labels is another task's."""
     tables = [table]
     others = [other for other in known.tables if other is not table and set(layout.columns) <= set(other.columns)]
@@ -230,7 +230,7 @@ def _tables_of_task(table: Table, layout: Layout, known: Known) -> list[Table]:
     return tables
 
 
-def infer_task(table: Table, layout: Layout, name: str, known: Known) -> Task:
+def infer_task(table: Table, layout: Layout, name: str, known: TaskHints) -> Task:
     tables = _tables_of_task(table, layout, known)
     counts, multi_label = labels_of(stacked(tables) if tables[1:] else table, layout)
     codes = _codes_for_no_vote(counts)

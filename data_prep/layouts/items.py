@@ -23,7 +23,7 @@ class Items:
     roles: Roles
     rows: list[list[int]] | None  # each item's rows; None if each row is an item
     by_annotator: bool = False  # each of an item's rows is another annotator's
-    counted: list[list[int]] | None = None  # those rows whose answers count, if some do not
+    counted_rows: list[list[int]] | None = None  # those rows whose answers count, if some do not
 
     def __len__(self) -> int:
         return len(self.rows or self.table)
@@ -59,12 +59,11 @@ class Items:
     def splits(self, default: str) -> list[str]:
         spelt = self.split_names()
         splits = {text: split_named_by(text) if text.strip() else default for text in set(spelt)}
-        for item, text in enumerate(spelt):
-            # A column with no known split at all, such as fold numbers, is about something else.
-            if text.strip() and not splits[text] and any(map(split_named_by, splits)):
-                raise SixvotesError(f"{self.place(item)}: the split {text[:40]!r} is not train, dev or test.")
-            if not any(splits.values()):
-                break
+        # A column with no known split at all, such as fold numbers, is about something else.
+        strays = [text for text in splits if text.strip() and not splits[text]]
+        if strays and any(map(split_named_by, splits)):
+            item = next(item for item, text in enumerate(spelt) if text.strip() and not splits[text])
+            raise SixvotesError(f"{self.place(item)}: the split {spelt[item][:40]!r} is not train, dev or test.")
         return [splits[text] or default for text in spelt]
 
 
@@ -108,11 +107,13 @@ def repeated(ids: list[str]) -> list[str]:
     return [] if len(set(ids)) == len(ids) else [key for key, count in Counter(ids).items() if count > 1]
 
 
-def _has_row_per_annotator(table: Table, roles: Roles) -> bool:
+def _has_row_per_annotator(table: Table, roles: Roles, ids: list[str]) -> bool:
     if roles.annotator is None:
-        return roles.unnamed == "rows"
+        return roles.row_mode == "rows"
     names = table.columns[roles.annotator]
-    return not any(isinstance(name, list) or (isinstance(name, str) and _BETWEEN_NAMES.search(name)) for name in names)
+    if any(isinstance(name, list) for name in names):
+        return False
+    return bool(repeated(ids)) or not any(isinstance(name, str) and _BETWEEN_NAMES.search(name) for name in names)
 
 
 def gather_items(table: Table, roles: Roles) -> Items:
@@ -120,9 +121,9 @@ def gather_items(table: Table, roles: Roles) -> Items:
 
     Without ids the text is enough, but only where it is known that a post may have several rows.
     """
-    by_annotator = _has_row_per_annotator(table, roles)
     ids = read_ids(table, roles.id) if roles.id else []
-    if not (by_annotator or roles.unnamed or repeated(ids)):
+    by_annotator = _has_row_per_annotator(table, roles, ids)
+    if not (by_annotator or roles.row_mode or repeated(ids)):
         return Items(table, roles, None)
     texts = _joined(table, roles.text, " ")
     # The same words after other turns are another post.
@@ -131,11 +132,11 @@ def gather_items(table: Table, roles: Roles) -> Items:
     ids_number_votes = by_annotator and roles.text and not repeated(ids) and 2 * len(set(posts)) <= len(posts)
     keys = posts if ids_number_votes or not ids else ids
     items: dict[tuple[str, str, str], list[int]] = {}
-    latest_text: dict[str, str] = {}
+    latest: dict[str, tuple[str, str]] = {}  # by key, a split and a text. A post's later rows may leave those out.
     for row, (split, key) in enumerate(zip(Items(table, roles, None).splits(""), keys, strict=True)):
-        # A post's later rows may leave its text out.
-        latest_text[key] = " ".join(texts[row].split()) or latest_text.get(key, "")
-        items.setdefault((split, key, latest_text[key]), []).append(row)
+        earlier_split, earlier_text = latest.get(key, ("", ""))
+        latest[key] = split or earlier_split, " ".join(texts[row].split()) or earlier_text
+        items.setdefault((key, *latest[key]), []).append(row)
     return Items(table, roles, list(items.values()) if len(items) < len(table) else None, by_annotator)
 
 

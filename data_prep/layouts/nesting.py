@@ -127,7 +127,7 @@ def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
     texts = {name_key(name) for name in (*ROLES["text"], options.text_column or "", *options.context)}
     columns: dict[str, list[Any]] = {}
     for title, given in table.columns.items():
-        if title in table.answers:
+        if title in table.answer_columns:
             columns[title] = given
             continue
         cells = given if name_key(title) in texts else _parsed(given)

@@ -50,11 +50,11 @@ def listed(items: Items, attribute: str) -> Names:
             voter for answer in nested_answers(table) for voter in voters if answer.startswith(voter.rpartition(".")[0])
         ]
         titles = [items.roles.annotator] if items.roles.annotator else beside or titles
-    if not titles or (wanted == "annotator" and items.roles.unnamed):
+    if not titles or (wanted == "annotator" and items.roles.row_mode):
         return []
     cells = table.columns[titles[0]]
     if items.rows and items.by_annotator:
-        return [_entries([cells[row] for row in rows]) for rows in items.counted or items.rows]
+        return [_entries([cells[row] for row in rows]) for rows in items.counted_rows or items.rows]
     # A few panels recur, so each is read once and shared.
     panels: dict[str, tuple[str, ...]] = {}
     return [panels.get(repr(cell)) or panels.setdefault(repr(cell), _entries(cell)) for cell in items.first(cells)]

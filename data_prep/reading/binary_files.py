@@ -124,7 +124,7 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
     read = partial(_sheet_table, sheets, is_known, bool(options.text_column))
     if options.sheet or len(likely) == 1:
         return [read(options.sheet or likely[0], name)]
-    return [replace(read(title, f"{name}, sheet {title}"), doubt=which) for title in likely]
+    return [replace(read(title, f"{name}, sheet {title}"), error_unless_related=which) for title in likely]
 
 
 def _sheet_table(

@@ -33,8 +33,8 @@ def read_table(path: str | Path, options: ReadOptions, is_known: KnownName) -> T
     """`is_known` tells a column's name from other text, and so a header from a title."""
     with content_of(path) as content:
         table, *_ = read_whole(content, options, is_known)
-    if table.doubt:
-        raise table.doubt
+    if table.error_unless_related:
+        raise table.error_unless_related
     return checked(table)
 
 

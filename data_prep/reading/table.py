@@ -30,11 +30,13 @@ class Table:
     doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of a Dataset's ClassLabel columns, in order
     split: str = ""  # as the name of its file or sheet gives it
-    doubt: SixvotesError | None = None  # it is one of several files or sheets, which only shared posts can justify
+    error_unless_related: SixvotesError | None = (
+        None  # it is one of several files or sheets, which only shared posts can justify
+    )
     # What a tool's adapter knows:
-    answers: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
-    withdrawn: set[int] = field(default_factory=set)  # the rows whose answers are no votes
-    discarded: int = 0  # such answers that were taken out of a cell's list
+    answer_columns: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
+    withdrawn_rows: set[int] = field(default_factory=set)  # the rows whose answers are no votes
+    withdrawn_in_cells: int = 0  # such answers that were taken out of a cell's list
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -44,7 +46,7 @@ class Table:
 
     def take(self, rows: Sequence[int]) -> "Table":
         columns = {title: [cells[row] for row in rows] for title, cells in self.columns.items()}
-        return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows], withdrawn=set())
+        return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows], withdrawn_rows=set())
 
 
 def stacked(pieces: Iterable[Table]) -> Table:
@@ -60,8 +62,8 @@ def stacked(pieces: Iterable[Table]) -> Table:
             column = columns.setdefault(title if spelt in piece.columns else spelt, [])
             column += [None] * (len(numbers) - len(column)) + cells
         numbers += piece.numbers
-        answers += [title for title in piece.answers if title not in answers]
-        discarded += piece.discarded
+        answers += [title for title in piece.answer_columns if title not in answers]
+        discarded += piece.withdrawn_in_cells
         _refuse_if_sparse(piece.name, len(columns), len(numbers))
     for column in columns.values():
         column += [None] * (len(numbers) - len(column))
@@ -69,8 +71,8 @@ def stacked(pieces: Iterable[Table]) -> Table:
         piece,
         columns=columns,
         numbers=numbers,
-        answers=[title for title in answers if title in columns],
-        discarded=discarded,
+        answer_columns=[title for title in answers if title in columns],
+        withdrawn_in_cells=discarded,
     )
 
 

@@ -283,3 +283,32 @@ def test_what_describes_the_annotators_is_no_label(cli, tmp_path):
 def test_empty_texts_get_a_notice(cli, tmp_path):
     path = write_csv(tmp_path / "a.csv", [{"text": "", "label": label} for label in ("NO", "YES")])
     assert any("all are empty" in notice for notice in cli("inspect", "--json", "--data", path).json["notices"])
+
+
+def test_a_post_takes_the_split_of_its_labels(tmp_path):
+    files = [write_csv(tmp_path / "posts.csv", [{"id": key, "text": key} for key in "ab"])]
+    files += [
+        write_csv(tmp_path / f"{split}.csv", [{"id": key, "label": "NO"}])
+        for key, split in zip("ab", ("train", "test"), strict=True)
+    ]
+    assert read_corpus(files).splits == ["train", "test"]
+
+
+def test_a_name_that_only_contains_a_word_for_gold_is_an_annotators(tmp_path):
+    rows = [{"id": 7, "text": "a", "label": "NO"}]
+    files = [write_csv(tmp_path / f"{name}.csv", rows) for name in ("goldberg", "ana_final", "disaggregated", "final")]
+    assert total_ledger(read_corpus(files))["answers"]["task1"] == {"votes": 3, "summaries": 1}
+
+
+def test_later_rows_may_leave_out_the_text_and_the_split():
+    first = {"id": 1, "text": "a", "split": "train", "annotator": "auth0|1", "label": "YES"}
+    corpus = read_corpus([first, first | {"text": "", "split": "", "annotator": "auth0|2"}])
+    assert corpus.texts == ["a"] and corpus.gold["task1"].yes.tolist() == [2]
+
+
+def test_parallel_files_of_different_questions_are_no_annotators(cli, tmp_path):
+    columns = {"text": [f"post {n}" for n in range(8)], "tone": BITS, "spam": OTHER_BITS}
+    files = [
+        write_csv(tmp_path / f"{title}.csv", [{title: cell} for cell in cells]) for title, cells in columns.items()
+    ]
+    cli("inspect", "--data", *files).refused("--label_column tone=tone spam=spam")

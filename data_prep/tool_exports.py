@@ -26,7 +26,7 @@ def _words(table: Table, name: str) -> list[str]:
 
 
 def _withdrawing(table: Table, name: str, *marks: str) -> Table:
-    return replace(table, withdrawn={row for row, word in enumerate(_words(table, name)) if word in marks})
+    return replace(table, withdrawn_rows={row for row, word in enumerate(_words(table, name)) if word in marks})
 
 
 def _from(tool: str, table: Table) -> Table:
@@ -78,7 +78,9 @@ def label_studio(table: Table) -> Table:
         data = table_from_records(table.name, columns.pop("data"), table.numbers, table.unit)
         columns |= {f"data.{name}": cells for name, cells in data.columns.items()}
     columns |= {f"{title}.completed_by": logins, **answers}
-    return _from("Label Studio", replace(table, columns=columns, answers=list(answers), discarded=discarded))
+    return _from(
+        "Label Studio", replace(table, columns=columns, answer_columns=list(answers), withdrawn_in_cells=discarded)
+    )
 
 
 def _short_answer(cell: Any) -> Any:
@@ -95,8 +97,8 @@ def label_studio_short(table: Table) -> Table:
         return table
     columns = {title: list(map(_short_answer, cells)) for title, cells in table.columns.items()}
     unanswered = {row for row, cell in enumerate(columns["annotation_id"]) if is_blank(cell)}
-    cancelled = _withdrawing(table, "was_cancelled", "true").withdrawn
-    return _from("Label Studio", replace(table, columns=columns, withdrawn=unanswered | cancelled))
+    cancelled = _withdrawing(table, "was_cancelled", "true").withdrawn_rows
+    return _from("Label Studio", replace(table, columns=columns, withdrawn_rows=unanswered | cancelled))
 
 
 def doccano(table: Table) -> Table:
@@ -104,7 +106,7 @@ def doccano(table: Table) -> Table:
     if not {"id", "label", "Comments"} <= set(table.columns):
         return table
     labels = [cell.split("#") if isinstance(cell, str) and "#" in cell else cell for cell in table.columns["label"]]
-    return _from("doccano", replace(table, columns=table.columns | {"label": labels}, answers=["label"]))
+    return _from("doccano", replace(table, columns=table.columns | {"label": labels}, answer_columns=["label"]))
 
 
 def _as_list(cell: Any) -> list[Any]:
@@ -139,7 +141,12 @@ def _submitted_responses(table: Table, question: str, statuses: list[list[Any]])
         columns[title.replace(".responses.users", ".responses.user")] = submitted
     answers = [question] if question.endswith(".responses") and question in columns else []
     discarded = sum(status != "submitted" for row in statuses for status in row)
-    return replace(table, columns=columns, answers=table.answers + answers, discarded=max(table.discarded, discarded))
+    return replace(
+        table,
+        columns=columns,
+        answer_columns=table.answer_columns + answers,
+        withdrawn_in_cells=max(table.withdrawn_in_cells, discarded),
+    )
 
 
 def prodigy(table: Table) -> Table:
@@ -148,18 +155,18 @@ def prodigy(table: Table) -> Table:
     if not verdicts or not verdicts <= {"accept", "reject", "ignore"} or "answer" not in table.columns:
         return table
     if "accept" in table.columns:
-        return _from("Prodigy", replace(_withdrawing(table, "answer", "reject", "ignore"), answers=["accept"]))
+        return _from("Prodigy", replace(_withdrawing(table, "answer", "reject", "ignore"), answer_columns=["accept"]))
     table, suggested = _from("Prodigy", _withdrawing(table, "answer", "ignore")), _words(table, "label")
     if "reject" not in verdicts:
         return table
     if len(set(suggested)) <= 1:
-        return replace(table, answers=["answer"])
+        return replace(table, answer_columns=["answer"])
     columns = {
         title: cells for title, cells in table.columns.items() if title != "answer" and name_key(title) != "label"
     }
     for row, label in enumerate(suggested):  # each label was a question of its own
         columns.setdefault(f"answer.{label}", [None] * len(table))[row] = table.columns["answer"][row]
-    return replace(table, columns=columns, answers=[f"answer.{label}" for label in dict.fromkeys(suggested)])
+    return replace(table, columns=columns, answer_columns=[f"answer.{label}" for label in dict.fromkeys(suggested)])
 
 
 def mechanical_turk(table: Table) -> Table:
@@ -167,7 +174,7 @@ def mechanical_turk(table: Table) -> Table:
         return table
     name = "assignment_status" if _words(table, "assignment_status") else "assignmentstatus"
     answers = [title for title in table.columns if title.startswith("Answer.")]
-    return _from("Mechanical Turk", replace(_withdrawing(table, name, "rejected"), answers=answers))
+    return _from("Mechanical Turk", replace(_withdrawing(table, name, "rejected"), answer_columns=answers))
 
 
 def crowdflower(table: Table) -> Table:
