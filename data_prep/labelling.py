@@ -102,31 +102,33 @@ def _refuse_contradictions(items: Items, contradicted: list[tuple[int, str]]) ->
         raise AmbiguousError(f"{items.place(item)} {cause}", _ways_to_read_rows(items))
 
 
-def _ways_to_read_rows(items: Items) -> list[Flags]:
-    """Offer each column that could name the annotators, since it differs within every post, and then none."""
-    readings: list[Flags] = []
+def _possible_annotator_columns(items: Items) -> list[str]:
+    """Return the columns whose values recur, but never within one post's rows."""
+    titles = []
     posts = [rows for rows in items.rows or () if len(rows) > 1]
     for title, cells in items.table.columns.items():
         names = list(map(cell_text, cells))
         differs_within_posts = all(len({names[row] for row in rows}) == len(rows) for rows in posts)
         if differs_within_posts and len(set(names)) < len(names) and title != items.roles.annotator:
-            readings.append({"annotator_column": title})
-    return [*readings, {"annotator_column": "rows"}, {"annotator_column": "none"}]
+            titles.append(title)
+    return titles
+
+
+def _ways_to_read_rows(items: Items) -> list[Flags]:
+    return [{"annotator_column": name} for name in [*_possible_annotator_columns(items), "rows", "none"]]
 
 
 def refuse_possible_votes(items: Items, corpus: Corpus, options: ReadOptions) -> None:
-    """Without ids, rows are posts of their own. But if most texts recur, with different labels, they may be votes."""
+    """Without ids, each row is a post. But if most texts recur, a column with an unusual name may name annotators."""
     roles = items.roles
     if roles.id or roles.annotator or not (roles.text and corpus.gold) or options.id_column or options.annotator_column:
         return
     by_text = gather_items(items.table, replace(roles, row_mode="rows"))
-    recurring = [rows for rows in by_text.rows or () if len(rows) > 1]
-    if len(recurring) < FEWEST_REPEATED_TEXTS or 2 * len(recurring) <= len(by_text):
+    recurring = sum(len(rows) > 1 for rows in by_text.rows or ())
+    if recurring < FEWEST_REPEATED_TEXTS or 2 * recurring <= len(by_text):
         return
-    if any(np.ptp(gold.counts[rows], axis=0).any() for gold in corpus.gold.values() for rows in recurring):
-        cause = (
-            f"{items.table.name} has no ids, and most of its texts stand in several rows, as with a row for each vote"
-        )
+    if set(_possible_annotator_columns(by_text)) - set(corpus.files[0]["columns"].values()):
+        cause = f"{items.table.name} has no ids, and most of its texts stand in several rows, as with a row per vote"
         raise AmbiguousError(cause, [*_ways_to_read_rows(by_text), {"id_column": "none"}])
 
 
