@@ -11,12 +11,13 @@ from ..errors import SixvotesError
 from .campaigns.campaign import medium_of
 from .corpus import Corpus
 from .layouts.alternatives import unused_columns
-from .layouts.ballots import VoteReader, read_votes
+from .layouts.ballots import VoteReader
 from .layouts.cells import Ballots, CellError, is_missing, label_text
-from .layouts.choosing import holds_votes
+from .layouts.column_votes import read_votes
 from .layouts.columns import ROLES, AmbiguousError, Flags
 from .layouts.inferred_tasks import TasksAndLayouts
 from .layouts.items import Items, gather_items
+from .layouts.usual_layouts import holds_votes
 from .layouts.vote_columns import Layout, with_ticks
 from .layouts.voters import annotators_by_layout, listed, with_voters
 from .options import ReadOptions

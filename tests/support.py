@@ -17,7 +17,7 @@ from safetensors.numpy import load_file
 
 from sixvotes.data_prep.catalog.data_sets import SAMPLE
 from sixvotes.data_prep.corpus import Corpus
-from sixvotes.data_prep.layouts.ballots import read_votes
+from sixvotes.data_prep.layouts.column_votes import read_votes
 from sixvotes.data_prep.tasks import built_in
 from sixvotes.data_prep.votes import Votes
 

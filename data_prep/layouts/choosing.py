@@ -1,35 +1,25 @@
 """Which columns hold a table's votes, and for which tasks.
 
-Flags decide first, then columns that carry the name of a known task, and then the table of `LAYOUTS`.
+Flags decide first, then columns that carry the name of a known task, and then the table of usual layouts.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Mapping, Sequence
 
 from ...errors import SixvotesError
-from ..harm import HARMFUL, NO_WORDS, YES_WORDS, label_key
+from ..harm import NO_WORDS, YES_WORDS, label_key
 from ..options import ReadOptions
-from ..reading.json_files import KEY_COLUMN
-from ..reading.table import Table, name_key
+from ..reading.table import Table
 from ..tasks import BUILT_IN, InferredTask, Task, built_in
-from . import columns
-from .alternatives import looks_like_labels, readings_of, unused_columns
-from .ballots import Counts, VoteReader
-from .cells import Ballots, CellError, is_missing, is_number, is_share, label_text, unpack
-from .columns import AmbiguousError, find, has_flagged_column, named, nested_answers, require_column, stem
-from .inferred_tasks import TaskHints, TasksAndLayouts, infer_task, labels_of, task_for_layout
+from .columns import find, has_flagged_column, require_column
+from .inferred_tasks import TaskHints, TasksAndLayouts, infer_task, task_for_layout
+from .task_names import by_task_names, tells_definition
+from .usual_layouts import by_layouts, fits
 from .vote_columns import (
     Layout,
-    annotator_layouts,
-    count_layouts,
     named_layouts,
-    summed_layouts,
     total_column,
     with_ticks,
 )
-
-SAMPLED_ROWS = 200
-Finder = Callable[[Table], list[Layout]]
 
 
 def choose_layouts(table: Table, options: ReadOptions, known: TaskHints) -> TasksAndLayouts:
@@ -37,7 +27,7 @@ def choose_layouts(table: Table, options: ReadOptions, known: TaskHints) -> Task
         return [], {}
     definitions = [known.defined] if known.defined else [*map(built_in, BUILT_IN), known.seen]
     if not has_flagged_column(table, options):
-        tasks, layouts = _by_task_names(table, definitions, known) or _by_layouts(table, known)
+        tasks, layouts = by_task_names(table, definitions, known) or by_layouts(table, known)
     elif options.count_column:
         tasks, layouts = task_for_layout(table, _flagged_counts(table, options.count_column), known)
     else:
@@ -45,9 +35,6 @@ def choose_layouts(table: Table, options: ReadOptions, known: TaskHints) -> Task
     if options.positive_label:
         tasks = [_with_positive(task, options.positive_label, layouts, known.defined) for task in tasks]
     return tasks, layouts
-
-
-# Flags
 
 
 def _flagged_counts(table: Table, entries: Sequence[str]) -> Layout:
@@ -79,8 +66,8 @@ def _by_flagged_columns(
     if list(layouts) == [""]:
         for tasks in definitions:
             for task in tasks:
-                is_named = layouts[""] in named_layouts(table, task) and _fits(table, task, layouts[""])
-                if is_named and _tells_definition(tasks, {task.name: layouts[""]}, known):
+                is_named = layouts[""] in named_layouts(table, task) and fits(table, task, layouts[""])
+                if is_named and tells_definition(tasks, {task.name: layouts[""]}, known):
                     return tasks, {task.name: layouts[""]}
         return task_for_layout(table, layouts[""], known, "label" if len(entries) > len(by_task[""]) else None)
     for tasks in definitions:
@@ -106,244 +93,3 @@ def _with_positive(task: Task, label: str, layouts: Mapping[str, Layout], define
         )
     swapped = dict.fromkeys(NO_WORDS[-2:], task.labels[1]) | dict.fromkeys(YES_WORDS[-2:], task.labels[0])
     return task.model_copy(update={"aliases": swapped, "column": layouts[task.name].columns[:1]})
-
-
-# Columns that carry a known task's name
-
-
-def _try_reading(table: Table, task: Task, layout: Layout) -> tuple[float, float]:
-    """The share of the first filled cells that read as this task's votes, and the most voters in one."""
-    reader, voters = VoteReader(task), []
-    cells = [cell for cell in layout.cells(table, SAMPLED_ROWS) if not is_missing(cell)]
-    for cell in cells:
-        try:
-            voters.append(sum(row.voters for row in reader.tally(cell)[0]))
-        except CellError:
-            continue
-    return len(voters) / max(len(cells), 1), max(voters, default=0)
-
-
-def _fits(table: Table, task: Task, layout: Layout) -> bool:
-    """A few faulty cells are reported later, with their place."""
-    return bool(layout.labels) or _try_reading(table, task, layout)[0] > 0.5
-
-
-def _by_task_names(table: Table, definitions: list[Sequence[Task]], known: TaskHints) -> TasksAndLayouts | None:
-    """The definition that can read the most of the columns which it names, as one of EXIST's editions can."""
-
-    def readable_share(tasks: Sequence[Task]) -> float:
-        pairs = [(task, layout) for task in tasks for layout in named_layouts(table, task)[:1]]
-        return sum(0.01 + _try_reading(table, task, layout)[0] for task, layout in pairs)
-
-    tasks = max(definitions, key=readable_share)
-    usual = [*annotator_layouts(table), *_usual_columns(table, columns.LABEL_NAMES), *_nested_columns(table)]
-    # A column called "kind" that holds something else is no sign of ConvAbuse.
-    if not (share := readable_share(tasks)) or (share < 0.1 and usual and not known.defined):
-        return None
-    for layout in named_layouts(table, tasks[0])[:1]:  # nor is a `task_1` with other labels one of EXIST
-        is_foreign = not layout.labels and not _try_reading(table, tasks[0], layout)[0]
-        if is_foreign and not known.defined and looks_like_labels(table, layout.columns[0]):
-            return None
-    chosen: dict[str, Layout] = {}
-    for task in tasks:
-        spare = count_layouts(table, task) if task.parent else []
-        if task is tasks[0]:
-            spare = [*usual, *count_layouts(table, task)]
-        taken = {title for layout in chosen.values() for title in layout.columns}
-        layouts = [*named_layouts(table, task), *(layout for layout in spare if _fits(table, task, layout))]
-        if free := [layout for layout in layouts if taken.isdisjoint(layout.columns)]:
-            # Votes win over a majority label that was derived from them.
-            chosen[task.name] = next((layout for layout in free if _try_reading(table, task, layout)[1] > 1), free[0])
-    if not _tells_definition(tasks, chosen, known):
-        return task_for_layout(table, chosen[tasks[0].name], known)
-    return tasks, chosen
-
-
-def _tells_definition(tasks: Sequence[Task], layouts: Mapping[str, Layout], known: TaskHints) -> bool:
-    """A column called `sexist` is like EDOS's `label_sexist`, but says no more of the data set than `label` does."""
-    task = tasks[0]
-    if known.defined or tasks is known.seen or list(layouts) != [task.name]:
-        return True
-    title = layouts[task.name].columns[0]
-    return stem(title) not in HARMFUL or stem(title) == task.name or name_key(title) in task.column
-
-
-# The table of layouts
-
-
-def _filled(table: Table, layouts: Iterable[Layout]) -> list[Layout]:
-    return [
-        one for one in layouts if not all(is_missing(cell) for title in one.columns for cell in table.columns[title])
-    ]
-
-
-def _usual_columns(table: Table, names: Sequence[str]) -> list[Layout]:
-    return _filled(table, (Layout((title,)) for title in named(table, names)))
-
-
-def _nested_columns(table: Table) -> list[Layout]:
-    return _filled(table, (Layout((title,)) for title in nested_answers(table)))
-
-
-def _role_columns(table: Table) -> list[str]:
-    return [KEY_COLUMN, *named(table, [*chain(*columns.ROLES.values())])]
-
-
-def _sample(table: Table, layout: Layout) -> list[object]:
-    filled = [cell for cell in layout.cells(table) if not is_missing(cell)]
-    return filled[:: len(filled) // SAMPLED_ROWS + 1]
-
-
-def _holds_totals(table: Table, layout: Layout) -> bool:
-    """Whether its cells give each label a count or a share, and not each annotator a label."""
-    try:
-        cells = [unpack(cell) for cell in _sample(table, layout)]
-    except CellError:
-        return False
-    mappings = [cell for cell in cells if isinstance(cell, dict)]
-    are_numbers = all(is_missing(value) or is_number(value) for cell in mappings for value in cell.values())
-    return (bool(mappings) and are_numbers) or name_key(layout.columns[0]) == "soft_label"
-
-
-def holds_votes(table: Table, layout: Layout) -> bool:
-    """Whether it has more than one annotator's answer for a post."""
-    cells = _sample(table, layout)
-    if any(isinstance(cell, dict | Counts) or (isinstance(cell, Ballots) and len(cell) > 1) for cell in cells):
-        return True
-    labels, several = labels_of(Table("", {"": cells}, range(len(cells))), Layout(("",)))
-    return not several and labels.total() > len(cells)
-
-
-def _ever_agree(table: Table, layout: Layout) -> bool:
-    """Columns such as annotator_1 may hold the annotators' names, which never repeat within a row."""
-    rows = ([label_text(cell) for cell in row if not is_missing(cell)] for row in layout.cells(table))
-    panels = [row for row in rows if len(row) > 1]
-    return len(panels) < 3 or any(len(set(panel)) < len(panel) for panel in panels)
-
-
-def _tool_answers(table: Table) -> list[Layout]:
-    """Beside its choices, a tool's form may have a field for comments."""
-    filled = [title for title in table.answer_columns if not all(map(is_missing, table.columns[title]))]
-    choices = [title for title in filled if looks_like_labels(table, title) or title.endswith(".choices")]
-    return [Layout((title,)) for title in choices or filled]
-
-
-def _each_vote(table: Table) -> list[Layout]:
-    in_cells = [*_usual_columns(table, columns.LABEL_NAMES), *_nested_columns(table)]
-    in_cells = [layout for layout in in_cells if not _holds_totals(table, layout) and holds_votes(table, layout)]
-    in_columns = [layout for layout in annotator_layouts(table) if _ever_agree(table, layout)]
-    return _filled(table, in_columns) + in_cells
-
-
-def _totals(table: Table) -> list[Layout]:
-    in_cells = [layout for layout in _usual_columns(table, columns.LABEL_NAMES) if _holds_totals(table, layout)]
-    return in_cells or summed_layouts(table)
-
-
-def _annotators_answer(table: Table) -> list[Layout]:
-    """With a row per annotator, a column such as `majority` only repeats the post's verdict."""
-    return _usual_columns(table, columns.ANSWER_COLUMNS) if named(table, columns.ROLES["annotator"]) else []
-
-
-def _one_label(table: Table) -> list[Layout]:
-    return [*_usual_columns(table, [*columns.ANSWER_COLUMNS, *columns.VERDICT_COLUMNS]), *_nested_columns(table)]
-
-
-def _vague_column(table: Table) -> list[Layout]:
-    """Such a name is enough for yes and no, and for shares. Otherwise any column that looks like labels is a rival."""
-    found = _usual_columns(table, columns.SEXISM_COLUMNS) or _usual_columns(table, columns.VAGUE_COLUMNS)
-    if not found or all(_says_yes_or_no(table, layout) for layout in found):
-        return found
-    taken = [*_role_columns(table), *(layout.columns[0] for layout in found)]
-    return [*found, *(Layout((title,)) for title in unused_columns(table, taken))]
-
-
-def _only_other_column(table: Table) -> list[Layout]:
-    """Beside the posts, one column of shares or of yes and no can only be the labels."""
-    roles = _role_columns(table)
-    others = [title for title in table.columns if title not in roles]
-    is_alone = len(others) == 1 < len(table.columns) and looks_like_labels(table, others[0])
-    return [Layout((others[0],))] if is_alone and _says_yes_or_no(table, Layout((others[0],))) else []
-
-
-def _says_yes_or_no(table: Table, layout: Layout) -> bool:
-    return all(label_key(label) in (*NO_WORDS, *YES_WORDS) or is_share(label) for label in labels_of(table, layout)[0])
-
-
-# The first kind that a table has is read, since the later ones can be derived from it. Two of one kind are rivals.
-LAYOUTS: tuple[Finder, ...] = (
-    _tool_answers,
-    _each_vote,
-    _totals,
-    _annotators_answer,
-    _one_label,
-    _vague_column,
-    _only_other_column,
-)
-
-
-def _by_layouts(table: Table, known: TaskHints) -> TasksAndLayouts:
-    tasks = known.defined or built_in("exist")
-    counted = {task.name: layout for task in tasks for layout in count_layouts(table, task)}
-    rivals = _different(table, _first_kind(table, LAYOUTS[:2] if counted else LAYOUTS, [*known.defined, *known.seen]))
-    if not rivals:
-        return tasks, counted
-    if rivals[1:]:
-        titles = dict.fromkeys(layout.columns[0] for layout in rivals if not layout.columns[1:])
-        titles |= dict.fromkeys(unused_columns(table, _role_columns(table)))
-        raise AmbiguousError(
-            f"{table.name} has several columns that could be the labels", readings_of(table, [*titles])
-        )
-    if not known.defined:
-        _refuse_possible_ticks(table, rivals[0])
-    return task_for_layout(table, rivals[0], known)
-
-
-def _first_kind(table: Table, kinds: Sequence[Finder], expected: Sequence[Task]) -> list[Layout]:
-    """Where tasks are expected, a layout with their labels comes before any that has others."""
-    first: list[Layout] = []
-    for find_layouts in kinds:
-        layouts = find_layouts(table)
-        fitting = [layout for layout in layouts if any(_fits(table, task, layout) for task in expected)]
-        if fitting or (layouts and not expected):
-            return fitting or layouts
-        first = first or layouts
-    return first
-
-
-def _different(table: Table, layouts: list[Layout]) -> list[Layout]:
-    """A column that only spells another's labels otherwise, as numbers or as words, is no rival to it."""
-    if len(layouts) < 2:
-        return layouts
-    by_pattern: dict[tuple[int, ...], Layout] = {}
-    for layout in layouts:
-        numbers: dict[str, int] = {}
-        pattern = tuple(numbers.setdefault(repr(cell), len(numbers)) for cell in layout.cells(table))
-        by_pattern.setdefault(pattern if len(numbers) < len(table) else (id(layout),), layout)
-    return list(by_pattern.values())
-
-
-def _refuse_possible_ticks(table: Table, layout: Layout) -> None:
-    """Under a title with `label`, 0s and 1s may be a place for each label. Only annotators are often all for 1."""
-    title = layout.columns[0]
-    if layout.labels or "label" not in name_key(title) or "annotator" in " ".join(table.columns).lower():
-        return
-    try:
-        rows = [unpack(cell) for cell in layout.cells(table) if not is_missing(cell)]
-    except CellError:
-        return
-    if not all(isinstance(row, list) and len(row) == len(rows[0]) > 1 for row in rows):
-        return
-    ticks = [set(map(label_text, row)) for row in rows]
-    if set().union(*ticks) != {"0", "1"} or 100 * ticks.count({"1"}) >= len(rows):
-        return
-    cause = f"{table.name}: the 0s and 1s of {title} could be one for each annotator, or one for each label"
-    readings: list[columns.Flags] = [{"label_column": list(layout.columns)}]
-    if layout.columns[1:]:
-        readings.append({"count_column": [f"{column}={column}" for column in layout.columns]})
-    else:
-        cause += (
-            f". For labels, pass a --tasks_file such as `tasks: [{{name: kinds, column: {title}, multi_label: true, "
-            "labels: [first, second, ...]}]`"
-        )
-    raise AmbiguousError(cause, readings)

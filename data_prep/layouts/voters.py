@@ -11,8 +11,8 @@ import numpy as np
 from ...errors import SixvotesError
 from ..reading.table import cell_text, name_key
 from ..votes import Objects, Votes
-from .ballots import Seats
 from .cells import CellError, is_missing, unpack
+from .column_votes import Seats
 from .columns import VOTER_NAMES, leaf, named, nested_answers
 from .items import Items
 from .vote_columns import Layout
