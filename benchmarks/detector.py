@@ -58,7 +58,8 @@ def edos(model, sources, split):
     scores = model.judge(f"EDOS {split}", posts.text, is_sexist)
     for low, high in ((0, 0.1), (0.1, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1)):
         rows = (scores > low) & (scores <= high)
-        print(f"  {rows.sum()} scores around {scores[rows].mean():.2f}: {is_sexist[rows].mean():.2f} are sexist")
+        if rows.any():
+            print(f"  {rows.sum()} scores around {scores[rows].mean():.2f}: {is_sexist[rows].mean():.2f} are sexist")
     kinds = model.predictor.forecast(posts.text[is_sexist].tolist())["kind"].shares[:, 1:].argmax(axis=1)
     gold = posts.label_category[is_sexist].str[0].astype(int).to_numpy() - 1
     show(f"EDOS {split}, kind of the sexist posts, macro-F1", macro_f1, gold, kinds)

@@ -21,6 +21,7 @@ from sixvotes.commands.main import main as sixvotes
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SCORED_POSTS = 400
+FORTY_STEPS = ("--max_steps", "40", "--validation", "none", "--save_strategy", "no")
 SETFIT_STEPS = 60  # of 16 pairs. Its default, every pair, is 9 steps for 16 posts and over 2,000 for 256.
 
 
@@ -58,9 +59,13 @@ def from_detector(posts, texts, seed):
     return trained(posts, texts, seed, "--model_name_or_path", "detector")
 
 
+def from_detector_for_longer(posts, texts, seed):
+    return trained(posts, texts, seed, "--model_name_or_path", "detector", *FORTY_STEPS)
+
+
 def from_raw_encoder(posts, texts, seed):
     """The default three epochs would be too few steps for new heads."""
-    return trained(posts, texts, seed, "--max_steps", "40", "--validation", "none", "--save_strategy", "no")
+    return trained(posts, texts, seed, *FORTY_STEPS)
 
 
 def with_setfit(posts, texts, seed):
@@ -75,7 +80,12 @@ def with_setfit(posts, texts, seed):
         return np.asarray(model.predict_proba(texts))[:, 1]
 
 
-METHODS = {"detector": from_detector, "raw": from_raw_encoder, "setfit": with_setfit}
+METHODS = {
+    "detector": from_detector,
+    "longer": from_detector_for_longer,
+    "raw": from_raw_encoder,
+    "setfit": with_setfit,
+}
 
 
 def main():

@@ -2,7 +2,8 @@
 
     python tools/detector/make.py --sources DIR --work runs/detector
 
-`DIR` has a folder for each set that detector/README.md lists, and one for HateCheck, whose cases are only kept out.
+`DIR` has a folder for each set that detector/README.md lists, with the files that `read_sources` names, and one for
+HateCheck, whose cases are only kept out. DynaHate's file has the columns text, label (1 for hate), split and target.
 A stage that is finished in `--work` is not run again. The last step replaces the files in detector/.
 """
 
@@ -29,7 +30,7 @@ HERE = Path(__file__).parent
 SEED = 42
 ENCODER_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
 SHIPPED_RANK = 40  # of the two stages' 48, so that the file stays under 8 MB
-SEXIST_SHARE = 0.25  # of the posts on which the scores are calibrated
+SEXIST_SHARE = 1 / 3  # of the posts on which the scores are calibrated
 PIECE_WORDS = 85  # about as many as the model reads at once
 KINDS = {"1": "threat", "2": "derogation", "3": "animosity", "4": "prejudice"}  # EDOS's categories
 
@@ -257,8 +258,8 @@ def held_out(posts):
     is_about_women = dev.text.map(WOMEN.search).astype(bool)
     dev = dev[dev.source.str.match("edos|guest|written") | ((dev.source == "dynahate") & is_about_women)]
     sexist, harmless = dev[dev.sexist == "YES"], dev[dev.sexist == "NO"]
-    wanted = round(len(harmless) * SEXIST_SHARE / (1 - SEXIST_SHARE))
-    return pd.concat([harmless, sexist.sample(wanted, random_state=SEED)])
+    wanted = round(len(sexist) * (1 - SEXIST_SHARE) / SEXIST_SHARE)
+    return pd.concat([harmless.sample(wanted, random_state=SEED), sexist])
 
 
 def write_posts(rows, path, tasks):
