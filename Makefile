@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: install demo test pytest lint lint-windows test-older test-floors
+.PHONY: install demo test pytest lint lint-windows test-slow test-older test-floors
 
 install: .venv/installed
 
@@ -43,7 +43,11 @@ lint-windows: lint
 test: lint pytest
 
 pytest: .venv/installed-dev
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile -m "not slow"
+
+# A whole training run with the real encoder, and the example for Ray.
+test-slow: .venv/installed-dev
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -m slow
 
 .venv/transformers-%: | .venv/installed-dev
 	"$(BIN)/python" -m pip install --quiet --no-warn-conflicts --target $@ transformers==$*

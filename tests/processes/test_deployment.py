@@ -42,6 +42,7 @@ def test_the_light_requirements_are_enough(with_graph, tmp_path):
     assert "a light install lacks" in python("-c", LIGHT, with_graph, DEV, *absent, cwd=tmp_path).stderr
 
 
+@pytest.mark.slow
 def test_the_example_for_ray(with_graph, tmp_path):
     pytest.importorskip("ray")
     posts = pd.DataFrame({"text": [f"post {'word ' * row}" for row in range(20)], "row": range(20)})

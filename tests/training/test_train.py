@@ -203,6 +203,7 @@ def test_annotator_groups_are_learnt_and_reported(train, tmp_path):
     assert report["gender=M"]["yes_rate"] == 0 and report["gender=F"]["gap_to_other_voters"] > 0.5
 
 
+@pytest.mark.slow
 def test_real_weights_learn_the_sample_under_accelerate(tmp_path):
     launch = ["-m", "accelerate.commands.launch", ROOT / "train.py", "--output_dir", tmp_path, "--save_strategy", "no"]
     finished = python(*launch, "--eval_strategy", "no", HF_HUB_OFFLINE=os.environ.get("HF_HUB_OFFLINE", "0"))
