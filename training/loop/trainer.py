@@ -29,6 +29,7 @@ from ..network.parameter_groups import parameter_groups
 from ..objective.adversary import clean_and_moved
 from ..objective.disguising import Disguiser
 from ..objective.examples import collate
+from ..objective.learners import TaskLoss
 from ..objective.losses import batch_loss
 from ..settings.arguments import SixvotesArguments
 from ..settings.hardware import fp32_as
@@ -46,6 +47,7 @@ class SixvotesTrainer(Trainer):
     resolved: dict[str, Any] | None = None  # the run's settings, which each checkpoint keeps
     seen: SeenPosts | None = None  # which each saved model keeps too
     disguiser: Disguiser | None = None
+    _task_loss: TaskLoss | None = None
     # The loss is a mean over one micro-batch, so the Trainer must divide it by the accumulation steps.
     loss_is_scaled_for_ga = False
 
@@ -58,6 +60,25 @@ class SixvotesTrainer(Trainer):
         self.add_callback(self._clock)
         self.add_callback(self._checkpoint_limit)
         self.add_callback(self._stops)
+
+    @property
+    def task_loss(self) -> TaskLoss | None:
+        """A loss that replaces the built-in one of each task: `loss(logits, shares)`, with one number for each post.
+
+        Both arguments have a row for each post with a label, and a column for each label. The softmax of `logits` is
+        the prediction, and `shares` are the annotators'. Each label of a multi-label task is a call with two columns.
+        """
+        return self._task_loss
+
+    @task_loss.setter
+    def task_loss(self, loss: TaskLoss | None) -> None:
+        if isinstance(loss, type) or not (loss is None or callable(loss)):
+            raise SixvotesError(f"The loss must be a function or an instance of nn.Module, not {loss!r}.")
+        if isinstance(loss, torch.nn.Module):
+            if any(parameter.requires_grad for parameter in loss.parameters()):
+                raise SixvotesError("A loss's own parameters would be neither trained nor saved. Make them buffers.")
+            loss.to(self.args.device)
+        self._task_loss = loss
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         wanted = self.args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
@@ -103,8 +124,10 @@ class SixvotesTrainer(Trainer):
         may_skip_padding = args.use_cpu and not (args.bf16 or args.torch_compile)
         with skipping_padding(self.model.encoder, mask) if may_skip_padding else nullcontext():
             outputs = model(input_ids=ids, attention_mask=mask)
-        loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, args)
+        loss, parts = batch_loss(outputs, heads_by_name(self.model.config.heads), inputs, args, self.task_loss)
         if self.compute_loss_func is not None:  # the batch holds every head's targets, so it stands for the labels
+            if self.task_loss is not None:
+                raise SixvotesError("compute_loss_func replaces the whole loss, task_loss too. Set only one of them.")
             loss = self.compute_loss_func(outputs, inputs, num_items_in_batch=num_items_in_batch)
         # With fp16 the Trainer skips steps that overflow in the gradient; a forward pass must still be finite.
         if not loss.isfinite():

@@ -1,6 +1,6 @@
 """A class per kind of head: which tasks get it, what it learns from each item, and its loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch.nn import functional
 from ...data_prep.corpus import Corpus
 from ...data_prep.harm import ratings_of
 from ...data_prep.tasks import Task
+from ...errors import SixvotesError
 from ...metrics.panel import hypergeometric
 from ...metrics.scheme import Floats
 from ...modeling.heads import AnnotatorsHead, Head
@@ -23,6 +24,8 @@ VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger 
 
 Design = dict[str, Any] | None  # a head's `size` and its own fields, or None if it does not suit the task
 Targets = dict[str, Any]  # the arguments of `loss`, a row per item. A row of zero `weights` teaches nothing.
+# A user's loss takes the logits and the annotators' shares, both as [post, label], and returns a loss for each post.
+TaskLoss = Callable[[Tensor, Tensor], Tensor]
 
 
 def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
@@ -35,6 +38,21 @@ def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
 def _item_weights(shares: Floats, weight: Any, power: float) -> Floats:
     """Weigh each item as the classes of its votes weigh, for a loss that has no term for each class."""
     return np.asarray(weight * (shares @ _class_factors(shares, weight, power)) if power else weight, dtype=float)
+
+
+def _weighted_task_loss(task_loss: TaskLoss, logits: Tensor, shares: Tensor, weights: Tensor) -> Tensor:
+    """Return a user's loss for each item, times the item's weight. The loss sees only the items that have a label."""
+    has_label = weights > 0
+    if not has_label.any():
+        return logits.sum(dim=-1) * 0  # distributed training needs a gradient for every parameter
+    losses, count = task_loss(logits[has_label], shares[has_label].to(logits)), int(has_label.sum())
+    if not isinstance(losses, Tensor) or losses.shape != (count,):
+        found = f"the shape {list(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
+        raise SixvotesError(
+            f"The loss must return a tensor with one number for each post, here of shape [{count}], but it returned "
+            f'{found}. Sum over the labels and not over the posts; torch\'s own losses need reduction="none".'
+        )
+    return weights * torch.zeros_like(weights).masked_scatter(has_label, losses.to(weights))
 
 
 @dataclass
@@ -68,6 +86,13 @@ class SoftmaxLearner:
         """Return the loss of each item."""
         return -(weights * values * logits.log_softmax(dim=-1)).sum(dim=-1)
 
+    def user_loss(self, task_loss: TaskLoss, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
+        """Return the loss of each item, with `task_loss` in place of the built-in one."""
+        if "shares" in more:  # the columns are numbers of votes or levels, from which the labels' shares follow
+            predicted, _ = self.head.read({}, {self.head.name: logits})
+            return _weighted_task_loss(task_loss, predicted.clamp_min(1e-30).log(), more["shares"], weights[:, 0])
+        return _weighted_task_loss(task_loss, logits, values, (weights * values).sum(dim=-1))
+
 
 class SigmoidLearner(SoftmaxLearner):
     @staticmethod
@@ -77,6 +102,13 @@ class SigmoidLearner(SoftmaxLearner):
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
         per_label = functional.binary_cross_entropy_with_logits(logits, values.to(logits), reduction="none")
         return (weights * per_label).sum(dim=-1)
+
+    def user_loss(self, task_loss: TaskLoss, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
+        """Put each label as a question of its own, whose two answers are lacking the label and having it."""
+        answers = torch.stack([torch.zeros_like(logits), logits], dim=-1)
+        shares = torch.stack([1 - values, values], dim=-1)
+        questions = zip(answers.unbind(1), shares.unbind(1), weights.unbind(1), strict=True)
+        return torch.stack([_weighted_task_loss(task_loss, *question) for question in questions]).sum(dim=0)
 
 
 class SumLearner(SoftmaxLearner):
@@ -109,7 +141,7 @@ class VotesLearner(SoftmaxLearner):
                 table = hypergeometric(size, count).T if count <= size else hypergeometric(count, size)
                 values[voters == count] = table[yes[voters == count]]
         weights = _item_weights(gold.soft, voters > 0, class_weight_power)
-        return {"values": values, "weights": weights[:, None], "is_sample": voters[:, None] > size}
+        return {"values": values, "weights": weights[:, None], "shares": gold.soft, "is_sample": voters[:, None] > size}
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
         log_votes = logits.log_softmax(dim=-1)
@@ -142,7 +174,8 @@ class AnnotatorsLearner(SoftmaxLearner):
         matrix = VoteMatrix.of(corpus, head.task, head.classes, list(head.tables))
         values = softmax(matrix.log_likelihood(np.array([*head.tables.values(), head.shared])), axis=1)
         gold = corpus.gold[head.task]
-        return {"values": values, "weights": _item_weights(gold.soft, gold.voters > 0, class_weight_power)[:, None]}
+        weights = _item_weights(gold.soft, gold.voters > 0, class_weight_power)
+        return {"values": values, "weights": weights[:, None], "shares": gold.soft}
 
     def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
         return -weights[:, 0] * (logits.log_softmax(dim=-1) + values.log()).logsumexp(dim=-1)

@@ -8,18 +8,24 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...modeling.heads import Head, Logits, split_logits
-from .learners import LEARNERS
+from .learners import LEARNERS, TaskLoss
 from .teaching import PREFIX, teacher_loss
 
 Batch = Mapping[str, Tensor]
 
 
-def head_losses(logits: Logits, heads: dict[str, Head], batch: Batch) -> dict[str, Tensor]:
+def head_losses(
+    logits: Logits, heads: dict[str, Head], batch: Batch, task_loss: TaskLoss | None = None
+) -> dict[str, Tensor]:
     """Return each head's loss as a mean over all items of the batch, so that an item weighs the same in any batch."""
     losses = {}
     for name, head in heads.items():
         targets = {key.partition(":")[2]: column for key, column in batch.items() if key.startswith(f"{name}:")}
-        losses[name] = LEARNERS[head.kind](head).loss(logits[name], **targets).mean()
+        learner = LEARNERS[head.kind](head)
+        if task_loss is not None and head.output == "scores":
+            losses[name] = learner.user_loss(task_loss, logits[name], **targets).mean()
+        else:
+            losses[name] = learner.loss(logits[name], **targets).mean()
     return losses
 
 
@@ -47,10 +53,12 @@ def extra_weights(settings: Any) -> dict[str, float]:
     return {name: weight for name in EXTRA_LOSSES if (weight := getattr(settings, f"{name}_weight"))}
 
 
-def batch_loss(outputs: Any, heads: dict[str, Head], batch: Batch, settings: Any) -> tuple[Tensor, dict[str, Tensor]]:
+def batch_loss(
+    outputs: Any, heads: dict[str, Head], batch: Batch, settings: Any, task_loss: TaskLoss | None = None
+) -> tuple[Tensor, dict[str, Tensor]]:
     """Return the loss, and its parts by the names under which they are logged."""
     logits = split_logits(outputs["head_logits"], heads, {})
-    by_head = head_losses(logits, heads, batch)
+    by_head = head_losses(logits, heads, batch, task_loss)
     weighted = [part * (settings.child_loss_weight if heads[name].parent else 1) for name, part in by_head.items()]
     loss = torch.stack(weighted).sum()
     parts = {"task_loss": loss, **{f"{name}_head_loss": part for name, part in by_head.items()}}
