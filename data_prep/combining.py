@@ -178,10 +178,11 @@ def combined(parts: Sequence[Corpus]) -> Corpus:
         for number in sorted(summaries, key=voters.__getitem__, reverse=True):
             verdicts.append(files.add_summary(task, number, earlier))
             earlier.append(number)
-    panels = list(every.annotators)
+    panels, together = list(every.annotators), list(every.together)
     for row in np.flatnonzero(~is_post & (matches != NO_POST)):
         panels[matches[row]] = panels[matches[row]] or panels[row]
+        together[matches[row]] = tuple(sorted({*together[matches[row]], *together[row]}))
     panels = [tuple(files.panels.get(row, panel)) for row, panel in enumerate(panels)]
     votes = files.counted(files.is_counted).plus(*verdicts)
-    merged = replace(every, annotators=panels, splits=_splits_of_posts(every, matches))
+    merged = replace(every, annotators=panels, together=together, splits=_splits_of_posts(every, matches))
     return merged.with_votes(votes, every.gold).take(is_post)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -19,13 +20,15 @@ from .votes import GroupVotes, Votes
 
 if TYPE_CHECKING:
     import datasets
+    import pandas
 
 SPLITS = {
     "train": ("train", "training"),
     "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval"),
     "test": ("test", "testing"),
 }
-_PER_ITEM = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
+_ALWAYS_HASHED = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
+_PER_ITEM = (*_ALWAYS_HASHED, "together")
 
 
 def _breadth(task: Task) -> tuple[int, int]:
@@ -33,7 +36,7 @@ def _breadth(task: Task) -> tuple[int, int]:
     return len(task.classes), task.panel_size or 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Corpus:
     """`gold` and `groups` are derived from `votes`. `tasks` may also define a parent that has no `gold` of its own."""
 
@@ -49,13 +52,26 @@ class Corpus:
     contexts: list[Mapping[str, str]] = field(default_factory=list)
     annotators: list[tuple[str, ...]] = field(default_factory=list)
     split_names: list[str] = field(default_factory=list)  # as a split column spells them, such as DEV_EN
+    together: list[tuple[str, ...]] = field(default_factory=list)  # each item's values in the --keep_together column
 
     def __post_init__(self) -> None:
-        for name, nothing in (("contexts", {}), ("annotators", ()), ("split_names", "")):
+        for name, nothing in (("contexts", {}), ("annotators", ()), ("split_names", ""), ("together", ())):
             object.__setattr__(self, name, getattr(self, name) or [nothing] * len(self))
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __repr__(self) -> str:
+        """Sum the corpus up without showing a post, since posts may be offensive or private."""
+        splits = ", ".join(f"{split or 'no split'} {count:,}" for split, count in Counter(self.splits).items())
+        lines = [f"Corpus of {len(self):,} posts" + (f" ({splits})" if any(self.splits) else "")]
+        for name, gold in self.gold.items():
+            labels = self.tasks[name].classes
+            shown = ", ".join(labels[:8]) + (", ..." if labels[8:] else "")
+            annotators = set(self.votes.annotator[self.votes.task == name]) - {None}
+            by_whom = f"{len(annotators):,} annotators" if annotators else "unnamed annotators"
+            lines.append(f"  {name} ({shown}): {gold.voters.sum():,.0f} votes by {by_whom}")
+        return "\n".join(lines if self.gold else [*lines, "  no labels"])
 
     @property
     def posts(self) -> list[Post]:
@@ -79,7 +95,9 @@ class Corpus:
         """Return one digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
         ignored = {"column", "aliases", "harmless"}
         tasks = [task.model_dump(exclude=ignored, exclude_defaults=True) for task in self.tasks.values()]
-        digest = hashlib.sha256(json.dumps([tasks, *(getattr(self, name) for name in _PER_ITEM)]).encode())
+        digest = hashlib.sha256(json.dumps([tasks, *(getattr(self, name) for name in _ALWAYS_HASHED)]).encode())
+        if any(self.together):
+            digest.update(json.dumps(self.together).encode())
         for column in vars(self.votes).values():
             digest.update(json.dumps(column.tolist()).encode())
         return digest.hexdigest()
@@ -181,6 +199,25 @@ class Corpus:
         files = list({file["file"]: file for part in parts for file in part.files}.values())
         labelled = {name for part in parts for name in part.gold}
         return Corpus(**columns, tasks=tasks, files=files).with_votes(Votes.plus(*votes), labelled)
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """Return a row for each label that was chosen: `id`, `text`, `split`, `task`, `annotator`, `label`, `weight`.
+
+        `weight` is 1, except for a share that is no whole number of votes. An abstention, and a post without any
+        vote, have a row without a label, whose weight is 0.
+        """
+        import pandas
+
+        votes = self.votes.where(~self.votes.is_verdict)
+        votes = votes.plus(Votes.of(np.setdiff1d(np.arange(len(self)), votes.item), count=0))
+        is_whole = (votes.count >= 1) & np.isclose(votes.count, votes.count.round())
+        copies = np.where(is_whole, votes.count.round(), 1).astype(int)
+        order = np.argsort(votes.item, kind="stable")
+        votes = replace(votes, count=np.where(is_whole, 1, votes.count)).where(np.repeat(order, copies[order]))
+        posts = pandas.DataFrame({"id": self.ids, "text": self.texts, "split": self.splits}).take(votes.item)
+        labels = np.where(pandas.isna(votes.label) & (votes.count > 0), "UNKNOWN", votes.label)
+        rows = posts.assign(task=votes.task, annotator=votes.annotator, label=labels, weight=votes.count)
+        return rows.reset_index(drop=True)
 
     def to_dataset(self) -> "datasets.Dataset":
         """Return the columns `id`, `text`, `lang`, `split`, any context, and each task's votes, gold and difficulty."""

@@ -34,6 +34,8 @@ def posts_in(items: Items) -> Corpus:
     columns = {role: title for role in ROLES if (title := getattr(roles, role))}
     if roles.context:
         columns["context"] = ", ".join(roles.context.values())
+    if table.together:
+        columns["keep_together"] = table.together[0]
     rows = {"posts": len(items), "further_rows": len(table) - len(items), "blank": table.read_as.get("blank_rows", 0)}
     file = {"file": table.name, **table.read_as, "rows": len(table), "columns": columns}
     file["ledger"] = {"rows": rows, "answers": {}}
@@ -46,6 +48,7 @@ def posts_in(items: Items) -> Corpus:
         contexts=items.contexts(),
         annotators=listed(items, "annotator"),
         split_names=items.split_names(),
+        together=items.together(),
     )
 
 

@@ -21,6 +21,7 @@ from .layouts.columns import (
     has_flagged_column,
     header_names,
     list_columns,
+    require_column,
     text_columns,
 )
 from .layouts.inferred_tasks import TaskHints, TasksAndLayouts, infer_task
@@ -129,6 +130,8 @@ def _read_each(
 
 def _items_to_label(table: Table, options: ReadOptions, has_text: bool) -> Items:
     refuse_row_of_totals(table)
+    if options.keep_together and has_text and not table.together:
+        require_column(table, options.keep_together, "--keep_together")
     items = with_label_sets(gather_items(table, find_roles(table, options, has_text)))
     refuse_colliding_ids(items)
     return items

@@ -70,6 +70,8 @@ def stream_posts(
     sources: Sequence[str], options: ReadOptions, split: str | None = None, keep: Sequence[str] = ()
 ) -> Iterator[PostStream]:
     """A fault anywhere in the input is raised here, before any work is done. Posts carry the columns to `keep`."""
+    if options.keep_together:
+        raise SixvotesError("--keep_together is for training. To repeat a column in the output, pass --keep_columns.")
     with ExitStack() as stack:
         reader = _Reader(options, split, preparation(options, header_names(options)), keep)
         streams = [

@@ -16,7 +16,7 @@ from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_down
 from .catalog.downloads import fetch, fetch_hub_dataset
 from .context_files import ContextFiles
 from .corpus import SPLITS
-from .layouts.columns import split_named_by
+from .layouts.columns import split_named_by, with_together_column
 from .layouts.nesting import unnested
 from .options import ReadOptions
 from .reading.content import STANDARD_INPUT, content_of
@@ -71,7 +71,9 @@ def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], 
         table = unnested(in_usual_layout(table), options, is_known)
         for adapter in tool_exports.AFTER_UNNESTING:
             table = adapter(table)
-        return table if is_review(table) else context.joined_to(table)  # a list for review carries its context
+        if is_review(table):  # it carries its context
+            return table
+        return with_together_column(context.joined_to(table), options)
 
     return prepare
 

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..errors import SixvotesError
-from ..metrics.scheme import Bools, Floats
+from ..metrics.scheme import Bools, Floats, Ints
 from .corpus import Corpus
 from .ledger import ledger_lines, notices, refuse_unread_labels, total_ledger
 from .options import ReadOptions
@@ -20,12 +21,61 @@ HELD_OUT = 0.1
 FEWEST_POSTS = 20  # to score a model on, where some were left out because it has learnt them
 
 
+def _first_copies(corpus: Corpus) -> Ints:
+    """Return, for each item, the first item with the same text and context."""
+    first: dict[tuple[str, ...], int] = {}
+    return np.array([first.setdefault((post.text, *post.context.values()), n) for n, post in enumerate(corpus.posts)])
+
+
+def _units(corpus: Corpus) -> Ints:
+    """Number the sets of items that stay together, because a --keep_together value or a text links them."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first: dict[str, int] = {}
+    links = list(enumerate(_first_copies(corpus)))
+    links += [(row, first.setdefault(value, row)) for row, values in enumerate(corpus.together) for value in values]
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(corpus), len(corpus)))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def _parts_of_whole_units(corpus: Corpus, shares: Floats, seed: int, remedy: str) -> Ints:
+    """Give each unit, large ones first, to the part that is shortest of its posts, labels and languages."""
+    units = _units(corpus)
+    sizes = np.bincount(units)
+    if len(sizes) < len(shares):
+        raise SixvotesError(
+            f"{corpus.name} has too few groups to make {len(shares)} parts: --keep_together, with the copies of a "
+            f"text, ties its posts into {len(sizes)}. Name a column with more values, or {remedy}."
+        )
+    if sizes.max() > 1.5 * shares.max() * len(corpus):
+        logger.warning("warning: --keep_together ties %d posts into one group, so the parts are uneven.", sizes.max())
+    languages = np.array(corpus.languages)[:, None] == np.unique(corpus.languages)
+    strata = np.column_stack([np.ones(len(corpus)), languages, *(gold.hard for gold in corpus.gold.values())])
+    counts = np.zeros((len(sizes), strata.shape[1]))
+    np.add.at(counts, units, strata)
+    weights = counts / np.maximum(counts.sum(axis=0), 1)  # so that a rare label matters as much as a common one
+    filled, parts = np.zeros((len(shares), counts.shape[1])), np.zeros(len(sizes), dtype=np.int64)
+    order = np.argsort(-sizes * np.random.default_rng(seed).uniform(1, 2, len(sizes)))
+    for done, unit in enumerate(order):
+        excess = (filled + counts[unit] / 2) @ weights[unit] / shares
+        is_empty = filled[:, 0] == 0
+        parts[unit] = is_empty.argmax() if is_empty.sum() == len(order) - done else excess.argmin()
+        filled[parts[unit]] += counts[unit]
+    return parts[units]
+
+
+def _with_whole_units(corpus: Corpus, rows: Bools) -> Bools:
+    """Mark these rows and, under --keep_together, all that must stay with them."""
+    if not any(corpus.together):
+        return rows
+    units = _units(corpus)
+    return np.isin(units, units[rows])
+
+
 def _positions(corpus: Corpus, seed: int) -> Floats:
     """Place each item in [0, 1), such that every interval is a stratified sample. Equal posts share one place."""
-    first: dict[tuple[str, ...], int] = {}
-    first_copy = np.array(
-        [first.setdefault((post.text, *post.context.values()), row) for row, post in enumerate(corpus.posts)]
-    )
+    first_copy = _first_copies(corpus)
     rows = np.unique(first_copy)
     labels = [np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)[rows] for gold in corpus.gold.values()]
     order = np.lexsort([np.random.default_rng(seed).random(len(rows)), np.array(corpus.languages)[rows], *labels[::-1]])
@@ -36,6 +86,9 @@ def _positions(corpus: Corpus, seed: int) -> Floats:
 
 
 def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
+    if any(corpus.together):
+        parts = _parts_of_whole_units(corpus, np.array([1 - share, share]), seed, "pass --validation none")
+        return np.asarray(parts == 1)
     held = _positions(corpus, seed) < share
     if held.all():
         raise SixvotesError(f"{corpus.name} has too few different posts to hold some out. Pass --validation none.")
@@ -43,6 +96,8 @@ def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
 
 
 def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
+    if any(corpus.together):
+        return _parts_of_whole_units(corpus, np.full(folds, 1 / folds), seed, "ask for fewer --folds")
     _, ranks = np.unique(_positions(corpus, seed), return_inverse=True)
     if ranks.max() < folds:
         raise SixvotesError(f"{corpus.name} has too few different posts for {folds} folds.")
@@ -140,6 +195,12 @@ def read_splits(
     if is_repeat.any() and (validation or not keeps_repeats):
         logger.info("Not training on %d items that repeat a validation or test post.", is_repeat.sum())
         training = training.take(~is_repeat)
+    if shared := set(chain(*training.together)) & set(chain(*held.together, *test.together)):
+        logger.warning(
+            "warning: the data's own splits stay as they are, although %d values of --keep_together occur both in "
+            "training and in validation or test. `--validation 0.1` draws a validation split that shares none.",
+            len(shared),
+        )
     return Splits(training, held, share, PostSet.of(test.posts))
 
 
@@ -171,11 +232,11 @@ def complete_validation(
         return training, validation
     held = eligible.copy()
     held[eligible] = hold_out(training.take(eligible), share, seed)
-    is_learnt = learnt.holds(training.posts)
+    is_learnt = _with_whole_units(training, learnt.holds(training.posts))
     spare = eligible & ~held & ~is_learnt & fitted.holds(training.posts)
     fewest = min(held.sum(), FEWEST_POSTS)
     held[np.flatnonzero(spare)[: np.sum(held & is_learnt)]] = True
-    held &= ~is_learnt
+    held = _with_whole_units(training, held) & ~is_learnt
     if held.all() or held.sum() < fewest:
         return training, validation
     logger.info(

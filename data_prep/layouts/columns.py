@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ...errors import SixvotesError
+from ...errors import SixvotesError, did_you_mean
 from ..corpus import SPLITS
 from ..options import ReadOptions
 from ..reading.json_files import KEY_COLUMN
@@ -70,7 +70,25 @@ def flagged_columns(options: ReadOptions) -> list[str]:
 
 def flagged_names(options: ReadOptions) -> list[str]:
     by_role = (name for role in ROLES if (name := getattr(options, f"{role}_column")) not in ("none", "rows"))
-    return [*filter(None, [*by_role, options.trained_text_column]), *flagged_columns(options), *options.context]
+    single = [*by_role, options.trained_text_column, options.keep_together]
+    return [*filter(None, single), *flagged_columns(options), *options.context]
+
+
+def with_together_column(table: Table, options: ReadOptions) -> Table:
+    """Set the column of --keep_together aside, so that it is not taken for labels, annotators or the posts' ids."""
+    if not options.keep_together or not (found := find(table, options.keep_together)):
+        return table
+    title, columns = found[0], dict(table.columns)
+    other_uses = [
+        *flagged_names(replace(options, keep_together=None)),
+        *ROLES["text"],
+        *ROLES["language"],
+        "id",
+        "split",
+    ]
+    cells = columns[title] if name_key(title) in map(name_key, other_uses) else columns.pop(title)
+    answers = [other for other in table.answer_columns if other != title]
+    return replace(table, columns=columns, together=(title, cells), answer_columns=answers)
 
 
 def has_flagged_column(table: Table, options: ReadOptions) -> bool:
@@ -127,7 +145,9 @@ def _holds_ratings(table: Table, title: str) -> bool:
 
 def require_column(table: Table, name: str, flag: str) -> str:
     if not (found := find(table, name)):
-        raise SixvotesError(f"{table.name} has no column {name!r} for {flag}. {list_columns(table)}")
+        raise SixvotesError(
+            f"{table.name} has no column {name!r} for {flag}.{did_you_mean(name, table.columns)} {list_columns(table)}"
+        )
     return found[0]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import SixvotesError
 from ..posts import encodable
 from ..reading.table import Table, cell_text
-from .cells import is_number
+from .cells import is_missing, is_number, label_text
 from .columns import AmbiguousError, Roles, split_named_by
 
 _BETWEEN_NAMES = re.compile(r"[|;]|,(?=\S)")  # in a cell that lists annotators, unlike in "Ruiz, Ana"
@@ -48,6 +48,13 @@ class Items:
     def contexts(self) -> list[Mapping[str, str]]:
         columns = {name: self.first(_joined(self.table, title, "\n")) for name, title in self.roles.context.items()}
         return [dict(zip(columns, map(encodable, row), strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def together(self) -> list[tuple[str, ...]]:
+        if self.table.together is None:
+            return []
+        values = ["" if is_missing(cell) else label_text(cell) for cell in self.table.together[1]]
+        rows_by_item = self.rows or ([row] for row in range(len(values)))
+        return [tuple(sorted({values[row] for row in rows} - {""})) for rows in rows_by_item]
 
     def languages(self) -> list[str]:
         spelt = (text.strip().lower() for text in self.first(_scalars(self.table, self.roles.language)))

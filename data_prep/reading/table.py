@@ -33,6 +33,7 @@ class Table:
     error_unless_related: SixvotesError | None = (
         None  # it is one of several files or sheets, which only shared posts can justify
     )
+    together: tuple[str, list[Any]] | None = None  # the title and the cells of the --keep_together column
     # What a tool's adapter knows:
     answer_columns: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
     withdrawn_rows: set[int] = field(default_factory=set)  # the rows whose answers are no votes
