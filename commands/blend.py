@@ -10,7 +10,7 @@ from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.out_of_fold import require_folds
 from ..inference.saved_model import SavedModel
-from .flags import Parser, input_files, named_model
+from .flags import Parser, input_files, named_model, print_next_use
 from .judging import posts_to_fit_on
 
 SHOWN = ("f1_macro", "cross_entropy")
@@ -49,7 +49,7 @@ def run(flags: list[str]) -> None:
 
     from ..publishing.run_folder import RunFolder
     from ..training.blending import model_part, outside_part, write_blend
-    from ..training.tuning.aims import Aims
+    from ..training.tuning.decisions import Aims
 
     models = [named_model(arguments, name) for name in arguments.model]
     for model in models:
@@ -61,10 +61,16 @@ def run(flags: list[str]) -> None:
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, together)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
         judged = posts_to_fit_on(arguments, together, "train" if arguments.out_of_fold else "dev")
+        if judged.sample:
+            raise SixvotesError("A blend cannot be fitted on lists from `review`. Give labelled random posts.")
         corpus = judged.corpus
         labelled = [task for task in together.tasks if task.name in corpus.gold]
         aims = Aims.from_flags(labelled, arguments.tune_thresholds, precision)
         files = [outside_part(path, together.rules, corpus) for path in arguments.outside]
         parts = [model_part(model, corpus, arguments.device, arguments.out_of_fold) for model in models] + files
         report = write_blend(folder, together, parts, corpus, aims, {"left_out": judged.left_out})
-    print(to_json(report) if arguments.json else _blend_text(report, [part.name for part in parts]))
+    if arguments.json:
+        print(to_json(report))
+        return
+    print(_blend_text(report, [part.name for part in parts]))
+    print_next_use(arguments)

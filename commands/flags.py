@@ -2,6 +2,8 @@
 
 import argparse
 import re
+import shlex
+import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import MISSING, fields, replace
@@ -15,7 +17,7 @@ from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
 from ..data_prep.sources import local_files, require_source
 from ..errors import SixvotesError, did_you_mean
-from ..files import claimed_files
+from ..files import claimed_files, for_terminal
 from ..inference.backends import BACKENDS
 from ..inference.saved_model import SavedModel
 
@@ -162,6 +164,21 @@ def input_files(arguments: argparse.Namespace, *models: SavedModel) -> list[Path
 def writing(arguments: argparse.Namespace, paths: Iterable[Path], *models: SavedModel) -> AbstractContextManager[None]:
     """Hold the command's output files, from the check that they may be written until they are."""
     return claimed_files(paths, input_files(arguments, *models), arguments.overwrite)
+
+
+def print_next_step(written: Path, command: str, *flags: object) -> None:
+    """Tell a person at a terminal what was written, and what to run next. A pipe gets none of this."""
+    if sys.stdout.isatty():
+        print(for_terminal(f"\nWrote {written}\nNext: {shlex.join(['sixvotes', command, *map(str, flags)])}"))
+
+
+def print_next_use(arguments: argparse.Namespace) -> None:
+    """End a command that wrote a model to --output_dir."""
+    posts = ["--input", "POSTS", "--outside", *(["PROBABILITIES"] * len(arguments.outside))]
+    flags = posts if arguments.outside else ["--text", "A post to try", "--format", "text"]
+    if getattr(arguments, "backend", "torch") != "torch":
+        flags += ["--backend", arguments.backend]
+    print_next_step(arguments.output_dir, "predict", "--model", arguments.output_dir, *flags)
 
 
 def typed_posts(arguments: argparse.Namespace) -> Corpus:

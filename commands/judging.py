@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..analysis.traffic import NO_SAMPLE, answered_sample, read_lists
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
-from ..data_prep.reviews import ANSWER
+from ..data_prep.reviews import holds_review, post_keys
 from ..data_prep.splits import FEWEST_POSTS
 from ..errors import SixvotesError
 from ..inference.saved_model import FITTED, LEARNT, SavedModel
+from ..metrics.sample import Sample
 from .flags import read_options
 
 logger = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ class Judged:
     corpora: list[Corpus]  # the same posts for each model, under its own tasks and with its own context
     left_out: int
     notes: list[str]  # for the reader of the scores. They are logged too.
+    sample: Sample | None = None  # for posts that `review --sample` drew
 
     @property
     def corpus(self) -> Corpus:
@@ -38,10 +41,15 @@ def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], 
     corpora = [_labelled_split(arguments, model, usual_splits) for model in models]
     if len(set(map(len, corpora))) > 1:
         raise SixvotesError(f"{corpora[0].name} labels other posts for one model than for another. Score each alone.")
-    return _without_learnt_posts(models, corpora)
+    notes = []
+    if holds_review(corpora[0]) and "" in corpora[0].splits:
+        notes.append("`review` picked some of these posts, so the scores do not describe the traffic.")
+    return _without_learnt_posts(models, corpora, notes)
 
 
-def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Judged:
+def _without_learnt_posts(
+    models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: list[str], sample: Sample | None = None
+) -> Judged:
     pairs = list(zip(models, corpora, strict=True))
     familiarity = np.max([model.familiarity(corpus.posts) for model, corpus in pairs], axis=0)
     is_unseen, total = familiarity < LEARNT, len(familiarity)
@@ -51,7 +59,6 @@ def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus
             f"{corpora[0].name}: {who} was trained on these very items, {np.sum(~is_unseen):,} of the {total:,}, so "
             f"fewer than {FEWEST_POSTS} remain. Give --data that it never saw, or train it with --folds."
         )
-    notes = []
     if left_out := int(np.sum(~is_unseen)):
         notes.append(f"Left out {left_out:,} of the {total:,} posts, because {who} was trained on them.")
     if fitted := int(np.sum(familiarity == FITTED)):
@@ -63,16 +70,33 @@ def _without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus
             notes.append(_note_on_missing_record(model, corpus))
     for note in notes:
         logger.warning(note)
-    return Judged([corpus.take(is_unseen) for corpus in corpora], left_out, notes)
+    return Judged([corpus.take(is_unseen) for corpus in corpora], left_out, notes, sample and sample.take(is_unseen))
 
 
 def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_split: str) -> Judged:
+    """Read the labelled posts that the model has not learnt. Of lists from `review`, only the sample will do."""
     corpus = _labelled_split(arguments, model, [usual_split])
-    if usual_split != "train" and all(ANSWER in file["columns"].values() for file in corpus.files):
-        raise SixvotesError("`review` picks unusual posts, so its lists are no sample to fit on. Label random posts.")
     if "test" in corpus.splits:
         raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split, or no splits.")
-    return _without_learnt_posts([model], [corpus])
+    if usual_split == "train" or not holds_review(corpus):
+        return _without_learnt_posts([model], [corpus], [])
+    listed = read_lists(arguments.data, model.reading(read_options(arguments)), corpus)
+    answered = {post.key for post in listed if post.is_answered}
+    is_listed = np.array([key in answered for key in post_keys(corpus, corpus.has_ids)])
+    if not is_listed.all():
+        if (is_listed & corpus.in_split("")).any():  # within a split, a list only corrects labels
+            raise SixvotesError(
+                f"`review` picked {is_listed.sum():,} of the posts in {corpus.name}, which would skew the fit. Give "
+                "either the other data alone, or only lists from `review --sample`."
+            )
+        return _without_learnt_posts([model], [corpus], [])
+    if not any(post.mark for post in listed):
+        raise SixvotesError(NO_SAMPLE)
+    sample, notes = answered_sample(listed, corpus)
+    is_sampled = sample.weights > 0
+    if not is_sampled.all():
+        notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")
+    return _without_learnt_posts([model], [corpus.take(is_sampled)], notes, sample.take(is_sampled))
 
 
 def _note_on_missing_record(model: SavedModel, corpus: Corpus) -> str:

@@ -1,62 +1,49 @@
-"""List the posts most worth a person's time, or the training items most likely to be mislabelled."""
+"""List the posts most worth a person's time, a random sample to measure a model by, or likely mislabelled items."""
 
 import argparse
 import logging
+import sys
+from collections import Counter
 from pathlib import Path
 
-from ..analysis.review.ranking import most_doubtful, most_suspect, review_rows
-from ..analysis.review.sheets import WRITERS
+import numpy as np
+
+from ..analysis.review_lists import WRITERS, Rows, review_rows
+from ..analysis.terminal import table
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_posts
 from ..data_prep.options import ReadOptions
-from ..data_prep.reviews import ANSWER
+from ..data_prep.reviews import ANSWER, SAMPLE, TASK
 from ..errors import SixvotesError
 from ..inference.out_of_fold import out_of_fold_forecasts, require_folds
-from .flags import Parser, count, named_model, read_options, writing
+from .flags import Parser, count, named_model, print_next_step, read_options, writing
 from .judging import posts_to_fit_on
 
 logger = logging.getLogger(__name__)
 
+SMALLEST_SAMPLE = 20
 
-def run(flags: list[str]) -> None:
+
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("review", __doc__)
     parser.add_checkpoint(several=True)
     parser.add_hardware()
     parser.add_outside()
     parser.add_argument("--data", "--input", nargs="+", action="extend", required=True, help="The posts.")
-    parser.add_argument("--mislabelled", action="store_true", help="Check the training data of a run with --folds.")
     parser.add_argument("--task", help="Default: the model's first.")
-    parser.add_argument("--limit", type=count, default=100, help="How many posts to list. Default: 100.")
+    parser.add_argument("--limit", type=count, default=100, help="How many doubtful posts to list. Default: 100.")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--sample", type=count, default=0, help="Add this many random posts, for `tune` and `score`.")
+    kind.add_argument("--mislabelled", action="store_true", help="Check the training data of a run with --folds.")
     parser.add_argument("--output", type=Path, required=True, help=".xlsx or .csv, or .json for Label Studio.")
     arguments = parser.parse_args(flags)
-    output, suffix = arguments.output, arguments.output.suffix.lower()
-    if suffix not in WRITERS or not arguments.limit:
-        parser.error(f"--output must end in {', '.join(WRITERS)}, and --limit be 1 or more")
-
-    model = named_model(arguments)
-    task, options = model.task_named(arguments.task), model.reading(read_options(arguments))
-    with writing(arguments, [output, output.with_suffix(".xml")] if suffix == ".json" else [output], model):
-        if arguments.mislabelled:
-            require_folds(model)
-            corpus = posts_to_fit_on(arguments, model, "train").corpus
-            if task.name not in corpus.gold:
-                raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
-            forecasts = out_of_fold_forecasts(model, corpus, arguments.device)
-            order = most_suspect(forecasts[task.name], corpus.gold[task.name])
-        else:
-            corpus = _posts_to_queue(arguments, options)
-            forecasts = model.predictor(arguments.device).forecast(corpus.posts)
-            order = most_doubtful(forecasts[task.name], model.rules[task.name])
-        if not (rows := review_rows(corpus, forecasts, model.rules, task.name, order, arguments.limit)):
-            raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
-        WRITERS[suffix](output, rows, task, options.context)
-    labels = ", ".join(task.classes[:12])
-    if task.multi_label:
-        labels += "; join several with |"
-    logger.info(
-        "Listed %d of %d posts. Fill in %s (%s), and add the file to --data.", len(rows), len(corpus), ANSWER, labels
-    )
-    print(output)
+    if arguments.output.suffix.lower() not in WRITERS:
+        parser.error(f"--output must end in {', '.join(WRITERS)}")
+    if not (arguments.limit or arguments.sample):
+        parser.error("--limit must be 1 or more, unless there is a --sample")
+    if 0 < arguments.sample < SMALLEST_SAMPLE:
+        parser.error(f"a --sample needs at least {SMALLEST_SAMPLE} posts, and 200 are a good start")
+    return arguments
 
 
 def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
@@ -67,3 +54,50 @@ def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corp
         logger.info("Leaving out %d dev and test posts. --split asks for them.", held_out.sum())
         return corpus.take(~held_out)
     return corpus
+
+
+def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
+    """Give a pipe the file's name alone, and a person what the file holds and what to do with it."""
+    output = arguments.output
+    if not sys.stdout.isatty():
+        print(output)
+        return
+    ranked = "suspect label" if arguments.mislabelled else "doubtful"
+    counts = Counter(("random sample" if row.get(SAMPLE) else ranked, row["model_label"]) for row in rows)
+    print(table(([*kind, counts[kind]] for kind in sorted(counts)), ["listed as", "model's label", "posts"]))
+    if arguments.sample:
+        models = ["--model", *arguments.model]
+        print_next_step(output, "tune", *models, "--task", rows[0][TASK], "--data", output, "--output_dir", "TUNED")
+        return
+    if not arguments.mislabelled:
+        print("These posts are for training. To measure or tune the model on your traffic, add --sample 200.")
+    earlier = arguments.data if arguments.mislabelled else ["TRAINING_DATA"]
+    print_next_step(output, "train", "--data", *earlier, output, "--output_dir", "RETRAINED")
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
+    output, suffix = arguments.output, arguments.output.suffix.lower()
+    model = named_model(arguments)
+    task, options = model.task_named(arguments.task), model.reading(read_options(arguments))
+    if arguments.sample:
+        task.require_harm("--sample")
+    if arguments.mislabelled:
+        require_folds(model)
+    with writing(arguments, [output, output.with_suffix(".xml")] if suffix == ".json" else [output], model):
+        if arguments.mislabelled:
+            corpus = posts_to_fit_on(arguments, model, "train").corpus
+            if task.name not in corpus.gold:
+                raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
+            forecasts = out_of_fold_forecasts(model, corpus, arguments.device)
+        else:
+            corpus = _posts_to_queue(arguments, options)
+            forecasts = model.predictor(arguments.device).forecast(corpus.posts)
+        if not (has_text := np.array([bool(text.strip()) for text in corpus.texts])).any():
+            raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
+        forecasts = {name: forecast.take(has_text) for name, forecast in forecasts.items()}
+        rows = review_rows(corpus.take(has_text), forecasts, model.rules, task.name, arguments.limit, arguments.sample)
+        WRITERS[suffix](output, rows, task, options.context)
+    labels = ", ".join(task.classes[:12]) + ("; join several with |" if task.multi_label else "")
+    logger.info("Listed %d of %d posts. Fill in %s (%s), from the top down.", len(rows), len(corpus), ANSWER, labels)
+    _print_ending(arguments, rows)

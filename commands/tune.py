@@ -1,16 +1,18 @@
 """Recalibrate a model on new labelled posts, and set its thresholds for F1, a precision, a recall or a budget."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from ..analysis.terminal import tuning_text
+from ..analysis.terminal import table
+from ..analysis.traffic import traffic_text
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.checkpoints import WEIGHTS, find_folder
 from ..training.settings.flags import CALIBRATIONS
-from ..training.tuning.aims import CONFIDENCE, Aims, Goal
-from .flags import Parser, input_files, named_model
+from .flags import Parser, input_files, named_model, print_next_use
 from .judging import posts_to_fit_on
 
 
@@ -25,7 +27,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_checkpoint(several=True)
     parser.add_hardware()
     parser.add_outside()
-    parser.add_data("--data", "Labelled posts, drawn at random from those to come. Of several splits, dev is used.")
+    parser.add_data("--data", "Labelled random posts, or lists from `review --sample`. Of several splits, dev is used.")
     parser.add_argument("--output_dir", type=Path, required=True, help="It gets a tuned copy of the model.")
     parser.add_argument("--calibration", choices=CALIBRATIONS, default="temperature", help="`none` keeps the old one.")
     parser.add_argument("--task", help="The one that a precision, a recall or a budget is for. Default: the first.")
@@ -48,21 +50,31 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     return arguments
 
 
-def _aims(arguments: argparse.Namespace, task: Task) -> Aims:
-    goal = Goal(
-        arguments.target_precision, arguments.target_recall, arguments.confidence or CONFIDENCE, arguments.review_budget
-    )
-    if goal.review_budget:
+def _require_tunable(arguments: argparse.Namespace, task: Task) -> None:
+    has_target = arguments.target_precision or arguments.target_recall
+    if arguments.review_budget:
         task.require_harm("--review_budget")
-    elif goal == Goal():
-        return Aims(arguments.tune_thresholds == "f1")
-    elif task.scheme.binary:
+    elif has_target and task.scheme.binary:
         task.require_harm("A target for precision or recall")
-    elif task.parent or not task.multi_label:
+    elif has_target and (task.parent or not task.multi_label):
         raise SixvotesError(
             f"No threshold decides a label of {task.name} alone. Choose a YES / NO --task, or add --review_budget."
         )
-    return Aims(arguments.tune_thresholds == "f1", {task.name: goal})
+
+
+def _report_text(report: Mapping[str, Any], task: str) -> str:
+    thresholds = zip(report["tasks"][task]["per_class"].items(), report["thresholds"][task], strict=True)
+    rows = [[label, threshold, *scores.values()] for (label, scores), threshold in thresholds]
+    if traffic := report.get("traffic", {}).get(task):
+        parts = [table([row[:2] for row in rows], [task, "threshold"]), traffic_text(traffic)]
+    else:
+        parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
+    if bands := report["bands"].get(task):
+        rows = [[action, *figures.values()] for action, figures in bands.items() if figures["from_score"] <= 1]
+        parts.append(table(rows, ["action", "from a score of", "share of the posts", "of those, flagged by people"]))
+        if bands["remove"]["from_score"] > 1:
+            parts.append("No post is removed, since that needs a --target_precision which these posts support.")
+    return "\n\n".join([*parts, report.get("note", "")]).rstrip()
 
 
 def run(flags: list[str]) -> None:
@@ -71,7 +83,7 @@ def run(flags: list[str]) -> None:
         find_folder(name, arguments.revision, (*WEIGHTS, "*.onnx*"))
     model = named_model(arguments)
     task = model.task_named(arguments.task)
-    aims = _aims(arguments, task)
+    _require_tunable(arguments, task)
 
     from ..publishing.run_folder import RunFolder
 
@@ -83,7 +95,15 @@ def run(flags: list[str]) -> None:
             raise SixvotesError(f"{corpus.name} has no labels for {task.name}. Choose another --task.")
 
         from ..training.retuning import retune
+        from ..training.tuning.decisions import CONFIDENCE, Aims, Goal
 
+        confidence = arguments.confidence or CONFIDENCE
+        goal = Goal(arguments.target_precision, arguments.target_recall, confidence, arguments.review_budget)
+        aims = Aims(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
         extra = {"left_out": judged.left_out}
-        report = retune(model, folder, corpus, aims, arguments.calibration, arguments.device, extra)
-    print(to_json(report) if arguments.json else tuning_text(report, task.name))
+        report = retune(model, folder, corpus, judged.sample, aims, arguments.calibration, arguments.device, extra)
+    if arguments.json:
+        print(to_json(report))
+        return
+    print(_report_text(report, task.name))
+    print_next_use(arguments)

@@ -4,7 +4,7 @@ import logging
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,18 @@ from .reading.table import Table, cell_text, name_key
 
 logger = logging.getLogger(__name__)
 
-ID, TEXT, ANSWER, TASK = "post_id", "text", "reviewed_label", "review_task"
+ID, TEXT, ANSWER, TASK, SAMPLE = "post_id", "text", "reviewed_label", "review_task", "random_sample"
+
+PostKey = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ListedPost:
+    """One row of a list. `mark` is empty unless the post belongs to the list's random sample."""
+
+    key: PostKey
+    mark: str
+    is_answered: bool
 
 
 def _own_columns(table: Table) -> dict[str, str]:
@@ -33,6 +44,10 @@ def _own_columns(table: Table) -> dict[str, str]:
 def is_review(table: Table) -> bool:
     titles = _own_columns(table)
     return TASK in titles or {ANSWER, "model_label", "model_score"} <= set(titles)
+
+
+def holds_review(corpus: Corpus) -> bool:
+    return any(ANSWER in file["columns"].values() for file in corpus.files)
 
 
 def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
@@ -72,18 +87,35 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     return tasks.pop(), replace(table, columns=columns, answer_columns=[])
 
 
-def _same_posts(corpus: Corpus, by_id: bool) -> list[tuple[str, ...]]:
-    """A key for each item. A spreadsheet may change the spacing."""
-    keys: list[tuple[str, ...]] = []
-    for post, key in zip(corpus.posts, corpus.ids, strict=True):
-        keys.append((" ".join(post.text.split()), " ".join(" ".join(post.context.values()).split()), key * by_id))
-    return keys
+def _post_key(post_id: str, text: str, *context: str) -> PostKey:
+    """Identify a post by its id, its text and its context. A spreadsheet may change the spacing."""
+    return post_id.strip(), " ".join(text.split()), " ".join(" ".join(context).split())
+
+
+def post_keys(corpus: Corpus, by_id: bool) -> list[PostKey]:
+    ids = corpus.ids if by_id else [""] * len(corpus)
+    rows = zip(ids, corpus.texts, corpus.contexts, strict=True)
+    return [_post_key(post_id, text, *context.values()) for post_id, text, context in rows]
+
+
+def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[ListedPost]:
+    """Return a list's rows, under the keys that `post_keys` gives their posts."""
+    marks = table.columns.get(_own_columns(table).get(SAMPLE, ""), [""] * len(table))
+    columns = dict(review_table(table, context)[1].columns)
+    answers, ids = columns.pop(ANSWER), columns.pop(ID, None)
+    posts = []
+    for row, (mark, answer) in enumerate(zip(marks, answers, strict=True)):
+        texts = [cell_text(cells[row]) for cells in columns.values()]
+        key = _post_key(cell_text(ids[row]) if ids and by_id else "", *texts)
+        is_answered = isinstance(answer, Ballots) and not all(map(is_missing, answer))
+        posts.append(ListedPost(key, cell_text(mark).strip(), is_answered))
+    return posts
 
 
 def joined_reviews(reviews: Sequence[Corpus]) -> Corpus:
     """One task's reviewed files. Where several answer the same post, each answer is a vote."""
-    joined, first = Corpus.join(reviews), dict[tuple[str, ...], int]()
-    owner = np.array([first.setdefault(key, row) for row, key in enumerate(_same_posts(joined, joined.has_ids))])
+    joined, first = Corpus.join(reviews), dict[PostKey, int]()
+    owner = np.array([first.setdefault(key, row) for row, key in enumerate(post_keys(joined, joined.has_ids))])
     joined = joined.with_votes(replace(joined.votes, item=owner[joined.votes.item]), joined.gold)
     return joined.take(np.unique(owner))
 
@@ -94,7 +126,7 @@ def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     if not all(map(str.strip, reviewed.texts)):
         raise SixvotesError(f"{reviewed.name} has an answer without its {TEXT}. Put the post back, or delete the row.")
     both, known = Corpus.join([corpus, reviewed]), len(corpus)
-    keys = _same_posts(both, reviewed.has_ids)
+    keys = post_keys(both, reviewed.has_ids)
     source = {key: row for row, key in enumerate(keys) if row >= known}
     answer = np.array([source.get(key, -1) for key in keys[:known]], dtype=int)
     hard = both.gold[task].hard

@@ -1,54 +1,81 @@
-"""Where to cut a score: for a precision or a recall that will hold on new posts, or for a budget of reviews."""
+"""Where to cut a score: for a precision or a recall that will hold on new posts, or for a budget of reviews.
+
+Without a `sample` that gives them weights, the posts are taken to be an even sample of the traffic.
+"""
 
 import numpy as np
 from scipy.stats import betabinom
 
+from .sample import Sample
 from .scheme import Bools, Floats, Ints
 
 NEVER = 2.0  # a cut that no score reaches
 
 
-def _all_cuts(scores: Floats, truth: Bools) -> tuple[Floats, Ints, Ints]:
-    """Return every cut between two different scores, highest first, with the posts and the true posts above it."""
+def _all_cuts(scores: Floats) -> tuple[Floats, Ints, Ints]:
+    """Return every cut between two scores, highest first; the posts by falling score; and each cut's last of them."""
     order = np.argsort(-scores, kind="stable")
     ranked = np.append(scores[order], 0)
     last = np.flatnonzero(ranked[:-1] > ranked[1:])
-    return (ranked[last] + ranked[last + 1]) / 2, last + 1, np.cumsum(truth[order].astype(np.int64))[last]
+    return (ranked[last] + ranked[last + 1]) / 2, order, last
 
 
-def _chance_to_repeat(hits: Ints, tries: Ints, rate: float) -> Floats:
-    """Return the chance that as many new tries reach the rate. A bound on the true rate would forget that they vary."""
-    chances, hopeful = np.zeros(len(hits)), hits >= np.maximum(rate * tries, 1)
-    hits, tries = hits[hopeful], tries[hopeful]
-    chances[hopeful] = betabinom.sf(np.ceil(rate * tries - 1e-9) - 1, tries, hits, tries - hits + 1)
-    return chances
+def _chance_to_repeat(
+    hits: Floats, tries: Floats | float, squares: Floats | float, unseen_weight: Floats | float, rate: float
+) -> Floats:
+    """Return the chance that as many new tries reach the rate. A bound on the true rate would forget that they vary.
+
+    `hits` and `tries` are sums of weights, and `squares` the sum of the tries' squared weights: uneven weights count as
+    fewer tries. One more miss is assumed, of `unseen_weight`.
+    """
+    unit = squares / tries
+    count = np.floor(tries / unit + 1e-9)
+    needed = np.ceil(rate * count - 1e-9)
+    return np.asarray(betabinom.sf(needed - 1, count, hits / unit, (tries - hits + unseen_weight) / unit))
 
 
-def _spread_indices(count: int) -> Ints:
+def _spread(cuts: Ints) -> Ints:
     """Pick evenly spread cuts to try if there are very many, since each chance costs a sum over the tries."""
-    return np.unique(np.linspace(0, count - 1, min(count, 500)).round().astype(int))
+    return np.unique(cuts[np.linspace(0, len(cuts) - 1, min(len(cuts), 500)).round().astype(int)])
 
 
-def cut_for_precision(scores: Floats, truth: Bools, precision: float, confidence: float) -> float | None:
+def cut_for_precision(
+    scores: Floats, truth: Bools, precision: float, confidence: float, sample: Sample | None = None
+) -> float | None:
     """Return the cut with the most recall among those that hold the precision, or None if no cut does."""
-    cuts, flagged, hits = _all_cuts(scores, truth)
-    hopeful = np.flatnonzero(hits >= precision * flagged)
-    tried = hopeful[_spread_indices(len(hopeful))]
-    sure = tried[_chance_to_repeat(hits[tried], flagged[tried], precision) >= confidence]
+    sample = sample or Sample.even(len(scores))
+    cuts, order, last = _all_cuts(scores)
+    weights = sample.weights[order]
+    hits, flagged, squares = (np.cumsum(part)[last] for part in (weights * truth[order], weights, weights**2))
+    # Another model may flag posts in any stratum, even where the sample shows none.
+    heaviest = np.maximum.accumulate(weights)[last] if sample.follows(scores) else np.full(len(cuts), weights.max())
+    tried = _spread(np.flatnonzero(hits >= precision * flagged))
+    sure = tried[
+        _chance_to_repeat(hits[tried], flagged[tried], squares[tried], heaviest[tried], precision) >= confidence
+    ]
     return float(cuts[sure[hits[sure].argmax()]]) if len(sure) else None
 
 
-def cut_for_recall(scores: Floats, truth: Bools, recall: float, confidence: float) -> float | None:
+def cut_for_recall(
+    scores: Floats, truth: Bools, recall: float, confidence: float, sample: Sample | None = None
+) -> float | None:
     """Return the highest cut that holds the recall, or None if no cut does."""
-    cuts, _, hits = _all_cuts(scores, truth)
-    hopeful = np.flatnonzero((hits >= recall * truth.sum()) & (np.diff(hits, prepend=0) > 0))
-    tried = hopeful[_spread_indices(len(hopeful))]
-    sure = tried[_chance_to_repeat(hits[tried], np.full(len(tried), truth.sum()), recall) >= confidence]
+    weights = (sample or Sample.even(len(scores))).weights
+    cuts, order, last = _all_cuts(scores)
+    hits, total = np.cumsum((weights * truth)[order])[last], weights[truth].sum()
+    tried = _spread(np.flatnonzero((hits >= recall * total) & (np.diff(hits, prepend=0) > 0)))
+    if not len(tried):
+        return None
+    sure = tried[
+        _chance_to_repeat(hits[tried], total, np.sum(weights[truth] ** 2), weights.max(), recall) >= confidence
+    ]
     return float(cuts[sure[0]]) if len(sure) else None
 
 
-def review_start(scores: Floats, budget: float, remove_from: float) -> float:
+def review_start(scores: Floats, budget: float, remove_from: float, sample: Sample | None = None) -> float:
     """Return the lowest cut that leaves at most the share `budget` of the posts between it and `remove_from`."""
-    cuts, above, _ = _all_cuts(scores, np.zeros(len(scores), dtype=bool))
-    fitting = (cuts < remove_from) & (above - np.sum(scores >= remove_from) <= budget * len(scores))
+    weights = (sample or Sample.even(len(scores))).weights
+    cuts, order, last = _all_cuts(scores)
+    reviewed = np.cumsum((weights * (scores < remove_from))[order])[last]
+    fitting = (cuts < remove_from) & (reviewed <= budget * weights.sum())
     return float(cuts[fitting][-1]) if fitting.any() else remove_from

@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from ..data_prep.corpus import Corpus
+from ..inference.answering import harm_scores
 from ..inference.backends.torch_backend import load
 from ..inference.checkpoints import ONNX_FILES, read_kind, update_config, write_listing
 from ..inference.saved_model import SavedModel
 from ..inference.seen import SeenPosts
+from ..metrics.sample import Sample
 from ..publishing.card import write_card
 from ..publishing.onnx_graph import export_onnx
 from ..publishing.run_folder import RunFolder
 from .copies import copy_members, record_fitting
-from .tuning.aims import Aims
 from .tuning.calibration import calibrate
-from .tuning.decisions import decide_and_report
+from .tuning.decisions import Aims, decide_and_report
 
 
 def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) -> None:
@@ -37,10 +38,19 @@ def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) ->
         export_onnx(member, backend == "onnx-int8", corpus.posts)
 
 
+def _posts_to_calibrate_on(model: SavedModel, corpus: Corpus, sample: Sample, device: str | None) -> Corpus:
+    """Sampling by a model's own scores leaves the labels at each score as they are. Sampling by others' does not."""
+    forecasts = model.predictor(device).forecast(corpus.posts)
+    if any(sample.follows(harm_scores(forecasts[task.name], task)) for task in model.tasks):
+        return corpus
+    return corpus.take(sample.even_part())
+
+
 def retune(
     model: SavedModel,
     folder: RunFolder,
     corpus: Corpus,
+    sample: Sample | None,
     aims: Aims,
     calibration: str,
     device: str | None,
@@ -52,18 +62,19 @@ def retune(
     for name, goal in aims.goals.items():
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
+    for_calibration = _posts_to_calibrate_on(model, corpus, sample, device) if sample else corpus
     with folder.saving() as scratch:
         members = copy_members(model, scratch)
         for member in members:
             tuned_on = f"{corpus.fingerprint()} {calibration} {aims.stored()}"
             update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # only it has thresholds
             if calibration != "none":
-                _recalibrate(member, corpus, calibration, device)
+                _recalibrate(member, for_calibration, calibration, device)
         copy = replace(model, folders=(scratch,), members=tuple(members))
         forecasts = copy.predictor(device, out_of_fold=True).forecast(corpus.posts)
         fitted = ["calibration"] if calibration != "none" else []
         decisions, report = decide_and_report(
-            scratch, forecasts, copy.rules, corpus, aims, required=required, fitted=fitted, extra=extra
+            scratch, forecasts, copy.rules, corpus, aims, required=required, fitted=fitted, extra=extra, sample=sample
         )
         record_fitting(members, corpus)
         if model.is_single:

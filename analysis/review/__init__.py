@@ -1,1 +1,0 @@
-"""Which posts a person should look at, and the files in which they do."""

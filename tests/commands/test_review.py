@@ -1,8 +1,11 @@
-"""From predictions, through a reviewed file, to a model that was trained again."""
+"""From predictions, through a reviewed file, to a model that was trained again, or measured on the traffic."""
 
 import csv
 import json
+import random
 import re
+import shlex
+import sys
 import zipfile
 
 import numpy as np
@@ -11,6 +14,10 @@ import pandas as pd
 import pytest
 
 from sixvotes import load_predictor, read_corpus
+from sixvotes.analysis.traffic import traffic_of_run, traffic_text
+from sixvotes.data_prep.options import ReadOptions
+from sixvotes.data_prep.predictions.matching import matched
+from sixvotes.data_prep.predictions.runs import Run
 from support import DEV, write_csv, write_json
 
 WORDS = ("--config", "tfidf-logistic-regression")
@@ -183,3 +190,173 @@ def test_predict_carries_columns_along(cli, trained, tmp_path, suffix):
     assert "task1" in cli("score", "--gold", posts, "--predictions", output, "--bootstrap", 0, "--json").json["columns"]
     cli(*predict, "--keep_columns", "stie").refused("no column 'stie'")
     cli(*predict, "--keep_columns", "task1_label").refused("its own")
+
+
+def site_posts(first, count, prevalence):
+    """A harmful post says `bad` more often, and its number is odd."""
+    rows = []
+    for number in range(first, first + count):
+        chance = random.Random(number)
+        is_harmful = chance.random() < prevalence
+        words = [("good", "bad")[chance.random() < (0.2, 0.7)[is_harmful]] for _ in range(8)]
+        words += [f"w{chance.randrange(40)}", f"n{2 * number + is_harmful}"]
+        rows.append({"id": f"p{number}", "text": " ".join(words)})
+    return rows
+
+
+def label_of(text):
+    return ("NO", "YES")[int(text[-1]) % 2]
+
+
+def labelled(rows):
+    return [row | {"label": label_of(row["text"])} for row in rows]
+
+
+TRAFFIC = site_posts(1000, 3000, 0.05)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, trained):
+    folder = tmp_path_factory.mktemp("site")
+    old = write_csv(folder / "old.csv", labelled(site_posts(0, 300, 0.4)))
+    return trained(*WORDS, "--data", old), write_csv(folder / "traffic.csv", TRAFFIC), old
+
+
+@pytest.fixture
+def review(cli, site, tmp_path):
+    def run(name, *flags, data=site[1], answer=label_of):
+        result = cli("review", "--model", site[0], "--data", data, "--output", tmp_path / name, *flags)
+        assert result.out == f"{tmp_path / name}\n", result.err
+        if answer:
+            fill_in(tmp_path / name, answer)
+        return tmp_path / name
+
+    return run
+
+
+@pytest.fixture
+def tune(cli, site, tmp_path):
+    def run(*flags, model=site[0]):
+        return cli("tune", "--model", model, "--output_dir", tmp_path / "tuned", "--overwrite", "--data", *flags)
+
+    return run
+
+
+def read_rows(path, delimiter=";"):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), delimiter=delimiter))
+
+
+def estimates(tune, *files, **more):
+    return tune(*files, "--calibration", "none", "--json", **more).json["traffic"]["task1"]
+
+
+def truth_of(model):
+    answers = [row["task1"] for row in load_predictor(model).predict(TRAFFIC)]
+    flagged = np.array([answer["label"] == "YES" for answer in answers])
+    harmful = np.array([label_of(row["text"]) == "YES" for row in TRAFFIC])
+    figures = {"precision": harmful[flagged].mean(), "recall": flagged[harmful].mean(), "prevalence": harmful.mean()}
+    return figures, answers
+
+
+def test_every_kind_of_file_gives_the_same_estimates_which_hold_the_truth(review, tune, site):
+    first, *others = (estimates(tune, review(f"queue.{kind}", "--sample", 300)) for kind in ("csv", "xlsx", "json"))
+    assert others == [first, first] and first["reviewed_posts"] == 300 and first["drawn_for_this_model"]
+    for name, truth in truth_of(site[0])[0].items():
+        assert first[name]["interval"][0] < truth < first[name]["interval"][1]
+    assert first["prevalence"]["interval"][1] < 0.1
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_a_sample_of_everything_is_exact_and_counts_repeats(review, tune, tmp_path, with_ids):
+    texts = [row["text"] for row in TRAFFIC[:200]] + ["bad bad bad 1"] * 50
+    rows = [{"text": text} | ({"id": number} if with_ids else {}) for number, text in enumerate([*texts, " "])]
+    queue = review("queue.csv", "--sample", 400, data=write_csv(tmp_path / "day.csv", rows))
+    assert len(read_rows(queue)) == 201
+    harmful = np.mean([label_of(text) == "YES" for text in texts])
+    assert estimates(tune, queue)["prevalence"]["estimate"] == pytest.approx(harmful)
+
+
+def test_targets_and_budgets_are_met_on_the_traffic_and_not_on_the_sheet(review, tune, tmp_path):
+    report = tune(
+        review("queue.csv", "--sample", 400), "--target_precision", 0.6, "--review_budget", 0.1, "--json"
+    ).json
+    truth, answers = truth_of(tmp_path / "tuned")
+    reviewed, removed = (
+        np.array([answer["action"] == action for answer in answers]) for action in ("review", "remove")
+    )
+    assert np.mean([label_of(row["text"]) == "YES" for row in TRAFFIC], where=removed) > 0.6
+    assert reviewed.mean() == pytest.approx(0.1, abs=0.02)
+    assert report["bands"]["task1"]["remove"]["share_of_posts"] == pytest.approx(removed.mean(), abs=0.015)
+    assert report["tasks"]["task1"]["per_class"]["YES"]["precision"] == pytest.approx(truth["precision"], abs=0.1)
+    assert len((tmp_path / "tuned" / "validation_predictions.jsonl").read_text().splitlines()) == 400
+
+
+def test_the_top_of_a_sheet_is_a_sample_too_and_parts_of_a_sheet_are_pooled(review, tune, tmp_path):
+    queue = review("queue.csv", "--sample", 200)
+    rows = read_rows(queue)
+    doubtful = [float(row["model_score"]) for row in rows if not row["random_sample"]]
+    assert len(doubtful) == 100 and doubtful == sorted(doubtful)
+    assert 40 <= sum(row["random_sample"].startswith("flagged") for row in rows[:150]) <= 60
+    top = write_csv(tmp_path / "top.csv", rows[:150] + [row | {"reviewed_label": ""} for row in rows[150:]])
+    assert "100 of the 200 sampled posts have no answer" in tune(top).err
+    assert estimates(tune, top) == estimates(tune, write_csv(tmp_path / "cut.csv", rows[:150]))
+    assert estimates(tune, top, write_csv(tmp_path / "rest.csv", rows[100:])) == estimates(tune, queue)
+
+
+def test_each_draw_counts_by_the_size_of_its_traffic(review, tune, tmp_path):
+    days = [site_posts(5000, 300, 0), site_posts(6000, 100, 1)]
+    sheets = [
+        review(f"{number}.csv", "--sample", 40, "--limit", 0, data=write_csv(tmp_path / f"day{number}.csv", day))
+        for number, day in enumerate(days)
+    ]
+    assert estimates(tune, *sheets)["prevalence"]["estimate"] == pytest.approx(0.25)
+
+
+def test_another_models_sample_promises_less(review, tune, trained, tmp_path):
+    other = trained(*WORDS, "--data", write_csv(tmp_path / "few.csv", labelled(site_posts(500, 24, 0.5))))
+    queue = review("queue.csv", "--sample", 100)
+    assert "Another model drew this sample" in tune(queue, model=other).out
+    tune(queue, "--target_precision", 0.9, model=other).refused("`review --sample` with this model")
+
+
+def test_what_is_no_sample_is_refused(cli, review, tune, site, tmp_path):
+    plain, queue = review("plain.csv"), review("queue.csv", "--sample", 60)
+    rows = read_rows(queue)
+    tune(site[1], plain).refused("no sample")
+    tune(write_csv(tmp_path / "random.csv", labelled(site_posts(7000, 50, 0.1))), plain).refused("would skew the fit")
+    tune(write_csv(tmp_path / "a.csv", [row for row in rows if "rest" not in row["random_sample"]])).refused(
+        "too little"
+    )
+    tune(write_csv(tmp_path / "b.csv", [rows[0] | {"random_sample": "yes"}, *rows[1:]])).refused("Restore that cell")
+    cli("blend", "--model", site[0], site[0], "--data", queue, "--output_dir", tmp_path / "c").refused("from `review`")
+    cli("review", "--model", site[0], "--data", site[1], "--sample", 5, "--output", plain).refused("at least 20")
+    assert estimates(tune, site[1], queue, plain)["reviewed_posts"] == 60
+    assert len(read_corpus([site[2], queue])) == 300 + 160
+
+
+def test_a_run_gets_the_estimates_that_tune_gives(cli, review, tune, site, tmp_path):
+    queue, plain, output = review("queue.csv", "--sample", 100), review("plain.csv"), tmp_path / "run.jsonl"
+    assert cli("predict", "--model", site[0], "--input", site[1], "--output", output).status == 0
+
+    def traffic(gold):
+        corpus = read_corpus(gold)
+        return traffic_of_run(matched(Run(output), corpus, len(corpus)), corpus, "task1", [gold], ReadOptions())
+
+    assert estimates(tune, queue).items() < json.loads(json.dumps(traffic(queue))).items()
+    assert "90% interval" in traffic_text(traffic(queue)) and "no sample" in traffic_text(traffic(plain))
+    assert traffic(write_csv(tmp_path / "gold.csv", labelled(TRAFFIC))) is None
+
+
+def test_a_person_is_told_the_next_command_and_it_runs(cli, site, tmp_path, monkeypatch):
+    def next_after(*arguments):
+        out = cli(*arguments).out
+        assert "---" in out and "Wrote " in out
+        return shlex.split(out.rpartition("Next: sixvotes ")[2])
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda self: True, raising=False)
+    tuning = next_after("review", "--model", site[0], "--data", site[1], "--sample", 60, "--output", "my queue.csv")
+    fill_in(tmp_path / "my queue.csv", label_of)
+    assert cli(*next_after(*tuning)).status == 0
+    data = write_csv(tmp_path / "random.csv", labelled(site_posts(7000, 50, 0.3)))
+    assert cli(*next_after("blend", "--model", site[0], "TUNED", "--data", data, "--output_dir", "blend")).status == 0

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes.metrics.operating_points import NEVER, cut_for_precision, cut_for_recall, review_start
+from sixvotes.metrics.sample import Sample, draw_rows, strata_of, traffic_estimates
 
 
 def posts(random, count=1000):
@@ -35,3 +36,42 @@ def test_the_band_is_the_widest_that_fits_the_budget(tenths, budget, remove_from
     fitting = [reviewed(start) for start in np.arange(8) / 10 + 0.05 if reviewed(start) <= budget * len(scores)]
     start = review_start(scores, budget, remove_from)
     assert start <= remove_from and reviewed(start) == max(fitting)
+
+
+def sampled_traffic(random):
+    """A score s is harmful with the chance s. The flagged posts' precision is then known, as is any cut's."""
+    scores = np.where(random.random(3000) < 0.08, random.random(3000), random.random(3000) / 50)
+    strata = strata_of(scores, scores >= 0.5)
+    rows = draw_rows(strata, 160, random)
+    weights = (np.bincount(strata) / np.bincount(strata[rows]))[strata[rows]]
+    return scores[rows], random.random(160) < scores[rows], Sample(weights, strata[rows], np.zeros(160, dtype=int))
+
+
+def test_the_intervals_of_a_weighted_sample_hold_the_truth_as_often_as_they_say():
+    prevalence = 0.08 / 2 + 0.92 / 100
+    truths = {"precision": 0.75, "recall": 0.08 * 0.375 / prevalence, "prevalence": prevalence}
+    random, held = np.random.default_rng(0), {name: [] for name in truths}
+    for _ in range(200):
+        scores, truth, sample = sampled_traffic(random)
+        estimates = traffic_estimates(sample, scores, scores >= 0.5, truth)
+        for name in truths:
+            low, high = estimates[name]["interval"]
+            held[name].append(low <= truths[name] <= high)
+    assert 0.85 <= np.mean(held["precision"]) <= 0.95
+    assert 0.85 <= np.mean(held["recall"]) < 1 and 0.85 <= np.mean(held["prevalence"]) < 1
+
+
+@pytest.mark.parametrize("wanted", [0.6, 0.75])
+def test_a_precision_from_a_weighted_sample_holds_on_the_traffic(wanted):
+    random, cuts = np.random.default_rng(0), []
+    for _ in range(60):
+        scores, truth, sample = sampled_traffic(random)
+        cuts.append(cut_for_precision(scores, truth, wanted, 0.9, sample))
+    promised = [cut for cut in cuts if cut is not None]
+    assert len(promised) > 50 and np.mean([(1 + cut) / 2 >= wanted for cut in promised]) >= 0.9
+
+
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=40), st.integers(4, 50))
+def test_a_draw_has_the_size_asked_for_and_posts_of_every_stratum(strata, size):
+    rows = draw_rows(np.array(strata), size, np.random.default_rng(0))
+    assert len(set(rows)) == len(rows) == min(size, len(strata)) and {strata[row] for row in rows} == set(strata)

@@ -6,7 +6,7 @@ import pytest
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.metrics.forecast import Forecast
-from sixvotes.training.tuning.weights import fit_weights
+from sixvotes.training.blending import fit_weights
 from support import DEV, TRAINING, corpus_of, rated_records, write_csv, write_json
 
 WORDS = ("--config", "tfidf-svm", "--tasks", "task1")

@@ -1,27 +1,94 @@
 """The one routine that fits thresholds and bands, and reports what they did. `train`, `blend` and `tune` call it."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...data_prep.corpus import Corpus
+from ...data_prep.tasks import Task
 from ...errors import SixvotesError
-from ...inference.answering import ACTIONS, Forecasts, Rules, TaskRule, actions, harm_scores
-from ...inference.checkpoints import METRICS_FILE
+from ...files import write_json
+from ...inference.answering import ACTIONS, Forecasts, Rules, TaskRule, actions, harm_scores, likeliest_labels
+from ...inference.checkpoints import METRICS_FILE, VALIDATION_FILE
 from ...inference.ensemble import with_decisions
+from ...metrics.classification import f1_per_class
 from ...metrics.forecast import Forecast
 from ...metrics.gold import Gold
 from ...metrics.operating_points import NEVER, cut_for_precision, cut_for_recall, review_start
+from ...metrics.sample import Sample, traffic_estimates
 from ...metrics.scheme import Bools, Floats
-from .aims import Aims, Goal
-from .thresholds import thresholds_for_f1
-from .validation import write_validation
+from .validation import validation_report, write_predictions
 
 logger = logging.getLogger(__name__)
+
+CONFIDENCE = 0.9
+# Nearest to one half first, so that of equally good thresholds the mildest wins.
+F1_CUTS = sorted(np.arange(1, 100) / 100, key=lambda cut: abs(cut - 0.5))
+TRAFFIC_POSTS = 10_000  # a weighted sample is scored as this many posts
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The target for one task. `confidence` is the chance that as many new posts meet the precision or the recall."""
+
+    precision: float | None = None
+    recall: float | None = None
+    confidence: float = CONFIDENCE
+    review_budget: float | None = None
+
+    def merged_with(self, earlier: "Goal", task: str) -> "Goal":
+        """Add whatever part of the earlier goal this goal neither replaces nor rules out."""
+        kept = self if self.precision or self.recall else earlier
+        goal = replace(kept, review_budget=self.review_budget or earlier.review_budget)
+        if not (goal.recall and goal.review_budget):
+            return goal
+        dropped = "bands" if self.recall else "recall"
+        logger.warning("warning: a budget cannot promise a recall, so %s loses its earlier %s.", task, dropped)
+        return self
+
+
+@dataclass(frozen=True)
+class Aims:
+    """What thresholds and bands are fitted for. A model stores this, so that a later `tune` can meet it again."""
+
+    f1: bool = False  # every threshold that no goal sets is fitted for macro-F1
+    goals: Mapping[str, Goal] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return self.f1 or bool(self.goals)
+
+    @staticmethod
+    def from_flags(tasks: Iterable[Task], tune_thresholds: str, precision: float | None) -> "Aims":
+        """Build the aims of `train` and `blend`: one precision for every label that has a threshold of its own."""
+        if not precision:
+            return Aims(tune_thresholds == "f1")
+        goals = {}
+        for task in tasks:
+            if task.scheme.binary:
+                task.require_harm("--target_precision")
+            if task.scheme.binary or task.multi_label:
+                goals[task.name] = Goal(precision)
+            else:
+                logger.info("%s picks one of several labels, so --target_precision does not apply to it.", task.name)
+        return Aims(tune_thresholds == "f1", goals)
+
+    @staticmethod
+    def from_stored(stored: Mapping[str, Any]) -> "Aims":
+        return Aims(stored.get("f1", False), {task: Goal(**goal) for task, goal in stored.get("goals", {}).items()})
+
+    def stored(self) -> dict[str, Any]:
+        return asdict(self) if self else {}
+
+    def merged_with(self, earlier: "Aims") -> "Aims":
+        """Add the earlier aims that still stand. Thresholds for F1 replace earlier thresholds, but not bands."""
+        goals = {task: goal for task, goal in earlier.goals.items() if goal.review_budget or not self.f1}
+        for task, goal in self.goals.items():
+            goals[task] = goal.merged_with(goals.get(task, Goal()), task)
+        return Aims(self.f1 or earlier.f1, goals)
 
 
 def decide_and_report(
@@ -35,94 +102,154 @@ def decide_and_report(
     fitted: Sequence[str] = (),
     decode: str = "probability",
     extra: Mapping[str, Any] = {},
+    sample: Sample | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fit the `thresholds`, `bands` and `aims` to store, and write a report to the folder. Return both.
 
     A goal that cannot be met is refused for a `required` task, and otherwise only warned of. `fitted`
-    names what the caller has fitted on these same items.
+    names what the caller has fitted on these same items. `sample` weighs posts that `review --sample` drew.
     """
-    labelled = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
-    decisions = _fit_decisions(labelled, rules, corpus, aims, required)
-    decided = with_decisions(rules, decisions)
+    forecasts = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
+    scored_forecasts, scored, notes = forecasts, corpus, [extra.get("note", "")]
+    if sample:
+        rows = sample.in_proportion(TRAFFIC_POSTS)
+        scored_forecasts, scored = {name: forecasts[name].take(rows) for name in forecasts}, corpus.take(rows)
+        notes.append(f"Estimated from {len(corpus):,} sampled posts; any counts are per {TRAFFIC_POSTS:,} posts.")
+    if aims.f1:
+        for_f1 = _thresholds_for_f1(scored_forecasts, with_decisions(rules, {}), scored)
+        rules = {name: replace(rule, thresholds=for_f1[name]) for name, rule in rules.items()}
+    decisions = _meet_goals(forecasts, rules, corpus, sample or Sample.even(len(corpus)), aims, required)
+    rules = with_decisions(rules, decisions)
+    report = validation_report(scored_forecasts, rules, scored, decode)
+    report |= {"thresholds": decisions["thresholds"], "bands": _band_figures(scored_forecasts, rules, scored), **extra}
+    if sample:
+        report["traffic"] = _traffic_figures(forecasts, rules, corpus, sample)
+    report |= _caveats(notes, [*fitted, "thresholds"] if aims else list(fitted), "before_fitting" in extra)
     if aims and decode != "probability":
         logger.warning("The tuned thresholds hold only with --decode probability.")
-    report = {"thresholds": decisions["thresholds"], "bands": _band_figures(labelled, decided, corpus), **extra}
-    fitted = [*fitted, "thresholds"] if aims else list(fitted)
-    if fitted:
-        optimism = (
-            f"Fitted on these same validation items: {' and '.join(fitted)}. The figures are therefore optimistic"
-        )
-        optimism += f"; `before_fitting` in {METRICS_FILE} has those without." if "before_fitting" in extra else "."
-        report |= {"note": f"{extra.get('note', '')} {optimism}".strip(), "fitted_on_validation": fitted}
-    return decisions, write_validation(folder, labelled, decided, corpus, decode, report)
+    write_json(folder / METRICS_FILE, report)
+    write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus, decode)
+    return decisions, report
 
 
-def _fit_decisions(
-    forecasts: Forecasts, rules: Rules, corpus: Corpus, aims: Aims, required: Collection[str]
+def _meet_goals(
+    forecasts: Forecasts, rules: Rules, corpus: Corpus, sample: Sample, aims: Aims, required: Collection[str]
 ) -> dict[str, Any]:
     thresholds = {name: rule.thresholds for name, rule in rules.items()}
-    if aims.f1:
-        thresholds |= thresholds_for_f1(forecasts, with_decisions(rules, {}), corpus)
     bands, met = {}, {}
     for name, goal in aims.goals.items():
         if name not in forecasts or not corpus.gold[name].has_hard.any():
             logger.warning("warning: these posts have no labels for %s, so it loses its target and any bands.", name)
             continue
-        rule = replace(rules[name], thresholds=thresholds[name])
-        forecast, gold = forecasts[name], corpus.gold[name]
-        thresholds[name] = _thresholds_for(goal, forecast, gold, rule, name in required)
         if aims.f1 and (goal.precision or goal.recall):
             logger.warning("warning: the thresholds of %s follow its target, and not F1.", name)
+        fit = _GoalFit(goal, forecasts[name], corpus.gold[name], sample, name in required)
+        rule = fit.applied_to(rules[name])
+        thresholds[name], met[name] = rule.thresholds, goal
         if goal.review_budget:
-            bands[name] = _bands_for(goal, forecast, gold, rule, name in required)
-            thresholds[name] = _within_review(thresholds[name], bands[name], rule)
-        met[name] = goal
+            bands[name] = rule.bands
     listed = {name: values.tolist() for name, values in thresholds.items()}
     return {"thresholds": listed, "bands": bands, "aims": Aims(aims.f1, met).stored()}
 
 
-def _cut_for_goal(goal: Goal, scores: Floats, truth: Bools, label: str, is_required: bool) -> float | None:
-    kind, find = ("precision", cut_for_precision) if goal.precision else ("recall", cut_for_recall)
-    wanted = goal.precision or goal.recall or 0
-    cut = find(scores, truth, wanted, goal.confidence)
-    if cut is not None:
-        return cut
-    cause = (
-        f"No threshold gives {label} a {kind} of {wanted:g} with {goal.confidence:.0%} confidence, on "
-        f"{len(truth):,} items of which {truth.sum():,} have it."
-    )
-    if is_required:
-        raise SixvotesError(f"{cause} Label more posts, or lower the target or `tune`'s --confidence.")
-    logger.warning("warning: %s So that is not promised. It takes more labelled posts.", cause)
-    return None
+def _caveats(notes: list[str], fitted: list[str], has_unfitted_figures: bool) -> dict[str, Any]:
+    """Return the report's `note`, and its list of what was fitted on the items that it scores."""
+    caveats: dict[str, Any] = {}
+    if fitted:
+        optimism = (
+            f"Fitted on these same validation items: {' and '.join(fitted)}. The figures are therefore optimistic"
+        )
+        optimism += f"; `before_fitting` in {METRICS_FILE} has those without." if has_unfitted_figures else "."
+        notes, caveats["fitted_on_validation"] = [*notes, optimism], fitted
+    if any(notes):
+        caveats["note"] = " ".join(filter(None, notes))
+    return caveats
 
 
-def _thresholds_for(goal: Goal, forecast: Forecast, gold: Gold, rule: TaskRule, is_required: bool) -> Floats:
-    task, thresholds = rule.task, rule.thresholds.copy()
-    if not (goal.precision or goal.recall) or not (task.scheme.binary or task.multi_label):
+def _with_cut(thresholds: Floats, column: int, cut: float, binary: bool) -> Floats:
+    return np.array([1 - cut, cut]) if binary else np.where(np.arange(len(thresholds)) == column, cut, thresholds)
+
+
+def _thresholds_for_f1(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dict[str, Floats]:
+    """Tune the thresholds one label at a time, with parent tasks before their children."""
+    tuned = dict(rules)
+    for name in sorted(forecasts, key=lambda name: (bool(rules[name].task.parent), bool(rules[name].task.refines))):
+        gold, scheme = corpus.gold[name], rules[name].task.scheme
+        kept = {task: forecast.take(gold.has_hard) for task, forecast in forecasts.items()}
+        truth = gold.hard[gold.has_hard]
+        for column in np.flatnonzero(truth.any(axis=0)).tolist():
+            if column == 0 and (scheme.binary or scheme.multi_label):
+                continue
+            current = tuned[name].thresholds
+            options, scores = [], []
+            for cut in [current[column], *F1_CUTS]:
+                option = replace(tuned[name], thresholds=_with_cut(current, column, cut, scheme.binary))
+                labels = likeliest_labels(name, kept, tuned | {name: option})
+                options.append(option)
+                scores.append(np.nanmean(f1_per_class(labels, truth)))
+            tuned[name] = options[int(np.argmax(scores))]
+    return {name: rule.thresholds for name, rule in tuned.items()}
+
+
+@dataclass(frozen=True)
+class _GoalFit:
+    """One task's goal, and the posts on which to meet it."""
+
+    goal: Goal
+    forecast: Forecast
+    gold: Gold
+    sample: Sample
+    is_required: bool
+
+    def applied_to(self, rule: TaskRule) -> TaskRule:
+        """Return the rule with the thresholds and any bands that meet the goal."""
+        goal, task = self.goal, rule.task
+        if (goal.precision or goal.recall) and (task.scheme.binary or task.multi_label):
+            rule = replace(rule, thresholds=self._thresholds(rule))
+        if not goal.review_budget:
+            return rule
+        scores, remove = harm_scores(self.forecast, task), NEVER
+        if goal.precision:  # without one, even the highest scores go to a person
+            remove = self._sure_cut(scores, ~self.gold.hard[:, task.harmless_column], "removal") or NEVER
+        bands = {"review": review_start(scores, goal.review_budget, remove, self.sample), "remove": remove}
+        return replace(rule, thresholds=_within_review(rule.thresholds, bands, rule), bands=bands)
+
+    def _thresholds(self, rule: TaskRule) -> Floats:
+        task, thresholds = rule.task, rule.thresholds.copy()
+        for column, label in enumerate(task.classes):
+            if column == task.harmless_column:
+                continue
+            scores, has_label = self.forecast.shares[:, column], self.gold.hard[:, column]
+            cut = self._sure_cut(scores, has_label, f"{label} in {task.name}")
+            if cut is None and self.goal.precision:  # what these items alone reach is nearer the goal than the default
+                cut = self._cut(scores, has_label, confidence=0)
+            if cut is not None:
+                thresholds[column] = cut
+                if task.scheme.binary:
+                    thresholds[task.harmless_column] = 1 - cut
         return thresholds
-    shares, truth = forecast.shares[gold.has_hard], gold.hard[gold.has_hard]
-    for column, label in enumerate(task.classes):
-        if column == task.harmless_column:
-            continue
-        scores, has_label = shares[:, column], truth[:, column]
-        cut = _cut_for_goal(goal, scores, has_label, f"{label} in {task.name}", is_required)
-        if cut is None and goal.precision:  # what these items alone reach is still nearer the goal than the default
-            cut = cut_for_precision(scores, has_label, goal.precision, confidence=0)
-        if cut is not None:
-            thresholds[column] = cut
-            if task.scheme.binary:
-                thresholds[task.harmless_column] = 1 - cut
-    return thresholds
 
+    def _cut(self, scores: Floats, truth: Bools, confidence: float) -> float | None:
+        find, rows = cut_for_precision if self.goal.precision else cut_for_recall, self.gold.has_hard
+        wanted = self.goal.precision or self.goal.recall or 0
+        return find(scores[rows], truth[rows], wanted, confidence, self.sample.take(rows))
 
-def _bands_for(goal: Goal, forecast: Forecast, gold: Gold, rule: TaskRule, is_required: bool) -> dict[str, float]:
-    """Fit where review and removal start. Without a stated precision, even the highest scores go to a person."""
-    scores, remove = harm_scores(forecast, rule.task), None
-    if goal.precision:
-        is_harmful = ~gold.hard[gold.has_hard, rule.task.harmless_column]
-        remove = _cut_for_goal(goal, scores[gold.has_hard], is_harmful, "removal", is_required)
-    return {"review": review_start(scores, goal.review_budget or 0, remove or NEVER), "remove": remove or NEVER}
+    def _sure_cut(self, scores: Floats, truth: Bools, label: str) -> float | None:
+        """Return the cut that meets the goal with its confidence. If there is none, refuse or warn."""
+        goal, rows = self.goal, self.gold.has_hard
+        if (cut := self._cut(scores, truth, goal.confidence)) is not None:
+            return cut
+        wanted = f"precision of {goal.precision:g}" if goal.precision else f"recall of {goal.recall:g}"
+        cause = (
+            f"No threshold gives {label} a {wanted} with {goal.confidence:.0%} confidence, on "
+            f"{rows.sum():,} items of which {truth[rows].sum():,} have it."
+        )
+        if not self.sample.follows(scores):
+            cause += " They were sampled by other scores than these; `review --sample` with this model needs fewer."
+        if self.is_required:
+            raise SixvotesError(f"{cause} Label more posts, or lower the target or `tune`'s --confidence.")
+        logger.warning("warning: %s So that is not promised. It takes more labelled posts.", cause)
+        return None
 
 
 def _within_review(thresholds: Floats, bands: Mapping[str, float], rule: TaskRule) -> Floats:
@@ -157,4 +284,16 @@ def _band_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dict[st
                 "share_of_posts": float(rows.mean()),
                 "share_flagged_by_people": float(1 - judged.mean()) if len(judged) else None,
             }
+    return figures
+
+
+def _traffic_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus, sample: Sample) -> dict[str, Any]:
+    """Estimate how each task's flags do on the traffic. A flag is any label but the harmless one."""
+    figures = {}
+    for name, forecast in forecasts.items():
+        task, gold = rules[name].task, corpus.gold[name]
+        if task.can_flag and (rows := gold.has_hard).any():
+            is_flagged = ~likeliest_labels(name, forecasts, rules)[rows, task.harmless_column]
+            scores, is_harmful = harm_scores(forecast, task)[rows], ~gold.hard[rows, task.harmless_column]
+            figures[name] = traffic_estimates(sample.take(rows), scores, is_flagged, is_harmful)
     return figures

@@ -11,10 +11,8 @@ from ...data_prep.catalog.data_sets import known_sets, uses_sample
 from ...data_prep.corpus import Corpus
 from ...data_prep.posts import text_hash
 from ...data_prep.predictions.flat import HASH
-from ...files import write_json
 from ...inference.answering import Forecasts, Rules, answer, records
 from ...inference.bulk.outputs import write_jsonl
-from ...inference.checkpoints import METRICS_FILE, VALIDATION_FILE
 from ...metrics.scheme import Floats
 from ...metrics.scores import score_task
 
@@ -42,24 +40,15 @@ def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, corpus: Co
         write_jsonl(({"id": key, **answers, **source} for key, answers, source in rows), file)
 
 
-def write_validation(
-    folder: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str, extra: dict[str, Any]
-) -> dict[str, Any]:
-    """Write the scores and predictions, and return the report, which has other decodings beside the chosen one."""
+def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
+    """Return the scores under the chosen decoding, with those of the other decodings beside them."""
     others = [other for other in ("probability", "icm") if other != decode]
-    data_sets = list(known_sets(corpus))
-    if uses_sample(corpus):
-        data_sets.append("sample")
-    report = {
+    return {
         "decode": decode,
-        "data": data_sets,
+        "data": [*known_sets(corpus), *(["sample"] if uses_sample(corpus) else [])],
         "tasks": validate(forecasts, rules, corpus, decode),
         "other_decodings": {other: validate(forecasts, rules, corpus, other) for other in others},
-        **extra,
     }
-    write_json(folder / METRICS_FILE, report)
-    write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus, decode)
-    return report
 
 
 def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:

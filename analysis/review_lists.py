@@ -1,20 +1,85 @@
-"""A list for review as a spreadsheet, or as Label Studio's tasks. `data_prep/reviews.py` reads them back."""
+"""Which posts a person should look at, as a spreadsheet or as Label Studio's tasks.
+
+`data_prep/reviews.py` reads these files back.
+"""
 
 import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ...data_prep.reviews import ANSWER, TEXT
-from ...data_prep.tasks import Task
-from ...errors import SixvotesError
-from ...files import replacing, spreadsheet_text, write_json, write_text
+import numpy as np
+
+from ..data_prep.corpus import Corpus
+from ..data_prep.reviews import ANSWER, ID, SAMPLE, TASK, TEXT, post_keys
+from ..data_prep.tasks import Task
+from ..errors import SixvotesError
+from ..files import replacing, spreadsheet_text, write_json, write_text
+from ..inference.answering import Forecasts, Rules, TaskRule, actions, harm_scores, likeliest_labels
+from ..metrics.forecast import Forecast
+from ..metrics.gold import Gold
+from ..metrics.scheme import Ints
+from .traffic import draw_sample
 
 Rows = Sequence[dict[str, Any]]
 
 MAX_CELL_CHARACTERS = 32_767  # Excel's
+
+
+def most_doubtful(forecast: Forecast, rule: TaskRule) -> Ints:
+    """Rank posts by how near they are to another answer. Posts in the band for review come first."""
+    leads = np.log(np.maximum(forecast.shares, 1e-12) / np.maximum(rule.thresholds, 1e-12))
+    margin = np.abs(leads[:, 1:]).min(axis=1) if rule.task.multi_label else np.diff(np.sort(leads)[:, -2:])[:, 0]
+    is_settled = np.array(actions(forecast, rule)) != "review" if rule.bands else np.zeros(len(margin))
+    return np.lexsort([margin, is_settled])
+
+
+def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
+    """Rank posts by how far their votes are from the forecast, so a unanimous surprise ranks above a close vote."""
+    order = np.argsort(-np.abs(forecast.shares - gold.soft).max(axis=1), kind="stable")
+    return order[gold.has_soft[order]]
+
+
+def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Mapping[int, str]) -> list[int]:
+    """Return the first `limit` ranked rows, with the sampled rows spread evenly among them.
+
+    A sampled post keeps its random place even if it ranks high, so that any top part of the list holds a random sample.
+    A repeated text is shown once, unless each copy has a label to check.
+    """
+    keys = post_keys(corpus, by_id=bool(corpus.gold))
+    shown, chosen = {keys[row] for row in sampled}, list[int]()
+    for row in ranked.tolist():
+        if len(chosen) < limit and keys[row] not in shown:
+            shown.add(keys[row])
+            chosen.append(row)
+    places = {row: number / len(part) for part in (chosen, sampled) for number, row in enumerate(part)}
+    return sorted(places, key=places.__getitem__)
+
+
+def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, limit: int, sample_size: int) -> Rows:
+    """Make a list for review: of the most suspect labels if the corpus has any, and else of the most doubtful posts."""
+    forecast, task, gold = forecasts[name], rules[name].task, corpus.gold.get(name)
+    labels, classes = likeliest_labels(name, forecasts, rules), np.array(task.classes)
+    ranked = most_suspect(forecast, gold) if gold else most_doubtful(forecast, rules[name])
+    marks = {}
+    if sample_size:
+        marks = draw_sample(corpus, harm_scores(forecast, task), ~labels[:, task.harmless_column], sample_size)
+    return [
+        {
+            **({ID: corpus.ids[row]} if corpus.has_ids else {}),
+            TEXT: corpus.texts[row],
+            **corpus.contexts[row],
+            ANSWER: "",
+            **({"given_label": "|".join(classes[gold.hard[row]])} if gold else {}),
+            "model_label": "|".join(classes[labels[row]]),
+            "model_score": round(float(forecast.shares[row, labels[row]].max()), 3),
+            TASK: name,
+            **({SAMPLE: marks.get(row, "")} if marks else {}),
+        }
+        for row in _listed_rows(corpus, ranked, limit, marks)
+    ]
 
 
 def _write_csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
