@@ -14,17 +14,19 @@ _PUBLIC = {
     "SixvotesTrainer": ".training.loop.trainer",
     "build_trainer": ".training.api",
     "load_predictor": ".inference.saved_model",
-    "metric_path": ".analysis.api",
+    "measure_agreement": ".analysis.agreement",
+    "metric_path": ".analysis.scoring",
     "read_corpus": ".data_prep.loading",
-    "score_predictions": ".analysis.api",
+    "score_predictions": ".analysis.scoring",
     "to_dataframe": ".data_prep.predictions.flat",
     "train_model": ".training.api",
 }
 __all__ = list(_PUBLIC)
 
 if TYPE_CHECKING:
-    from .analysis.api import metric_path as metric_path
-    from .analysis.api import score_predictions as score_predictions
+    from .analysis.agreement import measure_agreement as measure_agreement
+    from .analysis.scoring import metric_path as metric_path
+    from .analysis.scoring import score_predictions as score_predictions
     from .data_prep.corpus import Corpus as Corpus
     from .data_prep.loading import read_corpus as read_corpus
     from .data_prep.options import ReadOptions as ReadOptions

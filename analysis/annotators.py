@@ -4,26 +4,25 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.harm import ratings_of
 from ..data_prep.tasks import Task
-from ..metrics.scheme import Floats
+from ..data_prep.votes import Votes
+from ..metrics.resampling import RISK, Variance, t_test
+from ..metrics.scheme import Floats, Ints
+from .terminal import bounds_text
 
 FEWEST_VOTES = 10  # for an outlier
 OUTLYING_GAP = 0.15  # from the median annotator, on a scale from 0 to 1
 
 
-def _estimate(values: Floats, clusters: Any = None, risk: float = 0.05) -> dict[str, Any]:
+def _estimate(values: Floats, clusters: Any = None, risk: float = RISK) -> dict[str, Any]:
     """Return the mean and its interval. The votes of one cluster, such as one person's, do not count as independent."""
     cluster_of = np.arange(len(values)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
     mean, sums = float(values.mean()), np.bincount(cluster_of, values - values.mean())
-    if len(sums) < 2:
-        return {"mean": mean, "interval": None}
-    error = np.sqrt(np.square(sums).sum() * len(sums) / (len(sums) - 1)) / len(values)
-    margin = float(stdtrit(len(sums) - 1, 1 - risk / 2) * error)
-    return {"mean": mean, "interval": [mean - margin, mean + margin]}
+    variance = Variance(np.square(sums).sum() * len(sums) / max(len(sums) - 1, 1) / len(values) ** 2, len(sums) - 1)
+    return {"mean": mean, "interval": t_test(mean, [variance], risk)["interval"]}
 
 
 def _outliers(rows_by_annotator: dict[str, Any], measures: dict[str, Floats]) -> dict[str, list[str]]:
@@ -35,7 +34,7 @@ def _outliers(rows_by_annotator: dict[str, Any], measures: dict[str, Floats]) ->
     for measure, values in measures.items():
         median = np.median([values[rows].mean() for rows in tested.values()])
         for name, rows in tested.items():
-            estimate = _estimate(values[rows], risk=0.05 / len(tested))
+            estimate = _estimate(values[rows], risk=RISK / len(tested))
             low, high = estimate["interval"]
             gap = estimate["mean"] - median
             if abs(gap) >= OUTLYING_GAP and not low <= median <= high:
@@ -46,11 +45,16 @@ def _outliers(rows_by_annotator: dict[str, Any], measures: dict[str, Floats]) ->
     return outliers
 
 
-def _describe_for_task(corpus: Corpus, task: Task) -> dict[str, Any]:
+def single_votes(corpus: Corpus, task: Task) -> tuple[Votes, Ints]:
+    """Return a task's votes that are one person's choice of a label, and the column of each one's label."""
     votes = corpus.votes
     votes = votes.where((votes.task == task.name) & ~votes.is_verdict & votes.label.astype(bool) & (votes.count == 1))
     column_of = {label: column for column, label in enumerate(task.classes)}
-    chosen = np.fromiter(map(column_of.get, votes.label), int)
+    return votes, np.fromiter(map(column_of.get, votes.label), int)
+
+
+def _describe_for_task(corpus: Corpus, task: Task) -> dict[str, Any]:
+    votes, chosen = single_votes(corpus, task)
     others = corpus.gold[task.name].counts[votes.item] - np.eye(len(task.classes))[chosen]
     is_compared = others.sum(axis=1) > 0.5
     others /= np.maximum(others.sum(axis=1, keepdims=True), 1)
@@ -96,10 +100,8 @@ def describe_annotators(corpus: Corpus) -> dict[str, Any]:
 def _estimate_text(estimate: dict[str, Any] | None, style: str) -> str:
     if not estimate:
         return "-"
-    if not estimate["interval"]:
-        return f"{estimate['mean']:{style}}"
-    low, high = estimate["interval"]
-    return f"{estimate['mean']:{style}} ({low:{style}} to {high:{style}})"
+    bounds = bounds_text(estimate["interval"], style)
+    return f"{estimate['mean']:{style}}" + (f" ({bounds})" if bounds else "")
 
 
 def annotator_table(described: dict[str, Any], most: int = 20) -> tuple[list[str], list[list[str]]]:

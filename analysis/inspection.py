@@ -1,19 +1,23 @@
-"""What is in a corpus."""
+"""What is in a corpus, as data and as text for a terminal."""
 
 import math
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.ledger import notices, refuse_unread_labels, total_ledger
+from ..data_prep.ledger import ledger_lines, notices, refuse_unread_labels, total_ledger
 from ..data_prep.options import ReadOptions
 from ..data_prep.tasks import Task
+from ..files import for_terminal
 from ..metrics.agreement import agreement
-from ..metrics.gold import DIFFICULTIES, Gold
-from .annotators import describe_annotators
+from ..metrics.gold import DIFFICULTIES
+from .agreement import agreement_text, describe_agreement
+from .annotators import annotator_table, describe_annotators
+from .terminal import printable, table
 
 EXAMPLES = 5
 
@@ -22,7 +26,8 @@ def _tally(values: np.ndarray) -> dict[str, int]:
     return {str(value): count for value, count in sorted(Counter(values.round().astype(int).tolist()).items())}
 
 
-def describe_task(task: Task, gold: Gold, abstentions: int) -> dict[str, Any]:
+def _describe_task(corpus: Corpus, task: Task, abstentions: int) -> dict[str, Any]:
+    gold = corpus.gold[task.name]
     gold = gold.take(gold.voters > 0)
     soft = gold.soft[gold.has_soft]
     described = {
@@ -35,6 +40,7 @@ def describe_task(task: Task, gold: Gold, abstentions: int) -> dict[str, Any]:
         "annotators": _tally(gold.voters),
         "difficulty": {level: int(np.sum(gold.difficulty == index)) for index, level in enumerate(DIFFICULTIES)},
         "krippendorff_alpha": agreement(gold, task.scheme),
+        "agreement": describe_agreement(corpus, task),
     }
     if task.scheme.binary:
         described |= {"yes_votes": _tally(gold.yes), "positive_label": task.classes[1]}
@@ -74,7 +80,7 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
     return {
         "items": len(corpus),
         "tasks": {
-            name: describe_task(corpus.tasks[name], gold, abstentions[name])
+            name: _describe_task(corpus, corpus.tasks[name], abstentions[name])
             for name, gold in corpus.gold.items()
             if gold.voters.any()
         },
@@ -90,3 +96,49 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
         "ledger": total_ledger(corpus),
         "notices": list(notices(corpus, options)),
     }
+
+
+def _listed(counts: Mapping[str, Any]) -> str:
+    return printable(", ".join(f"{name}: {count:g}" for name, count in counts.items()) or "not given")
+
+
+def inspection_text(report: Mapping[str, Any]) -> str:
+    lines = []
+    for file in report["files"]:
+        facts = (
+            f"{key.replace('_', ' ')} {file[key]!r}"
+            for key in file
+            if key not in ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns")
+        )
+        lines += [printable(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
+        lines.append("  " + printable("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
+    lines += [
+        "",
+        *map(printable, ledger_lines(report["ledger"])),
+        f"\n{report['items']:,} items, {report['unlabelled']:,} unlabelled, {report['empty_texts']:,} without text",
+        f"Languages   {_listed(report['languages'])}",
+        f"Splits      {_listed(report['splits'])}",
+        f"Characters  {_listed(report['characters'])}",
+        f"Words       {_listed(report['words'])}",
+    ]
+    for key, title in (("duplicates", "Texts that occur more than once"), ("in_several_splits", "Texts in two splits")):
+        examples = "; ".join(" = ".join(ids) for ids in report[key]["examples"][:3])
+        lines.append(f"{title}: {report[key]['texts']:,}" + (f", such as ids {examples}" if examples else ""))
+    for name, task in report["tasks"].items():
+        rows = ([label, task["hard"][label], task["soft"][label], task["votes"][label]] for label in task["hard"])
+        lines += [
+            f"\n{name}: {task['items']:,} items, {task['without_hard']:,} without a hard gold",
+            table(rows, ["label", "hard gold", "mean share", "votes"]),
+            f"Items by annotators   {_listed(task['annotators'])}",
+        ]
+        if "yes_votes" in task:
+            lines.append(f"Items by YES votes    {_listed(task['yes_votes'])}")
+        if task["unknown_votes"]:
+            lines.append(f"UNKNOWN votes         {task['unknown_votes']:,}")
+        lines += [f"Difficulty            {_listed(task['difficulty'])}", "", agreement_text(task["agreement"])]
+        if name in report["annotators"]:
+            headers, people = annotator_table(report["annotators"][name])
+            lines += ["", table(people, headers)]
+    if report["notices"]:
+        lines += ["", *report["notices"]]
+    return for_terminal("\n".join(lines))

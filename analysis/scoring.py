@@ -1,22 +1,73 @@
-"""Score runs against a gold: the official table, its slices, intervals, and a paired test."""
+"""Score runs against a gold: the official table, its slices, intervals, and a paired test, as data and as text."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
+from .. import metrics
 from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.items import repeated
+from ..data_prep.loading import read_corpus
 from ..data_prep.predictions.matching import answered_splits
 from ..data_prep.predictions.runs import Run
+from ..data_prep.reading.table import table_from_records
 from ..data_prep.tasks import InferredTask, Task, choose_tasks
 from ..errors import SixvotesError
-from ..metrics.bootstrap import interval, paired_test, resample
+from ..files import for_terminal
 from ..metrics.gold import Gold
-from ..metrics.scheme import Scheme
+from ..metrics.resampling import interval, paired_differences, resample
+from ..metrics.scheme import Ints, Scheme
 from ..metrics.scores import Answers, constant_class, overall_scores, score_task
+from .terminal import bounds_text, printable, table
 
 RESAMPLES = 1000
+FEWEST_GROUPS = 30  # for a bootstrap interval that is wide enough
+_HARD = ("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official")
+_SOFT = ("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy")
+
+
+def score_predictions(
+    predictions: Iterable[Mapping[str, Any]], gold: Any, bootstrap: int = 0
+) -> dict[str, dict[str, Any]]:
+    """Return what `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order.
+
+    `gold` is a Corpus, or anything that `read_corpus` takes.
+    """
+    predictions = list(predictions)
+    gold = gold if isinstance(gold, Corpus) else read_corpus(gold)
+    if not all(isinstance(row, Mapping) for row in predictions):
+        raise SixvotesError("Give the predictions as `predict` returns them, with a dict for each post.")
+    if len(predictions) != len(gold) or not gold.gold:
+        raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")
+    numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits
+    rows = [{**row, "id": key} for key, row in zip(numbered.ids, predictions, strict=True)]
+    runs = [Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))]
+    tasks = tasks_to_score(runs, numbered, None)
+    return {task: score_runs(runs, numbered, task, resamples=bootstrap) for task in tasks}
+
+
+def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
+    """Return the path to give `evaluate.load` for this metric."""
+    if name not in ("icm_hard", "icm_soft"):
+        raise SixvotesError(f"There is no evaluate module {name!r}. Choose icm_hard or icm_soft.")
+    return str(Path(metrics.__file__).with_name(f"{name}.py"))
+
+
+def group_numbers(corpus: Corpus) -> Ints:
+    """Number the posts so that those with the same --keep_together value, which are not independent, share a number."""
+    first_row: dict[str, int] = {}
+    return np.array(
+        [first_row.setdefault(min(values), row) if values else row for row, values in enumerate(corpus.together)]
+    )
+
+
+def warning_on_groups(corpus: Corpus) -> str | None:
+    if any(corpus.together) and (count := len(set(group_numbers(corpus)))) < FEWEST_GROUPS:
+        return f"With only {count} groups, the scores' intervals are too narrow. Those of differences allow for it."
+    return None
 
 
 def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
@@ -55,18 +106,19 @@ def _answered_tasks(run: Run, corpus: Corpus) -> list[str]:
     return [min(corpus.gold, key=lambda name: (run.count_unknown_labels(corpus.tasks[name]), name not in file_name))]
 
 
+def constant_answers(gold: Gold, kind: str) -> Answers:
+    """Answer every post with the `majority` or the `minority` class."""
+    always = np.broadcast_to(np.arange(gold.hard.shape[1]) == constant_class(gold, kind), gold.hard.shape)
+    return Answers(always, always.astype(float))
+
+
 def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
-    """Score the organisers' reference rows: the gold itself, and always the commonest or the rarest class."""
-    rows = {"gold": (gold.hard, gold.soft)}
-    for name in ("majority", "minority"):
-        always = np.broadcast_to(np.arange(len(scheme.classes)) == constant_class(gold, name), gold.hard.shape)
-        rows[name] = (always, always.astype(float))
-    return {
-        name: overall_scores(
-            Answers(None if like.labels is None else labels, None if like.shares is None else shares), gold, scheme
-        )
-        for name, (labels, shares) in rows.items()
+    """Score the organisers' reference rows, by the metrics that `like` has: the gold, and two constant answers."""
+    rows = {"gold": Answers(gold.hard, gold.soft)} | {
+        kind: constant_answers(gold, kind) for kind in ("majority", "minority")
     }
+    absent = {part: None for part in ("labels", "shares") if getattr(like, part) is None}
+    return {name: overall_scores(replace(answers, **absent), gold, scheme) for name, answers in rows.items()}
 
 
 def _unseen_labels(runs: Sequence[Run], task: Task) -> list[str]:
@@ -86,7 +138,8 @@ def score_runs(
         task = task.model_copy(update={"labels": (*task.labels, *unseen)})
         gold = corpus.with_task(task).gold[name]
     aligned = [run.answers(task, corpus.ids, gold, partial) for run in runs]
-    samples = resample([answers for answers, _ in aligned], gold, task.scheme, resamples, seed)
+    groups = group_numbers(corpus)
+    samples = resample([answers for answers, _ in aligned], gold, task.scheme, resamples, seed, groups)
     reports = []
     for run, (answers, outside), drawn in zip(runs, aligned, samples, strict=True):
         report = {"run": run.name, "task": name, **score_task(answers, gold, task.scheme, corpus.languages, outside)}
@@ -95,21 +148,21 @@ def score_runs(
         report["extra_ids"] = len(set(run.ids) - set(corpus.ids))
         # Answers outside the gold are not resampled, and only the official F1 counts them.
         exact = [metric for metric in drawn if not (np.any(outside) and metric.endswith("_official"))]
-        report["intervals"] = {metric: interval(drawn[metric]) for metric in exact if report.get(metric) is not None}
+        report["intervals"] = {metric: interval(drawn[metric]) for metric in exact}
         report["warnings"] += _warnings(report, answers, gold)
         reports.append(report)
     first = reports[0]
     if unseen:
         first["warnings"].append(f"A run also scores {', '.join(unseen[:12])}, which no vote in the gold uses.")
+    if resamples and (warning := warning_on_groups(corpus)):
+        first["warnings"].append(warning)
     first["splits"] = sorted(set(corpus.splits) - {""})
     first["baselines"] = baselines(aligned[0][0], gold, task.scheme)
     if len(reports) > 1:
         first["second"] = second = reports[1]
-        first["comparison"] = {}
-        for metric in first["intervals"]:
-            if metric in second["intervals"]:
-                test = paired_test(samples[0][metric], samples[1][metric])
-                first["comparison"][metric] = {"difference": first[metric] - second[metric], **test}
+        sides = [[(answers, gold, task.scheme)] for answers, _ in aligned]
+        tests = paired_differences(sides[0], sides[1], groups, seed=seed) if resamples else {}
+        first["comparison"] = {metric: tests[metric] for metric in first["intervals"] if metric in second["intervals"]}
         if not first["comparison"]:
             first["warnings"].append("The runs share no metric with an interval, so there is no paired test.")
     return first
@@ -128,3 +181,51 @@ def _warnings(report: dict[str, Any], answers: Answers, gold: Gold) -> list[str]
     if answers.shares is not None and gold.voters.max() <= 1:
         warnings.append("The gold has one label per item, so the soft metrics take that label as a share of 1.")
     return warnings
+
+
+def _metric_tables(baselines: Mapping[str, Any], runs: Mapping[str, Any]) -> list[str]:
+    """Tabulate the hard metrics and the soft ones, with a row for each baseline, run, interval and slice."""
+    rows = dict(baselines)
+    for name, run in runs.items():
+        rows[name] = run
+        if run["intervals"]:
+            rows[f"{name}, 95% interval"] = {metric: bounds_text(bounds) for metric, bounds in run["intervals"].items()}
+        for part, scores in (*run["per_language"].items(), *run["per_difficulty"].items()):
+            rows[f"{name}, {part} ({scores['items']:,})"] = scores
+    tables = []
+    for group in (_HARD, _SOFT):
+        if names := [metric for metric in group if any(metric in run for run in runs.values())]:
+            tables.append(table(([name, *map(row.get, names)] for name, row in rows.items()), ["", *names]))
+    return tables
+
+
+def score_text(report: Mapping[str, Any]) -> str:
+    runs = {"run": report} | ({"second": report["second"]} if "second" in report else {})
+    splits = f" of the {' and '.join(report['splits'])} split" if report["splits"] else ""
+    heading = f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"
+    for name, run in runs.items():
+        heading += f"\n{name}: {printable(run['run'])}, from {printable(', '.join(run['columns']))}"
+    parts = [heading, *_metric_tables(report["baselines"], runs)]
+    for name, run in runs.items():
+        if "per_class" in run:
+            classes = ([label, *scores.values()] for label, scores in run["per_class"].items())
+            parts.append(table(classes, [f"{name}, per class", "precision", "recall", "f1", "support"]))
+        if "review" in run:
+            points = (
+                [f"{point['sent']:.0%}", point["accuracy_of_rest"], point["split_among_sent"]]
+                for point in run["review"]
+            )
+            parts.append(table(points, [f"{name}, sent to a person", "accuracy of the rest", "split among those sent"]))
+    if tests := report.get("comparison"):
+        compared = (
+            [metric, test["difference"], bounds_text(test["interval"]), test["p_value"]]
+            for metric, test in tests.items()
+        )
+        parts.append(table(compared, ["run minus second", "difference", "95% interval", "p, paired"]))
+    notes = [f"{metric} is undefined: {why}." for metric, why in report.get("undefined", {}).items()]
+    if "f1_macro_official" in report:
+        notes.append(
+            "f1_macro and f1_yes are over the items with a hard gold. The `_official` ones count answers on all "
+            "other items as errors, as PyEvALL does."
+        )
+    return for_terminal("\n\n".join([*parts, *notes]))

@@ -1,22 +1,82 @@
-"""Score several runs on the same posts, and tabulate them. Runs that differ only in their seed share a row."""
+"""Score several runs on the same posts, and say whether each beats the first. Seeds of one recipe share a row."""
 
+import argparse
 import logging
 import os
+import sys
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
-from ..analysis.scoring import baselines
+from ..analysis.comparison import METRICS, Comparison, task_rows
+from ..analysis.scoring import group_numbers, warning_on_groups
 from ..configs import read_yaml
 from ..data_prep.corpus import Corpus
+from ..data_prep.tasks import choose_tasks
+from ..errors import SixvotesError
+from ..files import write_text
 from ..inference.answering import answer
 from ..inference.checkpoints import RECIPE_FILE
 from ..inference.saved_model import SavedModel
-from ..metrics.scores import overall_scores
-from ..sweeps.tables import write_tables
+from ..metrics.resampling import Scorable
 from .flags import Parser, named_model, writing
 from .judging import posts_to_judge
 
 logger = logging.getLogger(__name__)
+
+
+def run(flags: list[str]) -> None:
+    parser = Parser("compare", __doc__)
+    parser.add_checkpoint(several=True)
+    parser.add_hardware()
+    parser.add_decode(None)
+    parser.add_data("--data", "Of several splits, test is used. For runs with --folds, give their training data.")
+    parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="The verdict's. Choose before you look.")
+    parser.add_argument("--task", help="The verdict's. Default: the first task that all runs answer.")
+    parser.add_argument("--output_dir", type=Path, required=True, help="It gets results.md, .csv and .tex.")
+    arguments = parser.parse_args(flags)
+    if len({Path(name).resolve() for name in arguments.model}) < len(arguments.model):
+        parser.error("--model names a run twice")
+
+    models = [named_model(arguments, name) for name in arguments.model]
+    paths = [arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex")]
+    with writing(arguments, paths, *models):
+        comparison = _compare(arguments, models, posts_to_judge(arguments, models, ["test", "dev"]).corpora)
+        for path, text in zip(paths, (comparison.markdown(), comparison.csv(), comparison.latex()), strict=True):
+            write_text(path, text)
+    print(comparison.summary() if sys.stdout.isatty() else comparison.markdown(), end="")
+    logger.info("\nWrote every metric and difference to %s, .csv and .tex.", paths[0])
+
+
+def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: list[Corpus]) -> Comparison:
+    tasks = [_labelled_tasks(model, corpus) for model, corpus in zip(models, corpora, strict=True)]
+    shared = [task for task in tasks[0] if all(task in labelled for labelled in tasks)]
+    verdict_task = choose_tasks(shared or tasks[0], [arguments.task] if arguments.task else [])[0]
+    if not shared:
+        logger.warning("warning: no task is answered by all runs, so the verdict leaves some out.")
+    if warning := warning_on_groups(corpora[0]):
+        logger.warning("warning: %s", warning)
+
+    runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))  # by task and row
+    for title, model, corpus, labelled in zip(_row_titles(models), models, corpora, tasks, strict=True):
+        logger.info(
+            "Scoring %s on %d posts%s.", model.name, len(corpus), corpus.splits[0] and f" of {corpus.splits[0]}"
+        )
+        predictor = model.predictor(arguments.device, out_of_fold=True)
+        answers = answer(predictor.forecast(corpus.posts), model.rules, arguments.decode or predictor.decode)
+        del predictor  # before the next model's weights are loaded
+        for task in labelled:
+            runs[task][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
+    groups = group_numbers(corpora[0])
+    rows = [row for task, by_title in runs.items() for row in task_rows(task, by_title, groups)]
+    if len(runs[verdict_task]) > 1 and not all(
+        row.figures[arguments.metric] for row in rows if row.task == verdict_task
+    ):
+        raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
+    return Comparison(rows, verdict_task, arguments.metric)
+
+
+def _labelled_tasks(model: SavedModel, corpus: Corpus) -> list[str]:
+    return [task for task in model.rules if task in corpus.gold and corpus.gold[task].voters.any()]
 
 
 def _row_key(model: SavedModel) -> str:
@@ -35,39 +95,3 @@ def _row_titles(models: list[SavedModel]) -> list[str]:
         title = os.path.commonprefix(names) + "*" if len(names) > 1 else names[0]  # noqa: RUF071
         titles[key] = title if title not in titles.values() else ", ".join(names)
     return [titles[key] for key in keys]
-
-
-def _scores(model: SavedModel, corpus: Corpus, device: str | None, decode: str | None) -> tuple[Any, Any]:
-    """Return the model's scores by task, and the scores of always giving the commonest label."""
-    of_split = f" of {corpus.splits[0]}" if any(corpus.splits) else ""
-    logger.info("Scoring %s on %d posts%s.", model.name, len(corpus), of_split)
-    predictor, scores, constant = model.predictor(device, out_of_fold=True), {}, {}
-    for task, answers in answer(predictor.forecast(corpus.posts), model.rules, decode or predictor.decode).items():
-        if task in corpus.gold and corpus.gold[task].voters.any():
-            gold, scheme = corpus.gold[task], corpus.tasks[task].scheme
-            scores[task] = overall_scores(answers, gold, scheme)
-            constant[task] = baselines(answers, gold, scheme)["majority"]
-    return scores, constant
-
-
-def run(flags: list[str]) -> None:
-    parser = Parser("compare", __doc__)
-    parser.add_checkpoint(several=True)
-    parser.add_hardware()
-    parser.add_decode(None)
-    parser.add_data("--data", "Of several splits, test is used.")
-    parser.add_argument("--output_dir", type=Path, required=True, help="It gets results.md, .csv and .tex.")
-    arguments = parser.parse_args(flags)
-    if len({Path(name).resolve() for name in arguments.model}) < len(arguments.model):
-        parser.error("--model names a run twice")
-
-    models = [named_model(arguments, name) for name in arguments.model]
-    with writing(arguments, [arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex")], *models):
-        corpora = posts_to_judge(arguments, models, ["test", "dev"]).corpora
-        records, constant = [], dict[str, Any]()
-        for title, model, corpus in zip(_row_titles(models), models, corpora, strict=True):
-            scores, commonest = _scores(model, corpus, arguments.device, arguments.decode)
-            records.append({"values": {"model": title}, "tasks": scores})
-            constant |= commonest
-        baseline = {"values": {"model": "always the commonest label"}, "tasks": constant}
-        print(write_tables([baseline, *records], arguments.output_dir), end="")

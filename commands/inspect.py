@@ -1,7 +1,6 @@
 """Show how data is read, and what is in it."""
 
-from ..analysis.inspection import describe
-from ..analysis.terminal import inspection_text
+from ..analysis.inspection import describe, inspection_text
 from ..data_prep.loading import read_corpus
 from ..files import to_json
 from ..machine import logged_messages

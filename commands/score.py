@@ -6,8 +6,7 @@ from functools import partial
 from itertools import product
 from typing import TypeVar
 
-from ..analysis.scoring import RESAMPLES, gold_for, score_runs, tasks_to_score
-from ..analysis.terminal import score_text
+from ..analysis.scoring import RESAMPLES, gold_for, score_runs, score_text, tasks_to_score
 from ..data_prep.campaigns.campaign import campaign_kinds
 from ..data_prep.loading import read_corpus
 from ..data_prep.predictions.matching import matched, refuse_own_gold

@@ -108,21 +108,37 @@ class Statistics:
         return cls(HardStatistics(np.array(stored["bits"])), soft)
 
 
-def _contrast(predicted: Floats, gold: Floats, union: Floats) -> tuple[float, float]:
-    return float(np.mean(2 * predicted + 2 * gold - 3 * union)), float(np.mean(gold))
+def weighted_mean(values: Floats | Bools, weights: Floats | None) -> Floats:
+    """Average over the items. `weights` may have a row per resample, and the result then has a value for each."""
+    return np.asarray(values.mean() if weights is None else weights @ values / weights.sum(axis=-1))
+
+
+def _contrast(predicted: Floats, gold: Floats, union: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    return weighted_mean(2 * predicted + 2 * gold - 3 * union, weights), weighted_mean(gold, weights)
 
 
 def icm_hard(
-    predicted: Bools, gold: Bools, scheme: Scheme, statistics: HardStatistics | None = None
-) -> tuple[float, float]:
+    predicted: Bools,
+    gold: Bools,
+    scheme: Scheme,
+    statistics: HardStatistics | None = None,
+    weights: Floats | None = None,
+) -> tuple[Floats, Floats]:
     """Return the score, and the score of a perfect run. An empty row stands for a missing answer."""
     statistics = statistics or HardStatistics.of(gold, scheme)
-    return _contrast(*(statistics.information(labels, scheme) for labels in (predicted, gold, predicted | gold)))
+    of_run, of_gold, of_union = (
+        statistics.information(labels, scheme) for labels in (predicted, gold, predicted | gold)
+    )
+    return _contrast(of_run, of_gold, of_union, weights)
 
 
 def icm_soft(
-    predicted: Floats, gold: Floats, scheme: Scheme, statistics: SoftStatistics | None = None
-) -> tuple[float, float]:
+    predicted: Floats,
+    gold: Floats,
+    scheme: Scheme,
+    statistics: SoftStatistics | None = None,
+    weights: Floats | None = None,
+) -> tuple[Floats, Floats]:
     """Return the score, and the score of a perfect run. A row of zeros stands for a missing answer."""
     statistics = statistics or SoftStatistics.of(gold, scheme)
     pairs = np.stack([predicted.T, gold.T], axis=1)  # (classes, 2, items)
@@ -137,33 +153,26 @@ def icm_soft(
         family = pairs[scheme.family]
         information += with_union(family.max(axis=0), -1, "YES")
         information -= sum(with_union(pair, -1, "YES") for pair in family)
-    return _contrast(*np.asarray(information))
-
-
-def normalise(score: float, best: float) -> float:
-    if best == 0:
-        raise UndefinedScoreError("every gold item has the same label, so a perfect run scores 0")
-    return max(0.0, (score + best) / (2 * best))
+    of_run, of_gold, of_union = np.asarray(information)
+    return _contrast(of_run, of_gold, of_union, weights)
 
 
 class Scores(dict[str, Any]):
-    """Metric values by name. One that is undefined is None, with its reason under `undefined`."""
-
-    def record(self, name: str, compute: Callable[[], float]) -> None:
-        try:
-            self[name] = float(compute())
-        except UndefinedScoreError as reason:
-            self.leave_undefined([name], str(reason))
+    """Metric values by name: a number, or one per resample. `undefined` has the reason for each that is None."""
 
     def leave_undefined(self, names: Sequence[str], reason: str) -> None:
         self.update(dict.fromkeys(names))
         self.setdefault("undefined", {}).update(dict.fromkeys(names, reason))
 
-    def record_icm(self, name: str, compute: Callable[[], tuple[float, float]]) -> None:
+    def record_icm(self, name: str, compute: Callable[[], tuple[Floats, Floats]]) -> None:
+        """Record an ICM and its normalised form."""
         try:
             score, best = compute()
         except UndefinedScoreError as reason:
             self.leave_undefined([name, f"{name}_norm"], str(reason))
+            return
+        self[name] = score.tolist()
+        if best.any():
+            self[f"{name}_norm"] = np.maximum(0.0, (score + best) / (2 * best)).tolist()
         else:
-            self[name] = score
-            self.record(f"{name}_norm", lambda: normalise(score, best))
+            self.leave_undefined([f"{name}_norm"], "every gold item has the same label, so a perfect run scores 0")

@@ -1,4 +1,4 @@
-"""Every way in which a panel can vote, the chance of each, and the questions that can be asked about it."""
+"""Every way in which a panel can vote, and the answers with the best expected macro-F1 or Jensen-Shannon distance."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -8,12 +8,13 @@ from math import comb
 import numpy as np
 import scipy  # which loads its slow parts on first use
 
-from .annotators import AnnotatorTables, by_panel
-from .forecast import Forecast
+from .forecast import AnnotatorTables, Forecast, by_panel
 from .scheme import Bools, Floats, Ints, Scheme
 
 MAX_OUTCOMES = 50_000  # thirty annotators with five labels
 _BLOCK_CELLS = 500_000
+_CANDIDATES = 256  # so many of the likeliest outcomes are tried as a post's shares
+_DESCENT_STEPS = 40
 
 Outcomes = tuple[Ints, Floats, Floats]  # some posts' rows, [outcome, label] counts, and [post, outcome] chances
 
@@ -110,3 +111,86 @@ def gold_if_answered(right: Bools) -> Bools:
     """Return [row, answer, gold]. A right answer is the gold, and a wrong one counts against the first right one."""
     same = np.eye(right.shape[1], dtype=bool)
     return np.where(right[:, :, None], same, same[right.argmax(axis=1)][:, None, :])
+
+
+def _tallies(gold: Floats) -> Floats:
+    """Return [post, answer, part, class]: what the answer adds to the numerator and denominator of a class's F1."""
+    given = np.eye(gold.shape[1])
+    return np.stack([2 * gold * given, gold + given], axis=2)
+
+
+def _macro_f1_of_totals(totals: Floats) -> Floats:
+    """Average F1 over the classes. As in scikit-learn, a class that is neither given nor gold is left out."""
+    right, size = totals[..., 0, :], totals[..., 1, :]
+    return np.asarray((right / np.maximum(size, 1e-9)).sum(axis=-1) / (size > 1e-9).sum(axis=-1))
+
+
+def macro_f1(answers: Ints, gold: Floats) -> float:
+    """Score the answers. `gold[post, answer, class]` is the chance that the class is gold, given that answer."""
+    return float(_macro_f1_of_totals(_tallies(gold)[np.arange(len(gold)), answers].sum(axis=0)))
+
+
+def best_answers(gold: Floats) -> Ints:
+    """Search for the answers with the highest macro-F1.
+
+    A rare class is given at a lower chance than a common one: in a yes-or-no question, from about half its F1 on. The
+    search climbs from the likeliest answers, and from each constant answer, and keeps the best that it reaches.
+    """
+    tallies = _tallies(gold)
+    likeliest = np.einsum("pcc->pc", gold).argmax(axis=1)
+    starts = [likeliest, *(np.full(len(gold), answer) for answer in range(gold.shape[1]))]
+    return max((_climb(start, tallies) for start in starts), key=lambda answers: macro_f1(answers, gold))
+
+
+def _climb(answers: Ints, tallies: Floats) -> Ints:
+    posts = np.arange(len(answers))
+    while True:
+        current = tallies[posts, answers]
+        totals, changes = current.sum(axis=0), tallies - current[:, None]
+        gains = _macro_f1_of_totals(totals + changes) - _macro_f1_of_totals(totals)
+        if gains.max() < 1e-12:
+            return answers
+        # Each post's best change, the most gainful first, for as many posts as gives the most.
+        targets, order = gains.argmax(axis=1), np.argsort(-gains.max(axis=1), kind="stable")
+        changed = order[: _macro_f1_of_totals(totals + changes[order, targets[order]].cumsum(axis=0)).argmax() + 1]
+        answers[changed] = targets[changed]
+
+
+def js_distance(one: Floats, other: Floats) -> Floats:
+    """Return the Jensen-Shannon distance in base 2 between shares along the last axis."""
+    divergence = (
+        scipy.special.entr((one + other) / 2).sum(axis=-1)
+        - (scipy.special.entr(one).sum(axis=-1) + scipy.special.entr(other).sum(axis=-1)) / 2
+    )
+    return np.asarray(np.sqrt(np.maximum(divergence, 0) / np.log(2)))
+
+
+def _descend(shares: Floats, golds: Floats, chances: Floats) -> Floats:
+    """Run Weiszfeld's iteration for a median: each step goes towards a centroid in which near golds weigh more."""
+    for _ in range(_DESCENT_STEPS):
+        weights = chances / np.maximum(js_distance(shares[:, None], golds), 1e-9)
+        middles = np.log(np.maximum(shares[:, None] + golds, 1e-300))
+        shares = np.exp(np.einsum("pg,pgl->pl", weights / weights.sum(axis=1, keepdims=True), middles))
+        shares /= shares.sum(axis=1, keepdims=True)
+    return shares
+
+
+def nearest_shares(counts: Floats, chances: Floats) -> Floats:
+    """Find each post's best shares. `chances[post, outcome]` is the chance of the votes `counts[outcome]`.
+
+    The distance has a sharp point at each outcome, which descent does not reach, so the outcomes are tried too.
+    """
+    golds, place = np.unique(counts / counts.sum(axis=1, keepdims=True), axis=0, return_inverse=True)
+    merged = np.zeros((len(golds), len(chances)))
+    np.add.at(merged, place.ravel(), chances.T)
+    chances = merged.T
+    likeliest = np.argsort(-chances, axis=1, kind="stable")[:, :_CANDIDATES]
+    costs = np.zeros(chances.shape)
+    for gold in np.unique(likeliest):
+        costs[:, gold] = chances @ js_distance(golds[gold], golds)
+    best = np.take_along_axis(likeliest, np.take_along_axis(costs, likeliest, 1).argmin(axis=1)[:, None], 1)[:, 0]
+    mean = chances @ golds
+    starts = mean, 0.9 * golds[best] + 0.1 * mean
+    options = np.stack([golds[best], *(_descend(start, golds, chances) for start in starts)])
+    expected = np.stack([(chances * js_distance(option[:, None], golds)).sum(axis=1) for option in options])
+    return np.asarray(options[expected.argmin(axis=0), np.arange(len(chances))])

@@ -1,16 +1,19 @@
-"""Every metric of one run on one task: overall, per language, per difficulty and per class."""
+"""Every metric of a run on one task, as the official scorer defines it: overall, by language, difficulty and class.
+
+The functions that take `weights`, with a row per resample and a column per item, give a list of values per metric.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .classification import accuracy, cross_entropy_per_item, f1_per_class
 from .gold import DIFFICULTIES, Gold
-from .icm import HardStatistics, Scores, SoftStatistics, Statistics, UndefinedScoreError, icm_hard, icm_soft
+from .icm import HardStatistics, Scores, SoftStatistics, Statistics, icm_hard, icm_soft, weighted_mean
 from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
 LOWER_IS_BETTER = ("cross_entropy",)
+SMOOTHING = 0.001  # stands for a share of 0 in the cross entropy
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,25 @@ def constant_class(gold: Gold, kind: str) -> int:
     return int(counts.argmax() if kind == "majority" else np.where(counts > 0, counts, np.inf).argmin())
 
 
+def f1_per_class(predicted: Bools, gold: Bools, extra: Floats | float = 0.0, weights: Floats | None = None) -> Floats:
+    """Return each class's F1, or NaN if the gold lacks the class. `extra` counts predictions outside the gold."""
+    weights = np.ones(len(gold)) if weights is None else weights
+    support = weights @ gold
+    size = np.where(support > 0, support + weights @ predicted + extra, np.nan)
+    return np.asarray(2 * (weights @ (predicted & gold)) / size)
+
+
+def _on_items(weights: Floats | None, kept: Bools) -> Floats | None:
+    return None if weights is None else weights.compress(kept, axis=1)
+
+
 def hard_scores(
     labels: Bools,
     gold: Bools,
     scheme: Scheme,
     statistics: HardStatistics | None = None,
     outside: Floats | float = 0.0,
+    weights: Floats | None = None,
 ) -> Scores:
     """Score a run's labels. `outside` counts, per class, the run's answers on ids that the gold file lacks."""
     scores = Scores()
@@ -51,19 +67,25 @@ def hard_scores(
     if not kept.any():
         scores.leave_undefined(["icm_hard", "icm_hard_norm", "f1_macro"], "no item has a hard gold")
         return scores
-    dropped = ~kept @ labels.astype(float) + outside
-    labels, gold = labels.compress(kept, axis=0), gold.compress(kept, axis=0)
-    scores.record_icm("icm_hard", lambda: icm_hard(labels, gold, scheme, statistics))
+    dropped = (~kept if weights is None else weights * ~kept) @ labels.astype(float) + outside
+    labels, gold, weights = labels.compress(kept, axis=0), gold.compress(kept, axis=0), _on_items(weights, kept)
+    scores.record_icm("icm_hard", lambda: icm_hard(labels, gold, scheme, statistics, weights))
     if not scheme.multi_label:
-        scores["accuracy"] = accuracy(labels, gold)
+        scores["accuracy"] = weighted_mean((labels & gold) @ np.ones(gold.shape[1]), weights).tolist()
+    in_gold = np.ones(len(gold), dtype=bool) @ gold
     for suffix, extra in (("", 0.0), ("_official", dropped)):
-        per_class = f1_per_class(labels, gold, extra)
-        scores[f"f1_macro{suffix}"] = float(per_class[~np.isnan(per_class)].mean())
-        if scheme.binary and np.isnan(per_class[1]):
-            scores.leave_undefined([f"f1_yes{suffix}"], f"no item's hard gold is {scheme.classes[1]}")
+        per_class = f1_per_class(labels, gold, extra, weights)
+        scores[f"f1_macro{suffix}"] = np.nanmean(per_class[..., in_gold], axis=-1).tolist()
+        if scheme.binary and in_gold[1]:
+            scores[f"f1_yes{suffix}"] = per_class[..., 1].tolist()
         elif scheme.binary:
-            scores[f"f1_yes{suffix}"] = float(per_class[1])
+            scores.leave_undefined([f"f1_yes{suffix}"], f"no item's hard gold is {scheme.classes[1]}")
     return scores
+
+
+def _smoothed(shares: Floats) -> Floats:
+    shares = np.where(shares > 0, shares, SMOOTHING)
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
 
 def soft_scores(
@@ -72,27 +94,33 @@ def soft_scores(
     scheme: Scheme,
     statistics: SoftStatistics | None = None,
     answered: Bools | None = None,
+    weights: Floats | None = None,
 ) -> Scores:
+    """Score a run's shares. A row that is not `answered` costs no cross entropy, as in the official scorer."""
     scores = Scores()
     kept = gold @ np.ones(gold.shape[1]) > 0
     if not kept.any():
         scores.leave_undefined(["icm_soft", "icm_soft_norm", "cross_entropy"], "no item has a soft gold")
         return scores
-    # A missing answer costs nothing here, as in the official scorer.
-    entropy = (cross_entropy_per_item(shares, gold) * (1 if answered is None else answered))[kept].mean()
-    scores.record_icm("icm_soft", lambda: icm_soft(shares[kept], gold[kept], scheme, statistics))
-    scores["cross_entropy"] = float(entropy)
+    weights = _on_items(weights, kept)
+    scores.record_icm("icm_soft", lambda: icm_soft(shares[kept], gold[kept], scheme, statistics, weights))
+    entropy = -(_smoothed(gold) * np.log2(_smoothed(shares))).sum(axis=1) * (1 if answered is None else answered)
+    scores["cross_entropy"] = weighted_mean(entropy[kept], weights).tolist()
     return scores
 
 
-def f1_macro_given_yes(shares: Floats, gold: Bools) -> float:
-    """Return macro-F1 of the top child on the items whose gold is under YES, as EDOS scores tasks B and C."""
-    positive = gold[:, 1:].any(axis=1)
-    if not positive.any():
-        raise UndefinedScoreError("no item's hard gold is under YES")
-    children = shares[positive, 1:]
+def scores_given_yes(shares: Floats, gold: Bools, weights: Floats | None = None) -> Scores:
+    """Score the top child by macro-F1 on the items whose gold is under YES, as EDOS scores tasks B and C."""
+    scores = Scores()
+    kept = np.asarray(gold[:, 1:].any(axis=1))
+    if not kept.any():
+        scores.leave_undefined(["f1_macro_given_yes"], "no item's hard gold is under YES")
+        return scores
+    children = shares[kept, 1:]
     top = np.eye(children.shape[1], dtype=bool)[children.argmax(axis=1)] & children.any(axis=1, keepdims=True)
-    return float(np.nanmean(f1_per_class(top, gold[positive, 1:])))
+    per_class = f1_per_class(top, gold[kept, 1:], weights=_on_items(weights, kept))
+    scores["f1_macro_given_yes"] = np.nanmean(per_class, axis=-1).tolist()
+    return scores
 
 
 def overall_scores(
@@ -101,20 +129,20 @@ def overall_scores(
     scheme: Scheme,
     statistics: Statistics | None = None,
     outside: Floats | float = 0.0,
+    weights: Floats | None = None,
 ) -> Scores:
-    scores = Scores()
+    hard, soft = (statistics.hard, statistics.soft) if statistics else (None, None)
     parts = []
     if answers.labels is not None:
-        parts.append(hard_scores(answers.labels, gold.hard, scheme, statistics.hard if statistics else None, outside))
+        parts.append(hard_scores(answers.labels, gold.hard, scheme, hard, outside, weights))
     if answers.shares is not None:
-        shares = answers.shares
-        parts.append(soft_scores(shares, gold.soft, scheme, statistics.soft if statistics else None, answers.answered))
+        parts.append(soft_scores(answers.shares, gold.soft, scheme, soft, answers.answered, weights))
         if scheme.hierarchical and not scheme.multi_label:
-            parts.append(Scores())
-            parts[-1].record("f1_macro_given_yes", lambda: f1_macro_given_yes(shares, gold.hard))
-    reasons = {name: why for part in parts for name, why in part.pop("undefined", {}).items()}
+            parts.append(scores_given_yes(answers.shares, gold.hard, weights))
+    scores, reasons = Scores(), dict[str, str]()
     for part in parts:
-        scores.update(part)
+        reasons |= part.pop("undefined", {})
+        scores |= part
     scores.update(items=int(np.sum(gold.voters > 0)), hard_items=int(gold.has_hard.sum()))
     if reasons:
         scores["undefined"] = reasons

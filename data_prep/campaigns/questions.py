@@ -16,9 +16,7 @@ from pydantic import BaseModel
 from ...configs import CAMPAIGNS, read_yaml
 from ...errors import SixvotesError
 from ...files import replacing
-from ...metrics.expected_f1 import macro_f1
-from ...metrics.jensen_shannon import js_distance
-from ...metrics.outcomes import QUESTIONS, gold_if_answered, sides
+from ...metrics.outcomes import QUESTIONS, gold_if_answered, js_distance, macro_f1, sides
 from ...metrics.scheme import Floats
 from ..harm import label_key
 from ..layouts.cells import CellError, label_text, number

@@ -68,4 +68,4 @@ def test_alpha_equals_a_count_of_disagreeing_pairs():
     overall = (pooled[:, None] != pooled).sum() / (len(pooled) - 1)
     counts = np.array([np.bincount(votes, minlength=3) for votes in items], dtype=float)
     assert krippendorff_alpha(counts) == pytest.approx(1 - within / overall)
-    assert krippendorff_alpha(np.eye(3)) is None
+    assert np.isnan(krippendorff_alpha(np.eye(3)))

@@ -7,11 +7,18 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import jensenshannon
 
-from sixvotes.metrics.annotators import AnnotatorTables, yes_votes
-from sixvotes.metrics.expected_f1 import best_answers, macro_f1
-from sixvotes.metrics.forecast import Forecast
-from sixvotes.metrics.jensen_shannon import js_distance, nearest_shares
-from sixvotes.metrics.outcomes import QUESTIONS, TooManyOutcomesError, all_counts, gold_if_answered, outcomes
+from sixvotes.metrics.forecast import AnnotatorTables, Forecast, yes_votes
+from sixvotes.metrics.outcomes import (
+    QUESTIONS,
+    TooManyOutcomesError,
+    all_counts,
+    best_answers,
+    gold_if_answered,
+    js_distance,
+    macro_f1,
+    nearest_shares,
+    outcomes,
+)
 from sixvotes.metrics.scheme import Scheme
 
 SCHEME = Scheme(("0", "1", "2"), panel_size=3)

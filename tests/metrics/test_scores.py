@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixvotes.metrics.bootstrap import interval, paired_test, resample
 from sixvotes.metrics.icm import icm_soft
-from sixvotes.metrics.scores import Answers, f1_macro_given_yes, overall_scores, review_curve, score_task, statistics_of
+from sixvotes.metrics.scores import Answers, overall_scores, review_curve, score_task, scores_given_yes, statistics_of
 from support import (
     EXIST,
     VOTE_KEYS,
@@ -84,12 +83,12 @@ def test_a_constant_gold_gives_nulls_with_reasons():
 def test_f1_given_yes_ignores_no():
     gold = np.eye(3, dtype=bool)[[0, 1, 2, 2]]
     shares = np.array([[0.1, 0.9, 0], [0.9, 0.06, 0.04], [0.9, 0.04, 0.06], [0.1, 0.8, 0.1]])
-    assert f1_macro_given_yes(shares, gold) == pytest.approx(2 / 3)
+    assert scores_given_yes(shares, gold)["f1_macro_given_yes"] == pytest.approx(2 / 3)
 
 
 def test_f1_given_yes_counts_a_certain_no_as_a_miss():
     gold = np.eye(3, dtype=bool)[[1, 2]]
-    assert f1_macro_given_yes(np.array([[1.0, 0, 0], [0, 0, 1]]), gold) == pytest.approx(1 / 2)
+    assert scores_given_yes(np.array([[1.0, 0, 0], [0, 0, 1]]), gold)["f1_macro_given_yes"] == pytest.approx(1 / 2)
 
 
 def test_sending_the_most_contested_posts_removes_their_errors():
@@ -97,14 +96,3 @@ def test_sending_the_most_contested_posts_removes_their_errors():
     curve = review_curve(np.eye(2, dtype=bool)[[0] * 20], np.arange(20.0), gold)
     assert [point["accuracy_of_rest"] for point in curve[:3]] == pytest.approx([0.9, 18 / 19, 1])
     assert [point["split_among_sent"] for point in curve[:4]] == [None, 1, 1, 0.5]
-
-
-def test_bootstrap_interval_and_paired_test():
-    gold, scheme = gold_of(EXIST["task1"], ["YES", "NO"] * 200), EXIST["task1"].scheme
-    worse, worst = (gold.hard ^ (np.arange(400) < wrong)[:, None] for wrong in (80, 92))
-    first, second = resample([Answers(worse), Answers(worst)], gold, scheme, 500, seed=0)
-    assert interval(first["accuracy"]) == pytest.approx([0.8 - 1.96 * 0.02, 0.8 + 1.96 * 0.02], abs=0.008)
-    # The two intervals overlap; only pairing shows that one run is better.
-    assert interval(first["accuracy"])[0] < interval(second["accuracy"])[1]
-    assert paired_test(first["accuracy"], second["accuracy"])["p_value"] < 0.01
-    assert paired_test(first["accuracy"], first["accuracy"])["p_value"] == 1

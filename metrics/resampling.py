@@ -1,0 +1,135 @@
+"""How far a score could move on other posts or with other seeds: its interval, and the test of a difference.
+
+A score's interval comes from the bootstrap. A difference's comes from the jackknife, because the bootstrap finds too
+many winners where a class has few posts or there are few groups. Both keep the class statistics of the whole gold:
+ICM's weights for a rare class would swing so far from sample to sample that the samples measured another metric.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy  # which loads its slow parts on first use
+
+from .gold import Gold
+from .scheme import Floats, Ints, Scheme
+from .scores import Answers, overall_scores, statistics_of
+
+RISK = 0.05  # that an interval misses the truth
+_TRACE = 1e-9  # the weight of a post that was not drawn, so that its class stays in a macro average
+_CHUNK_CELLS = 2_000_000  # weights are made some rows at a time
+
+Samples = dict[str, Floats]  # each metric's value in every sample
+Scorable = tuple[Answers, Gold, Scheme]  # a run, with what it is scored against
+
+
+@dataclass(frozen=True)
+class Variance:
+    """One source of an estimate's error, and the degrees of freedom with which it is known."""
+
+    value: float
+    degrees: int
+
+    @staticmethod
+    def of_jackknife(left_out: Floats) -> "Variance":
+        return Variance(float((len(left_out) - 1) * left_out.var()), len(left_out) - 1)
+
+    @staticmethod
+    def of_mean(values: Floats) -> "Variance":
+        return Variance(float(values.var(ddof=1) / len(values)), len(values) - 1)
+
+
+def t_test(estimate: float, sources: Sequence[Variance], risk: float = RISK) -> dict[str, Any]:
+    """Return the estimate's interval, and a two-sided p-value for its being 0, by Welch's and Satterthwaite's rule."""
+    variance = sum(source.value for source in sources)
+    if np.isnan(variance) or not all(source.degrees for source in sources):
+        return {"interval": None, "p_value": None}
+    if variance < 1e-24:  # only rounding
+        return {"interval": [estimate, estimate], "p_value": float(estimate == 0)}
+    degrees = variance**2 / sum(source.value**2 / source.degrees for source in sources)
+    margin = float(scipy.special.stdtrit(degrees, 1 - risk / 2) * np.sqrt(variance))
+    p_value = float(2 * scipy.special.stdtr(degrees, -abs(estimate) / np.sqrt(variance)))
+    return {"interval": [estimate - margin, estimate + margin], "p_value": p_value}
+
+
+def _chunks(samples: int, posts: int) -> Iterator[Ints]:
+    size = max(1, _CHUNK_CELLS // posts)
+    return (np.arange(start, min(start + size, samples)) for start in range(0, samples, size))
+
+
+def _bootstrap_weights(groups: Ints, resamples: int, seed: int) -> Iterator[Floats]:
+    """Yield [sample, post] weights: how often the post's group was drawn."""
+    names, group_of = np.unique(groups, return_inverse=True)
+    generator, count = np.random.default_rng(seed), len(names)
+    for samples in _chunks(resamples, len(groups)):
+        drawn = [np.bincount(generator.integers(count, size=count), minlength=count) for _ in samples]
+        yield np.maximum(drawn, _TRACE).take(group_of, axis=1)
+
+
+def jackknife_weights(groups: Ints, most_blocks: int, seed: int) -> Iterator[Floats]:
+    """Yield [sample, post] weights that leave out each group in turn, or each of `most_blocks` sets of groups."""
+    names, group_of = np.unique(groups, return_inverse=True)
+    block_of = np.random.default_rng(seed).permutation(len(names))[group_of] % most_blocks
+    for blocks in _chunks(min(len(names), most_blocks), len(groups)):
+        yield (block_of != blocks[:, None]).astype(float)
+
+
+def _weighted_scores(run: Scorable, chunks: Iterable[Floats]) -> Samples:
+    """Score a run under each row of weights, which have a column per labelled post."""
+    answers, gold, scheme = run
+    answers, gold = answers.take(gold.voters > 0), gold.take(gold.voters > 0)
+    statistics = statistics_of(gold, scheme)
+    samples: dict[str, list[float]] = defaultdict(list)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a sample without a metric's posts is NaN
+        for weights in chunks:
+            for metric, values in overall_scores(answers, gold, scheme, statistics, weights=weights).items():
+                if isinstance(values, list):
+                    samples[metric] += values
+    return {metric: np.array(values) for metric, values in samples.items()}
+
+
+def _labelled_groups(gold: Gold, groups: Ints | None) -> Ints:
+    return np.flatnonzero(gold.voters > 0) if groups is None else groups[gold.voters > 0]
+
+
+def resample(
+    runs: Sequence[Answers], gold: Gold, scheme: Scheme, resamples: int, seed: int, groups: Ints | None = None
+) -> list[Samples]:
+    """Score every run on the same bootstrap samples. Posts with the same number in `groups` are drawn together."""
+    groups = _labelled_groups(gold, groups)
+    return [_weighted_scores((answers, gold, scheme), _bootstrap_weights(groups, resamples, seed)) for answers in runs]
+
+
+def interval(values: Floats) -> list[float]:
+    """Return the central 95% of a score's bootstrap samples, rounded so that the undrawn posts leave no mark."""
+    return [round(float(bound), 7) for bound in np.percentile(values, [50 * RISK, 100 - 50 * RISK])]
+
+
+def paired_differences(
+    first: Sequence[Scorable], second: Sequence[Scorable], groups: Ints | None = None, risk: float = RISK, seed: int = 0
+) -> dict[str, dict[str, Any]]:
+    """Return each metric's difference, first minus second, with its interval and p-value.
+
+    Each side is one run, or several that differ in their seed, on the same posts. The spread between a side's seeds
+    adds to the error of its mean.
+    """
+    groups = _labelled_groups(first[0][1], groups)
+    runs, is_first = [*first, *second], np.arange(len(first) + len(second)) < len(first)
+    whole = [overall_scores(*run) for run in runs]
+    left_out = [_weighted_scores(run, jackknife_weights(groups, 1000, seed)) for run in runs]
+
+    def difference(by_run: Floats) -> Floats:
+        return np.asarray(by_run[is_first].mean(axis=0) - by_run[~is_first].mean(axis=0))
+
+    tests = {}
+    for metric in left_out[0]:
+        if all(metric in samples for samples in left_out):
+            scores = np.array([run_scores[metric] for run_scores in whole])
+            of_posts = Variance.of_jackknife(difference(np.array([samples[metric] for samples in left_out])))
+            of_seeds = [Variance.of_mean(side) for side in (scores[is_first], scores[~is_first]) if len(side) > 1]
+            estimate = float(difference(scores))
+            tests[metric] = {"difference": estimate, **t_test(estimate, [of_posts, *of_seeds], risk)}
+    return tests

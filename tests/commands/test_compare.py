@@ -1,0 +1,103 @@
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import DEV, rated_records, write_csv, write_json
+
+WORDS, CONSTANT = ("--config", "tfidf-logistic-regression"), ("--config", "majority")
+
+
+@pytest.fixture(scope="module")
+def posts(tmp_path_factory):
+    """A word gives the label away in nine posts of ten."""
+    random, rows = np.random.default_rng(0), []
+    for number in range(200):
+        label = int(number % 3 == 0)
+        word = ("kind", "nasty")[label ^ (random.random() < 0.1)]
+        rows.append(
+            {"id": number, "text": f"{word} post {number}", "label": ("NO", "YES")[label], "thread": number // 20}
+        )
+    return write_csv(tmp_path_factory.mktemp("posts") / "posts.csv", rows)
+
+
+@pytest.fixture
+def folded(trained, posts):
+    return [trained(*recipe, "--data", posts, "--folds", 3) for recipe in (CONSTANT, WORDS)]
+
+
+@pytest.fixture
+def compare(cli, posts, tmp_path):
+    def run(*flags, data=posts):
+        result = cli("compare", "--model", *flags, "--data", data, "--output_dir", tmp_path, "--overwrite")
+        return result, pd.read_csv(tmp_path / "results.csv") if result.status == 0 else None
+
+    return run
+
+
+def test_cross_validated_runs_get_one_verdict_in_every_table(compare, folded, tmp_path):
+    result, rows = compare(*folded)
+    constant, words = rows.iloc[1], rows.iloc[2]
+    honest = json.loads((folded[1] / "validation_metrics.json").read_text())["out_of_fold"]["task1"]["f1_macro"]
+    assert words.f1_macro_low < words.f1_macro_mean == pytest.approx(honest) and honest < words.f1_macro_high
+    assert words.f1_macro_difference == pytest.approx(words.f1_macro_mean - constant.f1_macro_mean)
+    assert 0 < words.f1_macro_difference_low < words.f1_macro_difference < words.f1_macro_difference_high
+    assert (words.verdict, words.compared_with, rows.verdict.count()) == ("better", str(folded[0]), 1)
+    markdown, latex = ((tmp_path / f"results.{kind}").read_text(encoding="utf-8") for kind in ("md", "tex"))
+    assert result.out == markdown and "results.md" in result.err and r"By f1\_macro" in latex
+    for text in (markdown, latex):
+        assert f"{words.f1_macro_low:.3f} to {words.f1_macro_high:.3f}" in text
+        assert f"{words.accuracy_difference_low:+.3f} to {words.accuracy_difference_high:+.3f}" in text
+        assert text.count(" is better than ") == 1 and "another seed could change" in text
+
+
+def test_the_verdict_follows_the_order_and_the_metrics_direction(compare, folded):
+    assert " is worse than " in compare(*folded[::-1])[0].out
+    _, rows = compare(*folded, "--metric", "cross_entropy")
+    assert rows.cross_entropy_difference[2] < 0 and rows.verdict[2] == "better"
+
+
+def test_more_models_widen_the_intervals_and_equals_are_not_told_apart(compare, folded, trained, posts):
+    narrow = compare(*folded)[1].f1_macro_difference_low[2]
+    result, rows = compare(*folded, trained(*CONSTANT, "--data", posts, "--folds", 2))
+    assert rows.f1_macro_difference_low[2] < narrow and "97.5% interval" in result.out
+    assert rows.verdict[2:].tolist() == ["better", "not to be told apart"]
+
+
+def test_groups_are_resampled_whole(compare, folded, cli, posts):
+    result, rows = compare(*folded, "--keep_together", "thread")
+    assert (
+        "only 10 groups" in result.err
+        and rows.f1_macro_difference_low[2] != compare(*folded)[1].f1_macro_difference_low[2]
+    )
+    flags = ["score", "--gold", posts, "--predictions", *(run / "out_of_fold.jsonl" for run in folded[::-1]), "--json"]
+    report = cli(*flags, "--keep_together", "thread").json
+    assert report["intervals"]["f1_macro"] == pytest.approx([rows.f1_macro_low[2], rows.f1_macro_high[2]])
+    assert report["comparison"]["f1_macro"]["interval"][0] == pytest.approx(rows.f1_macro_difference_low[2])
+
+
+def test_a_terminal_gets_a_narrow_table(compare, folded, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    text = compare(*folded)[0].out
+    assert " is better than " in text and "f1_macro" in text and "cross_entropy" not in text
+
+
+def test_ratings(compare, trained, tmp_path):
+    records = [
+        record | {"text": f"level{record['annotations'][0]['label'][0]} post {record['id']}"}
+        for record in rated_records(150, 0)
+    ]
+    data = write_json(tmp_path / "rated.json", records)
+    _, rows = compare(*(trained(*recipe, "--data", data, "--folds", 2) for recipe in (CONSTANT, WORDS)), data=data)
+    assert rows.verdict[2] == "better"
+
+
+def test_one_task_and_one_metric_decide(compare, trained):
+    runs = [trained(*CONSTANT), trained(*WORDS)]
+    for flags, task in (([], "task1"), (["--task", "task3"], "task3")):
+        rows = compare(*runs, *flags, data=DEV)[1]
+        assert rows.task[rows.verdict.notna()].tolist() == [task] and rows.f1_macro_difference.count() == 3
+    compare(*runs, "--task", "task3", "--metric", "accuracy", data=DEV)[0].refused("another --metric")
+    compare(*runs, "--task", "other", data=DEV)[0].refused("no task 'other'")
