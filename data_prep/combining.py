@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,79 @@ from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Ints
 from .corpus import Corpus
 from .ledger import transfer
-from .pairing import names_summary
-from .same_posts import NO_POST, has_text, match_posts
 from .tasks import InferredTask, Task
 from .votes import Votes
 
 logger = logging.getLogger(__name__)
+
+NO_POST = -1
+
+
+def _has_text(part: Corpus) -> bool:
+    return "text" in part.files[0]["columns"]
+
+
+def _keys_by_text(part: Corpus) -> list[Hashable]:
+    """A text that a file has twice matches twice. Empty texts match nothing."""
+    keys: list[Hashable] = []
+    times: Counter[tuple[str, ...]] = Counter()
+    for post, split in zip(part.posts, part.splits, strict=True):
+        key = (split, *(" ".join(text.split()) for text in (post.text, *post.context.values())))
+        times[key] += 1
+        keys.append((key, times[key]) if key[1] else object())
+    return keys
+
+
+def _counts_up(ids: list[str]) -> bool:
+    return (ids[0], ids[-1]) in [("0", str(len(ids) - 1)), ("1", str(len(ids)))]
+
+
+def _matches_of_posts(parts: Sequence[Corpus]) -> list[int]:
+    """For each item of the files, the first item that is the same post. An id counts only with the same text."""
+    first_by_text: dict[Hashable, int] = {}
+    first_by_id: dict[Hashable, int] = {}
+    matches: list[int] = []
+    for part in parts:
+        text_keys, rows = _keys_by_text(part), range(len(matches), len(matches) + len(part))
+        id_keys = list(zip(part.splits, part.ids, (" ".join(text.split()) for text in part.texts), strict=True))
+        by_text = [first_by_text.get(key, row) for key, row in zip(text_keys, rows, strict=True)]
+        by_id = [first_by_id.get(key, row) for key, row in zip(id_keys, rows, strict=True)]
+        same_texts, same_ids = (sum(match < rows.start for match in found) for found in (by_text, by_id))
+        # A file may only number its rows. Then its ids count up, or most of its texts are known under other ids.
+        only_numbers_rows = same_texts > same_ids and (_counts_up(part.ids) or same_texts > len(part) / 2)
+        has_real_ids = part.has_ids and parts[0].has_ids and not only_numbers_rows
+        for text_key, id_key, match in zip(text_keys, id_keys, by_id if has_real_ids else by_text, strict=True):
+            first_by_text.setdefault(text_key, match)
+            first_by_id.setdefault(id_key, match)
+            matches.append(match)
+    return matches
+
+
+def _match_posts(parts: Sequence[Corpus], every: Corpus) -> Ints:
+    """Files of posts come first. A file of labels is matched by id alone, and within its split if ids repeat."""
+    matches = _matches_of_posts([part for part in parts if _has_text(part)])
+    has_posts = bool(matches)
+    rows_by_id: dict[str, list[int]] = {}
+    for row in sorted(set(matches)):
+        rows_by_id.setdefault(every.ids[row], []).append(row)
+    for part in (part for part in parts if not _has_text(part)):
+        for key, split in zip(part.ids, part.splits, strict=True):
+            rows = rows_by_id.get(key, [NO_POST]) if has_posts else rows_by_id.setdefault(key, [len(matches)])
+            if rows[1:] and len(rows := [row for row in rows if every.splits[row] == split]) != 1:
+                raise SixvotesError(f"{part.name} is joined to the posts by id, but two posts have the id {key}.")
+            matches.append(rows[0])
+        strangers = [key for key, match in zip(part.ids, matches[-len(part) :], strict=True) if match == NO_POST]
+        if len(strangers) == len(part):
+            raise SixvotesError(f"{part.name}: none of its ids, such as {strangers[0]}, is in {parts[0].name}.")
+        if strangers:
+            logger.warning("%s: left out %d ids with no post, such as %s.", part.name, len(strangers), strangers[0])
+    return np.array(matches)
+
+
+def names_summary(name: str) -> bool:
+    """Whether a file's or a sheet's name says that it holds the verdicts, and not one annotator's votes."""
+    words = set(re.findall(r"[a-z]+", name.lower())) - {"label", "labels", "csv", "tsv", "txt", "json", "jsonl", "xlsx"}
+    return words == {"final"} or not words.isdisjoint(["gold", "majority", "consensus", "aggregated", "adjudicated"])
 
 
 def _is_summary(part: Corpus, name: str, task: str, most_voters: float) -> bool:
@@ -26,7 +93,7 @@ def _is_summary(part: Corpus, name: str, task: str, most_voters: float) -> bool:
     file = part.files[0]
     if file.get("tool") == "EXIST gold" or task in file.get("shares", ()) or names_summary(name):
         return True
-    return not has_text(part) and not any(part.annotators) and part.gold[task].voters.max() <= 1 < most_voters
+    return not _has_text(part) and not any(part.annotators) and part.gold[task].voters.max() <= 1 < most_voters
 
 
 def _short_names(parts: Sequence[Corpus]) -> list[str]:
@@ -39,10 +106,10 @@ class _Merger:
     """`every` has the items of all files after each other, and `matches` leads from each to its post."""
 
     def __init__(self, parts: Sequence[Corpus]) -> None:
-        self.parts = sorted(parts, key=has_text, reverse=True)
+        self.parts = sorted(parts, key=_has_text, reverse=True)
         self.names = _short_names(self.parts)
         self.every = Corpus.join(self.parts)
-        self.matches = match_posts(self.parts, self.every)
+        self.matches = _match_posts(self.parts, self.every)
         self.file_of = np.repeat(np.arange(len(parts)), [len(part) for part in self.parts])
         self.votes = self.every.votes
         self.is_counted = np.ones(len(self.votes.item), dtype=bool)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,9 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import DIFFICULTIES, Gold
 from ..metrics.scheme import Bools, Ints
-from .harm import label_key
 from .posts import Post
 from .reading.table import name_key
-from .tasks import Task
+from .tasks import Task, label_key
 from .votes import GroupVotes, Votes
 
 if TYPE_CHECKING:
@@ -53,6 +52,8 @@ class Corpus:
     annotators: list[tuple[str, ...]] = field(default_factory=list)
     split_names: list[str] = field(default_factory=list)  # as a split column spells them, such as DEV_EN
     together: list[tuple[str, ...]] = field(default_factory=list)  # each item's values in the --keep_together column
+    # Where columns look like labels but none was read, this words the question that a command needing labels asks.
+    question: Callable[[], str] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for name, nothing in (("contexts", {}), ("annotators", ()), ("split_names", ""), ("together", ())):

@@ -1,32 +1,195 @@
-"""One table as a corpus: its posts, its votes, and the ledger of its rows and answers."""
+"""One table as a corpus: its posts, each task's column of cells as votes, who cast them, and the ledger."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import SixvotesError
+from ..metrics.gold import Gold
+from ..metrics.scheme import Floats, Ints
 from .campaigns.campaign import medium_of
 from .corpus import Corpus
 from .layouts.alternatives import unused_columns
-from .layouts.ballots import VoteReader
-from .layouts.cells import Ballots, CellError, is_missing, label_text
-from .layouts.column_votes import read_votes
-from .layouts.columns import ROLES, AmbiguousError, Flags
+from .layouts.cells import (
+    SMALL_PANEL,
+    TWO_DECIMALS,
+    Ballots,
+    CellError,
+    Counts,
+    Row,
+    VoteReader,
+    in_a_list,
+    is_missing,
+    unpack,
+)
+from .layouts.choosing import tasks_in_use
+from .layouts.columns import ROLES, VOTER_NAMES, leaf, named, nested_answers
 from .layouts.inferred_tasks import TasksAndLayouts
-from .layouts.items import Items, gather_items
-from .layouts.usual_layouts import holds_votes
-from .layouts.vote_columns import Layout, with_ticks
-from .layouts.voters import annotators_by_layout, listed, with_voters
-from .options import ReadOptions
-from .reading.table import cell_text
+from .layouts.items import Items, with_counted_rows
+from .layouts.vote_columns import Layout
+from .reading.table import Table, cell_text, is_blank, name_key
 from .tasks import Task
-from .votes import Votes
+from .votes import Objects, Votes, spans
 
-RARELY = 0.05  # of the posts that have several rows
-FEWEST_REPEATED_TEXTS = 5  # to take a file without ids for one with a row per vote
+MAX_GROUPS = 5000
+Names = list[tuple[str, ...]]  # per item, an entry for each of its voters; empty where it is missing
+
+
+class ColumnVotes(NamedTuple):
+    votes: Votes
+    seats: Ints  # of each row of `votes`, its voter's place in the cell, or -1 for a count
+    panel_sizes: Ints  # of each item, the places in its cell
+    are_shares: bool  # so the votes are only worked back from a summary
+
+
+def _mark_shares(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
+    """Whether mappings hold counts or shares is a fact about the whole column."""
+    shares: dict[int, Counts] = {}
+    try:
+        for row, cell in enumerate(cells):
+            is_mapping = isinstance(cell, dict | Counts) or (isinstance(cell, str) and cell.lstrip().startswith("{"))
+            if is_mapping and isinstance(counts := reader.ballots(cell), Counts):
+                shares[row] = Counts(counts.numbers(), counts.total, are_shares=True)
+    except CellError:
+        return cells  # reading the cell again reports it, with its place
+    values = {value for counts in shares.values() for value in counts.by_label.values()}
+    if not any(value % 1 for value in values):
+        return cells
+    panel = _common_panel(np.array(list(values)), reader.task)
+    for counts in shares.values():
+        counts.total = panel if is_missing(counts.total) else counts.total
+    return [shares.get(row, cell) for row, cell in enumerate(cells)]
+
+
+def _common_panel(shares: Floats, task: Task) -> int | None:
+    """Return the task's panel size if that could give all these shares, or else the smallest that could."""
+    for size in [task.scheme.panel_size, *range(2, SMALL_PANEL + 1)]:
+        if not task.hierarchical and np.abs(shares - np.round(shares * size) / size).max() <= TWO_DECIMALS:
+            return size
+    return None
+
+
+def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
+    """Without a parent to say who voted, the whole column decides what a blank and a flat list mean."""
+    try:
+        read = [reader.ballots(cell) for cell in cells]
+    except (CellError, RecursionError):
+        return cells  # reading the cell again reports it, with its place
+    panels = [ballots for ballots in read if isinstance(ballots, list)]
+    if any(len(panel) > 1 for panel in panels):
+        cells = [Ballots(parts) if isinstance(parts := reader.parts(cell), list) and parts else cell for cell in cells]
+    has_panels = any(isinstance(cell, Ballots) and cell for cell in cells)
+    cells = [Ballots() if has_panels and is_blank(cell) else cell for cell in cells]  # nobody has seen that post
+    choices = {choice for panel in panels for choice in panel}
+    if (0,) in choices or choices <= {None}:
+        return cells
+
+    def filled(cell: Any) -> Any:
+        """Nothing else in the column says "none", so a blank does."""
+        if isinstance(cell, Ballots):
+            return Ballots(map(filled, cell))
+        return reader.task.no_label if is_blank(cell) else cell
+
+    return list(map(filled, cells))
+
+
+def read_votes(task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]) -> ColumnVotes:
+    """`cells` has one entry per item; `place` says where an item is, for messages."""
+    reader = VoteReader(task)
+    if task.multi_label and task.parent is None:
+        cells = _settle_label_sets(cells, reader)
+    context = np.zeros((len(cells), 2)) if parent is None else np.column_stack([parent.counts[:, 0], parent.voters])
+    # Few patterns of votes occur, so each is read once.
+    patterns: dict[tuple[str, float, float], int] = {}
+    tallies: list[tuple[list[Row], int]] = []
+    chosen, marked = [], _mark_shares(cells, reader)
+    for item, (cell, (no, voters)) in enumerate(zip(marked, context.tolist(), strict=True)):
+        try:
+            chosen.append(patterns.setdefault((repr(cell) + type(cell).__name__, no, voters), len(patterns)))
+            if chosen[-1] == len(tallies):
+                tallies.append(reader.tally(cell, round(no), voters))
+        except RecursionError:
+            raise SixvotesError(f"{place(item)}: the votes are nested too deeply.") from None
+        except CellError as error:
+            raise SixvotesError(f"{place(item)}: {error}.") from None
+    rows = np.array([row for tally, _ in tallies for row in tally], dtype=object).reshape(-1, len(Row._fields))
+    sizes, panels = np.array([(len(tally), panel) for tally, panel in tallies]).T
+    items, taken = spans((sizes.cumsum() - sizes)[chosen], sizes[chosen])
+    seat, label, count, voters = (column[taken] for column in rows.T)
+    votes = Votes.of(items, task=task.name, label=label, count=count, voters=voters)
+    return ColumnVotes(votes, seat.astype(np.int64), panels[chosen], marked is not cells)
+
+
+def _attribute(name: str) -> str:
+    """`gender_annotators`, `Gender` and `annotator gender` agree, as do singular and plural."""
+    words = [re.sub(r"ies$", "y", word).removesuffix("s") for word in name_key(name).split("_")]
+    telling = [word for word in words if word not in ("annotator", "group", "id")]
+    return "_".join(telling) or ("group" if "group" in words else words[0])
+
+
+def _entries(cell: Any) -> tuple[str, ...]:
+    try:
+        entries = [] if is_missing(cell) else unpack(cell)
+    except CellError:
+        entries = cell
+    entries = entries if isinstance(entries, list) else re.split("[|;,]", cell_text(entries))
+    return tuple("" if is_missing(entry) else cell_text(entry).strip() for entry in entries)
+
+
+def _columns_about_voters(table: Table, attribute: str) -> list[str]:
+    loose = [title for title in table.columns if _attribute(leaf(title)) == _attribute(attribute)]
+    return named(table, [name_key(attribute)]) or loose
+
+
+def _said_of_voters(items: Items, titles: list[str]) -> Names:
+    """Return what the first of these columns says of each voter. Without a column, there is nothing."""
+    if not titles:
+        return []
+    cells = items.table.columns[titles[0]]
+    if items.by_annotator:
+        return [_entries([cells[row] for row in rows]) for rows in items.counted_rows or items.rows or ()]
+    # A few panels recur, so each is read once and shared.
+    panels: dict[str, tuple[str, ...]] = {}
+    return [panels.get(repr(cell)) or panels.setdefault(repr(cell), _entries(cell)) for cell in items.first(cells)]
+
+
+def annotators_of(items: Items) -> Names:
+    table, roles = items.table, items.roles
+    if roles.annotator or roles.row_mode:
+        return _said_of_voters(items, [roles.annotator] if roles.annotator else [])
+    voters = [title for title in table.columns if "." in title and leaf(title) in VOTER_NAMES]
+    beside = [one for answer in nested_answers(table) for one in voters if answer.startswith(one.rpartition(".")[0])]
+    return _said_of_voters(items, beside or _columns_about_voters(table, "annotator"))
+
+
+def _of_each_vote(names: Names, read: ColumnVotes) -> Objects:
+    """Return the entry of each vote's voter, or None where an item's entries do not match its votes one to one."""
+    sizes, item = np.array(list(map(len, names))), read.votes.item
+    known = (sizes == read.panel_sizes)[item] & (read.seats >= 0)
+    every = np.array([*(name or None for name in chain(*names)), None], dtype=object)
+    return every[np.where(known, (sizes.cumsum() - sizes)[item] + read.seats, -1)]
+
+
+def _with_voters(read: ColumnVotes, annotators: Names, items: Items, attributes: Sequence[str]) -> Votes:
+    """`attributes`, such as gender, make groups, such as `gender=F`."""
+    votes, columns = replace(read.votes, annotator=_of_each_vote(annotators, read)), []
+    for attribute in attributes:
+        titles = _columns_about_voters(items.table, attribute)
+        names = annotators if _attribute(attribute) == "annotator" else _said_of_voters(items, titles)
+        for item, entries in enumerate(names):
+            if entries and len(entries) != read.panel_sizes[item]:
+                raise SixvotesError(f"{items.place(item)}: {attribute} must have one entry for each vote.")
+        if names:
+            columns.append([name and f"{attribute}={name}" for name in _of_each_vote(names, read)])
+    if len(set(chain(*columns)) - {None}) > MAX_GROUPS:
+        raise SixvotesError(f"{items.table.name} has over {MAX_GROUPS:,} groups, the limit.")
+    groups = (tuple(filter(None, of_vote)) for of_vote in zip(*columns, strict=True))
+    return replace(votes, groups=np.fromiter(groups, object)) if columns else votes
 
 
 def posts_in(items: Items) -> Corpus:
@@ -46,131 +209,39 @@ def posts_in(items: Items) -> Corpus:
         *posts,
         files=[file],
         contexts=items.contexts(),
-        annotators=listed(items, "annotator"),
+        annotators=annotators_of(items),
         split_names=items.split_names(),
         together=items.together(),
     )
 
 
-def with_label_sets(items: Items) -> Items:
-    """Under `--annotator_column none`, a post's rows list its labels. Its first row gets them all."""
-    if items.rows is None or items.roles.row_mode != "none":
-        return items
-    columns = dict(items.table.columns)
-    roles = [*(getattr(items.roles, role) for role in ROLES), *items.roles.context.values()]
-    for title in (title for title in columns if title not in roles):
-        columns[title] = cells = list(columns[title])
-        for rows in (rows for rows in items.rows if rows[1:]):
-            labels = list({label_text(cells[row]): cells[row] for row in rows if not is_missing(cells[row])}.values())
-            for row in rows:
-                cells[row] = labels if labels[1:] else next(iter(labels), None)
-    return replace(items, table=replace(items.table, columns=columns))
-
-
-def _counted_rows(items: Items, titles: Sequence[str]) -> tuple[list[list[int]], int]:
-    """Each item's rows without those that are withdrawn or say nothing new, and how many only repeat an answer."""
-    table, annotator = items.table, items.roles.annotator
-    counted, repeats, contradicted = [], 0, []
-    for item, all_rows in enumerate(items.rows or ([row] for row in range(len(table)))):
-        rows = [row for row in all_rows if row not in table.withdrawn_rows]
-        if not items.by_annotator:
-            voters = [""] * len(rows)
-        else:
-            voters = [cell_text(annotator and table.columns[annotator][row]).strip() or f"\0{row}" for row in rows]
-        if len(set(voters)) == len(rows):
-            counted.append(rows)
-            continue
-        answers: dict[str, dict[tuple[str, ...], int]] = {}  # by voter, the first row of each different answer
-        for voter, row in zip(voters, rows, strict=True):
-            cells = [table.columns[title][row] for title in titles]
-            if not all(map(is_missing, cells)):
-                answer = tuple(label_text(cell).casefold() for cell in cells)
-                repeats += answers.setdefault(voter, {}).setdefault(answer, row) != row
-        counted.append(sorted(row for given in answers.values() for row in given.values()))
-        contradicted += [(item, voter) for voter, given in answers.items() if len(given) > 1]
-    _refuse_contradictions(items, contradicted)
-    return counted, repeats
-
-
-def _refuse_contradictions(items: Items, contradicted: list[tuple[int, str]]) -> None:
-    """Where a post's rows nearly always have the same label, the few that differ are counted as a split vote."""
-    if not contradicted:
-        return
-    item, voter = contradicted[0]
-    if items.by_annotator:
-        raise AmbiguousError(
-            f"{items.place(item)}: {voter!r} votes on this post twice, differently", _ways_to_read_rows(items)
-        )
-    if len(contradicted) > RARELY * sum(len(rows) > 1 for rows in items.rows or ()):
-        cause = "has several rows with different labels, which could be annotators' votes or all the post's labels"
-        raise AmbiguousError(f"{items.place(item)} {cause}", _ways_to_read_rows(items))
-
-
-def _possible_annotator_columns(items: Items) -> list[str]:
-    """Return the columns whose values recur, but never within one post's rows."""
-    titles = []
-    posts = [rows for rows in items.rows or () if len(rows) > 1]
-    for title, cells in items.table.columns.items():
-        names = list(map(cell_text, cells))
-        differs_within_posts = all(len({names[row] for row in rows}) == len(rows) for rows in posts)
-        if differs_within_posts and len(set(names)) < len(names) and title != items.roles.annotator:
-            titles.append(title)
-    return titles
-
-
-def _ways_to_read_rows(items: Items) -> list[Flags]:
-    return [{"annotator_column": name} for name in [*_possible_annotator_columns(items), "rows", "none"]]
-
-
-def refuse_possible_votes(items: Items, corpus: Corpus, options: ReadOptions) -> None:
-    """Without ids, each row is a post. But if most texts recur, a column with an unusual name may name annotators."""
-    roles = items.roles
-    if roles.id or roles.annotator or not (roles.text and corpus.gold) or options.id_column or options.annotator_column:
-        return
-    by_text = gather_items(items.table, replace(roles, row_mode="rows"))
-    recurring = sum(len(rows) > 1 for rows in by_text.rows or ())
-    if recurring < FEWEST_REPEATED_TEXTS or 2 * recurring <= len(by_text):
-        return
-    if set(_possible_annotator_columns(by_text)) - set(corpus.files[0]["columns"].values()):
-        cause = f"{items.table.name} has no ids, and most of its texts stand in several rows, as with a row per vote"
-        raise AmbiguousError(cause, [*_ways_to_read_rows(by_text), {"id_column": "none"}])
-
-
 def _cells_by_item(items: Items, layout: Layout, task: Task) -> list[Any]:
-    layout = with_ticks(items.table, layout) if items.rows and items.by_annotator else layout
-    cells = layout.cells(items.table)
-    if items.counted_rows is None:
+    cells, counted = layout.cells(items.table), items.counted_rows
+    if counted is None:
         return cells
     if layout.labels and not layout.ticked:
-        for item, rows in enumerate(items.counted_rows):
+        for item, rows in enumerate(counted):
             if any(cells[row] != cells[rows[0]] for row in rows):
-                raise SixvotesError(
-                    f"{items.place(item)}: its rows hold different counts. Give them once for each post."
-                )
-        return [cells[rows[0]] if rows else Ballots() for rows in items.counted_rows]
-    has_panels = items.rows and items.by_annotator
-    if has_panels and not layout.labels and not task.multi_label and holds_votes(items.table, layout):
-        # The annotator column then names someone else, such as the post's writer.
+                raise SixvotesError(f"{items.place(item)}: its rows hold different counts. Give them once per post.")
+        return [cells[rows[0]] if rows else Ballots() for rows in counted]
+    if layout.pooled:
         with suppress(CellError):  # reading the votes reports it, with its place
-            lists = [part if isinstance(part, list) else [part] for part in map(VoteReader(task).parts, cells)]
-            return [Ballots(vote for row in rows for vote in lists[row]) for rows in items.counted_rows]
-    return [
-        Ballots(cells[row] for row in rows) if has_panels or len(rows) != 1 else cells[rows[0]]
-        for rows in items.counted_rows
-    ]
+            lists = list(map(in_a_list, map(VoteReader(task).parts, cells)))
+            return [Ballots(vote for row in rows for vote in lists[row]) for rows in counted]
+    if items.by_annotator:
+        return [Ballots(cells[row] for row in rows) for rows in counted]
+    return [cells[rows[0]] if len(rows) == 1 else Ballots(cells[row] for row in rows) for rows in counted]
 
 
 def _answers_ledger(items: Items, votes: Votes, repeats: int) -> dict[str, int]:
     """A row that is an annotator's is one answer. Any other post that has no answer counts as one that is missing."""
     table, abstained = items.table, votes.count == 0
     given = np.bincount(votes.item, votes.voters + abstained, len(items))
-    if items.rows and items.by_annotator:
+    if items.by_annotator:
         unlabelled = max(len(table) - len(table.withdrawn_rows) - repeats - round(given.sum()), 0)
     else:
-        is_withdrawn = [
-            set(rows) <= table.withdrawn_rows for rows in items.rows or ([row] for row in range(len(table)))
-        ]
-        unlabelled = int(np.sum((given == 0) & ~np.array(is_withdrawn)))
+        unanswered = np.flatnonzero(given == 0).tolist()
+        unlabelled = sum(not table.withdrawn_rows.issuperset(items.rows_of(item)) for item in unanswered)
     return {
         "votes": round(votes.voters.sum()),
         "unlabelled": unlabelled,
@@ -186,8 +257,7 @@ def labelled_corpus(
     """`panels` are, by id, the annotators that another file names. A gold file lists its votes in their order."""
     (tasks, layouts), repeats = found, 0
     if layouts and (items.rows or items.table.withdrawn_rows):
-        counted, repeats = _counted_rows(items, [title for layout in layouts.values() for title in layout.columns])
-        items = replace(items, counted_rows=counted)
+        items, repeats = with_counted_rows(items, [title for layout in layouts.values() for title in layout.columns])
     corpus = replace(posts_in(items), tasks={task.name: task for task in tasks})
     if panels and not any(corpus.annotators):
         corpus = replace(corpus, annotators=[panels.get(key, ()) for key in corpus.ids])
@@ -196,20 +266,19 @@ def labelled_corpus(
     for task in (task for task in tasks if task.name in layouts):
         layout = layouts[task.name]
         cells = _cells_by_item(items, layout, task)
-        votes, seats, are_shares = read_votes(task, cells, corpus.gold.get(task.parent or ""), items.place)
-        if not votes.voters.any():
+        read = read_votes(task, cells, corpus.gold.get(task.parent or ""), items.place)
+        if not read.votes.voters.any():
             continue
-        annotators = corpus.annotators if any(corpus.annotators) else annotators_by_layout(layout, cells)
-        votes = with_voters(votes, seats, annotators, items, annotator_groups if task.scheme.binary else ())
+        annotators = corpus.annotators if any(corpus.annotators) else layout.annotators(cells)
+        votes = _with_voters(read, annotators, items, annotator_groups if task.scheme.binary else ())
         corpus = corpus.with_votes(corpus.votes.plus(votes), [task.name])
         used |= {*layout.columns, layout.total}
         file["columns"][task.name] = ", ".join(layout.columns)
         file["ledger"]["answers"][task.name] = _answers_ledger(items, votes, repeats)
-        if are_shares:
+        if read.are_shares:
             file.setdefault("shares", []).append(task.name)
-        if layout.columns[1:] and not layout.labels:
+        if layout.is_per_annotator:
             file.setdefault("annotator_columns", {})[task.name] = list(layout.columns)
     if tasks and (unused := unused_columns(items.table, used)):
         file["unused"] = unused
-    needed = {name for task in tasks if task.name in corpus.gold for name in (task.name, task.parent)}
-    return replace(corpus, tasks={task.name: task for task in tasks if task.name in needed})
+    return replace(corpus, tasks={task.name: task for task in tasks_in_use(tasks, corpus.gold)})

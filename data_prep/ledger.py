@@ -60,9 +60,8 @@ def ledger_lines(ledger: Mapping[str, Any]) -> list[str]:
 
 def refuse_unread_labels(corpus: Corpus) -> None:
     """A file with labels must not pass for one without."""
-    for file in corpus.files:
-        if "question" in file:
-            raise SixvotesError(file["question"])
+    if corpus.question:
+        raise SixvotesError(corpus.question())
 
 
 def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:

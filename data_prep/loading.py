@@ -1,42 +1,43 @@
-"""The one way in: sources become tables, each table's rows become items with votes, and the files are combined."""
+"""The one way in: sources become tables, which are paired and labelled, and then combined into one corpus."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 from ..errors import SixvotesError
 from ..machine import without_garbage_collection
-from .asking import question, unread_labels_error
-from .combining import combined
+from .combining import combined, names_summary
 from .corpus import Corpus
-from .labelling import labelled_corpus, posts_in, refuse_possible_votes, with_label_sets
+from .labelling import annotators_of, labelled_corpus, posts_in
+from .layouts.alternatives import question, unread_labels_error, unused_columns
 from .layouts.choosing import choose_layouts
 from .layouts.columns import (
-    AmbiguousError,
+    ROLES,
     find_roles,
     flagged_columns,
     has_flagged_column,
     header_names,
     list_columns,
-    require_column,
+    named,
     text_columns,
 )
-from .layouts.inferred_tasks import TaskHints, TasksAndLayouts, infer_task
-from .layouts.items import Items, gather_items, refuse_colliding_ids, refuse_row_of_totals
-from .layouts.vote_columns import Layout
-from .layouts.voters import listed
-from .options import ModelInputOptions, ReadOptions
-from .pairing import paired_by_line, refuse_unrelated
+from .layouts.inferred_tasks import TaskHints
+from .layouts.items import Items, gather_items, items_to_label, read_ids, refuse_possible_votes
+from .options import AmbiguousError, ModelInputOptions, ReadOptions
 from .posts import Post
-from .reading.table import Table, cell_text
+from .reading.table import BARE_LINES, KEY_COLUMN, Table, cell_text, is_blank, name_key
 from .reviews import ANSWER, TEXT, is_review, joined_reviews, review_table, with_review
 from .sources import Sources, read_sources
 from .tasks import InferredTask, Task, load_tasks
 
 logger = logging.getLogger(__name__)
+
+LONGEST_LABEL = 40  # characters
 
 
 @without_garbage_collection()
@@ -65,31 +66,31 @@ def read_corpus(
     tables = read_sources(sources, options, header_names(options, [*known.defined, *like]))
     read = partial(_corpus_of, tables, known=known, annotator_groups=annotator_groups, need_text=need_text)
     try:
-        corpus = read(options)
+        corpus, unread = read(options)
     except AmbiguousError as error:
-        raise SixvotesError(question(error, read, tables, options)) from None
-    if unread := unread_labels_error(corpus, tables, options):  # a command that needs labels asks this
-        corpus.files[0]["question"] = question(unread, read, tables, options)
+        raise SixvotesError(question(error, read, options)) from None
+    if unread:
+        corpus = replace(corpus, question=partial(question, unread, read, options))
     for file in (file for file in corpus.files if "labels_from" in file):
         logger.info("The lines of %s are read as the labels of %s.", ", ".join(file["labels_from"]), file["file"])
     if absent := [task.name for task in known.defined if task.name not in corpus.tasks]:
         logger.warning("%s has no labels for %s of %s.", corpus.name, ", ".join(absent), options.tasks_file)
     for task in (task for task in corpus.tasks.values() if isinstance(task, InferredTask) and task not in like):
         kind = "any of" if task.multi_label else "one of"
-        logger.info(
-            "Inferred the task %s: %s %s. --tasks_file overrides that.", task.name, kind, list(task.labels[:12])
-        )
+        logger.info("Inferred the task %s: %s %s. --tasks_file overrides that.", task.name, kind, [*task.labels[:12]])
     return corpus.without_unused_labels({*keep_labels, *(label for task in like for label in task.labels)})
 
 
 def _corpus_of(
     tables: list[Table], options: ReadOptions, known: TaskHints, annotator_groups: Sequence[str], need_text: bool
-) -> Corpus:
+) -> tuple[Corpus, AmbiguousError | None]:
+    """Read the tables under these flags. The error is for a corpus without labels that seems to have some."""
     reviews = [table for table in tables if is_review(table)]
-    tables = paired_by_line([table for table in tables if not is_review(table)], options)
-    refuse_unrelated(tables, options)
+    tables = _paired_by_line([table for table in tables if not is_review(table)], options)
+    _refuse_unrelated(tables, options)
     parts = _read_each(tables, options, known, annotator_groups, needs_posts=need_text and not reviews)
-    reviewed = _reviewed_by_task(reviews, options, known.defined or [*known.seen, *_tasks_of(parts)])
+    tasks = known.defined or [*known.seen, *(task for part in parts for task in part.tasks.values())]
+    reviewed = _reviewed_by_task(reviews, options, tasks)
     if reviewed and not any("text" in part.files[0]["columns"] for part in parts):
         parts.insert(0, reviewed.pop(0)[0])
     corpus = combined(parts)
@@ -97,11 +98,7 @@ def _corpus_of(
         corpus = with_review(corpus, *review)
     if options.positive_label:
         _check_positive_label(corpus, options.positive_label)
-    return corpus
-
-
-def _tasks_of(parts: Sequence[Corpus]) -> list[Task]:
-    return [task for part in parts for task in part.tasks.values()]
+    return corpus, None if corpus.gold else unread_labels_error(tables, corpus.files)
 
 
 def _read_each(
@@ -113,10 +110,10 @@ def _read_each(
     # Other files may be unlabelled, or use the usual names.
     if tables and (flagged := flagged_columns(options)) and not any(has_flagged_column(t, options) for t in tables):
         raise SixvotesError(f"{tables[-1].name} has no column {flagged[0]!r}. {list_columns(tables[-1])}")
-    each = [_items_to_label(table, options, with_text) for table, with_text in zip(tables, has_text, strict=True)]
+    each = [items_to_label(table, options, with_text) for table, with_text in zip(tables, has_text, strict=True)]
     parts: list[Corpus] = []
     panels: dict[str, tuple[str, ...]] = {}
-    for items, found in zip(each, _tasks_and_layouts(each, options, known), strict=True):
+    for items, found in zip(each, choose_layouts(each, options, known), strict=True):
         part = labelled_corpus(items, found, annotator_groups, {} if items.roles.text else panels)
         refuse_possible_votes(items, part, options)
         if items.roles.text and not all(has_text):
@@ -126,15 +123,6 @@ def _read_each(
         if not items.roles.text:
             _check_file_of_labels(items, part, options, any(has_text), any(other.gold for other in parts))
     return parts
-
-
-def _items_to_label(table: Table, options: ReadOptions, has_text: bool) -> Items:
-    refuse_row_of_totals(table)
-    if options.keep_together and has_text and not table.together:
-        require_column(table, options.keep_together, "--keep_together")
-    items = with_label_sets(gather_items(table, find_roles(table, options, has_text)))
-    refuse_colliding_ids(items)
-    return items
 
 
 def _check_file_of_labels(items: Items, part: Corpus, options: ReadOptions, has_posts: bool, has_gold: bool) -> None:
@@ -149,43 +137,6 @@ def _check_file_of_labels(items: Items, part: Corpus, options: ReadOptions, has_
         raise SixvotesError(f"{part.name} adds neither posts nor labels. {list_columns(items.table)}")
 
 
-def _tasks_and_layouts(each: list[Items], options: ReadOptions, known: TaskHints) -> list[TasksAndLayouts]:
-    """If a later file's labels make a new task, the earlier files are looked at again: theirs may belong to it."""
-    tables = [_without_withdrawn(items.table) for items in each]
-    seen = {task.name: task for task in known.seen}
-    for _ in range(2):
-        found: list[TasksAndLayouts] = []
-        tasks_so_far, is_settled = dict(seen), True
-        for items, table in zip(each, tables, strict=True):
-            now_known = TaskHints(known.defined, list(tasks_so_far.values()), tables)
-            tasks, layouts = _as_ratings_if_needed(items, choose_layouts(table, options, now_known), now_known)
-            used = {name for task in tasks if task.name in layouts for name in (task.name, task.parent)}
-            for task in (task for task in tasks if task.name in used and task.name not in tasks_so_far):
-                tasks_so_far[task.name] = task
-                if isinstance(task, InferredTask) and found:
-                    seen[task.name], is_settled = task, False
-            found.append((tasks, layouts))
-        if is_settled:
-            break
-    return found
-
-
-def _without_withdrawn(table: Table) -> Table:
-    rows = [row for row in range(len(table)) if row not in table.withdrawn_rows] if table.withdrawn_rows else []
-    return table.take(rows) if rows else table
-
-
-def _as_ratings_if_needed(items: Items, found: TasksAndLayouts, known: TaskHints) -> TasksAndLayouts:
-    """Numbers such as 0.5 that differ between the annotators of one post are their answers, and not shares."""
-    for layout in found[1].values() if items.rows and items.by_annotator and not known.defined else ():
-        cells = items.table.columns[layout.columns[0]]
-        are_shares = layout.labels == ("YES",) and not layout.total
-        if are_shares and any(cells[row] != cells[rows[0]] for rows in items.rows or () for row in rows):
-            task = infer_task(items.table, Layout(layout.columns), layout.columns[0], known)
-            return [task], {task.name: Layout(layout.columns)}
-    return found
-
-
 def _check_positive_label(corpus: Corpus, label: str) -> None:
     if not any(task.harmless and task.opposite_of(label) == task.harmless for task in corpus.tasks.values()):
         pairs = "; ".join(" and ".join(task.ends) for task in corpus.tasks.values() if task.ends)
@@ -197,17 +148,110 @@ def _check_positive_label(corpus: Corpus, label: str) -> None:
 
 
 def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequence[Task]) -> list[tuple[Corpus, str]]:
-    """Their columns are sixvotes' own, so the flags that name other files' columns do not apply."""
+    """Read lists from `review`. Their columns are sixvotes' own, so the flags that name columns do not apply."""
     by_task: dict[str, list[Corpus]] = {}
     for table in tables:
         name, table = review_table(table, options.context)
         flags = ReadOptions(text_column=TEXT, label_column=[f"{name}={ANSWER}"], context_column=options.context)
         defined = list({task.name: task for task in tasks[::-1]}.values())[::-1]
-        found = choose_layouts(table, flags, TaskHints(defined if any(task.name == name for task in tasks) else []))
-        by_task.setdefault(name, []).append(
-            labelled_corpus(Items(table, find_roles(table, flags), None), found, (), {})
-        )
+        roles = find_roles(table, flags)
+        items = Items(table, roles, read_ids(table, roles.id) if roles.id else [])
+        [found] = choose_layouts([items], flags, TaskHints(defined if any(task.name == name for task in tasks) else []))
+        by_task.setdefault(name, []).append(labelled_corpus(items, found, (), {}))
     return [(joined_reviews(files), name) for name, files in by_task.items()]
+
+
+def _wordy_columns(table: Table) -> list[str]:
+    """Return the columns whose cells differ and are sentences, or are long as in a script that has no spaces."""
+    found = []
+    for title, cells in table.columns.items():
+        texts = [" ".join(map(str, cell)) if isinstance(cell, list) else cell_text(cell) for cell in cells[:200]]
+        sentences = {text for text in texts if text.count(" ") > 1 or (len(text) > 8 and not text.isascii())}
+        if len(sentences) > len(texts) / 20 and not all(isinstance(cell, dict) for cell in cells[:200]):
+            found.append((-len(sentences), title))
+    return [title for _, title in sorted(found)]
+
+
+def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
+    missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
+    cause = f"{table.name} has {missing}. {list_columns(table)} --text_column names the one with the posts"
+    if sum(title.count(" ") > 3 for title in table.columns) > 2 or table.read_as.get("tool") == "Qualtrics":
+        cause += ". If each post has a column, as in a survey, reshape the file to id, text, annotator and label"
+    return AmbiguousError(cause, [{"text_column": title} for title in _wordy_columns(table)[:8]])
+
+
+def _holds_only_labels(table: Table, options: ReadOptions) -> bool:
+    """Tell whether a table has labels, but no posts and no ids by which the labels could be joined."""
+    if table.read_as["format"] != BARE_LINES:
+        id_names = [*ROLES["id"], name_key(options.id_column or "id")]
+        return not named(table, id_names) and KEY_COLUMN not in table.columns and not text_columns(table, options)
+    lines = set(table.columns["text"]) - {""}
+    return max(map(len, lines)) <= LONGEST_LABEL and len(lines) <= max(2, len(table) // 2) < len(table)
+
+
+def _paired_by_line(tables: Sequence[Table], options: ReadOptions) -> list[Table]:
+    """Each file of labels joins the file of posts that has its split and its length."""
+    label_files = [table for table in tables if _holds_only_labels(table, options)]
+    posts = [table for table in tables if not any(table is labels for labels in label_files)]
+    if options.label_column == ["none"] or not any(text_columns(table, options) for table in posts):
+        return list(tables)
+    partners: dict[int, list[Table]] = {}
+    for labels in label_files:
+        fitting = [at for at, table in enumerate(posts) if table.split == labels.split and len(table) == len(labels)]
+        if len(fitting) != 1:
+            lengths = ", ".join(f"{table.name} has {len(table):,}" for table in posts[:5])
+            raise SixvotesError(
+                f"{labels.name} seems to hold {len(labels):,} labels without ids, so they are matched by line. That "
+                f"needs just one file of posts with the same split and length, but {lengths}. If it holds posts, name "
+                "their column with --text_column, or pass --label_column none."
+            )
+        partners.setdefault(fitting[0], []).append(labels)
+    return [_side_by_side(table, partners[at]) if at in partners else table for at, table in enumerate(posts)]
+
+
+def _side_by_side(posts: Table, label_files: list[Table]) -> Table:
+    columns = dict(posts.columns)
+    headers = [list(labels.columns) for labels in label_files]
+    for number, labels in enumerate(label_files, 1):
+        for title, cells in labels.columns.items():
+            if headers.count([title]) > 1:  # a file for each annotator
+                title = "gold" if names_summary(Path(labels.name).name) else f"annotator_{number}"
+            elif labels.read_as["format"] == BARE_LINES:
+                title = "label"
+            if columns.setdefault(title, cells) != cells:
+                raise SixvotesError(f"Both {labels.name} and another file have the column {title!r}. Rename it in one.")
+    return replace(posts, columns=columns, read_as=posts.read_as | {"labels_from": [one.name for one in label_files]})
+
+
+def _refuse_unrelated(tables: Sequence[Table], options: ReadOptions) -> None:
+    """Several files of a folder, or sheets of a workbook, are read only if they are one set of posts.
+
+    They then have the same columns and share posts, as annotators' files do. Or one has posts, and the rest labels.
+    """
+    groups: dict[tuple[SixvotesError, str], list[Table]] = {}
+    for table in tables:
+        if table.error_unless_related:
+            groups.setdefault((table.error_unless_related, table.split), []).append(table)
+    for (doubt, _), group in groups.items():
+        with_text = [table for table in group if text_columns(table, options)]
+        labels_only = [table for table in group if not text_columns(table, options)]
+        if not all(_are_alike(kind, options) for kind in (with_text, labels_only)):
+            raise type(doubt)(f"{doubt} They are not read together, since their columns differ.")
+        if with_text and labels_only and unused_columns(with_text[0], ()):
+            raise type(doubt)(f"{doubt} They are not read together, since each seems to have labels.")
+        texts = [set(map(cell_text, table.columns[text_columns(table, options)[0]])) - {""} for table in with_text]
+        files_with = Counter(text for of_file in texts for text in of_file)
+        if texts[1:] and not all(any(files_with[text] > 1 for text in of_file) for of_file in texts):
+            raise type(doubt)(f"{doubt} They are not read together, since they do not share posts.")
+
+
+def _are_alike(tables: list[Table], options: ReadOptions) -> bool:
+    """Whether they have the same columns, apart from empty ones and those that --label_column names."""
+    headers = set()
+    for table in tables:
+        filled = [title for title, cells in table.columns.items() if not all(map(is_blank, cells))]
+        headers.add(frozenset(title.lower() for title in filled if title not in options.label_column))
+    return len(headers) <= 1
 
 
 def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
@@ -233,26 +277,7 @@ def posts_by_row(source: Any, context: Sequence[str], text_column: str | None) -
     options = ModelInputOptions(context_column=list(context), trained_text_column=text_column)
     if len(tables := read_sources([source], options, header_names(options))) > 1:
         raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")
-    items = Items(tables[0], find_roles(tables[0], options), None)
+    items = Items(tables[0], find_roles(tables[0], options))
     if items.roles.text is None:
         raise SixvotesError(f"Expected a text under a usual name, such as `text`. {list_columns(items.table)}")
-    return list(map(Post, items.texts(), items.contexts() or repeat({}), listed(items, "annotator") or repeat(())))
-
-
-def _wordy_columns(table: Table) -> list[str]:
-    """Those whose cells mostly differ, and are sentences, or are long as in a script that has no spaces."""
-    found = []
-    for title, cells in table.columns.items():
-        texts = [" ".join(map(str, cell)) if isinstance(cell, list) else cell_text(cell) for cell in cells[:200]]
-        sentences = {text for text in texts if text.count(" ") > 1 or (len(text) > 8 and not text.isascii())}
-        if len(sentences) > len(texts) / 20 and not all(isinstance(cell, dict) for cell in cells[:200]):
-            found.append((-len(sentences), title))
-    return [title for _, title in sorted(found)]
-
-
-def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
-    missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
-    cause = f"{table.name} has {missing}. {list_columns(table)} --text_column names the one with the posts"
-    if sum(title.count(" ") > 3 for title in table.columns) > 2 or table.read_as.get("tool") == "Qualtrics":
-        cause += ". If each post has a column, as in a survey, reshape the file to id, text, annotator and label"
-    return AmbiguousError(cause, [{"text_column": title} for title in _wordy_columns(table)[:8]])
+    return list(map(Post, items.texts(), items.contexts() or repeat({}), annotators_of(items) or repeat(())))

@@ -1,5 +1,7 @@
-"""The flags that say how to read data. Every command shares them."""
+"""The flags that say how to read data, which every command shares, and the error that asks for them."""
 
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,3 +64,21 @@ class ModelInputOptions(ReadOptions):
     """For a model's input: where that has the column of posts that the model was trained on, it is taken."""
 
     trained_text_column: str | None = None
+
+
+Flags = Mapping[str, str | list[str]]  # fields of ReadOptions
+
+
+def as_typed(flags: Flags) -> str:
+    words = []
+    for name, given in flags.items():
+        words += [f"--{name}", *([given] if isinstance(given, str) else given)]
+    return shlex.join(words)
+
+
+class AmbiguousError(SixvotesError):
+    """The input can be read in several ways. `read_corpus` tries each, and tells the user what it would count."""
+
+    def __init__(self, cause: str, readings: Sequence[Flags] = ()) -> None:
+        super().__init__("\n  ".join([f"{cause}. Add one of these:", *map(as_typed, readings)]) if readings else cause)
+        self.cause, self.readings = cause, readings

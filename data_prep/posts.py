@@ -1,9 +1,22 @@
-"""What a model is asked about."""
+"""What a model is asked about, and a set of such posts that keeps none of their text."""
 
+import base64
 import hashlib
+import html
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..metrics.scheme import Bools
+
+_KEY_BYTES = 8
+_ANY_CONTEXT = "\0"
+_INCIDENTAL = re.compile(r"https?://[!-~]+|(?<!\w)@[a-z0-9_]+|\[(user|url)\]")
+_TELLING_WORDS, _TELLING_CHARACTERS = 5, 25
 
 
 def encodable(text: str) -> str:
@@ -46,3 +59,70 @@ Posts = Sequence[Post | str]
 def whole_texts(posts: Posts, columns: Sequence[str]) -> list[str]:
     """For a bag of words, which cannot tell a post from its context."""
     return [f"{post.text}\n{post.context_for(columns)}" for post in map(Post.of, posts)]
+
+
+def _identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, str]:
+    """A post is known by its text and context, whatever its id.
+
+    `columns` are those of the context that a model reads. By default it reads all.
+    """
+    return _wording(post.text), _wording(post.context_for(list(post.context) if columns is None else columns))
+
+
+def _wording(text: str) -> str:
+    """Letter case and spacing never count. Links, mentions and punctuation, which exports change, count only in a text
+    so short that two people may write the same words."""
+    text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
+    bare = _INCIDENTAL.sub("", text)
+    words = "".join(sign for sign in bare if not unicodedata.category(sign).startswith(("P", "Cf"))).split()
+    return " ".join(words if len(words) >= _TELLING_WORDS else text.split())
+
+
+def _is_short(text: str) -> bool:
+    return len(text.split()) < _TELLING_WORDS and len(text) < _TELLING_CHARACTERS
+
+
+def stock_phrases(posts: Sequence[Post]) -> Bools:
+    """Whether each is a short text that occurs more than once, as "ok" or "shut up" does when many people write it."""
+    identities = list(map(_identity, posts))
+    counts = Counter(identities)
+    return np.array([counts[identity] > 1 and _is_short(identity[0]) for identity in identities], dtype=bool)
+
+
+def _key(text: str, context: str) -> bytes:
+    return hashlib.blake2b(f"{text}\n{context}".encode(errors="replace"), digest_size=_KEY_BYTES).digest()
+
+
+@dataclass(frozen=True)
+class PostSet:
+    """The same text in another context is another post. Without any context, it matches the text in every one."""
+
+    keys: frozenset[bytes] = frozenset()
+
+    @staticmethod
+    def of(posts: Iterable[Post | str]) -> "PostSet":
+        keys = set()
+        for post in posts:
+            text, context = _identity(Post.of(post))
+            keys.add(_key(text, context))
+            if context:
+                keys.add(_key(text, _ANY_CONTEXT))
+        return PostSet(frozenset(keys))
+
+    def __or__(self, other: "PostSet") -> "PostSet":
+        return PostSet(self.keys | other.keys)
+
+    def holds(self, posts: Posts, columns: Sequence[str] | None = None) -> Bools:
+        found = np.zeros(len(posts), dtype=bool)
+        for row, post in enumerate(posts if self.keys else ()):
+            text, context = _identity(Post.of(post), columns)
+            found[row] = _key(text, "") in self.keys or _key(text, context or _ANY_CONTEXT) in self.keys
+        return found
+
+    def encoded(self) -> str:
+        return base64.b64encode(b"".join(sorted(self.keys))).decode()
+
+    @staticmethod
+    def decoded(text: str) -> "PostSet":
+        packed = base64.b64decode(text, validate=True)
+        return PostSet(frozenset(packed[at : at + _KEY_BYTES] for at in range(0, len(packed), _KEY_BYTES)))

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -14,15 +15,14 @@ from ..errors import SixvotesError, did_you_mean
 from . import tool_exports
 from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
 from .catalog.downloads import fetch, fetch_hub_dataset
-from .context_files import ContextFiles
 from .corpus import SPLITS
-from .layouts.columns import split_named_by, with_together_column
+from .layouts.columns import find, find_roles, list_columns, split_named_by, with_together_column
+from .layouts.items import read_ids
 from .layouts.nesting import unnested
 from .options import ReadOptions
-from .reading.content import STANDARD_INPUT, content_of
-from .reading.formats import SUFFIXES, read_whole, suffix_of
-from .reading.in_memory import holds_splits, read_object
-from .reading.table import KnownName, Table, name_key
+from .reading.formats import STANDARD_INPUT, SUFFIXES, content_of, read_table, read_whole, suffix_of
+from .reading.records import holds_splits, read_object
+from .reading.table import KEY_COLUMN, KnownName, Table, name_key
 from .reviews import is_review, options_for_file
 
 logger = logging.getLogger(__name__)
@@ -54,42 +54,8 @@ class Source:
 
     def with_split(self, table: Table) -> Table:
         sheet = table.read_as["sheet"] if table.error_unless_related else ""
-        return replace(
-            table,
-            split=split_named_by(sheet) or self.split,
-            error_unless_related=table.error_unless_related or self.error_unless_related,
-        )
-
-
-def preparation(options: ReadOptions, is_known: KnownName) -> Callable[[Table], Table]:
-    """The steps from a table as it was read to one with plain columns."""
-    context = ContextFiles(options, is_known)
-
-    def prepare(table: Table) -> Table:
-        for adapter in (tool_exports.label_studio, *tool_exports.BEFORE_UNNESTING):
-            table = adapter(table)
-        table = unnested(in_usual_layout(table), options, is_known)
-        for adapter in tool_exports.AFTER_UNNESTING:
-            table = adapter(table)
-        if is_review(table):  # it carries its context
-            return table
-        return with_together_column(context.joined_to(table), options)
-
-    return prepare
-
-
-def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True) -> list[Table]:
-    prepare, tables = preparation(options, is_known), []
-    for source in locate(sources, is_known, gold):
-        if isinstance(source.place, Table):
-            found = [source.place]
-        else:
-            with content_of(source.place) as content:
-                found = read_whole(
-                    content, options_for_file(source.place, options), is_known, tool_exports.label_studio
-                )
-        tables += [prepare(source.with_split(table)) for table in found]
-    return tables
+        error = table.error_unless_related or self.error_unless_related
+        return replace(table, split=split_named_by(sheet) or self.split, error_unless_related=error)
 
 
 def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[Source]:
@@ -110,13 +76,8 @@ def local_files(sources: Iterable[Any]) -> list[Path]:
     """The files on disk that these sources stand for, without fetching or reading any."""
     files: list[Path] = []
     for path in (Path(source).expanduser() for source in sources if is_named(source)):
-        if not path.is_dir():
-            files.append(path)
-            continue
-        try:
-            files += _published_files(path, gold=True) or _corpus_files(path, is_quiet=True)
-        except SixvotesError:  # it holds no data
-            continue
+        with suppress(SixvotesError):  # a folder that holds no data
+            files += (_published_files(path, True) or _corpus_files(path, is_quiet=True)) if path.is_dir() else [path]
     return [file for file in files if file.is_file()]
 
 
@@ -191,8 +152,70 @@ def _with_doubts(folder: Path, files: dict[Path, str]) -> list[Source]:
             f"{folder} holds several {split or 'data'} files: {', '.join(names[:5])}. "
             "Name the files that you want, or a folder with one set."
         )
-        are_parts = (
-            bool(split) and len({re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", name) for name in names}) == 1
-        )
-        sources += [Source(path, split, None if are_parts or not paths[1:] else doubt) for path in paths]
+        stems = {re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", name) for name in names}
+        is_one_set = len(paths) == 1 or (split and len(stems) == 1)
+        sources += [Source(path, split, None if is_one_set else doubt) for path in paths]
     return sources
+
+
+class Preparer:
+    """Gives a table plain columns, and adds the context that --context_file gives for their ids."""
+
+    def __init__(self, options: ReadOptions, is_known: KnownName) -> None:
+        self.options, self.is_known = options, is_known
+        self._context: dict[str, dict[str, Any]] = {}  # by column, the cell of each id
+        self._warned: set[tuple[str, str]] = set()
+        for path in options.context_file:
+            self._add_context(read_table(path, ReadOptions(), self.is_known))
+
+    def prepared(self, table: Table) -> Table:
+        for adapter in tool_exports.BEFORE_UNNESTING:
+            table = adapter(table)
+        table = unnested(in_usual_layout(table), self.options, self.is_known)
+        for adapter in tool_exports.AFTER_UNNESTING:
+            table = adapter(table)
+        if is_review(table):  # it carries its context
+            return table
+        return with_together_column(self._with_context(table), self.options)
+
+    def _ids(self, table: Table) -> list[str]:
+        if not (column := find_roles(table, ReadOptions(id_column=self.options.id_column), has_text=False).id):
+            raise SixvotesError(f"--context_file is joined by id, but {table.name} has none. {list_columns(table)}")
+        return read_ids(table, column)
+
+    def _add_context(self, table: Table) -> None:
+        names = self.options.context
+        titles = {name: found[0] for name in names if (found := find(table, name))}
+        if set(table.columns) == {KEY_COLUMN, "value"} and len(names) == 1:  # {"id": "description"}
+            titles = {names[0]: "value"}
+        if not titles:
+            raise SixvotesError(f"{table.name}: name its context with --context_column. {list_columns(table)}")
+        for name, title in titles.items():
+            cells = self._context.setdefault(name, {})
+            for key, cell in zip(self._ids(table), table.columns[title], strict=True):
+                if cells.setdefault(key, cell) != cell:
+                    raise SixvotesError(f"{table.name} gives the id {key} a second {name}. Keep one.")
+
+    def _with_context(self, table: Table) -> Table:
+        for name, cells in self._context.items():
+            if find(table, name):
+                raise SixvotesError(f"Both {table.name} and --context_file have {name!r}. Rename it in one of them.")
+            ids = self._ids(table)
+            if (lacking := [key for key in ids if key not in cells]) and (table.name, name) not in self._warned:
+                self._warned.add((table.name, name))
+                logger.warning("warning: %s has posts with no %s, such as id %s.", table.name, name, lacking[0])
+            table = replace(table, columns=table.columns | {name: [cells.get(key) for key in ids]})
+        return table
+
+
+def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True) -> list[Table]:
+    preparer, tables = Preparer(options, is_known), []
+    for source in locate(sources, is_known, gold):
+        if isinstance(source.place, Table):
+            found = [source.place]
+        else:
+            with content_of(source.place) as content:
+                flags = options_for_file(source.place, options)
+                found = read_whole(content, flags, is_known, tool_exports.label_studio)
+        tables += [preparer.prepared(source.with_split(table)) for table in found]
+    return tables

@@ -13,7 +13,7 @@ from ..metrics.scheme import Bools, Floats, Ints
 from .corpus import Corpus
 from .ledger import ledger_lines, notices, refuse_unread_labels, total_ledger
 from .options import ReadOptions
-from .post_set import PostSet, stock_phrases
+from .posts import PostSet, stock_phrases
 
 logger = logging.getLogger(__name__)
 

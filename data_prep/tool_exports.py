@@ -6,15 +6,13 @@ An adapter says which columns hold the answers, and which answers the tool has w
 import json
 import re
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from .layouts.cells import Ballots, CellError, label_text, unpack
 from .layouts.columns import ROLES, named, split_named_by
-from .reading.delimited import BARE_LINES
-from .reading.table import Table, cell_text, is_blank, name_key, table_from_records
+from .reading.table import BARE_LINES, Table, cell_text, is_blank, name_key, table_from_records
 
 _ARGILLA_STATUSES = {"submitted", "draft", "discarded"}
 
@@ -25,12 +23,12 @@ def _words(table: Table, name: str) -> list[str]:
     return [cell_text(cell).strip().lower() for cell in table.columns[titles[0]]] if titles else []
 
 
-def _withdrawing(table: Table, name: str, *marks: str) -> Table:
-    return replace(table, withdrawn_rows={row for row, word in enumerate(_words(table, name)) if word in marks})
+def _rows_marked(table: Table, name: str, *marks: str) -> set[int]:
+    return {row for row, word in enumerate(_words(table, name)) if word in marks}
 
 
-def _from(tool: str, table: Table) -> Table:
-    return replace(table, read_as=table.read_as | {"tool": tool})
+def _from(tool: str, table: Table, **changes: Any) -> Table:
+    return replace(table, read_as=table.read_as | {"tool": tool}, **changes)
 
 
 def _is_annotation(entry: Any) -> bool:
@@ -51,11 +49,6 @@ def _choices(annotation: dict[str, Any], prefix: str) -> dict[str, Any]:
     return answers
 
 
-def _login(annotation: dict[str, Any]) -> Any:
-    person = annotation.get("completed_by")
-    return person.get("id") if isinstance(person, dict) else person
-
-
 def label_studio(table: Table) -> Table:
     """Its full JSON export. Each annotation is a vote, even where people shared a login."""
     title = "annotations" if "annotations" in table.columns else "completions"
@@ -68,7 +61,8 @@ def label_studio(table: Table) -> Table:
     for row, annotations in enumerate(tasks):
         cast = [entry for entry in annotations if not (entry.get("was_cancelled") or entry.get("skipped"))]
         discarded += len(annotations) - len(cast)
-        logins.append(Ballots([_login(entry) for entry in cast]))
+        people = (entry.get("completed_by") for entry in cast)
+        logins.append(Ballots([person.get("id") if isinstance(person, dict) else person for person in people]))
         choices = [_choices(entry, title) for entry in cast]
         for question in dict.fromkeys(question for chosen in choices for question in chosen):
             column = answers.get(question) or answers.setdefault(question, [None] * len(tasks))
@@ -78,9 +72,7 @@ def label_studio(table: Table) -> Table:
         data = table_from_records(table.name, columns.pop("data"), table.numbers, table.unit)
         columns |= {f"data.{name}": cells for name, cells in data.columns.items()}
     columns |= {f"{title}.completed_by": logins, **answers}
-    return _from(
-        "Label Studio", replace(table, columns=columns, answer_columns=list(answers), withdrawn_in_cells=discarded)
-    )
+    return _from("Label Studio", table, columns=columns, answer_columns=list(answers), withdrawn_in_cells=discarded)
 
 
 def _short_answer(cell: Any) -> Any:
@@ -97,8 +89,8 @@ def label_studio_short(table: Table) -> Table:
         return table
     columns = {title: list(map(_short_answer, cells)) for title, cells in table.columns.items()}
     unanswered = {row for row, cell in enumerate(columns["annotation_id"]) if is_blank(cell)}
-    cancelled = _withdrawing(table, "was_cancelled", "true").withdrawn_rows
-    return _from("Label Studio", replace(table, columns=columns, withdrawn_rows=unanswered | cancelled))
+    cancelled = _rows_marked(table, "was_cancelled", "true")
+    return _from("Label Studio", table, columns=columns, withdrawn_rows=unanswered | cancelled)
 
 
 def doccano(table: Table) -> Table:
@@ -106,10 +98,10 @@ def doccano(table: Table) -> Table:
     if not {"id", "label", "Comments"} <= set(table.columns):
         return table
     labels = [cell.split("#") if isinstance(cell, str) and "#" in cell else cell for cell in table.columns["label"]]
-    return _from("doccano", replace(table, columns=table.columns | {"label": labels}, answer_columns=["label"]))
+    return _from("doccano", table, columns=table.columns | {"label": labels}, answer_columns=["label"])
 
 
-def _as_list(cell: Any) -> list[Any]:
+def _responses(cell: Any) -> list[Any]:
     with suppress(CellError):
         cell = unpack(cell)
     return cell if isinstance(cell, list) else []
@@ -118,35 +110,30 @@ def _as_list(cell: Any) -> list[Any]:
 def argilla(table: Table) -> Table:
     """Only a submitted response is a vote. Each question's responses are parallel lists, or each has a row."""
     for title in [title for title in table.columns if title.endswith(".status")]:
-        statuses = list(map(_as_list, table.columns[title]))
+        statuses = list(map(_responses, table.columns[title]))
         found = {cell_text(status) for row in statuses for status in row}
         if found and found <= _ARGILLA_STATUSES:
-            table = _from("Argilla", _submitted_responses(table, title.removesuffix(".status"), statuses))
+            table = _submitted_responses(table, title.removesuffix(".status"), statuses)
     if "annotation_agent" in table.columns:  # its first version, with one annotation for each record
-        return _from("Argilla", _withdrawing(table, "status", "discarded"))
+        return _from("Argilla", table, withdrawn_rows=_rows_marked(table, "status", "discarded"))
     by_row = set(_words(table, "status"))
     has_responses = named(table, ROLES["annotator"]) or {"user_id", "value"} <= set(table.columns)
     if has_responses and "submitted" in by_row and by_row <= _ARGILLA_STATUSES:
-        return _from("Argilla", _withdrawing(table, "status", "draft", "discarded"))
+        return _from("Argilla", table, withdrawn_rows=_rows_marked(table, "status", "draft", "discarded"))
     return table
 
 
 def _submitted_responses(table: Table, question: str, statuses: list[list[Any]]) -> Table:
     columns = dict(table.columns)
     for title in [title for title in columns if f"{title}.".startswith(f"{question}.")]:
-        rows = zip(map(_as_list, columns.pop(title)), statuses, strict=True)
+        rows = zip(map(_responses, columns.pop(title)), statuses, strict=True)
         submitted = [
             Ballots(entry for entry, status in zip(*row, strict=False) if status == "submitted") for row in rows
         ]
         columns[title.replace(".responses.users", ".responses.user")] = submitted
-    answers = [question] if question.endswith(".responses") and question in columns else []
-    discarded = sum(status != "submitted" for row in statuses for status in row)
-    return replace(
-        table,
-        columns=columns,
-        answer_columns=table.answer_columns + answers,
-        withdrawn_in_cells=max(table.withdrawn_in_cells, discarded),
-    )
+    answers = table.answer_columns + ([question] if question.endswith(".responses") and question in columns else [])
+    discarded = max(sum(status != "submitted" for row in statuses for status in row), table.withdrawn_in_cells)
+    return _from("Argilla", table, columns=columns, answer_columns=answers, withdrawn_in_cells=discarded)
 
 
 def prodigy(table: Table) -> Table:
@@ -155,8 +142,12 @@ def prodigy(table: Table) -> Table:
     if not verdicts or not verdicts <= {"accept", "reject", "ignore"} or "answer" not in table.columns:
         return table
     if "accept" in table.columns:
-        return _from("Prodigy", replace(_withdrawing(table, "answer", "reject", "ignore"), answer_columns=["accept"]))
-    table, suggested = _from("Prodigy", _withdrawing(table, "answer", "ignore")), _words(table, "label")
+        withdrawn = _rows_marked(table, "answer", "reject", "ignore")
+        return _from("Prodigy", table, withdrawn_rows=withdrawn, answer_columns=["accept"])
+    table, suggested = (
+        _from("Prodigy", table, withdrawn_rows=_rows_marked(table, "answer", "ignore")),
+        _words(table, "label"),
+    )
     if "reject" not in verdicts:
         return table
     if len(set(suggested)) <= 1:
@@ -170,15 +161,17 @@ def prodigy(table: Table) -> Table:
 
 
 def mechanical_turk(table: Table) -> Table:
-    if not _words(table, "assignment_status") and not _words(table, "assignmentstatus"):
+    if not (status := named(table, ["assignment_status", "assignmentstatus"])):
         return table
-    name = "assignment_status" if _words(table, "assignment_status") else "assignmentstatus"
+    rejected = _rows_marked(table, name_key(status[0]), "rejected")
     answers = [title for title in table.columns if title.startswith("Answer.")]
-    return _from("Mechanical Turk", replace(_withdrawing(table, name, "rejected"), answer_columns=answers))
+    return _from("Mechanical Turk", table, withdrawn_rows=rejected, answer_columns=answers)
 
 
 def crowdflower(table: Table) -> Table:
-    return _from("CrowdFlower", _withdrawing(table, "tainted", "true")) if "_tainted" in table.columns else table
+    if "_tainted" not in table.columns:
+        return table
+    return _from("CrowdFlower", table, withdrawn_rows=_rows_marked(table, "tainted", "true"))
 
 
 def qualtrics(table: Table) -> Table:
@@ -210,7 +203,7 @@ def fasttext(table: Table) -> Table:
         return table
     labels = [re.findall(r"__label__(\S+)", line) for line in lines]
     texts = [re.sub(r"__label__\S+\s*", "", line) for line in lines]
-    return _from("fastText", replace(table, columns={"text": texts, "label": labels}))
+    return _from("fastText", table, columns={"text": texts, "label": labels})
 
 
 def exist_gold(table: Table) -> Table:
@@ -218,7 +211,6 @@ def exist_gold(table: Table) -> Table:
     return _from("EXIST gold", table) if set(table.columns) == {"test_case", "id", "value"} else table
 
 
-Adapter = Callable[[Table], Table]
-# `label_studio` runs before all of these, on each piece of a file as it is read.
-BEFORE_UNNESTING: tuple[Adapter, ...] = (qualtrics, label_studio_short, doccano, fasttext, exist_gold)
-AFTER_UNNESTING: tuple[Adapter, ...] = (argilla, prodigy, mechanical_turk, crowdflower, hub_data_set)
+# `label_studio` also runs on each piece of a file as it is read, which saves memory.
+BEFORE_UNNESTING = (label_studio, qualtrics, label_studio_short, doccano, fasttext, exist_gold)
+AFTER_UNNESTING = (argilla, prodigy, mechanical_turk, crowdflower, hub_data_set)

@@ -1,11 +1,17 @@
-"""Columns that look like labels, and the ways in which flags could read them."""
+"""Columns that look like labels, the flags that could read them, and the question that offers each working reading."""
 
+import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
+from ...errors import SixvotesError
+from ..corpus import Corpus
+from ..options import AmbiguousError, Flags, ReadOptions, as_typed
 from ..reading.table import Table, name_key
 from .cells import is_missing, is_share, label_text
-from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, VOTER_NAMES, Flags, leaf, named
+from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, VOTER_NAMES, leaf, named
 from .inferred_tasks import labels_of
 from .vote_columns import Layout, annotator_layouts
 
@@ -22,6 +28,9 @@ _DESCRIPTIVE_TITLE = re.compile(
     r"(user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?|study_levels?"
     r"|.*_(ids?|key|index|date|time|at|seconds|url|path|status|cancelled|hash|users?|length)"
 )
+MAX_READINGS = 40
+MAX_QUESTIONS = 3  # that one reading may settle: the text, the ids and the labels
+Reader = Callable[[ReadOptions], tuple[Corpus, AmbiguousError | None]]  # the error is about labels left unread
 
 
 def _only_describes(title: str) -> bool:
@@ -112,3 +121,58 @@ def readings_of(table: Table, titles: list[str]) -> list[Flags]:
     elif titles[1:]:
         readings.append({"label_column": [f"{name_key(title)}={title}" for title in titles]})
     return [*({"label_column": [title]} for title in titles), *readings]
+
+
+def unread_labels_error(tables: Sequence[Table], files: Sequence[dict[str, Any]]) -> AmbiguousError | None:
+    """Return the error for files that gave no labels, if they have columns that look like some."""
+    by_name = {table.name: table for table in tables}
+    files = [file for file in files if "unused" in file and file["file"] in by_name]
+    readings: list[Flags] = []
+    for file in files:
+        readings += [flags for flags in readings_of(by_name[file["file"]], file["unused"]) if flags not in readings]
+    titles = list(dict.fromkeys(title for file in files for title in file["unused"]))
+    names = ", ".join(file["file"] for file in files[:3])
+    cause = f"{names} seems to have labels in {', '.join(titles[:20])}, but not under a usual name"
+    return AmbiguousError(cause, [*readings[-MAX_READINGS:], {"label_column": ["none"]}]) if readings else None
+
+
+def question(error: AmbiguousError, read: Reader, options: ReadOptions) -> str:
+    """Try each of the error's readings, and list those that work, with what each would count."""
+
+    def working(asked: AmbiguousError, flags_so_far: Flags, questions_left: int) -> Iterator[tuple[Flags, Corpus]]:
+        for reading in asked.readings:
+            flags: dict[str, Any] = {**flags_so_far, **reading}
+            try:
+                corpus, unread = read(replace(options, **flags))
+                if unread:
+                    raise unread
+                yield flags, corpus
+            except AmbiguousError as further:
+                if questions_left:
+                    yield from working(further, flags, questions_left - 1)
+            except SixvotesError:
+                continue
+
+    lines, silenced = [], logging.root.manager.disable
+    logging.disable(logging.WARNING)  # what is said of a reading that nobody chose would only confuse
+    try:
+        for flags, corpus in working(error, {}, MAX_QUESTIONS - 1):
+            lines += [f"  {_what_it_counts(corpus)}", f"    {as_typed(flags)}"]
+            if len(lines) > 2 * MAX_READINGS:
+                break
+    finally:
+        logging.disable(silenced)
+    return "\n".join([f"{error.cause}. Add the flags of the right reading:", *lines]) if lines else f"{error.cause}."
+
+
+def _what_it_counts(corpus: Corpus) -> str:
+    parts = []
+    for name, gold in corpus.gold.items():
+        task = corpus.tasks[name]
+        counts = [
+            f"{label[:30]} {count:,.0f}" for label, count in zip(task.classes, gold.counts.sum(axis=0), strict=True)
+        ]
+        kind = "sets of labels" if task.multi_label else "votes"
+        parts.append(f"{gold.voters.sum():,.0f} {kind} ({', '.join(counts[:5])}{', ...' if counts[5:] else ''})")
+    tasks = f"{len(parts)} tasks: " if parts[1:] else ""
+    return f"{len(corpus):,} posts, with {tasks}{'; '.join(parts[:3]) or 'no labels'}{'; ...' if parts[3:] else ''}"

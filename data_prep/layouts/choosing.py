@@ -3,51 +3,90 @@
 Flags decide first, then columns that carry the name of a known task, and then the table of usual layouts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from ...errors import SixvotesError
-from ..harm import NO_WORDS, YES_WORDS, label_key
 from ..options import ReadOptions
-from ..reading.table import Table
-from ..tasks import BUILT_IN, InferredTask, Task, built_in
-from .columns import find, has_flagged_column, require_column
+from ..reading.table import Table, name_key
+from ..tasks import BUILT_IN, HARMFUL, NO_WORDS, YES_WORDS, InferredTask, Task, built_in, label_key
+from .alternatives import looks_like_labels
+from .columns import LABEL_NAMES, find, has_flagged_column, require_column, stem
 from .inferred_tasks import TaskHints, TasksAndLayouts, infer_task, task_for_layout
-from .task_names import by_task_names, tells_definition
-from .usual_layouts import by_layouts, fits
-from .vote_columns import (
-    Layout,
-    named_layouts,
-    total_column,
-    with_ticks,
-)
+from .items import Items
+from .usual_layouts import by_layouts, fits, holds_votes, nested_columns, try_reading, usual_columns
+from .vote_columns import Layout, annotator_layouts, count_layouts, named_layouts, total_column, with_ticks
 
 
-def choose_layouts(table: Table, options: ReadOptions, known: TaskHints) -> TasksAndLayouts:
+def choose_layouts(each: list[Items], options: ReadOptions, known: TaskHints) -> list[TasksAndLayouts]:
+    """Choose for each file. If a later file's labels make a new task, the earlier files' labels may belong to it."""
+    tables = [items.table.without_withdrawn() for items in each]
+    seen = {task.name: task for task in known.seen}
+    for _ in range(2):
+        found: list[TasksAndLayouts] = []
+        tasks_so_far, is_settled = dict(seen), True
+        for items, table in zip(each, tables, strict=True):
+            hints = TaskHints(known.defined, list(tasks_so_far.values()), tables)
+            tasks, layouts = _choose_for_file(items, table, options, hints)
+            for task in (task for task in tasks_in_use(tasks, layouts) if task.name not in tasks_so_far):
+                tasks_so_far[task.name] = task
+                if isinstance(task, InferredTask) and found:
+                    seen[task.name], is_settled = task, False
+            found.append((tasks, layouts))
+        if is_settled:
+            break
+    return found
+
+
+def tasks_in_use(tasks: Sequence[Task], answered: Collection[str]) -> list[Task]:
+    """Return the tasks that are answered, and their parents."""
+    names = {name for task in tasks if task.name in answered for name in (task.name, task.parent)}
+    return [task for task in tasks if task.name in names]
+
+
+def _choose_for_file(items: Items, table: Table, options: ReadOptions, known: TaskHints) -> TasksAndLayouts:
+    """`table` holds the rows of `items` that are not withdrawn."""
     if options.label_column == ["none"]:
         return [], {}
     definitions = [known.defined] if known.defined else [*map(built_in, BUILT_IN), known.seen]
     if not has_flagged_column(table, options):
-        tasks, layouts = by_task_names(table, definitions, known) or by_layouts(table, known)
+        found = _by_task_names(table, definitions, known) or by_layouts(table, known)
     elif options.count_column:
-        tasks, layouts = task_for_layout(table, _flagged_counts(table, options.count_column), known)
+        found = task_for_layout(table, _flagged_counts(table, options.count_column), known)
     else:
-        tasks, layouts = _by_flagged_columns(table, options.label_column, definitions, known)
+        found = _by_flagged_columns(table, options.label_column, definitions, known)
+    tasks, layouts = _for_annotators_rows(items, *found, known) if items.by_annotator else found
     if options.positive_label:
         tasks = [_with_positive(task, options.positive_label, layouts, known.defined) for task in tasks]
     return tasks, layouts
+
+
+def _for_annotators_rows(
+    items: Items, tasks: Sequence[Task], layouts: dict[str, Layout], known: TaskHints
+) -> TasksAndLayouts:
+    """Some cells mean something else where each of a post's rows is another annotator's."""
+    table, settled = items.table, {}
+    for task in (task for task in tasks if task.name in layouts):
+        layout = layouts[task.name]
+        cells = table.columns[layout.columns[0]]
+        are_shares = layout.labels == ("YES",) and not layout.total and not known.defined
+        if are_shares and any(cells[row] != cells[rows[0]] for rows in items.rows or () for row in rows):
+            # Numbers such as 0.5 that differ between the annotators of one post are their ratings.
+            rating = infer_task(table, Layout(layout.columns), layout.columns[0], known)
+            return _for_annotators_rows(items, [rating], {rating.name: Layout(layout.columns)}, known)
+        is_pooled = not layout.labels and not task.multi_label and holds_votes(table, layout)
+        settled[task.name] = replace(with_ticks(table, layout), pooled=is_pooled)
+    return tasks, settled
 
 
 def _flagged_counts(table: Table, entries: Sequence[str]) -> Layout:
     if not all("=" in entry for entry in entries):
         raise SixvotesError("--count_column takes LABEL=COLUMN, as in --count_column YES=ayes NO=noes.")
     titles = {label: title for label, _, title in (entry.partition("=") for entry in entries)}
-    total: str | int | None = titles.pop("total", None)
-    if isinstance(total, str):
-        total = (
-            int(total)
-            if total.isdecimal() and not find(table, total)
-            else require_column(table, total, "--count_column")
-        )
+    total: str | int | None = None
+    if (given := titles.pop("total", None)) is not None:
+        is_size = given.isdecimal() and not find(table, given)
+        total = int(given) if is_size else require_column(table, given, "--count_column")
     found = tuple(require_column(table, title, "--count_column") for title in titles.values())
     if len(found) < 2 and not (found and (total := total or total_column(table))):
         raise SixvotesError("--count_column needs a column for each label, or one label and total=COLUMN or total=N.")
@@ -67,7 +106,7 @@ def _by_flagged_columns(
         for tasks in definitions:
             for task in tasks:
                 is_named = layouts[""] in named_layouts(table, task) and fits(table, task, layouts[""])
-                if is_named and tells_definition(tasks, {task.name: layouts[""]}, known):
+                if is_named and _tells_definition(tasks, {task.name: layouts[""]}, known):
                     return tasks, {task.name: layouts[""]}
         return task_for_layout(table, layouts[""], known, "label" if len(entries) > len(by_task[""]) else None)
     for tasks in definitions:
@@ -93,3 +132,43 @@ def _with_positive(task: Task, label: str, layouts: Mapping[str, Layout], define
         )
     swapped = dict.fromkeys(NO_WORDS[-2:], task.labels[1]) | dict.fromkeys(YES_WORDS[-2:], task.labels[0])
     return task.model_copy(update={"aliases": swapped, "column": layouts[task.name].columns[:1]})
+
+
+def _by_task_names(table: Table, definitions: list[Sequence[Task]], known: TaskHints) -> TasksAndLayouts | None:
+    """The definition that can read the most of the columns which it names, as one of EXIST's editions can."""
+
+    def readable_share(tasks: Sequence[Task]) -> float:
+        pairs = [(task, layout) for task in tasks for layout in named_layouts(table, task)[:1]]
+        return sum(0.01 + try_reading(table, task, layout)[0] for task, layout in pairs)
+
+    tasks = max(definitions, key=readable_share)
+    usual = [*annotator_layouts(table), *usual_columns(table, LABEL_NAMES), *nested_columns(table)]
+    # A column called "kind" that holds something else is no sign of ConvAbuse.
+    if not (share := readable_share(tasks)) or (share < 0.1 and usual and not known.defined):
+        return None
+    for layout in named_layouts(table, tasks[0])[:1]:  # nor is a `task_1` with other labels one of EXIST
+        is_foreign = not layout.labels and not try_reading(table, tasks[0], layout)[0]
+        if is_foreign and not known.defined and looks_like_labels(table, layout.columns[0]):
+            return None
+    chosen: dict[str, Layout] = {}
+    for task in tasks:
+        spare = count_layouts(table, task) if task.parent else []
+        if task is tasks[0]:
+            spare = [*usual, *count_layouts(table, task)]
+        taken = {title for layout in chosen.values() for title in layout.columns}
+        layouts = [*named_layouts(table, task), *(layout for layout in spare if fits(table, task, layout))]
+        if free := [layout for layout in layouts if taken.isdisjoint(layout.columns)]:
+            # Votes win over a majority label that was derived from them.
+            chosen[task.name] = next((layout for layout in free if try_reading(table, task, layout)[1] > 1), free[0])
+    if not _tells_definition(tasks, chosen, known):
+        return task_for_layout(table, chosen[tasks[0].name], known)
+    return tasks, chosen
+
+
+def _tells_definition(tasks: Sequence[Task], layouts: Mapping[str, Layout], known: TaskHints) -> bool:
+    """A column called `sexist` is like EDOS's `label_sexist`, but says no more of the data set than `label` does."""
+    task = tasks[0]
+    if known.defined or tasks is known.seen or list(layouts) != [task.name]:
+        return True
+    title = layouts[task.name].columns[0]
+    return stem(title) not in HARMFUL or stem(title) == task.name or name_key(title) in task.column

@@ -1,16 +1,14 @@
 """The usual names of columns, and which of a table's columns plays each part."""
 
 import re
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from ...errors import SixvotesError, did_you_mean
 from ..corpus import SPLITS
-from ..options import ReadOptions
-from ..reading.json_files import KEY_COLUMN
-from ..reading.table import KnownName, Table, name_key
+from ..options import AmbiguousError, ReadOptions
+from ..reading.table import KEY_COLUMN, KnownName, Table, name_key
 from ..tasks import BUILT_IN, Task, built_in
 from .cells import is_missing, is_number
 
@@ -149,24 +147,6 @@ def require_column(table: Table, name: str, flag: str) -> str:
             f"{table.name} has no column {name!r} for {flag}.{did_you_mean(name, table.columns)} {list_columns(table)}"
         )
     return found[0]
-
-
-Flags = Mapping[str, str | list[str]]  # fields of ReadOptions
-
-
-def as_typed(flags: Flags) -> str:
-    words = []
-    for name, given in flags.items():
-        words += [f"--{name}", *([given] if isinstance(given, str) else given)]
-    return shlex.join(words)
-
-
-class AmbiguousError(SixvotesError):
-    """The input can be read in several ways. `read_corpus` tries each, and tells the user what it would count."""
-
-    def __init__(self, cause: str, readings: Sequence[Flags]) -> None:
-        super().__init__("\n  ".join([f"{cause}. Add one of these:", *map(as_typed, readings)]) if readings else cause)
-        self.cause, self.readings = cause, readings
 
 
 def list_columns(table: Table) -> str:

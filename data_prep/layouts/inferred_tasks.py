@@ -8,11 +8,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import SixvotesError
-from ..harm import NO_WORDS, YES_WORDS, harmless_by_name, harmless_first, label_key, names_harmlessness, ratings_of
 from ..reading.table import Table, cell_text, name_key, stacked
-from ..tasks import MAX_LABELS, InferredTask, Task, built_in
-from .ballots import VoteReader
-from .cells import Ballots, CellError, is_missing, label_text, number, unpack
+from ..tasks import (
+    MAX_LABELS,
+    NO_WORDS,
+    YES_WORDS,
+    InferredTask,
+    Task,
+    built_in,
+    harmless_by_name,
+    harmless_first,
+    label_key,
+    names_harmlessness,
+    ratings_of,
+)
+from .cells import Ballots, CellError, VoteReader, is_missing, label_text, number, unpack
 from .columns import ANSWER_NAMES, stem
 from .vote_columns import Layout, total_column
 
@@ -182,20 +192,23 @@ def _name_of(layout: Layout) -> str:
     return stem(layout.columns[0])
 
 
-def _refuse_typing_errors(tables: Sequence[Table], layout: Layout, counts: Counter[str]) -> None:
+def _refuse_typing_errors(tables: Sequence[Table], layout: Layout, counts: Counter[str], multi_label: bool) -> None:
     """A stray label would become a class of its own, and cost a YES / NO task its NO."""
     by_key = Counter[str]()
     for label, count in counts.items():
         by_key[label_key(label)] += count
-    commonest, rest = [label for label, _ in by_key.most_common(2)], by_key.most_common()[2:]
-    are_few = sum(count for _, count in rest) <= _STRAY_SHARE * by_key.total()
-    for label, count in rest:
-        common = [other for other, times in by_key.items() if times >= _TIMES_AS_COMMON * count]
-        alike = [other for other in difflib.get_close_matches(label, common, cutoff=0.75) if _is_slip(label, other)]
-        alike += [other for other in commonest if other.replace(" ", "") == label.replace(" ", "").rstrip(".")]
+    commonest = [label for label, _ in by_key.most_common(2)]
+    are_few = sum(count for _, count in by_key.most_common()[2:]) <= _STRAY_SHARE * by_key.total()
+    for label, count in by_key.most_common():
+        alike = [label.rstrip(". ")] if label.endswith(".") and label.rstrip(". ") in by_key else []
+        is_rare = label not in commonest and not multi_label  # among sets of labels, many are rare
+        if is_rare:
+            common = [other for other, times in by_key.items() if times >= _TIMES_AS_COMMON * count]
+            alike += [one for one in difflib.get_close_matches(label, common, cutoff=0.75) if _is_slip(label, one)]
+            alike += [one for one in commonest if one.replace(" ", "") == label.replace(" ", "").rstrip(".")]
         if alike:
             cause = f"looks like a typing error for {alike[0]!r}"
-        elif are_few and harmless_by_name(commonest) and label != "2":  # which would be the next rating after 0 and 1
+        elif is_rare and are_few and harmless_by_name(commonest) and label != "2":  # the next rating after 0 and 1
             cause = f"stands among {commonest[0]!r} and {commonest[1]!r}"
         else:
             continue
@@ -249,8 +262,8 @@ def infer_task(table: Table, layout: Layout, name: str, known: TaskHints) -> Tas
             "labels. Name the column with --label_column, or define the labels with --tasks_file."
         )
     declared = [label_key(label) for label in table.class_names.get(layout.columns[0], ())]
-    if not declared and not layout.labels and not multi_label:
-        _refuse_typing_errors(tables, layout, counts)
+    if not declared and not layout.labels:
+        _refuse_typing_errors(tables, layout, counts, multi_label)
     ordered = [key for _, key in sorted(zip(ratings_of(list(spelt)) or [0] * len(spelt), spelt, strict=True))]
     keys = [key for key in dict.fromkeys([*declared, *ordered]) if key in spelt]
     if multi_label:

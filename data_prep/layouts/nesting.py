@@ -14,7 +14,7 @@ from typing import Any
 
 from ..options import ReadOptions
 from ..reading.table import KnownName, Table, cell_text, is_blank, name_key
-from .cells import Ballots, CellError, is_number, unpack
+from .cells import Ballots, CellError, in_a_list, is_number, unpack
 from .columns import ANSWER_NAMES, ROLES, VOTER_NAMES, flagged_names, leaf
 
 MAX_DEPTH = 6
@@ -65,10 +65,6 @@ def _fields(cell: Any, path: str, wanted: list[str], depth: int = MAX_DEPTH) -> 
         yield from _by_voter([dict(_fields(record, path, [name_key(path)], depth - 1)) for record in cell])
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _by_voter(records: list[dict[str, Any]]) -> Fields:
     """Yield each field with an entry per voter. Where a voter has several records, their labels are one answer."""
     paths = list(dict.fromkeys(path for record in records for path in record))
@@ -78,7 +74,7 @@ def _by_voter(records: list[dict[str, Any]]) -> Fields:
         first = merged.setdefault(cell_text(record.get(voter)) or place, record)
         for path, value in record.items():
             if first is not record and leaf(path) in ANSWER_NAMES:
-                first[path] = _as_list(first.get(path)) + _as_list(value)
+                first[path] = in_a_list(first.get(path)) + in_a_list(value)
     for path in paths:
         yield path, Ballots(record.get(path) for record in merged.values())
 
@@ -100,7 +96,7 @@ def _without_sets_of_one(cells: list[Any]) -> list[Any]:
     answers = (answer for cell in cells if isinstance(cell, Ballots) for answer in cell)
     if {len(answer) for answer in answers if isinstance(answer, list)} != {1}:
         return cells
-    return [Ballots(_as_list(answer)[0] for answer in cell) if isinstance(cell, Ballots) else cell for cell in cells]
+    return [Ballots(in_a_list(answer)[0] for answer in cell) if isinstance(cell, Ballots) else cell for cell in cells]
 
 
 def _parsed(cells: list[Any]) -> list[Any]:

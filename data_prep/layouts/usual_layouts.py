@@ -3,22 +3,23 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
-from ..harm import NO_WORDS, YES_WORDS, label_key
-from ..reading.json_files import KEY_COLUMN
-from ..reading.table import Table, name_key
-from ..tasks import Task, built_in
-from . import columns
+from ..options import AmbiguousError, Flags
+from ..reading.table import KEY_COLUMN, Table, name_key
+from ..tasks import NO_WORDS, YES_WORDS, Task, built_in, label_key
 from .alternatives import looks_like_labels, readings_of, unused_columns
-from .ballots import Counts, VoteReader
-from .cells import Ballots, CellError, is_missing, is_number, is_share, label_text, unpack
-from .columns import AmbiguousError, named, nested_answers
-from .inferred_tasks import TaskHints, TasksAndLayouts, labels_of, task_for_layout
-from .vote_columns import (
-    Layout,
-    annotator_layouts,
-    count_layouts,
-    summed_layouts,
+from .cells import Ballots, CellError, Counts, VoteReader, is_missing, is_number, is_share, label_text, unpack
+from .columns import (
+    ANSWER_COLUMNS,
+    LABEL_NAMES,
+    ROLES,
+    SEXISM_COLUMNS,
+    VAGUE_COLUMNS,
+    VERDICT_COLUMNS,
+    named,
+    nested_answers,
 )
+from .inferred_tasks import TaskHints, TasksAndLayouts, labels_of, task_for_layout
+from .vote_columns import Layout, annotator_layouts, count_layouts, summed_layouts
 
 SAMPLED_ROWS = 200
 Finder = Callable[[Table], list[Layout]]
@@ -56,7 +57,7 @@ def nested_columns(table: Table) -> list[Layout]:
 
 
 def _role_columns(table: Table) -> list[str]:
-    return [KEY_COLUMN, *named(table, [*chain(*columns.ROLES.values())])]
+    return [KEY_COLUMN, *named(table, [*chain(*ROLES.values())])]
 
 
 def _sample(table: Table, layout: Layout) -> list[object]:
@@ -99,29 +100,29 @@ def _tool_answers(table: Table) -> list[Layout]:
 
 
 def _each_vote(table: Table) -> list[Layout]:
-    in_cells = [*usual_columns(table, columns.LABEL_NAMES), *nested_columns(table)]
+    in_cells = [*usual_columns(table, LABEL_NAMES), *nested_columns(table)]
     in_cells = [layout for layout in in_cells if not _holds_totals(table, layout) and holds_votes(table, layout)]
     in_columns = [layout for layout in annotator_layouts(table) if _ever_agree(table, layout)]
     return _filled(table, in_columns) + in_cells
 
 
 def _totals(table: Table) -> list[Layout]:
-    in_cells = [layout for layout in usual_columns(table, columns.LABEL_NAMES) if _holds_totals(table, layout)]
+    in_cells = [layout for layout in usual_columns(table, LABEL_NAMES) if _holds_totals(table, layout)]
     return in_cells or summed_layouts(table)
 
 
 def _annotators_answer(table: Table) -> list[Layout]:
     """With a row per annotator, a column such as `majority` only repeats the post's verdict."""
-    return usual_columns(table, columns.ANSWER_COLUMNS) if named(table, columns.ROLES["annotator"]) else []
+    return usual_columns(table, ANSWER_COLUMNS) if named(table, ROLES["annotator"]) else []
 
 
 def _one_label(table: Table) -> list[Layout]:
-    return [*usual_columns(table, [*columns.ANSWER_COLUMNS, *columns.VERDICT_COLUMNS]), *nested_columns(table)]
+    return [*usual_columns(table, [*ANSWER_COLUMNS, *VERDICT_COLUMNS]), *nested_columns(table)]
 
 
 def _vague_column(table: Table) -> list[Layout]:
     """Such a name is enough for yes and no, and for shares. Otherwise any column that looks like labels is a rival."""
-    found = usual_columns(table, columns.SEXISM_COLUMNS) or usual_columns(table, columns.VAGUE_COLUMNS)
+    found = usual_columns(table, SEXISM_COLUMNS) or usual_columns(table, VAGUE_COLUMNS)
     if not found or all(_says_yes_or_no(table, layout) for layout in found):
         return found
     taken = [*_role_columns(table), *(layout.columns[0] for layout in found)]
@@ -208,7 +209,7 @@ def _refuse_possible_ticks(table: Table, layout: Layout) -> None:
     if set().union(*ticks) != {"0", "1"} or 100 * ticks.count({"1"}) >= len(rows):
         return
     cause = f"{table.name}: the 0s and 1s of {title} could be one for each annotator, or one for each label"
-    readings: list[columns.Flags] = [{"label_column": list(layout.columns)}]
+    readings: list[Flags] = [{"label_column": list(layout.columns)}]
     if layout.columns[1:]:
         readings.append({"count_column": [f"{column}={column}" for column in layout.columns]})
     else:

@@ -9,8 +9,7 @@ import numpy as np
 
 from ..reading.table import Table, name_key
 from ..tasks import Task
-from .ballots import Counts
-from .cells import Ballots, is_missing, label_text
+from .cells import Ballots, Counts, is_missing, label_text
 from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, named, stem
 
 _VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
@@ -29,36 +28,42 @@ class Layout:
     labels: tuple[str, ...] = ()  # if given, the columns hold each label's count or share
     total: str | int | None = None  # a column, or the size of every panel
     ticked: bool = False  # each row is one annotator's, with a 1 under each label that they chose
+    pooled: bool = (
+        False  # each of a post's rows holds several votes, so its annotator is someone else, such as a writer
+    )
 
     def cells(self, table: Table, rows: int | None = None) -> list[Any]:
         """One cell per row, whatever the layout."""
         columns = [table.columns[title][:rows] for title in self.columns]
         if self.ticked:
-            return [
-                None
-                if all(map(is_missing, row))
-                else [
-                    label for label, cell in zip(self.labels, row, strict=True) if _TICKS.get(label_text(cell).lower())
-                ]
-                for row in zip(*columns, strict=True)
-            ]
+            return list(map(self._ticked_labels, zip(*columns, strict=True)))
         if self.labels:
             totals = table.columns[self.total][:rows] if isinstance(self.total, str) else [self.total] * len(table)
             by_label = (dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True))
             return list(map(Counts, by_label, totals))
         return columns[0] if len(columns) == 1 else [Ballots(row) for row in zip(*columns, strict=True)]
 
+    @property
+    def is_per_annotator(self) -> bool:
+        return len(self.columns) > 1 and not self.labels
 
-def are_ticks(table: Table, titles: Sequence[str]) -> bool:
-    return all(
-        is_missing(cell) or label_text(cell).lower() in _TICKS for title in titles for cell in table.columns[title]
-    )
+    def annotators(self, cells: Sequence[Any]) -> list[tuple[str, ...]]:
+        """A column per annotator names them, and so does a mapping from annotators to votes."""
+        if self.is_per_annotator:
+            return [self.columns] * len(cells)
+        return [tuple(cell) if isinstance(cell, dict) else () for cell in cells]
+
+    def _ticked_labels(self, row: Sequence[Any]) -> list[str] | None:
+        chosen = [label for label, cell in zip(self.labels, row, strict=True) if _TICKS.get(label_text(cell).lower())]
+        return None if all(map(is_missing, row)) else chosen
 
 
 def with_ticks(table: Table, layout: Layout) -> Layout:
     """Columns per label that hold only 0 and 1 are answers, not counts."""
-    is_plain = len(layout.labels) < 2 or layout.total or not are_ticks(table, layout.columns)
-    return layout if is_plain else replace(layout, ticked=True)
+    if len(layout.labels) < 2 or layout.total:
+        return layout
+    filled = (cell for title in layout.columns for cell in table.columns[title] if not is_missing(cell))
+    return replace(layout, ticked=all(label_text(cell).lower() in _TICKS for cell in filled))
 
 
 def summed_layouts(table: Table) -> list[Layout]:

@@ -1,21 +1,17 @@
 """Parquet files and Excel workbooks."""
 
 import io
-import json
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ...errors import SixvotesError
 from ..options import ReadOptions
-from .content import Content
-from .headers import HEADER_SEARCH_ROWS, find_header, header_of
-from .in_memory import with_class_names
+from .delimited import HEADER_SEARCH_ROWS, find_header, header_of
+from .records import with_class_names
 from .table import MAX_FILE_BYTES, KnownName, Table, is_blank, table_from_rows, without_trailing_blanks
 
 
@@ -28,24 +24,13 @@ def _refuse_if_large(name: str, size: int) -> None:
         raise SixvotesError(f"{name} unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
 
 
-def _class_names(schema: Any) -> dict[str, list[str]]:
-    """`datasets` writes a ClassLabel as numbers, and keeps their names in the file's metadata."""
-    names = {}
-    with suppress(KeyError, TypeError, ValueError, AttributeError):  # the file has none, or another program's
-        for title, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
-            feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-                names[title] = list(map(str, feature["names"]))
-    return names
-
-
-def read_parquet(content: Content, size: int | None) -> Iterator[Table]:
+def read_parquet(opened: Any, name: str, size: int | None) -> Iterator[Table]:
     import pyarrow
     import pyarrow.parquet
 
-    name, done = content.name, 0
+    done = 0
     try:
-        with content.open() as opened, pyarrow.parquet.ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
+        with pyarrow.parquet.ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
             batches = file.iter_batches(batch_size=size or 256, use_threads=False)
             for piece in ([batch] for batch in batches) if size and file.metadata.num_rows else [batches]:
                 columns: dict[str, list[Any]] = {}
@@ -55,9 +40,8 @@ def read_parquet(content: Content, size: int | None) -> Iterator[Table]:
                     done += len(batch)
                     for title, cells in batch.to_pydict(maps_as_pydicts="strict").items():
                         columns.setdefault(title, []).extend(cells)
-                names = {title: listed for title, listed in _class_names(file.schema_arrow).items() if title in columns}
-                columns, numbers = with_class_names(columns, names), range(start, done + 1)
-                yield Table(name, columns, numbers, read_as={"format": "Parquet"}, class_names=names)
+                table = Table(name, columns, range(start, done + 1), read_as={"format": "Parquet"})
+                yield with_class_names(table, file.schema_arrow)
     except (pyarrow.ArrowException, OSError) as error:
         raise SixvotesError(f"{name} is a truncated or damaged Parquet file: {error}") from None
 
@@ -121,19 +105,15 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
     which = SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one of them with --sheet.")
     if options.sheet not in (None, *filled):
         raise which
-    read = partial(_sheet_table, sheets, is_known, bool(options.text_column))
+
+    def read(title: str, name: str) -> Table:
+        rows = [(number, [] if all(map(is_blank, row)) else row) for number, row in enumerate(sheets[title], 1)]
+        start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))
+        width = max(len(row) for _, row in rows)
+        header = start, [*names, *[None] * (width - len(names))]
+        table = table_from_rows(name, without_trailing_blanks(rows[start:]), header, "row")
+        return replace(table, read_as=table.read_as | {"format": "xlsx", "sheet": title})
+
     if options.sheet or len(likely) == 1:
         return [read(options.sheet or likely[0], name)]
     return [replace(read(title, f"{name}, sheet {title}"), error_unless_related=which) for title in likely]
-
-
-def _sheet_table(
-    sheets: dict[str, list[list[Any]]], is_known: KnownName, is_flagged: bool, title: str, name: str
-) -> Table:
-    rows = [(number, [] if all(map(is_blank, row)) else row) for number, row in enumerate(sheets[title], 1)]
-    start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, is_flagged)
-    width = max(len(row) for _, row in rows)
-    header = start, [*names, *[None] * (width - len(names))]
-    table = table_from_rows(name, without_trailing_blanks(rows[start:]), header, "row")
-    table.read_as |= {"format": "xlsx", "sheet": title}
-    return table

@@ -1,27 +1,87 @@
-"""CSV and its relatives, and plain text with one post per line."""
+"""CSV and its relatives, and plain text with one post per line: which row is the header, and what separates cells."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...errors import SixvotesError
-from .headers import HEADER_SEARCH_ROWS, find_header
 from .table import (
+    BARE_LINES,
     MAX_CELL_CHARACTERS,
+    MAX_COLUMNS,
     KnownName,
     Lines,
     NumberedRow,
     Table,
+    cell_text,
     in_pieces,
+    is_blank,
+    name_key,
     table_from_rows,
     without_trailing_blanks,
 )
 
 SEPARATORS = (",", "\t", ";", "|")
-BARE_LINES = "one post per line"
+HEADER_SEARCH_ROWS = 50
+_VALUE = re.compile(r"-?[\d.]+|yes|no|true|false", re.I)
+
+
+def _filled(row: Sequence[Any]) -> list[str]:
+    return [cell_text(cell).strip() for cell in row[:MAX_COLUMNS] if not is_blank(cell)]
+
+
+def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> tuple[int, int, int]:
+    """The likeliest header's known names, its width and its index. Titles above it have fewer of both."""
+    best = (0, 0, 0)
+    for index, names in enumerate(map(_filled, rows[:HEADER_SEARCH_ROWS])):
+        known = len({name_key(name) for name in names if len(name) < 200 and is_known(name)})
+        if known > best[0] or (len(names) > 1 >= best[1] and known == best[0]) or not best[1]:
+            best = (known, len(names), index)
+    return best
+
+
+def header_of(top: Sequence[NumberedRow], is_known: KnownName, name: str, is_flagged: bool) -> NumberedRow:
+    """For a file without a header, names for its columns, under the row number 0."""
+    if len(top) > 2 and any(cell_text(cell).startswith('{"ImportId"') for cell in top[2][1]):  # Qualtrics
+        return top[0]
+    known, width, index = find_header([row for _, row in top], is_known)
+    rows = [names for _, row in top if len(names := _filled(row)) >= width]
+    above = sum(len(_filled(row)) >= width for _, row in top[:index])
+    if known == width == 1 and above and _filled(top[index - 1][1]) and not is_flagged:
+        raise SixvotesError(
+            f"{name}: row {top[index][0]} could be a header under a title, or a post. Pass --text_column "
+            f"{rows[above][0]} if it is the header, or --separator none if there is a post per line."
+        )
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    if known > 1 or width < 2 or not (above or _is_data(columns, known)):
+        return top[index]
+    numbered = [f"column_{place + 1}" for place in range(width)]
+    roles = [_role(cells, place) for place, cells in enumerate(columns)]
+    return 0, roles if len(set(roles) - {""}) == width and not any(map(is_known, numbered)) else numbered
+
+
+def _is_data(columns: list[tuple[str, ...]], known: int) -> bool:
+    """Whether the first row is like those below it."""
+    first = [cells[0] for cells in columns]
+    if first == list(map(str, range(len(first)))):  # pandas' names for unnamed columns
+        return False
+    recurring = [cells[0] for cells in columns if cells[0] in cells[1:]]
+    if any(map(_VALUE.fullmatch, recurring)) and (not known or len(first) == 2 or first[0].isdigit()):
+        return True
+    has_numbers = any(all(map(_VALUE.fullmatch, cells)) for cells in columns if cells[1:])
+    return not known and (has_numbers or (bool(recurring) and bool(re.search(r"\d| .* ", "\n".join(first)))))
+
+
+def _role(cells: tuple[str, ...], place: int) -> str:
+    if 2 * len(set(cells)) > len(cells) and 2 * sum(" " in cell for cell in cells) >= len(cells):
+        return "text"
+    if len(set(cells)) == len(cells) and not place:
+        return "id"
+    return "label" if len(set(cells)) < len(cells) else ""
 
 
 def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
@@ -81,6 +141,16 @@ def sniff(lines: list[str], is_known: KnownName, separator: str | None, suffix: 
         fits_suffix = candidate == "\t" and suffix in (".tsv", ".tab")
         dialects.append(Dialect(known, is_regular, width, fits_suffix, candidate, top or [(0, [])]))
     return max(dialects, key=lambda dialect: dialect[:4])
+
+
+def looks_like_table(dialect: Dialect, is_known: KnownName) -> bool:
+    """Without a telling suffix, one post that reads "sorry, text" must not pass for a header."""
+    widths = [len(row) for _, row in dialect.top if row]
+    if dialect.separator == "\t" and len(widths) > 2 and min(widths) == max(widths) > 1:
+        return True  # posts would not all have the same number of tabs
+    is_first_row = not find_header([row for _, row in dialect.top], is_known)[2]
+    enough_names = 1 if dialect.separator == "\t" else 2
+    return dialect.width > 1 and dialect.known >= enough_names and (dialect.separator != "," or is_first_row)
 
 
 def _body(lines: Lines, name: str, separator: str, header: NumberedRow) -> Iterator[NumberedRow]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, TypeVar
 
 from ...errors import SixvotesError
@@ -13,6 +13,8 @@ from ...errors import SixvotesError
 MAX_FILE_BYTES = 512 * 2**20  # after decompression
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_COLUMNS = 10_000
+KEY_COLUMN = "(key)"  # holds the keys of a JSON object of items
+BARE_LINES = "one post per line"  # a format
 
 KnownName = Callable[[str], bool]
 NumberedRow = tuple[int, Sequence[Any]]
@@ -30,9 +32,7 @@ class Table:
     doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of a Dataset's ClassLabel columns, in order
     split: str = ""  # as the name of its file or sheet gives it
-    error_unless_related: SixvotesError | None = (
-        None  # it is one of several files or sheets, which only shared posts can justify
-    )
+    error_unless_related: SixvotesError | None = None  # for one of several files or sheets, which must share posts
     together: tuple[str, list[Any]] | None = None  # the title and the cells of the --keep_together column
     # What a tool's adapter knows:
     answer_columns: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
@@ -48,6 +48,12 @@ class Table:
     def take(self, rows: Sequence[int]) -> "Table":
         columns = {title: [cells[row] for row in rows] for title, cells in self.columns.items()}
         return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows], withdrawn_rows=set())
+
+    def without_withdrawn(self) -> "Table":
+        """Leave out the withdrawn rows, unless none would remain."""
+        if not 0 < len(self.withdrawn_rows) < len(self):
+            return self
+        return self.take([row for row in range(len(self)) if row not in self.withdrawn_rows])
 
 
 def stacked(pieces: Iterable[Table]) -> Table:
@@ -68,13 +74,8 @@ def stacked(pieces: Iterable[Table]) -> Table:
         _refuse_if_sparse(piece.name, len(columns), len(numbers))
     for column in columns.values():
         column += [None] * (len(numbers) - len(column))
-    return replace(
-        piece,
-        columns=columns,
-        numbers=numbers,
-        answer_columns=[title for title in answers if title in columns],
-        withdrawn_in_cells=discarded,
-    )
+    answers = [title for title in answers if title in columns]
+    return replace(piece, columns=columns, numbers=numbers, answer_columns=answers, withdrawn_in_cells=discarded)
 
 
 def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
@@ -116,6 +117,14 @@ def without_trailing_blanks(rows: Iterable[NumberedRow]) -> Iterator[NumberedRow
             waiting = []
 
 
+def _repeats_header(row: Sequence[Any], names: list[str]) -> bool:
+    """Files that were joined leave a second header, perhaps with a byte-order mark or in another letter case."""
+    return all(
+        cell_text(cell).strip('\ufeff" ').lower() == name.lower()
+        for cell, name in zip_longest(row, names, fillvalue="")
+    )
+
+
 def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow, unit: str) -> Table:
     """Blank rows are skipped, but in a single column they are empty cells, so that its rows keep their places."""
     names = [cell_text(cell).strip() for cell in header[1]]
@@ -132,7 +141,7 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
                 f"{name}, {unit} {number} has {len(row)} cells, but the header in {unit} {header[0]} has "
                 f"{len(names)}. Put quotes around text that holds the separator, or pass {advice}."
             )
-        if row == header[1]:
+        if row == header[1] or (names[1:] and _repeats_header(row, names)):
             raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
         numbers.append(number)
         kept.append(row)

@@ -51,3 +51,24 @@ def test_a_group_is_its_own_column(cli, train, tmp_path):
 def test_a_dict_is_one_post(given, model):
     with pytest.raises(SixvotesError):
         load_predictor(model).predict(given)
+
+
+@pytest.mark.parametrize(
+    "again", ["id,text,label", "ID, Text,Label", "\ufeffid,text,label", '\ufeff"id","text","label"']
+)
+def test_a_second_header_is_no_post(again, tmp_path):
+    (tmp_path / "a.csv").write_text(f"id,text,label\n1,a b,cat\n{again}\n2,c d,dog\n", encoding="utf-8")
+    with pytest.raises(SixvotesError, match="line 3 repeats the header"):
+        read_corpus(tmp_path / "a.csv")
+
+
+def test_a_period_makes_no_further_label():
+    rows = [{"text": f"post {n}", "labels": cell} for n, cell in enumerate(["joke;scorn", "scorn", "joke;scorn."])]
+    with pytest.raises(SixvotesError, match=r"item 3: the rare label 'scorn\.' looks like a typing error for 'scorn'"):
+        read_corpus(rows)
+    assert read_corpus([rows[2], {"text": "another", "labels": "joke"}]).tasks["labels"].labels == ("joke", "scorn.")
+
+
+def test_an_end_of_halves_that_are_ratings_can_mean_harm():
+    rows = [{"text": f"post {n // 3}", "annotator": n % 3, "label": (0, 0.5, 1, 0, 0, 0)[n]} for n in range(6)]
+    assert read_corpus(rows, positive_label="1").tasks["label"].harmless == "0"

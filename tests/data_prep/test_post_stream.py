@@ -7,7 +7,7 @@ import pytest
 from sixvotes import ReadOptions, SixvotesError, read_corpus
 from sixvotes.data_prep import post_stream
 from sixvotes.data_prep.loading import read_posts
-from sixvotes.data_prep.reading import content
+from sixvotes.data_prep.reading import formats
 
 TEXTS = ['"Quoted" start', "two\nlines, ñ", "", "plain", "NA"] * 8
 FRAME = pd.DataFrame({"id": [f"{n:03}" for n in range(40)], "text": TEXTS, "split": ["train", "test"] * 20})
@@ -37,7 +37,7 @@ READ_WHOLE = {
 @pytest.fixture(autouse=True)
 def _small_pieces(monkeypatch):
     monkeypatch.setattr(post_stream, "PIECE_ROWS", 7)
-    monkeypatch.setattr(content, "BLOCK_SIZE", 100)
+    monkeypatch.setattr(formats, "BLOCK_SIZE", 100)
 
 
 def streamed(path, split=None):
@@ -51,7 +51,7 @@ def test_gives_the_posts_of_the_whole_file(name, tmp_path, monkeypatch):
     (tmp_path / name).write_bytes((STREAMED | READ_WHOLE)[name])
     whole = read_posts(tmp_path / name)
     if name in STREAMED:
-        monkeypatch.setattr(content.Content, "refuse_if_large", None)
+        monkeypatch.setattr(formats.Content, "refuse_if_large", None)
     assert streamed(tmp_path / name) == list(zip(whole.ids, whole.texts, strict=True))
 
 
@@ -74,7 +74,7 @@ def test_a_split_keeps_its_row_numbers(tmp_path):
 
 @pytest.mark.parametrize("limit", [200, 2**20], ids=["too large to read whole", "small"])
 def test_a_fault_in_the_last_line_is_found_before_any_work(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(content, "MAX_FILE_BYTES", limit)
+    monkeypatch.setattr(formats, "MAX_FILE_BYTES", limit)
     (tmp_path / "a.jsonl").write_text(JSON_LINES + '{"id": "cut')
     with (
         pytest.raises(SixvotesError, match="line 41"),

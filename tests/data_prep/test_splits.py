@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes import ReadOptions, SixvotesError, read_corpus
-from sixvotes.data_prep.post_set import PostSet
+from sixvotes.data_prep.posts import PostSet
 from sixvotes.data_prep.splits import complete_validation, fold_numbers, hold_out, read_splits
 from support import DEV, TRAINING, simulated_records, write_json
 

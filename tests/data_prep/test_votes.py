@@ -70,8 +70,8 @@ def test_the_fingerprint_follows_content_and_definitions_but_not_the_format(tmp_
 
 def test_memory_follows_the_votes_and_not_the_annotators():
     peaks = []
-    for annotators in (20, 20, 2000):  # the first round pays for imports
-        rows = [{"id": n // 3, "text": "a", "annotator": n % annotators, "label": n % 2} for n in range(6000)]
+    for annotators, count in ((20, 60), (20, 6000), (2000, 6000)):  # the first round pays for imports
+        rows = [{"id": n // 3, "text": "a", "annotator": n % annotators, "label": n % 2} for n in range(count)]
         tracemalloc.start()
         assert len(read_corpus(rows, annotator_groups=["annotator"]).groups["task1"]) == annotators
         peaks.append(tracemalloc.get_traced_memory()[1])
