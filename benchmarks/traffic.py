@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 from tabulate import tabulate
 
-from sixvotes.metrics.operating_points import cut_for_precision
+from sixvotes.metrics.operating_points import cut_for_precision, cut_for_recall
 from sixvotes.metrics.sample import Sample, draw_rows, strata_of, traffic_estimates
 
 SEPARATION = 3.0
@@ -67,20 +67,31 @@ def coverage(arguments, world):
 
 
 def promise(arguments, world):
-    random, table = np.random.default_rng(arguments.seed), []
-    for name, model, is_weighted in (("tune", 0, True), ("Another model", 1, True), ("Weights ignored", 0, False)):
-        for wanted in (0.5, 0.8, 0.9):
-            results = []
-            for _ in range(arguments.trials):
-                is_harmful, *models = traffic(random, arguments.posts, arguments.prevalence)
-                rows, sample = sheet(random, models[0], arguments.sample)
-                cut = cut_for_precision(models[model][rows], is_harmful[rows], wanted, 0.9, is_weighted and sample)
-                if cut is not None:
-                    flags = world[0][world[1] >= cut]
-                    new = random.binomial(count := np.sum(models[model][rows] >= cut), flags.mean()) / count
-                    results.append((flags.mean() >= wanted, new >= wanted, flags.mean(), flags.sum() / world[0].sum()))
-            table.append([name, wanted, len(results), *(np.mean(results, axis=0) if results else ())])
-    headers = ["", "Target", "Promised", "Met on the traffic", "Met on as many new flags", "Precision", "Recall"]
+    random, order = np.random.default_rng(arguments.seed), np.argsort(-world[1])
+    falling, caught = -world[1][order], np.cumsum(world[0][order])
+    ways = [("tune", 0, "precision", wanted) for wanted in (0.5, 0.8, 0.9)]
+    ways += [
+        ("Weights ignored", 0, "precision", 0.5),
+        ("Another model", 1, "precision", 0.5),
+        ("tune", 0, "recall", 0.5),
+    ]
+    results = {way: [] for way in ways}
+    for _ in range(arguments.trials):
+        is_harmful, *models = traffic(random, arguments.posts, arguments.prevalence)
+        rows, sample = sheet(random, models[0], arguments.sample)
+        for (name, model, figure, wanted), found in results.items():
+            find, scores = cut_for_precision if figure == "precision" else cut_for_recall, models[model][rows]
+            cut = find(scores, is_harmful[rows], wanted, 0.9, None if name == "Weights ignored" else sample)
+            if cut is not None:
+                flagged = np.searchsorted(falling, -cut, side="right")
+                truth = {"precision": caught[flagged - 1] / flagged, "recall": caught[flagged - 1] / caught[-1]}
+                tries = np.sum(scores >= cut if figure == "precision" else is_harmful[rows])
+                again = random.binomial(tries, truth[figure]) / tries
+                found.append((truth[figure] >= wanted, again >= wanted, *truth.values()))
+    table = []
+    for (name, _, figure, wanted), found in results.items():
+        table.append([name, f"{figure} {wanted}", len(found), *(np.mean(found, axis=0) if found else ())])
+    headers = ["", "Target", "Promised", "Met on the traffic", "Met on as many new posts", "Precision", "Recall"]
     print("\n" + tabulate(table, headers, "github", floatfmt=".3f"))
 
 

@@ -48,8 +48,6 @@ def run(flags: list[str]) -> None:
         parser.error("--target_precision lies between 0 and 1, and does not go with --tune_thresholds f1")
 
     from ..publishing.run_folder import RunFolder
-    from ..training.blending import model_part, outside_part, write_blend
-    from ..training.tuning.decisions import Aims
 
     models = [named_model(arguments, name) for name in arguments.model]
     for model in models:
@@ -63,6 +61,10 @@ def run(flags: list[str]) -> None:
         judged = posts_to_fit_on(arguments, together, "train" if arguments.out_of_fold else "dev")
         if judged.sample:
             raise SixvotesError("A blend cannot be fitted on lists from `review`. Give labelled random posts.")
+
+        from ..training.blending import model_part, outside_part, write_blend
+        from ..training.tuning.decisions import Aims
+
         corpus = judged.corpus
         labelled = [task for task in together.tasks if task.name in corpus.gold]
         aims = Aims.from_flags(labelled, arguments.tune_thresholds, precision)

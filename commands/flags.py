@@ -1,11 +1,11 @@
-"""Flags that several commands share."""
+"""What the commands share: their parser and flags, the model and files that these name, and their last lines."""
 
 import argparse
 import re
 import shlex
 import sys
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import MISSING, fields, replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -16,10 +16,14 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
 from ..data_prep.sources import local_files, require_source
+from ..data_prep.tasks import BUILT_IN
 from ..errors import SixvotesError, did_you_mean
 from ..files import claimed_files, for_terminal
 from ..inference.backends import BACKENDS
 from ..inference.saved_model import SavedModel
+
+DEVICES = ("cpu", "cuda", "mps", "xpu", "hpu", "npu", "mlu", "musa", "mtia", "xla")
+SOURCE_FLAGS = ("data", "input", "gold", "predictions", "unlabelled", "context_file", "outside", "hatecheck")
 
 
 def switch(text: str) -> bool:
@@ -35,7 +39,31 @@ def count(text: str) -> int:
     return int(text)
 
 
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a share between 0 and 1, not {text!r}")
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(rf"({'|'.join(DEVICES)})(:\d+)?", text):
+        hint = did_you_mean(text.lower().replace("gpu", "cuda").partition(":")[0], DEVICES)
+        raise argparse.ArgumentTypeError(f"there is no device {text!r}.{hint} Name one such as cpu, cuda or cuda:1")
+    return text
+
+
+def _given(arguments: argparse.Namespace, *names: str) -> list[Any]:
+    """Return all values of these flags, as far as the command has them."""
+    values = []
+    for value in filter(None, map(vars(arguments).get, names)):
+        values += value if isinstance(value, list) else [value]
+    return values
+
+
 class Parser(argparse.ArgumentParser):
+    """Refuses a mistyped flag, a bad value or a missing file with the nearest right name, before anything slow runs."""
+
     def __init__(self, command: str, description: str | None, reads_data: bool = True) -> None:
         super().__init__(f"sixvotes {command}", description=description, allow_abbrev=False)
         if reads_data:
@@ -52,7 +80,18 @@ class Parser(argparse.ArgumentParser):
             if re.fullmatch(r"--[\w-]+", flag) and flag not in known:
                 raise SixvotesError(f"There is no flag {flag}.{did_you_mean(flag, known)} See `{self.prog} --help`.")
         arguments: argparse.Namespace = super().parse_args(args, namespace)
+        for source in _given(arguments, *SOURCE_FLAGS):
+            if source != "none":  # as in `--hatecheck none`
+                require_source(str(source))
+        for source in set(_given(arguments, "tasks_file")) - set(BUILT_IN):
+            require_source(source)
         return arguments
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            choices, flag = list(map(str, action.choices)), action.option_strings[0]
+            hint = did_you_mean(str(value), choices)
+            raise SixvotesError(f"{flag} cannot be {value!r}.{hint} Choose from: {', '.join(choices)}.")
 
     def _add_reading(self) -> None:
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)
@@ -87,10 +126,10 @@ class Parser(argparse.ArgumentParser):
 
     def add_hardware(self, backends: bool = True) -> None:
         if backends:
-            self.add_argument(
-                "--backend", default="torch", help=f"One of {', '.join(BACKENDS)}. A graph needs `export` first."
-            )
-        self.add_argument("--device", help="Such as cpu or cuda:1. Default: an accelerator if there is one.")
+            self.add_argument("--backend", choices=list(BACKENDS), default="torch", help="ONNX needs `export` first.")
+        self.add_argument(
+            "--device", type=_device, help="Such as cpu or cuda:1. Default: an accelerator if there is one."
+        )
 
     def add_model(self, required: bool, decode: str | None) -> None:
         self.add_checkpoint(several=True, required=required)
@@ -137,17 +176,9 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     return ReadOptions(**options)
 
 
-def _as_list(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return given if isinstance(given, list) else [given]
-
-
 def named_model(arguments: argparse.Namespace, name: str | None = None) -> SavedModel:
     """All that --model names, or one of them."""
     given = vars(arguments)
-    for source in [*(given.get("data") or ()), *_as_list(given.get("input"))]:  # before a model is fetched or set up
-        require_source(source)
     outside = () if name else given.get("outside", ())
     model = SavedModel.find(name or arguments.model, given.get("backend", "torch"), arguments.revision, outside)
     return replace(model, positive_label=given.get("positive_label"))
@@ -155,9 +186,7 @@ def named_model(arguments: argparse.Namespace, name: str | None = None) -> Saved
 
 def input_files(arguments: argparse.Namespace, *models: SavedModel) -> list[Path]:
     """Every file on disk that the command reads."""
-    sources = []
-    for name in ("data", "input", "context_file", "tasks_file", "outside", "hatecheck"):
-        sources += _as_list(getattr(arguments, name, None))
+    sources = _given(arguments, *SOURCE_FLAGS, "tasks_file")
     return [*local_files(sources), *(path for model in models for path in model.files)]
 
 

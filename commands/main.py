@@ -1,18 +1,19 @@
 """Choose the subcommand, and turn a user's mistake into one message and exit status 2."""
 
 import argparse
+import errno
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
-from ..errors import did_you_mean
+from ..errors import SixvotesError, did_you_mean
 from ..files import for_terminal
 from ..hub_access import signed_in
 from ..machine import show_log
-from .faults import HOW_TO_CONTINUE, error_message
 
 COMMANDS = {
     "train": "fine-tune a model, or an ensemble",
@@ -20,7 +21,7 @@ COMMANDS = {
     "predict": "label a text or a file",
     "serve": "answer posts over HTTP",
     "tune": "recalibrate a model and set its thresholds on new labelled posts, without training",
-    "review": "list the posts most worth a person's time, or likely mislabelled ones",
+    "review": "list the posts most worth a person's time, a random sample, or likely mislabelled ones",
     "score": "compare a run with the gold, by the official metrics",
     "inspect": "show how a data file is read, and what is in it",
     "submit": "write or check a submission to EXIST or GerMS-Detect",
@@ -40,6 +41,44 @@ USAGE = "\n".join(
     ]
 )
 
+_DISK = re.compile(r"No space left|Disk quota exceeded|not enough space|failed writing file|unexpected pos \d", re.I)
+_MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|not enough memory|failed to allocate|bad_alloc", re.I)
+_NOT_IN_LIGHT_INSTALL = ("torch", "transformers", "accelerate", "datasets", "safetensors", "pandas", "openpyxl")
+
+_HOW_TO_CONTINUE = {
+    "train": "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it.",
+    "predict": "With --output, the finished rows are kept: repeat the command to continue.",
+    "sweep": "The finished cells are kept: repeat the command to continue.",
+}
+_LESS_MEMORY = {
+    "train": (
+        "Lower --per_device_train_batch_size and raise --gradient_accumulation_steps to match, lower --max_length, "
+        "or pass --activation_checkpointing or --lora_rank 16."
+    ),
+    "predict": "Use fewer models at once, --device cpu, or --backend onnx with an int8 export.",
+}
+_HOW_TO_CONTINUE["distill"], _LESS_MEMORY["distill"] = _HOW_TO_CONTINUE["train"], _LESS_MEMORY["train"]
+
+
+def _error_message(error: BaseException, command: str) -> str | None:
+    """Word a mistake, a full disk or a lack of memory. Return None for a bug, which deserves its traceback."""
+    if isinstance(error, SixvotesError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_LIGHT_INSTALL:
+        return f"This needs {error.name}, which a light install lacks. Pass --backend onnx, or: pip install sixvotes"
+    if isinstance(error, RecursionError):
+        return "The input is nested too deeply."
+    cause: BaseException | None = error
+    while cause:
+        if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _DISK.search(str(cause)):
+            going_on = _HOW_TO_CONTINUE.get(command, "")
+            return f"The disk is full. Free some space, or write to another disk. {going_on}".strip()
+        if isinstance(cause, MemoryError) or _MEMORY.search(str(cause)):
+            remedy = _LESS_MEMORY.get(command, "Use a smaller input, or a machine with more.")
+            return f"There is not enough memory. {remedy} {_HOW_TO_CONTINUE.get(command, '')}".strip()
+        cause = cause.__context__
+    return str(error) if isinstance(error, OSError) else None
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *flags = (sys.argv[1:] if arguments is None else arguments) or [""]
@@ -54,24 +93,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     secrets = argparse.ArgumentParser(f"sixvotes {command}", add_help=False, allow_abbrev=False)
     secrets.add_argument("--hub_token", "--hub-token")
     known, flags = secrets.parse_known_args(flags)
-    token = known.hub_token
     show_log()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not hold an emoji
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         # Imported late, so that a command pays only for the libraries that it uses.
-        with signed_in(token):
+        with signed_in(known.hub_token):
             import_module(f".{command}", __package__).run(flags)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
-        print(f"\nInterrupted. {HOW_TO_CONTINUE.get(command, '')}".rstrip(), file=sys.stderr)
+        print(f"\nInterrupted. {_HOW_TO_CONTINUE.get(command, '')}".rstrip(), file=sys.stderr)
         return 130
     except Exception as error:
-        if not (message := error_message(error, command)):
+        if not (message := _error_message(error, command)):
             raise
         print(f"error: {for_terminal(message)}", file=sys.stderr)
         return 2

@@ -12,14 +12,8 @@ from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.checkpoints import WEIGHTS, find_folder
 from ..training.settings.flags import CALIBRATIONS
-from .flags import Parser, input_files, named_model, print_next_use
+from .flags import Parser, input_files, named_model, print_next_use, share
 from .judging import posts_to_fit_on
-
-
-def _share(text: str) -> float:
-    if not 0 < (share := float(text)) < 1:
-        raise argparse.ArgumentTypeError(f"expected a share between 0 and 1, not {text}")
-    return share
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
@@ -33,12 +27,12 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--task", help="The one that a precision, a recall or a budget is for. Default: the first.")
     aim = parser.add_mutually_exclusive_group()
     aim.add_argument("--tune_thresholds", choices=("none", "f1"), help="For macro-F1, in every task.")
-    aim.add_argument("--target_precision", type=_share, help="The share of the flags that must be right.")
-    aim.add_argument("--target_recall", type=_share, help="The share of the YES posts that must be flagged.")
-    parser.add_argument("--confidence", type=_share, help="That the target is met on as many new posts. Default: 0.9.")
+    aim.add_argument("--target_precision", type=share, help="The share of the flags that must be right.")
+    aim.add_argument("--target_recall", type=share, help="The share of the YES posts that must be flagged.")
+    parser.add_argument("--confidence", type=share, help="That the target is met on as many new posts. Default: 0.9.")
     parser.add_argument(
         "--review_budget",
-        type=_share,
+        type=share,
         help="The share of the posts that people can look at. Only with --target_precision is any removed.",
     )
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")

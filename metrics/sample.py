@@ -55,7 +55,7 @@ class Sample:
     def follows(self, scores: Floats) -> bool:
         """Tell whether these scores put the posts in the order of their strata, as the model that drew them does."""
         by_stratum = np.lexsort([self.strata, self.draws])
-        by_score = np.lexsort([self.strata, -scores, self.draws])
+        by_score = np.lexsort([-self.strata, -scores, self.draws])  # a tie across strata counts against them
         return bool(np.mean(self.strata[by_score] == self.strata[by_stratum]) >= SAME_ORDER)
 
     def even_part(self) -> Bools:
@@ -92,8 +92,8 @@ def _share(weights: Floats, part: Bools, others: Bools, unseen_weights: tuple[fl
 
 def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, is_harmful: Bools) -> dict[str, Any]:
     """Estimate precision, recall and prevalence, each with an interval for more traffic of the same kind."""
-    weights, is_own = sample.weights, sample.follows(scores)
-    heaviest = float(weights.max())
+    weights, heaviest = sample.weights, float(sample.weights.max())
+    is_own = sample.follows(scores) or np.array_equal(is_flagged, sample.strata == 0)
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest
     caught = is_flagged & is_harmful

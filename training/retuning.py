@@ -62,17 +62,17 @@ def retune(
     for name, goal in aims.goals.items():
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
-    for_calibration = _posts_to_calibrate_on(model, corpus, sample, device) if sample else corpus
+    fitted = ["calibration"] if calibration != "none" else []
+    for_calibration = _posts_to_calibrate_on(model, corpus, sample, device) if sample and fitted else corpus
     with folder.saving() as scratch:
         members = copy_members(model, scratch)
         for member in members:
             tuned_on = f"{corpus.fingerprint()} {calibration} {aims.stored()}"
             update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # only it has thresholds
-            if calibration != "none":
+            if fitted:
                 _recalibrate(member, for_calibration, calibration, device)
         copy = replace(model, folders=(scratch,), members=tuple(members))
         forecasts = copy.predictor(device, out_of_fold=True).forecast(corpus.posts)
-        fitted = ["calibration"] if calibration != "none" else []
         decisions, report = decide_and_report(
             scratch, forecasts, copy.rules, corpus, aims, required=required, fitted=fitted, extra=extra, sample=sample
         )

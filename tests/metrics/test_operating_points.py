@@ -75,3 +75,11 @@ def test_a_precision_from_a_weighted_sample_holds_on_the_traffic(wanted):
 def test_a_draw_has_the_size_asked_for_and_posts_of_every_stratum(strata, size):
     rows = draw_rows(np.array(strata), size, np.random.default_rng(0))
     assert len(set(rows)) == len(rows) == min(size, len(strata)) and {strata[row] for row in rows} == set(strata)
+
+
+def test_labels_without_scores_pass_for_the_drawing_model_only_if_they_flag_the_same_posts():
+    scores, truth, sample = sampled_traffic(np.random.default_rng(0))
+    same, wider = scores >= 0.5, (scores >= 0.5) | (np.arange(160) == 100)
+    own, other = (traffic_estimates(sample, flags.astype(float), flags, truth) for flags in (same, wider))
+    assert own == traffic_estimates(sample, scores, same, truth) and not other["drawn_for_this_model"]
+    assert np.ptp(other["precision"]["interval"]) > 1.5 * np.ptp(own["precision"]["interval"])

@@ -1,7 +1,8 @@
-"""Scores of forecasts against a corpus: nested for the report, flat for the Trainer."""
+"""Scores of forecasts against a corpus: nested for the report, flat for the Trainer, and beside a teacher's."""
 
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ from ...data_prep.posts import text_hash
 from ...data_prep.predictions.flat import HASH
 from ...inference.answering import Forecasts, Rules, answer, records
 from ...inference.bulk.outputs import write_jsonl
+from ...inference.predictor import Predictor
+from ...inference.saved_model import SavedModel
 from ...metrics.scheme import Floats
 from ...metrics.scores import score_task
 
 logger = logging.getLogger(__name__)
 
+TIMED_POSTS = 256
 HEADLINE = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
     *("icm_soft", "icm_soft_norm", "cross_entropy"),
@@ -114,3 +118,30 @@ def headline(report: dict[str, Any]) -> dict[str, Any]:
     for task, scores in report.get("tasks", {}).items():
         brief[task] = {name: scores[name] for name in HEADLINE if name in scores}
     return {key: report[key] for key in ("output_dir", "commit", "note", "decode") if key in report} | {"tasks": brief}
+
+
+def _measure(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]) -> Any:
+    posts, start = corpus.posts[:TIMED_POSTS], time.perf_counter()
+    predictor.predict(posts)
+    return {
+        "posts_a_second": len(posts) / (time.perf_counter() - start),
+        "megabytes": sum(path.stat().st_size for folder in folders for path in folder.glob("*.safetensors")) / 1e6,
+        "f1_macro": {task: scores[task].get("f1_macro") for task in scores},
+    }
+
+
+def beside_teacher(
+    student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
+) -> dict[str, Any]:
+    """Measure both models on `corpus`, which `report` scored the student on. Both are warm, having answered it."""
+    predictor = teacher.predictor(device)
+    forecasts = predictor.forecast(corpus.posts)
+    shared = {task: forecast for task, forecast in forecasts.items() if task in report["tasks"]}
+    scores = validate(shared, predictor.rules, corpus, report["decode"])
+    return {
+        "teacher": _measure(predictor, teacher.members, corpus, scores),
+        "student": _measure(student, [folder], corpus, report["tasks"]),
+        "teacher_had_same_validation": all(
+            config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs
+        ),
+    }
