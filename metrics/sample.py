@@ -93,7 +93,7 @@ def _share(weights: Floats, part: Bools, others: Bools, unseen_weights: tuple[fl
 def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, is_harmful: Bools) -> dict[str, Any]:
     """Estimate precision, recall and prevalence, each with an interval for more traffic of the same kind."""
     weights, heaviest = sample.weights, float(sample.weights.max())
-    is_own = sample.follows(scores) or np.array_equal(is_flagged, sample.strata == 0)
+    is_own = sample.follows(scores) or np.array_equal(scores, sample.strata == 0)  # a run may have only labels
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest
     caught = is_flagged & is_harmful
