@@ -126,7 +126,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_hardware(self, backends: bool = True) -> None:
         if backends:
-            self.add_argument("--backend", choices=list(BACKENDS), default="torch", help="ONNX needs `export` first.")
+            description = "One of %(choices)s. A graph needs `export` first."
+            self.add_argument("--backend", choices=list(BACKENDS), default="torch", metavar="BACKEND", help=description)
         self.add_argument(
             "--device", type=_device, help="Such as cpu or cuda:1. Default: an accelerator if there is one."
         )
