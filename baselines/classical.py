@@ -1,7 +1,7 @@
 """Baselines without a network. They fill the same output columns, so calibration and scoring are shared."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, models
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.posts import Posts, whole_texts
+from ..errors import SixvotesError, import_extra
 from ..files import write_json
 from ..metrics.gold import Gold
 from ..metrics.scheme import Floats, Ints
@@ -21,10 +22,36 @@ from ..modeling.cleanups_sixvotes import cleaner
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.heads import Head, heads_by_name
 from .estimators import CONSTANTS, ESTIMATORS, Arrays
-from .tfidf import Tfidf
 
+_AUXILIARIES = (
+    "am is are was were be been being have has had having do does did will would shall should can could may might must "
+    "ser soy eres es somos sois son era eran fue fueron sido estar estoy estás está estamos están estaba estaban "
+    "haber he ha hemos habéis han había habían hay"
+)
+# "he" is a Spanish auxiliary, but an English pronoun that matters here.
+AUXILIARIES = sorted(set(_AUXILIARIES.split()) - {"he"})
 WORDS_FILE = "words.json"
 NEVER = -1e4  # a logit whose share is exactly zero
+
+
+class Tfidf:
+    """Word TF-IDF without punctuation and auxiliary verbs, stored as a word list and an array."""
+
+    def __init__(self, cleaner: Any, words: Sequence[str] | None = None, idf: Floats | None = None) -> None:
+        text = import_extra("sklearn.feature_extraction.text", "baselines")
+        self.cleaner = cleaner
+        self.vectorizer = text.TfidfVectorizer(stop_words=AUXILIARIES, vocabulary=words)
+        if idf is not None:
+            self.vectorizer.idf_ = idf
+
+    def fit(self, texts: Sequence[str]) -> Any:
+        try:
+            return self.vectorizer.fit_transform(map(self.cleaner.normalize_str, texts))
+        except ValueError:
+            raise SixvotesError("The training texts have no words for TF-IDF. Check --text_column.") from None
+
+    def transform(self, texts: Sequence[str]) -> Any:
+        return self.vectorizer.transform(map(self.cleaner.normalize_str, texts))
 
 
 class ClassicalConfig(SixvotesConfig):

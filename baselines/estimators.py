@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,10 @@ class Estimator:
     logits: Callable[[Arrays, Any], Floats]
 
 
-def _linear(module: str, name: str) -> Callable[[Any, Ints, int], Arrays]:
-    def fit(features: Any, classes: Ints, seed: int) -> Arrays:
-        model = getattr(import_extra(module, "baselines"), name)(random_state=seed, max_iter=2000).fit(
-            features, classes
-        )
-        return {"weights": model.coef_, "bias": model.intercept_}
-
-    return fit
+def _fit_linear(module: str, name: str, features: Any, classes: Ints, seed: int) -> Arrays:
+    model = getattr(import_extra(module, "baselines"), name)(random_state=seed, max_iter=2000)
+    model.fit(features, classes)
+    return {"weights": model.coef_, "bias": model.intercept_}
 
 
 def _linear_logits(arrays: Arrays, features: Any) -> Floats:
@@ -86,8 +83,10 @@ def _boosting_logits(arrays: Arrays, features: Any) -> Floats:
 
 
 ESTIMATORS = {
-    "svm": Estimator(_linear("sklearn.svm", "LinearSVC"), _linear_logits),
-    "logistic_regression": Estimator(_linear("sklearn.linear_model", "LogisticRegression"), _linear_logits),
+    "svm": Estimator(partial(_fit_linear, "sklearn.svm", "LinearSVC"), _linear_logits),
+    "logistic_regression": Estimator(
+        partial(_fit_linear, "sklearn.linear_model", "LogisticRegression"), _linear_logits
+    ),
     "random_forest": Estimator(_fit_forest, _forest_logits),
     "xgboost": Estimator(_fit_boosting, _boosting_logits),
 }

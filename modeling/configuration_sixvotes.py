@@ -22,6 +22,7 @@ class SixvotesConfig(BaseConfig):
     encoder_config: Any = None
     pooling: str = "add"
     head_dropout: float = 0.1
+    custom_head: str | None = None
     special_token_ids: list[int] = field(default_factory=list)
     cleanup: list[str] = field(default_factory=list)
     cleanup_steps: int = 0

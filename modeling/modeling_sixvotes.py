@@ -15,9 +15,44 @@ from .configuration_sixvotes import SixvotesConfig
 from .heads import heads_by_name, split_logits, top_shares
 from .pieces_sixvotes import LEAST_SHARE, Pieces
 from .pooling import Pooling
-from .split_batch import SplitBatch
 
 T5_FAMILY = ("t5", "mt5", "umt5")
+
+
+@dataclass
+class SplitBatch:
+    """A batch of long posts as a batch of their pieces, and back."""
+
+    inputs: tuple[Any, Tensor, Any]  # ids, mask and embeddings
+    rows: Tensor  # each piece's post
+    positions: Tensor  # where its tokens stand there
+    shape: torch.Size  # of the posts' mask
+
+    @staticmethod
+    def of(pieces: Pieces, input_ids: Any, attention_mask: Tensor, inputs_embeds: Any) -> "SplitBatch":
+        owners, by_piece = [], []
+        for row, row_mask in enumerate(attention_mask):
+            real = row_mask.nonzero()[:, 0]
+            for positions in pieces.positions(len(real)):
+                owners.append(row)
+                by_piece.append(real[positions])
+        rows = by_piece[0].new_tensor(owners)
+        padded = nn.utils.rnn.pad_sequence(by_piece, batch_first=True, padding_value=-1)
+        ids, embeds = (None if given is None else given[rows[:, None], padded] for given in (input_ids, inputs_embeds))
+        return SplitBatch((ids, (padded >= 0).long(), embeds), rows, padded, attention_mask.shape)
+
+    def mean(self, values: Tensor, weights: Tensor) -> Tensor:
+        """Average a row for each piece into a row for each post."""
+        by_post = (torch.arange(self.shape[0], device=self.rows.device)[:, None] == self.rows) * weights.float()
+        return ((by_post / by_post.sum(dim=1, keepdim=True))[:, :, None] * values).sum(dim=1).to(values.dtype)
+
+    def rejoined(self, vectors: Tensor) -> Tensor:
+        """Put each token's vector back in its place in the post. The special tokens get the first piece's vectors."""
+        whole = vectors.new_zeros(*self.shape, vectors.shape[-1])
+        for piece in reversed(range(len(vectors))):
+            is_real = self.positions[piece] >= 0
+            whole[self.rows[piece], self.positions[piece, is_real]] = vectors[piece, is_real]
+        return whole
 
 
 def encoder_class(config: Any) -> Any:
@@ -65,10 +100,18 @@ class SixvotesModel(PreTrainedModel):
         encoder: PreTrainedModel | None = None,
         active_task: str | None = None,
         decoding: str | None = None,
+        head: nn.Module | None = None,
     ) -> None:
         super().__init__(config)
         if config.encoder_config is None:
             raise ValueError("this is a stock model, a baseline or a plain encoder; try sixvotes.load_predictor")
+        if config.custom_head and head is None:
+            raise ValueError(
+                f"its head is a {config.custom_head}, whose code is not stored with it. "
+                f"Load it in Python with SixvotesModel.from_pretrained(folder, head={config.custom_head}(...))"
+            )
+        if head is not None and not config.custom_head:
+            raise ValueError("it was saved with the built-in head. Load it without `head`, and then call use_head")
         config.decoding = decoding or config.decoding
         if config.decoding not in ("probability", "top"):
             raise ValueError(f"decoding is 'probability' or 'top' here; for {config.decoding!r} use `sixvotes predict`")
@@ -86,8 +129,24 @@ class SixvotesModel(PreTrainedModel):
         width = config.encoder_config.hidden_size
         self.pooling = Pooling(config.pooling, width)
         self.dropout = nn.Dropout(config.head_dropout)
-        self.heads = nn.Linear(width, config.width)
+        self.heads: Any = nn.Linear(width, config.width) if head is None else head
         self.post_init()
+
+    def use_head(self, head: nn.Module) -> None:
+        """Replace the output layer with a module that turns the pooled vector into `config.width` columns.
+
+        Its weights are saved and its code is not, so the model then loads only with `from_pretrained(..., head=...)`.
+        """
+        if hasattr(self, "peft_config"):
+            raise ValueError(
+                "LoRA's checkpoints would leave out a head that is added later. Train without --lora_rank."
+            )
+        with torch.no_grad():
+            pooled = torch.zeros(2, self.config.encoder_config.hidden_size, device=self.device)
+            shape = list(head.to(self.device).eval()(pooled).shape)
+        if shape != [2, self.config.width]:
+            raise ValueError(f"The head must return [2, {self.config.width}] for 2 posts, but it returned {shape}.")
+        self.heads, self.config.custom_head = head.train(self.training), type(head).__name__
 
     @can_return_tuple
     def forward(

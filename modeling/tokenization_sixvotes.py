@@ -5,23 +5,22 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tokenizers import Tokenizer, normalizers, processors
+from tokenizers import AddedToken, Tokenizer, normalizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from .cleanups_sixvotes import cleaner, cleanup_steps
 from .context_sixvotes import with_context
 
 
-def _with_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> Tokenizer:
+def _add_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> None:
     # Added tokens pass through the normalizer too: without punctuation, "<mask>" would capture the word "mask".
-    stored = json.loads(backend.to_str())
     clean = cleaner(cleanup).normalize_str
-    for token in stored["added_tokens"]:
-        token["normalized"] &= clean(token["content"]) == token["content"]
-    backend = Tokenizer.from_str(json.dumps(stored))
+    for token in backend.get_added_tokens_decoder().values():
+        if token.normalized and clean(token.content) != token.content:
+            options = {name: getattr(token, name) for name in ("single_word", "lstrip", "rstrip", "special")}
+            backend.add_tokens([AddedToken(token.content, normalized=False, **options)])
     existing = [backend.normalizer] if backend.normalizer else []
     backend.normalizer = normalizers.Sequence([*cleanup_steps(cleanup), *existing])
-    return backend
 
 
 def _as_text(context: Any) -> str:
@@ -37,8 +36,12 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
 
     @classmethod
     def wrap(cls, original: Any, cleanup: Sequence[str], max_length: int, append_eos: bool) -> "SixvotesTokenizer":
-        """Add the clean-ups. `append_eos` gives a decoder one token that has seen the whole text, even an empty one."""
-        backend = _with_cleanup(original.backend_tokenizer, cleanup)
+        """Add the clean-ups. This changes `original`, since a copy of a large vocabulary takes hundreds of megabytes.
+
+        `append_eos` gives a decoder one token that has seen the whole text, even an empty one.
+        """
+        backend = original.backend_tokenizer
+        _add_cleanup(backend, cleanup)
         backend.no_padding()
         backend.no_truncation()
         if append_eos:

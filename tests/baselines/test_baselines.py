@@ -9,8 +9,8 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 from sixvotes import load_predictor, read_corpus
+from sixvotes.baselines.classical import Tfidf
 from sixvotes.baselines.estimators import ESTIMATORS
-from sixvotes.baselines.tfidf import Tfidf
 from sixvotes.modeling.cleanups_sixvotes import cleaner
 from support import DEV, TRAINING, scores_of
 

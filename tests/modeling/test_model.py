@@ -1,5 +1,8 @@
+from copy import deepcopy
+
 import pytest
 import torch
+from tokenizers import AddedToken
 
 from sixvotes.modeling.pooling import POOLINGS, Pooling
 from sixvotes.modeling.tokenization_sixvotes import SixvotesTokenizer
@@ -62,7 +65,16 @@ def test_poolings_follow_the_papers(kind):
 )
 def test_cleanups_survive_a_reload(family, cleanup, raw, clean, tmp_path):
     original, _ = FAMILIES[family]()
-    SixvotesTokenizer.wrap(original, [cleanup], 64, append_eos=False).save_pretrained(tmp_path)
+    SixvotesTokenizer.wrap(deepcopy(original), [cleanup], 64, append_eos=False).save_pretrained(tmp_path)
     encoded = SixvotesTokenizer.from_pretrained(tmp_path)(raw, return_offsets_mapping=True)
     assert encoded["input_ids"] == original(clean)["input_ids"]
     assert raw[: encoded["offset_mapping"][-2][1]].endswith(clean[-1])
+
+
+def test_a_cleanup_does_not_turn_a_word_into_an_added_token():
+    original, _ = FAMILIES["bert"]()
+    original.add_tokens([AddedToken("<de>", normalized=True, lstrip=True)])
+    word, token = original("de").input_ids, original("<de>").input_ids
+    tokenizer = SixvotesTokenizer.wrap(original, ["punctuation"], 64, append_eos=False)
+    assert tokenizer("de").input_ids == word != token == tokenizer("<de>").input_ids
+    assert tokenizer.added_tokens_decoder[token[1]].lstrip

@@ -1,4 +1,4 @@
-"""The Trainer: a task loss mixed with a contrastive one, and a learning rate per layer."""
+"""The Trainer: it learns every task at once, gives each layer its own rate, and resumes exactly."""
 
 import shutil
 from collections import defaultdict
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch.utils.data import SequentialSampler
 from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
@@ -22,23 +23,26 @@ from ...inference.seen import SeenPosts
 from ...modeling.heads import heads_by_name
 from ...publishing.bundle import stale_files
 from ...publishing.staging import staged
+from ..network.cpu_kernels import skipping_padding
 from ..network.embedding_rows import restore_whole_table
+from ..network.layers import parameter_groups
 from ..network.lora import AdaptedPredictor
-from ..network.padding import skipping_padding
-from ..network.parameter_groups import parameter_groups
-from ..objective.adversary import clean_and_moved
 from ..objective.disguising import Disguiser
-from ..objective.examples import collate
 from ..objective.learners import TaskLoss
-from ..objective.losses import batch_loss
+from ..objective.losses import adversarial_step, batch_loss
 from ..settings.arguments import SixvotesArguments
 from ..settings.hardware import fp32_as
 from ..settings.recipes import resolved_recipe
-from .checkpoints import CheckpointLimit, checkpoint_to_resume, is_whole
-from .data_sets import corpus_key
-from .resuming import check_same_data, check_same_settings
-from .sampling import DisguisedExamples, EpochClock, ShuffledLengthGroups
-from .stopping import SafeStops, had_stopped
+from .checkpoints import (
+    CheckpointLimit,
+    SafeStops,
+    check_same_data,
+    check_same_settings,
+    checkpoint_to_resume,
+    had_stopped,
+    is_whole,
+)
+from .data_sets import DisguisedExamples, EpochClock, ShuffledLengthGroups, collate, corpus_key
 
 
 class SixvotesTrainer(Trainer):
@@ -110,7 +114,7 @@ class SixvotesTrainer(Trainer):
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         step = partial(super().training_step, *args, **kwargs)
         if distance := self.args.adversarial_distance:
-            return clean_and_moved(step, self.model.encoder.get_input_embeddings(), distance)
+            return adversarial_step(step, self.model.encoder.get_input_embeddings(), distance)
         return step()
 
     def compute_loss(
@@ -219,6 +223,18 @@ class SixvotesTrainer(Trainer):
         (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
         if self.args.should_save and not (folder / "config.json").exists():  # LoRA saves only its adapters
             self.model.config.to_json_file(folder / "config.json")
+
+    def _load_best_model(self) -> None:
+        """Read only the weights that training can change. Frozen word embeddings are most of a multilingual model."""
+        path = Path(str(self.state.best_model_checkpoint)) / "model.safetensors"
+        if not path.is_file():  # adapters, or weights in several files
+            super()._load_best_model()
+            return
+        optimized = {weights for group in self.create_optimizer().param_groups for weights in group["params"]}
+        frozen = {name for name, weights in self.model.named_parameters() if weights not in optimized}
+        with safe_open(path, "pt") as stored:
+            changed = {name: stored.get_tensor(name) for name in set(stored.keys()) - frozen}
+            self.model.load_state_dict(changed, strict=False)
 
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)

@@ -1,14 +1,18 @@
-"""A Trainer for a model and its data: data sets, metrics and callbacks."""
+"""A Trainer for a model and its data: data sets, metrics, callbacks and progress."""
 
 import difflib
 import logging
+import sys
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 import torch
 import transformers.trainer
+from tqdm.auto import tqdm
 from transformers import EarlyStoppingCallback, EvalPrediction, IntervalStrategy, PrinterCallback, ProgressCallback
+from transformers.utils.import_utils import is_in_notebook
 
 from ...data_prep.corpus import Corpus
 from ...errors import SixvotesError
@@ -18,17 +22,15 @@ from ...inference.backends.torch_backend import batcher_of
 from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import heads_by_name
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..network.attention import use_cpu_attention
-from ..network.dropout import use_cpu_dropout
+from ..network.cpu_kernels import use_cpu_attention, use_cpu_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
 from ..objective.disguising import Disguiser
-from ..objective.examples import label_columns, rows_that_teach
+from ..objective.losses import extra_weights, label_columns
 from ..run_data import RunData
 from ..settings.arguments import Settings, SixvotesArguments
 from ..tuning.validation import flatten, validate
-from .data_sets import corpus_key, training_set, validation_set
-from .progress import Progress
+from .data_sets import corpus_key, rows_that_teach, training_set, validation_set
 from .trainer import SixvotesTrainer
 
 logger = logging.getLogger(__name__)
@@ -38,6 +40,24 @@ def _flat_scores(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decod
     rules = rules_from_config(config.to_dict())
     forecasts = read_forecasts(torch.as_tensor(head_logits), config, corpus.posts)
     return flatten(validate(forecasts, rules, corpus, decode), rules)
+
+
+def _compute_metrics(
+    settings: Settings, config: SixvotesConfig, data: RunData, prediction: EvalPrediction
+) -> dict[str, float]:
+    keys, rows = np.asarray(prediction.label_ids).T
+    corpus_keys = [corpus_key(fingerprint) for fingerprint in config.fingerprints]
+    if len(set(keys)) > 1 or keys[0] not in corpus_keys:
+        raise SixvotesError(
+            "A Trainer scores items of its own training or validation set. For others, use score_predictions."
+        )
+    corpus = (data.training, data.validation)[corpus_keys.index(keys[0])].take(rows)
+    scores = _flat_scores(prediction.predictions, corpus, config, settings.model.decode)
+    defined = {name: value for name, value in scores.items() if value is not None}
+    best = (settings.trainer.metric_for_best_model or "loss").removeprefix("eval_")
+    # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
+    worst = -np.inf if settings.trainer.greater_is_better else np.inf
+    return defined if best == "loss" else {best: worst} | defined
 
 
 def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> None:
@@ -68,35 +88,20 @@ def make_trainer(
     settings: Settings, model: Any, tokenizer: SixvotesTokenizer, data: RunData, resume: str | None = None
 ) -> SixvotesTrainer:
     arguments, config, mode = settings.trainer, model.config, settings.model.heads
-    heads, rules = heads_by_name(config.heads), rules_from_config(config.to_dict())
-    batcher = batcher_of(model, tokenizer)
+    heads, batcher = heads_by_name(config.heads), batcher_of(model, tokenizer)
     training, validation = data.training, data.validation
-    corpus_keys = [corpus_key(fingerprint) for fingerprint in config.fingerprints]
+    training_key, validation_key = map(corpus_key, config.fingerprints)
     labels = label_columns(training, heads, mode, arguments.class_weight_power)
-    train_dataset = training_set(data, labels, heads, batcher, corpus_keys[0], arguments)
+    train_dataset = training_set(data, labels, heads, batcher, training_key, arguments)
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
-    def compute_metrics(prediction: EvalPrediction) -> dict[str, float]:
-        keys, rows = np.asarray(prediction.label_ids).T
-        if len(set(keys)) > 1 or keys[0] not in corpus_keys:
-            raise SixvotesError(
-                "A Trainer scores items of its own training or validation set. For others, use score_predictions."
-            )
-        corpus = (training, validation)[corpus_keys.index(keys[0])].take(rows)
-        scores = _flat_scores(prediction.predictions, corpus, config, settings.model.decode)
-        defined = {name: value for name, value in scores.items() if value is not None}
-        best = (arguments.metric_for_best_model or "loss").removeprefix("eval_")
-        # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
-        worst = -np.inf if arguments.greater_is_better else np.inf
-        return defined if best == "loss" else {best: worst} | defined
-
     eval_dataset = None
     if len(validation):
-        eval_dataset = validation_set(validation, label_columns(validation, heads, mode), batcher, corpus_keys[1])
+        eval_dataset = validation_set(validation, label_columns(validation, heads, mode), batcher, validation_key)
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
-        ", ".join(rules),
+        ", ".join(task.name for task in data.tasks),
         len(rows_that_teach(labels)),
         len(validation),
         arguments.device,
@@ -118,7 +123,7 @@ def make_trainer(
             train_dataset=train_dataset,
             eval_dataset=eval_dataset,
             processing_class=tokenizer,
-            compute_metrics=compute_metrics,
+            compute_metrics=partial(_compute_metrics, settings, config, data),
             callbacks=[EarlyStoppingCallback(patience)] if patience > 0 else [],
         )
     except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
@@ -150,3 +155,28 @@ def _settle_best_metric(arguments: SixvotesArguments, reported: dict[str, float 
     if reported[name] is None:
         logger.warning("%s is undefined on these validation items, so the best model is chosen by loss.", name)
         arguments.metric_for_best_model, arguments.greater_is_better = "loss", False
+
+
+class Progress(ProgressCallback):
+    """The Trainer's bar, with short lines on standard error where it would print every metric on standard output."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if state.is_world_process_zero:
+            # In a log file, a bar that redraws on every step would bury the other lines.
+            pause = 0.1 if sys.stderr.isatty() or is_in_notebook() else 30
+            self.training_bar = tqdm(
+                desc="Training", total=state.max_steps, dynamic_ncols=True, disable=args.disable_tqdm, mininterval=pause
+            )
+        self.current_step = 0
+
+    def on_prediction_step(self, args: Any, *others: Any, **kwargs: Any) -> None:
+        if sys.stderr.isatty() and not args.disable_tqdm:
+            super().on_prediction_step(args, *others, **kwargs)  # type: ignore[no-untyped-call]
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+        wanted = ["epoch", "loss", "eval_loss", f"eval_{str(args.metric_for_best_model).removeprefix('eval_')}"]
+        for extra in extra_weights(args):
+            wanted += ["task_loss", f"{extra}_loss"]
+        shown = [f"{name} {logs[name]:.4g}" for name in dict.fromkeys(wanted) if name in logs]
+        if state.is_world_process_zero and len(shown) > 1:
+            tqdm.write("  ".join(shown), file=sys.stderr)

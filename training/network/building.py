@@ -24,12 +24,10 @@ from ..run_data import RunData
 from ..settings.arguments import SixvotesArguments
 from ..settings.flags import ModelArguments
 from .continuing import carry_over
-from .dropout import remove_dropout
-from .emoji import add_emoji
+from .embedding_rows import add_emoji
 from .encoders import Pretrained, load_encoder
-from .frozen_weights import keep_half, quantise
-from .layers import keep_layers
-from .parameter_groups import depth_of, layer_count
+from .layers import freeze_layers, keep_layers, remove_dropout
+from .lora import keep_half, quantise
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +84,7 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
             f"This kind of model answers one task, without annotator groups. Choose --tasks from {names}."
         )
     model, tokenizer = _around_encoder(arguments, settings, loop)
-    _freeze(model, arguments)
+    freeze_layers(model, arguments)
     if not arguments.encoder_dropout:
         remove_dropout(model.encoder)
     recomputes = getattr(loop, "activation_checkpointing", False) or getattr(loop, "gradient_checkpointing", False)
@@ -108,40 +106,46 @@ def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pret
     return pretrained
 
 
+def _pools_last_token(family: str) -> bool:
+    return family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+
+def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> SixvotesTokenizer:
+    name, config = arguments.model_name_or_path, pretrained.encoder.config
+    family = config.model_type
+    is_decoder = _pools_last_token(family) and family != "xlnet"  # which reads both ways, and has its CLS token last
+    if is_decoder and not pretrained.tokenizer.eos_token:
+        raise SixvotesError(f"{name} is a {family} with no end-of-text token, so it cannot be pooled.")
+    # RoBERTa's family spends two positions on padding. XLNet and T5 have no limit.
+    positions = getattr(config, "max_position_embeddings", -1)
+    max_length = min(arguments.max_length, positions - 2) if positions > 0 else arguments.max_length
+    return SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, append_eos=is_decoder)
+
+
 def _around_encoder(
     arguments: ModelArguments, settings: dict[str, Any], loop: SixvotesArguments
 ) -> tuple[Any, SixvotesTokenizer]:
-    name = arguments.model_name_or_path
-    pretrained = _load_pretrained(arguments, loop)
-    encoder, earlier = pretrained.encoder, pretrained.earlier
-    if arguments.layers:
-        keep_layers(encoder, arguments.layers)
-    family = encoder.config.model_type
-    pools_last = family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    is_decoder = pools_last and family != "xlnet"  # which reads both ways, and has its CLS token last
-    if pools_last:
-        logger.info("%s is pooled at its last token, whatever --pooling says.", name)
-        encoder.config.use_cache = False
-    if is_decoder and not pretrained.tokenizer.eos_token:
-        raise SixvotesError(f"{name} is a {family} with no end-of-text token, so it cannot be pooled.")
+    name, pretrained = arguments.model_name_or_path, _load_pretrained(arguments, loop)
+    encoder, family = pretrained.encoder, pretrained.encoder.config.model_type
     if arguments.kind.has_one_head and family in (*T5_FAMILY, "xlnet"):
         raise SixvotesError(f"--architecture {arguments.architecture} cannot use a {family}. Use --config panel.")
-    # RoBERTa's family spends two positions on padding. XLNet and T5 have no limit.
-    limit = getattr(encoder.config, "max_position_embeddings", -1)
-    positions = limit - 2 if limit > 0 else arguments.max_length
-    max_length = min(arguments.max_length, positions)
-    tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, is_decoder)
+    if arguments.layers:
+        keep_layers(encoder, arguments.layers)
+    if _pools_last_token(family):
+        logger.info("%s is pooled at its last token, whatever --pooling says.", name)
+        encoder.config.use_cache = False
+    tokenizer = _build_tokenizer(pretrained, arguments)
     if arguments.add_emoji and "punctuation" not in arguments.cleanup:
         add_emoji(tokenizer, encoder)
     if settings["long_posts"] == "whole":
-        pieces = Pieces.of(tokenizer.backend_tokenizer, max_length)
+        pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length)
         settings["pieces"] = asdict(pieces)
         tokenizer.init_kwargs["max_post_tokens"] = pieces.max_tokens
     settings |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
         "attn_implementation": encoder.config._attn_implementation,
-        "pooling": "last" if pools_last else arguments.pooling,
+        "pooling": "last" if _pools_last_token(family) else arguments.pooling,
         "base_model": name if is_hub_id(name) else None,
         **_token_settings(tokenizer),
     }
@@ -151,21 +155,9 @@ def _around_encoder(
         raise SixvotesError(
             f"--architecture {arguments.architecture} cannot use {name}: {first_line(error)}."
         ) from None
-    if earlier:
-        carry_over(earlier, model)
+    if pretrained.earlier:
+        carry_over(pretrained.earlier, model)
     if arguments.load_in_4bit:
         compute = encoder.get_input_embeddings().weight.dtype if loop.mixed_precision != "no" else torch.float32
         quantise(encoder, loop.device, compute)
     return model, tokenizer
-
-
-def _freeze(model: Any, arguments: ModelArguments) -> None:
-    """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag."""
-    layers, wanted = layer_count(model), arguments.freeze_layers
-    if wanted > layers:
-        raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
-    frozen = int(wanted if wanted >= 1 else wanted * layers)
-    for name, parameter in model.encoder.named_parameters():
-        if frozen and depth_of(name, layers) <= frozen:
-            parameter.requires_grad_(False)
-    model.encoder.get_input_embeddings().requires_grad_(not arguments.freeze_word_embeddings and wanted < 1)

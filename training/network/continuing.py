@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ...modeling.heads import VotesHead
 from ...modeling.modeling_sixvotes import SixvotesModel
 from ...modeling.stock import StockModel
 
@@ -14,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 @torch.no_grad()
 def carry_over(earlier: Any, model: Any) -> None:
-    """Calibration and thresholds stay behind: they were fitted to the earlier weights."""
+    """Copy the earlier model's pooling and heads. Its calibration and thresholds fit only its own weights."""
     old, new = earlier.config, model.config
     new.base_model = new.base_model or old.base_model
     new.has_trimmed_vocabulary = old.has_trimmed_vocabulary
@@ -47,7 +48,7 @@ def carry_over(earlier: Any, model: Any) -> None:
 
 
 def _matching_heads(earlier: SixvotesModel, model: SixvotesModel) -> dict[str, str]:
-    """For each new head that has one, the earlier head that it starts from.
+    """Map each new head to the earlier head that it starts from, if there is one.
 
     That is the head of the same task. A first question of harmful or not also continues under other names.
     """
@@ -64,7 +65,7 @@ def _matching_heads(earlier: SixvotesModel, model: SixvotesModel) -> dict[str, s
 
 def _first_head_of_harm(model: SixvotesModel, taken: Collection[str]) -> str | None:
     for name, head in model.named_heads.items():
-        if head.kind == "votes" and _harmless_column(model, name) is not None:
+        if type(head) is VotesHead and _harmless_column(model, name) is not None:
             return None if name in taken else name
     return None
 
@@ -74,6 +75,6 @@ def _harmless_column(model: SixvotesModel, head: str) -> int | None:
 
 
 def _rows(model: SixvotesModel) -> dict[str, torch.Tensor]:
-    """Each head's rows of the output layer."""
+    """Return each head's rows of the output layer."""
     sizes = [head.size for head in model.named_heads.values()]
     return dict(zip(model.named_heads, torch.arange(model.heads.out_features).split(sizes), strict=True))

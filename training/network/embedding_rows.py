@@ -1,15 +1,48 @@
-"""Train only the word embeddings that the data uses: often a twentieth of a multilingual vocabulary."""
+"""The rows of the word embeddings: new ones for emoji, and training only those that the data uses."""
 
 import logging
+import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
+from tokenizers import AddedToken
 from torch import Tensor, nn
 
 logger = logging.getLogger(__name__)
+
+_EMOJI_BLOCKS = (range(0x2600, 0x27C0), range(0x1F300, 0x1F650), range(0x1F680, 0x1F700), range(0x1F900, 0x1FB00))
+
+
+@torch.no_grad()
+def add_emoji(tokenizer: Any, encoder: Any) -> None:
+    """Add a token for each emoji that would read as the unknown token. It starts as the mean of its name's words."""
+    symbols = [chr(code) for code in chain(*_EMOJI_BLOCKS) if unicodedata.category(chr(code)) in ("So", "Sk")]
+    unknown, backend = tokenizer.unk_token_id, tokenizer.backend_tokenizer
+    missing = [symbol for symbol in symbols if unknown in backend.encode(symbol, add_special_tokens=False).ids]
+    if not missing:
+        return
+    tokenizer.add_tokens([AddedToken(symbol, lstrip=True, normalized=False) for symbol in missing])
+    if len(tokenizer) > len(encoder.get_input_embeddings().weight):
+        encoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        _release_weights_file(encoder)
+    table = encoder.get_input_embeddings().weight
+    for symbol in missing:
+        words = backend.encode(unicodedata.name(symbol).lower(), add_special_tokens=False).ids
+        table[backend.token_to_id(symbol)] = table[words].mean(dim=0)
+    logger.info("Added %d emoji to the vocabulary.", len(missing))
+
+
+def _release_weights_file(encoder: Any) -> None:
+    """Copy the other weights out of the mapped file, which would keep the old table in memory beside the new one."""
+    table = encoder.get_input_embeddings().weight
+    others = [weights for weights in (*encoder.parameters(), *encoder.buffers()) if weights is not table]
+    if sum(weights.nbytes for weights in others) < table.nbytes:  # or else the copies cost more than the table
+        for weights in others:
+            weights.data = weights.data.clone()
 
 
 class UsedRows(nn.Module):
@@ -41,6 +74,7 @@ class UsedRows(nn.Module):
 
 
 def train_used_rows(encoder: Any, texts: Iterable[Sequence[int]], resume: str | None) -> None:
+    """Train only the rows of the texts' tokens: often a twentieth of a multilingual vocabulary."""
     table = encoder.get_input_embeddings()
     # A subclass may scale its rows. And a checkpoint's optimizer state must fit the parameters.
     if type(table) is not nn.Embedding or not table.weight.requires_grad:

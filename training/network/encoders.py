@@ -1,4 +1,4 @@
-"""What `--model_name_or_path` names: a pretrained encoder, or a finished sixvotes model."""
+"""What `--model_name_or_path` names: a pretrained encoder with its tokenizer, or a finished sixvotes model."""
 
 import logging
 import re
@@ -11,7 +11,9 @@ from typing import Any
 import torch
 import transformers
 from safetensors import SafetensorError
-from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
+from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
+from transformers.convert_slow_tokenizer import SpmConverter
 
 from ...errors import SixvotesError, first_line
 from ...hub_access import hub_reason
@@ -20,9 +22,10 @@ from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is
 from ...inference.kinds import kind_of
 from ...migrations import upgraded
 from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
-from .slow_tokenizers import add_unknown_rows, as_fast
 
 logger = logging.getLogger(__name__)
+
+_PROBES = ("She said: it's not THAT hard, is it?!", "@ana ¿qué tal? 1,000 días #sí https://example.com/a 😀")
 
 
 @dataclass
@@ -87,7 +90,7 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: 
     original = AutoTokenizer.from_pretrained(name, config=config, **options)
     if len(original) <= len(original.all_special_ids):
         raise ValueError("it has no tokenizer")
-    tokenizer = original if hasattr(original, "backend_tokenizer") else as_fast(original)
+    tokenizer = original if hasattr(original, "backend_tokenizer") else _as_fast(original)
     with silencing_transformers():
         options |= {"config": config, "dtype": dtype, "output_loading_info": True}
         encoder, report = encoder_class(config).from_pretrained(name, **options)
@@ -98,7 +101,7 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: 
         text_parts = (part for part in encoder.modules() if type(getattr(part, "config", None)) is type(text_config))
         encoder = next(text_parts, encoder)
     if tokenizer is not original:
-        add_unknown_rows(encoder, original, tokenizer)
+        _add_unknown_rows(encoder, original, tokenizer)
     rows = encoder.get_input_embeddings().num_embeddings
     if rows < len(tokenizer):
         logger.warning("warning: the last %d tokens of %s have no embedding, and get one.", len(tokenizer) - rows, name)
@@ -110,3 +113,63 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: 
     except Exception as error:  # each architecture fails in its own way
         raise ValueError(f"it is a {family}, which cannot encode text alone ({first_line(error)})") from None
     return Pretrained(encoder, tokenizer)
+
+
+def _from_fast_bpe(slow: Any) -> Tokenizer:
+    """Convert BERTweet's BPE, which marks a piece that goes on with @@. The library marks one that ends a word."""
+    vocabulary = {}
+    for token, row in slow.get_vocab().items():
+        if token in slow.all_special_tokens:
+            vocabulary[token] = row
+        elif token.endswith("@@"):
+            vocabulary[token.removesuffix("@@")] = row
+        else:
+            vocabulary[f"{token}</w>"] = row
+    merges = [pair for pair in sorted(slow.bpe_ranks, key=slow.bpe_ranks.get) if len(pair) == 2]
+    pieces = dict.fromkeys(piece for pair in merges for piece in (*pair, "".join(pair)))
+    missing = [piece for piece in pieces if piece not in vocabulary]
+    vocabulary |= {piece: row for row, piece in enumerate(missing, _size(slow))}
+    backend = Tokenizer(models.BPE(vocabulary, merges, unk_token=slow.unk_token, end_of_word_suffix="</w>"))
+    backend.pre_tokenizer = pre_tokenizers.Split(Regex(r"\S+\n?"), "removed", invert=True)
+    return backend
+
+
+def _as_fast(slow: Any) -> Any:
+    """Rebuild a tokenizer that exists only in Python, so that a checkpoint can carry it. New ids mean unknown."""
+    refusal = ValueError(f"its {type(slow).__name__} exists only in Python, and cannot be stored in a checkpoint")
+    if hasattr(slow, "bpe_ranks") and any(token.endswith("@@") for token in slow.get_vocab()):
+        backend = _from_fast_bpe(slow)
+    elif hasattr(slow, "sp_model"):
+        backend = SpmConverter(slow).converted()
+    else:
+        raise refusal
+    if getattr(slow, "normalization", False):
+        logger.warning("warning: this tokenizer's own normalisation of tweets is left out. --cleanup takes its place.")
+        slow.normalization = False
+    single = slow.build_inputs_with_special_tokens(["$A"])
+    pair = slow.build_inputs_with_special_tokens(["$A"], ["$B"])
+    names = {row: slow.convert_ids_to_tokens(row) for row in pair if isinstance(row, int)}
+    backend.post_processor = processors.TemplateProcessing(
+        single=[names.get(entry, entry) for entry in single],
+        pair=[names.get(entry, entry) for entry in pair],
+        special_tokens=[(token, row) for row, token in names.items()],
+    )
+    fast = PreTrainedTokenizerFast(tokenizer_object=backend, **slow.special_tokens_map)
+    slow_size = _size(slow)
+    for text in _PROBES:
+        ids = [row if row < slow_size else slow.unk_token_id for row in fast(text)["input_ids"]]
+        if ids != slow(text)["input_ids"]:
+            raise refusal
+    return fast
+
+
+def _size(tokenizer: Any) -> int:
+    return int(max(tokenizer.get_vocab().values())) + 1
+
+
+@torch.no_grad()
+def _add_unknown_rows(encoder: Any, slow: Any, fast: Any) -> None:
+    """Give the unknown token's embedding to each piece that only the library needs, as a step to longer pieces."""
+    if _size(fast) > _size(slow):
+        table = encoder.resize_token_embeddings(_size(fast), mean_resizing=False).weight
+        table[_size(slow) :] = table[slow.unk_token_id]

@@ -1,6 +1,6 @@
-"""A class per kind of head: which tasks get it, what it learns from each item, and its loss."""
+"""How votes become a loss: which head a task gets, and for each kind of head, what it learns from an item."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,16 +16,54 @@ from ...data_prep.tasks import Task
 from ...errors import SixvotesError
 from ...metrics.panel import hypergeometric
 from ...metrics.scheme import Floats
-from ...modeling.heads import AnnotatorsHead, Head
+from ...modeling.heads import AnnotatorsHead, GroupsHead, Head, SigmoidHead, SumHead, VotesHead
 from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators
 
 VOTE_HEADS = ("panel", "vote_class", "annotators")  # among the values of --heads, here `mode`
 VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger panel
 
-Design = dict[str, Any] | None  # a head's `size` and its own fields, or None if it does not suit the task
-Targets = dict[str, Any]  # the arguments of `loss`, a row per item. A row of zero `weights` teaches nothing.
+Targets = Mapping[str, Any]  # arrays or tensors with a row per item. A row of zero `weights` teaches nothing.
 # A user's loss takes the logits and the annotators' shares, both as [post, label], and returns a loss for each post.
 TaskLoss = Callable[[Tensor, Tensor], Tensor]
+
+
+def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[str, Any]]:
+    """Return the config's `heads`: one for each task, and then one for each task that has annotator groups."""
+    heads = []
+    for task in tasks:
+        heads.append({"task": task.name, "classes": list(task.classes), **_design_head(task, tasks, mode, corpus)})
+    for name, groups in corpus.groups.items():
+        if any(task.name == name for task in tasks):
+            classes = list(groups)
+            heads.append({"task": name, "classes": classes, "kind": "groups", "size": len(classes)})
+    return heads
+
+
+def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> dict[str, Any]:
+    """Return the first kind of head that suits the task, with the head's size and the fields of its class."""
+    panel_size = task.scheme.panel_size
+    is_rated = ratings_of(task.classes) and panel_size > 1 and frequent_annotators(corpus, task.name)
+    if not task.hierarchical and (mode == "annotators" or (mode == "panel" and is_rated)):
+        fitted = fit_tables(corpus, task.name)
+        shared = _rounded(fitted.shared)
+        tables = {name: _rounded(table) for name, table in fitted.by_annotator.items()}
+        return {"kind": "annotators", "size": len(shared), "resolution": panel_size, "shared": shared, "tables": tables}
+    if mode in VOTE_HEADS and task.scheme.binary:
+        voters = max(VOTE_CLASSES_PANEL, panel_size)
+        return {"kind": "votes", "size": voters + 1, "resolution": panel_size if mode == "panel" else voters}
+    finer = {other.refines: other for other in tasks}.get(task.name)
+    if mode in VOTE_HEADS and finer:
+        members = [task.classes[1:].index(finer.belongs_to[label]) for label in finer.classes[1:]]
+        return {"kind": "sum", "size": 0, "parent": task.parent, "source": finer.name, "members": members}
+    kind = "sigmoid" if task.multi_label else "softmax"
+    if mode in VOTE_HEADS and task.parent:
+        return {"kind": kind, "size": len(task.classes) - 1, "parent": task.parent}
+    return {"kind": kind, "size": len(task.classes) - task.multi_label}
+
+
+def _rounded(table: Floats) -> list[list[float]]:
+    """Round a table to short numbers for the config, so that each row still sums to one."""
+    return np.diff(table.cumsum(axis=1).round(6), axis=1, prepend=0).round(6).tolist()  # type: ignore[no-any-return]
 
 
 def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
@@ -56,14 +94,10 @@ def _weighted_task_loss(task_loss: TaskLoss, logits: Tensor, shares: Tensor, wei
 
 
 @dataclass
-class SoftmaxLearner:
-    head: Head
+class Learner:
+    """A head with a column for each label learns the labels' shares of the votes, which are its `values`."""
 
-    @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        if mode in VOTE_HEADS and task.parent:
-            return {"size": len(task.classes) - 1, "parent": task.parent}
-        return {"size": len(task.classes) - task.multi_label}
+    head: Head
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
         gold = corpus.gold[self.head.task]
@@ -82,54 +116,32 @@ class SoftmaxLearner:
             weights *= _class_factors(values, weight, class_weight_power)
         return {"values": values, "weights": weights}
 
-    def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, targets: Targets) -> Any:
         """Return the loss of each item."""
-        return -(weights * values * logits.log_softmax(dim=-1)).sum(dim=-1)
+        return -(targets["weights"] * targets["values"] * logits.log_softmax(dim=-1)).sum(dim=-1)
 
-    def user_loss(self, task_loss: TaskLoss, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
+    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
         """Return the loss of each item, with `task_loss` in place of the built-in one."""
-        if "shares" in more:  # the columns are numbers of votes or levels, from which the labels' shares follow
-            predicted, _ = self.head.read({}, {self.head.name: logits})
-            return _weighted_task_loss(task_loss, predicted.clamp_min(1e-30).log(), more["shares"], weights[:, 0])
-        return _weighted_task_loss(task_loss, logits, values, (weights * values).sum(dim=-1))
+        weights = (targets["weights"] * targets["values"]).sum(dim=-1)
+        return _weighted_task_loss(task_loss, logits, targets["values"], weights)
 
 
-class SigmoidLearner(SoftmaxLearner):
-    @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        return SoftmaxLearner.design(task, tasks, mode, corpus) if task.multi_label else None
+class SigmoidLearner(Learner):
+    """Each label is a question of its own, whose two answers are lacking the label and having it."""
 
-    def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
-        per_label = functional.binary_cross_entropy_with_logits(logits, values.to(logits), reduction="none")
-        return (weights * per_label).sum(dim=-1)
+    def loss(self, logits: Tensor, targets: Targets) -> Any:
+        per_label = functional.binary_cross_entropy_with_logits(logits, targets["values"].to(logits), reduction="none")
+        return (targets["weights"] * per_label).sum(dim=-1)
 
-    def user_loss(self, task_loss: TaskLoss, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
-        """Put each label as a question of its own, whose two answers are lacking the label and having it."""
+    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
         answers = torch.stack([torch.zeros_like(logits), logits], dim=-1)
-        shares = torch.stack([1 - values, values], dim=-1)
-        questions = zip(answers.unbind(1), shares.unbind(1), weights.unbind(1), strict=True)
-        return torch.stack([_weighted_task_loss(task_loss, *question) for question in questions]).sum(dim=0)
+        shares = torch.stack([1 - targets["values"], targets["values"]], dim=-1)
+        questions = zip(answers.unbind(1), shares.unbind(1), targets["weights"].unbind(1), strict=True)
+        return sum(_weighted_task_loss(task_loss, *question) for question in questions)
 
 
-class SumLearner(SoftmaxLearner):
-    @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        source = {other.refines: other for other in tasks}.get(task.name)
-        if mode not in VOTE_HEADS or source is None:
-            return None
-        members = [task.classes[1:].index(source.belongs_to[label]) for label in source.classes[1:]]
-        return {"size": 0, "parent": task.parent, "source": source.name, "members": members}
-
-
-class VotesLearner(SoftmaxLearner):
+class VotesLearner(Learner):
     """`values[k]` is the chance of the observed votes given k, or of k given more voters than the head has."""
-
-    @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        if mode not in VOTE_HEADS or not task.scheme.binary:
-            return None
-        size = max(VOTE_CLASSES_PANEL, task.scheme.panel_size)
-        return {"size": size + 1, "resolution": task.scheme.panel_size if mode == "panel" else size}
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
         gold, size = corpus.gold[self.head.task], self.head.size - 1
@@ -140,53 +152,41 @@ class VotesLearner(SoftmaxLearner):
                 # Fewer voters are a sample of the panel: their likelihood. Of more, the panel is a sample.
                 table = hypergeometric(size, count).T if count <= size else hypergeometric(count, size)
                 values[voters == count] = table[yes[voters == count]]
-        weights = _item_weights(gold.soft, voters > 0, class_weight_power)
-        return {"values": values, "weights": weights[:, None], "shares": gold.soft, "is_sample": voters[:, None] > size}
+        weights = _item_weights(gold.soft, voters > 0, class_weight_power)[:, None]
+        return {"values": values, "weights": weights, "shares": gold.soft, "is_sample": voters[:, None] > size}
 
-    def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
+    def loss(self, logits: Tensor, targets: Targets) -> Any:
         log_votes = logits.log_softmax(dim=-1)
-        likelihood = (log_votes + values.log()).logsumexp(dim=-1)
-        return -weights[:, 0] * torch.where(more["is_sample"][:, 0] > 0, (values * log_votes).sum(dim=-1), likelihood)
+        likelihood = (log_votes + targets["values"].log()).logsumexp(dim=-1)
+        as_sample = (targets["values"] * log_votes).sum(dim=-1)
+        return -targets["weights"][:, 0] * torch.where(targets["is_sample"][:, 0] > 0, as_sample, likelihood)
+
+    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
+        """The head's columns are not labels, so the loss gets the labels' shares that follow from the columns."""
+        shares, _ = self.head.read({}, {self.head.name: logits})
+        return _weighted_task_loss(
+            task_loss, shares.clamp_min(1e-30).log(), targets["shares"], targets["weights"][:, 0]
+        )
 
 
-def _rounded(table: Floats) -> list[list[float]]:
-    """Round a table to short numbers for the config, so that each row still sums to one."""
-    return np.diff(table.cumsum(axis=1).round(6), axis=1, prepend=0).round(6).tolist()  # type: ignore[no-any-return]
-
-
-class AnnotatorsLearner(SoftmaxLearner):
+class AnnotatorsLearner(VotesLearner):
     """`values[k]` is in proportion to the chance of the observed votes, each by its own annotator, at level k."""
 
     head: AnnotatorsHead
 
-    @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        is_rated = ratings_of(task.classes) and task.scheme.panel_size > 1 and frequent_annotators(corpus, task.name)
-        if task.hierarchical or not (mode == "annotators" or (mode == "panel" and is_rated)):
-            return None
-        fitted = fit_tables(corpus, task.name)
-        shared = _rounded(fitted.shared)
-        tables = {name: _rounded(table) for name, table in fitted.by_annotator.items()}
-        return {"size": len(shared), "resolution": task.scheme.panel_size, "shared": shared, "tables": tables}
-
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        head = self.head
+        head, gold = self.head, corpus.gold[self.head.task]
         matrix = VoteMatrix.of(corpus, head.task, head.classes, list(head.tables))
         values = softmax(matrix.log_likelihood(np.array([*head.tables.values(), head.shared])), axis=1)
-        gold = corpus.gold[head.task]
-        weights = _item_weights(gold.soft, gold.voters > 0, class_weight_power)
-        return {"values": values, "weights": weights[:, None], "shares": gold.soft}
+        weights = _item_weights(gold.soft, gold.voters > 0, class_weight_power)[:, None]
+        return {"values": values, "weights": weights, "shares": gold.soft}
 
-    def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
-        return -weights[:, 0] * (logits.log_softmax(dim=-1) + values.log()).logsumexp(dim=-1)
+    def loss(self, logits: Tensor, targets: Targets) -> Any:
+        return -targets["weights"][:, 0] * (logits.log_softmax(dim=-1) + targets["values"].log()).logsumexp(dim=-1)
 
 
 class GroupsLearner(SigmoidLearner):
     """An item lists only the groups that voted on it, so memory follows the votes."""
-
-    @staticmethod
-    def design(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> Design:
-        return None  # it is added beside a task's own head
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
         groups = corpus.groups.get(self.head.task)
@@ -201,33 +201,18 @@ class GroupsLearner(SigmoidLearner):
             "columns": np.split(columns.clip(0), ends),
         }
 
-    def loss(self, logits: Tensor, values: Tensor, weights: Tensor, **more: Tensor) -> Tensor:
-        return super().loss(logits.gather(1, more["columns"].long()), values, weights)
+    def loss(self, logits: Tensor, targets: Targets) -> Any:
+        return super().loss(logits.gather(1, targets["columns"].long()), targets)
+
+    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
+        return self.loss(logits, targets)  # the groups are no task
 
 
-# A task gets the first kind that suits it.
-LEARNERS: dict[str, type[SoftmaxLearner]] = {
-    "annotators": AnnotatorsLearner,
-    "votes": VotesLearner,
-    "sum": SumLearner,
-    "sigmoid": SigmoidLearner,
-    "softmax": SoftmaxLearner,
-    "groups": GroupsLearner,
+LEARNERS: dict[type[Head], type[Learner]] = {
+    Head: Learner,
+    SumHead: Learner,
+    SigmoidHead: SigmoidLearner,
+    GroupsHead: GroupsLearner,
+    VotesHead: VotesLearner,
+    AnnotatorsHead: AnnotatorsLearner,
 }
-
-
-def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> dict[str, Any]:
-    for kind, learner in LEARNERS.items():
-        if design := learner.design(task, tasks, mode, corpus):
-            return {"task": task.name, "classes": list(task.classes), "kind": kind, **design}
-    raise AssertionError("A softmax head suits every task.")
-
-
-def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[str, Any]]:
-    """Return the config's `heads`: one for each task, and then one for each task that has annotator groups."""
-    heads = [_design_head(task, tasks, mode, corpus) for task in tasks]
-    for name, groups in corpus.groups.items():
-        if any(task.name == name for task in tasks):
-            classes = list(groups)
-            heads.append({"task": name, "classes": classes, "kind": "groups", "size": len(classes)})
-    return heads

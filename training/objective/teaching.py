@@ -14,7 +14,7 @@ from ...inference.answering import TaskRule
 from ...inference.predictor import Predictor, in_chunks
 from ...metrics.forecast import Forecast
 from ...metrics.scheme import Floats
-from ...modeling.heads import AnnotatorsHead, Head, Logits, VotesHead
+from ...modeling.heads import AnnotatorsHead, GroupsHead, Head, Logits, SigmoidHead, VotesHead
 
 PREFIX = "teacher/"  # of a column, before PART/HEAD
 _TINY = 1e-7
@@ -34,7 +34,7 @@ def fragments(posts: Sequence[Post], per_post: float, seed: int) -> list[Post]:
 
 def _finest_part(head: Head, forecast: Forecast, rule: TaskRule) -> dict[str, Floats]:
     """Return the most detailed part of the teacher's forecast that the head can learn from, if there is one."""
-    if head.output == "groups":
+    if isinstance(head, GroupsHead):
         return {"shares": forecast.groups} if forecast.groups is not None and rule.groups == tuple(head.classes) else {}
     if isinstance(head, AnnotatorsHead) and rule.tables and forecast.levels is not None:
         members, rest = divmod(len(rule.tables.shared), head.size)  # an ensemble has the levels of each
@@ -73,8 +73,9 @@ def teacher_loss(logits: Logits, heads: dict[str, Head], batch: Mapping[str, Ten
             predicted = head.shares(logits[name])
         assert predicted is not None
         loss = -wanted * predicted.clamp_min(_TINY).log()
-        if head.multi_label or head.output == "groups":
+        if isinstance(head, SigmoidHead):
             loss = loss - (1 - wanted) * (1 - predicted).clamp_min(_TINY).log()
-        weight = child_weight * getattr(heads[head.parent], "resolution", 1) if head.parent else 1
-        losses.append(weight * loss.sum(dim=-1).mean())
+        parent = heads.get(head.parent or "")
+        voters = parent.resolution if isinstance(parent, VotesHead) else 1
+        losses.append((child_weight * voters if parent else 1) * loss.sum(dim=-1).mean())
     return torch.stack(losses).sum()

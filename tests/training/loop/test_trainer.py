@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from sixvotes.inference.backends.torch_backend import TorchPredictor
-from sixvotes.training.loop.sampling import ShuffledLengthGroups
+from sixvotes.training.loop.data_sets import ShuffledLengthGroups
 from support import python
 
 
@@ -80,6 +80,14 @@ def test_frozen_layers_stay_out_of_the_optimizer(make_trainer):
     trainer = make_trainer("--freeze_layers", 1)
     names = {group["name"].removesuffix("_no_decay") for group in trainer.create_optimizer().param_groups}
     assert names == {"depth_2", "heads"}
+
+
+def test_training_ends_with_the_best_checkpoints_weights(make_trainer):
+    flags = ("--eval_steps", 1, "--metric_for_best_model", "loss", "--greater_is_better", "true")
+    trainer = make_trainer(*flags, "--freeze_layers", 1, "--head_learning_rate", 0.01)
+    trainer.train()
+    best, kept = load_file(Path(trainer.state.best_model_checkpoint) / "model.safetensors"), trainer.model.state_dict()
+    assert trainer.state.best_global_step < 4 and all(torch.equal(best[name], kept[name]) for name in kept)
 
 
 def test_the_parts_of_the_loss_are_logged_apart(trained):

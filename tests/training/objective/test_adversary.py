@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from sixvotes.training.objective.adversary import clean_and_moved
+from sixvotes.training.objective.losses import adversarial_step
 from tiny_encoders import FAMILIES
 
 
@@ -18,7 +18,7 @@ def test_the_vectors_move_uphill_by_the_distance_at_any_loss_scale(scale, moves)
         (scale * loss).backward()
         return loss.detach()
 
-    loss = clean_and_moved(step, table, 0.3)
+    loss = adversarial_step(step, table, 0.3)
     assert torch.allclose(seen[1] - seen[0], moves * slope / slope.norm(), atol=1e-6)
     assert loss.item() == pytest.approx(((table(ids) * slope).sum() + moves * slope.norm() / 2).item(), abs=1e-5)
     assert torch.equal(table(ids), table.weight[ids])

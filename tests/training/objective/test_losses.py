@@ -1,5 +1,6 @@
 import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes.modeling.heads import heads_by_name, split_logits
-from sixvotes.training.objective.examples import label_columns, padded, repeated_for_children
+from sixvotes.training.loop.data_sets import repeated_for_children
 from sixvotes.training.objective.learners import design_heads
-from sixvotes.training.objective.losses import contrastive_loss, head_losses
+from sixvotes.training.objective.losses import contrastive_loss, head_losses, label_columns, padded
 from support import EXIST, corpus_of
+
+SETTINGS = SimpleNamespace(contrastive_temperature=0.3)
 
 
 @given(st.lists(st.integers(-1, 3), min_size=1, max_size=10), st.integers(0, 100))
@@ -24,13 +27,15 @@ def test_contrastive_loss_equals_a_plain_loop(classes, seed):
         if positives := [j for j in closeness if classes[j] == classes[i]]:
             terms.append(-np.mean([math.log(closeness[j] / sum(closeness.values())) for j in positives]))
     expected = np.mean(terms) if terms else 0
-    assert contrastive_loss(features, torch.tensor(classes), 0.3).item() == pytest.approx(expected, abs=1e-5)
+    assert contrastive_loss({"features": features}, torch.tensor(classes), SETTINGS).item() == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("classes", [[0], [0, 1, 2], [-1, -1]])
 def test_contrastive_loss_without_positives_is_zero_with_finite_gradients(classes):
     features = torch.randn(len(classes), 5, requires_grad=True)
-    loss = contrastive_loss(features, torch.tensor(classes), 0.3)
+    loss = contrastive_loss({"features": features}, torch.tensor(classes), SETTINGS)
     loss.backward()
     assert loss.item() == 0 and features.grad.isfinite().all()
 

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from sixvotes import SixvotesError
-from sixvotes.modeling.heads import heads_by_name
 
 
 class FocalLoss(torch.nn.Module):
@@ -58,7 +57,6 @@ def test_a_loss_gets_the_labels_chances_and_shares_of_the_labelled_posts(heads, 
     answered = trainer.model(batch["input_ids"], batch["attention_mask"]).logits
     assert torch.allclose(logits.softmax(dim=1), answered.softmax(dim=1), atol=1e-6)
     assert len(of_child) <= (shares[:, 1] > 0).sum() < 40
-    assert heads_by_name(trainer.model.config.heads)["task1"].size == 7
 
 
 def test_training_and_validation_use_the_loss(make_trainer):

@@ -9,7 +9,7 @@ import transformers
 from safetensors.torch import load_file
 
 from sixvotes import load_predictor, read_corpus
-from sixvotes.training.network import frozen_weights
+from sixvotes.training.network.lora import HalfLinear, keep_half, quantise
 from support import DEV, same_weights, scores_of
 
 TEXTS = read_corpus(DEV).texts
@@ -50,7 +50,7 @@ def test_the_merged_model_is_the_validated_one_and_resumes(flags, lora, cli, qui
 
 
 def test_a_large_model_is_saved_in_half_precision(lora, cli, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen_weights, "LARGE_MODEL", 1)
+    monkeypatch.setattr("sixvotes.training.network.lora.LARGE_MODEL", 1)
     assert cli("train", *quick(), *lora, "--output_dir", tmp_path).status == 0
     assert {own.dtype for own in load_file(tmp_path / "model.safetensors").values()} == {torch.bfloat16}
     assert_validated(tmp_path, 0.02)
@@ -58,9 +58,21 @@ def test_a_large_model_is_saved_in_half_precision(lora, cli, quick, tmp_path, mo
 
 def test_widening_keeps_the_gradient_and_no_wide_copy():
     torch.manual_seed(0)
-    half, vectors = frozen_weights.HalfLinear(8, 4, bias=False).bfloat16().requires_grad_(False), torch.randn(3, 8)
+    half, vectors = HalfLinear(8, 4, bias=False).bfloat16().requires_grad_(False), torch.randn(3, 8)
     kept = []
     with torch.autograd.graph.saved_tensors_hooks(lambda own: kept.append(own.dtype) or own, lambda own: own):
         product = half(vectors.requires_grad_())
     assert kept == [torch.bfloat16]
     assert torch.allclose(torch.autograd.grad(product.sum(), vectors)[0], half.weight.float().sum(dim=0))
+
+
+def test_four_bits_are_those_of_transformers_own_loader(lora):
+    options = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True, "llm_int8_skip_modules": []}
+    config = transformers.BitsAndBytesConfig(load_in_4bit=True, **options)
+    theirs = transformers.AutoModel.from_pretrained(lora[1], quantization_config=config, device_map="cpu")
+    ours = transformers.AutoModel.from_pretrained(lora[1])
+    keep_half(ours)
+    quantise(ours, torch.device("cpu"), torch.float32)
+    expected, found = theirs.state_dict(), ours.state_dict()
+    assert found.keys() == expected.keys() and any("nf4" in name for name in found)
+    assert all(torch.equal(found[name].float(), expected[name].float()) for name in found)
