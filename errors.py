@@ -1,6 +1,8 @@
-"""The error for a user's mistake. Commands print it and exit 2, without a traceback."""
+"""The error for a user's mistake, and the words for its message. Commands print it and exit 2, without a traceback."""
 
 import difflib
+import os
+import re
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
@@ -11,7 +13,7 @@ class SixvotesError(ValueError):
 
 
 def first_line(error: BaseException) -> str:
-    """A library's error, short enough to stand inside a message."""
+    """Shorten a library's error, so that it can stand inside a message."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
@@ -22,10 +24,39 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """An optional library."""
+    """Import an optional library, or name the extra that installs it."""
     try:
         return import_module(module)
     except ImportError as error:
         raise SixvotesError(
             f"This needs {error.name or module}, which is not installed. Run: pip install 'sixvotes[{extra}]'"
         ) from None
+
+
+def _from_causes(error: BaseException | None, attribute: str) -> Any:
+    """Libraries wrap the server's answer in errors of their own, which often blame the connection."""
+    while error and getattr(error, attribute, None) in (None, ""):
+        error = error.__cause__ or error.__context__
+    return getattr(error, attribute, None)
+
+
+def http_status(error: BaseException) -> int | None:
+    return getattr(_from_causes(error, "response"), "status_code", None)
+
+
+def hub_reason(error: BaseException) -> str:
+    """Say why a request to the Hub failed, in the server's own words where it gave any, and without the token."""
+    if (response := _from_causes(error, "response")) is None:
+        reason = first_line(error)
+    elif response.status_code == 429:
+        wait = re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
+        reason = f"the Hub's rate limit was reached. Wait {f'{wait[1]} seconds' if wait else 'five minutes'}"
+        reason += "; the limit is higher with a token, from `hf auth login` or HF_TOKEN"
+    else:
+        reason = f"HTTP status {response.status_code}"
+        message = response.headers.get("X-Error-Message") or _from_causes(error, "server_message")
+        if message := message or response.headers.get("X-Error-Code"):
+            reason += ", " + " ".join(message.split())[:300].rstrip(".")
+    if token := os.environ.get("HF_TOKEN"):
+        reason = reason.replace(token, "...")
+    return re.sub(r"\bhf_[A-Za-z0-9]{20,}", "...", reason)

@@ -1,4 +1,4 @@
-"""Atomic writes: a reader finds the old file or the whole new one, never a part."""
+"""Safe output: files are locked and replaced whole, and users' text stays text in them."""
 
 import html
 import json
@@ -14,10 +14,14 @@ from .errors import SixvotesError
 
 
 def cache_folder() -> Path:
-    """Where downloaded data sets and the detector are kept."""
+    """Return the folder in which downloaded data sets and the detector are kept."""
     from huggingface_hub import constants
 
     return Path(os.environ.get("SIXVOTES_CACHE") or Path(constants.HF_HOME) / "sixvotes").expanduser()
+
+
+def files_in(folder: Path, *patterns: str) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def is_stream(path: Path) -> bool:
@@ -114,12 +118,12 @@ def from_spreadsheet_text(cell: str) -> str:
 
 
 def for_terminal(text: str) -> str:
-    """Users' escape sequences must not act on it."""
+    """Blank out control characters, so that users' escape sequences cannot act on a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
 def markdown_text(text: str) -> str:
-    """Shown as it is, on one line: no tags, links, emphasis or new table cells."""
+    """Escape a text so that it shows as it is, on one line: no tags, links, emphasis or new table cells."""
     return re.sub(
         r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])",
         r"\\\g<0>",

@@ -1,5 +1,6 @@
-"""This process among others: its launcher and its share of the cores. Only commands change it for good."""
+"""This process: its launcher, cores, memory, log and environment. Only commands change it for good."""
 
+import atexit
 import ctypes
 import gc
 import logging
@@ -7,7 +8,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import psutil
 
@@ -22,7 +23,7 @@ def launched_processes() -> int:
 
 
 def require_launcher() -> None:
-    """Before connecting: without a launcher's address, the processes could not find each other."""
+    """Check this before connecting: without a launcher's address, the processes could not find each other."""
     if "MASTER_ADDR" not in os.environ:
         require_connected(1)
 
@@ -36,7 +37,7 @@ def require_connected(connected: int) -> None:
 
 
 def usable_cores() -> int:
-    """OMP_NUM_THREADS if the user set it, or else this process's share of the physical cores."""
+    """Return OMP_NUM_THREADS if the user set it, or else this process's share of the physical cores."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     if wanted.isdigit() and int(wanted) and not _limited_by_launcher():
         return int(wanted)
@@ -72,6 +73,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
+def collect_garbage_rarely() -> None:
+    """Importing torch and transformers makes a million objects that stay, which the collector would keep walking."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # it would walk them again at the exit
+
+
 @contextmanager
 def without_garbage_collection() -> Iterator[None]:
     """While millions of cells are being built, the collector would walk through them again and again, for nothing."""
@@ -90,7 +97,7 @@ class _PlainText(logging.Formatter):
 
 
 def show_log(process: int = 0) -> None:
-    """On standard error. Of several processes, only the first reports."""
+    """Send the log to standard error. Of several processes, only the first reports."""
     logger = logging.getLogger("sixvotes")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
     logger.handlers[0].setFormatter(_PlainText())
@@ -99,7 +106,7 @@ def show_log(process: int = 0) -> None:
 
 @contextmanager
 def logged_messages() -> Iterator[list[str]]:
-    """A list that gets a copy of everything that is logged in the block."""
+    """Yield a list that gets a copy of everything that is logged in the block."""
     messages: list[str] = []
     handler = logging.Handler()
     handler.emit = lambda record: messages.append(record.getMessage())  # type: ignore[method-assign]
@@ -121,3 +128,8 @@ def environment(**variables: str) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+def signed_in(token: str | None) -> AbstractContextManager[None]:
+    """Give the Hub's token, for the block, to every library that downloads."""
+    return environment(HF_TOKEN=token) if token else nullcontext()

@@ -9,8 +9,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from tqdm import tqdm
 
-from ..errors import SixvotesError
-from ..hub_access import hub_reason
+from ..errors import SixvotesError, hub_reason
 from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.checkpoints import CARD_FILE, SEEN_FILE, read_object
 from ..modeling.configuration_sixvotes import SixvotesConfig
@@ -19,7 +18,7 @@ from ..modeling.pieces_sixvotes import Pieces
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
 from ..training.network.emoji import add_emoji
 from ..training.network.encoders import load_encoder
-from .cache import ADAPTER, SETTINGS, SHIPPED
+from . import ADAPTER, SETTINGS, SHIPPED
 
 ENCODER_FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 
@@ -52,7 +51,7 @@ def _download(name: str, revision: str) -> Path:
 
 
 def _around_encoder(encoder_folder: Path, config: dict[str, Any]) -> tuple[SixvotesModel, SixvotesTokenizer]:
-    """The model as it was before training."""
+    """Build the model as it was before training."""
     pretrained = load_encoder(str(encoder_folder), revision=None)
     encoder, max_length = pretrained.encoder, config["pieces"]["length"]
     tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, config["cleanup"], max_length, append_eos=False)

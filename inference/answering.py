@@ -1,5 +1,6 @@
 """From forecasts to answers, the same for every back end and for validation."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -7,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ..data_prep.campaigns.questions import SHARES, Filled, Subtask
 from ..data_prep.posts import Post, Posts
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..metrics.annotators import AnnotatorTables, by_panel, yes_votes
 from ..metrics.decoding import DECODINGS, decode_icm, decode_js, decode_top, threshold_labels
+from ..metrics.expected_f1 import best_answers
 from ..metrics.forecast import Forecast
 from ..metrics.icm import Statistics
-from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError
+from ..metrics.jensen_shannon import nearest_shares
+from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, gold_if_answered, outcomes
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
 from ..migrations import format_2_window_column, is_older, upgraded
@@ -96,7 +100,7 @@ def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, size: int) ->
     return replace(forecast, shares=shares, votes=votes)
 
 
-def panel_chances(forecast: Forecast, tables: AnnotatorTables, size: int) -> dict[str, Floats]:
+def _panel_chances(forecast: Forecast, tables: AnnotatorTables, size: int) -> dict[str, Floats]:
     """Return the chances that any, most or all of a post's panel say YES, and that it splits. A tie is no majority."""
     assert forecast.levels is not None
     chances = {question: np.zeros(len(forecast.shares)) for question in ("any", "majority", "all", "split")}
@@ -110,7 +114,7 @@ def panel_chances(forecast: Forecast, tables: AnnotatorTables, size: int) -> dic
 
 
 @contextmanager
-def refusing_too_many_outcomes(task: str) -> Iterator[None]:
+def _refusing_too_many_outcomes(task: str) -> Iterator[None]:
     try:
         yield
     except TooManyOutcomesError as error:
@@ -132,7 +136,7 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
             labels, shares = likeliest_labels(name, forecasts, rules), forecast.shares
         labels = _agreeing_with_action(labels, name, forecasts, rules)
         if decode == "js" and not scheme.multi_label:
-            with refusing_too_many_outcomes(name):
+            with _refusing_too_many_outcomes(name):
                 shares = decode_js(forecast, scheme, rule.tables)
         disagreement = None
         if forecast.votes is not None and scheme.binary and scheme.panel_size > 1:
@@ -198,7 +202,7 @@ def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[st
         if answers.disagreement is not None:
             parts["disagreement"] = answers.disagreement.tolist()
         if tables := rules[name].tables:
-            chances = panel_chances(forecast, tables, scheme.panel_size)
+            chances = _panel_chances(forecast, tables, scheme.panel_size)
             parts["panel"] = _rows({question: by_post.tolist() for question, by_post in chances.items()})
         if forecast.groups is not None:
             parts["groups"] = _by_name(rules[name].groups, forecast.groups)
@@ -212,3 +216,18 @@ def _by_name(names: Sequence[str], values: Floats) -> Iterator[dict[str, float]]
 
 def _rows(columns: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def fill_subtask(subtask: Subtask, forecast: Forecast, rule: TaskRule) -> Filled:
+    """Answer a campaign's questions about each post's panel. For macro-F1, each answer depends on the others."""
+    parts: dict[str, list[Floats]] = defaultdict(list)
+    order = []
+    with _refusing_too_many_outcomes(rule.task.name):
+        for rows, counts, chances in outcomes(forecast, rule.task.scheme, rule.tables):
+            order += rows.tolist()
+            for name, question in subtask.answers.items():
+                parts[name].append(np.tensordot(chances, gold_if_answered(QUESTIONS[question](counts)), axes=1))
+            for name, kind in subtask.shares.items():
+                parts[name].append(nearest_shares(SHARES[kind](counts), chances))
+    whole = {name: np.concatenate(blocks)[np.argsort(order)] for name, blocks in parts.items()}
+    return {name: best_answers(values) if name in subtask.answers else values for name, values in whole.items()}

@@ -1,19 +1,19 @@
-"""The files of a checkpoint, and how they are found and read. No torch."""
+"""The files and the kinds of checkpoints, and how they are found and read. No torch."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from .. import modeling
-from ..errors import SixvotesError, first_line
-from ..files import write_json
-from ..hub_access import hub_reason
+from ..baselines.estimators import CONSTANTS, ESTIMATORS
+from ..errors import SixvotesError, first_line, hub_reason
+from ..files import files_in, write_json
 from ..migrations import CHECKPOINT_FORMAT, upgraded
-from .kinds import MODEL_KINDS, ModelKind, kind_of, sixvotes_settings
+from .backends import EXPORTED, SAFETENSORS
 
 DETECTOR = "detector"  # the ready-made model's name, wherever a model is named
 ENSEMBLE_FILE = "ensemble.json"
@@ -26,42 +26,83 @@ LOG_FILE = "training_log.json"
 OWNED_FILE = "run_files.json"
 SEEN_FILE = "seen_posts.json"
 CARD_FILE = "README.md"
-ONNX_FILES = {"onnx": "onnx/model.onnx", "onnx-int8": "onnx/model_int8.onnx"}
-WEIGHTS = ("*.safetensors",)
-GRAPHS = "onnx/model*.onnx*"
+ONNX_FILES = {name: EXPORTED[name].graph for name in ("onnx", "onnx-int8")}  # MOVED
+WEIGHTS = (SAFETENSORS,)  # MOVED
+GRAPH_FILES = [f"{backend.graph}*" for backend in EXPORTED.values()]
 CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
-WEIGHT_FILES = (
-    "model.safetensors",
-    "model-*-of-*.safetensors",
-    "model.safetensors.index.json",
-    "tokenizer.json",
-    GRAPHS,
-)
+SETTINGS_FILES = ("config.json", "tokenizer_config.json")
+WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "tokenizer.json")
 # What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
 MODEL_FILES = (
-    *WEIGHT_FILES,
-    *("config.json", "tokenizer_config.json", "words.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
-    *CODE,
+    *(*WEIGHT_FILES, *GRAPH_FILES, *SETTINGS_FILES, *CODE),
+    *("words.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
 )
 RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
+DOWNLOADS_FOR_A_COPY = (SAFETENSORS, CARD_FILE, *(backend.downloads for backend in EXPORTED.values()))
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    """A kind of model says how it is built, loaded, saved and exported. Its class is imported on first use."""
+
+    architectures: tuple[str, ...]  # the values of --architecture that make it
+    model_class: str
+    loader: str = "from_pretrained"  # the methods that read and write a finished model
+    saver: str = "save_pretrained"
+    is_network: bool = True  # the Trainer trains it; otherwise its class has `fit`
+    is_baseline: bool = False  # its vocabulary is the training text, so it is neither exported nor continued
+    has_code: bool = False  # the code in `modeling` travels with it
+    has_one_head: bool = False
+    heads: tuple[str, ...] = ()  # the values of --heads and --pooling that it takes, if not all
+    poolings: tuple[str, ...] = ()
+
+    @property
+    def model(self) -> Any:
+        return resolve_name(f"sixvotes.{self.model_class}")
+
+
+MODEL_KINDS = {  # by `model_type`
+    "sixvotes": ModelKind(("sixvotes",), "modeling.modeling_sixvotes:SixvotesModel", has_code=True),
+    "sixvotes-stock": ModelKind(
+        ("stock",), "modeling.stock:StockModel", "from_bare", "save_bare", has_one_head=True, heads=("hard", "soft")
+    ),
+    "sixvotes-lstm": ModelKind(("lstm",), "baselines.lstm:LstmModel", is_baseline=True, poolings=("last", "attention")),
+    "sixvotes-classical": ModelKind(
+        (*CONSTANTS, *ESTIMATORS),
+        "baselines.classical:ClassicalModel",
+        is_network=False,
+        is_baseline=True,
+        heads=("hard",),
+    ),
+}
+ARCHITECTURES = {name: kind for kind in MODEL_KINDS.values() for name in kind.architectures}
+
+
+def sixvotes_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return sixvotes' settings from a config. A `stock` checkpoint keeps them under one key of an ordinary config."""
+    return dict(config["sixvotes"] if isinstance(config.get("sixvotes"), dict) else config)
+
+
+def kind_of(config: Mapping[str, Any]) -> ModelKind | None:
+    return MODEL_KINDS.get(str(sixvotes_settings(config).get("model_type")))
 
 
 def is_detector(name: str | Path) -> bool:
     """Return whether the name means the ready-made model. A user's run in a folder of that name comes first."""
     marks_of_a_run = ("config.json", ENSEMBLE_FILE, OWNED_FILE, "checkpoint-*", "member-*")
-    return name == DETECTOR and not any(path for mark in marks_of_a_run for path in Path(name).glob(mark))
+    return name == DETECTOR and not files_in(Path(name), *marks_of_a_run)
 
 
 def detector_folder() -> Path:
     """Return the detector's folder. The import is by name, since the set-up needs torch and this module does not."""
-    return Path(resolve_name("sixvotes.detector.cache:detector_folder")())
+    return Path(resolve_name("sixvotes.detector:detector_folder")())
 
 
 def is_hub_id(name: str | Path) -> bool:
     return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))) and not Path(name).exists() and name != DETECTOR
 
 
-def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = WEIGHTS) -> Path:
+def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = (SAFETENSORS,)) -> Path:
     """Return a model's folder. From the Hub, fetch the settings and the files that match `patterns`, but never code."""
     if is_detector(name):
         return detector_folder()
@@ -132,23 +173,6 @@ def read_config(folder: Path) -> dict[str, Any]:
     if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
         raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
     return upgraded(config)
-
-
-def weights_digest(folder: Path) -> str:
-    """Hash the start of every tensor, which is quick and changes with any training. Without weights, return ""."""
-    digests = []
-    for path in sorted(folder.glob(WEIGHTS[0])):
-        digest = hashlib.sha256()
-        with path.open("rb") as file:
-            start = 8 + int.from_bytes(file.read(8), "little")
-            tensors = json.loads(file.read(min(start, path.stat().st_size) - 8))
-            for _, entry in sorted(tensors.items()):
-                if "data_offsets" in entry:
-                    first, end = entry["data_offsets"]
-                    file.seek(start + first)
-                    digest.update(file.read(min(end - first, 4096)))
-        digests.append(digest.hexdigest()[:16])
-    return "".join(digests)
 
 
 def read_kind(folder: Path) -> ModelKind:

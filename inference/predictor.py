@@ -42,7 +42,7 @@ class Predictor(ABC):
         self.rules = rules
         self.decode = decode
         self.context_columns = tuple(context_columns)
-        self._warned_of_context = self._warned_of_annotators = False
+        self._warned_of: set[str] = set()
 
     @abstractmethod
     def forecast(self, texts: Posts) -> Forecasts:
@@ -80,34 +80,34 @@ class Predictor(ABC):
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
         return [texts] if is_one else texts
 
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned_of:
+            self._warned_of.add(topic)
+            logger.warning("warning: %s", message)
+
     def check_context(self, post: Post) -> None:
-        """Warn once if a post's context differs from the context that the model was trained with."""
-        lacks_columns = set(post.context) < set(self.context_columns)  # it has some of them, or none
-        if (lacks_columns or (post.context and not self.context_columns)) and not self._warned_of_context:
-            self._warned_of_context = True
+        """Warn if a post's context differs from the context that the model was trained with."""
+        if set(post.context) < set(self.context_columns):
             trained = ", ".join(self.context_columns)
-            logger.warning(
-                "warning: this model was trained %s, so it reads these posts %s.",
-                f"with the context {trained}" if trained else "without context",
-                f"with only {', '.join(post.context)}" if lacks_columns and post.context else "without any",
-            )
+            read = f"with only {', '.join(post.context)}" if post.context else "without any"
+            message = f"this model was trained with the context {trained}, so it reads these posts {read}."
+            self._warn_once("context", message)
+        elif post.context and not self.context_columns:
+            self._warn_once("context", "this model was trained without context, so it reads these posts without any.")
 
     @property
     def knows_annotators(self) -> bool:
         return any(rule.tables and rule.tables.by_annotator for rule in self.rules.values())
 
     def check_annotators(self, posts: Posts) -> None:
-        """Warn once if a post names someone for whom the annotator model has no table."""
-        tables = [rule.tables.by_annotator for rule in self.rules.values() if rule.tables and rule.tables.by_annotator]
-        if self._warned_of_annotators or not tables:
-            return
+        """Warn if a post names someone for whom the annotator model has no table."""
         named = {name for post in posts for name in Post.of(post).annotators if name}
-        if strangers := [name for name in named if not any(name in known for known in tables)]:
-            self._warned_of_annotators = True
-            logger.warning(
-                "warning: the model does not know some annotators, such as %.40r, and takes them as typical ones. "
-                "A name must be spelt as in training, such as %.40r.",
-                *(min(strangers), min(map(min, tables))),
+        known = {name for rule in self.rules.values() if rule.tables for name in rule.tables.by_annotator}
+        if known and (strangers := named - known):
+            self._warn_once(
+                "annotators",
+                f"the model does not know some annotators, such as {min(strangers)!r:.40}, and takes them as typical "
+                f"ones. A name must be spelt as in training, such as {min(known)!r:.40}.",
             )
 
     def _post(self, given: Any) -> Post | str:
@@ -117,9 +117,9 @@ class Predictor(ABC):
             columns = [column for column in self.context_columns if column in given]
             context = ["text_pair"] if "text_pair" in given else columns
             [given] = posts_by_row([given], context, self.text_column)
-            if given.annotators and not self.knows_annotators and not self._warned_of_annotators:
-                self._warned_of_annotators = True
-                logger.warning("warning: this model knows no annotators, so it answers the same whoever is named.")
+            if given.annotators and not self.knows_annotators:
+                message = "this model knows no annotators, so it answers the same whoever is named."
+                self._warn_once("annotators", message)
         self.check_context(given if isinstance(given, Post) else Post(""))
         if isinstance(given, Post):
             return given

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,29 +14,32 @@ import numpy as np
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.options import ModelInputOptions, ReadOptions
+from ..data_prep.post_set import PostSet
 from ..data_prep.posts import Posts
 from ..data_prep.predictions.runs import Run
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
+from ..files import files_in, write_json
 from ..metrics.scheme import Bools, Floats, Ints
 from ..migrations import format_2_aims, is_older
 from .answering import Rules, rules_from_config
-from .backends import BACKENDS
+from .backends import BACKENDS, EXPORTED, SAFETENSORS
 from .checkpoints import (
     DETECTOR,
     ENSEMBLE_FILE,
+    GRAPH_FILES,
     MODEL_FILES,
     RUN_FILES,
+    SEEN_FILE,
     detector_folder,
     find_folder,
     is_hub_id,
     read_config,
     read_listing,
+    read_object,
 )
-from .ensemble import Ensemble, merge_rules, with_decisions
-from .outside import OutsidePredictor
+from .ensemble import Ensemble, OutsidePredictor, merge_rules, with_decisions
 from .predictor import Predictor
-from .seen import SeenPosts
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +64,32 @@ def load_predictor(
 
 def _as_sequence(names: Models) -> Sequence[str | Path]:
     return [names] if isinstance(names, str | Path) else names
+
+
+@dataclass(frozen=True)
+class SeenPosts:
+    """This record stays local, since it tells whether a post was in the data."""
+
+    learnt: PostSet = PostSet()  # by this model, its teacher, or the model that it continues
+    fitted: PostSet = PostSet()  # they chose an epoch, a calibration, a threshold or a weight
+    is_complete: bool = True  # or else a model without a record had a part in it
+
+    def __or__(self, other: "SeenPosts") -> "SeenPosts":
+        return SeenPosts(self.learnt | other.learnt, self.fitted | other.fitted, self.is_complete and other.is_complete)
+
+    @staticmethod
+    def read(folder: Path) -> "SeenPosts":
+        if not (path := folder / SEEN_FILE).is_file():
+            return SeenPosts(is_complete=False)
+        stored = read_object(path)
+        try:
+            return SeenPosts(PostSet.decoded(stored["learnt"]), PostSet.decoded(stored["fitted"]), stored["complete"])
+        except (KeyError, TypeError, ValueError):
+            raise SixvotesError(f"{path} is damaged. Copy it again, or delete it to do without it.") from None
+
+    def write(self, folder: Path) -> None:
+        stored = {"learnt": self.learnt.encoded(), "fitted": self.fitted.encoded(), "complete": self.is_complete}
+        write_json(folder / SEEN_FILE, stored)
 
 
 @dataclass(frozen=True)
@@ -101,7 +130,7 @@ class SavedModel:
         if names is None:
             folders = [detector_folder()]
         else:
-            folders = [find_folder(name, revision, BACKENDS[backend].files) for name in named]
+            folders = [find_folder(name, revision, [BACKENDS[backend].downloads]) for name in named]
         models = [SavedModel.at(folder, str(name)) for folder, name in zip(folders, named, strict=True)]
         model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _as_sequence(outside))))
         wanted = len(model.fitted.get("outside", ()))
@@ -164,7 +193,7 @@ class SavedModel:
     def files(self) -> list[Path]:
         """Return the files that the model is made of, which no command may write over."""
         folders = dict.fromkeys([*self.folders, *self.members])
-        found = [path for folder in folders for pattern in (*MODEL_FILES, *RUN_FILES) for path in folder.glob(pattern)]
+        found = [path for folder in folders for path in files_in(folder, *MODEL_FILES, *RUN_FILES)]
         return [*found, *self.outside]
 
     @cached_property
@@ -205,10 +234,10 @@ class SavedModel:
         digest = hashlib.sha256(json.dumps(self.fitted).encode() if self.fitted else b"")
         for path in self.outside:
             digest.update(path.read_bytes())
+        graphs = GRAPH_FILES if self.backend in EXPORTED else []
         for member in self.members:
             digest.update((member / "config.json").read_bytes())
-            graphs = member.glob("onnx/*") if self.backend != "torch" else ()
-            for path in sorted([*member.glob("*.safetensors"), *graphs]):
+            for path in sorted(files_in(member, SAFETENSORS, *graphs)):
                 with path.open("rb") as file:
                     for part in range(256):
                         file.seek(path.stat().st_size * part // 256)
@@ -222,10 +251,7 @@ class SavedModel:
     @property
     def seen(self) -> SeenPosts:
         """Return the posts that any member has seen. A model that learns from this model inherits them."""
-        together = SeenPosts()
-        for record in self.records:
-            together |= record
-        return together
+        return reduce(SeenPosts.__or__, self.records)
 
     def _familiarity_by_part(self, posts: Posts) -> list[Ints]:
         """Return for each part a matrix of UNSEEN, FITTED or LEARNT, with a row per member and a column per post."""

@@ -9,15 +9,18 @@ from typing import Any
 import yaml
 
 from .. import modeling
+from ..data_prep.reading.table import name_key
 from ..errors import SixvotesError
-from ..files import to_json
+from ..files import files_in, to_json
 from ..inference.checkpoints import (
     CARD_FILE,
     CODE,
     ENSEMBLE_FILE,
+    GRAPH_FILES,
     METRICS_FILE,
     RECIPE_FILE,
     SEEN_FILE,
+    SETTINGS_FILES,
     WEIGHT_FILES,
     read_kind,
     read_object,
@@ -25,8 +28,8 @@ from ..inference.checkpoints import (
 from ..inference.saved_model import SavedModel
 from ..modeling.older_transformers import for_older_versions
 from .card import is_users_card, model_card, public_recipe, with_metadata_of
-from .privacy import without_names
 from .run_folder import RunFolder
+from .run_folder import stale_files as stale_files  # MOVED
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +37,8 @@ Bundle = dict[str, Path | bytes]  # by name within the published folder
 
 PRIVATE_PARTS = ("annotators", "seen_posts")  # they leave only on request
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
+# Groups by these traits name nobody. Any other column that the annotators were grouped by may hold their names.
+_TRAITS = "gender sex age ethnicity ethnicities race country countries study education language religion orientation"
 
 
 def installed_code(name: str) -> Path:
@@ -50,10 +55,29 @@ def refuse_baselines(folder: Path) -> None:
             )
 
 
-def stale_files(folder: Path) -> list[Path]:
-    """Return the files that would answer in place of new weights that are saved in this folder."""
-    RunFolder(folder).refuse_foreign_files()
-    return [path for pattern in (*WEIGHT_FILES, ENSEMBLE_FILE) for path in folder.glob(pattern)]
+def _without_names(settings: dict[str, Any]) -> dict[str, Any]:
+    """Drop each annotator's table, and number the groups. The scores for a typical panel stay as they are."""
+    heads = []
+    for head in settings["heads"]:
+        if head["kind"] == "annotators":
+            head = head | {"tables": {}}
+        elif head["kind"] == "groups":
+            head = head | {"classes": [_numbered(group, number) for number, group in enumerate(head["classes"], 1)]}
+        heads.append(head)
+    if heads != settings["heads"]:
+        logger.info("The annotators' names are left out. `export --include annotators` keeps them.")
+    return settings | {"heads": heads, "tasks": list(map(_without_column, settings["tasks"]))}
+
+
+def _numbered(group: str, number: int) -> str:
+    attribute = group.partition("=")[0]
+    is_trait = not set(name_key(attribute).split("_")).isdisjoint(_TRAITS.split())
+    return group if is_trait else f"{attribute}={number}"
+
+
+def _without_column(task: dict[str, Any]) -> dict[str, Any]:
+    """Drop the column of the task `label`: read from a column per annotator, it has the first annotator's title."""
+    return {key: value for key, value in task.items() if key != "column" or task["name"] != "label"}
 
 
 def _without_private_keys(content: Any) -> Any:
@@ -63,20 +87,19 @@ def _without_private_keys(content: Any) -> Any:
 
 
 def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
-    patterns = (*WEIGHT_FILES, SEEN_FILE) if "seen_posts" in included else WEIGHT_FILES
-    paths = [path for pattern in patterns for path in folder.glob(pattern)]
+    paths = files_in(folder, *WEIGHT_FILES, *GRAPH_FILES)
+    if "seen_posts" in included:
+        paths += folder.glob(SEEN_FILE)
     files: Bundle = {path.relative_to(folder).as_posix(): path for path in paths}
     if (folder / "adapter_config.json").exists():
         raise SixvotesError(f"{folder} holds only LoRA's adapters. Export the finished run, in which they are merged.")
     for needed in (".safetensors", "tokenizer.json"):
         if not any(name.endswith(needed) for name in files):
             raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")
-    settings = {
-        name: _without_private_keys(read_object(folder / name)) for name in ("config.json", "tokenizer_config.json")
-    }
+    settings = {name: _without_private_keys(read_object(folder / name)) for name in SETTINGS_FILES}
     if "annotators" not in included:
         stored = settings["config.json"].get("sixvotes", settings["config.json"])
-        stored |= without_names(stored)
+        stored |= _without_names(stored)
     if read_kind(folder).has_code:
         # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
         files |= {name: installed_code(name) for name in CODE}

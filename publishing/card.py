@@ -13,8 +13,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..configs import read_yaml
 from ..data_prep.catalog.data_sets import DATA_SETS
 from ..files import markdown_text, write_text
-from ..inference.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, ONNX_FILES, RECIPE_FILE, read_kind, read_object
-from ..inference.kinds import MODEL_KINDS
+from ..inference.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
 from ..inference.saved_model import SavedModel
 
 MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
@@ -46,17 +45,20 @@ def is_users_card(path: Path) -> bool:
     return bool(_FRONT_MATTER.sub("", text).strip()) and MARKER not in text
 
 
-def with_metadata_of(existing: Path, card: str) -> str:
-    """Add to a generated card whatever metadata the existing card has beyond ours."""
+def _metadata(card: str) -> dict[str, Any]:
+    found = _FRONT_MATTER.match(card)
     try:
-        old, new = (_FRONT_MATTER.match(text) for text in (_text_of(existing), card))
-        theirs, ours = (yaml.safe_load(found[1]) if found else None for found in (old, new))
+        metadata = yaml.safe_load(found[1]) if found else None
     except yaml.YAMLError:
-        return card
-    if not new or not isinstance(theirs, dict) or not isinstance(ours, dict):
-        return card
-    kept = {key: value for key, value in theirs.items() if key not in (*_OUR_METADATA, *ours)}
-    return f"---\n{new[1]}{yaml.safe_dump(kept, allow_unicode=True)}---{card[new.end() :]}" if kept else card
+        return {}
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def with_metadata_of(existing: Path, card: str) -> str:
+    """Add to a generated card whatever metadata the existing card has beyond ours, such as a licence."""
+    ours = (*_OUR_METADATA, *_metadata(card))
+    kept = {key: value for key, value in _metadata(_text_of(existing)).items() if key not in ours}
+    return card.replace("\n---\n", f"\n{yaml.safe_dump(kept, allow_unicode=True)}---\n", 1) if kept else card
 
 
 def write_card(folder: Path, name: str | None = None) -> None:
@@ -171,12 +173,12 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
         config=config,
         members=len(members) if members != (folder,) else 0,
         outside="outside" in model.fitted,
-        has_code=MODEL_KINDS[config["model_type"]].has_code,
+        has_code=read_kind(members[0]).has_code,
         has_votes=any("resolution" in head and len(head["classes"]) == 2 for head in heads),
         has_annotators=any(head["kind"] == "annotators" for head in heads),
         names_annotators=names_annotators and any(head.get("tables") for head in heads),
         scored_on=_scored_on(model, report),
-        has_onnx=all(any((member / file).is_file() for file in ONNX_FILES.values()) for member in members),
+        has_onnx=all(any(member.glob("onnx/model*.onnx")) for member in members),
         tasks=tasks,
         predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),
         known_sets=[DATA_SETS[key] for key in data_sets if key in DATA_SETS],

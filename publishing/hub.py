@@ -1,4 +1,7 @@
-"""Upload a run to the Hub in one commit, so that a repository never holds half a model."""
+"""Upload a run to the Hub in one commit, so that a repository never holds half a model.
+
+`upload_folder` would not do: it splits a large ensemble over several commits, and needs a copy of the weights on disk.
+"""
 
 import logging
 import re
@@ -12,17 +15,12 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from ..errors import SixvotesError
-from ..hub_access import hub_reason, response_of
+from ..errors import SixvotesError, http_status, hub_reason
 from ..inference.checkpoints import CARD_FILE, MODEL_FILES
 from .bundle import bundle, sparing_card
 from .run_folder import FOREIGN
 
 logger = logging.getLogger(__name__)
-
-
-def _status(error: Exception) -> int | None:
-    return getattr(response_of(error), "status_code", None)
 
 
 def _is_model_file(name: str) -> bool:
@@ -50,26 +48,28 @@ class Repository:
             try:
                 api.auth_check(self.name, write=True)  # a repository that exists passes the line above with any token
             except HfHubHTTPError as error:
-                if _status(error) != 404:  # not every mirror has this route
+                if http_status(error) != 404:  # not every mirror has this route
                     raise
             is_private = api.model_info(self.name).private
             if self.branch:
                 api.create_branch(self.name, branch=self.branch, exist_ok=True)
         except Exception as error:  # the client's network, access and naming errors share no base class
-            if _status(error) in (401, 403):
+            if http_status(error) in (401, 403):
                 raise SixvotesError(
                     f"The Hub refused the token for {self.name} ({hub_reason(error)}). Run `hf auth login`, or set "
                     f"HF_TOKEN, with a token that may write to {self.name.partition('/')[0]}."
                 ) from None
-            advice = "" if _status(error) else " Check the connection."
+            advice = "" if http_status(error) else " Check the connection."
             raise SixvotesError(f"{self.name} could not be created on the Hub: {hub_reason(error)}.{advice}") from None
         if is_private and not self.private:
             logger.warning("warning: %s exists and stays private. Change that in its settings on the Hub.", self.name)
         if is_private is False and self.private:
             raise SixvotesError(f"{self.name} exists and is public. To publish there, pass --hub_private_repo false.")
 
-    def upload(self, folder: Path, retry_from: str | None = None, included: Sequence[str] = ()) -> str:
-        """Upload a run and return the commit's URL. `retry_from` replaces `--model FOLDER` in the command to retry."""
+    def upload(
+        self, folder: Path, included: Sequence[str] = (), is_scratch: bool = False, copy: Path | None = None
+    ) -> str:
+        """Upload a run and return the commit's URL. A scratch folder cannot be uploaded again, but a `copy` can."""
         files, api = bundle(folder, self.name, included), HfApi()
         logger.info("Uploading %d files to %s.", len(files), self.name)
         try:
@@ -83,15 +83,19 @@ class Repository:
                 self.name, [*stale, *added], commit_message="Upload a sixvotes model", revision=self.branch
             )
         except Exception as error:
-            flags = [retry_from or f"--model {shlex.quote(str(folder))}", "--hub_model_id", self.name]
-            if not self.private:
-                flags.append("--hub_private_repo false")
-            if self.branch:
-                flags += ["--hub_revision", shlex.quote(self.branch)]
-            if included:
-                flags += ["--include", *included]
+            lasting = copy if is_scratch else folder
+            retry = f":\n  {self._command(lasting, included)}" if lasting else ", repeat the command."
             raise SixvotesError(
-                f"The upload to {self.name} failed: {hub_reason(error)}. The local model is whole. To try again:\n"
-                f"  sixvotes export {' '.join(flags)}"
+                f"The upload to {self.name} failed: {hub_reason(error)}. The local model is whole. To try again{retry}"
             ) from None
         return str(commit.commit_url)
+
+    def _command(self, folder: Path, included: Sequence[str]) -> str:
+        words = ["sixvotes", "export", "--model", str(folder), "--hub_model_id", self.name]
+        if not self.private:
+            words += ["--hub_private_repo", "false"]
+        if self.branch:
+            words += ["--hub_revision", self.branch]
+        if included:
+            words += ["--include", *included]
+        return shlex.join(words)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import import_extra
-from ..inference.backends.onnx_backend import STATIC_KEY, onnx_runtime
+from ..inference.backends.onnx_backend import STATIC_KEY, start_session
 
 WEIGHT_STEPS = 63  # on each side of zero; without VNNI instructions, sums of full-range products overflow
 MAX_NOISE = 0.07  # of rounding an input, against the spread of its values
@@ -32,13 +32,11 @@ def _choose_range(lowest: Any, highest: Any, spread: float) -> Range:
 
 def _measure_ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
     """Measure the ranges of the named tensors, with one post at a time, so that no padding counts."""
-    onnx, runtime = import_extra("onnx", "onnx"), onnx_runtime()
+    onnx = import_extra("onnx", "onnx")
     model, probe = onnx.load(source, load_external_data=False), source.with_name("probe.onnx")
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     onnx.save(model, probe)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = runtime.InferenceSession(str(probe), options, providers=["CPUExecutionProvider"])
+    session = start_session(probe)
     seen: dict[str, list[Any]] = {name: [] for name in names}
     for post in filter(None, posts):
         ids = np.array([post], dtype=np.int64)
@@ -68,6 +66,7 @@ class _GraphBuilder:
         self.onnx = import_extra("onnx", "onnx")
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self.rounded_inputs: dict[str, str] = {}  # attention's query, key and value share theirs
 
     def constant(self, values: Any) -> str:
         self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(values), f"int8/{len(self.constants)}"))
@@ -84,7 +83,9 @@ class _GraphBuilder:
         rest[spared] = 0
         whole, scale = _rounded(rest, 0, WEIGHT_STEPS)
         grid = self.constant(np.float32(bounds.step)), self.constant(np.uint8(bounds.zero))
-        rounded = self.add("DequantizeLinear", self.add("QuantizeLinear", vectors, *grid), *grid)
+        if vectors not in self.rounded_inputs:
+            self.rounded_inputs[vectors] = self.add("QuantizeLinear", vectors, *grid)
+        rounded = self.add("DequantizeLinear", self.rounded_inputs[vectors], *grid)
         parts = whole, scale[0], np.zeros(scale.size, dtype=np.int8)
         weights = self.add("DequantizeLinear", *map(self.constant, parts), axis=1)
         product = self.add("MatMul", rounded, weights, output="" if spared.size else node.output[0])

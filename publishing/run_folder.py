@@ -6,26 +6,29 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ..errors import SixvotesError
-from ..files import sole_writer, write_json
+from ..files import files_in, sole_writer, write_json
+from ..inference.backends import EXPORTED
 from ..inference.checkpoints import (
     CARD_FILE,
     ENSEMBLE_FILE,
-    GRAPHS,
+    GRAPH_FILES,
     LOG_FILE,
     MODEL_FILES,
     OWNED_FILE,
     RECIPE_FILE,
     RUN_FILES,
     SEEN_FILE,
+    WEIGHT_FILES,
     read_object,
 )
 from .card import is_users_card
-from .staging import STAGING, staged
 
 # sixvotes never writes these, but transformers would read them together with its model.
 FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
+STAGING = ".saving-*"
 _SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
@@ -33,6 +36,37 @@ def checkpoints_in(folder: Path) -> list[Path]:
     """List the checkpoints, oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
     found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
     return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
+
+
+def _marks_completion(path: Path) -> bool:
+    """Return whether the file says that a model or graph is whole. Such a file is removed first and added last."""
+    graphs = [Path(backend.graph).name for backend in EXPORTED.values()]
+    return path.name in ("config.json", ENSEMBLE_FILE, *graphs)
+
+
+@contextmanager
+def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder. Only if the block succeeds, `replaced` go and its files move into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=STAGING[:-1], ignore_cleanup_errors=True) as name:
+        yield Path(name)
+        for path in sorted(replaced, key=_marks_completion, reverse=True):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
+        for file in sorted(files, key=lambda file: (_marks_completion(file), -len(file.parts))):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (name / file).replace(folder / file)
+    for abandoned in folder.glob(STAGING):
+        shutil.rmtree(abandoned, ignore_errors=True)  # Windows keeps a file that is still open
+
+
+def stale_files(folder: Path) -> list[Path]:
+    """Return the files that would answer in place of new weights that are saved in this folder."""
+    RunFolder(folder).refuse_foreign_files()
+    return files_in(folder, *WEIGHT_FILES, *GRAPH_FILES, ENSEMBLE_FILE)
 
 
 @dataclass(frozen=True)
@@ -67,7 +101,7 @@ class RunFolder:
     @property
     def results(self) -> list[Path]:
         """List the files that are named as a run's files are, whoever wrote them."""
-        return [path for pattern in (*MODEL_FILES, *RUN_FILES) for path in self.path.glob(pattern)]
+        return files_in(self.path, *MODEL_FILES, *RUN_FILES)
 
     @property
     def is_half_saved(self) -> bool:
@@ -78,7 +112,7 @@ class RunFolder:
         if not (recorded := read_object(self.path / OWNED_FILE).get("files")):
             return self.results
         names = {OWNED_FILE, SEEN_FILE, *_SAVED_BY_HAND, *recorded} - {CARD_FILE}
-        return [path for path in self.path.iterdir() if path.name in names] + list(self.path.glob(GRAPHS))
+        return [path for path in self.path.iterdir() if path.name in names] + files_in(self.path, *GRAPH_FILES)
 
     def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
         """Refuse if saving would replace an input file. The Hub's cache has links, so both ends of a link count."""
@@ -141,7 +175,8 @@ class RunFolder:
         if not is_users_card(self.path / CARD_FILE):
             (self.path / CARD_FILE).unlink(missing_ok=True)
         self.remove_checkpoints()
-        for folder in (self.path / Path(GRAPHS).parent, self.path):
+        graph_folders = [(self.path / pattern).parent for pattern in GRAPH_FILES]
+        for folder in (*graph_folders, self.path):
             with suppress(OSError):
                 folder.rmdir()
 

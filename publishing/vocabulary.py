@@ -11,12 +11,11 @@ from tokenizers import Tokenizer
 
 from ..data_prep.posts import Post, Posts
 from ..errors import SixvotesError
-from ..files import write_text
+from ..files import files_in, write_text
+from ..inference.backends import SAFETENSORS
 from ..inference.backends.torch_backend import TorchPredictor, load, silencing_transformers
-from ..inference.checkpoints import WEIGHTS
-from .bundle import stale_files
-from .drift import drift, warn_of_drift
-from .staging import staged
+from .drift import Drift
+from .run_folder import staged, stale_files
 
 LONGEST_NGRAM = 3  # characters
 MIN_POSTS, HELD_OUT = 100, 500
@@ -66,8 +65,7 @@ def _trimmed_tokenizer(predictor: TorchPredictor, posts: Sequence[Post]) -> tupl
 
 
 def _megabytes(folder: Path) -> int:
-    paths = [path for pattern in (*WEIGHTS, "tokenizer.json") for path in folder.glob(pattern)]
-    return round(sum(path.stat().st_size for path in paths) / 1e6)
+    return round(sum(path.stat().st_size for path in files_in(folder, SAFETENSORS, "tokenizer.json")) / 1e6)
 
 
 def _tokens(predictor: TorchPredictor, posts: Posts) -> list[list[str]]:
@@ -85,7 +83,7 @@ def trim_vocabulary(folder: Path, posts: Posts) -> dict[str, Any]:
     whole = load(folder, device="cpu")
     tokenizer, kept = _trimmed_tokenizer(whole, distinct[len(held_out) :])
     before = {"tokens": len(whole.tokenizer), "megabytes": _megabytes(folder)}
-    expected, tokens = whole.forecast(held_out), _tokens(whole, held_out)
+    drift, tokens = Drift(whole, held_out), _tokens(whole, held_out)
 
     stored = load(folder, device="cpu", dtype="auto")
     table = stored.model.encoder.get_input_embeddings().weight.data
@@ -97,8 +95,8 @@ def trim_vocabulary(folder: Path, posts: Posts) -> dict[str, Any]:
         write_text(scratch / "tokenizer.json", tokenizer.to_str())
 
     trimmed = load(folder, device="cpu")
-    check = drift(expected, trimmed, held_out)
-    warn_of_drift(check, "The smaller vocabulary", "Give --data more posts, in every language that you expect.")
+    remedy = "Give --data more posts, in every language that you expect."
+    check = drift.of_rough_copy(trimmed, "The smaller vocabulary", remedy)
     same_tokens = np.mean([old == new for old, new in zip(tokens, _tokens(trimmed, held_out), strict=True)])
     after = {"tokens": len(kept), "megabytes": _megabytes(folder)}
     return {"before": before, "after": after, "same_tokens": float(same_tokens), **check}

@@ -1,22 +1,100 @@
-"""Posts as batches of token ids with little padding, for any back end."""
+"""Posts as batches of token ids with little padding, long posts in windows, and one forecast from a post's windows."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from ...data_prep.posts import Post, Posts
-from ...metrics.scheme import Ints
+from ...metrics.scheme import Floats, Ints
 from ...modeling.context_sixvotes import with_context
-from ...modeling.pieces_sixvotes import Pieces
-from ..windows import LONG, MAX_CHARACTERS, Windows, spans
+from ...modeling.pieces_sixvotes import LEAST_SHARE, Pieces
+from ..answering import Forecasts, Rules
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
 FEW_BATCHES = 8
 MOST_SPECIAL_TOKENS = 4
+
+# For `--long_posts windows`:
+MAX_CHARACTERS = 100_000  # of one post; the rest is cut
+LONG = 0.75  # of the length that the model reads; padding could hide a short post in what still fits
+SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
+SHORTEST_SENTENCE = 5  # tokens: fewer say too little to be judged alone
+# Up to a stop and any closing quote, unless it is inside a word or an address. Other scripts' stops need no space.
+_SENTENCE = re.compile(
+    r"\S.*?(?:[.!?\u2026][\"')\u201d\u2019\u00bb]?(?=\s)|[\u3002\uff01\uff1f\u061f\u06d4\u0964]|$)", re.MULTILINE
+)
+
+
+def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
+    """Cut a long text into windows, each of which starts in the middle of the one before.
+
+    Half-size windows and single sentences follow, because harmless padding dilutes them less.
+    """
+    room = max_length - tokenizer.num_special_tokens_to_add(False)
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
+    if len(offsets) <= min(LONG * max_length, room):
+        return [text]
+    full, half = max(room - SLACK, 2), max(room // 2 - SLACK, 2)
+    fits = len(offsets) <= room
+    windows = [text] if fits else []
+    sizes = [half] if fits else [full, half]
+    for size in sizes:
+        starts = [*range(0, len(offsets) - size, size // 2), max(len(offsets) - size, 0)]
+        windows += [text[offsets[start][0] : offsets[min(start + size, len(offsets)) - 1][1]] for start in starts]
+    sentences = [sentence for sentence in _SENTENCE.findall(text[:MAX_CHARACTERS]) if sentence != text]
+    encoded = zip(sentences, tokenizer.encode_batch(sentences, add_special_tokens=False), strict=True)
+    return windows + [sentence for sentence, tokens in encoded if SHORTEST_SENTENCE <= len(tokens) <= full]
+
+
+@dataclass(frozen=True)
+class Windows:
+    posts: Posts  # every window, as a post
+    bounds: Ints  # where each post's windows start, and where the last one's end
+    by_odds: bool = False  # for the pieces of a post that is read whole; or else the most alarming window answers
+
+    @staticmethod
+    def of(by_post: Sequence[Posts], by_odds: bool = False) -> "Windows":
+        posts = [window for windows in by_post for window in windows]
+        return Windows(posts, np.cumsum([0, *map(len, by_post)]), by_odds)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.posts) == len(self.bounds) - 1
+
+    def weights(self, forecasts: Forecasts, rules: Rules, task: str) -> Floats:
+        """Return each window's weight in its post's forecast. If no label is known to be harmless, all are equal."""
+        definition, weights = rules[task].task, np.ones(len(self.posts))
+        leader = definition.parent if definition.parent and definition.parent in rules else task
+        if self.by_odds and definition.can_flag:
+            # With these weights, the mean of the shares has the mean of the odds.
+            weights = 1 / np.maximum(forecasts[task].shares[:, definition.harmless_column], LEAST_SHARE)
+        elif not self.by_odds and (column := rules[leader].window_column) is not None:
+            harmless, weights = forecasts[leader].shares[:, column], np.zeros(len(self.posts))
+            weights[[start + harmless[start:end].argmin() for start, end in pairwise(self.bounds)]] = 1
+        return weights / np.repeat(self.sums(weights), np.diff(self.bounds))
+
+    def sums(self, values: Floats) -> Floats:
+        """Add up a row for each window into a row for each post."""
+        return np.add.reduceat(values, self.bounds[:-1])
+
+    def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:
+        if self.is_whole:
+            return forecasts
+        combined = {}
+        for name, forecast in forecasts.items():
+            weights = self.weights(forecasts, rules, name)[:, None]
+            parts = {key: part for key, part in vars(forecast).items() if part is not None and key != "panels"}
+            means: dict[str, Any] = {key: self.sums(weights * part).clip(0, 1) for key, part in parts.items()}
+            combined[name] = replace(forecast.take(self.bounds[:-1]), **means)
+        return combined
 
 
 @dataclass(frozen=True)
@@ -24,6 +102,10 @@ class Batch:
     rows: list[int]  # each text's place among those given
     input_ids: Ints
     attention_mask: Ints
+
+    @property
+    def inputs(self) -> dict[str, Ints]:
+        return {"input_ids": self.input_ids, "attention_mask": self.attention_mask}
 
 
 @dataclass(frozen=True)
@@ -52,33 +134,27 @@ class Batcher:
         return Batcher(tokenizer, max_length, pad_id, config.get("context_columns", ()), in_windows, pieces, pads)
 
     def windows(self, posts: Posts) -> Windows:
-        if self.pieces:
-            return self._in_pieces(posts, self.pieces)
-        if not self.in_windows:
-            return Windows.whole(posts)
+        """Split each long post in the model's way. Any other post is its own one window."""
         by_post: list[Posts] = []
         for post, encoding, is_cut in zip(map(Post.of, posts), *self.encode(posts), strict=True):
-            if is_cut or len(encoding) > LONG * self.max_length:
-                by_post.append([replace(post, text=span) for span in spans(post.text, self.tokenizer, self.max_length)])
+            if self.pieces and encoding.overflowing:
+                by_post.append(self._pieces_of(post, self.pieces))
+            elif self.in_windows and (is_cut or len(encoding) > LONG * self.max_length):
+                spans = _spans(post.text, self.tokenizer, self.max_length)
+                by_post.append([replace(post, text=span) for span in spans])
             else:
                 by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
-        return Windows.of(by_post)
+        return Windows.of(by_post, by_odds=bool(self.pieces))
 
-    def _in_pieces(self, posts: Posts, pieces: Pieces) -> Windows:
-        """Split each long post into pieces. A post that needs pieces has no room for its context."""
-        by_post = []
-        for post, encoding in zip(map(Post.of, posts), self.encode(posts)[0], strict=True):
-            if not encoding.overflowing:
-                by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
-                continue
-            [whole], _ = replace(self, max_length=pieces.max_tokens).encode([post.text])
-            ids, offsets, parts = whole.ids, whole.offsets, []
-            for places in pieces.positions(len(ids)):
-                first, last = places[pieces.before], places[-1 - pieces.after]
-                text = post.text[offsets[first][0] : offsets[last][1]]
-                parts.append(_Tokenized(text, annotators=post.annotators, tokens=tuple(ids[place] for place in places)))
-            by_post.append(parts)
-        return Windows.of(by_post, by_odds=True)
+    def _pieces_of(self, post: Post, pieces: Pieces) -> Posts:
+        """A post that needs pieces has no room for its context."""
+        [whole], _ = replace(self, max_length=pieces.max_tokens).encode([post.text])
+        ids, offsets, parts = whole.ids, whole.offsets, []
+        for places in pieces.positions(len(ids)):
+            first, last = places[pieces.before], places[-1 - pieces.after]
+            text = post.text[offsets[first][0] : offsets[last][1]]
+            parts.append(_Tokenized(text, annotators=post.annotators, tokens=tuple(ids[place] for place in places)))
+        return parts
 
     def truncated(self, posts: Posts) -> list[bool]:
         """Return whether some of each post, or of its context, is never read."""

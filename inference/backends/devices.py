@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 
 from ...errors import SixvotesError
-from ..checkpoints import WEIGHTS, read_object
+from ..checkpoints import read_object
+from . import SAFETENSORS
 
 
 def cpu_has_bf16() -> bool:
@@ -30,7 +31,7 @@ def dtype_for(device: torch.device, folder: Path) -> torch.dtype | str:
     card = nvidia_capability(device)
     if not card or card[0] >= 8 or read_object(folder / "config.json").get("dtype") != "bfloat16":
         return "auto"
-    fp32_bytes = 2 * sum(path.stat().st_size for path in folder.glob(WEIGHTS[0]))
+    fp32_bytes = 2 * sum(path.stat().st_size for path in folder.glob(SAFETENSORS))
     # Some encoders overflow in fp16, so it is only for those that would not fit otherwise.
     return torch.float32 if fp32_bytes < 0.8 * torch.cuda.get_device_properties(device).total_memory else torch.float16
 

@@ -1,4 +1,4 @@
-"""Prediction with a torch model."""
+"""Prediction with a model in memory, which also gives raw outputs to calibrate on, and can be saved."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -6,21 +6,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from safetensors import SafetensorError
 
-from ...data_prep.posts import Posts
+from ...data_prep.posts import Post, Posts
 from ...errors import SixvotesError, first_line
 from ...files import write_json
+from ...metrics.forecast import Forecast
+from ...modeling.configuration_sixvotes import SixvotesConfig
+from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
 from ...modeling.older_transformers import for_older_versions
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..checkpoints import WEIGHTS, read_kind, read_object
-from ..kinds import MODEL_KINDS
-from ..windows import Windows
-from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher
+from ..answering import Forecasts, forecasts_from, rules_from_config
+from ..checkpoints import MODEL_KINDS, SETTINGS_FILES, read_kind, read_object
+from ..predictor import Predictor, in_chunks
+from . import SAFETENSORS
+from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher, Windows
 from .devices import dtype_for, require_kernels
-from .head_predictor import HeadPredictor
 
 
 @contextmanager
@@ -42,6 +46,62 @@ def batcher_of(model: Any, tokenizer: SixvotesTokenizer) -> Batcher:
     )
 
 
+def head_outputs(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str, torch.Tensor]:
+    """Return calibrated `TASK/scores`, and where the model has them `TASK/votes`, `TASK/groups` and `TASK/levels`."""
+    heads, outputs = heads_by_name(config.heads), {}
+    logits = split_logits(head_logits, heads, config.calibration)
+    for head in heads.values():
+        outputs[f"{head.task}/{head.output}"], votes = head.read(heads, logits)
+        if votes is not None:
+            outputs[f"{head.task}/votes"] = votes
+        if isinstance(head, AnnotatorsHead):
+            outputs[f"{head.task}/levels"] = head.shares(logits[head.name])
+    return outputs
+
+
+def read_forecasts(head_logits: torch.Tensor, config: SixvotesConfig, posts: Posts) -> dict[str, Forecast]:
+    if not head_logits.isfinite().all():
+        raise SixvotesError("The model's outputs are NaN: its training diverged. Train with a lower --learning_rate.")
+    outputs = head_outputs(head_logits.double(), config)
+    arrays = {name: output.clamp(0, 1).numpy() for name, output in outputs.items()}
+    return forecasts_from(arrays, rules_from_config(vars(config)), posts)
+
+
+class HeadPredictor(Predictor):
+    """The baselines that are no network use this class directly, and `TorchPredictor` extends it."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.config = model, model.config
+        super().__init__(rules_from_config(self.config.to_dict()), self.config.decoding, self.config.context_columns)
+        self.text_column = self.config.text_column
+
+    def windows(self, texts: Posts) -> Windows:
+        return Windows.of([[post] for post in texts])
+
+    def head_logits(self, texts: Posts) -> torch.Tensor:
+        """Return every head's columns, before calibration."""
+        return torch.from_numpy(self.model.head_logits(texts))
+
+    def read(self, texts: Posts) -> tuple[torch.Tensor, Windows]:
+        """Return every window's logits. Long posts are read a few at a time, and the windows' text is not kept."""
+        logits, by_post = [torch.zeros(0, self.config.width)], []
+        for chunk in in_chunks(texts):
+            windows = self.windows(chunk)
+            logits.append(self.head_logits(windows.posts))
+            for post, count in zip(chunk, np.diff(windows.bounds), strict=True):
+                by_post.append([Post("", annotators=Post.of(post).annotators)] * count)
+        return torch.cat(logits), Windows.of(by_post, by_odds=bool(self.config.pieces))
+
+    def forecast_from(self, logits: torch.Tensor, windows: Windows) -> Forecasts:
+        return windows.combine(read_forecasts(logits, self.config, windows.posts), self.rules)
+
+    def forecast(self, texts: Posts) -> Forecasts:
+        return self.forecast_from(*self.read(texts))
+
+    def save(self, folder: Path) -> None:
+        getattr(self.model, MODEL_KINDS[self.config.model_type].saver)(folder)
+
+
 class TorchPredictor(HeadPredictor):
     def __init__(self, model: Any, tokenizer: SixvotesTokenizer) -> None:
         super().__init__(model.eval())
@@ -52,8 +112,7 @@ class TorchPredictor(HeadPredictor):
         return CPU_BATCH_TOKENS if self.model.device.type == "cpu" else GPU_BATCH_TOKENS
 
     def tensors(self, batch: Batch) -> dict[str, torch.Tensor]:
-        arrays = {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask}
-        return {name: torch.from_numpy(array).to(self.model.device) for name, array in arrays.items()}
+        return {name: torch.from_numpy(array).to(self.model.device) for name, array in batch.inputs.items()}
 
     def truncated(self, texts: Posts) -> list[bool]:
         return self.batcher.truncated(texts)
@@ -92,7 +151,7 @@ class TorchPredictor(HeadPredictor):
             self.tokenizer.save_pretrained(folder)
             return
         self.tokenizer.bare().save_pretrained(folder)
-        stored = {folder / name: read_object(folder / name) for name in ("config.json", "tokenizer_config.json")}
+        stored = {folder / name: read_object(folder / name) for name in SETTINGS_FILES}
         for_older_versions(*stored.values())
         for path, content in stored.items():
             write_json(path, content)
@@ -106,7 +165,7 @@ def load(folder: Path, backend: str = "torch", device: str | None = None, dtype:
         target = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         require_kernels(target)
     try:
-        if not any(folder.glob(WEIGHTS[0])):
+        if not any(folder.glob(SAFETENSORS)):
             raise ValueError(
                 "it has no .safetensors file. The copy is incomplete, or a sweep's --keep_weights deleted it"
             )
