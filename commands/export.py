@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,9 @@ from ..inference.backends import EXPORTED
 from ..inference.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder, is_hub_id
 from ..inference.saved_model import SavedModel
 from ..publishing.bundle import PRIVATE_PARTS, refuse_baselines
-from ..publishing.exporting import Export
+from ..publishing.exporting import Export, check_lines
 from ..publishing.hub import Repository
-from .flags import Parser, input_files, read_options, switch
+from .flags import Parser, input_files, print_next_step, read_options, switch
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +77,10 @@ def run(flags: list[str]) -> None:
     )
     posts = _posts(model, arguments) if export.trims or export.backends else []
     report = export.run(posts, input_files(arguments, model))
-    print(for_terminal(_ending(report, arguments)) if sys.stdout.isatty() else to_json(report))
+    if sys.stdout.isatty():
+        _print_for_people(report, arguments)
+    else:
+        print(to_json(report))
 
 
 def _posts(model: SavedModel, arguments: argparse.Namespace) -> Posts:
@@ -87,24 +89,15 @@ def _posts(model: SavedModel, arguments: argparse.Namespace) -> Posts:
     return (corpus.only_split(arguments.split) if arguments.split else corpus).posts
 
 
-def _ending(report: dict[str, Any], arguments: argparse.Namespace) -> str:
-    """Tell a person what was made and how close it is to the model, and give the command that uses it."""
-    lines, command = [], ["sixvotes", "predict", "--model", arguments.model]
-    checked = "{same_label:.1%} of the labels stay on {texts} texts, and a score moves by at most "
-    checked += "{largest_score_difference:.2g}."
-    for check in report.get("vocabulary", ()):
-        sizes = "from {before[megabytes]} MB to {after[megabytes]} MB"
-        lines.append(f"Trimmed the vocabulary, and so the model {sizes}: {checked}".format(**check))
-    for kind in dict.fromkeys(Path(EXPORTED[name].graph).parent.name for name in arguments.backends):
-        lines += [f"Made {graph}: {checked.format(**check)}" for graph, check in report[kind].items()]
+def _print_for_people(report: dict[str, Any], arguments: argparse.Namespace) -> None:
+    for line in check_lines(report):
+        print(for_terminal(line))
+    written, use = arguments.model, ["--model", arguments.model]
     if "commit" in report:
-        lines.append(f"Uploaded the model: {report['commit']}")
-        command[3:] = [arguments.hub_model_id] + (
-            ["--revision", arguments.hub_revision] if arguments.hub_revision else []
-        )
+        written, use = report["commit"], ["--model", arguments.hub_model_id]
+        use += ["--revision", arguments.hub_revision] if arguments.hub_revision else []
     if "output_dir" in report:
-        lines.append(f"Wrote the model to {report['output_dir']}.")
-        command[3:] = [report["output_dir"]]
-    if arguments.backends:
-        command += ["--backend", arguments.backends[-1]]
-    return "\n".join([*lines, "Next, try it:", "  " + shlex.join([*command, "--text", "A post to judge"])])
+        written = " and ".join(report[key] for key in ("output_dir", "commit") if key in report)
+        use = ["--model", report["output_dir"]]
+    use += ["--backend", arguments.backends[-1]] if arguments.backends else []
+    print_next_step(written, "predict", *use, "--text", "A post to try")

@@ -3,7 +3,6 @@
 import argparse
 import logging
 import os
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -13,10 +12,9 @@ from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.tasks import choose_tasks
 from ..files import for_terminal, is_stream
 from ..inference.backends import BACKENDS
-from ..inference.job import Job, join_processes
-from ..inference.outputs import FILE_FORMATS, Row, columns_to_keep, opened, write_rows
+from ..inference.job import FILE_FORMATS, Job, Row, columns_to_keep, join_processes, opened, write_rows
 from ..machine import collect_garbage_rarely, launched_processes, show_log, use_all_cores
-from .flags import Parser, named_model, read_options, typed_posts, writing
+from .flags import Parser, named_model, print_next_step, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +86,7 @@ def run(flags: list[str]) -> None:
     if arguments.input or job.marks.total():
         logger.info("%s", job.summary())
     if file and sys.stdout.isatty():
-        print(for_terminal(_ending(arguments)))
+        _print_ending(file, arguments)
 
 
 def _write_for_people(posts: PostStream, rows: Iterator[Row], output: Path | None) -> None:
@@ -100,13 +98,14 @@ def _write_for_people(posts: PostStream, rows: Iterator[Row], output: Path | Non
             print(gap + prediction_text(post.text, row), file=file)
 
 
-def _ending(arguments: argparse.Namespace) -> str:
-    """Tell a person what was written and, if `score` could read it and its input, how to score it."""
-    wrote = f"Wrote the answers to {arguments.output}."
+def _print_ending(file: Path, arguments: argparse.Namespace) -> None:
+    """Say what was written and, if `score` could read both it and the input, how to score it."""
     if arguments.text or "-" in arguments.input or arguments.format == "text":
-        return wrote
-    command = ["sixvotes", "score", "--gold", *arguments.input, "--predictions", str(arguments.output)]
+        print(for_terminal(f"Wrote {file}"))
+        return
+    reading = []
     for name, value in {"split": arguments.split, **vars(read_options(arguments))}.items():
         if value:
-            command += [f"--{name}", *(value if isinstance(value, list) else [value])]
-    return f"{wrote}\nNext, if the posts have labels, see how good the answers are:\n  {shlex.join(command)}"
+            reading += [f"--{name}", *(value if isinstance(value, list) else [value])]
+    print_next_step(file, "score", "--predictions", file, "--gold", *arguments.input, *reading)
+    print("That needs labels in the input.")

@@ -1,37 +1,42 @@
-"""Prediction over a whole input. Each finished chunk is a file, so an interrupted job goes on where it stopped.
+"""Prediction over a whole input, written as JSON Lines, CSV or Parquet.
 
-The job's file and its messages call a chunk a window. That has nothing to do with the windows of a long post.
+Each finished chunk of posts is a file, so an interrupted job goes on where it stopped. The job's file and its messages
+call a chunk a window. That has nothing to do with the windows of a long post.
 """
 
+import csv
 import json
 import logging
+import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 from ..data_prep.post_stream import KeyedPost, PostStream
 from ..data_prep.posts import text_hash
-from ..data_prep.predictions.flat import HASH, MARKS
+from ..data_prep.predictions.flat import HASH, MARKS, flat
 from ..data_prep.reading.table import in_pieces
 from ..errors import SixvotesError
-from ..files import files_in, write_json
+from ..files import files_in, replacing, spreadsheet_text, to_json, write_json
 from ..machine import launched_processes, require_connected, require_launcher
 from .checkpoints import read_object
-from .outputs import Row, write_rows
 from .predictor import CHUNK_POSTS, Predictor, marked_answers
 
 logger = logging.getLogger(__name__)
 
+Row = dict[str, Any]
+FILE_FORMATS = ("jsonl", "csv", "tsv", "parquet")
+ROW_GROUP = 4096
 _JOB_FILE, _CHUNK_FILES = "job.json", "[0-9]*.jsonl"
 
 
@@ -210,3 +215,59 @@ def _remove_job_files(folder: Path) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
+
+
+def columns_to_keep(names: list[str], tasks: list[str]) -> list[str]:
+    """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's."""
+    suffix = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
+    output_columns = "|".join([*MARKS, HASH, *(re.escape(task) + suffix for task in tasks)])
+    if taken := [name for name in names if re.fullmatch(output_columns, name)]:
+        raise SixvotesError(f"The output has its own {taken[0]!r}. Rename that column of the input to keep it.")
+    return [name for name in dict.fromkeys(names) if name != "id"]
+
+
+@contextmanager
+def opened(output: Path | None) -> Iterator[TextIO]:
+    """Yield a file that will replace `output`, or else standard output."""
+    if output is None:
+        yield sys.stdout
+        return
+    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
+def write_rows(rows: Iterable[Row], output: Path | None, file_format: str) -> None:
+    if output and file_format == "parquet":
+        _write_parquet(rows, output)
+        return
+    with opened(output) as file:
+        if file_format == "jsonl":
+            write_jsonl(rows, file)
+        else:
+            _write_csv(rows, file, "\t" if file_format == "tsv" else ",")
+
+
+def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:
+    for row in rows:
+        print(to_json(row, indent=None), file=file)
+
+
+def _write_csv(rows: Iterable[Row], file: TextIO, separator: str) -> None:
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    for number, cells in enumerate(map(flat, rows)):
+        if number == 0:
+            writer.writerow(map(spreadsheet_text, cells))
+        joined = (to_json(cell, indent=None) if isinstance(cell, list) else cell for cell in cells.values())
+        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in joined)
+
+
+def _write_parquet(rows: Iterable[Row], path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    groups = in_pieces(map(flat, rows), ROW_GROUP)
+    first = pyarrow.Table.from_pylist(next(groups))
+    with replacing(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
+        writer.write_table(first)
+        for group in groups:
+            writer.write_table(pyarrow.Table.from_pylist(group, first.schema))

@@ -119,6 +119,12 @@ def _base_models(model: SavedModel) -> list[str]:
     return list(dict.fromkeys(config["base_model"] for config in model.configs if config.get("base_model")))
 
 
+def _shared_setting(model: SavedModel, field: str) -> Any:
+    """Return a field of the members' configs, or None if they differ in it."""
+    values = {config.get(field) for config in model.configs}
+    return values.pop() if len(values) == 1 else None
+
+
 def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> str:
     scores, data, bases = report.get("tasks", {}), _scored_on(model, report), _base_models(model)
     sets = [DATA_SETS[key] for key in model.listed("trained_on") if key in DATA_SETS]
@@ -152,16 +158,8 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
     """Render one card for all members. `name` is what the examples load: a Hub id, or the folder's name."""
     model, report = SavedModel.at(folder), read_object(folder / METRICS_FILE)
     scores = report.get("tasks", {})
-    members, data_sets, tasks = model.members, model.data_sets, model.tasks
+    members, data_sets = model.members, model.data_sets
     heads = [head for config in model.configs for head in config["heads"]]
-    config: dict[str, Any] = model.configs[0] | {
-        key: model.has_any(key) for key in ("trained_on_sample", "has_trimmed_vocabulary")
-    }
-    config |= {key: model.listed(key) for key in ("context_columns", "cleanup")}
-    config["base_model"] = " and ".join(_base_models(model))
-    for key in ("decoding", "trained_in", "long_posts"):
-        if len({member_config.get(key) for member_config in model.configs}) > 1:
-            config[key] = None
     recipe = public_recipe(folder)
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
@@ -170,20 +168,20 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
         front_matter=_front_matter(name, model, report),
         marker=MARKER,
         name=name,
-        config=config,
+        model=model,
+        shared=lambda field: _shared_setting(model, field),
+        base_models=_base_models(model),
         members=len(members) if members != (folder,) else 0,
-        outside="outside" in model.fitted,
         has_code=read_kind(members[0]).has_code,
         has_votes=any("resolution" in head and len(head["classes"]) == 2 for head in heads),
         has_annotators=any(head["kind"] == "annotators" for head in heads),
         names_annotators=names_annotators and any(head.get("tables") for head in heads),
         scored_on=_scored_on(model, report),
         has_onnx=all(any(member.glob("onnx/model*.onnx")) for member in members),
-        tasks=tasks,
-        predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in tasks),
+        predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in model.tasks),
         known_sets=[DATA_SETS[key] for key in data_sets if key in DATA_SETS],
         from_detector=DETECTOR in data_sets,
-        has_own_data="own" in data_sets or not (data_sets or config.get("trained_on_sample")),
+        has_own_data="own" in data_sets or not (data_sets or model.has_any("trained_on_sample")),
         report=report,
         metrics=_metric_titles(scores),
         rows=_result_rows(scores),

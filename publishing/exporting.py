@@ -1,6 +1,6 @@
 """The steps of `export`: a smaller vocabulary, graphs, a copy to share, and an upload."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,3 +91,17 @@ class Export:
             for member in members:
                 checks[(member / graph).relative_to(folder).as_posix()] = _add_graph(member, backend, posts)
         return report
+
+
+def check_lines(report: dict[str, Any]) -> Iterator[str]:
+    """Say in words how close each trimmed checkpoint and each graph is to the original."""
+    checks = []
+    for check in report.get("vocabulary", ()):
+        checks.append((f"Trimmed from {check['before']['megabytes']} to {check['after']['megabytes']} MB", check))
+    for by_graph in report.values():
+        checks += by_graph.items() if isinstance(by_graph, dict) else ()
+    for name, check in checks:
+        yield (
+            f"{name}: on {check['texts']} texts, {check['same_label']:.1%} of the labels stay, "
+            f"and a score moves by at most {check['largest_score_difference']:.2g}."
+        )

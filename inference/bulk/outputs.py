@@ -1,1 +1,1 @@
-from ..outputs import write_jsonl as write_jsonl  # MOVED
+from ..job import write_jsonl as write_jsonl  # MOVED

@@ -1,5 +1,7 @@
 import json
+import shlex
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -70,6 +72,24 @@ def test_an_ensemble_keeps_its_largest_panel(trained, tmp_path):
 def test_text_for_people(cli, trained):
     out = cli("predict", "--model", trained(), "--text", "a \x1b[2J b", "--format", "text", "--tasks", "task1").out
     assert "task1: " in out and "task2" not in out and "\x1b" not in out
+
+
+def test_a_terminal_gets_text_unless_a_format_or_more_columns_are_asked_for(cli, trained, table, monkeypatch):
+    predict = ["predict", "--model", trained(), "--input", table(count=2)]
+    piped, text = cli(*predict).lines, cli(*predict, "--format", "text").out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert cli(*predict).out == text and cli(*predict, "--format", "jsonl").lines == piped
+    assert cli(*predict, "--keep_columns", "label").lines[0]["label"] == "NO"
+
+
+def test_a_person_is_told_the_file_and_a_command_that_scores_it(cli, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    predict, output = ["predict", "--model", trained(), "--overwrite", "--output"], tmp_path / "my answers"
+    out = cli(*predict, output, "--input", "sample", "--split", "dev").out
+    assert f"Wrote {output}\n" in out and json.loads(output.read_text().splitlines()[0])["id"]
+    command = shlex.split(out.partition("Next: sixvotes")[2].splitlines()[0])
+    assert "--split" in command and cli(*command, "--bootstrap", 0).status == 0
+    assert cli(*predict, output, "--text", "a").out == f"Wrote {output}\n"
 
 
 def test_a_checkpoints_own_code_never_runs(cli, trained, tmp_path):

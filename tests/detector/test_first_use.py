@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sixvotes import load_predictor
-from sixvotes.detector import cache, merging
-from support import DEV, python, write_hatecheck
+from sixvotes import detector, load_predictor
+from sixvotes.detector import merging
+from support import DEV, write_hatecheck
 
 
 @pytest.fixture
@@ -28,8 +28,8 @@ def merges(trained, tmp_path, monkeypatch):
 
 def test_first_uses_at_once_merge_once(merges):
     with ThreadPoolExecutor(3) as pool:
-        folders = {found.result() for found in [pool.submit(cache.detector_folder) for _ in range(3)]}
-    assert folders == {cache.place_in_cache()} and len(merges) == 1
+        folders = {found.result() for found in [pool.submit(detector.detector_folder) for _ in range(3)]}
+    assert folders == {detector.place_in_cache()} and len(merges) == 1
 
 
 def test_an_interrupted_first_use_leaves_nothing_that_passes_for_the_detector(merges, monkeypatch):
@@ -40,27 +40,27 @@ def test_an_interrupted_first_use_leaves_nothing_that_passes_for_the_detector(me
     whole = merging.write_checkpoint
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(merging, "write_checkpoint", interrupted)
-        cache.detector_folder()
-    assert not any(path.is_dir() for path in cache.place_in_cache().parent.iterdir())
+        detector.detector_folder()
+    assert not any(path.is_dir() for path in detector.place_in_cache().parent.iterdir())
     merges[0].mkdir()  # as a killed process leaves it
-    (cache.detector_folder() / "model.safetensors").unlink()
-    assert (cache.detector_folder() / "model.safetensors").is_file() and len(merges) == 3
+    (detector.detector_folder() / "model.safetensors").unlink()
+    assert (detector.detector_folder() / "model.safetensors").is_file() and len(merges) == 3
 
 
-def test_without_a_network_the_first_use_says_what_to_do(tmp_path):
-    finished = python(
-        "-m",
-        "sixvotes",
-        "predict",
-        "--text",
-        "a",
-        check=False,
-        HF_HOME=str(tmp_path),
-        HF_HUB_CACHE=str(tmp_path),
-        SIXVOTES_CACHE=str(tmp_path),
-    )
-    assert finished.returncode == 2 and "sixvotes export --model detector" in finished.stderr
+def test_without_a_network_the_first_use_says_what_to_do(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    cli("predict", "--text", "a").refused("sixvotes export --model detector")
     assert not list(tmp_path.glob("detector-*/"))
+
+
+@pytest.mark.parametrize("shipped", ["ADAPTER", "SETTINGS"])
+def test_another_detector_has_another_place(shipped, tmp_path, monkeypatch):
+    before, changed = detector.place_in_cache(), tmp_path / "changed"
+    changed.write_bytes(getattr(detector, shipped).read_bytes()[:-2] + b"??")
+    monkeypatch.setattr(detector, shipped, changed)
+    assert detector.place_in_cache() != before
 
 
 def test_every_command_knows_the_name(merges, cli, quick, tmp_path):

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes import load_predictor, read_corpus
+from sixvotes.inference import job
 from sixvotes.inference.backends.batching import Batcher
-from sixvotes.inference.bulk import job
 from support import DEV, scores_of, write_csv, write_json
 
 

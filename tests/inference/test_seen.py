@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sixvotes import build_trainer, read_corpus
 from sixvotes.data_prep.post_set import PostSet
 from sixvotes.data_prep.posts import Post
-from sixvotes.inference.seen import SeenPosts
+from sixvotes.inference.saved_model import SeenPosts
 from sixvotes.training import ensembles, launch, run
 from support import write_csv
 

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import sys
 
@@ -14,7 +15,7 @@ from sixvotes.publishing.int8 import quantize
 from support import DEV, ROOT, code_blocks, python, scores_of, write_csv
 
 TEXTS = [*read_corpus(DEV).texts[:20], "", "word " * 500, "a." * 3000, "see https://example.com/a"]
-FLAGS = ("--annotator_groups", "gender", "--calibration", "vector")
+FLAGS = ("--annotator_groups", "gender", "--calibration", "vector", "--pooling", "normalized_cls")
 WITHOUT_TORCH = """
 import sys
 from sixvotes.commands.main import main
@@ -48,17 +49,40 @@ def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trai
     assert [row.get("truncated", False) for row in rows] == [len(text) > 5000 for text in TEXTS]
 
 
-@pytest.mark.parametrize(("family", "pooling"), [("xlm-roberta", "cls"), ("modernbert", "normalized_cls")])
-def test_the_last_layer_ends_on_the_first_token_alone_if_no_other_is_read(family, pooling, cli, trained, tmp_path):
-    run = trained("--pooling", pooling, family=family)
-    assert cli("export", "--model", run, "--onnx", "--output_dir", tmp_path).status == 0
-    assert products_for_one_token(tmp_path) == 3  # attention's output, and the two of the feed-forward block
-    found, exact = (scores_of(load_predictor(tmp_path, backend).predict(TEXTS)) for backend in ("onnx", "torch"))
+@pytest.fixture(scope="module")
+def in_two_files(trained, tmp_path_factory):
+    folder, run = tmp_path_factory.mktemp("large"), trained("--pooling", "cls", family="xlm-roberta")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnx_graph, "_ONE_FILE_BYTES", 0)  # as for a large model
+        assert main(["export", "--model", str(run), "--onnx", "--output_dir", str(folder)]) == 0
+    assert (folder / "onnx/model.onnx.data").is_file()
+    return folder
+
+
+@pytest.mark.parametrize("export", ["exported", "in_two_files"])
+def test_the_last_layer_ends_on_the_first_token_alone_if_no_other_is_read(export, request):
+    folder = request.getfixturevalue(export)
+    assert products_for_one_token(folder) == 3  # attention's output, and the two of the feed-forward block
+    found, exact = (scores_of(load_predictor(folder, backend).predict(TEXTS)) for backend in ("onnx", "torch"))
     assert exact.std(axis=0).min() > 0 and found == pytest.approx(exact, abs=1e-6)
 
 
-def test_a_pooling_that_reads_every_token_keeps_them(exported):
-    assert products_for_one_token(exported) == 0
+def test_a_person_is_told_what_was_made_and_a_command_that_uses_it(cli, in_two_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    out = cli("export", "--model", in_two_files, "--int8", "--output_dir", tmp_path / "a copy").out
+    assert out.startswith("onnx/model_int8.onnx: on 62 texts") and f"Wrote {tmp_path / 'a copy'}\n" in out
+    command = shlex.split(out.partition("Next: sixvotes")[2])
+    assert "onnx-int8" in command and "task1: " in cli(*command).out
+
+
+def test_a_graph_is_refused_beside_other_weights(cli, with_graph, trained, tmp_path):
+    folder = shutil.copytree(trained("--seed", "5"), tmp_path / "model")
+    shutil.copytree(with_graph / "onnx", folder / "onnx")
+    cli("predict", "--model", folder, "--backend", "onnx", "--text", "a").refused("other weights")
+
+
+def test_a_pooling_that_reads_every_token_keeps_them(with_graph):
+    assert products_for_one_token(with_graph) == 0
 
 
 def test_an_export_names_no_local_path(exported):
@@ -103,10 +127,10 @@ def test_int8_warns_of_a_drop(cli, exported, tmp_path, monkeypatch):
     assert "EXPECT LOWER ACCURACY" in warnings and "needs 50 posts or more" in warnings
 
 
-def test_a_graph_that_fails_its_check_is_not_kept(cli, exported, trained, tmp_path, monkeypatch):
-    folder = shutil.copytree(trained("--seed", "5", *FLAGS, family="modernbert"), tmp_path / "model")
-    monkeypatch.setattr(onnx_graph, "_trace", lambda _, path, *others: shutil.copy(exported / "onnx/model.onnx", path))
-    monkeypatch.setattr("sixvotes.inference.backends.onnx_backend.weights_digest", lambda folder: "")
+def test_a_graph_that_fails_its_check_is_not_kept(cli, with_graph, trained, tmp_path, monkeypatch):
+    folder = shutil.copytree(trained("--seed", "5"), tmp_path / "model")
+    monkeypatch.setattr(onnx_graph, "_trace", lambda _, path, *more: shutil.copy(with_graph / "onnx/model.onnx", path))
+    monkeypatch.setattr("sixvotes.inference.backends.graphs.weights_digest", lambda folder: "")
     cli("export", "--model", folder, "--onnx").refused("differ")
     assert not (folder / "onnx").exists()
 

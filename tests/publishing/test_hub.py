@@ -4,6 +4,7 @@ import json
 import shutil
 from types import SimpleNamespace
 
+import onnx
 import pytest
 from huggingface_hub import ModelCard
 
@@ -13,6 +14,7 @@ from support import TRAINING, code_blocks, python, run_commands, scores_of
 
 BETO = "dccuchile/bert-base-spanish-wwm-cased"
 POST = "Women are too emotional to run a company."
+USERS_FILES = ("notes.txt", "old/config.json", "member-1-best/model.safetensors")
 WITHOUT_SIXVOTES = """
 import json, sys
 sys.modules["sixvotes"] = None
@@ -30,6 +32,7 @@ def session(encoder, trained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("private-place")
     data = shutil.copy(TRAINING, folder / "posts.json")
     older = files_of(trained()) | {"onnx/model.onnx": b"stale", "README.md": b"mine"}
+    older |= dict.fromkeys(USERS_FILES, b"mine") | {"member-12/config.json": b"stale"}
     older |= {name: b"raise SystemExit('ran')" for name in older if name.endswith(".py")}
     state = HubState({BETO: files_of(encoder()), "team/open": older}, commits_to_fail={"team/flaky": 1})
     train = ["train", "--max_steps", 2, "--data", data, "--model_name_or_path"]
@@ -130,6 +133,7 @@ def test_a_public_repository_needs_consent_and_loses_only_stale_model_files(sess
     session.results["public unasked"].refused("is public")
     files = session.state.repositories["team/open"]
     assert session.results["public"].status == 0 and "onnx/model.onnx" not in files and files["README.md"] == b"mine"
+    assert files.keys() >= set(USERS_FILES) and "member-12/config.json" not in files
     assert files["model.safetensors"] == session.state.repositories["team/mine"]["model.safetensors"]
 
 
@@ -140,9 +144,9 @@ def test_offline_from_the_cache(session):
         assert result.lines == session.results[name].lines
 
 
-def test_refusals_private_downloads_and_a_graph_in_the_cache(encoder, trained, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("sixvotes.publishing.onnx_graph._ONE_FILE_BYTES", 0)  # as for a large model
-    assert cli("export", "--model", trained(), "--output_dir", tmp_path / "copy", "--onnx").status == 0
+def test_refusals_private_downloads_and_a_graph_in_the_cache(encoder, trained, with_graph, tmp_path):
+    graph = shutil.copytree(with_graph, tmp_path / "copy") / "onnx/model.onnx"
+    onnx.save(onnx.load(graph), graph, save_as_external_data=True, location="model.onnx.data")  # as for a large model
     refusals = {
         "team/gated": (403, {"X_Error_Message": "Accept the terms first"}),
         "team/busy": (429, {"RateLimit": '"api";r=0;t=0'}),
