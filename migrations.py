@@ -18,6 +18,11 @@ def is_older(config: Mapping[str, Any]) -> bool:
     return bool(config.get("format_version", 1) < CHECKPOINT_FORMAT)
 
 
+def trained_on_repeats(config: Mapping[str, Any]) -> bool:
+    """Tell whether an earlier release began the run. It trained on repeats of dev and test posts, and must go on so."""
+    return bool(config.get("keeps_repeats") or ("tasks" in config and is_older(config)))
+
+
 def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:
     """A checkpoint's settings with what format 3 added. Its `format_version` stays."""
     if not is_older(config):

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 from ..files import sole_writer
-from ..sweeps.tables import METRICS
-from .flags import Parser
+from ..inference.checkpoints import RECIPE_FILE
+from ..sweeps.plan import plan_cells
+from ..sweeps.running import best_cells, run_sweep, weights_in
+from ..sweeps.tables import METRICS, write_tables
+from .flags import Parser, print_next_step
 
 
 def run(flags: list[str]) -> None:
@@ -20,10 +23,13 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Train every cell again.")
     arguments, train_flags = parser.parse_known_args(flags)
 
-    from ..sweeps.plan import plan_cells
-    from ..sweeps.running import run_sweep
-
     cells = plan_cells(arguments.config, train_flags, arguments.seeds, arguments.only)
     output = arguments.output_dir or Path(f"runs/sweep-{Path(arguments.config).stem}")
     with sole_writer(output):
-        print(run_sweep(cells, output, arguments.keep_weights, arguments.metric, arguments.overwrite), end="")
+        records = run_sweep(cells, output, arguments.keep_weights, arguments.metric, arguments.overwrite)
+        print(write_tables(list(records.values()), output), end="")
+    best = best_cells(records, arguments.metric)[0]
+    if weights_in(best):
+        print_next_step(output, "predict", "--model", best, "--text", "A post to try")
+    else:
+        print_next_step(output, "train", "--config", best / RECIPE_FILE, "--output_dir", "runs/best")

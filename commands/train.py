@@ -2,42 +2,103 @@
 
 import logging
 import os
-from typing import Any
+import sys
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores
-from ..training.settings.early_checks import refuse_early
-from ..training.settings.help import SHORT_HELP
+from ..training.settings.parsing import Values, check_clashes, check_files, parse_values, read_flags
+from ..training.summary import beside_teacher_text, scores_text
+from .flags import print_next_step
 
 logger = logging.getLogger(__name__)
+
+SHORT_HELP = """\
+usage: sixvotes train [--data DATA ...] [--output_dir DIR] [--config RECIPE] [flags]
+
+Fine-tune a model on your annotators' votes. A recipe supplies the defaults, and flags beat it.
+
+examples:
+  sixvotes train --data posts.csv --model_name_or_path detector --output_dir runs/mine
+  accelerate launch train.py --data EXIST2025/ --seeds 1 2 3 --output_dir runs/exist
+
+the data (`sixvotes inspect` shows how it is read):
+  --data DATA ...           Files, a folder, `edos`, `convabuse`, `germs`, or a Hub data set.
+  --validation DATA ...     Files, a share to hold out, or `none`. Default: the dev split, or a tenth.
+  --text_column NAME        The column with the posts, if its name is unusual.
+  --label_column NAME ...   The column with the labels, or one for each annotator.
+  --context_column NAME ... Further texts to read with each post, such as the one that it answers.
+  --positive_label LABEL    The label that means harm, if the names do not tell.
+  --tasks NAME ...          The tasks to learn. Default: all that the data has.
+
+the model:
+  --model_name_or_path NAME A Hub id, a folder, or `detector`. Default: multilingual MiniLM.
+  --config RECIPE           A YAML file of flags, or a built-in recipe. Default: panel.
+                              panel-base, panel-large   larger encoders
+                              stock                     loads without remote code
+                              tfidf-svm                 a baseline that takes seconds
+                              modernbert-scl, attention-cls-task1   the two papers
+  --lora_rank N             Train small adapters in place of the encoder, to save memory.
+
+training:
+  --num_train_epochs N      Passes over the training posts. Default: 3.
+  --learning_rate RATE      For the encoder.
+  --per_device_train_batch_size N
+  --seed N
+  --seeds N ...             Train an ensemble with a member for each seed.
+  --folds N                 Cross-validate: each fold's scores, their mean, and the pooled score.
+  --keep_together COLUMN    Never split the posts of one author or thread between folds or validation.
+  --refit                   After the folds, train a single model on all the data.
+
+the result:
+  --output_dir DIR          Where the model goes. Default: runs/RECIPE.
+  --resume_from_checkpoint  Continue an interrupted run.
+  --overwrite_output_dir    Replace an earlier run.
+  --push_to_hub --hub_model_id OWNER/NAME   Upload the finished model, privately.
+
+--help_all lists every flag, with those of transformers' TrainingArguments.
+"""
 
 
 def run(flags: list[str]) -> None:
     if {"-h", "--help"} & set(flags):
         print(SHORT_HELP, end="")
         raise SystemExit(0)
-    train(flags)
+    if "--help_all" in flags:
+        from ..training.settings.applying import help_on_every_flag
+
+        print(help_on_every_flag(), end="")
+        raise SystemExit(0)
+    train(read_flags(flags))
 
 
-def train(flags: list[str]) -> dict[str, Any]:
-    """Prints the headline figures. Returns the whole report, which only the first process has."""
-    refuse_early(flags)
+def train(given: Values, shows_teacher: bool = False) -> None:
+    """Train, and end with the main scores: as tables for a person, and as JSON for a pipe."""
+    values = parse_values(given)
+    check_files(values)
+    check_clashes(values)
 
     # Imported late, because torch takes seconds.
     from ..training.launch import launch
-    from ..training.settings.recipes import parse_settings
+    from ..training.settings.applying import build_settings
     from ..training.tuning.validation import HEADLINE, headline
 
     require_launcher()
     use_all_cores()
     show_log(int(os.environ.get("RANK", 0)))
-    settings = parse_settings(flags)
+    settings = build_settings(values, given)
     keep_freed_memory()
     report = launch(settings)
-    if settings.trainer.should_save:
-        for task, scores in report.get("tasks", {}).items():
-            for metric, why in scores.get("undefined", {}).items():
-                if metric in HEADLINE:
-                    logger.info("%s: %s is undefined: %s.", task, metric, why)
-        print(to_json(headline(report)))
-    return report
+    if not settings.trainer.should_save:
+        return
+    for task, scores in report.get("tasks", {}).items():
+        for metric, why in scores.get("undefined", {}).items():
+            if metric in HEADLINE:
+                logger.info("%s: %s is undefined: %s.", task, metric, why)
+    if sys.stdout.isatty():
+        print(scores_text(report))
+    else:
+        folds = {"cross_validation": report["cross_validation"]} if "cross_validation" in report else {}
+        print(to_json(headline(report) | folds))
+    if shows_teacher and "distilled" in report:
+        print(beside_teacher_text(report["distilled"]))
+    print_next_step(settings.folder, "predict", "--model", settings.folder, "--text", "A post to try")

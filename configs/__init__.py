@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from ..errors import SixvotesError
+from ..errors import SixvotesError, did_you_mean
 
 CAMPAIGNS = Path(__file__).parent / "campaigns"
 RECIPES = Path(__file__).parent / "recipes"
@@ -13,6 +13,17 @@ SWEEPS = Path(__file__).parent / "sweeps"
 TASKS = Path(__file__).parent / "tasks"
 MAX_YAML_BYTES = 1_000_000
 MAX_YAML_VALUES = 100_000  # counted after aliases are expanded
+
+
+def find_yaml(name: str, built_in: Path, beside: Path = Path()) -> Path:
+    """Find one of the built-in recipes or sweeps, or else a file relative to `beside`."""
+    for path in (built_in / f"{name}.yaml", beside / name):
+        if path.is_file():
+            return path
+    names = sorted(path.stem for path in built_in.glob("*.yaml"))
+    raise SixvotesError(
+        f"{name} is neither a file nor one of the {built_in.name}: {', '.join(names)}.{did_you_mean(name, names)}"
+    )
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -1,12 +1,11 @@
-"""Train each cell in a process of its own, so that even a crash costs only that cell."""
+"""Each cell is a `train` that resumes, in a process of its own, so that even a crash costs only that cell."""
 
 import logging
 import multiprocessing
 import os
-import shutil
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -17,13 +16,12 @@ import numpy as np
 from ..errors import SixvotesError, first_line
 from ..files import write_json
 from ..inference.checkpoints import METRICS_FILE, read_object
+from ..inference.saved_model import SavedModel
 from ..machine import keep_freed_memory, show_log
 from ..metrics.scores import LOWER_IS_BETTER
 from ..publishing.run_folder import RunFolder
-from ..training.launch import launch
-from ..training.settings.recipes import parse_settings
+from ..training.settings.parsing import Values, parse_values
 from ..training.tuning.validation import headline
-from .identity import Identities
 from .plan import Cell
 from .tables import write_tables
 
@@ -31,23 +29,100 @@ logger = logging.getLogger(__name__)
 
 CELL_FILE = "cell.json"
 
+Record = dict[str, Any]  # a cell's `values` and `seed`, and its `tasks` with their scores or else its `error`
 
-def _train(flags: list[str]) -> str | None:
-    """Train a cell in the current process, and return why it failed, if it did."""
 
+def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> dict[Path, Record]:
+    """Train what is missing or failed last time, and write the tables. Returns each cell's record, by its folder."""
+    folders = {output / cell.name: cell for cell in cells}
+    finished = {folder: cell for folder, cell in folders.items() if RunFolder(folder).is_finished and not overwrite}
+    if finished and (difference := _in_new_process(_check_finished, finished)):
+        raise SixvotesError(f"{difference} Or choose another --output_dir, or pass --overwrite.")
+    records = {folder: _record(cell, folder, None) if folder in finished else {} for folder, cell in folders.items()}
+    for number, (folder, cell) in enumerate(folders.items(), 1):
+        if folder in finished:
+            continue
+        logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
+        how = "overwrite_output_dir" if overwrite else "resume_from_checkpoint"
+        failure = _in_new_process(_train, cell.settings | {"output_dir": str(folder), how: "true"})
+        records[folder] = _record(cell, folder, failure)
+        write_json(folder / CELL_FILE, records[folder])
+        if failure:
+            logger.warning("%s failed: %s", cell.name, failure)
+        else:
+            _prune_weights(records, keep, metric)
+            write_tables(list(records.values()), output)
+    failures = [record["error"] for record in records.values() if "error" in record]
+    if len(failures) == len(cells):
+        raise SixvotesError(f"No run of the sweep works. The first: {failures[0]}")
+    if failures:
+        logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", len(failures), len(cells))
+    _prune_weights(records, keep, metric)
+    return records
+
+
+def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
+    outcome = {"error": failure} if failure else {"tasks": headline(read_object(folder / METRICS_FILE))["tasks"]}
+    return {"values": cell.values, "seed": cell.seed, **outcome}
+
+
+def _train(given: Values) -> None:
+    from ..training.launch import launch
+    from ..training.settings.applying import build_settings
+
+    show_log()
+    keep_freed_memory()
+    settings = build_settings(parse_values(given), given)
+    if settings.run.validation == ["none"] and not settings.run.folds:
+        raise SixvotesError("A sweep compares validation scores, so --validation cannot be none.")
+    launch(settings)
+    RunFolder(settings.folder).remove_checkpoints()
+
+
+def _check_finished(cells: dict[Path, Cell]) -> None:
+    """Refuse a finished cell that `train` would not resume, because its settings or its data were others."""
+    from ..training.ensembles import check_trained_on
+    from ..training.loop.resuming import check_same_settings
+    from ..training.run_data import load_data
+    from ..training.settings.applying import build_settings
+
+    logging.disable()  # what there is to say of the data was said when it was trained on
+    checked = set()
+    for folder, cell in cells.items():
+        given = cell.settings | {"output_dir": str(folder), "resume_from_checkpoint": "true"}
+        settings = build_settings(parse_values(given), given)
+        check_same_settings(folder, settings.resolved, is_finished=True)
+        # Most cells name the same data and stored the same digests of it, so it is read once for them all.
+        stored = SavedModel.at(folder).configs[0]
+        data = repr(
+            [settings.run, settings.reading, *map(stored.get, ("fingerprints", "statistics", "sources_digest"))]
+        )
+        if data not in checked:
+            check_trained_on(settings, load_data(settings))
+            checked.add(data)
+
+
+def _in_new_process(job: Callable[[Any], None], argument: Any) -> str | None:
+    """Do the job, and return why it failed, if it did."""
+    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    if sys.platform != "win32":
+        context.set_forkserver_preload([__name__, "sixvotes.training.launch"])  # torch loads once, not for each cell
+    with ProcessPoolExecutor(1, context) as pool:
+        try:
+            return pool.submit(_failure_of, job, argument).result()
+        except BrokenProcessPool:
+            return "The process died, perhaps for lack of memory."
+
+
+def _failure_of(job: Callable[[Any], None], argument: Any) -> str | None:
     def end_with_the_sweep() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
     threading.Thread(target=end_with_the_sweep, daemon=True).start()
-    show_log()
-    keep_freed_memory()
     try:
-        settings = parse_settings(flags)
-        if settings.run.validation == ["none"]:
-            return "A sweep compares validation scores, so --validation cannot be none."
-        launch(settings)
+        job(argument)
     except SixvotesError as error:
         return str(error)
     except Exception as error:
@@ -55,105 +130,25 @@ def _train(flags: list[str]) -> str | None:
     return None
 
 
-def _train_in_new_process(flags: list[str]) -> str | None:
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-    if sys.platform != "win32":
-        context.set_forkserver_preload([__name__])  # torch and transformers are then imported once, not per cell
-    with ProcessPoolExecutor(1, context) as pool:
-        try:
-            return pool.submit(_train, flags).result()
-        except BrokenProcessPool:
-            return "The process died, perhaps for lack of memory."
-
-
-def _run_cell(record: dict[str, Any], flags: list[str], folder: Path, replace: bool) -> dict[str, Any]:
-    """Train a cell and return its record. A cell that is replaced is deleted only when its successor is ready."""
-    work = folder.with_name(f"{folder.name}.new") if replace else folder
-    if replace:
-        shutil.rmtree(work, ignore_errors=True)
-    write_json(work / CELL_FILE, record)
-    flags = [*flags, "--output_dir", str(work), "--resume_from_checkpoint"]
-    failure = None if RunFolder(work).is_finished else _train_in_new_process(flags)
-    if failure:
-        logger.warning("%s failed: %s", folder.name, failure)
-        record = record | {"error": failure}
-    else:
-        RunFolder(work).remove_checkpoints()
-        record = record | {"tasks": headline(read_object(work / METRICS_FILE))["tasks"]}
-    write_json(work / CELL_FILE, record)
-    if replace and not failure:
-        shutil.rmtree(folder)
-        work.rename(folder)
-    return record
-
-
-def _has_work(folder: Path) -> bool:
-    return (folder / CELL_FILE).is_file() and (RunFolder(folder).is_finished or any(folder.glob("*-[0-9]*/")))
-
-
-def _planned_records(cells: Sequence[Cell], output: Path, overwrite: bool) -> dict[Path, dict[str, Any]]:
-    """Return each cell's stored record if that still holds, or else a fresh one with any error known in advance."""
-    records, identities = {}, Identities()
-    for cell in cells:
-        folder = output / cell.name
-        record: dict[str, Any] = {"values": cell.values, "seed": cell.seed}
-        stored = read_object(folder / CELL_FILE) if _has_work(folder) and not overwrite else {}
-        try:
-            record["settings"] = identities.of(cell.flags, stored.get("settings", {}))
-        except SixvotesError as error:
-            record["error"] = str(error)
-        if "settings" in record and stored:
-            if key := identities.difference(stored.get("settings", {}), record["settings"]):
-                raise SixvotesError(
-                    f"{folder} was trained with other settings: `{key}` differs. "
-                    "Choose another --output_dir, or pass --overwrite."
-                )
-            record = stored if "tasks" in stored else record
-        records[folder] = record
-    return records
-
-
-def _refuse_if_all_failed(records: dict[Path, dict[str, Any]]) -> None:
-    if all("error" in record for record in records.values()):
-        raise SixvotesError(f"No run of the sweep works. The first: {next(iter(records.values()))['error']}")
-
-
-def _prune_weights(records: dict[Path, dict[str, Any]], keep: str, metric: str) -> None:
-    """Delete the weights that `keep` rejects. `best` keeps a model per set of tasks, as only those scores compare."""
+def best_cells(records: dict[Path, Record], metric: str) -> list[Path]:
+    """Return the best cell for each set of tasks, since only those scores compare."""
 
     def merit(folder: Path) -> float:
         values = [scores[metric] for scores in records[folder]["tasks"].values() if scores.get(metric) is not None]
-        if not values:
-            return -np.inf
-        mean = float(np.mean(values))
-        return -mean if metric in LOWER_IS_BETTER else mean
+        return float(np.mean(values)) * (-1 if metric in LOWER_IS_BETTER else 1) if values else -np.inf
 
-    done = [folder for folder, record in records.items() if "tasks" in record and any(folder.rglob("*.safetensors"))]
-    best = {tuple(records[folder]["tasks"]): folder for folder in sorted(done, key=merit)}
-    for folder in done:
-        if keep == "none" or (keep == "best" and folder not in best.values()):
-            for weights in folder.rglob("*.safetensors"):
-                weights.unlink()
+    done = [folder for folder, record in records.items() if "tasks" in record]
+    return list({tuple(records[folder]["tasks"]): folder for folder in sorted(done, key=merit)}.values())
 
 
-def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> str:
-    """Train what is missing or failed last time. Returns the table as Markdown."""
-    records = _planned_records(cells, output, overwrite)
-    _refuse_if_all_failed(records)
-    for folder, record in records.items():
-        if "error" in record:
-            logger.warning("%s cannot run: %s", folder.name, record["error"])
-            if not _has_work(folder):
-                write_json(folder / CELL_FILE, record)
-    for number, (cell, folder) in enumerate(zip(cells, records, strict=True), 1):
-        if not {"tasks", "error"} & set(records[folder]):
-            logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
-            records[folder] = _run_cell(records[folder], cell.flags, folder, overwrite and _has_work(folder))
-            if "tasks" in records[folder]:
-                _prune_weights(records, keep, metric)
-                write_tables(list(records.values()), output)
-    _refuse_if_all_failed(records)
-    _prune_weights(records, keep, metric)
-    if failed := sum("error" in record for record in records.values()):
-        logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", failed, len(cells))
-    return write_tables(list(records.values()), output)
+def weights_in(folder: Path) -> list[Path]:
+    return list(folder.rglob("*.safetensors"))
+
+
+def _prune_weights(records: dict[Path, Record], keep: str, metric: str) -> None:
+    if keep == "all":
+        return
+    whole = {folder: record for folder, record in records.items() if "tasks" in record and weights_in(folder)}
+    for folder in whole.keys() - (best_cells(whole, metric) if keep == "best" else []):
+        for weights in weights_in(folder):
+            weights.unlink()

@@ -1,13 +1,10 @@
 """A sweep's scores, with their mean and standard deviation over seeds, as Markdown, CSV and LaTeX."""
 
-import csv
-import io
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tabulate import tabulate
 
 from ..files import markdown_text, spreadsheet_text, write_text
@@ -15,57 +12,41 @@ from ..files import markdown_text, spreadsheet_text, write_text
 METRICS = ("accuracy", "f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
 
 
-@dataclass
-class _Row:
-    names: list[str]  # the axes' values, then the task
-    runs: list[dict[str, Any]]
-    failures: list[str]
-
-    def mean_and_spread(self, metric: str) -> tuple[float | None, float | None]:
-        values = [run[metric] for run in self.runs if run.get(metric) is not None]
-        mean = float(np.mean(values)) if values else None
-        spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        return mean, spread
-
-    def shown(self, metric: str) -> str:
-        return " ± ".join(f"{value:.3f}" for value in self.mean_and_spread(metric) if value is not None)
-
-
-def _rows(records: Sequence[dict[str, Any]]) -> list[_Row]:
-    by_cell: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-    for record in records:
-        by_cell.setdefault(tuple(record["values"].values()), []).append(record)
-    rows = []
-    for values, cell_records in by_cell.items():
-        done = [record["tasks"] for record in cell_records if "tasks" in record]
-        failures = [record["error"] for record in cell_records if "error" in record]
-        for task in done[0] if done else [""]:
-            rows.append(_Row([*values, task], [tasks[task] for tasks in done if task in tasks], failures))
-    tasks = list(dict.fromkeys(row.names[-1] for row in rows))
-    return sorted(rows, key=lambda row: (not row.runs, tasks.index(row.names[-1])))
-
-
 def write_tables(records: Sequence[dict[str, Any]], folder: Path) -> str:
+    """Write a row for each task and each combination of the axes' values, and return the Markdown."""
+    import pandas as pd
+
     records = [record for record in records if "tasks" in record or "error" in record]
-    rows, names = _rows(records), [*records[0]["values"], "task"]
+    runs: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    errors: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for record in records:
+        values = tuple(record["values"].values())
+        errors[values] += [record["error"]] if "error" in record else []
+        for task, scores in record.get("tasks", {}).items():
+            runs[*values, task].append(scores)
+    tasks = list(dict.fromkeys(names[-1] for names in runs))
+    rows = [(*values, task) for task in tasks for values in errors if (*values, task) in runs]
+    scored = {names[:-1] for names in rows}
+    rows += [(*values, "") for values in errors if values not in scored]
+
+    exact, shown = [], []
+    for names in rows:
+        figures = pd.DataFrame(runs[names], columns=METRICS, dtype=float).agg(["mean", "std"])
+        done, failures = len(runs[names]), errors[names[:-1]]
+        texts = [spreadsheet_text(text) for text in (*names, failures[0] if failures else "")]
+        exact.append([*texts[:-1], done, len(failures), *figures.unstack(), texts[-1]])
+        rounded = [" ± ".join(map("{:.3f}".format, figures[metric].dropna())) for metric in METRICS]
+        shown.append([f"{done}, {len(failures)} failed" if failures else str(done), *rounded])
+    titles = [*records[0]["values"], "task"]
 
     def table(style: str, escape: Callable[[str], str]) -> str:
-        lines = []
-        for row in rows:
-            runs = f"{len(row.runs)}, {len(row.failures)} failed" if row.failures else str(len(row.runs))
-            lines.append([*map(escape, row.names), runs, *map(row.shown, METRICS)])
-        return str(tabulate(lines, [*map(escape, names), "runs", *METRICS], style, disable_numparse=True)) + "\n"
+        lines = [[*map(escape, names), *cells] for names, cells in zip(rows, shown, strict=True)]
+        return str(tabulate(lines, [*map(escape, titles), "runs", *METRICS], style, disable_numparse=True)) + "\n"
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    figures = [f"{metric}_{part}" for metric in METRICS for part in ("mean", "std")]
-    writer.writerow([*map(spreadsheet_text, names), "runs", "failed", *figures, "error"])
-    for row in rows:
-        numbers = [value for metric in METRICS for value in row.mean_and_spread(metric)]
-        error = spreadsheet_text(row.failures[0] if row.failures else "")
-        writer.writerow([*map(spreadsheet_text, row.names), len(row.runs), len(row.failures), *numbers, error])
+    figure_titles = [f"{metric}_{part}" for metric in METRICS for part in ("mean", "std")]
+    frame = pd.DataFrame(exact, columns=[*map(spreadsheet_text, titles), "runs", "failed", *figure_titles, "error"])
     markdown = table("github", markdown_text)
-    write_text(folder / "results.csv", text.getvalue())
+    write_text(folder / "results.csv", frame.to_csv(index=False, lineterminator="\n"))
     write_text(folder / "results.tex", table("latex_booktabs", str).replace("±", r"$\pm$"))  # tabulate escapes LaTeX
     write_text(folder / "results.md", markdown)
     return markdown

@@ -1,8 +1,8 @@
 """One training run, from settings to a folder that the stock pipeline can load."""
 
 import logging
-from copy import copy
-from dataclasses import replace
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 import transformers
 
-from ..data_prep.corpus import Corpus
 from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.answering import rules_from_config
@@ -24,17 +23,32 @@ from .loop.trainer import SixvotesTrainer
 from .loop.trainer_setup import check_plan, make_trainer
 from .network.building import build_model, task_settings
 from .run_data import RunData
+from .settings.applying import resolved_recipe
 from .settings.arguments import Settings
-from .settings.recipes import resolved_recipe
-from .tuning.aims import Aims
 from .tuning.beside_teacher import beside_teacher
 from .tuning.calibration import calibrate
-from .tuning.decisions import decide_and_report
+from .tuning.decisions import Aims, decide_and_report
 from .tuning.validation import validate, warn_of_constant_answers
 
 logger = logging.getLogger(__name__)
 
-PredictorAndLog = tuple[HeadPredictor, list[dict[str, float]]]
+
+@dataclass(frozen=True)
+class Trained:
+    """A model that has learnt, but is neither calibrated nor saved."""
+
+    predictor: HeadPredictor
+    data: RunData
+    log: list[dict[str, float]]
+    share_of_steps: float = 1.0  # of the planned ones, up to the model that was kept
+
+    def save(self, folder: Path, settings: Settings) -> None:
+        self.predictor.save(folder)
+        self.data.seen.write(folder)
+        write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
+        # JSON cannot hold the infinite gradient norms that fp16 can give.
+        finite = [{name: value if np.isfinite(value) else None for name, value in entry.items()} for entry in self.log]
+        write_json(folder / LOG_FILE, finite)
 
 
 def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
@@ -42,48 +56,43 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     report: dict[str, Any] = {}
     data = data.held_out(settings.trainer.seed_of_data)
     if not len(data.validation) and settings.run.validation != ["none"]:
-        _go_on_without_validation(settings)
-    train = _train_network if settings.model.kind.is_network else _fit_classical
-    predictor, history = train(settings, data)
+        cause = "The teacher or the earlier model was trained on too many of the posts that could validate this one"
+        if settings.run.tunes_thresholds:
+            raise SixvotesError(f"{cause}, so no threshold can be tuned. Give new posts as --validation.")
+        logger.warning("warning: %s. For scores and a calibration, give new posts as --validation.", cause)
+    trained = train(settings, data)
     if settings.trainer.should_save:
         with RunFolder(settings.folder).saving() as folder:
             if len(data.validation):
-                report |= _fit_to_validation(settings, predictor, data.validation, folder)
+                report = _fit_to_validation(settings, trained, folder)
             else:
-                predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
                 logger.info("Without validation items, the last model is kept and is not calibrated.")
-            predictor.save(folder)
-            data.seen.write(folder)
+            trained.save(folder, settings)
             if data.teacher and report:
                 device = str(settings.trainer.device)
-                report["distilled"] = beside_teacher(predictor, folder, report, data.teacher, data.validation, device)
+                report["distilled"] = beside_teacher(
+                    trained.predictor, folder, report, data.teacher, data.validation, device
+                )
                 write_json(folder / METRICS_FILE, report)
-            write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
-            write_json(folder / LOG_FILE, _finite_or_none(history))
-        logger.info("Saved the model in %s.", settings.folder)
     if settings.trainer.world_size > 1:
         torch.distributed.barrier()
     return {"output_dir": str(settings.folder), **report}
 
 
-def _go_on_without_validation(settings: Settings) -> None:
-    cause = "The teacher or the earlier model was trained on too many of the posts that could validate this one"
-    if settings.run.tune_thresholds != "none" or settings.run.target_precision:
-        raise SixvotesError(f"{cause}, so no threshold can be tuned. Give new posts as --validation.")
-    logger.warning("warning: %s. For scores and a calibration, give new posts as --validation.", cause)
-
-
-def _fit_to_validation(settings: Settings, predictor: HeadPredictor, corpus: Corpus, folder: Path) -> dict[str, Any]:
+def _fit_to_validation(settings: Settings, trained: Trained, folder: Path) -> dict[str, Any]:
     """Fit the calibration and the thresholds, store both in the predictor's config, and return the report."""
-    run, config, decode = settings.run, predictor.config, settings.model.decode
+    run, decode, predictor = settings.run, settings.model.decode, trained.predictor
+    config, corpus = predictor.config, trained.data.validation
     aims = Aims.from_flags([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
     logits, windows = predictor.read(corpus.posts)
-    fitted, extra = [], {}
+    fitted = []
+    extra: dict[str, Any] = {"share_of_steps": trained.share_of_steps}
     if aims or run.calibration != "none":
         extra["before_fitting"] = validate(predictor.forecast_from(logits, windows), predictor.rules, corpus, decode)
     if run.calibration != "none":
         calibrate(predictor, logits, windows, corpus, run.calibration)
         fitted.append("calibration")
+        extra["calibration"] = deepcopy(config.calibration)  # saving a `stock` model moves it into the weights
     forecasts = predictor.forecast_from(logits, windows)
     decisions, report = decide_and_report(
         folder, forecasts, predictor.rules, corpus, aims, fitted=fitted, decode=decode, extra=extra
@@ -109,21 +118,27 @@ def prepare_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     check_plan(settings, SixvotesConfig(**planned_config), data)
     transformers.set_seed(arguments.seed)
     model, tokenizer = build_model(settings.model, data, arguments)
-    return make_trainer(settings, model, tokenizer, data, resume)
+    trainer = make_trainer(settings, model, tokenizer, data, resume)
+    trainer.task_loss = settings.loss
+    return trainer
 
 
-def _train_network(settings: Settings, data: RunData) -> PredictorAndLog:
+def train(settings: Settings, data: RunData) -> Trained:
+    if not settings.model.kind.is_network:
+        return _fit_classical(settings, data)
     trainer = prepare_trainer(settings, data)
     if settings.trainer.should_save and not trainer.args.resume_from_checkpoint:
         RunFolder(settings.folder).remove_checkpoints()
     trainer.train()
-    return trainer.as_predictor(in_place=True), trainer.state.log_history
+    predictor, state = trainer.as_predictor(in_place=True), trainer.state
+    if not len(data.validation):
+        predictor.forecast(data.training.posts[:8])  # refuses weights that the last step turned to NaN
+    best_step = state.best_global_step if trainer.args.load_best_model_at_end else None
+    return Trained(predictor, data, state.log_history, (best_step or state.global_step) / state.max_steps)
 
 
-def _fit_classical(settings: Settings, data: RunData) -> PredictorAndLog:
+def _fit_classical(settings: Settings, data: RunData) -> Trained:
     arguments = settings.model
-    if settings.run.annotator_groups:
-        raise SixvotesError(f"--architecture {arguments.architecture} cannot learn --annotator_groups.")
     for task in data.tasks:
         usable = data.training.gold[task.name].has_hard.sum()
         if not usable:
@@ -133,9 +148,4 @@ def _fit_classical(settings: Settings, data: RunData) -> PredictorAndLog:
         RunFolder(settings.folder).remove_checkpoints()
     config = task_settings(arguments, data)
     model = arguments.kind.model.fit(arguments.architecture, config, data.training, settings.trainer.seed)
-    return HeadPredictor(model), []
-
-
-def _finite_or_none(history: list[dict[str, float]]) -> list[dict[str, float | None]]:
-    """Replace the figures that JSON cannot hold, such as the infinite gradient norms that fp16 can give."""
-    return [{name: value if np.isfinite(value) else None for name, value in entry.items()} for entry in history]
+    return Trained(HeadPredictor(model), data, [])

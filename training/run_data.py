@@ -2,12 +2,15 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from transformers import PreTrainedConfig
 
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
@@ -17,16 +20,15 @@ from ..data_prep.post_set import PostSet
 from ..data_prep.posts import Post, whole_texts
 from ..data_prep.reading.table import name_key
 from ..data_prep.sources import local_files
-from ..data_prep.splits import FEWEST_POSTS, complete_validation, read_splits, share_or_none
+from ..data_prep.splits import FEWEST_POSTS, complete_validation, read_splits
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
-from ..inference.checkpoints import read_object
-from ..inference.kinds import sixvotes_settings
+from ..inference.checkpoints import find_folder, is_detector, is_hub_id, read_object
+from ..inference.kinds import kind_of, sixvotes_settings
 from ..inference.saved_model import SavedModel
 from ..inference.seen import SeenPosts
-from ..metrics.scheme import MAX_PANEL_SIZE
-from ..migrations import is_older
-from .earlier_models import check_teacher, continued_model
+from ..metrics.scheme import MAX_PANEL_SIZE, Bools
+from ..migrations import trained_on_repeats
 from .objective.learners import VOTE_HEADS
 from .settings.arguments import Settings
 
@@ -64,6 +66,11 @@ class RunData:
         learnt = PostSet.of([*self.training.posts, *self.unlabelled_posts()])
         return self.inherited | SeenPosts(learnt, PostSet.of(self.validation.posts))
 
+    def is_inherited(self, corpus: Corpus) -> Bools:
+        """Mark the items that a teacher or an earlier model has learnt, and the others of their groups."""
+        is_learnt = self.inherited.learnt.holds(corpus.posts)
+        return is_learnt | _shares_a_group(corpus, compress(corpus.together, is_learnt))
+
     def unlabelled_posts(self) -> list[Post]:
         """Return the unlabelled posts, less any that are empty or repeat a post on which the student is scored."""
         posts = self.unlabelled.posts if self.unlabelled else []
@@ -84,24 +91,35 @@ class RunData:
             self.training, self.validation, self.share, seed, inherited.learnt, inherited.fitted
         )
         newly_held = validation.take(np.arange(len(self.validation), len(validation)))
-        return replace(self, training=self._without_repeats_of(newly_held, training), validation=validation, share=0)
+        return replace(self, training=training, validation=validation, share=0)._apart_from(newly_held)
 
-    def without_fold(self, is_in_fold: np.ndarray) -> "RunData":
-        fold = self.training.take(is_in_fold)
-        training = self._without_repeats_of(fold, self.training.take(~is_in_fold))
-        return replace(self, training=training, scored_later=self.scored_later | PostSet.of(fold.posts))
+    def without_fold(self, is_in_fold: Bools) -> "RunData":
+        fold, others = self.training.take(is_in_fold), self.training.take(~is_in_fold)
+        return replace(self, training=others, scored_later=self.scored_later | PostSet.of(fold.posts))._apart_from(fold)
 
-    def _without_repeats_of(self, scored: Corpus, training: Corpus) -> Corpus:
-        """Drop repeats of scored posts. A split keeps exact copies together, but not those in another letter case."""
+    def _apart_from(self, scored: Corpus) -> "RunData":
+        """Drop the repeats of scored posts, and the unlabelled posts of their groups.
+
+        A split keeps exact copies together, but not those in another letter case.
+        """
+        training, unlabelled = self.training, self.unlabelled
+        if unlabelled and any(scored.together):
+            unlabelled = unlabelled.take(~_shares_a_group(unlabelled, scored.together))
         is_repeat = PostSet.of(scored.posts).holds(training.posts)
-        if self.keeps_repeats or not is_repeat.any():
-            return training
-        if is_repeat.all():
-            raise SixvotesError(
-                f"{training.name} has too few different posts to hold some out. Pass --validation none."
-            )
-        logger.info("Not training on %d items that repeat a held-out post.", is_repeat.sum())
-        return training.take(~is_repeat)
+        if is_repeat.any() and not self.keeps_repeats:
+            if is_repeat.all():
+                raise SixvotesError(
+                    f"{training.name} has too few different posts to hold some out. Pass --validation none."
+                )
+            logger.info("Not training on %d items that repeat a held-out post.", is_repeat.sum())
+            training = training.take(~is_repeat)
+        return replace(self, training=training, unlabelled=unlabelled)
+
+
+def _shares_a_group(corpus: Corpus, groups: Iterable[tuple[str, ...]]) -> Bools:
+    """Mark the items that have any of these values in the --keep_together column."""
+    values = set(chain(*groups))
+    return np.array([not values.isdisjoint(together) for together in corpus.together], dtype=bool)
 
 
 def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:
@@ -140,12 +158,8 @@ def input_files(settings: Settings) -> list[Path]:
 
 def load_data(settings: Settings) -> RunData:
     run, model, reading = settings.run, settings.model, settings.reading
-    if share_or_none(run.validation) == "none" and (run.tune_thresholds != "none" or run.target_precision):
-        raise SixvotesError("Thresholds are tuned on validation items, so --validation cannot be none.")
-    if run.teacher and not model.kind.is_network:
-        raise SixvotesError(f"--architecture {model.architecture} cannot learn from a --teacher.")
     teacher = SavedModel.find(run.teacher) if run.teacher else None
-    continued = None if model.kind.is_baseline else continued_model(model.model_name_or_path, model.revision)
+    continued = None if model.kind.is_baseline else _continued_model(model.model_name_or_path, model.revision)
     # Labels that do not say which task they belong to go to an earlier model's, as in `tune`. The panel is the data's.
     earlier_tasks = [task for earlier in (continued, teacher) if earlier for task in earlier.tasks]
     like = [task.model_copy(update={"panel_size": None}) for task in earlier_tasks]
@@ -162,7 +176,7 @@ def load_data(settings: Settings) -> RunData:
         raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
     _check_harmful_labels(settings, tasks)
     if teacher:
-        check_teacher(teacher, tasks, reading.context)
+        _check_teacher(teacher, tasks, reading.context)
     unlabelled, unlabelled_test = _read_unlabelled(settings)
     data = RunData(
         tasks=tasks,
@@ -180,13 +194,55 @@ def load_data(settings: Settings) -> RunData:
     return _without_learnt_validation(data)
 
 
+def _continued_model(name: str, revision: str | None) -> SavedModel | None:
+    """Find the finished model to continue. A plain encoder gives None, as does a fault that loading will report."""
+    if is_detector(name):
+        return SavedModel.find(name, revision=revision)
+    if not Path(name).is_dir() and not is_hub_id(name):
+        return None
+    try:
+        stored, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
+    except (OSError, ValueError):
+        return None
+    kind = kind_of(stored)
+    return SavedModel.at(find_folder(name, revision), name) if kind and not kind.is_baseline else None
+
+
+def _check_teacher(teacher: SavedModel, tasks: Sequence[Task], context: Sequence[str]) -> None:
+    """Check that the teacher can teach the tasks, without loading its weights."""
+    known = {task.name: task for task in teacher.tasks}
+    shared = [task for task in tasks if task.name in known]
+    if not shared:
+        raise SixvotesError(
+            f"The teacher knows {', '.join(known)}, but the data has {', '.join(task.name for task in tasks)}. "
+            "Give the data the teacher's names, with --label_column TASK=COLUMN or --tasks_file."
+        )
+    for task in shared:
+        if replace(task.scheme, panel_size=1) != replace(known[task.name].scheme, panel_size=1):
+            raise SixvotesError(
+                f"{task.name} has the labels {', '.join(task.classes)} in the data, but the teacher defines it "
+                f"otherwise, with {', '.join(known[task.name].classes)}. Use the teacher's --tasks_file."
+            )
+    if untaught := [task.name for task in tasks if task not in shared]:
+        logger.warning("warning: the teacher lacks %s, so only the votes teach that.", ", ".join(untaught))
+    if unread := [name for name in teacher.listed("context_columns") if name not in context]:
+        logger.warning("warning: the teacher was trained with --context_column %s.", " ".join(unread))
+
+
+def inherited_credit(models: Sequence[SavedModel]) -> dict[str, Any]:
+    """Return the config fields that credit the earlier models' data, from which the new model has learnt too."""
+    return {
+        "trained_earlier_on": list(dict.fromkeys(name for model in models for name in model.data_sets)),
+        "trained_on_sample": any(model.has_any("trained_on_sample") for model in models),
+    }
+
+
 def _resumes_older_run(settings: Settings) -> bool:
     if not settings.trainer.resume_from_checkpoint or settings.run.overwrite_output_dir:
         return False
-    places = ("checkpoint-*", "member-*", "member-*/checkpoint-*")
+    places = (".", "checkpoint-*", "member-*", "member-*/checkpoint-*")
     configs = [path for place in places for path in settings.folder.glob(f"{place}/config.json")]
-    stored = [sixvotes_settings(read_object(path)) for path in configs]
-    if not any(config.get("keeps_repeats") or ("tasks" in config and is_older(config)) for config in stored):
+    if not any(trained_on_repeats(sixvotes_settings(read_object(path))) for path in configs):
         return False
     logger.warning(
         "warning: an earlier release began this run. It keeps its splits, but goes on with today's clean-up rules, and "
@@ -230,7 +286,7 @@ def _without_learnt_validation(data: RunData) -> RunData:
                 "the figures are too high.",
                 model.name,
             )
-    is_learnt = data.inherited.learnt.holds(data.validation.posts)
+    is_learnt = data.is_inherited(data.validation)
     if is_learnt.any():
         logger.info("Not validating on %d posts that the teacher or the earlier model was trained on.", is_learnt.sum())
     are_enough = np.sum(~is_learnt) >= min(len(is_learnt), FEWEST_POSTS)
@@ -245,6 +301,7 @@ def _read_unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
     options = ModelInputOptions(
         context_column=reading.context_column,
         context_file=reading.context_file,
+        keep_together=reading.keep_together,
         trained_text_column=reading.text_column,
     )
     corpus = read_posts(settings.run.unlabelled, options)

@@ -1,6 +1,7 @@
 import csv
 import json
 import multiprocessing
+import sys
 import threading
 import time
 
@@ -9,7 +10,8 @@ import pytest
 
 from sixvotes.configs import SWEEPS
 from sixvotes.sweeps.plan import plan_cells
-from sixvotes.training.settings.recipes import parse_settings
+from sixvotes.training.settings.applying import build_settings
+from sixvotes.training.settings.parsing import parse_values
 from support import DEV
 
 SWEEP = """
@@ -23,6 +25,10 @@ grid:
 """
 
 
+def settings_of(cell):
+    return build_settings(parse_values(cell.settings), cell.settings)
+
+
 @pytest.fixture
 def sweep(cli, tmp_path):
     def run(text, *flags):
@@ -32,7 +38,7 @@ def sweep(cli, tmp_path):
     return run
 
 
-def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path):
+def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path, monkeypatch):
     out = tmp_path / "out"
     assert sweep(SWEEP, "--seeds", 1).status == 0
     result = sweep(SWEEP, "--keep_weights", "best")
@@ -45,23 +51,39 @@ def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path):
     assert float(forest["f1_macro_mean"]) == pytest.approx(np.mean(list(f1.values())))
     assert float(forest["f1_macro_std"]) == pytest.approx(np.std(list(f1.values()), ddof=1))
     assert (majority["runs"], broken["runs"], broken["failed"]) == ("2", "0", "2") and "/no/such" in broken["error"]
+    assert all("/no/such" in json.loads(path.read_text())["error"] for path in out.glob("broken*/cell.json"))
     [weights] = out.rglob("*.safetensors")
     assert f1[weights.parent] == max(f1.values())
     assert forest["model"] == "'=<b>_&" and "<b>" not in result.out and result.out == (out / "results.md").read_text()
     assert all(part in (out / "results.tex").read_text() for part in (r"\_\&", r"$\pm$", r"\toprule"))
-    sweep(SWEEP, "--cleanup", "urls").refused("`cleanup` differs", "--overwrite")
-    sweep(SWEEP, "--data", DEV).refused("`data` differs")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.stdout, "isatty", lambda: True)
+        assert f"predict --model {weights.parent} " in sweep(SWEEP, "--only", "model==<b>_&").out
+    sweep(SWEEP, "--cleanup", "urls").refused("--cleanup was not set", "--overwrite")
+    sweep(SWEEP, "--data", DEV).refused("other data", "--overwrite")
+    table = (out / "results.md").read_text()
     sweep(SWEEP, "--data", "mistyped.csv", "--overwrite").refused("mistyped.csv")
-    assert weights.exists() and result.out == (out / "results.md").read_text()
+    assert weights.exists() and table == (out / "results.md").read_text()
     again = sweep(SWEEP, "--only", "model=majority", "--seeds", 1, "--cleanup", "urls", "--overwrite")
-    assert again.err.count("\nRun ") == 1 and "urls" in next(out.glob("majority*seed-1/cell.json")).read_text()
+    assert again.err.count("\nRun ") == 1
+    assert "urls" in next(out.glob("majority*seed-1/resolved_recipe.yaml")).read_text()
 
 
 def test_another_definition_of_a_task_is_other_data(sweep, tmp_path):
     (tasks := tmp_path / "tasks.yaml").write_text("tasks: [{name: task1, labels: [NO, YES], column: labels_task1_1}]")
     assert sweep("grid: {config: [majority]}", "--tasks_file", tasks).status == 0
     tasks.write_text(f"min_votes: 5\n{tasks.read_text()}")
-    sweep("grid: {config: [majority]}", "--tasks_file", tasks).refused("`data` differs")
+    sweep("grid: {config: [majority]}", "--tasks_file", tasks).refused("other data")
+
+
+def test_a_failed_overwrite_keeps_the_cell_and_folds_are_checked_too(sweep, table, tmp_path):
+    grid, data = "grid: {config: [tfidf-svm]}", ["--data", table(), "--folds", 2]
+    first = sweep(grid, *data)
+    sweep(grid, *data, "--tasks", "absent", "--overwrite").refused("No run of the sweep works", "absent")
+    again = sweep(grid, *data)
+    assert first.status == 0 and again.out == first.out and "\nRun " not in again.err
+    table(word="other")
+    sweep(grid, *data).refused("member-1", "other data")
 
 
 def test_a_cell_whose_process_dies_is_recorded(sweep, tmp_path):
@@ -96,11 +118,11 @@ def test_mistakes_stop_before_any_training(text, words, sweep, tmp_path):
 @pytest.mark.parametrize("name", sorted(path.stem for path in SWEEPS.glob("*.yaml")))
 def test_every_cell_of_a_shipped_sweep_is_valid_and_different(name):
     cells = plan_cells(name, [], [], [])
-    assert len({json.dumps(parse_settings(cell.flags).resolved) for cell in cells}) == len(cells) > 1
+    assert len({json.dumps(settings_of(cell).resolved) for cell in cells}) == len(cells) > 1
 
 
 def test_the_grid_beats_flags_which_beat_the_files_settings():
     only = ["recipe=task2", "learning_rate=1e-5"]
     [cell] = plan_cells("learning-rate", ["--learning_rate", "1", "--pooling", "add"], [7], only)
-    settings = parse_settings(cell.flags)
+    settings = settings_of(cell)
     assert (settings.trainer.learning_rate, settings.model.pooling, settings.trainer.seed) == (1e-5, "add", 7)

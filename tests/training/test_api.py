@@ -98,3 +98,22 @@ print(json.dumps([name for name in before | after if before.get(name) != after.g
 def test_the_library_leaves_the_process_as_it_was(encoder, tmp_path):
     pd.DataFrame(RECORDS).to_csv(tmp_path / "posts.csv")
     assert json.loads(python("-c", PROCESS, encoder(), cwd=tmp_path).stdout) == []
+
+
+def test_a_loss_trains_every_member_and_cannot_be_left_out_later(settings, cli, tmp_path):
+    def constant(logits, shares):
+        return 0 * logits.sum(dim=-1) + 7
+
+    options = {"data": write_json(tmp_path / "a.json", RECORDS), "tasks": "task1", "add_emoji": False, "folds": 2}
+    options |= settings("run") | {"refit": True, "logging_steps": 1, "disguised_copies": 0}
+    sixvotes.train_model(loss=constant, **options)
+    logs = [json.loads(path.read_text()) for path in tmp_path.rglob("training_log.json")]
+    assert [log[0]["loss"] for log in logs] == [7, 7, 7]
+    cli("train", "--config", tmp_path / "run" / "resolved_recipe.yaml").refused("constant", "train_model")
+    (tmp_path / "run" / "config.json").unlink()
+    with pytest.raises(sixvotes.SixvotesError, match="loss was constant"):
+        sixvotes.train_model(resume_from_checkpoint=True, **options)
+    assert sixvotes.build_trainer(loss=constant, add_emoji=False, **settings("other")).task_loss is constant
+    for recipe, loss, words in (("tfidf-svm", constant, "no Trainer"), ("panel", "focal", "takes a function")):
+        with pytest.raises(sixvotes.SixvotesError, match=words):
+            sixvotes.train_model(recipe, loss=loss, output_dir=tmp_path / "refused")

@@ -37,7 +37,7 @@ def test_a_sweep_notices_another_definition_of_a_task(cli, tmp_path):
     tasks.write_text("tasks:\n  - {name: rude, labels: ['NO', 'YES'], column: votes, min_votes: 1}\n")
     assert cli("sweep", *flags).status == 0
     tasks.write_text(tasks.read_text().replace("min_votes: 1", "min_votes: 2"))
-    cli("sweep", *flags).refused("differs")
+    cli("sweep", *flags).refused("other data")
 
 
 def test_the_labels_are_no_context(train):

@@ -9,7 +9,8 @@ import torch
 from transformers import TrainingArguments
 
 from sixvotes import SixvotesError
-from sixvotes.training.settings.recipes import parse_settings
+from sixvotes.modeling.pooling import POOLINGS
+from sixvotes.training.settings.applying import parse_settings
 
 
 def cases(text):
@@ -171,10 +172,11 @@ def test_named_as_idle(flags, caplog):
 
 @pytest.fixture
 def weights(make_trainer, tmp_path, known={}):  # noqa: B006  (the plain run is shared)
-    def train(*flags):
+    def train(*lines):
+        flags = tuple(word for line in lines for word in line)
         if flags not in known:
             trainer = make_trainer("--tasks", "task1", "--output_dir", tmp_path / str(len(flags)), *flags)
-            assert not flags or has_arrived(trainer.args, flags)
+            assert [line for line in lines if line and not has_arrived(trainer.args, line)] == []
             trainer.train()
             known[flags] = torch.cat([own.detach().flatten() for own in trainer.model.parameters()])
         return known[flags]
@@ -184,12 +186,21 @@ def weights(make_trainer, tmp_path, known={}):  # noqa: B006  (the plain run is 
 
 @pytest.mark.parametrize("flags", present(CHANGE_THE_WEIGHTS))
 def test_changes_the_weights(flags, weights):
-    assert not torch.equal(weights(*flags), weights(*flags[2:]))
+    assert not torch.equal(weights(flags), weights(flags[2:]))
 
 
-@pytest.mark.parametrize("flags", present(LEAVE_THE_WEIGHTS))
-def test_reaches_the_trainer_and_leaves_the_weights(flags, weights):
-    assert torch.allclose(weights(*flags), weights(), atol=1e-6)
+# Each group would hide or contradict a field of the others. All remaining fields share one run.
+APART = [
+    ["eval_strategy", "gradient_checkpointing", "gradient_checkpointing_kwargs", "logging_strategy", "save_only_model"],
+    ["save_strategy", "prediction_loss_only"],
+    ["load_best_model_at_end"],
+]
+
+
+@pytest.mark.parametrize("names", [*APART, sorted(set(LEAVE_THE_WEIGHTS).difference(*APART))], ids=lambda own: own[0])
+def test_reaches_the_trainer_and_leaves_the_weights(names, weights):
+    lines = [LEAVE_THE_WEIGHTS[name] for name in names if name in FIELDS]
+    assert torch.allclose(weights(*lines), weights(), atol=1e-6)
 
 
 @pytest.mark.parametrize("flags", present(PASSED_ON))
@@ -212,8 +223,5 @@ def test_the_fields_that_need_more_than_a_value(make_trainer, tmp_path):
             make_trainer(*flags)
 
 
-def test_the_choices_of_pooling_are_the_models():
-    from sixvotes.modeling import pooling
-    from sixvotes.training.settings import flags
-
-    assert flags.POOLINGS == pooling.POOLINGS
+def test_the_choices_of_pooling_are_the_models(cli):
+    cli("train", "--pooling", "other").refused(", ".join(POOLINGS))

@@ -10,7 +10,7 @@ from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.inference.backends import devices
 from sixvotes.training.network.attention import NAME, use_cpu_attention
 from sixvotes.training.network.dropout import CpuDropout, remove_dropout
-from sixvotes.training.settings import hardware
+from sixvotes.training.settings import arguments
 from support import DEV, scores_of
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -21,9 +21,9 @@ T4, A100 = (7, 5), (8, 0)
 
 
 def settled(card, given, launcher, monkeypatch):
-    monkeypatch.setattr(hardware, "nvidia_capability", lambda: card)
+    monkeypatch.setattr(arguments, "nvidia_capability", lambda: card)
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launcher)
-    hardware.settle_precision(
+    arguments.settle_precision(
         values := {"bf16": None, "tf32": None, "fp16": None, "use_cpu": False} | {"architecture": "sixvotes"} | given
     )
     return " ".join(name for name in ("bf16", "fp16", "tf32") if values[name])
@@ -51,7 +51,7 @@ def test_precision_follows_the_gpu_unless_the_user_chose(card, given, launcher, 
     [({}, "bf16"), ({"bf16": False}, ""), ({"fp16": True}, "fp16"), ({"architecture": "lstm"}, "")],
 )
 def test_a_cpu_with_bf16_uses_it(given, expected, monkeypatch):
-    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    monkeypatch.setattr(arguments, "cpu_has_bf16", lambda: True)
     assert settled(None, given | {"use_cpu": True}, "no", monkeypatch) == expected
 
 
@@ -101,7 +101,7 @@ def test_tf32_holds_only_while_training(tf32, make_trainer, monkeypatch):
     before, during = torch.backends.fp32_precision, set()
     trainer = make_trainer("--tf32", tf32, "--max_steps", 1, "--validation", "none")
     assert torch.backends.fp32_precision == before
-    monkeypatch.setattr(hardware, "nvidia_capability", lambda: A100)
+    monkeypatch.setattr(arguments, "nvidia_capability", lambda: A100)
     trainer.model.register_forward_hook(lambda *call: during.add(torch.backends.fp32_precision))
     trainer.train()
     assert during == {"tf32" if tf32 == "true" else "ieee"} and torch.get_float32_matmul_precision() == "highest"
@@ -122,9 +122,9 @@ def test_a_t4_does_not_predict_in_bf16(card, memory, dtype, monkeypatch, tmp_pat
 
 def test_a_second_gpu_does_not_double_the_batch(make_trainer, caplog):
     with caplog.at_level("INFO"):
-        arguments = make_trainer("--gradient_accumulation_steps", 3).args
-    arguments._n_gpu = 2
-    assert (arguments.n_gpu, arguments.train_batch_size) == (1, 16) and "Batch: 48 posts" in caplog.text
+        args = make_trainer("--gradient_accumulation_steps", 3).args
+    args._n_gpu = 2
+    assert (args.n_gpu, args.train_batch_size) == (1, 16) and "Batch: 48 posts" in caplog.text
 
 
 def one_step(trainer):

@@ -1,0 +1,43 @@
+"""A finished run's main scores, as tables for a person."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tabulate import tabulate
+
+from ..files import for_terminal
+
+_SHOWN = ("accuracy", "f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
+
+Report = Mapping[str, Any]
+
+
+def _table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
+    return for_terminal(tabulate(rows, headers, floatfmt=".3f", missingval="-"))
+
+
+def scores_text(report: Report) -> str:
+    """Return the scores of each fold, if there are folds, and those on the validation items, if there are any."""
+    parts = []
+    if folds := report.get("cross_validation"):
+        lines = {f"fold {fold['fold']}": fold["tasks"] for fold in folds["folds"]}
+        lines |= {name: folds[name] for name in ("mean", "std", "pooled")}
+        rows = [[task, name, *map(lines[name][task].get, _SHOWN)] for task in folds["pooled"] for name in lines]
+        parts.append(f"Cross-validation:\n{_table(rows, ['task', '', *_SHOWN])}")
+    if "tasks" in report and report["tasks"] != report.get("out_of_fold"):
+        rows = [[task, *map(scores.get, _SHOWN)] for task, scores in report["tasks"].items()]
+        parts.append(f"Validation:\n{_table(rows, ['task', *_SHOWN])}")
+    if "note" in report:
+        parts.append(report["note"])
+    if "commit" in report:
+        parts.append(f"Uploaded: {report['commit']}")
+    return "".join(f"\n{part}\n" for part in parts)
+
+
+def beside_teacher_text(comparison: Report) -> str:
+    tasks, rows = list(comparison["student"]["f1_macro"]), []
+    for role in ("teacher", "student"):
+        figures = comparison[role]
+        speed, size = round(figures["posts_a_second"]), round(figures["megabytes"])
+        rows.append([role, speed, size, *map(figures["f1_macro"].get, tasks)])
+    return _table(rows, ["", "posts a second, torch", "MB", *(f"macro-F1 {task}" for task in tasks)])
