@@ -1,29 +1,42 @@
-"""Self-contained HTML pages. Everything that a template prints is escaped."""
+"""Self-contained HTML pages, and the wording that they share with the terminal. What a template prints is escaped."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+# Every heat map has this one scale of attributions, so that its colours compare across posts.
+FAINTEST, STRONG, FULL = 0.01, 0.05, 0.4
 
-def _heat(post: Mapping[str, Any], key: str, part: str) -> list[dict[str, Any]]:
-    """Give each word its value, and a strength: that value as a share of the largest in the post."""
-    largest = max((abs(word[key]) for word in post["words"] + post["context_words"]), default=0) or 1
-    return [{"word": word["word"], "value": word[key], "strength": word[key] / largest} for word in post[part]]
+
+def spaced(words: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Yield each word with the space before it. Chinese, for one, has none."""
+    for place, word in enumerate(words):
+        yield " " if place and words[place - 1]["end"] < word["start"] else "", word
+
+
+def verdict(post: Mapping[str, Any], task: str) -> tuple[str, str]:
+    """Return a sentence with the model's answer to an explained post, and a sentence on the score that is explained."""
+    if not post["words"]:
+        return f"{task}: no answer.", "The post has no text."
+    answer, label = post["answer"], post["label"]
+    labels = answer["label"] if isinstance(answer["label"], str) else ", ".join(answer["label"])
+    action = f" Action: {answer['action']}." if "action" in answer else ""
+    scores = f"The score for {label} is {answer['scores'][label]:.3f}"
+    if abs(answer["scores"][label] - post["score"]) > 1e-6:  # the model's decoding gives no probabilities
+        scores += f", from an expected share of {post['score']:.3f}"
+    return f"{task}: {labels}.{action}", f"{scores}. With every word masked, it is {post['baseline_score']:.3f}."
 
 
 def render(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), Path(__file__).parents[1]]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "heat": _heat,
-        "figure": lambda value: "-" if value is None else f"{value:.3f}",
-        "percent": lambda value: "-" if value is None else f"{value:.0%}",
-    }
+    environment.globals |= {"spaced": spaced, "verdict": verdict, "FAINTEST": FAINTEST, "STRONG": STRONG, "FULL": FULL}
+    environment.filters["figure"] = lambda value: "-" if value is None else f"{value:.3f}"
     return environment.get_template(template).render(**values)

@@ -4,12 +4,11 @@ import argparse
 import logging
 import os
 import sys
-from pathlib import Path
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus, read_posts
 from ..errors import SixvotesError
-from ..files import to_json, write_json, write_text
+from ..files import for_terminal, to_json, write_json, write_text
 from ..inference.saved_model import SavedModel
 from .flags import Parser, count, named_model, read_options, typed_posts, writing
 
@@ -23,33 +22,40 @@ def run(flags: list[str]) -> None:
     parser.add_posts()
     parser.add_argument("--task", help="Default: the model's first.")
     parser.add_argument("--label", help="Default: YES, or the likeliest label other than NO.")
+    parser.add_argument(
+        "--method",
+        choices=("quick", "integrated_gradients"),
+        default="quick",
+        help="Default: quick, an estimate in five steps. integrated_gradients takes 32 to 1,024, as Shifat et al. did.",
+    )
     parser.add_argument("--limit", type=count, help="Attribute only this many posts. Default: 20 of a file.")
     parser.add_argument("--min_count", type=count, default=5, help="How often an attended token must occur.")
     parser.add_results("explanations.json and explanations.html")
     arguments = parser.parse_args(flags)
-    files: list[Path] = []
-    if arguments.output_dir:
-        files = [arguments.output_dir / "explanations.json", arguments.output_dir / "explanations.html"]
+    model, folder = named_model(arguments), arguments.output_dir
+    files = [folder / "explanations.json", folder / "explanations.html"] if folder else []
 
-    model, texts = named_model(arguments), arguments.text
-
-    from ..analysis.explaining.attributions import explainable
-    from ..analysis.explaining.summary import explanation_report, explanation_text
+    from ..analysis.explaining import explanation_report, explanation_text
     from ..analysis.pages import render
 
     with writing(arguments, files, model):
-        task, posts = model.task_named(arguments.task).name, _posts(arguments, model)
-        predictor = explainable(model.predictor(arguments.device))
-        predictor.check_context(posts.posts[0])
-        default_limit = len(texts) if texts else 20
+        task, corpus = model.task_named(arguments.task).name, _posts(arguments, model)
+        predictor = model.predictor(arguments.device)
+        predictor.check_context(corpus.posts[0])
+        default_limit, min_count = (len(corpus), None) if arguments.text else (20, arguments.min_count)
         limit = default_limit if arguments.limit is None else arguments.limit
-        min_count = None if texts else arguments.min_count
-        report = explanation_report(predictor, posts, task, arguments.label, limit, min_count)
+        report = explanation_report(predictor, corpus, task, arguments.label, arguments.method, limit, min_count)
         if files:
             write_json(files[0], report)
-            write_text(files[1], render("explain.html", title=f"Explanations of {task}", report=report))
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    print(to_json(report) if arguments.json else explanation_text(report, colour))
+            write_text(files[1], render("explain.html", title=f"The words behind the scores for {task}", report=report))
+    if arguments.json:
+        print(to_json(report))
+        return
+    print(explanation_text(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+    if sys.stdout.isatty() and files:
+        print(for_terminal(f"\nWrote {files[0]} and {files[1]}.\nNext, open the second in a browser for heat maps."))
+    elif sys.stdout.isatty():
+        print("\nNext, for heat maps with every word's number, add: --output_dir explained")
 
 
 def _posts(arguments: argparse.Namespace, model: SavedModel) -> Corpus:

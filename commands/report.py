@@ -2,16 +2,17 @@
 
 import argparse
 import logging
+import sys
 from pathlib import Path
 from typing import Any
 
 from ..analysis.annotators import describe_annotators
 from ..analysis.audit.rates import audit, audited_task, unseen_cases
-from ..analysis.report.page import FIGURES, PAGE, write_report
 from ..analysis.scoring import RESAMPLES
 from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
 from ..data_prep.catalog.hatecheck import read_suites
 from ..errors import SixvotesError, import_extra
+from ..files import for_terminal
 from ..inference.checkpoints import LOG_FILE, read_json_file
 from ..inference.predictor import Predictor
 from ..inference.saved_model import SavedModel
@@ -38,19 +39,31 @@ def run(flags: list[str]) -> None:
     import_extra("matplotlib", "analysis")
 
     model = named_model(arguments)
-    with writing(arguments, [arguments.output_dir / name for name in (PAGE, FIGURES)], model):
-        _write(arguments, model)
+    page, figures = arguments.output_dir / "report.html", arguments.output_dir / "report.json"
+
+    from ..analysis.report import report_text, write_report
+
+    with writing(arguments, [page, figures], model):
+        report = _report(arguments, model)
+        log = read_json_file(model.members[0] / LOG_FILE) if model.is_single else None
+        write_report(report, log if isinstance(log, list) else [], page, figures)
+    if not sys.stdout.isatty():
+        print(page)
+        return
+    print(f"\n{report_text(report)}\n")
+    print(for_terminal(f"Wrote {page}, with its figures as JSON and its plots as PDF and PNG beside it."))
+    print(for_terminal(f"Next, open it in a browser: {page.resolve().as_uri()}"))
 
 
-def _write(arguments: argparse.Namespace, model: SavedModel) -> None:
-    from ..analysis.report.findings import task_findings
+def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
+    from ..analysis.report import task_findings
 
     judged = posts_to_judge(arguments, [model], ["dev", "test"])
     corpus, predictor = judged.corpus, model.predictor(arguments.device, out_of_fold=True)
     decode, splits = arguments.decode or predictor.decode, set(corpus.splits) - {""}
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
     data_names = [Path(name).resolve().name for name in arguments.data]
-    report = {
+    return {
         "model": ", ".join(Path(name).resolve().name for name in arguments.model),
         "data": ", ".join(data_names + [f"{split} split" for split in splits]),
         "items": len(corpus),
@@ -61,8 +74,6 @@ def _write(arguments: argparse.Namespace, model: SavedModel) -> None:
         **_audit(model, predictor, arguments),
         "tasks": task_findings(predictor, corpus, decode, arguments.errors, arguments.bootstrap),
     }
-    log = read_json_file(model.members[0] / LOG_FILE) if model.is_single else None
-    print(write_report(report, log if isinstance(log, list) else [], arguments.output_dir))
 
 
 def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -77,4 +88,5 @@ def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespac
             raise
         logger.warning("warning: the report has no audit. %s", error)
         return {"audit": None, "audit_skipped": str(error)}
+    logger.info("Running the audit.")
     return {"audit": audit(predictor, task, suites, arguments.decode)}

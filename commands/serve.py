@@ -4,11 +4,23 @@ import ipaddress
 import logging
 import os
 import socket
+import sys
 
 from ..errors import import_extra
 from .flags import Parser, count, named_model
 
 logger = logging.getLogger(__name__)
+
+_WELCOME = """
+route                            for
+-------------------------------  ------------------------------
+GET  /                           trying a post in a browser
+POST /predict                    your own code
+POST /                           Hugging Face's InferenceClient
+POST /v1alpha1/comments:analyze  Perspective's clients
+
+Next, open that address in a browser, or run this. Ctrl-C stops the server.
+  curl {address}/predict{key} -d '{{"text": "A post"}}'"""
 
 
 def _is_public(host: str) -> bool:
@@ -58,5 +70,9 @@ def run(flags: list[str]) -> None:
         predictor.predict([dict.fromkeys(["text", *predictor.context_columns], "a")], decode)  # the first call is slow
         app = make_app(predictor, decode, task, attributes, api_key, arguments.max_queue)
         host, port = listener.getsockname()[:2]
-        logger.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        logger.info("Serving on %s", address)
+        if sys.stdout.isatty():
+            key = ' -H "Authorization: Bearer $SIXVOTES_API_KEY"' if api_key else ""
+            print(_WELCOME.format(address=address, key=key))
         serve(app, listener)

@@ -1,35 +1,118 @@
-"""The server: its routes, and its life on a socket."""
+"""The server: the gate before its routes, its errors, its page, and its life on a socket."""
 
+import asyncio
 import base64
 import hashlib
+import hmac
 import re
 import socket
+import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, Histogram, generate_latest
+from fastapi.responses import HTMLResponse, JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .. import __version__
 from ..data_prep.posts import Post
 from ..errors import SixvotesError
 from ..inference.predictor import Predictor, marked_answers
-from .gate import Gate
-from .perspective import Attributes, perspective_routes
+from .perspective import PERSPECTIVE, Attributes, perspective_error, perspective_routes
 from .predict_routes import predict_routes
-from .refusals import Refusal
-from .service import Service
-from .shared_batches import Rows, SharedBatches
+from .service import MAX_CHARACTERS, Refusal, Rows, Service, SharedBatches
 
+MAX_BODY_BYTES = 500_000
+BODY_SECONDS = 10
+ABANDONED = 499  # as nginx counts it
 SHUTDOWN_SECONDS = 60
 IDLE_SECONDS = 75  # longer than clients keep a connection, or one would send just as it is closed
 
 
+class Gate:
+    """Every POST passes the key, room in the queue and the limits on its body, and its outcome is counted."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        api_key: str | None,
+        queue: SharedBatches,
+        routes: Collection[str],
+        registry: CollectorRegistry,
+    ) -> None:
+        self.app, self.api_key, self.queue, self.routes = app, api_key, queue, routes
+        self.requests = Counter("sixvotes_requests", "Requests, by outcome.", ("route", "status"), registry=registry)
+        self.seconds = Histogram("sixvotes_request_seconds", "The time to an answer.", registry=registry)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST":
+            await self.app(scope, receive, send)
+            return
+        request, start, status = Request(scope, receive), time.perf_counter(), ABANDONED
+
+        async def send_noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            self._check_key(request)
+            body = await _read_body(request)
+            self.queue.require_room()  # before any parsing, so that a flood leaves the processor to the model
+            await self._pass_on(scope, body, receive, send_noting_status)
+        except Refusal as refusal:
+            response = await _error_response(request, refusal)
+            await response(scope, receive, send_noting_status)
+        except ClientDisconnect:
+            pass
+        self.requests.labels(scope["path"] if scope["path"] in self.routes else "other", status).inc()
+        if status == 200:
+            self.seconds.observe(time.perf_counter() - start)
+
+    def _check_key(self, request: Request) -> None:
+        given = request.query_params.get("key") or request.headers.get("authorization", "").partition(" ")[2]
+        if self.api_key and not hmac.compare_digest(given.encode(), self.api_key.encode()):
+            raise Refusal(401, "This server needs its API key, as `Authorization: Bearer KEY` or `?key=KEY`.")
+
+    async def _pass_on(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Hand a request to the app. Cancel it if the client leaves, so that the model does not work for nobody."""
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        MutableHeaders(scope=scope)["content-type"] = "application/json"  # `curl -d` calls it a form
+        answering, leaving = asyncio.ensure_future(self.app(scope, replay, send)), asyncio.ensure_future(receive())
+        await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        leaving.cancel()
+        if not answering.cancel():
+            answering.result()
+
+
+async def _read_body(request: Request) -> bytes:
+    too_large = Refusal(413, f"A request may have {MAX_BODY_BYTES:,} bytes.", "COMMENT_TOO_LONG")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for part in request.stream():
+                body += part
+                if len(body) > MAX_BODY_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise Refusal(408, f"The request's body did not arrive in {BODY_SECONDS} seconds.") from None
+    return bytes(body)
+
+
 async def _error_response(request: Request, error: Exception) -> Response:
+    """Word a refusal as the route's clients expect it."""
     if isinstance(error, RequestValidationError):
         # Of the shapes that a route accepts, the one that the body came nearest to.
         fault = max(error.errors(), key=lambda candidate: len(candidate["loc"]))
@@ -39,11 +122,16 @@ async def _error_response(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException):
         error = Refusal(error.status_code, error.detail)
     assert isinstance(error, Refusal)
-    return error.response(request.scope["path"])
+    headers = {"Retry-After": "1"} if error.status == 429 else {}
+    if request.scope["path"].startswith(PERSPECTIVE):
+        described = perspective_error(error)
+        return JSONResponse({"error": described}, described["code"], headers)
+    return JSONResponse({"error": str(error)}, error.status, headers)
 
 
 def _page() -> HTMLResponse:
     page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    page = page.replace("/* pages.css */", (Path(__file__).parents[1] / "pages.css").read_text(encoding="utf-8"))
     script = base64.b64encode(hashlib.sha256(re.split("</?script>", page)[1].encode()).digest()).decode()
     allowed = f"script-src 'sha256-{script}'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:"
     return HTMLResponse(page, headers={"Content-Security-Policy": f"default-src 'none'; {allowed}"})
@@ -71,8 +159,14 @@ def make_app(
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        tasks = {name: rule.task.classes for name, rule in predictor.rules.items()}
-        return {"status": "ok", "tasks": tasks, "context": predictor.context_columns, "needs_key": bool(api_key)}
+        return {
+            "status": "ok",
+            "tasks": {name: rule.task.classes for name, rule in predictor.rules.items()},
+            "context": predictor.context_columns,
+            "decode": decode,
+            "max_characters": MAX_CHARACTERS,
+            "needs_key": bool(api_key),
+        }
 
     @app.get("/metrics")
     async def metrics() -> Response:

@@ -11,10 +11,12 @@ from pydantic import BaseModel
 
 from ..errors import SixvotesError
 from ..inference.answering import Rules
-from .refusals import PERSPECTIVE, Refusal
-from .service import Service, Text
+from .service import Refusal, Service, Text
 
 logger = logging.getLogger(__name__)
+
+PERSPECTIVE = "/v1alpha1/comments:"
+_STATUSES = {401: "UNAUTHENTICATED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL"}
 
 Attributes = Mapping[str, tuple[str, str]]  # a task and a label; an empty label stands for any but NO
 
@@ -70,6 +72,13 @@ def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
             )
         attributes[name] = task, label
     return attributes
+
+
+def perspective_error(refusal: Refusal) -> dict[str, Any]:
+    if refusal.status in _STATUSES:
+        return {"code": refusal.status, "message": str(refusal), "status": _STATUSES[refusal.status]}
+    details = [{"@type": "type.googleapis.com/google.commentanalyzer.v1alpha1.Error", "errorType": refusal.kind}]
+    return {"code": 400, "message": str(refusal), "status": "INVALID_ARGUMENT", "details": details}
 
 
 @cache

@@ -4,12 +4,17 @@ from typing import Any, Literal
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from .refusals import Refusal
-from .service import Exact, Service, Text
+from .service import Refusal, Service, Text
 
 MAX_ANNOTATORS = 100
+
+
+class Exact(BaseModel):
+    """A field that is not known is refused, never ignored."""
+
+    model_config = ConfigDict(extra="forbid")
 
 
 class Asked(Exact):

@@ -1,12 +1,14 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from sixvotes.analysis.pages import render
 from sixvotes.commands.main import main
-from support import DEV, browser_page, write_hatecheck, write_json
+from support import DEV, browser_page, write_csv, write_hatecheck, write_json
 
 HOSTILE = "<script>console.error('ran')</script> <img src=missing.png>"
 
@@ -45,17 +47,104 @@ def test_the_figures_agree_with_each_other(folder):
     assert {"task1-votes.pdf", "task3-confusion.png", "training-loss.pdf"} <= {p.name for p in folder.glob("plots/*")}
 
 
-def test_opens_offline_in_a_browser_at_phone_width(folder, tmp_path):
-    alone = shutil.copy(folder / "report.html", tmp_path)
-    with browser_page() as (page, problems, requests):
-        page.goto(f"file://{alone}")
-        text = page.inner_text("body")
+@pytest.fixture(scope="module")
+def browser():
+    with browser_page() as opened:
+        yield opened
+
+
+@pytest.fixture
+def show(browser):
+    """Open a file at a phone's width. It must fit, run no script and load nothing else."""
+    page, problems, requests = browser
+
+    def open_file(path):
+        requests.clear()
+        page.emulate_media(color_scheme="light", media="screen")
+        page.goto(path.as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 375 and page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 15
-    assert problems == [] and [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
-    assert HOSTILE in text
+        assert problems == [] and [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        return page
+
+    return open_file
+
+
+def style(locator, name):
+    return locator.evaluate("(element, name) => getComputedStyle(element)[name]", name)
+
+
+def brightness(page):
+    return int(re.search(r"\d+", style(page.locator("body"), "backgroundColor"))[0])
+
+
+def test_opens_offline_in_a_browser_at_phone_width(folder, show, tmp_path):
+    page = show(shutil.copy(folder / "report.html", tmp_path / "alone.html"))
+    text = page.inner_text("body")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 11
+    assert page.locator(".matrix").count() == 4 and HOSTILE in text
     assert all(part in text for part in ("Baseline", "By class", "strictness", "gender=F"))
     assert all(part in text for part in ("Content warning", "By language", "By difficulty", "attended", "ident_pos_nh"))
+    with_gold = json.loads((folder / "report.json").read_text(encoding="utf-8"))["tasks"]["task1"]["hard_items"]
+    assert f"For {60 - with_gold} of the 60 posts, the votes are tied" in text
+
+
+def test_it_is_dark_on_a_dark_screen_but_not_on_paper(folder, show):
+    page = show(folder / "report.html")
+    assert brightness(page) > 200
+    page.emulate_media(color_scheme="dark")
+    assert brightness(page) < 50 and "invert" in style(page.locator("img").first, "filter")
+    page.emulate_media(media="print")
+    assert brightness(page) > 200
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_long_foreign_and_rare_labels(cli, trained, show, tmp_path, monkeypatch):
+    labels = [f"descriptive attacks on women, of the kind {kind}" for kind in "abc"] + ["性别歧视", "rare"]
+    for name, count in (("seen", 60), ("new", 120)):
+        kinds = [row % (5 if name == "seen" or row < 5 else 4) for row in range(count)]
+        rows = [{"text": f"{name}{row} kind{min(kind, 3)}", "label": labels[kind]} for row, kind in enumerate(kinds)]
+        data = write_csv(tmp_path / f"{name}.csv", rows)
+    model = trained("--config", "tfidf-svm", "--data", tmp_path / "seen.csv")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    flags = ["--hatecheck", "none", "--errors", 0, "--bootstrap", 0, "--output_dir", tmp_path]
+    printed = cli("report", "--model", model, "--data", data, *flags).out
+    assert "weakest class" in printed and printed.endswith(f"{(tmp_path / 'report.html').as_uri()}\n")
+    [task] = json.loads((tmp_path / "report.json").read_text(encoding="utf-8"))["tasks"].values()
+    page = show(tmp_path / "report.html")
+    headers = page.locator(".matrix th[scope=row]")
+    assert sorted(headers.all_inner_texts()) == sorted(labels) and style(headers.first, "fontSize") == "14px"
+    by_class = page.locator("h3:has-text('By class') + div tr")
+    assert by_class.nth(1).inner_text().startswith("rare weakest")
+    assert task["warnings"][0] in page.inner_text("body") and "confident errors" not in page.inner_text("body")
+
+
+def explained(text, attributions, score):
+    spans = [match.span() for match in re.finditer(r"[a-z]+|\S", text)]
+    words = [
+        {"word": text[start:end], "start": start, "end": end, "attribution": value, "pooling_weight": 0.5}
+        for (start, end), value in zip(spans, attributions, strict=True)
+    ]
+    answer = {"label": "YES" if score > 0.5 else "NO", "scores": {"YES": score}}
+    post = {"id": text, "answer": answer, "label": "YES", "score": score, "baseline_score": 0.01, "truncated": False}
+    return post | {"words": words, "context_words": []}
+
+
+def test_heat_maps_share_one_scale_and_give_their_numbers(show, tmp_path):
+    posts = [explained("calm day", [-0.007, 0], 0.003), explained("vile kind 女人", [0.497, -0.2, 0.02, 0.3], 0.63)]
+    report = {"task": "sexist", "method": "quick", "posts": posts}
+    (tmp_path / "heat.html").write_text(render("explain.html", title="Heat", report=report), encoding="utf-8")
+    page = show(tmp_path / "heat.html")
+    assert page.locator("h2").all_inner_texts() == ["sexist: NO.", "sexist: YES."]
+    assert page.locator("p.heat").all_inner_texts() == ["calm day", "vile kind 女人"]
+    calm, vile, kind = (page.locator("p.heat span", has_text=word) for word in ("calm", "vile", "kind"))
+    assert style(calm, "backgroundColor") == "rgba(0, 0, 0, 0)" != style(vile, "backgroundColor")
+    assert [style(word, "borderBottomStyle") for word in (vile, kind)] == ["solid", "dashed"]  # without colour
+    assert style(vile, "printColorAdjust") == "exact" and vile.get_attribute("data-value") == "+0.50"
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert "calm\t-0.007\t0.500" in page.inner_text("details") and page.locator("details .raises").count() == 0
+    page.emulate_media(color_scheme="dark")
+    assert brightness(page) < 50
 
 
 def test_a_baseline_offline_and_refusals(cli, trained, folder, tmp_path, monkeypatch):

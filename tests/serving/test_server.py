@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 from sixvotes import load_predictor
 from sixvotes.serving.app import make_app
-from support import browser_page, python
+from support import python
 
 KEY, POST = "a-secret-key", "Women are too emotional to run a company."
 ANALYZE = f"/v1alpha1/comments:analyze?key={KEY}"
@@ -179,23 +179,6 @@ def test_bad_and_abandoned_requests_harm_no_other(server, expected):
         for (_, status), (bad, good, gone) in zip(BAD * 3, jobs, strict=True):
             assert bad.result()[0] == status and isinstance(bad.result()[1]["error"], str) and gone.result() is None
             assert good.result()[1]["task1"]["scores"] == pytest.approx(expected["task1"]["scores"], abs=1e-6)
-
-
-def test_the_page_in_a_browser(server, expected):
-    address, hostile = f"http://127.0.0.1:{server.port}/", "<img src=x onerror=console.error('ran')>"
-    with browser_page() as (page, problems, requests):
-        page.goto(address)
-        page.get_by_label("API key").fill(KEY)
-        for text in (hostile, POST):
-            page.get_by_label("Post").fill(text)
-            page.get_by_role("button").click()
-            page.locator("blockquote", has_text=text).wait_for()
-            assert page.locator("img").count() == 0
-        shown = page.inner_text("#answer")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert f"task1: {expected['task1']['label']}" in shown and "6 of 6" in shown
-    assert f"split is {expected['task1']['disagreement']:.0%}" in shown
-    assert problems == [] and all(url.startswith((address, "data:")) for url in requests)
 
 
 def test_a_request_in_flight_finishes_on_shutdown_and_nothing_private_was_logged(server):

@@ -5,9 +5,7 @@ import threading
 import pytest
 
 from sixvotes.data_prep.posts import Post
-from sixvotes.serving.refusals import Refusal
-from sixvotes.serving.service import Service
-from sixvotes.serving.shared_batches import SharedBatches
+from sixvotes.serving.service import Refusal, Service, SharedBatches
 
 
 def outcomes(texts, places=100, abandoned=()):

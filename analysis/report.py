@@ -1,25 +1,35 @@
-"""The figures behind a report, as plain data."""
+"""One HTML page on a model and a data set: the figures behind it as plain data, and its files."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...data_prep.corpus import Corpus
-from ...data_prep.tasks import Task
-from ...inference.answering import answer
-from ...inference.backends.torch_backend import TorchPredictor
-from ...inference.predictor import Predictor
-from ...metrics.bootstrap import interval, resample
-from ...metrics.forecast import Forecast
-from ...metrics.gold import Gold
-from ...metrics.scheme import Bools, Ints
-from ...metrics.scores import score_task
-from ..explaining.attention import ReceivedAttention
-from ..explaining.attributions import explain
-from ..review.ranking import most_doubtful
-from ..scoring import baselines
+from ..data_prep.corpus import Corpus
+from ..data_prep.tasks import Task
+from ..files import replacing, write_json, write_text
+from ..inference.answering import Forecasts, answer
+from ..inference.backends.torch_backend import TorchPredictor
+from ..inference.predictor import Predictor, in_chunks
+from ..metrics.bootstrap import interval, resample
+from ..metrics.forecast import Forecast
+from ..metrics.gold import Gold
+from ..metrics.scheme import Bools, Ints, join_rows
+from ..metrics.scores import score_task
+from ..publishing.card import METRIC_TITLES
+from .annotators import annotator_table
+from .attributions import explain, progress_bar
+from .audit.rates import NOTE, audit_tables
+from .explaining import ReceivedAttention
+from .pages import render
+from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, task_plots, training_plots
+from .review.ranking import most_doubtful
+from .scoring import baselines
+from .terminal import table
 
 logger = logging.getLogger(__name__)
 
@@ -107,9 +117,18 @@ def confident_errors(
     return errors
 
 
+def _forecast(predictor: Predictor, corpus: Corpus) -> Forecasts:
+    by_chunk = []
+    with progress_bar("Predicting", len(corpus)) as bar:
+        for chunk in in_chunks(corpus.posts):
+            by_chunk.append(predictor.forecast(chunk))
+            bar.update(len(chunk))
+    return {name: join_rows([forecasts[name] for forecasts in by_chunk]) for name in by_chunk[0]}
+
+
 def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int, resamples: int) -> dict[str, Any]:
     logger.info("Predicting %d posts.", len(corpus))
-    forecasts = predictor.forecast(corpus.posts)
+    forecasts = _forecast(predictor, corpus)
     network = predictor if isinstance(predictor, TorchPredictor) else None
     received = ReceivedAttention(network, corpus.posts) if network and ReceivedAttention.exists_in(network) else None
     findings = {}
@@ -125,10 +144,12 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
             posts = corpus.take(np.array(list(by_row))).posts
             explained = explain(network, posts, name, [error["label"] for error in worst])
             worst = [error | asdict(explanation) for error, explanation in zip(worst, explained, strict=True)]
-        attended = received.by_class(task.classes, gold.hard) if received else {}
+        scores = score_task(answers, gold, task.scheme, corpus.languages)
+        f1_by_class = {label: found["f1"] for label, found in scores["per_class"].items() if found["support"]}
         [drawn] = resample([answers], gold, task.scheme, resamples, seed=0)
         findings[name] = {
-            **score_task(answers, gold, task.scheme, corpus.languages),
+            **scores,
+            "weakest_class": min(f1_by_class, key=f1_by_class.__getitem__, default=None),
             "intervals": {metric: interval(values) for metric, values in drawn.items()},
             "baseline": baselines(answers, gold, task.scheme)["majority"],
             "precision_recall": precision_recall(answers.labels, forecast, gold, task.harmless_column)
@@ -139,6 +160,45 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
             "calibration": calibration(forecast, gold),
             "votes": predicted_votes(forecast, gold, task),
             "errors": worst,
-            "attended_tokens": {label: [asdict(token) for token in tokens] for label, tokens in attended.items()},
+            "attended_tokens": received.by_class(task.classes, gold.hard) if received else {},
         }
     return findings
+
+
+def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], page: Path, figures: Path) -> None:
+    """Write the page, its figures as JSON, and each plot beside them. `log` is that of the model's training."""
+    by_task = {name: task_plots(name, findings) for name, findings in report["tasks"].items()}
+    curves = training_plots(log)
+    html = render(
+        "report.html",
+        title=f"Report on {report['model']}",
+        report=report,
+        metrics=METRIC_TITLES,
+        max_classes=MAX_CLASSES,
+        task_plots=by_task,
+        training_plots=curves,
+        annotator_tables={name: annotator_table(described) for name, described in report["annotators"].items()},
+        audit_note=NOTE,
+        audit_tables=list(audit_tables(report["audit"])) if report["audit"] else [],
+    )
+    matrices = [plot for name, findings in report["tasks"].items() for plot in matrix_plots(name, findings)]
+    folder = page.with_name("plots")
+    for kind in PLOT_KINDS if page.exists() else ():
+        for earlier in folder.glob(f"*-{kind}.p[nd][gf]"):
+            earlier.unlink()
+    for plot in chain(*by_task.values(), matrices, curves):
+        for suffix, content in plot.files.items():
+            with replacing(folder / f"{plot.name}.{suffix}") as scratch:
+                scratch.write_bytes(content)
+    write_json(figures, report)
+    write_text(page, html)
+
+
+def report_text(report: Mapping[str, Any]) -> str:
+    """Tabulate each task's macro-F1 beside that of always giving the commonest label, and name its weakest class."""
+    rows = []
+    for name, task in report["tasks"].items():
+        bounds = task["intervals"].get("f1_macro")
+        between = f"{bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else None
+        rows.append([name, task.get("f1_macro"), between, task["baseline"].get("f1_macro"), task["weakest_class"]])
+    return table(rows, ["task", "macro-F1", "95% interval", "commonest label's", "weakest class"])

@@ -1,1 +1,0 @@
-"""Why a post got its score, and what a model attends to."""

@@ -1,0 +1,128 @@
+"""The report's plots, each as a PNG for the page and a PDF for a paper."""
+
+import base64
+import io
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+PLOT_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")  # how their names end
+MAX_CLASSES = 30  # a larger matrix cannot be read
+BLUE, RED, GREY = "#23569b", "#c8452f", "#aab2c0"
+# Labels are users' text, in which a dollar sign starts no formula. Publishers ask for TrueType fonts.
+_styled = matplotlib.rc_context(
+    {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+)
+
+
+@dataclass
+class Plot:
+    name: str
+    caption: str
+    files: dict[str, bytes]  # by suffix
+
+    @property
+    def source(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
+
+
+def _axes(across: str, up: str, size: tuple[float, float] = (3.6, 3.2)) -> Any:
+    return Figure(size, layout="constrained").subplots(subplot_kw={"xlabel": across, "ylabel": up})
+
+
+def _saved(axes: Any, name: str, caption: str = "") -> Plot:
+    files = {}
+    for suffix in ("png", "pdf"):
+        axes.figure.savefig(content := io.BytesIO(), format=suffix, dpi=180)
+        files[suffix] = content.getvalue()
+    return Plot(name, caption, files)
+
+
+def _tick_labels(labels: Sequence[str]) -> list[str]:
+    """Wrap each label. One in a script that the font lacks would be empty boxes, so it goes by its number."""
+    letters = font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
+    return [
+        textwrap.fill(label, 30, max_lines=3) if all(ord(char) in letters for char in label) else f"class {number}"
+        for number, label in enumerate(labels, 1)
+    ]
+
+
+@_styled
+def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
+    """Draw the matrices for a paper. The page has them as tables, which a browser shows in any script and size."""
+    plots = []
+    for kind, across, down in (("confusion", "Answer", "Gold"), ("votes", "Predicted YES votes", "Real YES votes")):
+        if not (matrix := findings[kind]) or len(matrix["rows"]) > MAX_CLASSES:
+            continue
+        counts, rows, columns = (
+            np.array(matrix["counts"]),
+            _tick_labels(matrix["rows"]),
+            _tick_labels(matrix["columns"]),
+        )
+        shade = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+        longest = min(max(map(len, rows + columns)), 30)
+        side = max(3.2, 0.8 + 0.07 * longest + 0.45 * len(rows))  # in inches
+        axes = _axes(across, down, (side + 0.4, side))
+        axes.imshow(shade, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        axes.set_xticks(range(len(columns)), columns, rotation=90 if longest > 4 else 0)
+        axes.set_yticks(range(len(rows)), rows)
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shade[row, column] > 0.55 else "black"
+            axes.text(column, row, f"{count:.0f}", ha="center", va="center", color=colour)
+        plots.append(_saved(axes, f"{task}-{kind}"))
+    return plots
+
+
+def _columns(points: Sequence[Mapping[str, float]], *keys: str) -> Iterator[list[float]]:
+    return ([point[key] for point in points] for key in keys)
+
+
+@_styled
+def task_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
+    scores, shares, counts = _columns(findings["calibration"], "score", "share", "count")
+    axes = _axes("Predicted share", "Real share of the votes")
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--")
+    axes.plot(scores, shares, color=BLUE)
+    axes.scatter(scores, shares, s=10 + 110 * np.sqrt(np.array(counts) / max(counts, default=1)), color=BLUE)
+    caption = "Calibration: on the diagonal, scores match votes. Larger dots hold more."
+    plots = [_saved(axes, f"{task}-calibration", caption)]
+    if flags := findings["precision_recall"]:
+        axes = _axes("Recall", "Precision")
+        axes.plot(*_columns(flags["curve"], "recall", "precision"), color=BLUE)
+        if flags["answers"]:
+            axes.scatter(flags["answers"]["recall"], flags["answers"]["precision"], color=RED, zorder=3)
+        axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
+        caption = "Precision against recall, for flagging a post at all. The dot is the model's own threshold."
+        plots.append(_saved(axes, f"{task}-precision", caption))
+    if reviews := findings["review_curve"]:
+        axes = _axes("Share of the posts reviewed", "Share of the errors left")
+        axes.plot([0, 1], [1, 0], color=GREY, linestyle="--")
+        axes.plot(*_columns(reviews, "sent", "errors_left"), color=BLUE)
+        caption = "Review curve: people settle the most doubtful posts first. The diagonal is a random order."
+        plots.append(_saved(axes, f"{task}-review", caption))
+    return plots
+
+
+@_styled
+def training_plots(log: Sequence[Mapping[str, Any]]) -> list[Plot]:
+    losses = {"loss": "training", "eval_loss": "validation"}
+    scores = {"eval_f1_macro": "macro-F1", "eval_icm_norm": "ICM, normalised"}
+    plots = []
+    for name, unit, titles, caption in (
+        ("training-loss", "Loss", losses, "The loss during training."),
+        ("training-scores", "Score", scores, "Validation scores, as means over the tasks."),
+    ):
+        axes = _axes("Epoch", unit)
+        for (key, title), colour in zip(titles.items(), (BLUE, RED), strict=True):
+            if entries := [entry for entry in log if entry.get(key) is not None]:
+                axes.plot(*_columns(entries, "epoch", key), marker=".", color=colour, label=title)
+        if axes.lines:
+            axes.legend(frameon=False)
+            plots.append(_saved(axes, name, caption))
+    return plots

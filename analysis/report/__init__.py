@@ -1,1 +1,0 @@
-"""One HTML page on a model and a data set."""
