@@ -6,7 +6,7 @@ from ..files import sole_writer
 from ..inference.checkpoints import RECIPE_FILE
 from ..sweeps.plan import plan_cells
 from ..sweeps.running import best_cells, run_sweep, weights_in
-from ..sweeps.tables import METRICS, write_tables
+from ..training.score_tables import METRICS, write_sweep_tables
 from .flags import Parser, print_next_step
 
 
@@ -27,7 +27,7 @@ def run(flags: list[str]) -> None:
     output = arguments.output_dir or Path(f"runs/sweep-{Path(arguments.config).stem}")
     with sole_writer(output):
         records = run_sweep(cells, output, arguments.keep_weights, arguments.metric, arguments.overwrite)
-        print(write_tables(list(records.values()), output), end="")
+        print(write_sweep_tables(list(records.values()), output), end="")
     best = best_cells(records, arguments.metric)[0]
     if weights_in(best):
         print_next_step(output, "predict", "--model", best, "--text", "A post to try")

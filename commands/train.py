@@ -6,8 +6,8 @@ import sys
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores
+from ..training.score_tables import beside_teacher_text, scores_text
 from ..training.settings.parsing import Values, check_clashes, check_files, parse_values, read_flags
-from ..training.summary import beside_teacher_text, scores_text
 from .flags import print_next_step
 
 logger = logging.getLogger(__name__)

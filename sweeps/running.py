@@ -20,10 +20,10 @@ from ..inference.saved_model import SavedModel
 from ..machine import keep_freed_memory, show_log
 from ..metrics.scores import LOWER_IS_BETTER
 from ..publishing.run_folder import RunFolder
+from ..training.score_tables import write_sweep_tables
 from ..training.settings.parsing import Values, parse_values
 from ..training.tuning.validation import headline
 from .plan import Cell
-from .tables import write_tables
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
             logger.warning("%s failed: %s", cell.name, failure)
         else:
             _prune_weights(records, keep, metric)
-            write_tables(list(records.values()), output)
+            write_sweep_tables(list(records.values()), output)
     failures = [record["error"] for record in records.values() if "error" in record]
     if len(failures) == len(cells):
         raise SixvotesError(f"No run of the sweep works. The first: {failures[0]}")

@@ -106,11 +106,11 @@ def test_a_refitted_model_learns_everything_and_stays_calibrated(trained, data):
 
 
 @pytest.mark.parametrize("recipe", ["panel", "stock"])
-def test_a_refit_takes_its_length_and_calibration_from_the_folds(recipe, encoder, table, tmp_path):
+def test_a_refit_takes_its_length_and_calibration_from_the_folds(recipe, encoder, tmp_path):
     rows = [row | {"split": ("train", "train", "dev", "test")[row["id"] % 4]} for row in noise(80)]
     settings = {"model_name_or_path": encoder(), "add_emoji": False, "disguised_copies": 0, "max_steps": 4}
-    rising = {"eval_steps": 2, "learning_rate": 0, "head_learning_rate": 0}  # so the first model stays the best
-    train_model(recipe, data=rows, folds=2, refit=True, output_dir=tmp_path, **settings, **rising)
+    frozen = {"eval_steps": 2, "learning_rate": 0, "head_learning_rate": 0}  # so the first model stays the best
+    train_model(recipe, data=rows, folds=2, refit=True, output_dir=tmp_path, **settings, **frozen)
     assert json.loads((tmp_path / "training_log.json").read_text())[-1]["step"] == 2
     learnt = SeenPosts.read(tmp_path).learnt.holds([row["text"] for row in rows])
     assert learnt.tolist() == [row["split"] != "test" for row in rows]

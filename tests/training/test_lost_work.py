@@ -8,7 +8,7 @@ from support import write_csv
 
 @pytest.fixture
 def trainer(encoder, table, tmp_path):
-    settings = {"model_name_or_path": encoder(), "output_dir": tmp_path / "run", "max_steps": 2}
+    settings = {"model_name_or_path": encoder(), "output_dir": tmp_path / "run", "max_steps": 2, "add_emoji": False}
     return lambda **given: build_trainer(data=table(), **settings, **given)
 
 
@@ -16,9 +16,8 @@ def scores(predictor):
     return predictor.predict("women")[0]["task1"]["scores"]
 
 
-def test_a_graph_never_answers_for_other_weights(cli, model, trainer, tmp_path):
-    folder, other = tmp_path / "shared", trainer()
-    assert cli("export", "--model", model, "--onnx", "--output_dir", folder).status == 0
+def test_a_graph_never_answers_for_other_weights(with_graph, trainer, tmp_path):
+    folder, other = shutil.copytree(with_graph, tmp_path / "shared"), trainer()
     by_hand = shutil.copytree(folder, tmp_path / "by_hand")
     other.save_model(str(folder))
     with pytest.raises(SixvotesError, match=r"no onnx/model\.onnx"):

@@ -19,7 +19,8 @@ def test_repeated_flags_add_up(cli, train, tmp_path):
 
 @pytest.fixture
 def trainer(encoder, tmp_path):
-    return lambda **given: build_trainer(model_name_or_path=encoder(), output_dir=tmp_path / "run", **given)
+    quick = {"model_name_or_path": encoder(), "output_dir": tmp_path / "run", "add_emoji": False}
+    return lambda **given: build_trainer(**quick | given)
 
 
 def test_save_steps_means_steps(trainer):

@@ -1,19 +1,52 @@
-"""A sweep's scores, with their mean and standard deviation over seeds, as Markdown, CSV and LaTeX."""
+"""The main scores as tables: a run's for the terminal, and a sweep's as Markdown, CSV and LaTeX."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
-from ..files import markdown_text, spreadsheet_text, write_text
+from ..files import for_terminal, markdown_text, spreadsheet_text, write_text
 
 METRICS = ("accuracy", "f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
 
+Report = Mapping[str, Any]
 
-def write_tables(records: Sequence[dict[str, Any]], folder: Path) -> str:
-    """Write a row for each task and each combination of the axes' values, and return the Markdown."""
+
+def _table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
+    return for_terminal(tabulate(rows, headers, floatfmt=".3f", missingval="-"))
+
+
+def scores_text(report: Report) -> str:
+    """Return the scores of each fold, if there are folds, and those on the validation items, if there are any."""
+    parts = []
+    if folds := report.get("cross_validation"):
+        lines = {f"fold {fold['fold']}": fold["tasks"] for fold in folds["folds"]}
+        lines |= {name: folds[name] for name in ("mean", "std", "pooled")}
+        rows = [[task, name, *map(lines[name][task].get, METRICS)] for task in folds["pooled"] for name in lines]
+        parts.append(f"Cross-validation:\n{_table(rows, ['task', '', *METRICS])}")
+    if "tasks" in report and report["tasks"] != report.get("out_of_fold"):
+        rows = [[task, *map(scores.get, METRICS)] for task, scores in report["tasks"].items()]
+        parts.append(f"Validation:\n{_table(rows, ['task', *METRICS])}")
+    if "note" in report:
+        parts.append(report["note"])
+    if "commit" in report:
+        parts.append(f"Uploaded: {report['commit']}")
+    return "".join(f"\n{part}\n" for part in parts)
+
+
+def beside_teacher_text(comparison: Report) -> str:
+    tasks, rows = list(comparison["student"]["f1_macro"]), []
+    for role in ("teacher", "student"):
+        figures = comparison[role]
+        speed, size = round(figures["posts_a_second"]), round(figures["megabytes"])
+        rows.append([role, speed, size, *map(figures["f1_macro"].get, tasks)])
+    return _table(rows, ["", "posts a second, torch", "MB", *(f"macro-F1 {task}" for task in tasks)])
+
+
+def write_sweep_tables(records: Sequence[dict[str, Any]], folder: Path) -> str:
+    """Write the mean and standard deviation over the seeds, by task and the axes' values. Returns the Markdown."""
     import pandas as pd
 
     records = [record for record in records if "tasks" in record or "error" in record]
