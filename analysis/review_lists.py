@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.reviews import ANSWER, ID, SAMPLE, TASK, TEXT, post_keys
+from ..data_prep.reviews import ANSWER, ID, SAMPLE, TASK, TEXT
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import replacing, spreadsheet_text, write_json, write_text
@@ -48,11 +48,14 @@ def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Mapping[int,
     A sampled post keeps its random place even if it ranks high, so that any top part of the list holds a random sample.
     A repeated text is shown once, unless each copy has a label to check.
     """
-    keys = post_keys(corpus, by_id=bool(corpus.gold))
-    shown, chosen = {keys[row] for row in sampled}, list[int]()
+
+    def key(row: int) -> tuple[str, ...]:
+        return corpus.texts[row], *corpus.contexts[row].values(), corpus.ids[row] if corpus.gold else ""
+
+    shown, chosen = set(map(key, sampled)), list[int]()
     for row in ranked.tolist():
-        if len(chosen) < limit and keys[row] not in shown:
-            shown.add(keys[row])
+        if len(chosen) < limit and key(row) not in shown:
+            shown.add(key(row))
             chosen.append(row)
     places = {row: number / len(part) for part in (chosen, sampled) for number, row in enumerate(part)}
     return sorted(places, key=places.__getitem__)

@@ -17,7 +17,7 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.columns import header_names
 from ..data_prep.options import ReadOptions
 from ..data_prep.predictions.runs import Run
-from ..data_prep.reviews import SAMPLE, ListedPost, holds_review, is_review, listed_posts, post_keys
+from ..data_prep.reviews import SAMPLE, ListedPost, PostKey, holds_review, is_review, listed_posts, post_keys
 from ..data_prep.sources import Sources, read_sources
 from ..errors import SixvotesError
 from ..metrics.sample import STRATA, Sample, draw_rows, strata_of, traffic_estimates
@@ -38,13 +38,14 @@ _MEANINGS = {
 
 def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) -> dict[int, str]:
     """Return the mark of each drawn row, in random order. Of several drawn copies of a post, one stands for all."""
-    strata, keys = strata_of(scores, is_flagged), post_keys(corpus, by_id=False)
+    strata = strata_of(scores, is_flagged)
     # The same posts in the same strata give the same draw, so lists of different sizes from them can be pooled.
     draw = hashlib.sha256(corpus.fingerprint().encode() + strata.tobytes()).hexdigest()[:6]
     random, sizes = np.random.default_rng(int(draw, 16)), np.bincount(strata)
-    copies: dict[tuple[str, ...], list[int]] = {}
-    for row in draw_rows(strata, size, random).tolist():
-        copies.setdefault(keys[row], []).append(row)
+    drawn = draw_rows(strata, size, random)
+    copies: dict[PostKey, list[int]] = {}
+    for row, key in zip(drawn.tolist(), post_keys(corpus.take(drawn), by_id=False), strict=True):
+        copies.setdefault(key, []).append(row)
     marks = {}
     for row, *others in copies.values():
         mark = f"{STRATA[strata[row]]} {sizes[strata[row]]} of {len(corpus)} (draw {draw})"

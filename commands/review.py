@@ -66,8 +66,11 @@ def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
     counts = Counter(("random sample" if row.get(SAMPLE) else ranked, row["model_label"]) for row in rows)
     print(table(([*kind, counts[kind]] for kind in sorted(counts)), ["listed as", "model's label", "posts"]))
     if arguments.sample:
-        models = ["--model", *arguments.model]
-        print_next_step(output, "tune", *models, "--task", rows[0][TASK], "--data", output, "--output_dir", "TUNED")
+        flags = ["--model", *arguments.model, "--task", rows[0][TASK]]
+        for name in ("revision", "backend", "positive_label"):
+            if getattr(arguments, name) not in (None, "torch"):
+                flags += [f"--{name}", getattr(arguments, name)]
+        print_next_step(output, "tune", *flags, "--data", output, "--output_dir", "TUNED")
         return
     if not arguments.mislabelled:
         print("These posts are for training. To measure or tune the model on your traffic, add --sample 200.")
