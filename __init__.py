@@ -18,7 +18,7 @@ _PUBLIC = {
     "metric_path": ".analysis.scoring",
     "read_corpus": ".data_prep.loading",
     "score_predictions": ".analysis.scoring",
-    "to_dataframe": ".data_prep.predictions.flat",
+    "to_dataframe": ".data_prep.flat_predictions",
     "train_model": ".training.api",
 }
 __all__ = list(_PUBLIC)
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from .analysis.scoring import metric_path as metric_path
     from .analysis.scoring import score_predictions as score_predictions
     from .data_prep.corpus import Corpus as Corpus
+    from .data_prep.flat_predictions import to_dataframe as to_dataframe
     from .data_prep.loading import read_corpus as read_corpus
     from .data_prep.options import ReadOptions as ReadOptions
-    from .data_prep.predictions.flat import to_dataframe as to_dataframe
     from .errors import SixvotesError as SixvotesError
     from .inference.predictor import Predictor as Predictor
     from .inference.saved_model import load_predictor as load_predictor

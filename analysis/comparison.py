@@ -91,6 +91,7 @@ class Comparison:
     rows: Sequence[Row]
     task: str  # the task and the metric of the verdict
     metric: str
+    warnings: Sequence[str] = ()
 
     def _compared(self, task: str) -> list[Row]:
         return [row for row in self.rows if row.task == task and row.compared_with]
@@ -122,7 +123,7 @@ class Comparison:
 
     def notes(self) -> list[str]:
         """Say what the figures cover, and what they do not."""
-        notes = []
+        notes = list(self.warnings)
         if any(row.runs > 1 for row in self.rows):
             notes.append(
                 "± is the standard deviation between seeds. A score's interval covers the choice of posts, and a "

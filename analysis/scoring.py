@@ -11,9 +11,9 @@ from .. import metrics
 from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_corpus
-from ..data_prep.predictions.matching import answered_splits
-from ..data_prep.predictions.runs import Run
 from ..data_prep.reading.table import table_from_records
+from ..data_prep.reviews import holds_review
+from ..data_prep.runs import Run, answered_splits
 from ..data_prep.tasks import InferredTask, Task, choose_tasks
 from ..errors import SixvotesError
 from ..files import for_terminal
@@ -22,6 +22,7 @@ from ..metrics.resampling import interval, paired_differences, resample
 from ..metrics.scheme import Ints, Scheme
 from ..metrics.scores import Answers, constant_class, overall_scores, score_task
 from .terminal import bounds_text, printable, table
+from .traffic import traffic_text
 
 RESAMPLES = 1000
 FEWEST_GROUPS = 30  # for a bootstrap interval that is wide enough
@@ -64,10 +65,14 @@ def group_numbers(corpus: Corpus) -> Ints:
     )
 
 
-def warning_on_groups(corpus: Corpus) -> str | None:
+def warnings_on_posts(corpus: Corpus) -> list[str]:
+    """Say why scores on these posts may not hold for others."""
+    warnings = []
+    if holds_review(corpus) and "" in corpus.splits:
+        warnings.append("`review` picks unusual posts, so scores on its lists are no measure of the traffic.")
     if any(corpus.together) and (count := len(set(group_numbers(corpus)))) < FEWEST_GROUPS:
-        return f"With only {count} groups, the scores' intervals are too narrow. Those of differences allow for it."
-    return None
+        warnings.append(f"With only {count} groups, the scores' intervals are too narrow. Differences allow for it.")
+    return warnings
 
 
 def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
@@ -149,13 +154,12 @@ def score_runs(
         # Answers outside the gold are not resampled, and only the official F1 counts them.
         exact = [metric for metric in drawn if not (np.any(outside) and metric.endswith("_official"))]
         report["intervals"] = {metric: interval(drawn[metric]) for metric in exact}
-        report["warnings"] += _warnings(report, answers, gold)
+        report["warnings"] += _warnings(report, answers, gold, holds_review(corpus))
         reports.append(report)
     first = reports[0]
     if unseen:
         first["warnings"].append(f"A run also scores {', '.join(unseen[:12])}, which no vote in the gold uses.")
-    if resamples and (warning := warning_on_groups(corpus)):
-        first["warnings"].append(warning)
+    first["warnings"] += warnings_on_posts(corpus)
     first["splits"] = sorted(set(corpus.splits) - {""})
     first["baselines"] = baselines(aligned[0][0], gold, task.scheme)
     if len(reports) > 1:
@@ -168,11 +172,11 @@ def score_runs(
     return first
 
 
-def _warnings(report: dict[str, Any], answers: Answers, gold: Gold) -> list[str]:
+def _warnings(report: dict[str, Any], answers: Answers, gold: Gold, is_review: bool) -> list[str]:
     warnings = []
     if answers.answered is not None and (unanswered := int(np.sum(~answers.answered & gold.has_soft))):
         warnings.append(f"{unanswered:,} items have no answer. Cross entropy counts them as perfect, as PyEvALL does.")
-    if report["extra_ids"]:
+    if report["extra_ids"] and not is_review:  # the run may well answer all the traffic
         warnings.append(
             f"{report['extra_ids']:,} of the run's ids are not in the gold. Only the official F1 counts them."
         )
@@ -228,4 +232,7 @@ def score_text(report: Mapping[str, Any]) -> str:
             "f1_macro and f1_yes are over the items with a hard gold. The `_official` ones count answers on all "
             "other items as errors, as PyEvALL does."
         )
+    for name, run in runs.items():
+        if "traffic" in run:
+            notes.append(f"{name}: {printable(run['run'])}\n{traffic_text(run['traffic'])}")
     return for_terminal("\n\n".join([*parts, *notes]))

@@ -1,12 +1,15 @@
 """Test a model, by default the detector, on HateCheck or your own posts, and count how many each disguise hides."""
 
-from ..analysis.audit.rates import NOTE, audit, audit_posts, audit_tables, audited_task, unseen_cases
+import logging
+
+from ..analysis.auditing import NOTE, audit, audit_posts, audit_tables, audited_task, read_suites, unseen_cases
 from ..analysis.terminal import table
-from ..data_prep.catalog.hatecheck import read_suites
 from ..data_prep.loading import read_posts
 from ..data_prep.options import ReadOptions
 from ..files import to_json, write_json
 from .flags import Parser, named_model, read_options, writing
+
+logger = logging.getLogger(__name__)
 
 
 def run(flags: list[str]) -> None:
@@ -52,3 +55,5 @@ def run(flags: list[str]) -> None:
     if not arguments.input:
         blocks.append(NOTE)
     print("\n\n".join(blocks))
+    for path in files:
+        logger.info("Wrote %s", path)

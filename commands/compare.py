@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ..analysis.comparison import METRICS, Comparison, task_rows
-from ..analysis.scoring import group_numbers, warning_on_groups
+from ..analysis.scoring import group_numbers, warnings_on_posts
 from ..configs import read_yaml
 from ..data_prep.corpus import Corpus
 from ..data_prep.tasks import choose_tasks
@@ -53,8 +53,6 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
     verdict_task = choose_tasks(shared or tasks[0], [arguments.task] if arguments.task else [])[0]
     if not shared:
         logger.warning("warning: no task is answered by all runs, so the verdict leaves some out.")
-    if warning := warning_on_groups(corpora[0]):
-        logger.warning("warning: %s", warning)
 
     runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))  # by task and row
     for title, model, corpus, labelled in zip(_row_titles(models), models, corpora, tasks, strict=True):
@@ -72,7 +70,7 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
         row.figures[arguments.metric] for row in rows if row.task == verdict_task
     ):
         raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
-    return Comparison(rows, verdict_task, arguments.metric)
+    return Comparison(rows, verdict_task, arguments.metric, warnings_on_posts(corpora[0]))
 
 
 def _labelled_tasks(model: SavedModel, corpus: Corpus) -> list[str]:

@@ -1,30 +1,22 @@
 """Write a campaign's submission from a model and the test file, or check anyone's."""
 
+import argparse
 import logging
 from pathlib import Path
 
-from ..data_prep.campaigns.campaign import Campaign, campaign_kinds
-from ..data_prep.campaigns.checks import check_submission
-from ..data_prep.campaigns.submission import (
-    archive_of,
-    check_test_posts,
-    choose_medium,
-    choose_year,
-    plan_runs,
-    refuse_to_lose_runs,
-    shown_medium,
-    write_submission,
-)
+from ..data_prep.campaigns import exist, germs, require_own_ids
+from ..data_prep.campaigns.exist_checks import check_submission
+from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_posts
+from ..data_prep.options import ReadOptions
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import claimed_files, for_terminal
-from . import questions
-from .flags import Parser, input_files, named_model, read_options, writing
+from ..inference.panel_questions import fill
+from ..inference.saved_model import SavedModel
+from .flags import Parser, input_files, named_model, print_next_step, read_options, writing
 
 logger = logging.getLogger(__name__)
-
-EXIST = Campaign.named("exist")
 
 
 def run(flags: list[str]) -> None:
@@ -33,65 +25,87 @@ def run(flags: list[str]) -> None:
     parser.add_campaign("exist", "Default: exist, to which --team, --run, --edition and --media belong.")
     parser.add_argument("--input", help="The test file, or the unpacked EXIST folder.")
     parser.add_argument("--team", help="The team's name, without `_`.")
-    parser.add_argument("--run", type=int, choices=EXIST.run_numbers, default=1)
+    parser.add_argument("--run", type=int, choices=exist.RUN_NUMBERS, default=1)
     parser.add_argument(
-        "--edition", type=int, choices=sorted(EXIST.editions), help="Default: 2025, or 2026 for its files."
+        "--edition", type=int, choices=sorted(exist.EDITIONS), help="Default: 2025, or 2026 for its files."
     )
-    parser.add_argument("--media", choices=list(EXIST.media), help="Default: as the file shows.")
+    parser.add_argument("--media", choices=list(exist.MEDIA), help="Default: as the file shows.")
     parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
     parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
     arguments = parser.parse_args(flags)
-    if asks_questions := campaign_kinds()[arguments.campaign] == "questions":
+    if is_germs := arguments.campaign == "germs":
         parser.refuse_beside_campaign(arguments, "team run edition media tasks decode")
-    if not arguments.check and not (arguments.model and arguments.input and (arguments.team or asks_questions)):
-        parser.error(f"give --model{' and --input' if asks_questions else ', --input and --team'}, or --check PATH")
-
-    model = None if arguments.check else named_model(arguments)
-    options = model.reading(read_options(arguments)) if model else read_options(arguments)
-    posts = read_posts(arguments.input, options) if arguments.input else None
-    if posts and (arguments.split or len(set(posts.splits)) > 1):
-        posts = posts.only_split(arguments.split or "test")
-    if asks_questions:
-        if posts and model:
-            questions.submit(arguments, model, posts)
-        else:
-            questions.check(arguments, posts)
-        return
     if arguments.check:
-        shown = posts and (arguments.media or shown_medium(EXIST, posts))
-        _check(arguments.check, dict.fromkeys([shown] if shown else EXIST.media, posts.ids) if posts else {})
+        check = _check_germs if is_germs else _check_exist
+        check(arguments, _test_posts(arguments, read_options(arguments)) if arguments.input else None)
         return
+    if not (arguments.model and arguments.input and (arguments.team or is_germs)):
+        parser.error(f"give --model{' and --input' if is_germs else ', --input and --team'}, or --check PATH")
 
-    assert posts is not None and model is not None
-    year = arguments.edition or choose_year(EXIST, posts)
-    medium = choose_medium(EXIST, posts, arguments.media)
-    folder = arguments.output_dir / EXIST.folder_name(year, arguments.team)
-    check_test_posts(EXIST, medium, posts)
-    rules = model.rules
-    tasks = {name: rules[name].task for name in choose_tasks(list(rules), arguments.tasks)}
-    plan = plan_runs(EXIST, tasks, year, medium, arguments.team, arguments.run)
-    # The zip is packed anew each time, with the runs that were there before.
-    packing = claimed_files([archive_of(folder)], input_files(arguments, model), overwrite=True)
-    with packing, writing(arguments, [folder / str(name) for name in plan], model):
-        if not arguments.overwrite:
-            refuse_to_lose_runs(folder)
-        predictions = model.predictor(arguments.device).predict(posts, arguments.decode)
-        written = write_submission(folder, plan, posts.ids, predictions)
+    model = named_model(arguments)
+    posts = _test_posts(arguments, model.reading(read_options(arguments)))
+    require_own_ids(posts)
+    written = (_submit_germs if is_germs else _submit_exist)(arguments, model, posts)
     print(*written, sep="\n")
+    submission = arguments.output_dir if is_germs else written[-1]
+    print_next_step(submission, "submit", "--campaign", arguments.campaign, "--check", submission)
 
 
-def _check(path: Path, test_ids: dict[str, list[str]]) -> None:
-    if other := questions.campaign_of(str(path)):
-        raise SixvotesError(f"{path} is no submission to EXIST. To check it, add --campaign {other}.")
-    verdict = check_submission(EXIST, path, test_ids)
+def _test_posts(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
+    posts = read_posts(arguments.input, options)
+    return posts.only_split(arguments.split or "test") if arguments.split or len(set(posts.splits)) > 1 else posts
+
+
+def _submit_exist(arguments: argparse.Namespace, model: SavedModel, posts: Corpus) -> list[Path]:
+    year, medium = arguments.edition or exist.year_of(posts), exist.medium_to_submit(posts, arguments.media)
+    tasks = {name: model.rules[name].task for name in choose_tasks(list(model.rules), arguments.tasks)}
+    plan = exist.plan_runs(tasks, year, medium, arguments.team, arguments.run)
+    folder = arguments.output_dir / f"exist{year}_{arguments.team}"
+    runs, archive = [folder / str(name) for name in plan], exist.archive_of(folder)
+    # The zip is packed anew each time, with the runs that were there before.
+    with claimed_files([archive], input_files(arguments, model), overwrite=True), writing(arguments, runs, model):
+        if not arguments.overwrite:
+            exist.refuse_to_lose_runs(folder)
+        predictions = model.predictor(arguments.device).predict(posts, arguments.decode)
+        exist.write_submission(folder, plan, dict(zip(posts.ids, predictions, strict=True)))
+    return [*runs, archive]
+
+
+def _submit_germs(arguments: argparse.Namespace, model: SavedModel, posts: Corpus) -> list[Path]:
+    task = germs.rating_task({task.name: task for task in model.tasks}, "The model")
+    subtasks = {arguments.output_dir / f"{name}.zip": subtask for name, subtask in germs.SUBTASKS.items()}
+    with writing(arguments, subtasks, model):
+        predictor = model.predictor(arguments.device)
+        predictor.check_annotators(posts.posts)
+        forecast = predictor.forecast(posts.posts)[task]
+        filled = {path: fill(subtask, forecast, predictor.rules[task]) for path, subtask in subtasks.items()}
+        for path, subtask in subtasks.items():
+            subtask.write(path, posts.ids, filled[path])
+    return list(subtasks)
+
+
+def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
+    path, test_ids = arguments.check, {}
+    if germs.recognises(path):
+        raise SixvotesError(f"{path} is no submission to EXIST. To check it, add --campaign germs.")
+    if posts:
+        shown = arguments.media or exist.shown_medium(posts)
+        test_ids = {medium: set(posts.ids) for medium in ([shown] if shown else exist.MEDIA)}
+    verdict = check_submission(path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)
-    rejected = [fault.message for fault in verdict.faults if fault.is_rejected]
-    accepted = [fault.message for fault in verdict.faults if not fault.is_rejected]
-    for title, lines in (("Rejected", rejected), ("Accepted, but likely to score badly", accepted)):
+    for title, lines in (("Rejected", verdict.rejected), ("Accepted, but likely to score badly", verdict.costly)):
         if lines:
             print(for_terminal("\n".join([f"{title}:", *lines])))
-    if rejected:
-        raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(rejected)}.")
-    outcome = "the organisers accept it, but see above" if accepted else "no faults"
+    if verdict.rejected:
+        raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.rejected)}.")
+    outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
     print(f"{path}: {outcome}. Runs checked: {verdict.runs}.")
+
+
+def _check_germs(arguments: argparse.Namespace, posts: Corpus | None) -> None:
+    for path in germs.run_files(arguments.check):
+        ids, subtasks = germs.read_run(path, to_submit=True)
+        germs.rows_for(ids, posts.ids if posts else ids, path)
+        unchecked = "" if posts else " To check the ids too, pass the test file as --input."
+        print(f"{path}: no faults in {len(ids):,} rows of {' and '.join(subtasks)}.{unchecked}")

@@ -104,8 +104,8 @@ def resample(
 
 
 def interval(values: Floats) -> list[float]:
-    """Return the central 95% of a score's bootstrap samples, rounded so that the undrawn posts leave no mark."""
-    return [round(float(bound), 7) for bound in np.percentile(values, [50 * RISK, 100 - 50 * RISK])]
+    """Return the central 95% of a score's bootstrap samples."""
+    return [float(bound) for bound in np.percentile(values, [50 * RISK, 100 - 50 * RISK])]
 
 
 def paired_differences(

@@ -1,1 +1,1 @@
-"""Where a model fails: HateCheck, and small changes to a post."""
+# MOVED

@@ -1,1 +1,42 @@
-"""Shared tasks: what each expects, and its submissions and their checks."""
+"""The shared tasks, EXIST and GerMS-Detect, and what their submissions have in common."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...configs import CAMPAIGNS
+from ...errors import SixvotesError
+from ...files import replacing
+from ..corpus import Corpus
+from ..layouts.items import repeated
+
+
+def campaign_names() -> list[str]:
+    return sorted(path.stem for path in CAMPAIGNS.glob("*.yaml"))
+
+
+def require_own_ids(posts: Corpus) -> None:
+    if not posts.has_ids or repeated(posts.ids):
+        raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
+
+
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+@contextmanager
+def reading_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise SixvotesError(f"{path} is not a readable zip file ({error}). Pack it again.") from None
+
+
+def write_zip(path: Path, contents: Mapping[str, bytes]) -> None:
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in contents.items():
+            archive.writestr(name, content)
+            archive.getinfo(name).external_attr = 0o644 << 16  # or only who unpacks it could read it

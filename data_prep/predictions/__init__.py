@@ -1,1 +1,1 @@
-"""Files of predictions, ours or anyone's."""
+# MOVED

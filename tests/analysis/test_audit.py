@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from sixvotes import Predictor, load_predictor, read_corpus
-from sixvotes.analysis.audit.rates import audit, audit_posts
-from sixvotes.data_prep.catalog import hatecheck
-from sixvotes.data_prep.catalog.downloads import Download
+from sixvotes.analysis import auditing
+from sixvotes.analysis.auditing import audit, audit_posts
+from sixvotes.data_prep.data_sets import Download
 from sixvotes.data_prep.posts import Post
 from sixvotes.metrics.forecast import Forecast
 from stand_ins import Quiet, loopback_server
@@ -20,7 +20,7 @@ class FlagsOneWord(Predictor):
 
 def test_groups_stand_apart(trained, tmp_path):
     predictor = FlagsOneWord(load_predictor(trained()).rules, "probability")
-    report = audit(predictor, "task1", hatecheck.read_suites([write_hatecheck(tmp_path)], "--data"), None)["languages"]
+    report = audit(predictor, "task1", auditing.read_suites([write_hatecheck(tmp_path)], "--data"), None)["languages"]
     rates = {part: {name: own["rate"] for name, own in group.items()} for part, group in report["en"].items()}
     assert list(report) == ["en", "es"] and rates["women"] == {"derog_neg_emote_h": 0.5, "ident_pos_nh": 0}
     assert rates["summary"] == {"hateful": 0.5, "not_hateful": 0, "counter_speech": 1}
@@ -52,9 +52,9 @@ def test_downloaded_once_and_hash_checked(cli, trained, tmp_path, monkeypatch):
     monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     with loopback_server(Host) as address:
-        monkeypatch.setattr(hatecheck, "SUITES", {"en": Download(f"{address}/a.csv", "0" * 64)})
+        monkeypatch.setattr(auditing, "SUITES", {"en": Download(f"{address}/a.csv", "0" * 64)})
         cli("audit", "--model", trained()).refused("SHA-256")
-        hatecheck.SUITES["en"] = Download(f"{address}/a.csv", hashlib.sha256(content).hexdigest())
+        auditing.SUITES["en"] = Download(f"{address}/a.csv", hashlib.sha256(content).hexdigest())
         assert "counter-speech" in cli("audit", "--model", trained()).out
         assert cli("audit", "--model", trained(), "--json", "--task", "task3").json["task"] == "task3"
     assert len(requests) == 2
@@ -66,5 +66,5 @@ def test_downloaded_once_and_hash_checked(cli, trained, tmp_path, monkeypatch):
 )
 def test_the_published_suites(language, name):
     path = shared(f"data/hatecheck/{name}")
-    assert hashlib.sha256(path.read_bytes()).hexdigest() == hatecheck.SUITES[language].sha256
-    assert sum(case.target == "women" for case in hatecheck.read_suites([path], "--data")[language]) > 500
+    assert hashlib.sha256(path.read_bytes()).hexdigest() == auditing.SUITES[language].sha256
+    assert sum(case.target == "women" for case in auditing.read_suites([path], "--data")[language]) > 500

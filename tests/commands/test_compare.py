@@ -69,7 +69,7 @@ def test_more_models_widen_the_intervals_and_equals_are_not_told_apart(compare, 
 def test_groups_are_resampled_whole(compare, folded, cli, posts):
     result, rows = compare(*folded, "--keep_together", "thread")
     assert (
-        "only 10 groups" in result.err
+        "only 10 groups" in result.out
         and rows.f1_macro_difference_low[2] != compare(*folded)[1].f1_macro_difference_low[2]
     )
     flags = ["score", "--gold", posts, "--predictions", *(run / "out_of_fold.jsonl" for run in folded[::-1]), "--json"]

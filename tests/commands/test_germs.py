@@ -12,8 +12,8 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import f1_score
 
 from sixvotes import read_corpus
-from sixvotes.data_prep.campaigns.questions import QuestionsCampaign
-from sixvotes.data_prep.catalog.data_sets import DATA_SETS
+from sixvotes.data_prep.campaigns.germs import SUBTASKS
+from sixvotes.data_prep.data_sets import DATA_SETS
 from sixvotes.data_prep.ledger import notices
 from sixvotes.data_prep.loading import read_posts
 from sixvotes.data_prep.options import ReadOptions
@@ -80,11 +80,11 @@ def test_the_published_folder_is_an_input_whole_or_in_part(count, is_packed, cli
 
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_shares_that_all_but_equal_the_gold_have_a_distance_in_scipy(tmp_path):
-    campaign, golds = QuestionsCampaign.named("germs"), all_counts(7, 5) / 7
+    golds = all_counts(7, 5) / 7
     near = golds * (1 + np.random.default_rng(0).normal(0, 1e-9, golds.shape))
     assert np.isnan(jensenshannon(near, golds, axis=1)).any()
     filled = {"dist_bin": sides(near), "dist_multi": near}
-    campaign.write(tmp_path / "run.zip", campaign.subtasks["subtask2"], list(map(str, range(len(near)))), filled)
+    SUBTASKS["subtask2"].write(tmp_path / "run.zip", list(map(str, range(len(near)))), filled)
     written = pd.read_csv(tmp_path / "run.zip", sep="\t")
     for name, gold in (("dist_bin", sides(golds)), ("dist_multi", golds)):
         assert (jensenshannon(written[SHARES[name]], gold, axis=1) < 1e-5).all()

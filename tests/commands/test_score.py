@@ -186,3 +186,39 @@ def test_a_run_may_score_a_class_that_an_inferred_gold_lacks(in_gold, score, tmp
     hard = write_json(tmp_path / "hard.json", [{"id": row["id"], "prediction": row["label"]["label"]} for row in rows])
     score(hard, gold=gold).refused("unknown labels", "--tasks_file")
     assert score(hard, "--predictions", run, gold=gold).json["second"]["accuracy"] == inferred["accuracy"]
+
+
+def test_a_reviewed_list_measures_the_traffic_only_by_its_random_sample(cli, score, trained, tmp_path):
+    def posts(first, count):
+        words = ("kind", "plain", "odd", "rude", "nasty")
+        return [
+            {"id": f"p{n}", "text": f"{words[n % 5]} post {n}", "label": "YES" if n % 5 + n % 7 / 3 > 3.5 else "NO"}
+            for n in range(first, first + count)
+        ]
+
+    model = trained("--config", "tfidf-logistic-regression", "--data", write_csv(tmp_path / "a.csv", posts(0, 200)))
+    traffic, run = write_csv(tmp_path / "traffic.csv", posts(1000, 600)), tmp_path / "run.jsonl"
+    assert cli("predict", "--model", model, "--input", traffic, "--output", run).status == 0
+
+    def reviewed(name, *flags):
+        assert cli("review", "--model", model, "--data", traffic, "--output", tmp_path / name, *flags).status == 0
+        queue = pd.read_csv(tmp_path / name, encoding="utf-8-sig")
+        queue["reviewed_label"] = queue["post_id"].map({post["id"]: post["label"] for post in posts(1000, 600)})
+        queue.to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    truth, sampled = score(run, gold=traffic).json, reviewed("sampled.csv", "--sample", 150)
+    report = score(run, gold=sampled).json
+    for figure in ("precision", "recall"):
+        low, high = report["traffic"][figure]["interval"]
+        assert low <= truth["per_class"]["YES"][figure] <= high
+    assert (
+        "traffic" not in truth and len(report["warnings"]) == 1 and "no measure of the traffic" in report["warnings"][0]
+    )
+    text = cli("score", "--gold", sampled, "--predictions", run, "--bootstrap", 0).out
+    assert text.index("on the traffic") > text.index("per class") and text.rstrip().endswith("not the traffic.")
+    assert list(score(run, gold=reviewed("doubtful.csv")).json["traffic"]) == ["notes"]
+
+
+def test_keep_together_needs_its_column(score, table):
+    score(table("run.csv"), "--keep_together", "thread", gold=table(without=["text"])).refused("--keep_together")

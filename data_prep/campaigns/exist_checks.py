@@ -1,10 +1,9 @@
-"""Find every fault of a submission. Some make the organisers reject it; others they accept, and then score badly."""
+"""Find every fault of a submission to EXIST. The organisers reject some; others they accept, and then score badly."""
 
 import json
 import re
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,7 +14,8 @@ from ...metrics.scheme import Scheme
 from ..layouts.cells import is_number
 from ..layouts.items import repeated
 from ..reading.json_files import parse_json
-from .campaign import TEAM, Campaign, RunName
+from . import is_zip, reading_zip
+from .exist import EDITIONS, MEDIA, RUN_NUMBERS, TEAM, USUAL_MEDIUM, USUAL_YEAR, RunName
 
 MAX_RUN_BYTES = 32 * 2**20  # a real run is under 1 MiB
 MAX_FILES = 200
@@ -23,38 +23,30 @@ MAX_FILES = 200
 Rows = list[tuple[str, Any]]  # each row's id and value
 
 
-@dataclass(frozen=True)
-class Fault:
-    message: str
-    is_rejected: bool  # or else the organisers accept it, and the run is likely to score badly
-
-
 @dataclass
 class Verdict:
     runs: int = 0
-    faults: list[Fault] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+    costly: list[str] = field(default_factory=list)  # accepted, but likely to score badly
     notes: list[str] = field(default_factory=list)
 
-    def add_run(self, file: str, faults: Faults, checks_values: bool) -> None:
-        self.runs += 1
-        self.faults += [Fault(f"{file}: {line}", is_rejected=True) for line in faults.lines("always")]
-        self.faults += [Fault(f"{file}: {line}", is_rejected=False) for line in faults.lines("never")]
-        self.faults += [Fault(f"{file}: {line}", is_rejected=checks_values) for line in faults.lines("with values")]
+    def add(self, file: str, faults: Faults, medium: str) -> None:
+        of_values = self.rejected if MEDIA[medium].checks_values else self.costly
+        self.rejected += [f"{file}: {line}" for line in faults.lines("always")]
+        self.costly += [f"{file}: {line}" for line in faults.lines("never")]
+        of_values += [f"{file}: {line}" for line in faults.lines("with values")]
 
 
 def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
     """Yield each file's place below the path's parent, or in the zip, and its first bytes up to the limit."""
     if not path.exists():
         raise SixvotesError(f"{path}: no such file or folder.")
-    if path.suffix.lower() == ".zip" and path.is_file():
-        try:
-            with zipfile.ZipFile(path) as archive:
-                for member in archive.infolist():
-                    if not member.is_dir():
-                        with archive.open(member) as packed:
-                            yield PurePosixPath(member.filename), packed.read(MAX_RUN_BYTES + 1)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise SixvotesError(f"{path} is not a readable zip file ({error}). Pack it again.") from None
+    if is_zip(path):
+        with reading_zip(path) as archive:
+            for member in archive.infolist():
+                if not member.is_dir():
+                    with archive.open(member) as packed:
+                        yield PurePosixPath(member.filename), packed.read(MAX_RUN_BYTES + 1)
         return
     path = path.resolve()
     for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
@@ -63,72 +55,74 @@ def _files(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
                 yield PurePosixPath(file.relative_to(path.parent).as_posix()), opened.read(MAX_RUN_BYTES + 1)
 
 
-def _submission_in(path: Path, prefix: str) -> Path:
+def _submission_in(path: Path) -> Path:
     """Return the one submission that a folder holds, as the --output_dir of `submit` does, or else the path itself."""
-    inner = sorted(child for child in path.glob(f"{prefix}20*_*") if child.is_dir())
+    inner = sorted(child for child in path.glob("exist20*_*") if child.is_dir())
     if len(inner) > 1:
         raise SixvotesError(f"{path} holds {len(inner)} submissions. Name one, such as {inner[0]}.")
     return inner[0] if inner else path
 
 
-def check_submission(campaign: Campaign, path: Path, test_ids: Mapping[str, Sequence[str]]) -> Verdict:
+def _year_and_team(folder: str) -> tuple[int, str] | None:
+    found = re.fullmatch(r"exist(\d{4})_(.+)", folder)
+    return (int(found[1]), found[2]) if found and int(found[1]) in EDITIONS else None
+
+
+def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
     """Check a submission's folder, its zip, or one run. `test_ids` are by medium."""
-    prefix, usual_medium = campaign.title.lower(), next(iter(campaign.media))
-    path = _submission_in(path, prefix)
-    verdict = Verdict()
-    packaged = path.is_dir() or path.suffix.lower() == ".zip"
-    folders = set()
-    unchecked_ids: dict[str, dict[str, set[str]]] = {}  # by medium and run, where the test set is unknown
+    path, verdict, folders = _submission_in(path), Verdict(), set()
+    is_packaged = path.is_dir() or is_zip(path)
+    unchecked: dict[str, dict[str, set[str]]] = defaultdict(
+        dict
+    )  # ids by medium and run, where the test set is unknown
     for count, (place, content) in enumerate(_files(path)):
         if count == MAX_FILES:
             raise SixvotesError(f"{path} holds more than {MAX_FILES} files, so it is no submission.")
         if any(part.startswith(".") or part == "__MACOSX" for part in place.parts):
-            verdict.faults.append(Fault(f"{place}: a hidden system file; remove it", is_rejected=False))
+            verdict.costly.append(f"{place}: a hidden system file; remove it")
             continue
         folders.add(str(place.parent))
         faults = Faults()
-        name = _check_name(campaign, place, packaged, faults)
-        medium = name.medium if name else usual_medium
-        schemes = list(campaign.media[medium].schemes().values())
+        name = _check_name(place.name, _year_and_team(place.parent.name) if is_packaged else None, faults)
+        medium = name.medium if name else USUAL_MEDIUM
+        schemes, official = list(MEDIA[medium].schemes().values()), MEDIA[medium].test_ids
         ids = _check_body(content, name, [schemes[name.task]] if name else schemes, faults)
-        if ids is not None:
-            official = campaign.media[medium].test_ids
-            if expected := test_ids.get(medium) or (None if set(ids).isdisjoint(official) else official):
-                _check_ids(ids, expected, faults)
-            else:
-                unchecked_ids.setdefault(medium, {})[place.name] = set(ids)
-        verdict.add_run(place.name, faults, campaign.media[medium].checks_values)
+        if ids is not None and (medium in test_ids or official.intersection(ids)):
+            _check_ids(ids, test_ids.get(medium, official), faults)
+        elif ids is not None:
+            unchecked[medium][place.name] = set(ids)
+        verdict.add(place.name, faults, medium)
+        verdict.runs += 1
 
     if not verdict.runs:
-        verdict.faults.append(Fault(f"{path} holds no run", is_rejected=True))
-    if packaged and (len(folders) > 1 or not all(map(campaign.parse_folder, folders))):
-        found = ", ".join(sorted(folders)).replace(".", "no folder", 1 if "." in folders else 0)
-        message = f"the runs must lie directly in one folder named {prefix}<year>_<team>, not in: {found}"
-        verdict.faults.append(Fault(message, is_rejected=True))
-    for medium, runs in unchecked_ids.items():
-        verdict.notes.append(
-            f"The ids of the {medium} runs are not those of the official {medium} test set. "
-            "Pass the test file as --input to check them."
-        )
-        verdict.faults += _compare_ids(runs, campaign.media[medium].checks_values)
+        verdict.rejected.append(f"{path} holds no run")
+    if is_packaged and (len(folders) > 1 or not all(map(_year_and_team, folders))):
+        found = ", ".join("no folder" if folder == "." else folder for folder in sorted(folders))
+        verdict.rejected.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
+    for medium, runs in unchecked.items():
+        _compare_ids(runs, medium, verdict)
     return verdict
 
 
-def _compare_ids(runs: Mapping[str, set[str]], checks_values: bool) -> Iterator[Fault]:
-    """Yield a fault for each run that lacks ids which the other runs have."""
+def _compare_ids(runs: Mapping[str, set[str]], medium: str, verdict: Verdict) -> None:
+    """Check the runs' ids against each other, for want of the test set."""
+    verdict.notes.append(
+        f"The ids of the {medium} runs are not those of the official {medium} test set. "
+        "Pass the test file as --input to check them."
+    )
     all_ids = set().union(*runs.values())
     for name, ids in runs.items():
-        if missing := all_ids - ids:
-            message = f"{name}: missing ids that other runs have: {len(missing):,}, such as {min(missing)}"
-            yield Fault(message, is_rejected=checks_values)
+        faults = Faults()
+        for key in sorted(all_ids - ids):
+            faults.add("missing ids that other runs have", key, rejected="with values")
+        verdict.add(name, faults, medium)
 
 
-def _check_name(campaign: Campaign, place: PurePosixPath, packaged: bool, faults: Faults) -> RunName | None:
-    folder = campaign.parse_folder(place.parent.name) if packaged else None
-    name = campaign.parse_run(place.name, folder[0] if folder else None)
+def _check_name(file: str, folder: tuple[int, str] | None, faults: Faults) -> RunName | None:
+    """Check a run's name. `folder` has the year and the team that the name of its folder gives."""
+    name = RunName.parse(file, folder[0] if folder else USUAL_YEAR)
     if name is None or (folder and name.year != folder[0]):
-        years = [folder[0]] if folder else list(campaign.editions)
-        patterns = [campaign.editions[year].name_pattern for year in years]
+        patterns = [EDITIONS[year].name_pattern for year in ([folder[0]] if folder else EDITIONS)]
         faults.add(f"the name must be {' or '.join(patterns)}", rejected="always")
     if name is None:
         return None
@@ -138,8 +132,8 @@ def _check_name(campaign: Campaign, place: PurePosixPath, packaged: bool, faults
         faults.add(f"the team name {name.team!r} should hold only letters, digits, hyphens and dots")
     if folder and name.team != folder[1]:
         faults.add(f"the team is {name.team!r} here, but {folder[1]!r} in the folder's name")
-    if name.run not in campaign.run_numbers:
-        faults.add(f"the run number should be from 1 to {max(campaign.run_numbers)}, not {name.run}")
+    if name.run not in RUN_NUMBERS:
+        faults.add(f"the run number should be from 1 to {max(RUN_NUMBERS)}, not {name.run}")
     return name
 
 
@@ -238,10 +232,10 @@ def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple
     return ids, kinds
 
 
-def _check_ids(ids: Sequence[str], expected: Sequence[str], faults: Faults) -> None:
-    for key in sorted(set(expected) - set(ids)):
+def _check_ids(ids: list[str], expected: set[str], faults: Faults) -> None:
+    for key in sorted(expected - set(ids)):
         faults.add(f"missing ids, of the test set's {len(expected):,}", key, rejected="with values")
-    for key in sorted(set(ids) - set(expected)):
+    for key in sorted(set(ids) - expected):
         faults.add("ids that are not in the test set", key, rejected="with values")
     if len(ids) > len(expected):
         faults.add(f"more rows than the test set's {len(expected):,}", rejected="with values")

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from sixvotes import ReadOptions, read_corpus
-from sixvotes.data_prep.catalog.data_sets import known_sets
+from sixvotes.data_prep.data_sets import known_sets
 from support import shared
 
 QUESTIONS = [

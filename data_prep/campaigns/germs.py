@@ -1,0 +1,170 @@
+"""GerMS-Detect, which asks questions about each post's panel: its files and its official scores."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from ...configs import CAMPAIGNS, read_yaml
+from ...errors import SixvotesError
+from ...metrics.outcomes import QUESTIONS, gold_if_answered, js_distance, macro_f1, sides
+from ...metrics.scheme import Floats, Ints
+from ..harm import label_key
+from ..layouts.cells import CellError, label_text, number
+from ..layouts.columns import require_column
+from ..layouts.items import read_ids, repeated
+from ..options import ReadOptions
+from ..reading.formats import read_table
+from ..reading.table import MAX_FILE_BYTES, Table, name_key
+from ..tasks import Task, built_in
+from . import is_zip, reading_zip, write_zip
+
+_DEFINITION = read_yaml(CAMPAIGNS / "germs.yaml")
+TITLE = _DEFINITION["title"]
+RATINGS = built_in(_DEFINITION["definition"])[0].classes
+SHARES: dict[str, Callable[[Floats], Floats]] = {"sides": sides, "labels": np.asarray}  # from the counts of votes
+
+Filled = dict[str, Any]  # by a subtask's column, each post's answer as a number, or its shares
+
+
+class Subtask(BaseModel):
+    answers: dict[str, str] = {}  # by column, one of QUESTIONS
+    shares: dict[str, str] = {}  # by the start of their columns, one of SHARES
+
+    def scores(self, filled: Filled, rows: Sequence[int], counts: Floats) -> dict[str, float]:
+        """Score these rows of a run against the gold's `counts` of votes. Runs are ranked by `score`, the mean."""
+        scores = {}
+        for name, question in self.answers.items():
+            scores[name] = macro_f1(filled[name][rows], gold_if_answered(QUESTIONS[question](counts)).astype(float))
+        for name, kind in self.shares.items():
+            pair = filled[name][rows], SHARES[kind](counts)
+            scores[name] = float(js_distance(*(side / side.sum(axis=1, keepdims=True) for side in pair)).mean())
+        return scores | {"score": float(np.mean(list(scores.values())))}
+
+    def write(self, path: Path, ids: Sequence[str], filled: Filled) -> None:
+        columns: dict[str, Any] = {"id": ids}
+        for name, question in self.answers.items():
+            columns[name] = np.array(_choices(question))[filled[name]]
+        for name, kind in self.shares.items():
+            shares = filled[name].round(6)  # a scorer that uses scipy gets NaN for shares a billionth off the gold's
+            columns |= dict(zip(_share_columns(name, kind), shares.T.tolist(), strict=True))
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t", lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+        write_zip(path, {f"{path.stem}.tsv": text.getvalue().encode()})
+
+    def read(self, table: Table) -> Filled:
+        answers = {name: _read_answers(table, name, question) for name, question in self.answers.items()}
+        return answers | {name: _read_shares(table, name, kind) for name, kind in self.shares.items()}
+
+
+SUBTASKS = {name: Subtask(**entry) for name, entry in _DEFINITION["subtasks"].items()}
+
+
+def _choices(question: str) -> Sequence[str]:
+    return RATINGS if question == "commonest" else ("0", "1")
+
+
+def _share_columns(name: str, kind: str) -> list[str]:
+    return [f"{name}_{place}" for place in range(2 if kind == "sides" else len(RATINGS))]
+
+
+def _read_answers(table: Table, name: str, question: str) -> Ints:
+    known = {label_key(choice): place for place, choice in enumerate(_choices(question))}
+    cells = table.columns[require_column(table, name, TITLE)]
+    answers = np.array([known.get(label_key(label_text(cell)), -1) for cell in cells])
+    if answers.min() < 0:
+        raise SixvotesError(
+            f"{table.place(int(answers.argmin()))}: {name} must be one of {', '.join(_choices(question))}."
+        )
+    return answers
+
+
+def _share(cell: Any) -> float:
+    try:
+        return number(cell)
+    except CellError:
+        return np.nan
+
+
+def _read_shares(table: Table, name: str, kind: str) -> Floats:
+    columns = [table.columns[require_column(table, title, TITLE)] for title in _share_columns(name, kind)]
+    shares = np.array([list(map(_share, cells)) for cells in columns]).T
+    fits = (shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 0.021)
+    if not fits.all():
+        raise SixvotesError(f"{table.place(fits.argmin())}: the shares of {name} must be numbers that sum to 1.")
+    return shares
+
+
+def rating_task(tasks: Mapping[str, Task], owner: str) -> str:
+    for name, task in tasks.items():
+        if list(map(label_key, task.classes)) == list(map(label_key, RATINGS)):
+            return name
+    raise SixvotesError(f"{owner} has no task with the labels of {TITLE}: {', '.join(RATINGS)}.")
+
+
+def run_files(path: Path) -> list[Path]:
+    """Return the zips that `submit` wrote to a folder, or else the named file itself."""
+    zips = [path / f"{name}.zip" for name in SUBTASKS]
+    return [file for file in zips if file.is_file()] or [path]
+
+
+def recognises(path: Path) -> bool:
+    """Tell whether the path is a zip of a TSV file, a folder of those, or a TSV file with the campaign's columns."""
+    path = run_files(path)[0]
+    if is_zip(path) and zipfile.is_zipfile(path):
+        with reading_zip(path) as archive:
+            return any(name.lower().endswith(".tsv") for name in archive.namelist())
+    if path.suffix.lower() != ".tsv" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        header = file.readline(10_000).lower()
+    return any(name.encode() in header for subtask in SUBTASKS.values() for name in subtask.answers | subtask.shares)
+
+
+def _table_in(path: Path) -> Table:
+    if not is_zip(path):
+        return read_table(path, ReadOptions(), lambda name: name_key(name) == "id")
+    with reading_zip(path) as archive, TemporaryDirectory() as scratch:
+        tables = [name for name in archive.namelist() if name.lower().endswith(".tsv") and "__MACOSX" not in name]
+        if len(tables) != 1:
+            raise SixvotesError(f"{path} must hold one .tsv file, and holds {len(tables)}.")
+        file = Path(scratch) / f"{path.stem}.tsv"
+        with archive.open(tables[0]) as packed:
+            file.write_bytes(packed.read(MAX_FILE_BYTES + 1))
+        table = _table_in(file)
+    table.name = str(path)
+    return table
+
+
+def read_run(path: Path, to_submit: bool = False) -> tuple[list[str], dict[str, Filled]]:
+    """Read a table, zipped or not. Return its ids, and the answers of each subtask whose columns it has."""
+    table = _table_in(path)
+    if to_submit and table.read_as.get("separator") != "\t":
+        raise SixvotesError(f"{path} is not separated by tabs, as {TITLE} requires. Save it as TSV.")
+    ids, titles = read_ids(table, require_column(table, "id", TITLE)), set(map(name_key, table.columns))
+    if twice := repeated(ids):
+        raise SixvotesError(f"{path} has {len(twice)} repeated ids, such as {twice[0]}.")
+    found = {
+        name: subtask.read(table)
+        for name, subtask in SUBTASKS.items()
+        if titles & {*subtask.answers, *(f"{prefix}_0" for prefix in subtask.shares)}
+    }
+    if not found:
+        raise SixvotesError(f"{path} has the columns of no subtask of {TITLE}. `sixvotes submit` writes such files.")
+    return ids, found
+
+
+def rows_for(ids: Sequence[str], expected: Sequence[str], run: Path) -> list[int]:
+    """Find each expected id's row in a run. The run must answer these ids and no others."""
+    rows = {key: row for row, key in enumerate(ids)}
+    if missing := set(expected) - set(ids):
+        raise SixvotesError(f"{run} lacks {len(missing):,} of the posts' ids, such as {min(missing)}.")
+    if extra := set(ids) - set(expected):
+        raise SixvotesError(f"{run} has {len(extra):,} ids that are not the posts', such as {min(extra)}.")
+    return [rows[key] for key in expected]

@@ -1,0 +1,172 @@
+"""The public data sets that sixvotes knows: how `--data` gets each, how it is laid out, and whom a card credits."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..configs import TASKS, read_yaml
+from ..errors import SixvotesError
+from ..files import cache_folder, replacing
+from ..hub_access import hub_reason
+from .corpus import Corpus
+from .reading.table import MAX_FILE_BYTES, Table, cell_text, checked, name_key
+from .tasks import BUILT_IN
+
+logger = logging.getLogger(__name__)
+
+SAMPLE = Path(__file__).parent / "sample"
+SAMPLE_NOTICE = "the bundled sample: invented, model-labelled posts, good only for trying the tool"
+
+# Of ConvAbuse, as its authors publish it.
+_EARLIER_TURNS = ("agent", "prev_user", "prev_agent")  # the nearest first
+_LEVELS = {"1": "NO", "0": "NO", "-1": "YES", "-2": "YES", "-3": "YES"}  # 0 is "ambiguous"
+_KINDS = {
+    "sexist": "SEXIST",
+    "sex_harassment": "SEXUAL-HARASSMENT",
+    "intellectual": "INTELLECTUAL",
+    "homophobic": "HOMOPHOBIC",
+    **dict.fromkeys(("ableist", "racist", "transphobic"), "OTHER"),
+}
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str
+    split: str = ""
+    has_posts: bool = True  # or else only the gold for another file
+
+    @property
+    def unpacked_name(self) -> str:
+        return self.url.rpartition("/")[2].removesuffix(".gz")
+
+
+def fetch(download: Download, flag: str = "--data") -> Path:
+    """Return the file's path in the cache. The file is downloaded only if no intact copy is there."""
+    import http.client
+    import urllib.request
+
+    from huggingface_hub import constants
+
+    path = cache_folder() / Path(download.url).name
+    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
+        return path
+    remedy = f"Get it from {download.url}, and put it in {path.parent} or pass its path to {flag}."
+    if constants.HF_HUB_OFFLINE:
+        raise SixvotesError(f"{path.name} is not in the cache, and HF_HUB_OFFLINE is set. {remedy}")
+    logger.info("Downloading %s", download.url)
+    try:
+        with urllib.request.urlopen(download.url, timeout=30) as response:
+            content = response.read(MAX_FILE_BYTES)
+    except (OSError, http.client.HTTPException) as error:
+        raise SixvotesError(f"Could not download {path.name} ({error}). {remedy}") from None
+    if hashlib.sha256(content).hexdigest() != download.sha256:
+        raise SixvotesError(f"The download of {path.name} does not have the expected SHA-256 hash. {remedy}")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+    return path
+
+
+def fetch_hub_dataset(name: str) -> Any:
+    """Load a data set from the Hub. `owner/name:config` chooses a configuration."""
+    import datasets
+
+    repository, _, configuration = name.partition(":")
+    try:
+        return datasets.load_dataset(repository, configuration or None)
+    except Exception as error:  # datasets has no common base for network, access and parsing errors
+        raise SixvotesError(
+            f"{name} is no file or folder, and could not be loaded from the Hub: {hub_reason(error)}"
+        ) from None
+
+
+class DataSet(BaseModel):
+    """The entry `data_set` of a built-in task file."""
+
+    title: str
+    credit: str
+    terms: str
+    languages: list[str]
+    columns: set[str] = set()  # a file that is read from these columns is taken to be this set
+    task: str | None = None  # or, where its columns have common names, one that has this task's labels
+    downloads: list[Download] = []
+
+    def files(self, gold: bool) -> list[Download]:
+        return [download for download in self.downloads if gold or download.has_posts]
+
+
+_ENTRIES = {name: read_yaml(TASKS / f"{name}.yaml").get("data_set") for name in BUILT_IN}
+DATA_SETS = {name: DataSet(**entry) for name, entry in _ENTRIES.items() if entry}
+
+
+def in_usual_layout(table: Table) -> Table:
+    return checked(_from_convabuse(table) if len(table) else table)
+
+
+def split_of_download(path: Path) -> str:
+    splits = {file.unpacked_name: file.split for known in DATA_SETS.values() for file in known.downloads}
+    return splits.get(path.name.removesuffix(".gz"), "")
+
+
+def _is_sample(file: str) -> bool:
+    return Path(file).resolve().parent == SAMPLE.resolve()
+
+
+def uses_sample(corpus: Corpus) -> bool:
+    return any(_is_sample(file["file"]) for file in corpus.files)
+
+
+def _set_of(columns: Mapping[str, str]) -> str:
+    """Recognise a data set by a file's `columns`, which give the title that was read for each role or task."""
+    titles = {name_key(title) for title in columns.values()}
+    for name, known in DATA_SETS.items():
+        fits = known.task in columns if known.task else known.columns <= titles
+        if fits:
+            return name
+    return "own"
+
+
+def known_sets(corpus: Corpus) -> list[str]:
+    """Name the data sets in a corpus. `own` stands for any other data, and the bundled sample is left out."""
+    files = [file for file in corpus.files if "text" in file["columns"] and not _is_sample(file["file"])]
+    return list(dict.fromkeys(_set_of(file["columns"]) for file in files))
+
+
+def _convabuse_columns(table: Table, annotator: str) -> dict[str, list[Any]]:
+    columns = {title.partition("_")[2]: cells for title, cells in table.columns.items() if title.startswith(annotator)}
+    # The files call the last two annotators' column Annotator6_transphobic too. Equal copies were read as one.
+    titles = list(table.columns)
+    following = titles[titles.index(f"{annotator}_sex_harassment") + 1]
+    columns["transphobic"] = table.columns[following if "transphobic" in following else "Annotator6_transphobic"]
+    return columns
+
+
+def _from_convabuse(table: Table) -> Table:
+    """Turn ConvAbuse's 17 one-hot columns per annotator into lists of votes. Any other table stays as it is."""
+    if not {"example_id", "user", *_EARLIER_TURNS, "Annotator8_is_abuse.-3"} <= set(table.columns):
+        return table
+    votes: dict[str, list[list[Any]]] = {
+        name: [[] for _ in range(len(table))] for name in ("annotators", "abuse", "directness", "kind")
+    }
+    judged_twice = 0
+    for annotator in (f"Annotator{number}" for number in range(1, 9)):
+        columns = _convabuse_columns(table, annotator)
+        for row in range(len(table)):
+            ticked = {name for name, cells in columns.items() if cell_text(cells[row]) == "1"}
+            judged_twice += "," in cell_text(columns["explicit"][row])  # each cell then lists answers, as in "0, 1"
+            if abuse := next((vote for level, vote in _LEVELS.items() if f"is_abuse.{level}" in ticked), None):
+                directness = "EXPLICIT" if "explicit" in ticked else "IMPLICIT"
+                kinds = sorted({kind for name, kind in _KINDS.items() if name in ticked}) or ["OTHER"]
+                answers = (annotator, abuse, directness, kinds) if abuse == "YES" else (annotator, abuse, "-", ["-"])
+                for lists, answer in zip(votes.values(), answers, strict=True):
+                    lists[row].append(answer)
+    if judged_twice:
+        logger.info("%s: left out %d cases of one annotator judging a message twice.", table.name, judged_twice)
+    turns = {name: ["" if cell == "_" else cell for cell in table.columns[name]] for name in _EARLIER_TURNS}
+    posts = {"id": table.columns["example_id"], "lang": ["en"] * len(table), "text": table.columns["user"]}
+    return replace(table, columns={**posts, **turns, **votes}, doubled=[], withdrawn_in_cells=judged_twice)

@@ -1,0 +1,76 @@
+"""`predict`'s rows as the columns of a CSV or Parquet file, and back."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..files import from_spreadsheet_text
+from .reading.table import Table
+
+if TYPE_CHECKING:
+    import pandas
+
+MARKS = ("empty", "truncated")
+HASH = "text_hash"
+
+
+def flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten a prediction into `TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on; docs/bulk.md lists them."""
+    cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
+    for task, answer in row.items():
+        if isinstance(answer, str):  # a column of the input, or the hash
+            cells[task] = answer
+        elif isinstance(answer, dict):
+            cells[f"{task}_label"] = answer["label"]
+            if "action" in answer:
+                cells[f"{task}_action"] = answer["action"]
+            cells |= {f"{task}_score_{label}": score for label, score in answer["scores"].items()}
+            cells |= {f"{task}_votes_{count}": chance for count, chance in enumerate(answer.get("votes", ()))}
+            if "disagreement" in answer:
+                cells[f"{task}_disagreement"] = answer["disagreement"]
+            cells |= {f"{task}_panel_{question}": chance for question, chance in answer.get("panel", {}).items()}
+            cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
+    return cells
+
+
+def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":
+    """Return a row per prediction, in their order, with the columns that `predict` writes to a table."""
+    import pandas
+
+    rows, is_cut = [], []
+    for row in predictions:
+        rows.append(flat(row))
+        is_cut.append(any(isinstance(answer, dict) and "truncated" in answer for answer in row.values()))
+    return pandas.DataFrame(rows).assign(**{"truncated": is_cut} if any(is_cut) else {})
+
+
+def nested(table: Table) -> Table:
+    """Give a table that `predict` wrote one column of answers per task. Any other table stays as it is."""
+    if not {"id", *MARKS} <= set(table.columns):
+        return table
+    is_text = table.read_as["format"] == "delimited"
+
+    def restored(cell: Any, labels: Mapping[str, Any]) -> Any:
+        if not (is_text and isinstance(cell, str)):
+            return cell
+        with suppress(ValueError):
+            if cell.startswith('["') and cell not in labels:
+                return json.loads(cell)
+        return from_spreadsheet_text(cell)
+
+    columns = {"id": [restored(cell, {cell: None}) for cell in table.columns["id"]]}
+    for task in (title.removesuffix("_label") for title in table.columns if title.endswith("_label")):
+        prefix = f"{task}_score_"
+        scores = {name.removeprefix(prefix): cells for name, cells in table.columns.items() if name.startswith(prefix)}
+        if not scores:
+            continue
+        disagreements = table.columns.get(f"{task}_disagreement", [None] * len(table))
+        rows = zip(table.columns[f"{task}_label"], disagreements, *scores.values(), strict=True)
+        columns[task] = []
+        for label, disagreement, *shares in rows:
+            by_label = dict(zip(scores, shares, strict=True))
+            columns[task].append({"label": restored(label, scores), "disagreement": disagreement, "scores": by_label})
+    source = {HASH: table.columns[HASH]} if HASH in table.columns else {}
+    return replace(table, columns=columns | source) if len(columns) > 1 else table

@@ -1,0 +1,311 @@
+"""A file of predictions: an EXIST run of any edition, `predict`'s output, or a table of ids and labels."""
+
+import logging
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import SixvotesError
+from ..metrics.checks import Faults, Speller, hard_matrix, soft_matrix
+from ..metrics.gold import Gold
+from ..metrics.scheme import Bools, Floats
+from ..metrics.scores import Answers
+from .corpus import Corpus
+from .flat_predictions import HASH, nested
+from .harm import label_key
+from .layouts.ballots import Counts, VoteReader
+from .layouts.cells import CellError, is_missing, number
+from .layouts.columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require_column
+from .layouts.items import read_ids, repeated
+from .layouts.vote_columns import Layout, named_layouts, share_layouts
+from .options import ReadOptions
+from .posts import text_hash
+from .reading.formats import read_table
+from .reading.json_files import KEY_COLUMN
+from .reading.table import Table, cell_text, name_key
+from .tasks import Task
+
+logger = logging.getLogger(__name__)
+
+_PREDICTED_NAMES = ("prediction", "predictions", "predicted", "predicted_label", "pred", "y_pred")
+
+
+@dataclass
+class Values:
+    """One task's cells, an entry per row; None where the run gives none."""
+
+    hard: list[Any] | None = None
+    soft: list[Any] | None = None
+    disagreement: list[Any] | None = None
+
+
+class Run:
+    def __init__(
+        self,
+        source: str | Path | Table,
+        column: str | None = None,
+        id_column: str | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        options = ReadOptions(label_column=[column] if column else [], id_column=id_column, sheet=sheet)
+        self.table = source if isinstance(source, Table) else read_table(source, options, header_names(options))
+        self.table = self.table if column else nested(self.table)
+        self.name = self.table.name
+        self.column = column and require_column(self.table, column, "--prediction_column")
+        id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])
+        id_columns += [title for title in self.table.columns if title == KEY_COLUMN]
+        if not id_columns:
+            raise SixvotesError(f"{self.name} has no column of ids. {list_columns(self.table)} Call one `id`.")
+        self._id_column = id_columns[0]
+        self.ids = read_ids(self.table, self._id_column)
+        for title in named(self.table, ["test_case"]):
+            if len(cases := sorted({cell_text(cell).strip() for cell in self.table.columns[title]})) > 1:
+                raise SixvotesError(f"{self.name} mixes the test cases {', '.join(cases[:5])}. Keep one.")
+
+    @cached_property
+    def words(self) -> set[str]:
+        """Collect the words in the run's headers and cells, to tell whether it uses a label."""
+        distinct = {repr(cell)[:500] for cells in self.table.columns.values() for cell in cells[:20_000]}
+        return set(re.findall(r"[^\W\d_]+", " ".join([*self.table.columns, *distinct])))
+
+    def names(self, task: Task) -> bool:
+        """Tell whether the run has columns that carry this task's name."""
+        return not self.column and bool(self._named_layouts(task))
+
+    def _named_layouts(self, task: Task) -> list[Layout]:
+        return named_layouts(self.table, task.model_copy(update={"column": (task.name, *task.column)}))
+
+    def layouts(self, task: Task) -> list[Layout]:
+        if self.column:
+            return [Layout((self.column,))]
+        table = self.table
+        shares = share_layouts(table, task)
+        if official := named(table, ("value", "hard_label", "soft_label")):
+            return [*(Layout((title,)) for title in official), *shares]
+        predicted = [title for title in table.columns if re.search(r"(^|_)(pred|model|output)", name_key(title))]
+        # Beside a column of predictions, one called `label` is the gold.
+        predicted = named(table, _PREDICTED_NAMES) or [title for title in predicted if self._holds_labels(title, task)]
+        by_name = [] if predicted else self._named_layouts(task)
+        # A task may be named as a gold column is, such as `label`, and then its name settles nothing.
+        is_ambiguous = name_key(task.name) in LABEL_NAMES
+        if by_name and (not is_ambiguous or isinstance(by_name[0].cells(table, 1)[0], dict | Counts)):
+            return by_name
+        titles = predicted or named(table, LABEL_NAMES)[:1]
+        if titles and not predicted:
+            in_layouts = [title for layout in by_name + shares for title in layout.columns]
+            others = set(table.columns) - {self._id_column, *titles, *in_layouts}
+            titles += sorted(title for title in others if self._holds_labels(title, task))
+        if len(titles) > 1:
+            raise SixvotesError(
+                f"{self.name}: the predictions could be in {' or '.join(map(repr, titles))}. "
+                "Choose with --prediction_column."
+            )
+        found = by_name or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
+        return found or self._under_another_name(task)
+
+    def _under_another_name(self, task: Task) -> list[Layout]:
+        """Find the one task in `predict`'s output that has these labels. A model may name a task differently."""
+        first = {title: cells[0] for title, cells in self.table.columns.items() if isinstance(cells[0], dict)}
+        alike = [title for title, cell in first.items() if set(cell.get("scores") or ()) == set(task.classes)]
+        return [Layout((alike[0],))] if len(alike) == 1 else []
+
+    def _holds_labels(self, title: str, task: Task) -> bool:
+        reader, cells, labels = VoteReader(task), self.table.columns[title][:200], 0
+        for cell in cells:
+            with suppress(CellError):
+                labels += reader.choice(cell) is not None
+        return 2 * labels > len(cells)
+
+    def values(self, task: Task, faults: Faults, rows: int | None = None) -> Values:
+        found, reader = Values(), VoteReader(task)
+        for layout in self.layouts(task):
+            if len(layout.columns) > 1 and not layout.labels:
+                continue
+            cells = []
+            for key, cell in zip(self.ids[:rows], layout.cells(self.table, rows), strict=True):
+                try:
+                    cells.append(_shares_of(cell, task) if isinstance(cell, Counts) else reader.parts(cell))
+                except CellError as error:
+                    faults.add("cells that cannot be read", f"id {key}: {error}")
+                    cells.append(None)
+            if any(isinstance(cell, dict) and "scores" in cell for cell in cells):  # the output of `predict`
+                answers = [cell if isinstance(cell, dict) else {} for cell in cells]
+                hard = [answer.get("label") for answer in answers]
+                soft = [answer.get("scores") for answer in answers]
+                disagreement = [answer.get("disagreement") for answer in answers]
+                return Values(hard, soft, None if None in disagreement else disagreement)
+            if 2 * sum(isinstance(cell, dict) for cell in cells) > sum(not is_missing(cell) for cell in cells):
+                found.soft = found.soft or cells
+            elif not all(map(is_missing, cells)):
+                found.hard = found.hard or cells
+        return found
+
+    def count_unknown_labels(self, task: Task) -> float:
+        """Count the labels in the first rows that the task lacks. A run with nothing for the task gets infinity."""
+        values, spellings = self.values(task, Faults(), rows=2000), task.spellings()
+        cells = values.hard or values.soft or []
+        labels = [label for cell in cells for label in (cell if isinstance(cell, list | dict) else [cell])]
+        return sum(label_key(cell_text(label)) not in spellings for label in labels) if cells else np.inf
+
+    def unseen_labels(self, task: Task) -> list[str]:
+        """List the extra labels of a run that scores all the task's labels and more: its model knows more classes."""
+        scored = next(iter(self.values(task, Faults(), rows=1).soft or []), None)
+        by_key = {label_key(str(label)): str(label) for label in scored} if isinstance(scored, dict) else {}
+        known = set(map(label_key, task.classes))
+        return [label for key, label in by_key.items() if key not in known] if known <= set(by_key) else []
+
+    def probabilities(self, task: Task) -> Floats:
+        """Return every row's probabilities, in the order of the run."""
+        faults = Faults()
+        if (cells := self.values(task, faults).soft) is None:
+            raise SixvotesError(
+                f"{self.name} has no probabilities for {task.name}. {list_columns(self.table)} "
+                f"Give it a column for each label, such as {task.classes[1]}."
+            )
+        shares = soft_matrix(list(map(_as_numbers, cells)), self.ids, task.scheme, faults, _speller(task))
+        if lines := faults.lines():
+            raise SixvotesError(f"{self.name} cannot answer {task.name}:\n  " + "\n  ".join(lines))
+        return shares.clip(0, 1) if task.multi_label else shares / shares.sum(axis=1, keepdims=True)
+
+    def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Any]:
+        """Return the run's answers in the gold's order, and per class the count of hard answers outside the gold."""
+        faults = Faults()
+        values = self.values(task, faults)
+        if values.hard is None and values.soft is None:
+            raise SixvotesError(
+                f"{self.name} has no predictions for {task.name}. {list_columns(self.table)} "
+                "Choose with --task or --prediction_column."
+            )
+        for key in repeated(self.ids):
+            faults.add("repeated ids", key)
+        position = {key: row for row, key in enumerate(self.ids)}
+        rows = np.array([position.get(key, -1) for key in ids])  # -1 is an extra, empty row
+        if rows.max() < 0:
+            raise SixvotesError(f"{self.name} and the gold share no id: it has {self.ids[0]}, the gold {ids[0]}.")
+
+        answers, outside, is_absent = Answers(), 0.0, np.zeros(len(ids), dtype=bool)
+        if values.hard:
+            labels, is_given = self._matrix(values.hard, task, faults, is_hard=True)
+            answers, outside = Answers(labels[rows] > 0), np.delete(labels, rows, axis=0).sum(axis=0)
+            is_absent |= gold.has_hard & ~is_given[rows]
+        if values.soft:
+            shares, is_given = self._matrix(values.soft, task, faults, is_hard=False)
+            answers = replace(answers, shares=shares[rows], answered=is_given[rows])
+            is_absent |= gold.has_soft & ~is_given[rows]
+        with suppress(CellError):
+            if values.disagreement:
+                answers = replace(answers, disagreement=np.array([*map(number, values.disagreement), 0.0])[rows])
+        for row in np.flatnonzero(is_absent & (not partial)):
+            faults.add("missing ids or empty values (--allow_partial scores them as PyEvALL does)", ids[row])
+        self._refuse_faults(faults, task)
+        return answers, outside
+
+    def _matrix(self, cells: list[Any], task: Task, faults: Faults, is_hard: bool) -> tuple[Floats, Bools]:
+        """Return a row per cell and an empty row after them, and which rows hold an answer."""
+        spell, matrix = _speller(task), np.zeros((len(cells) + 1, len(task.classes)))
+        rows = [row for row, cell in enumerate(cells) if not _is_empty(cell, spell)]
+        keys = [self.ids[row] for row in rows]
+        if is_hard:
+            matrix[rows] = hard_matrix([_as_labels(cells[row]) for row in rows], keys, task.scheme, faults, spell)
+        else:
+            matrix[rows] = soft_matrix([_as_numbers(cells[row]) for row in rows], keys, task.scheme, faults, spell)
+        return matrix, np.isin(np.arange(len(matrix)), rows)
+
+    def _refuse_faults(self, faults: Faults, task: Task) -> None:
+        if lines := faults.lines():
+            if any(line.startswith(("unknown labels", "several labels", "shares that do not sum")) for line in lines):
+                lines.append("If the run is right and the gold was misread, define the task with --tasks_file.")
+            raise SixvotesError(f"{self.name} cannot be scored on {task.name}:\n  " + "\n  ".join(lines))
+
+
+def _speller(task: Task) -> Speller:
+    spellings = task.spellings()
+    return cache(lambda label: spellings.get(label_key(label)))
+
+
+def _shares_of(cell: Counts, task: Task) -> Any:
+    if all(map(is_missing, cell.by_label.values())):
+        return None
+    if task.scheme.binary and len(cell.by_label) == 1:
+        yes = number(cell.by_label[task.classes[1]])
+        return dict(zip(task.classes, (1 - yes, yes), strict=True))
+    return cell.by_label
+
+
+def _is_empty(cell: Any, spell: Speller) -> bool:
+    return cell in ([], {}) or (is_missing(cell) and spell(cell_text(cell)) is None)
+
+
+def _as_labels(cell: Any) -> Any:
+    """Turn a cell into a list of labels as text, since a table may hold a label as the number 1 or as TRUE."""
+    parts = cell if isinstance(cell, list) else [cell]
+    return [part if isinstance(part, list | dict) else cell_text(part) for part in parts]
+
+
+def _as_numbers(cell: Any) -> Any:
+    """Parse the shares that a table holds as text. A cell with anything but numbers stays, and is reported later."""
+    if isinstance(cell, dict) and any(isinstance(share, str) for share in cell.values()):
+        with suppress(CellError):
+            return {label: number(share) for label, share in cell.items()}
+    return cell
+
+
+def answered_splits(gold: Corpus, ids: Iterable[str]) -> Corpus:
+    """Keep the splits of the gold that hold any of a run's ids. If no split does, keep them all."""
+    answered = set(ids)
+    splits = {split for key, split in zip(gold.ids, gold.splits, strict=True) if key in answered}
+    return gold.take(gold.in_split(*splits)) if splits else gold
+
+
+def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
+    answers = {title for layout in run.layouts(gold.tasks[task]) for title in layout.columns}
+    for file in gold.files:
+        run_path, gold_path = Path(run.name), Path(file["file"])
+        is_same = run_path.is_file() and gold_path.is_file() and run_path.samefile(gold_path)
+        is_same &= file.get("sheet") == run.table.read_as.get("sheet")
+        if is_same and (both := answers & set(file["columns"].get(task, "").split(", "))):
+            raise SixvotesError(
+                f"{run.name}: {both.pop()!r} would be scored against itself. Name the run's column with "
+                "--prediction_column and the gold's with --label_column, or give another file."
+            )
+
+
+def matched(run: Run, gold: Corpus, items: int) -> Run:
+    """Return the run under the gold's ids, or refuse it if it answers other posts, which row numbers cannot tell.
+
+    `items` is the size of the gold's file, of which `gold` may be a split.
+    """
+    if HASH not in run.table.columns or not any(gold.texts):
+        if not gold.has_ids and len(run.ids) > items:
+            raise SixvotesError(
+                f"{gold.name} has no ids, and {run.name} has {len(run.ids):,} rows for its {items:,} posts, so they "
+                "cannot be matched by row number. Give both an id column, or run `sixvotes predict` on the gold."
+            )
+        if not gold.has_ids:
+            logger.warning("warning: %s has no ids, so %s is matched to it by row number alone.", gold.name, run.name)
+        return run
+    hashes, wanted = list(map(cell_text, run.table.columns[HASH])), list(map(text_hash, gold.texts))
+    by_id = dict(zip(run.ids, hashes, strict=True))
+    agree = [by_id[key] == digest for key, digest in zip(gold.ids, wanted, strict=True) if key in by_id]
+    # Real ids still hold where a few texts were edited.
+    is_edited = gold.has_ids and not set(hashes) >= set(wanted) and 2 * sum(agree) > len(agree)
+    if len(by_id) == len(hashes) and agree and (all(agree) or is_edited):
+        return run
+    first_row = {digest: row for row, digest in reversed(list(enumerate(hashes)))}
+    rows = {key: first_row[digest] for key, digest in zip(gold.ids, wanted, strict=True) if digest in first_row}
+    if 2 * len(rows) <= min(len(gold), len(first_row)):
+        raise SixvotesError(
+            f"{run.name} answers other posts: only {len(rows):,} of the {len(gold):,} in {gold.name} are among them. "
+            f"Predict on the gold's posts. If their texts only differ in spelling, remove {HASH} from the run."
+        )
+    logger.info("%s numbers its rows otherwise than the gold, so they are matched by their texts.", run.name)
+    table = run.table
+    columns = {title: [cells[row] for row in rows.values()] for title, cells in table.columns.items()}
+    numbers = [table.numbers[row] for row in rows.values()]
+    return Run(replace(table, columns=columns | {"id": list(rows)}, numbers=numbers), run.column)
