@@ -212,9 +212,8 @@ def test_a_reviewed_list_measures_the_traffic_only_by_its_random_sample(cli, sco
     for figure in ("precision", "recall"):
         low, high = report["traffic"][figure]["interval"]
         assert low <= truth["per_class"]["YES"][figure] <= high
-    assert (
-        "traffic" not in truth and len(report["warnings"]) == 1 and "no measure of the traffic" in report["warnings"][0]
-    )
+    [warning] = set(report["warnings"]) - set(truth["warnings"])
+    assert "no measure of the traffic" in warning and "traffic" not in truth
     text = cli("score", "--gold", sampled, "--predictions", run, "--bootstrap", 0).out
     assert text.index("on the traffic") > text.index("per class") and text.rstrip().endswith("not the traffic.")
     assert list(score(run, gold=reviewed("doubtful.csv")).json["traffic"]) == ["notes"]
