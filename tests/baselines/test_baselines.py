@@ -15,6 +15,7 @@ from sixvotes.modeling.cleanups_sixvotes import cleaner
 from support import DEV, TRAINING, scores_of
 
 LEARNERS = ["tfidf-svm", "tfidf-random-forest", "tfidf-xgboost", "tfidf-logistic-regression", "lstm", "lstm-attention"]
+LONG_ENOUGH = ("--max_steps", "70", "--learning_rate", "0.01", "--eval_steps", "35")
 LIBRARIES = {
     "svm": LinearSVC,
     "logistic_regression": LogisticRegression,
@@ -31,7 +32,7 @@ def scored(cli, folder, tmp_path):
 
 @pytest.mark.parametrize("recipe", LEARNERS)
 def test_learns_every_kind_of_task_and_reloads_without_pickle(recipe, cli, trained, tmp_path):
-    folder = trained("--config", recipe, "--max_steps", "70", "--learning_rate", "0.01", "--eval_steps", "35")
+    folder = trained("--config", recipe, *LONG_ENOUGH)
     reports, stored = scored(cli, folder, tmp_path), json.loads((folder / "validation_metrics.json").read_text())
     assert list(reports) == ["task1", "task2", "task3"] and reports["task1"]["f1_macro"] > 0.55
     for task, report in reports.items():
@@ -69,7 +70,10 @@ def test_tfidf_drops_punctuation_auxiliaries_and_what_the_cleanup_drops():
 
 @pytest.mark.parametrize("recipe", ["lstm", "lstm-attention"])
 def test_an_lstm_ignores_padding(recipe, trained):
-    predictor, texts = load_predictor(trained("--config", recipe)), ["", "la", "la casa de la mujer que no es"]
+    predictor, texts = (
+        load_predictor(trained("--config", recipe, *LONG_ENOUGH)),
+        ["", "la", "la casa de la mujer que no es"],
+    )
     alone = [predictor.predict(text)[0] for text in texts]
     assert scores_of(predictor.predict(texts)) == pytest.approx(scores_of(alone), abs=1e-6)
 

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 from datasets import Dataset
+from safetensors.torch import load_file
 from transformers import Trainer, TrainingArguments
 
 from sixvotes import SixvotesModel, load_predictor
+from sixvotes.inference.backends.torch_backend import TorchPredictor
 from support import python, scores_of
 from tiny_encoders import FAMILIES
 
@@ -133,21 +135,35 @@ def test_the_same_number_and_new_names_are_honoured(loaded):
     assert loaded(num_labels=2, id2label={0: "fine", 1: "sexist"})[0].config.label2id == {"fine": 0, "sexist": 1}
 
 
-AUTO_MODEL = """
+RELOAD = """
 import json, sys
 sys.modules["sixvotes"] = None
-from transformers import AutoModel, AutoTokenizer
-model, report = AutoModel.from_pretrained(sys.argv[1], trust_remote_code=True, output_loading_info=True)
-assert not report["missing_keys"] and not report["unexpected_keys"]
-tokenizer = AutoTokenizer.from_pretrained(sys.argv[1], trust_remote_code=True)
-found = model(**tokenizer(sys.argv[2:], padding=True, return_tensors="pt"))
-print(json.dumps([found[0].tolist(), found.pooler_output.tolist()]))
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+results = []
+for folder in sys.argv[1:]:
+    model = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=True)
+    encoder, report = AutoModel.from_pretrained(folder, trust_remote_code=True, output_loading_info=True)
+    assert not report["missing_keys"] and not report["unexpected_keys"]
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
+    batch = tokenizer(["a post", "ella"], padding=True, return_tensors="pt")
+    encoded = encoder(**batch)
+    results.append([part.tolist() for part in (model(**batch).head_logits, encoded[0], encoded.pooler_output)])
+print(json.dumps(results))
 """
 
 
-def test_auto_model_gives_the_vectors_without_sixvotes(loaded, trained, tmp_path):
-    model, batch = loaded()
-    expected = model(**batch, output_hidden_states=True)
-    tokens, pooled = json.loads(python("-c", AUTO_MODEL, trained(), *TEXTS, cwd=tmp_path, HF_HOME=str(tmp_path)).stdout)
-    assert torch.allclose(torch.tensor(tokens), expected.hidden_states[-1], atol=1e-5)
-    assert torch.allclose(torch.tensor(pooled), expected.features, atol=1e-5)
+def test_heads_and_vectors_are_the_same_after_merging_and_reloading_without_sixvotes(make_trainer, trained, tmp_path):
+    """The Trainer's live model, adapters unmerged, against what `train` saves from the same seed."""
+    expected, texts = {}, ["a post", "ella"]
+    for family, rank in (("modernbert", 0), ("xlm-roberta", 0), ("xlm-roberta", 2), ("llama", 2)):
+        flags = f"--lora_rank {rank} --lora_learning_rate 0.01 --annotator_groups gender --save_strategy no".split()
+        trainer = make_trainer(*flags, family=family)
+        trainer.train()
+        folder, live = trained(*flags, family=family), TorchPredictor(trainer.model, trainer.processing_class)
+        outputs = live.model(**live.tokenizer(texts, padding=True, return_tensors="pt"), output_hidden_states=True)
+        expected[folder] = live.head_logits(texts), outputs.hidden_states[-1], outputs.features
+    reloaded = json.loads(python("-c", RELOAD, *expected, cwd=tmp_path, HF_HOME=str(tmp_path / "home")).stdout)
+    for found_parts, live_parts in zip(reloaded, expected.values(), strict=True):
+        for found, live_part in zip(found_parts, live_parts, strict=True):
+            assert np.array(found) == pytest.approx(live_part.detach().numpy(), abs=1e-5)
+    assert not any("lora" in name for name in load_file(folder / "model.safetensors"))

@@ -6,9 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from sixvotes.inference.backends.torch_backend import TorchPredictor
 from sixvotes.training.loop.data_sets import ShuffledLengthGroups
-from support import python
 
 
 def without_dropout(trainer):
@@ -108,31 +106,3 @@ def test_lora_trains_adapters_and_heads_only(family, make_trainer):
     assert (Path(trainer.args.output_dir) / "checkpoint-4" / "config.json").exists()
     assert any("lora_B" in name for name in moved) and any(".heads." in name for name in moved)
     assert not any("lora_" in name and ".encoder." not in name for name in before)
-
-
-RELOAD = """
-import json, sys
-sys.modules["sixvotes"] = None
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
-results = []
-for folder in sys.argv[1:]:
-    model = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=True)
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
-    batch = tokenizer(["a post", "ella"], padding=True, return_tensors="pt")
-    results.append(model(**batch).head_logits.tolist())
-print(json.dumps(results))
-"""
-
-
-def test_every_head_is_the_same_after_merging_and_reloading_in_a_new_process(make_trainer, trained, tmp_path):
-    """The Trainer's live model, adapters unmerged, against what `train` saves from the same seed."""
-    expected = {}
-    for family, rank in (("modernbert", 0), ("xlm-roberta", 0), ("xlm-roberta", 2), ("llama", 2)):
-        flags = f"--lora_rank {rank} --lora_learning_rate 0.01 --annotator_groups gender --save_strategy no".split()
-        trainer = make_trainer(*flags, family=family)
-        trainer.train()
-        folder = trained(*flags, family=family)
-        expected[folder] = TorchPredictor(trainer.model, trainer.processing_class).head_logits(["a post", "ella"])
-    reloaded = json.loads(python("-c", RELOAD, *expected, cwd=tmp_path, HF_HOME=str(tmp_path / "home")).stdout)
-    assert np.array(reloaded) == pytest.approx(np.stack(list(expected.values())), abs=1e-5)
-    assert not any("lora" in name for name in load_file(folder / "model.safetensors"))
