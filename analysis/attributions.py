@@ -22,8 +22,7 @@ from ..data_prep.posts import Post, Posts
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..inference.answering import records
-from ..inference.backends.head_predictor import head_outputs, read_forecasts
-from ..inference.backends.torch_backend import TorchPredictor
+from ..inference.backends.torch_backend import TorchPredictor, head_outputs, read_forecasts
 from ..metrics.scheme import Floats
 from ..modeling.pieces_sixvotes import Pieces
 

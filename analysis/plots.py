@@ -48,7 +48,7 @@ def _tick_labels(labels: Sequence[str]) -> list[str]:
     """Wrap each label. One in a script that the font lacks would be empty boxes, so it goes by its number."""
     letters = font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
     return [
-        textwrap.fill(label, 30, max_lines=3) if all(ord(char) in letters for char in label) else f"class {number}"
+        textwrap.fill(label, 30) if all(ord(char) in letters for char in label) else f"class {number}"
         for number, label in enumerate(labels, 1)
     ]
 

@@ -15,9 +15,9 @@ from ..files import replacing, write_json, write_text
 from ..inference.answering import Forecasts, answer
 from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.predictor import Predictor, in_chunks
-from ..metrics.bootstrap import interval, resample
 from ..metrics.forecast import Forecast
 from ..metrics.gold import Gold
+from ..metrics.resampling import interval, resample
 from ..metrics.scheme import Bools, Ints, join_rows
 from ..metrics.scores import score_task
 from ..publishing.card import METRIC_TITLES
@@ -27,9 +27,9 @@ from .audit.rates import NOTE, audit_tables
 from .explaining import ReceivedAttention
 from .pages import render
 from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, task_plots, training_plots
-from .review.ranking import most_doubtful
-from .scoring import baselines
-from .terminal import table
+from .review_lists import most_doubtful
+from .scoring import baselines, group_numbers, warning_on_groups
+from .terminal import bounds_text, table
 
 logger = logging.getLogger(__name__)
 
@@ -145,8 +145,10 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
             explained = explain(network, posts, name, [error["label"] for error in worst])
             worst = [error | asdict(explanation) for error, explanation in zip(worst, explained, strict=True)]
         scores = score_task(answers, gold, task.scheme, corpus.languages)
+        if resamples and (warning := warning_on_groups(corpus)):
+            scores["warnings"].append(warning)
         f1_by_class = {label: found["f1"] for label, found in scores["per_class"].items() if found["support"]}
-        [drawn] = resample([answers], gold, task.scheme, resamples, seed=0)
+        [drawn] = resample([answers], gold, task.scheme, resamples, 0, group_numbers(corpus))
         findings[name] = {
             **scores,
             "weakest_class": min(f1_by_class, key=f1_by_class.__getitem__, default=None),
@@ -198,7 +200,6 @@ def report_text(report: Mapping[str, Any]) -> str:
     """Tabulate each task's macro-F1 beside that of always giving the commonest label, and name its weakest class."""
     rows = []
     for name, task in report["tasks"].items():
-        bounds = task["intervals"].get("f1_macro")
-        between = f"{bounds[0]:.4f} to {bounds[1]:.4f}" if bounds else None
+        between = bounds_text(task["intervals"].get("f1_macro"))
         rows.append([name, task.get("f1_macro"), between, task["baseline"].get("f1_macro"), task["weakest_class"]])
     return table(rows, ["task", "macro-F1", "95% interval", "commonest label's", "weakest class"])

@@ -73,6 +73,6 @@ def run(flags: list[str]) -> None:
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logger.info("Serving on %s", address)
         if sys.stdout.isatty():
-            key = ' -H "Authorization: Bearer $SIXVOTES_API_KEY"' if api_key else ""
+            key = ' -H "Authorization: Bearer KEY"' if api_key else ""
             print(_WELCOME.format(address=address, key=key))
         serve(app, listener)

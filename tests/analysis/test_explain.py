@@ -4,10 +4,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import torch
+from tqdm import tqdm
 
 from sixvotes import SixvotesModel, load_predictor, read_corpus
 from sixvotes.analysis.attributions import explain
-from sixvotes.inference.backends.head_predictor import head_outputs
+from sixvotes.inference.backends.torch_backend import head_outputs
 from support import DEV
 
 TEXTS = ["La oficina  no es https://example.com/a lugar para ella 🙄", "Women can't drive", ""]
@@ -72,6 +73,14 @@ def test_every_piece_of_a_long_post_is_explained(learnt):
     assert len(learnt.windows([text]).posts) > 1 and not found.truncated and attributions(found).all()
     assert found.score == pytest.approx(learnt.predict(text)[0]["task1"]["scores"]["YES"], abs=1e-6)
     assert attributions(found).sum() == pytest.approx(found.score - found.baseline_score, abs=1e-5)
+
+
+def test_long_work_shows_its_progress(learnt, capsys, monkeypatch):
+    at_once = {"delay": 0, "mininterval": 0}
+    monkeypatch.setattr("sixvotes.analysis.attributions.tqdm", lambda **options: tqdm(**options | at_once))
+    explain(learnt, TEXTS[:2], "task1", method="integrated_gradients")
+    progress = capsys.readouterr().err
+    assert "1/2" in progress and "step=32" in progress
 
 
 def test_a_script_without_spaces_is_split_at_its_tokens(trained):

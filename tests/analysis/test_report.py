@@ -32,6 +32,8 @@ def test_the_figures_agree_with_each_other(folder):
     assert counts.trace() / counts.sum() == pytest.approx(first["accuracy"])
     assert counts.sum(axis=1).tolist() == [own["support"] for own in first["per_class"].values()]
     assert np.sum(first["votes"]["counts"]) == pytest.approx(60) == sum(own["count"] for own in first["calibration"])
+    for task in tasks.values():
+        assert all(low <= task[metric] <= high for metric, (low, high) in task["intervals"].items() if low < high)
     assert first["intervals"]["accuracy"][0] < first["accuracy"] < first["intervals"]["accuracy"][1]
     assert all(
         error["predicted"] != error["gold"] and error["words"] for own in tasks.values() for error in own["errors"]

@@ -62,3 +62,12 @@ def test_what_cannot_serve_is_refused_before_the_model_loads(cli, trained):
     cli(*serve, "--api_key", "").refused("not empty")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         cli(*serve, "--port", taken.getsockname()[1]).refused("--port")
+
+
+def test_a_person_at_a_terminal_is_told_what_to_try_but_not_the_key(cli, trained, monkeypatch):
+    monkeypatch.setattr("sixvotes.serving.app.serve", lambda app, listener: None)
+    serve = ["serve", "--model", trained(), "--port", 0, "--api_key", "a-secret"]
+    assert cli(*serve).out == ""
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    printed = cli(*serve).out
+    assert "curl http://127.0.0.1:" in printed and "Bearer KEY" in printed and "a-secret" not in printed
