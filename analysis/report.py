@@ -28,7 +28,7 @@ from .explaining import ReceivedAttention
 from .pages import render
 from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, task_plots, training_plots
 from .review_lists import most_doubtful
-from .scoring import baselines, group_numbers, warning_on_groups
+from .scoring import baselines, group_numbers, warnings_on_posts
 from .terminal import bounds_text, table
 
 logger = logging.getLogger(__name__)
@@ -145,8 +145,7 @@ def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int
             explained = explain(network, posts, name, [error["label"] for error in worst])
             worst = [error | asdict(explanation) for error, explanation in zip(worst, explained, strict=True)]
         scores = score_task(answers, gold, task.scheme, corpus.languages)
-        if resamples and (warning := warning_on_groups(corpus)):
-            scores["warnings"].append(warning)
+        scores["warnings"] += warnings_on_posts(corpus)
         f1_by_class = {label: found["f1"] for label, found in scores["per_class"].items() if found["support"]}
         [drawn] = resample([answers], gold, task.scheme, resamples, 0, group_numbers(corpus))
         findings[name] = {
