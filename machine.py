@@ -75,7 +75,7 @@ def keep_freed_memory() -> None:
 
 def collect_garbage_rarely() -> None:
     """Importing torch and transformers makes a million objects that stay, which the collector would keep walking."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 50, 50)
     atexit.register(gc.freeze)  # it would walk them again at the exit
 
 

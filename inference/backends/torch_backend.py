@@ -178,7 +178,8 @@ def load(folder: Path, backend: str = "torch", device: str | None = None, dtype:
         model, report = getattr(kind.model, kind.loader)(folder, **options)
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")
-        tokenizer = SixvotesTokenizer.from_pretrained(folder)
+        # tokenizer.json has the added tokens in place. To list them, transformers would parse it a second time.
+        tokenizer = SixvotesTokenizer.from_pretrained(folder, added_tokens_decoder={})
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise SixvotesError(f"{folder} could not be loaded: {first_line(error)}.") from None
     with _explaining_device_errors(device):
