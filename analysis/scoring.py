@@ -60,9 +60,11 @@ def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
 def group_numbers(corpus: Corpus) -> Ints:
     """Number the posts so that those with the same --keep_together value, which are not independent, share a number."""
     first_row: dict[str, int] = {}
-    return np.array(
-        [first_row.setdefault(min(values), row) if values else row for row, values in enumerate(corpus.together)]
-    )
+    numbers = np.arange(len(corpus))
+    for row, values in enumerate(corpus.together):
+        if values:
+            numbers[row] = first_row.setdefault(min(values), row)
+    return numbers
 
 
 def warnings_on_posts(corpus: Corpus) -> list[str]:
@@ -119,9 +121,8 @@ def constant_answers(gold: Gold, kind: str) -> Answers:
 
 def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Any]:
     """Score the organisers' reference rows, by the metrics that `like` has: the gold, and two constant answers."""
-    rows = {"gold": Answers(gold.hard, gold.soft)} | {
-        kind: constant_answers(gold, kind) for kind in ("majority", "minority")
-    }
+    rows = {kind: constant_answers(gold, kind) for kind in ("majority", "minority")}
+    rows = {"gold": Answers(gold.hard, gold.soft), **rows}
     absent = {part: None for part in ("labels", "shares") if getattr(like, part) is None}
     return {name: overall_scores(replace(answers, **absent), gold, scheme) for name, answers in rows.items()}
 

@@ -36,16 +36,3 @@ def prediction_text(text: str, row: Mapping[str, Any]) -> str:
             if panel := answer.get("panel"):
                 lines.append("    panel: " + ", ".join(f"{key} {chance:.2f}" for key, chance in panel.items()))
     return "\n".join(lines)
-
-
-def tuning_text(report: Mapping[str, Any], task: str) -> str:
-    classes = zip(report["tasks"][task]["per_class"].items(), report["thresholds"][task], strict=True)
-    rows = ([label, threshold, *scores.values()] for (label, scores), threshold in classes)
-    parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
-    if bands := report["bands"].get(task):
-        headers = ["action", "from a score of", "share of the posts", "of those, flagged by people"]
-        reachable = {action: figures for action, figures in bands.items() if figures["from_score"] <= 1}
-        parts.append(table(([action, *figures.values()] for action, figures in reachable.items()), headers))
-        if "remove" not in reachable:
-            parts.append("No post is removed, since that needs a --target_precision which these posts support.")
-    return "\n\n".join([*parts, report.get("note", "")]).rstrip()

@@ -6,6 +6,7 @@ import os
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from ..analysis.comparison import METRICS, Comparison, task_rows
 from ..analysis.scoring import group_numbers, warnings_on_posts
@@ -56,9 +57,8 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
 
     runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))  # by task and row
     for title, model, corpus, labelled in zip(_row_titles(models), models, corpora, tasks, strict=True):
-        logger.info(
-            "Scoring %s on %d posts%s.", model.name, len(corpus), corpus.splits[0] and f" of {corpus.splits[0]}"
-        )
+        of_split = f" of {corpus.splits[0]}" if any(corpus.splits) else ""
+        logger.info("Scoring %s on %d posts%s.", model.name, len(corpus), of_split)
         predictor = model.predictor(arguments.device, out_of_fold=True)
         answers = answer(predictor.forecast(corpus.posts), model.rules, arguments.decode or predictor.decode)
         del predictor  # before the next model's weights are loaded
@@ -66,27 +66,44 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
             runs[task][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
     groups = group_numbers(corpora[0])
     rows = [row for task, by_title in runs.items() for row in task_rows(task, by_title, groups)]
-    if len(runs[verdict_task]) > 1 and not all(
-        row.figures[arguments.metric] for row in rows if row.task == verdict_task
-    ):
+    has_metric = all(row.figures[arguments.metric] for row in rows if row.task == verdict_task)
+    if len(runs[verdict_task]) > 1 and not has_metric:
         raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
-    return Comparison(rows, verdict_task, arguments.metric, warnings_on_posts(corpora[0]))
+    warnings = warnings_on_posts(corpora[0])
+    if (column := _recipe(models[0]).get("keep_together")) and not arguments.keep_together:
+        warnings.append(
+            f"{models[0].name} kept each {column} together, but these intervals do so only with --keep_together."
+        )
+    return Comparison(rows, verdict_task, arguments.metric, warnings)
 
 
 def _labelled_tasks(model: SavedModel, corpus: Corpus) -> list[str]:
     return [task for task in model.rules if task in corpus.gold and corpus.gold[task].voters.any()]
 
 
-def _row_key(model: SavedModel) -> str:
-    """Return a key that runs share if only their seeds differ. A blend, or a run without a recipe, shares none."""
-    if not (recipe := model.folders[0] / RECIPE_FILE).is_file():
-        return model.name
-    settings = {key: value for key, value in read_yaml(recipe).items() if key not in ("seed", "data_seed")}
-    return repr([sorted(settings.items()), model.is_single, model.configs[0].get("tuned_on")])
+def _recipe(model: SavedModel) -> dict[str, Any]:
+    """Return the run's settings. A blend, or a run without a recipe, gets some that no other run has."""
+    path = model.folders[0] / RECIPE_FILE
+    return read_yaml(path) if path.is_file() else {"name": model.name}
+
+
+def _row_keys(models: list[SavedModel]) -> list[str]:
+    """Return a key for each run, which runs share if only their seeds differ.
+
+    A run that repeats another's seed too must differ in something unrecorded, such as a loss from Python.
+    """
+    keys, earlier = [], []
+    for model in models:
+        settings, folder = _recipe(model), model.folders[0].name
+        seed = settings.pop("seed", None), settings.pop("data_seed", None), folder.startswith("member-") and folder
+        key = repr([sorted(settings.items()), model.is_single, model.configs[0].get("tuned_on")])
+        earlier.append((key, seed))
+        keys.append(f"{key} {earlier.count((key, seed))}")
+    return keys
 
 
 def _row_titles(models: list[SavedModel]) -> list[str]:
-    keys = [_row_key(model) for model in models]
+    keys = _row_keys(models)
     titles: dict[str, str] = {}
     for key in dict.fromkeys(keys):
         names = [model.name for model, model_key in zip(models, keys, strict=True) if model_key == key]

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -76,6 +77,17 @@ def test_groups_are_resampled_whole(compare, folded, cli, posts):
     report = cli(*flags, "--keep_together", "thread").json
     assert report["intervals"]["f1_macro"] == pytest.approx([rows.f1_macro_low[2], rows.f1_macro_high[2]])
     assert report["comparison"]["f1_macro"]["interval"][0] == pytest.approx(rows.f1_macro_difference_low[2])
+
+
+def test_runs_with_one_recipe_and_one_seed_are_no_seeds_of_each_other(compare, folded, tmp_path):
+    copy = shutil.copytree(folded[1], tmp_path / "copy")
+    assert compare(folded[1], copy)[1].verdict[2] == "not to be told apart"
+
+
+def test_a_run_that_kept_groups_together_asks_for_them(compare, trained, posts):
+    model = trained(*CONSTANT, "--data", posts, "--folds", 2, "--keep_together", "thread")
+    assert "only with --keep_together" in compare(model)[0].out
+    assert "only with" not in compare(model, "--keep_together", "thread")[0].out
 
 
 def test_a_terminal_gets_a_narrow_table(compare, folded, capsys, monkeypatch):

@@ -86,6 +86,14 @@ def test_a_score_lies_inside_its_interval_where_classes_are_rare(classes, seed):
         assert low <= scores[metric] <= high, metric
 
 
+def test_a_weak_runs_icm_soft_lies_inside_its_interval_with_16_even_classes():
+    scheme, counts = Scheme(tuple(map(str, range(16))), panel_size=1), np.eye(16)[np.arange(160) % 16]
+    gold = gold_from_votes(scheme, counts, np.zeros(160), np.ones(160))
+    run = Answers(shares=np.random.default_rng(0).dirichlet(np.full(16, 3), 160))
+    low, high = interval(resample([run], gold, scheme, 200, 0)[0]["icm_soft"])
+    assert low < overall_scores(run, gold, scheme)["icm_soft"] < high
+
+
 @pytest.mark.parametrize("seeds", [1, 3])
 def test_equal_models_seldom_have_a_winner_and_a_better_one_is_found(seeds):
     small = SIMULATION["Scenario"](posts=150)
