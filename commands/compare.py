@@ -60,7 +60,8 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
         of_split = f" of {corpus.splits[0]}" if any(corpus.splits) else ""
         logger.info("Scoring %s on %d posts%s.", model.name, len(corpus), of_split)
         predictor = model.predictor(arguments.device, out_of_fold=True)
-        answers = answer(predictor.forecast(corpus.posts), model.rules, arguments.decode or predictor.decode)
+        rules = model.rules_out_of_fold(corpus.posts)
+        answers = answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
         del predictor  # before the next model's weights are loaded
         for task in labelled:
             runs[task][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))

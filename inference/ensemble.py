@@ -12,7 +12,7 @@ from ..data_prep.predictions.runs import Run
 from ..errors import SixvotesError
 from ..metrics.annotators import AnnotatorTables
 from ..metrics.forecast import Forecast
-from ..metrics.scheme import Floats
+from ..metrics.scheme import Floats, Ints
 from .answering import Forecasts, Rules, TaskRule
 from .predictor import Predictor
 
@@ -100,6 +100,26 @@ class Ensemble(Predictor):
     def forecast(self, texts: Posts) -> Forecasts:
         factors = self.factors(texts) if self.factors else None
         return average([member.forecast(texts) for member in self.members], self.rules, self.weights, factors)
+
+
+class WithStandIns(Ensemble):
+    """A refitted model, for scoring. `choose` gives the fold that answers each post in its place, or else -1."""
+
+    def __init__(self, model: Predictor, choose: Callable[[Posts], Ints], load: Callable[[int], Predictor]) -> None:
+        super().__init__([model], model.rules, {})
+        self.choose, self.load = choose, load
+
+    def forecast(self, texts: Posts) -> Forecasts:
+        forecasts, folds = self.members[0].forecast(texts), self.choose(texts)
+        for fold in np.unique(folds[folds >= 0]).tolist():
+            rows = np.flatnonzero(folds == fold).tolist()
+            for task, forecast in self.load(fold).forecast([texts[row] for row in rows]).items():
+                for name, values in vars(forecast).items():
+                    target = getattr(forecasts[task], name)
+                    # A fold may lack a group of annotators.
+                    if values is not None and target is not None and values.shape[1:] == target.shape[1:]:
+                        target[rows] = values
+        return forecasts
 
 
 class OutsidePredictor(Predictor):

@@ -14,8 +14,8 @@ from .saved_model import SavedModel
 
 def require_folds(model: SavedModel) -> None:
     has_file = len(model.folders) == 1 and (model.folders[0] / OUT_OF_FOLD_FILE).is_file()
-    members_differ = len({record.learnt for record in model.records}) > 1
-    if not (members_differ if model.seen.is_complete else has_file):
+    has_folds = any(model.folds) or len({record.learnt for record in model.records}) > 1
+    if not (has_folds if model.seen.is_complete else has_file):
         raise SixvotesError(
             f"{model.name} has no out-of-fold forecasts. Train it with --folds, and name the whole run."
         )

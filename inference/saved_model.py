@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -29,6 +29,7 @@ from .checkpoints import (
     ENSEMBLE_FILE,
     GRAPH_FILES,
     MODEL_FILES,
+    OUT_OF_FOLD_FILE,
     RUN_FILES,
     SEEN_FILE,
     detector_folder,
@@ -38,7 +39,7 @@ from .checkpoints import (
     read_listing,
     read_object,
 )
-from .ensemble import Ensemble, OutsidePredictor, merge_rules, with_decisions
+from .ensemble import Ensemble, OutsidePredictor, WithStandIns, merge_rules, with_decisions
 from .predictor import Predictor
 
 logger = logging.getLogger(__name__)
@@ -104,16 +105,21 @@ class SavedModel:
     backend: str = "torch"
     outside: tuple[Path, ...] = ()  # files of other systems' probabilities
     positive_label: str | None = None  # what the user says of a task whose harmful label is not stored
+    # For each member that was refitted on all its data, the run's folds, which answer the posts that it has learnt.
+    folds: tuple["SavedModel | None", ...] = ()
 
     @staticmethod
     def at(folder: Path, name: str | None = None) -> "SavedModel":
         if not (folder / ENSEMBLE_FILE).is_file():
-            return SavedModel(name or str(folder), (folder,), (folder,), (1,), {})
+            members = tuple(sorted(path.parent for path in folder.glob("member-*[0-9]/config.json")))
+            was_refitted = members and (folder / OUT_OF_FOLD_FILE).is_file()
+            folds = SavedModel(str(folder), (folder,), members, (len(members),), {}) if was_refitted else None
+            return SavedModel(name or str(folder), (folder,), (folder,), (1,), {}, folds=(folds,))
         listing = read_listing(folder)
         members = tuple(folder / str(member) for member in listing["members"])
         parts = listing.get("parts") or ([1] * len(members) if "weights" in listing else [len(members)])
         fitted = {key: value for key, value in listing.items() if key not in ("format_version", "members", "parts")}
-        return SavedModel(name or str(folder), (folder,), members, tuple(parts), fitted)
+        return SavedModel(name or str(folder), (folder,), members, tuple(parts), fitted, folds=(None,) * len(members))
 
     @staticmethod
     def find(
@@ -161,6 +167,7 @@ class SavedModel:
             members=tuple(member for model in models for member in model.members),
             parts=tuple(size for model in models for size in model.parts),
             fitted={},
+            folds=tuple(folds for model in models for folds in model.folds),
         )
 
     @property
@@ -260,6 +267,9 @@ class SavedModel:
             columns = config.get("context_columns", ())
             known = [record.learnt.holds(posts, columns), record.fitted.holds(posts, columns)]
             rows.append(np.select(known, [LEARNT, FITTED], UNSEEN))
+        for row, folds in zip(rows, self.folds, strict=False):
+            if folds:
+                row[row == LEARNT] = folds.familiarity(posts)[row == LEARNT]
         return np.split(np.array(rows), np.cumsum(self.parts)[:-1])
 
     def familiarity(self, posts: Posts) -> Ints:
@@ -268,7 +278,33 @@ class SavedModel:
 
     def is_out_of_fold(self, posts: Posts) -> Bools:
         """Return for each post whether some members know it better than others, and so leave it to the others."""
-        return np.asarray(np.any([np.ptp(part, axis=0) > 0 for part in self._familiarity_by_part(posts)], axis=0))
+        differ = [np.ptp(part, axis=0) > 0 for part in self._familiarity_by_part(posts)]
+        return np.asarray(np.any(differ + [folds.is_out_of_fold(posts) for folds in self.folds if folds], axis=0))
+
+    def rules_out_of_fold(self, posts: Posts) -> Rules:
+        """Return the rules with a row of thresholds for each post. Out of fold, they are the answering members' own.
+
+        A run with folds fits its thresholds on all of them, which would flatter its scores on those same posts.
+        """
+        folds = self.folds[0] if self.is_single else self
+        if not folds or self.is_blend or self.has_any("tuned_on") or len(self.parts) > 1:
+            return self.rules
+        factors, is_out_of_fold = folds._out_of_fold_factors(posts), folds.is_out_of_fold(posts)[:, None]
+        rules = {}
+        for task, rule in self.rules.items():
+            by_member = np.array([config["thresholds"][task] for config in folds.configs])
+            thresholds = np.where(is_out_of_fold, factors.T @ by_member / len(by_member), rule.thresholds)
+            rules[task] = replace(rule, thresholds=thresholds)
+        return rules
+
+    def _with_stand_ins(
+        self, member: Predictor, record: SeenPosts, folds: "SavedModel", device: str | None
+    ) -> Predictor:
+        def choose(posts: Posts) -> Ints:
+            [by_fold] = folds._familiarity_by_part(posts)
+            return np.where(record.learnt.holds(posts, member.context_columns), by_fold.argmin(axis=0), -1)
+
+        return WithStandIns(member, choose, cache(lambda fold: SavedModel.at(folds.members[fold]).predictor(device)))
 
     def _out_of_fold_factors(self, posts: Posts) -> Floats:
         """Return factors by member and post that give a part's weight to the members that know the post least."""
@@ -296,6 +332,10 @@ class SavedModel:
         members: list[Predictor] = [load(member, self.backend, device) for member in self.members]
         if self.is_single:
             members[0].rules = self.rules
+        for place, folds in enumerate(self.folds if out_of_fold else ()):
+            if folds:
+                members[place] = self._with_stand_ins(members[place], self.records[place], folds, device)
+        if self.is_single:
             return members[0]
         factors = self._out_of_fold_factors if out_of_fold else None
         return Ensemble([*members, *outside], self.rules, self.fitted.get("weights", {}), factors)

@@ -1,5 +1,6 @@
 """A copy of a finished model or ensemble, with a calibration and thresholds for other posts."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,15 @@ from .copies import copy_members, record_fitting
 from .tuning.calibration import calibrate
 from .tuning.decisions import Aims, decide_and_report
 
+logger = logging.getLogger(__name__)
+
 
 def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) -> None:
     """Calibrate a member on the posts that it has not learnt. ONNX graphs hold the calibration, so are made again."""
     predictor = load(member, device=device)
     unseen = corpus.take(~SeenPosts.read(member).learnt.holds(corpus.posts, predictor.context_columns))
     if not len(unseen):
+        logger.warning("warning: the model has learnt all these posts, so it keeps its calibration.")
         return
     logits, windows = predictor.read(unseen.posts)
     calibrate(predictor, logits, windows, unseen, kind)

@@ -148,3 +148,34 @@ def test_a_person_gets_a_table_and_a_pipe_gets_json(cli, data, tmp_path, monkeyp
     assert f"{piped['cross_validation']['pooled']['task1']['f1_macro']:.3f}" in line and "{" not in shown.out
     assert all(word in shown.out for word in ("fold 2", "mean", "std"))
     assert f"sixvotes predict --model {tmp_path} " in shown.out.splitlines()[-1]
+
+
+@pytest.mark.parametrize("more", [(), ("--refit",)], ids=str)
+def test_compare_gives_the_cross_validated_score_with_tuned_thresholds_too(more, cli, trained, data, tmp_path):
+    folder = trained(*SVM, "--data", data[1], "--folds", 3, "--tune_thresholds", "f1", *more)
+    result = cli("compare", "--model", folder, "--data", data[1], "--output_dir", tmp_path)
+    assert "300 posts are answered out of fold" in result.err
+    assert pd.read_csv(tmp_path / "results.csv")["f1_macro_mean"][1] == pytest.approx(pooled_f1(folder))
+
+
+def test_a_refitted_model_is_tuned_and_blended_through_its_folds(cli, trained, data, tmp_path):
+    flags = ("--data", data[1], "--folds", 3)
+    folder, other = trained(*SVM, *flags, "--refit"), trained(*flags, "--refit")
+    source = ["--data", data[1], "--json", "--overwrite", "--output_dir", tmp_path]
+    cli("tune", "--model", folder, "--target_precision", 0.9, *source).refused("No threshold gives")
+    tuned = cli("tune", "--model", folder, "--tune_thresholds", "f1", *source).json
+    assert tuned["left_out"] == 0 and tuned["tasks"]["task1"]["f1_macro"] < 0.6 and same_weights(tmp_path, folder)
+    blend = cli("blend", "--model", folder, other, "--out_of_fold", *source).json
+    for part, run in zip(blend["parts"], (folder, other), strict=True):
+        expected = report_of(run)["out_of_fold"]["task1"]["cross_entropy"]
+        assert part["tasks"]["task1"]["cross_entropy"] == pytest.approx(expected, abs=1e-4)
+    assert len(list(tmp_path.glob("member-*"))) == 2 and same_weights(tmp_path / "member-1", folder)
+
+
+def test_a_refitted_model_answers_new_posts_itself(cli, trained, data, tmp_path):
+    folder, new = trained(*SVM, "--data", data[1], "--folds", 3, "--refit"), noise(100, seed=1)
+    path = write_csv(tmp_path / "new.csv", new)
+    assert "out of fold" not in cli("compare", "--model", folder, "--data", path, "--output_dir", tmp_path).err
+    labels = [row["task1"]["label"] for row in load_predictor(folder).predict([row["text"] for row in new])]
+    expected = f1_score([row["label"] for row in new], labels, average="macro")
+    assert pd.read_csv(tmp_path / "results.csv")["f1_macro_mean"][1] == pytest.approx(expected)
