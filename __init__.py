@@ -12,14 +12,14 @@ _PUBLIC = {
     "SixvotesError": ".errors",
     "SixvotesModel": ".modeling.modeling_sixvotes",
     "SixvotesTrainer": ".training.loop.trainer",
-    "build_trainer": ".training.api",
+    "build_trainer": ".training.launch",
     "load_predictor": ".inference.saved_model",
     "measure_agreement": ".analysis.agreement",
     "metric_path": ".analysis.scoring",
     "read_corpus": ".data_prep.loading",
     "score_predictions": ".analysis.scoring",
     "to_dataframe": ".data_prep.flat_predictions",
-    "train_model": ".training.api",
+    "train_model": ".training.launch",
 }
 __all__ = list(_PUBLIC)
 
@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from .inference.predictor import Predictor as Predictor
     from .inference.saved_model import load_predictor as load_predictor
     from .modeling.modeling_sixvotes import SixvotesModel as SixvotesModel
-    from .training.api import build_trainer as build_trainer
-    from .training.api import train_model as train_model
+    from .training.launch import build_trainer as build_trainer
+    from .training.launch import train_model as train_model
     from .training.loop.trainer import SixvotesTrainer as SixvotesTrainer
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokenizers import normalizers
 
-from .data_prep.harm import harmless_by_name, ratings_of
+from .data_prep.tasks import harmless_by_name, ratings_of
 from .modeling.cleanups_sixvotes import CLEANUPS, LETTER, SMALL_CAPITALS, Cleanups, Rule, after_letter, cleaner
 
 CHECKPOINT_FORMAT = 3  # `modeling` has its own copy, because it runs without this package

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.harm import ratings_of
 from ..data_prep.loading import read_corpus
-from ..data_prep.tasks import Task
+from ..data_prep.tasks import Task, ratings_of
 from ..errors import SixvotesError
 from ..metrics.agreement import cohen_kappas, defined, fleiss_kappa, mean_alpha, vote_tables
 from ..metrics.resampling import Variance, jackknife_weights, t_test

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.harm import ratings_of
-from ..data_prep.tasks import Task
+from ..data_prep.tasks import Task, ratings_of
 from ..data_prep.votes import Votes
 from ..metrics.resampling import RISK, Variance, t_test
 from ..metrics.scheme import Floats, Ints

@@ -12,7 +12,7 @@ import numpy as np
 from ..data_prep.corpus import Corpus
 from ..data_prep.tasks import Task
 from ..files import replacing, write_json, write_text
-from ..inference.answering import Forecasts, answer
+from ..inference.answering import Forecasts, Rules, answer
 from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.predictor import Predictor, in_chunks
 from ..metrics.forecast import Forecast
@@ -23,7 +23,7 @@ from ..metrics.scores import score_task
 from ..publishing.card import METRIC_TITLES
 from .annotators import annotator_table
 from .attributions import explain, progress_bar
-from .audit.rates import NOTE, audit_tables
+from .auditing import NOTE, audit_tables
 from .explaining import ReceivedAttention
 from .pages import render
 from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, task_plots, training_plots
@@ -126,17 +126,19 @@ def _forecast(predictor: Predictor, corpus: Corpus) -> Forecasts:
     return {name: join_rows([forecasts[name] for forecasts in by_chunk]) for name in by_chunk[0]}
 
 
-def task_findings(predictor: Predictor, corpus: Corpus, decode: str, errors: int, resamples: int) -> dict[str, Any]:
+def task_findings(
+    predictor: Predictor, rules: Rules, corpus: Corpus, decode: str, errors: int, resamples: int
+) -> dict[str, Any]:
     logger.info("Predicting %d posts.", len(corpus))
     forecasts = _forecast(predictor, corpus)
     network = predictor if isinstance(predictor, TorchPredictor) else None
     received = ReceivedAttention(network, corpus.posts) if network and ReceivedAttention.exists_in(network) else None
     findings = {}
-    for name, answers in answer(forecasts, predictor.rules, decode).items():
+    for name, answers in answer(forecasts, rules, decode).items():
         if name not in corpus.gold or not corpus.gold[name].voters.any():
             continue
         logger.info("Analysing %s.", name)
-        task, gold, forecast = predictor.rules[name].task, corpus.gold[name], forecasts[name]
+        task, gold, forecast = rules[name].task, corpus.gold[name], forecasts[name]
         assert answers.labels is not None
         by_row = confident_errors(answers.labels, forecast, corpus, task, errors)
         worst = list(by_row.values())

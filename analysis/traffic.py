@@ -16,8 +16,8 @@ import numpy as np
 from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.columns import header_names
 from ..data_prep.options import ReadOptions
-from ..data_prep.predictions.runs import Run
 from ..data_prep.reviews import SAMPLE, ListedPost, PostKey, holds_review, is_review, listed_posts, post_keys
+from ..data_prep.runs import Run
 from ..data_prep.sources import Sources, read_sources
 from ..errors import SixvotesError
 from ..metrics.sample import STRATA, Sample, draw_rows, strata_of, traffic_estimates

@@ -96,7 +96,7 @@ class SixvotesTrainer:
         from sixvotes.machine import keep_freed_memory
         from sixvotes.training.network.building import build_model
         from sixvotes.training.run_data import RunData, tasks_to_learn
-        from sixvotes.training.settings.recipes import parse_settings
+        from sixvotes.training.settings.applying import parse_settings
 
         keep_freed_memory()  # as the `train` command does
         self.folder = TemporaryDirectory()
@@ -159,7 +159,7 @@ class SixvotesPredictor:
 
     def __call__(self, count):
         from sixvotes.data_prep.post_stream import PostStream
-        from sixvotes.inference.bulk.job import Job
+        from sixvotes.inference.job import Job
 
         start = time.perf_counter()
         list(Job(self.predictor, PostStream.of(self.posts[:count]), list(self.predictor.rules), self.decode).rows())

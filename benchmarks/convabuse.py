@@ -17,7 +17,7 @@ from tabulate import tabulate
 from sixvotes import load_predictor, read_corpus
 from sixvotes.commands.main import main as sixvotes
 from sixvotes.inference.answering import answer, rules_from_config
-from sixvotes.inference.backends.head_predictor import read_forecasts
+from sixvotes.inference.backends.torch_backend import read_forecasts
 from sixvotes.metrics.scores import Answers, overall_scores, review_curve
 from sixvotes.modeling.configuration_sixvotes import SixvotesConfig
 

@@ -14,8 +14,8 @@ from sklearn.metrics import f1_score
 from tabulate import tabulate
 
 from sixvotes import read_corpus
-from sixvotes.metrics.bootstrap import interval
-from sixvotes.metrics.expected_f1 import best_answers
+from sixvotes.metrics.outcomes import best_answers
+from sixvotes.metrics.resampling import interval
 
 
 def with_interval(gold, answers):

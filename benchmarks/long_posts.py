@@ -16,7 +16,7 @@ from tabulate import tabulate
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.data_prep.disguises import PADDED
-from sixvotes.inference.backends.head_predictor import read_forecasts
+from sixvotes.inference.backends.torch_backend import read_forecasts
 
 LONG = 100  # words
 

@@ -10,7 +10,6 @@ from ..data_prep.loading import read_corpus, read_posts
 from ..errors import SixvotesError
 from ..files import for_terminal, to_json, write_json, write_text
 from ..inference.saved_model import SavedModel
-from ..machine import collect_garbage_rarely
 from .flags import Parser, count, named_model, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)
@@ -33,7 +32,6 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--min_count", type=count, default=5, help="How often an attended token must occur.")
     parser.add_results("explanations.json and explanations.html")
     arguments = parser.parse_args(flags)
-    collect_garbage_rarely()
     model, folder = named_model(arguments), arguments.output_dir
     files = [folder / "explanations.json", folder / "explanations.html"] if folder else []
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..data_prep.catalog.data_sets import SAMPLE
+from ..data_prep.data_sets import SAMPLE
 from ..data_prep.loading import read_posts
 from ..data_prep.posts import Posts
 from ..files import for_terminal, to_json

@@ -11,7 +11,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..data_prep.campaigns.campaign import campaign_kinds
+from ..data_prep.campaigns import campaign_names
 from ..data_prep.corpus import Corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import encodable
@@ -148,7 +148,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--outside", nargs="+", action="extend", default=[], type=Path, help=description)
 
     def add_campaign(self, default: str | None, description: str) -> None:
-        self.add_argument("--campaign", choices=list(campaign_kinds()), default=default, help=description)
+        self.add_argument("--campaign", choices=list(campaign_names()), default=default, help=description)
 
     def refuse_beside_campaign(self, arguments: argparse.Namespace, names: str) -> None:
         for name in names.split():
@@ -205,7 +205,7 @@ def print_next_step(written: Path, command: str, *flags: object) -> None:
 def print_next_use(arguments: argparse.Namespace) -> None:
     """End a command that wrote a model to --output_dir."""
     posts = ["--input", "POSTS", "--outside", *(["PROBABILITIES"] * len(arguments.outside))]
-    flags = posts if arguments.outside else ["--text", "A post to try", "--format", "text"]
+    flags = posts if arguments.outside else ["--text", "A post to try"]
     if getattr(arguments, "backend", "torch") != "torch":
         flags += ["--backend", arguments.backend]
     print_next_step(arguments.output_dir, "predict", "--model", arguments.output_dir, *flags)

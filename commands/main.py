@@ -12,8 +12,7 @@ from importlib import import_module
 from .. import __version__
 from ..errors import SixvotesError, did_you_mean
 from ..files import for_terminal
-from ..hub_access import signed_in
-from ..machine import show_log
+from ..machine import collect_garbage_rarely, show_log, signed_in
 
 COMMANDS = {
     "train": "fine-tune a model, or an ensemble",
@@ -31,7 +30,7 @@ COMMANDS = {
     "explain": "show which words drive a score",
     "audit": "test a model on HateCheck, and against disguised posts",
     "report": "write one HTML page on a model and a data set",
-    "compare": "tabulate several runs' scores, with their spread over seeds",
+    "compare": "say whether one model beats another, with tables for a paper",
 }
 USAGE = "\n".join(
     [
@@ -94,6 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     secrets.add_argument("--hub_token", "--hub-token")
     known, flags = secrets.parse_known_args(flags)
     show_log()
+    if command not in ("train", "distill", "sweep", "serve"):  # these run for long, so garbage would pile up
+        collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not hold an emoji
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -13,7 +13,7 @@ from ..data_prep.tasks import choose_tasks
 from ..files import for_terminal, is_stream
 from ..inference.backends import BACKENDS
 from ..inference.job import FILE_FORMATS, Job, Row, columns_to_keep, join_processes, opened, write_rows
-from ..machine import collect_garbage_rarely, launched_processes, show_log, use_all_cores
+from ..machine import launched_processes, show_log, use_all_cores
 from .flags import Parser, named_model, print_next_step, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,6 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
     file = arguments.output if arguments.output and not is_stream(arguments.output) else None
-    collect_garbage_rarely()
     with ExitStack() as stack:
         shard = stack.enter_context(join_processes())
         show_log(shard.rank)

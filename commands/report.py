@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.annotators import describe_annotators
-from ..analysis.audit.rates import audit, audited_task, unseen_cases
+from ..analysis.auditing import audit, audited_task, read_suites, unseen_cases
 from ..analysis.scoring import RESAMPLES
-from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
-from ..data_prep.catalog.hatecheck import read_suites
+from ..data_prep.data_sets import SAMPLE_NOTICE
 from ..errors import SixvotesError, import_extra
 from ..files import for_terminal
 from ..inference.checkpoints import LOG_FILE, read_json_file
@@ -62,6 +61,7 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
     corpus, predictor = judged.corpus, model.predictor(arguments.device, out_of_fold=True)
     decode, splits = arguments.decode or predictor.decode, set(corpus.splits) - {""}
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
+    rules = model.rules_out_of_fold(corpus.posts)
     data_names = [Path(name).resolve().name for name in arguments.data]
     return {
         "model": ", ".join(Path(name).resolve().name for name in arguments.model),
@@ -72,7 +72,7 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
         "notes": notes + judged.notes,
         "annotators": describe_annotators(corpus),
         **_audit(model, predictor, arguments),
-        "tasks": task_findings(predictor, corpus, decode, arguments.errors, arguments.bootstrap),
+        "tasks": task_findings(predictor, rules, corpus, decode, arguments.errors, arguments.bootstrap),
     }
 
 

@@ -12,7 +12,7 @@ from ..data_prep.options import ReadOptions
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import claimed_files, for_terminal
-from ..inference.panel_questions import fill
+from ..inference.answering import fill_subtask
 from ..inference.saved_model import SavedModel
 from .flags import Parser, input_files, named_model, print_next_step, read_options, writing
 
@@ -78,7 +78,7 @@ def _submit_germs(arguments: argparse.Namespace, model: SavedModel, posts: Corpu
         predictor = model.predictor(arguments.device)
         predictor.check_annotators(posts.posts)
         forecast = predictor.forecast(posts.posts)[task]
-        filled = {path: fill(subtask, forecast, predictor.rules[task]) for path, subtask in subtasks.items()}
+        filled = {path: fill_subtask(subtask, forecast, predictor.rules[task]) for path, subtask in subtasks.items()}
         for path, subtask in subtasks.items():
             subtask.write(path, posts.ids, filled[path])
     return list(subtasks)

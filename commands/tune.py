@@ -10,7 +10,7 @@ from ..analysis.traffic import traffic_text
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
-from ..inference.checkpoints import WEIGHTS, find_folder
+from ..inference.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder
 from ..training.settings.flags import CALIBRATIONS
 from .flags import Parser, input_files, named_model, print_next_use, share
 from .judging import posts_to_fit_on
@@ -23,7 +23,12 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_outside()
     parser.add_data("--data", "Labelled random posts, or lists from `review --sample`. Of several splits, dev is used.")
     parser.add_argument("--output_dir", type=Path, required=True, help="It gets a tuned copy of the model.")
-    parser.add_argument("--calibration", choices=CALIBRATIONS, default="temperature", help="`none` keeps the old one.")
+    parser.add_argument(
+        "--calibration",
+        choices=CALIBRATIONS,
+        default="vector",
+        help="Default: vector, which also follows how common each label is in your posts. `none` keeps the old one.",
+    )
     parser.add_argument("--task", help="The one that a precision, a recall or a budget is for. Default: the first.")
     aim = parser.add_mutually_exclusive_group()
     aim.add_argument("--tune_thresholds", choices=("none", "f1"), help="For macro-F1, in every task.")
@@ -74,7 +79,7 @@ def _report_text(report: Mapping[str, Any], task: str) -> str:
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
     for name in arguments.model:  # from the Hub, whatever the back end
-        find_folder(name, arguments.revision, (*WEIGHTS, "*.onnx*"))
+        find_folder(name, arguments.revision, DOWNLOADS_FOR_A_COPY)
     model = named_model(arguments)
     task = model.task_named(arguments.task)
     _require_tunable(arguments, task)

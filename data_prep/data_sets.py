@@ -10,9 +10,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..configs import TASKS, read_yaml
-from ..errors import SixvotesError
+from ..errors import SixvotesError, hub_reason
 from ..files import cache_folder, replacing
-from ..hub_access import hub_reason
 from .corpus import Corpus
 from .reading.table import MAX_FILE_BYTES, Table, cell_text, checked, name_key
 from .tasks import BUILT_IN

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
 from ..metrics.scheme import Floats, Ints
-from .campaigns.campaign import medium_of
+from .campaigns.exist import medium_of
 from .corpus import Corpus
 from .layouts.alternatives import unused_columns
 from .layouts.cells import (

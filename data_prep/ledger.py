@@ -11,8 +11,8 @@ from typing import Any
 
 from ..errors import SixvotesError
 from ..metrics.agreement import agreement
-from .catalog.data_sets import split_of_download
 from .corpus import Corpus
+from .data_sets import split_of_download
 from .options import ReadOptions
 from .reading.table import name_key
 

@@ -149,14 +149,16 @@ def _check_positive_label(corpus: Corpus, label: str) -> None:
 
 def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequence[Task]) -> list[tuple[Corpus, str]]:
     """Read lists from `review`. Their columns are sixvotes' own, so the flags that name columns do not apply."""
+    defined: dict[str, Task] = {}
+    for task in tasks:
+        defined.setdefault(task.name, task)
     by_task: dict[str, list[Corpus]] = {}
     for table in tables:
         name, table = review_table(table, options.context)
         flags = ReadOptions(text_column=TEXT, label_column=[f"{name}={ANSWER}"], context_column=options.context)
-        defined = list({task.name: task for task in tasks[::-1]}.values())[::-1]
         roles = find_roles(table, flags)
         items = Items(table, roles, read_ids(table, roles.id) if roles.id else [])
-        [found] = choose_layouts([items], flags, TaskHints(defined if any(task.name == name for task in tasks) else []))
+        [found] = choose_layouts([items], flags, TaskHints(list(defined.values()) if name in defined else []))
         by_task.setdefault(name, []).append(labelled_corpus(items, found, (), {}))
     return [(joined_reviews(files), name) for name, files in by_task.items()]
 

@@ -37,10 +37,10 @@ class ReadOptions:
     sheet: str | None = flag(None, "The sheet of a workbook.")
     context_column: list[str] = flag([], "Further text columns to read with each post, the most telling first.")
     context_file: list[str] = flag([], "Files that hold the context columns, joined to the posts by id.")
+    positive_label: str | None = flag(None, "The label that means harm: one of two, or an end of the ratings.")
     keep_together: str | None = flag(
         None, "A column, such as the author or thread, whose posts folds and a drawn validation split never separate."
     )
-    positive_label: str | None = flag(None, "The label that means harm: one of two, or an end of the ratings.")
 
     def __post_init__(self) -> None:
         for name in ("label_column", "count_column", "context_column", "context_file"):

@@ -16,8 +16,7 @@ from .corpus import Corpus
 from .layouts.cells import Ballots, is_missing
 from .layouts.columns import header_names
 from .options import ReadOptions
-from .reading.content import BLOCK_SIZE, Content
-from .reading.formats import read_pieces
+from .reading.formats import BLOCK_SIZE, Content, read_pieces
 from .reading.table import Table, cell_text, name_key
 
 logger = logging.getLogger(__name__)

@@ -18,18 +18,15 @@ from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
 from .corpus import Corpus
 from .flat_predictions import HASH, nested
-from .harm import label_key
-from .layouts.ballots import Counts, VoteReader
-from .layouts.cells import CellError, is_missing, number
+from .layouts.cells import CellError, Counts, VoteReader, is_missing, number
 from .layouts.columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require_column
 from .layouts.items import read_ids, repeated
 from .layouts.vote_columns import Layout, named_layouts, share_layouts
 from .options import ReadOptions
 from .posts import text_hash
 from .reading.formats import read_table
-from .reading.json_files import KEY_COLUMN
-from .reading.table import Table, cell_text, name_key
-from .tasks import Task
+from .reading.table import KEY_COLUMN, Table, cell_text, name_key
+from .tasks import Task, label_key
 
 logger = logging.getLogger(__name__)
 

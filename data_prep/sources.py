@@ -13,9 +13,8 @@ from typing import Any, TypeAlias
 
 from ..errors import SixvotesError, did_you_mean
 from . import tool_exports
-from .catalog.data_sets import DATA_SETS, SAMPLE, in_usual_layout, split_of_download
-from .catalog.downloads import fetch, fetch_hub_dataset
 from .corpus import SPLITS
+from .data_sets import DATA_SETS, SAMPLE, fetch, fetch_hub_dataset, in_usual_layout, split_of_download
 from .layouts.columns import find, find_roles, list_columns, split_named_by, with_together_column
 from .layouts.items import read_ids
 from .layouts.nesting import unnested

@@ -16,7 +16,7 @@ from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.modeling_sixvotes import SixvotesModel
 from ..modeling.pieces_sixvotes import Pieces
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..training.network.emoji import add_emoji
+from ..training.network.embedding_rows import add_emoji
 from ..training.network.encoders import load_encoder
 from . import ADAPTER, SETTINGS, SHIPPED
 

@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data_prep.campaigns.questions import SHARES, Filled, Subtask
+from ..data_prep.campaigns.germs import SHARES, Filled, Subtask
 from ..data_prep.posts import Post, Posts
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
-from ..metrics.annotators import AnnotatorTables, by_panel, yes_votes
 from ..metrics.decoding import DECODINGS, decode_icm, decode_js, decode_top, threshold_labels
-from ..metrics.expected_f1 import best_answers
-from ..metrics.forecast import Forecast
+from ..metrics.forecast import AnnotatorTables, Forecast, by_panel, yes_votes
 from ..metrics.icm import Statistics
-from ..metrics.jensen_shannon import nearest_shares
-from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, gold_if_answered, outcomes
+from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, best_answers, gold_if_answered, nearest_shares, outcomes
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
 from ..migrations import format_2_window_column, is_older, upgraded

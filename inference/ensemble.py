@@ -8,10 +8,9 @@ import numpy as np
 
 from ..data_prep.layouts.items import repeated
 from ..data_prep.posts import Post, Posts
-from ..data_prep.predictions.runs import Run
+from ..data_prep.runs import Run
 from ..errors import SixvotesError
-from ..metrics.annotators import AnnotatorTables
-from ..metrics.forecast import Forecast
+from ..metrics.forecast import AnnotatorTables, Forecast
 from ..metrics.scheme import Floats, Ints
 from .answering import Forecasts, Rules, TaskRule
 from .predictor import Predictor

@@ -22,9 +22,9 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from ..data_prep.flat_predictions import HASH, MARKS, flat
 from ..data_prep.post_stream import KeyedPost, PostStream
 from ..data_prep.posts import text_hash
-from ..data_prep.predictions.flat import HASH, MARKS, flat
 from ..data_prep.reading.table import in_pieces
 from ..errors import SixvotesError
 from ..files import files_in, replacing, spreadsheet_text, to_json, write_json

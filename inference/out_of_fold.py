@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.predictions.matching import matched
-from ..data_prep.predictions.runs import Run
+from ..data_prep.runs import Run, matched
 from ..errors import SixvotesError
 from .answering import Forecasts
 from .checkpoints import METRICS_FILE, OUT_OF_FOLD_FILE, read_object
-from .outside import OutsidePredictor
+from .ensemble import OutsidePredictor
 from .saved_model import SavedModel
 
 

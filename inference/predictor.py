@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.flat_predictions import MARKS
 from ..data_prep.layouts.columns import ROLES
 from ..data_prep.loading import posts_by_row
 from ..data_prep.posts import Post, Posts, encodable
-from ..data_prep.predictions.flat import MARKS
-from ..data_prep.reading.in_memory import is_table, plain
+from ..data_prep.reading.records import is_table, plain
 from ..data_prep.reading.table import cell_text, is_blank
 from ..errors import SixvotesError
 from .answering import Forecasts, Rules, records

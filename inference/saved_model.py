@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data_prep.catalog.data_sets import SAMPLE_NOTICE
+from ..data_prep.data_sets import SAMPLE_NOTICE
 from ..data_prep.options import ModelInputOptions, ReadOptions
-from ..data_prep.post_set import PostSet
-from ..data_prep.posts import Posts
-from ..data_prep.predictions.runs import Run
+from ..data_prep.posts import Posts, PostSet
+from ..data_prep.runs import Run
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..files import files_in, write_json

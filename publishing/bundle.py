@@ -29,7 +29,6 @@ from ..inference.saved_model import SavedModel
 from ..modeling.older_transformers import for_older_versions
 from .card import is_users_card, model_card, public_recipe, with_metadata_of
 from .run_folder import RunFolder
-from .run_folder import stale_files as stale_files  # MOVED
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
 from ..configs import read_yaml
-from ..data_prep.catalog.data_sets import DATA_SETS
+from ..data_prep.data_sets import DATA_SETS
 from ..files import markdown_text, write_text
 from ..inference.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
 from ..inference.saved_model import SavedModel

@@ -61,10 +61,6 @@ def export(folder: Path, backend: str, posts: Posts) -> dict[str, Any]:
         return drift.of_rough_copy(OnnxPredictor(folder, rounded), "int8", remedy)
 
 
-def export_onnx(folder: Path, int8: bool, posts: Posts) -> dict[str, Any]:  # MOVED
-    return export(folder, "onnx-int8" if int8 else "onnx", posts)  # MOVED
-
-
 class Scores(torch.nn.Module):
     """This is what a graph holds: the network and its calibrated heads, for one piece of a post."""
 

@@ -82,7 +82,7 @@ def _train(given: Values) -> None:
 def _check_finished(cells: dict[Path, Cell]) -> None:
     """Refuse a finished cell that `train` would not resume, because its settings or its data were others."""
     from ..training.ensembles import check_trained_on
-    from ..training.loop.resuming import check_same_settings
+    from ..training.loop.checkpoints import check_same_settings
     from ..training.run_data import load_data
     from ..training.settings.applying import build_settings
 

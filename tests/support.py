@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from sixvotes.data_prep.catalog.data_sets import SAMPLE
 from sixvotes.data_prep.corpus import Corpus
-from sixvotes.data_prep.layouts.column_votes import read_votes
+from sixvotes.data_prep.data_sets import SAMPLE
+from sixvotes.data_prep.labelling import read_votes
 from sixvotes.data_prep.tasks import built_in
 from sixvotes.data_prep.votes import Votes
 

@@ -11,12 +11,11 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.predictions.runs import Run
+from ..data_prep.runs import Run
 from ..inference.answering import Forecasts, Rules
 from ..inference.checkpoints import write_listing
-from ..inference.ensemble import average, merge_rules
+from ..inference.ensemble import OutsidePredictor, average, merge_rules
 from ..inference.out_of_fold import out_of_fold_forecasts
-from ..inference.outside import OutsidePredictor
 from ..inference.saved_model import SavedModel
 from ..metrics.gold import Gold
 from ..metrics.scheme import Floats

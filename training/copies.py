@@ -4,12 +4,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data_prep.catalog.data_sets import known_sets
 from ..data_prep.corpus import Corpus
-from ..data_prep.post_set import PostSet
+from ..data_prep.data_sets import known_sets
+from ..data_prep.posts import PostSet
 from ..inference.checkpoints import CODE, MODEL_FILES, read_config, read_kind, update_config
-from ..inference.saved_model import SavedModel
-from ..inference.seen import SeenPosts
+from ..inference.saved_model import SavedModel, SeenPosts
 from ..migrations import CHECKPOINT_FORMAT
 from ..publishing.bundle import installed_code
 

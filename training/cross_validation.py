@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.post_set import PostSet
+from ..data_prep.posts import PostSet
 from ..inference.answering import Forecasts, Rules
 from ..inference.backends.torch_backend import load
 from ..inference.checkpoints import METRICS_FILE, read_config, read_object

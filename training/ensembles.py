@@ -21,7 +21,7 @@ from ..inference.saved_model import SavedModel
 from ..metrics.scheme import Ints
 from ..publishing.run_folder import RunFolder
 from .cross_validation import OutOfFold, mean_forecasts, refit
-from .loop.resuming import check_same_data, check_same_settings
+from .loop.checkpoints import check_same_data, check_same_settings
 from .network.building import task_settings
 from .run import train_one
 from .run_data import RunData

@@ -16,8 +16,7 @@ import torch
 from ..data_prep.corpus import Corpus
 from ..data_prep.sources import each_source, is_named
 from ..errors import SixvotesError
-from ..hub_access import signed_in
-from ..machine import environment, require_connected
+from ..machine import environment, require_connected, signed_in
 from ..publishing.card import write_card
 from ..publishing.hub import Repository
 from ..publishing.run_folder import RunFolder

@@ -8,12 +8,11 @@ from typing import Any
 from ..data_prep.corpus import Corpus
 from ..inference.answering import harm_scores
 from ..inference.backends.torch_backend import load
-from ..inference.checkpoints import ONNX_FILES, read_kind, update_config, write_listing
-from ..inference.saved_model import SavedModel
-from ..inference.seen import SeenPosts
+from ..inference.checkpoints import read_kind, update_config, write_listing
+from ..inference.saved_model import SavedModel, SeenPosts
 from ..metrics.sample import Sample
 from ..publishing.card import write_card
-from ..publishing.onnx_graph import export_onnx
+from ..publishing.exporting import remake_graphs
 from ..publishing.run_folder import RunFolder
 from .copies import copy_members, record_fitting
 from .tuning.calibration import calibrate
@@ -35,11 +34,7 @@ def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) ->
         predictor.save(member)
     else:
         update_config(member, {"calibration": predictor.config.calibration})
-    graphs = [backend for backend, file in ONNX_FILES.items() if (member / file).exists()]
-    for path in member.glob("onnx/*"):
-        path.unlink()
-    for backend in graphs:
-        export_onnx(member, backend == "onnx-int8", corpus.posts)
+    remake_graphs(member, corpus.posts)
 
 
 def _posts_to_calibrate_on(model: SavedModel, corpus: Corpus, sample: Sample, device: str | None) -> Corpus:

@@ -13,22 +13,20 @@ import transformers
 from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.answering import rules_from_config
-from ..inference.backends.head_predictor import HeadPredictor
+from ..inference.backends.torch_backend import HeadPredictor
 from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..publishing.run_folder import RunFolder
-from .loop.checkpoints import checkpoint_to_resume
-from .loop.resuming import check_same_data, check_same_settings
+from .loop.checkpoints import check_same_data, check_same_settings, checkpoint_to_resume
 from .loop.trainer import SixvotesTrainer
 from .loop.trainer_setup import check_plan, make_trainer
 from .network.building import build_model, task_settings
 from .run_data import RunData
 from .settings.applying import resolved_recipe
 from .settings.arguments import Settings
-from .tuning.beside_teacher import beside_teacher
 from .tuning.calibration import calibrate
 from .tuning.decisions import Aims, decide_and_report
-from .tuning.validation import validate, warn_of_constant_answers
+from .tuning.validation import beside_teacher, validate, warn_of_constant_answers
 
 logger = logging.getLogger(__name__)
 

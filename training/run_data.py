@@ -12,21 +12,18 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedConfig
 
-from ..data_prep.catalog.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.corpus import Corpus
+from ..data_prep.data_sets import SAMPLE_NOTICE, uses_sample
 from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.options import ModelInputOptions
-from ..data_prep.post_set import PostSet
-from ..data_prep.posts import Post, whole_texts
+from ..data_prep.posts import Post, PostSet, whole_texts
 from ..data_prep.reading.table import name_key
 from ..data_prep.sources import local_files
 from ..data_prep.splits import FEWEST_POSTS, complete_validation, read_splits
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
-from ..inference.checkpoints import find_folder, is_detector, is_hub_id, read_object
-from ..inference.kinds import kind_of, sixvotes_settings
-from ..inference.saved_model import SavedModel
-from ..inference.seen import SeenPosts
+from ..inference.checkpoints import find_folder, is_detector, is_hub_id, kind_of, read_object, sixvotes_settings
+from ..inference.saved_model import SavedModel, SeenPosts
 from ..metrics.scheme import MAX_PANEL_SIZE, Bools
 from ..migrations import trained_on_repeats
 from .objective.learners import VOTE_HEADS

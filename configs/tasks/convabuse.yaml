@@ -16,7 +16,6 @@ data_set:
   terms: CC BY 4.0.
   languages: [en]
   columns: [abuse, directness, kind]
-  reshape: sixvotes.data_prep.catalog.convabuse:reshape
   downloads:
     - url: https://raw.githubusercontent.com/amandacurry/convabuse/c0a9469f48956e868276c605d499010ea3c7c0d0/2_splits/ConvAbuseEMNLPtrain.csv
       sha256: 23abab3eff791d0e8cac681cec15a5ef299ed052699e4fca762d1d4640c36936

@@ -13,7 +13,7 @@ from ...metrics.checks import LARGEST_SUM, Faults, hard_matrix, soft_matrix
 from ...metrics.scheme import Scheme
 from ..layouts.cells import is_number
 from ..layouts.items import repeated
-from ..reading.json_files import parse_json
+from ..reading.records import parse_json
 from . import is_zip, reading_zip
 from .exist import EDITIONS, MEDIA, RUN_NUMBERS, TEAM, USUAL_MEDIUM, USUAL_YEAR, RunName
 

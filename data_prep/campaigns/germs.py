@@ -15,14 +15,13 @@ from ...configs import CAMPAIGNS, read_yaml
 from ...errors import SixvotesError
 from ...metrics.outcomes import QUESTIONS, gold_if_answered, js_distance, macro_f1, sides
 from ...metrics.scheme import Floats, Ints
-from ..harm import label_key
 from ..layouts.cells import CellError, label_text, number
 from ..layouts.columns import require_column
 from ..layouts.items import read_ids, repeated
 from ..options import ReadOptions
 from ..reading.formats import read_table
 from ..reading.table import MAX_FILE_BYTES, Table, name_key
-from ..tasks import Task, built_in
+from ..tasks import Task, built_in, label_key
 from . import is_zip, reading_zip, write_zip
 
 _DEFINITION = read_yaml(CAMPAIGNS / "germs.yaml")

@@ -16,8 +16,7 @@ import pytest
 from sixvotes import load_predictor, read_corpus
 from sixvotes.analysis.traffic import traffic_of_run, traffic_text
 from sixvotes.data_prep.options import ReadOptions
-from sixvotes.data_prep.predictions.matching import matched
-from sixvotes.data_prep.predictions.runs import Run
+from sixvotes.data_prep.runs import Run, matched
 from support import DEV, write_csv, write_json
 
 WORDS = ("--config", "tfidf-logistic-regression")

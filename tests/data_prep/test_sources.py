@@ -8,8 +8,7 @@ import datasets
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
-from sixvotes.data_prep.catalog.data_sets import DATA_SETS
-from sixvotes.data_prep.catalog.downloads import Download
+from sixvotes.data_prep.data_sets import DATA_SETS, Download
 from stand_ins import Quiet, hub, loopback_server
 from support import python, simulated_records, write_json
 

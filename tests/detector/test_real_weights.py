@@ -4,7 +4,7 @@ import pytest
 from transformers import pipeline
 
 from sixvotes import load_predictor
-from sixvotes.detector.cache import ADAPTER
+from sixvotes.detector import ADAPTER
 from sixvotes.inference.saved_model import SavedModel
 from support import ROOT, shared
 

@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sixvotes import build_trainer, read_corpus
-from sixvotes.data_prep.post_set import PostSet
-from sixvotes.data_prep.posts import Post
+from sixvotes.data_prep.posts import Post, PostSet
 from sixvotes.inference.saved_model import SeenPosts
 from sixvotes.training import ensembles, launch, run
 from support import write_csv

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from sixvotes import build_trainer, load_predictor, train_model
-from sixvotes.inference.seen import SeenPosts
+from sixvotes.inference.saved_model import SeenPosts
 from support import same_weights, scores_of, write_csv
 from tiny_encoders import WORDS
 

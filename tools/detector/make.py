@@ -20,11 +20,11 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 
-from sixvotes.data_prep.post_set import PostSet
-from sixvotes.detector.cache import ADAPTER, SETTINGS, SHIPPED
+from sixvotes.data_prep.posts import PostSet
+from sixvotes.detector import ADAPTER, SETTINGS, SHIPPED
 from sixvotes.files import write_json
 from sixvotes.inference.checkpoints import DETECTOR, read_object
-from sixvotes.inference.seen import SeenPosts
+from sixvotes.inference.saved_model import SeenPosts
 
 HERE = Path(__file__).parent
 SEED = 42

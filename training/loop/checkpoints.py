@@ -18,7 +18,7 @@ from ...errors import SixvotesError
 from ...inference.checkpoints import RECIPE_FILE, read_config
 from ...migrations import is_older
 from ...publishing.run_folder import checkpoints_in
-from ..settings.recipes import resolve
+from ..settings.applying import resolve
 
 logger = logging.getLogger(__name__)
 

@@ -19,10 +19,9 @@ from ...errors import SixvotesError
 from ...files import write_text
 from ...inference.backends.torch_backend import TorchPredictor, silencing_transformers
 from ...inference.checkpoints import RECIPE_FILE
-from ...inference.seen import SeenPosts
+from ...inference.saved_model import SeenPosts
 from ...modeling.heads import heads_by_name
-from ...publishing.bundle import stale_files
-from ...publishing.staging import staged
+from ...publishing.run_folder import staged, stale_files
 from ..network.cpu_kernels import skipping_padding
 from ..network.embedding_rows import restore_whole_table
 from ..network.layers import parameter_groups
@@ -30,9 +29,8 @@ from ..network.lora import AdaptedPredictor
 from ..objective.disguising import Disguiser
 from ..objective.learners import TaskLoss
 from ..objective.losses import adversarial_step, batch_loss
-from ..settings.arguments import SixvotesArguments
-from ..settings.hardware import fp32_as
-from ..settings.recipes import resolved_recipe
+from ..settings.applying import resolved_recipe
+from ..settings.arguments import SixvotesArguments, fp32_as
 from .checkpoints import (
     CheckpointLimit,
     SafeStops,

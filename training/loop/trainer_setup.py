@@ -17,8 +17,7 @@ from transformers.utils.import_utils import is_in_notebook
 from ...data_prep.corpus import Corpus
 from ...errors import SixvotesError
 from ...inference.answering import rules_from_config
-from ...inference.backends.head_predictor import read_forecasts
-from ...inference.backends.torch_backend import batcher_of
+from ...inference.backends.torch_backend import batcher_of, read_forecasts
 from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import heads_by_name
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
@@ -171,7 +170,7 @@ class Progress(ProgressCallback):
 
     def on_prediction_step(self, args: Any, *others: Any, **kwargs: Any) -> None:
         if sys.stderr.isatty() and not args.disable_tqdm:
-            super().on_prediction_step(args, *others, **kwargs)  # type: ignore[no-untyped-call]
+            super().on_prediction_step(args, *others, **kwargs)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         wanted = ["epoch", "loss", "eval_loss", f"eval_{str(args.metric_for_best_model).removeprefix('eval_')}"]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from ...data_prep.catalog.data_sets import known_sets, uses_sample
+from ...data_prep.data_sets import known_sets, uses_sample
 from ...data_prep.posts import whole_texts
 from ...errors import SixvotesError, first_line, import_extra
 from ...inference.checkpoints import is_hub_id
@@ -18,9 +18,8 @@ from ...modeling.cleanups_sixvotes import cleanup_steps
 from ...modeling.modeling_sixvotes import T5_FAMILY
 from ...modeling.pieces_sixvotes import Pieces
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
-from ..earlier_models import inherited_credit
 from ..objective.learners import design_heads
-from ..run_data import RunData
+from ..run_data import RunData, inherited_credit
 from ..settings.arguments import SixvotesArguments
 from ..settings.flags import ModelArguments
 from .continuing import carry_over

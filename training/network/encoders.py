@@ -15,11 +15,9 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
 from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
 from transformers.convert_slow_tokenizer import SpmConverter
 
-from ...errors import SixvotesError, first_line
-from ...hub_access import hub_reason
+from ...errors import SixvotesError, first_line, hub_reason
 from ...inference.backends.torch_backend import load, silencing_transformers
-from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id
-from ...inference.kinds import kind_of
+from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id, kind_of
 from ...migrations import upgraded
 from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
 

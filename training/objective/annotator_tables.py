@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from ...data_prep.corpus import Corpus
-from ...data_prep.harm import ratings_of
-from ...metrics.annotators import AnnotatorTables
+from ...data_prep.tasks import ratings_of
+from ...metrics.forecast import AnnotatorTables
 from ...metrics.scheme import Floats
 
 LEVELS = 7  # or two more than the labels

@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...data_prep.corpus import Corpus
-from ...data_prep.harm import ratings_of
-from ...data_prep.tasks import Task
+from ...data_prep.tasks import Task, ratings_of
 from ...errors import SixvotesError
 from ...metrics.panel import hypergeometric
 from ...metrics.scheme import Floats

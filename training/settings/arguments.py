@@ -13,7 +13,7 @@ from transformers import TrainingArguments
 from ...data_prep.options import ReadOptions
 from ...errors import SixvotesError
 from ...inference.backends.devices import cpu_has_bf16, nvidia_capability
-from ...inference.kinds import ARCHITECTURES
+from ...inference.checkpoints import ARCHITECTURES
 from ...metrics.scores import LOWER_IS_BETTER
 from .flags import LoopArguments, ModelArguments, RunArguments, ensure
 

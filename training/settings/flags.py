@@ -14,7 +14,7 @@ from ... import modeling
 from ...data_prep.options import flag
 from ...data_prep.splits import share_or_none
 from ...errors import SixvotesError
-from ...inference.kinds import ARCHITECTURES, ModelKind
+from ...inference.checkpoints import ARCHITECTURES, ModelKind
 from ...metrics.decoding import DECODINGS
 from ...modeling.cleanups_sixvotes import CLEANUPS
 

@@ -7,11 +7,10 @@ import torch
 from scipy.optimize import minimize
 
 from ...data_prep.corpus import Corpus
-from ...inference.backends.head_predictor import HeadPredictor, read_forecasts
-from ...inference.windows import Windows
+from ...inference.backends.batching import Windows
+from ...inference.backends.torch_backend import HeadPredictor, read_forecasts
 from ...modeling.heads import Head, SigmoidHead, heads_by_name, split_logits
-from ..objective.examples import label_columns, padded
-from ..objective.losses import head_losses
+from ..objective.losses import head_losses, label_columns, padded
 
 # Gaussian priors, so that a small validation set moves the model only a little.
 LOG_SCALE_SPREAD = 1.0

@@ -15,12 +15,12 @@ from ...files import write_json
 from ...inference.answering import ACTIONS, Forecasts, Rules, TaskRule, actions, harm_scores, likeliest_labels
 from ...inference.checkpoints import METRICS_FILE, VALIDATION_FILE
 from ...inference.ensemble import with_decisions
-from ...metrics.classification import f1_per_class
 from ...metrics.forecast import Forecast
 from ...metrics.gold import Gold
 from ...metrics.operating_points import NEVER, cut_for_precision, cut_for_recall, review_start
 from ...metrics.sample import Sample, traffic_estimates
 from ...metrics.scheme import Bools, Floats
+from ...metrics.scores import f1_per_class
 from .validation import validation_report, write_predictions
 
 logger = logging.getLogger(__name__)

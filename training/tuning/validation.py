@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...data_prep.catalog.data_sets import known_sets, uses_sample
 from ...data_prep.corpus import Corpus
+from ...data_prep.data_sets import known_sets, uses_sample
+from ...data_prep.flat_predictions import HASH
 from ...data_prep.posts import text_hash
-from ...data_prep.predictions.flat import HASH
 from ...inference.answering import Forecasts, Rules, answer, records
-from ...inference.bulk.outputs import write_jsonl
+from ...inference.job import write_jsonl
 from ...inference.predictor import Predictor
 from ...inference.saved_model import SavedModel
 from ...metrics.scheme import Floats

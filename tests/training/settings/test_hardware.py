@@ -8,8 +8,8 @@ import torch
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.inference.backends import devices
-from sixvotes.training.network.attention import NAME, use_cpu_attention
-from sixvotes.training.network.dropout import CpuDropout, remove_dropout
+from sixvotes.training.network.cpu_kernels import ATTENTION, CpuDropout, use_cpu_attention
+from sixvotes.training.network.layers import remove_dropout
 from sixvotes.training.settings import arguments
 from support import DEV, scores_of
 
@@ -57,7 +57,7 @@ def test_a_cpu_with_bf16_uses_it(given, expected, monkeypatch):
 
 def test_the_precision_is_recorded_and_the_way_of_attending_is_not(trained):
     config = (trained("--bf16") / "config.json").read_text(encoding="utf-8")
-    assert '"trained_in": "bf16"' in config and NAME not in config
+    assert '"trained_in": "bf16"' in config and ATTENTION not in config
     assert "trained in bf16" in (trained("--bf16") / "README.md").read_text(encoding="utf-8")
 
 
@@ -69,7 +69,7 @@ def test_cpu_attention_gives_what_torch_gives(family, make_trainer):
     use_cpu_attention(model.encoder)
     remove_dropout(model)
     assert torch.allclose(model.train()(ids, mask.long()).head_logits, expected, atol=1e-4)
-    assert family == "t5" or model.encoder.config._attn_implementation == NAME
+    assert family == "t5" or model.encoder.config._attn_implementation == ATTENTION
 
 
 @pytest.mark.parametrize(("given", "launcher"), [({"bf16": True}, "no"), ({}, "bf16")])

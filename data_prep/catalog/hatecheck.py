@@ -1,1 +1,0 @@
-from ...analysis.auditing import read_suites as read_suites  # MOVED

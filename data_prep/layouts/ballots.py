@@ -1,2 +1,0 @@
-from .cells import Counts as Counts  # MOVED
-from .cells import VoteReader as VoteReader  # MOVED

@@ -1,1 +1,0 @@
-from ..labelling import read_votes as read_votes  # MOVED

@@ -1,1 +1,0 @@
-from .posts import PostSet as PostSet  # MOVED

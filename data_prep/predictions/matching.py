@@ -1,1 +1,0 @@
-from ..runs import matched as matched  # MOVED

@@ -1,1 +1,0 @@
-from ..runs import Run as Run  # MOVED

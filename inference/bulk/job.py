@@ -1,1 +1,0 @@
-from ..job import Job as Job  # MOVED

@@ -1,1 +1,0 @@
-from ..job import write_jsonl as write_jsonl  # MOVED

@@ -1,1 +1,0 @@
-from .ensemble import OutsidePredictor as OutsidePredictor  # MOVED

@@ -1,1 +1,0 @@
-from .saved_model import SeenPosts as SeenPosts  # MOVED

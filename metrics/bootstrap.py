@@ -1,2 +1,0 @@
-from .resampling import interval as interval  # MOVED
-from .resampling import resample as resample  # MOVED

@@ -1,1 +1,0 @@
-from .outcomes import best_answers as best_answers  # MOVED

@@ -1,1 +1,0 @@
-from .outcomes import nearest_shares as nearest_shares  # MOVED

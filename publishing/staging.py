@@ -1,1 +1,0 @@
-from .run_folder import staged as staged  # MOVED

@@ -1,3 +1,0 @@
-from .embedding_rows import add_emoji  # MOVED
-
-__all__ = ["add_emoji"]  # MOVED

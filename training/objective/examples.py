@@ -1,3 +1,0 @@
-from .losses import label_columns, padded  # MOVED
-
-__all__ = ["label_columns", "padded"]  # MOVED

@@ -1,1 +1,0 @@
-from .decisions import Aims as Aims  # MOVED

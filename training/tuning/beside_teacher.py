@@ -1,1 +1,0 @@
-from .validation import beside_teacher as beside_teacher  # MOVED
