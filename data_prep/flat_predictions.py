@@ -17,7 +17,7 @@ HASH = "text_hash"
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Flatten a prediction into `TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on; docs/bulk.md lists them."""
+    """Flatten a prediction into `TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on."""
     cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
     for task, answer in row.items():
         if isinstance(answer, str):  # a column of the input, or the hash

@@ -1,4 +1,10 @@
-"""From a model's forecast of one task to labels and shares. docs/decoding.md derives the search for the best ICM."""
+"""From a model's forecast of one task to labels and shares.
+
+ICM-Soft punishes falling short of a gold share twice as much as overshooting it, so the expected shares are not the
+best answer. The search for that answer is exact. It takes each YES voter to choose independently, and a model without
+a vote head to have independent voters. It uses the training set's class statistics and the exact normal tail: the
+official formula underflows for rare classes, and a search over it could score above a perfect run.
+"""
 
 import numpy as np
 

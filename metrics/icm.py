@@ -1,4 +1,13 @@
-"""ICM and ICM-Soft for two-level hierarchies, equal to the official scorer's (see docs/metrics.md)."""
+"""ICM and ICM-Soft for two-level hierarchies, equal to the official scorer's.
+
+IC is the information of a set of labels, in bits. An answer P to the gold G scores 2 IC(P) + 2 IC(G) - 3 IC(P or G).
+
+- Hard: a class carries -log of the share of gold items that have it. A set carries the sum, less the information of
+  YES for each label under YES beyond the first.
+- Soft: a share above 0 carries -log of the normal upper tail there, with the class's mean and mean absolute deviation
+  in the gold. YES takes its statistics from each item's largest child. The union is the larger share. A set carries the
+  sum, less the information that YES has at each child's share but the largest.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -12,44 +12,44 @@ FORMAT_VERSION = 3
 
 
 class SixvotesConfig(BaseConfig):
-    """docs/architecture.md describes each field."""
+    """These are the fields of config.json. A `stock` model keeps them under its config's key `sixvotes`."""
 
     model_type = "sixvotes"
     sub_configs = {"encoder_config": AutoConfig}  # noqa: RUF012
     keys_to_ignore_at_inference = ["head_logits", "features", "hidden_states", "attentions"]  # noqa: RUF012
 
-    format_version: int = 1
+    format_version: int = 1  # migrations.py supplies what formats 1 and 2 lack
     encoder_config: Any = None
     pooling: str = "add"
     head_dropout: float = 0.1
-    custom_head: str | None = None
-    special_token_ids: list[int] = field(default_factory=list)
+    custom_head: str | None = None  # the class of a user's own output layer, whose code is not saved
+    special_token_ids: list[int] = field(default_factory=list)  # which the pooling leaves out
     cleanup: list[str] = field(default_factory=list)
-    cleanup_steps: int = 0
-    long_posts: str = "cut"
-    pieces: dict[str, int] = field(default_factory=dict)
-    text_column: str | None = None
-    context_columns: list[str] = field(default_factory=list)
+    cleanup_steps: int = 0  # how many of the normalizers in tokenizer.json are the clean-ups'
+    long_posts: str = "cut"  # whole, windows or cut
+    pieces: dict[str, int] = field(default_factory=dict)  # for `whole`; see pieces_sixvotes.py
+    text_column: str | None = None  # the training data's, if a flag named it
+    context_columns: list[str] = field(default_factory=list)  # in the order in which they are read
     tasks: list[dict[str, Any]] = field(default_factory=list)
-    heads: list[dict[str, Any]] = field(default_factory=list)
-    statistics: dict[str, Any] = field(default_factory=dict)
-    calibration: dict[str, Any] = field(default_factory=dict)
-    thresholds: dict[str, list[float]] = field(default_factory=dict)
-    bands: dict[str, dict[str, float]] = field(default_factory=dict)
-    aims: dict[str, Any] = field(default_factory=dict)
+    heads: list[dict[str, Any]] = field(default_factory=list)  # what the output layer's columns mean; see heads.py
+    statistics: dict[str, Any] = field(default_factory=dict)  # of the training classes, for decoding by ICM
+    calibration: dict[str, Any] = field(default_factory=dict)  # a scale and a bias for each head
+    thresholds: dict[str, list[float]] = field(default_factory=dict)  # for each class of each task
+    bands: dict[str, dict[str, float]] = field(default_factory=dict)  # the scores where review and removal start
+    aims: dict[str, Any] = field(default_factory=dict)  # the targets of the thresholds and the bands
     decoding: str = "probability"
-    active_task: str | None = None
-    trained_on_sample: bool = False
+    active_task: str | None = None  # the one that `logits` and the stock pipeline answer
+    trained_on_sample: bool = False  # this and the next six fields serve the card
     trained_on: list[str] = field(default_factory=list)
     trained_earlier_on: list[str] = field(default_factory=list)
     fitted_on: list[str] = field(default_factory=list)
     trained_in: str | None = None
     has_trimmed_vocabulary: bool = False
     base_model: str | None = None
-    tuned_on: str | None = None
-    fingerprints: list[str] = field(default_factory=list)
-    keeps_repeats: bool = False
-    sources_digest: str | None = None
+    tuned_on: str | None = None  # the digest of the posts and targets of `tune`
+    fingerprints: list[str] = field(default_factory=list)  # the digests of the training and validation items
+    keeps_repeats: bool = False  # a run that an earlier release began still trains on repeats of dev and test posts
+    sources_digest: str | None = None  # of any teacher, earlier model and unlabelled posts
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:

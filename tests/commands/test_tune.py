@@ -40,7 +40,7 @@ def yes(rows):
 def test_every_kind_of_model_is_recalibrated(tune, trained, calm, dev, tmp_path, flags):
     model, tuned = trained(*flags), tmp_path / "tuned"
     before = load_predictor(model).predict(dev)
-    assert tune(model, "--data", calm, "--calibration", "vector").status == 0
+    assert tune(model, "--data", calm).status == 0
     predictor = pickle.loads(pickle.dumps(load_predictor(tuned)))
     after = predictor.predict(dev)
     assert yes(after).mean() < yes(before).mean() - 0.1 and load_predictor(model).predict(dev) == before

@@ -25,7 +25,12 @@ def wheel(tmp_path_factory):
 def test_holds_every_file_of_the_package_and_nothing_else(wheel):
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     packages = [path.parent for path in ROOT.glob("*/__init__.py")]
-    files = [*ROOT.glob("*.py"), ROOT / "py.typed", *(path for package in packages for path in package.rglob("*.*"))]
+    files = [
+        *ROOT.glob("*.py"),
+        ROOT / "py.typed",
+        ROOT / "pages.css",
+        *(path for package in packages for path in package.rglob("*.*")),
+    ]
     assert names == {f"sixvotes/{path.relative_to(ROOT).as_posix()}" for path in files if path.suffix != ".pyc"}
 
 
@@ -43,7 +48,11 @@ def test_works_beside_a_users_own_metrics_and_configs(wheel, quick, tmp_path, mo
     def run(program, *arguments):
         command = [programs / program, *arguments]
         done = subprocess.run(
-            command, cwd=project, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True
+            command,
+            cwd=project,
+            env=os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": ""},
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr

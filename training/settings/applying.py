@@ -19,7 +19,7 @@ from ...errors import SixvotesError, first_line
 from ...inference.backends.devices import require_kernels
 from .arguments import Settings, SixvotesArguments, settle_precision
 from .flags import ModelArguments, RunArguments, ensure
-from .parsing import DEFAULT_RECIPE, Values, build_group, check_choices, parse_values, read_flags
+from .parsing import DEFAULT_RECIPE, Values, build_group, check_choices, parse_values, read_flags, read_recipe
 
 logger = logging.getLogger(__name__)
 
@@ -109,13 +109,13 @@ def resolved_recipe(resolved: Values) -> str:
 
 
 def help_on_every_flag() -> str:
-    parser = HfArgumentParser(_GROUPS, prog="sixvotes train")  # type: ignore[arg-type]
+    parser = HfArgumentParser(_GROUPS, prog="sixvotes train", description="The defaults are the default recipe's.")  # type: ignore[arg-type]
     parser.add_argument("--help_all", action="help", help="Show this list.")
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
     if not hasattr(TrainingArguments, "activation_checkpointing"):
         parser.add_argument("--activation_checkpointing", nargs="?", help="The same as --gradient_checkpointing.")
         parser.add_argument("--activation_checkpointing_kwargs", help="The same as --gradient_checkpointing_kwargs.")
-    parser.set_defaults(**_TRAINER_DEFAULTS)
+    parser.set_defaults(**_TRAINER_DEFAULTS | read_recipe(DEFAULT_RECIPE))
     return str(parser.format_help())
 
 
