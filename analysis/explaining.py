@@ -26,7 +26,10 @@ TOP_WORDS, TOP_TOKENS = 8, 10
 
 
 class ReceivedAttention:
-    """The attention that each ordinary token of the posts receives, over layers, heads and the other positions."""
+    """The attention that each ordinary token of the posts receives, over layers, heads and the other positions.
+
+    The measure favours the tokens of short posts, where fewer tokens share the attention.
+    """
 
     def __init__(self, predictor: TorchPredictor, posts: Posts) -> None:
         self.tokenizer, encoder = predictor.tokenizer, predictor.model.encoder

@@ -27,7 +27,11 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--output_dir", type=Path, help="Write a copy that is fit to share here.")
     for name, backend in EXPORTED.items():
         parser.add_argument(backend.flag, dest=name, action="store_true", help=backend.help)
-    parser.add_argument("--trim_vocabulary", action="store_true", help="Keep only the languages of --data, in a copy.")
+    parser.add_argument(
+        "--trim_vocabulary",
+        action="store_true",
+        help="Keep only the languages of --data, in a copy. The vocabulary hints at its words.",
+    )
     parser.add_argument(
         "--data", nargs="+", action="extend", help="Posts to calibrate and check on. Default: the bundled sample."
     )

@@ -42,9 +42,14 @@ def run(flags: list[str]) -> None:
     parser.add_argument(
         "--attribute", nargs="+", action="extend", default=[], help="For Perspective: NAME=TASK or NAME=TASK:LABEL."
     )
-    parser.add_argument("--api_key", help="Clients must send it. Safer: the variable SIXVOTES_API_KEY.")
+    parser.add_argument("--api_key", help="Every POST must send it. Safer: the variable SIXVOTES_API_KEY.")
     parser.add_argument("--no_api_key", action="store_true", help="Let anyone ask, even on a public --host.")
-    parser.add_argument("--max_queue", type=count, default=128, help="Posts that may wait; more get a 429.")
+    parser.add_argument(
+        "--max_queue",
+        type=count,
+        default=128,
+        help="Posts that may wait, plus one for every 500 characters. More get a 429.",
+    )
     arguments = parser.parse_args(flags)
     api_key = os.environ.get("SIXVOTES_API_KEY") if arguments.api_key is None else arguments.api_key
     if api_key is not None and not (api_key.isascii() and api_key.split() == [api_key]):

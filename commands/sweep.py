@@ -18,7 +18,12 @@ def run(flags: list[str]) -> None:
     parser.add_argument(
         "--only", nargs="+", action="extend", default=[], metavar="AXIS=VALUE", help="Part of the grid."
     )
-    parser.add_argument("--keep_weights", choices=("all", "best", "none"), default="all")
+    parser.add_argument(
+        "--keep_weights",
+        choices=("all", "best", "none"),
+        default="all",
+        help="`best` deletes all weights but those of the best run for each set of tasks.",
+    )
     parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="What `best` means.")
     parser.add_argument("--overwrite", action="store_true", help="Train every cell again.")
     arguments, train_flags = parser.parse_known_args(flags)

@@ -99,7 +99,7 @@ class Task(BaseModel):
     labels: tuple[str, ...] = Field(min_length=1, max_length=MAX_LABELS)
     multi_label: bool = False
     parent: str | None = None
-    column: tuple[str, ...] = ()
+    column: tuple[str, ...] = ()  # several are alternatives, or one for each annotator if the table has them all
     aliases: dict[str, str] = {}
     optional_labels: tuple[str, ...] = ()
     abstain: tuple[str, ...] = ()  # answers that are no votes, such as `unsure`

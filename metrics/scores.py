@@ -1,5 +1,8 @@
 """Every metric of a run on one task, as the official scorer defines it: overall, by language, difficulty and class.
 
+ICM's class statistics come from the gold that is scored. A language or a resample uses its own, so those scores do not
+average to the total. A difficulty level uses the whole gold's. Logarithms have base 2.
+
 The functions that take `weights`, with a row per resample and a column per item, give a list of values per metric.
 """
 

@@ -79,7 +79,7 @@ CLEANUPS: Cleanups = {
     "urls": [(f" ?{_LINK}", "")],
     "usernames": [(rf"(?<!\w){_NAME} ?", "")],
     "collapse_usernames": [(rf"(?<!\w){_NAME}(?:\s+{_NAME})*", "@user")],
-    "spelling": [*_spelling()],
+    "spelling": [*_spelling()],  # no default, since it cannot tell leet from a road: `A55` becomes `ass`
     "case": [normalizers.Lowercase()],
     "punctuation": [(r"[\p{P}\p{S}\x{200D}\x{20E3}\x{FE0F}]", "")],  # symbols include emoji
 }

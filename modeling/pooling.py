@@ -7,7 +7,11 @@ POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last", "mean
 
 
 class Pooling(nn.Module):
-    """The four poolings of Shifat et al., the unit CLS vector of Chen and Qi, the last token, or the mean."""
+    """The four poolings of Shifat et al., the unit CLS vector of Chen and Qi, the last token, or the mean.
+
+    `cls` is a linear layer on the first token. `attention` is a learnt weighted mean of the text's own tokens. `add`
+    and `concat` join those two, and pass them through one more layer.
+    """
 
     def __init__(self, kind: str, width: int) -> None:
         super().__init__()

@@ -1,4 +1,7 @@
-"""A checkpoint without the tokens of languages that its posts are not written in."""
+"""A checkpoint without the tokens of languages that its posts are not written in.
+
+A post whose tokens all stay keeps its scores. The remaining vocabulary hints at which words the posts use.
+"""
 
 import json
 import random

@@ -49,7 +49,11 @@ def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[st
 
 
 def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:
-    """Build the Trainer with its model and data, for callbacks or a loop of your own. It does not calibrate."""
+    """Build the Trainer with its model and data, for callbacks or a loop of your own. It does not calibrate.
+
+    As any Trainer does, it seeds the random generators; `train_model` restores them. The Trainer's `predict` returns
+    the raw columns of every head. It scores only parts of its own data sets; for other posts, use `score_predictions`.
+    """
     parsed = _parse_keywords(config, known_settings(settings, "build_trainer"))
     if not parsed.model.kind.is_network or parsed.run.is_ensemble or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")

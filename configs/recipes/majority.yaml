@@ -1,3 +1,3 @@
-# Always the training set's commonest class.
+# Always the training set's commonest class. To fine-tune on majority labels, pass --heads hard to another recipe.
 architecture: majority
 heads: hard

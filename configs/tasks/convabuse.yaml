@@ -1,4 +1,7 @@
 # ConvAbuse (Cercas Curry, Abercrombie and Rieser, 2021), with one list of votes per task.
+# `abuse` is YES for the levels -1 to -3, and NO for "not abusive" and "ambiguous". OTHER is ableist, racist, transphobic
+# or no type. The targets are left out. For --context_column, `agent` is the chatbot's last message, and `prev_user` and
+# `prev_agent` are the two turns before it.
 panel_size: 3
 tasks:
   - name: abuse

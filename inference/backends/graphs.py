@@ -82,7 +82,7 @@ class GraphPredictor(Predictor):
         """Return the graph's outputs by name, such as `TASK/scores`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A loaded graph cannot be pickled, so the copy opens the same files."""
+        """A loaded graph cannot be pickled, so the copy opens the same files. Workers need a shared disk."""
         return type(self), self._source
 
     def truncated(self, texts: Posts) -> list[bool]:

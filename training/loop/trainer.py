@@ -44,6 +44,12 @@ from .data_sets import DisguisedExamples, EpochClock, ShuffledLengthGroups, coll
 
 
 class SixvotesTrainer(Trainer):
+    """This Trainer learns all tasks at once.
+
+    A `compute_loss_func` gets the model's outputs, the whole batch in place of `labels`, and `num_items_in_batch`. It
+    returns the mean loss over the batch.
+    """
+
     args: SixvotesArguments
     model: Any
     resolved: dict[str, Any] | None = None  # the run's settings, which each checkpoint keeps

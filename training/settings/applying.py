@@ -109,7 +109,8 @@ def resolved_recipe(resolved: Values) -> str:
 
 
 def help_on_every_flag() -> str:
-    parser = HfArgumentParser(_GROUPS, prog="sixvotes train", description="The defaults are the default recipe's.")  # type: ignore[arg-type]
+    description = "The defaults are the default recipe's. A list replaces the recipe's list, and `[]` empties it."
+    parser = HfArgumentParser(_GROUPS, prog="sixvotes train", description=description)  # type: ignore[arg-type]
     parser.add_argument("--help_all", action="help", help="Show this list.")
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
     if not hasattr(TrainingArguments, "activation_checkpointing"):

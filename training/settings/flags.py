@@ -26,6 +26,8 @@ def _poolings() -> tuple[str, ...]:
     return tuple(ast.literal_eval(constants["POOLINGS"]))
 
 
+# `panel` learns the likelihood of the votes, `vote_class` the rounded number of YES votes, `annotators` each person's
+# answer, `hard` the hard gold alone, without the items that have none, and `soft` the shares.
 HEADS = ("panel", "vote_class", "annotators", "hard", "soft")
 CALIBRATIONS = ("none", "temperature", "vector")
 
@@ -57,10 +59,14 @@ class RunArguments:
     """The data, and what is done around the training loop."""
 
     data: list[str] = flag(["sample"], "Files, a folder, `edos`, `convabuse`, `germs`, or a Hub data set.")
-    validation: list[str] = flag([], "Files; or a share to hold out of train and dev together; or `none`.")
+    validation: list[str] = flag(
+        [], "Files; a share of train and dev together; or `none`, which keeps the last model, uncalibrated."
+    )
     tasks: list[str] = flag([], "The tasks to learn; by default all that the data has.")
     annotator_groups: list[str] = flag([], "Also learn the votes of these groups, such as gender, age or annotator.")
-    calibration: str = flag("none", "Fit a temperature, or that and a bias, on validation.", choices=CALIBRATIONS)
+    calibration: str = flag(
+        "none", "`temperature` fits a scale; `vector` adds a bias, which undoes class weights.", choices=CALIBRATIONS
+    )
     tune_thresholds: str = flag("none", "`f1` tunes each label's threshold on validation.", choices=("none", "f1"))
     target_precision: Share | None = flag(None, "Tune thresholds for this precision, with 90%% confidence.")
     seeds: list[Seed] = flag([], "Train an ensemble with one member per seed.")
@@ -147,12 +153,16 @@ class LoopArguments:
     lora_learning_rate: NonNegativeFloat = flag(5e-4, "For LoRA adapters, in place of --learning_rate.")
     layer_decay: Share = flag(1.0, "Layer l of L learns at the rate times this to the power L - l.")
     contrastive_weight: Annotated[float, Field(ge=0, le=1)] = flag(
-        0.0, "The loss is (1 - weight) * task loss + weight * contrastive loss."
+        0.0, "The loss is (1 - weight) * task loss + weight * contrastive loss. Pairs come from one device's batch."
     )
     contrastive_temperature: PositiveFloat = flag(0.3, "The temperature of the supervised contrastive loss.")
     child_loss_weight: NonNegativeFloat = flag(1.0, "The weight of child tasks' losses against their parent's.")
-    class_weight_power: float = flag(0.0, "Weigh classes by their rarity to this power; 1 balances them.")
-    adversarial_distance: UpToTen = flag(0.0, "Train twice on a batch, once with word vectors moved this far. Try 0.3.")
+    class_weight_power: float = flag(
+        0.0, "Weigh classes by their rarity to this power; 1 balances them. Scores then overstate rare classes."
+    )
+    adversarial_distance: UpToTen = flag(
+        0.0, "Train twice on a batch, once with word vectors moved this far, in twice the time. Try 0.3."
+    )
     child_repeats: Annotated[int, Field(ge=0, le=10)] = flag(
         0, "Each epoch shows the posts that have a label in a child task so many more times."
     )
