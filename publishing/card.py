@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -154,6 +155,13 @@ def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> st
     ).to_yaml()
 
 
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
+    return environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
+
+
 def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
     """Render one card for all members. `name` is what the examples load: a Hub id, or the folder's name."""
     model, report = SavedModel.at(folder), read_object(folder / METRICS_FILE)
@@ -161,10 +169,7 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
     members, data_sets = model.members, model.data_sets
     heads = [head for config in model.configs for head in config["heads"]]
     recipe = public_recipe(folder)
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
-    template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
-    return template.render(
+    return _template().render(
         front_matter=_front_matter(name, model, report),
         marker=MARKER,
         name=name,

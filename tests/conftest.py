@@ -2,15 +2,18 @@ import gc
 import itertools
 import logging
 import os
+import pickle
 import platform
 import shutil
 from functools import cache
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from sixvotes.commands.main import main
-from support import Result, write_csv
+from sixvotes.data_prep import loading, posts
+from support import DEV, TRAINING, Result, write_csv
 
 if platform.machine() == "x86_64":  # so that the default is fp32 on every machine, in subprocesses too
     os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
@@ -31,6 +34,24 @@ def _spare_the_collector():
     """Each Trainer collects garbage, and would walk through all that the libraries have imported."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _interpret_the_sample_once():
+    """Finding the votes in the sample's tables is a third of a tiny run. Any other table is interpreted every time."""
+    interpret, known = loading._corpus_of, {}
+
+    def remembering(tables, *given, **named):
+        if [Path(table.name) for table in tables] not in ([TRAINING], [DEV], [TRAINING, DEV]):
+            return interpret(tables, *given, **named)
+        if (key := repr((tables, given, named))) not in known:
+            known[key] = pickle.dumps(interpret(tables, *given, **named))
+        return pickle.loads(known[key])  # a copy, which the test may change
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loading, "_corpus_of", remembering)
+        patch.setattr(posts, "_wording", cache(posts._wording))
+        yield
 
 
 @pytest.fixture

@@ -7,8 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +156,33 @@ def python(*arguments, check=True, cwd=None, stdin=None, **environment):
     return finished
 
 
+@cache
+def _fork_server():
+    """It ends when this process does, which closes its input."""
+    command = [sys.executable, ROOT / "tests" / "fork_server.py"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+
+
+def forked(script, *arguments, cwd=".", stdin="", **environment):
+    """As `python("-c", script)`, but seconds sooner, since torch is there already. Not for testing what is imported."""
+    if sys.platform != "linux" or "PYTHONPATH" in environment:
+        return python("-c", script, *arguments, cwd=cwd, stdin=stdin, **environment)
+    with tempfile.TemporaryDirectory() as streams:
+        Path(streams, "in").write_text(stdin)
+        job = {
+            "script": script,
+            "arguments": list(map(str, arguments)),
+            "cwd": str(Path(cwd).absolute()),
+            "environment": {**os.environ, "HF_HUB_OFFLINE": "1", **environment},
+            "streams": streams,
+        }
+        print(json.dumps(job), file=_fork_server().stdin)
+        status = int(_fork_server().stdout.readline())
+        out, err = (Path(streams, name).read_text() for name in ("out", "err"))
+    assert status == 0, err[-3000:]
+    return subprocess.CompletedProcess(script, status, out, err)
+
+
 @contextmanager
 def browser_page():
     """A page of a phone's width, with what its console said and the addresses that it asked for."""
@@ -209,7 +238,7 @@ class Result:
 def run_commands(commands, **options):
     """{name: arguments} in one new process. `retry` runs the command that the last error printed."""
     stdin = json.dumps([list(map(str, arguments)) for arguments in commands.values()])
-    results = json.loads(python("-c", COMMANDS, stdin=stdin, **options).stdout.splitlines()[-1])
+    results = json.loads(forked(COMMANDS, stdin=stdin, **options).stdout.splitlines()[-1])
     return {name: Result(*result) for name, result in zip(commands, results, strict=True)}
 
 

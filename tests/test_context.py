@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from sixvotes import ReadOptions, load_predictor, read_corpus
-from support import python, scores_of, write_csv, write_json
+from support import forked, scores_of, write_csv, write_json
 from tiny_encoders import WORDS
 
 HOSTILE, CALM = WORDS[40], WORDS[41]
@@ -128,9 +128,7 @@ def test_every_way_in_gives_the_same_scores(model, posts, cli, tmp_path):
         ).lines,
         cli("predict", "--model", graph, "--backend", "onnx", "--input", posts).lines,
     ]
-    piped = json.loads(
-        python("-c", PIPELINE, model, stdin=json.dumps(PAIRS), cwd=tmp_path, HF_HOME=str(tmp_path)).stdout
-    )
+    piped = json.loads(forked(PIPELINE, model, stdin=json.dumps(PAIRS), cwd=tmp_path, HF_HOME=str(tmp_path)).stdout)
     for scores in [*(scores_of(own, "task1") for own in found), np.array(piped)]:
         assert scores == pytest.approx(scores_of(rows, "task1"), abs=1e-5)
 

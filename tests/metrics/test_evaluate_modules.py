@@ -8,7 +8,17 @@ from sixvotes.metrics.evaluate_inputs import EXIST_SCHEMES
 from sixvotes.metrics.icm_hard import IcmHard
 from sixvotes.metrics.icm_soft import IcmSoft
 from sixvotes.metrics.scores import Answers, overall_scores
-from support import EXIST, ROOT, VOTE_KEYS, gold_of, hard_values, python, random_run, simulated_records, soft_values
+from support import (
+    EXIST,
+    ROOT,
+    VOTE_KEYS,
+    forked,
+    gold_of,
+    hard_values,
+    random_run,
+    simulated_records,
+    soft_values,
+)
 
 LOAD_OFFLINE = """
 import json, sys
@@ -28,7 +38,7 @@ def test_load_offline_and_agree_with_score(tmp_path):
         sides = ((hard_values, labels, gold.hard), (soft_values, shares, gold.soft))
         cases.append([{"predictions": f(x, task.scheme), "references": f(y, task.scheme)} for f, x, y in sides])
         expected.append(overall_scores(Answers(labels, shares), gold, task.scheme))
-    results = json.loads(python("-c", LOAD_OFFLINE, stdin=json.dumps(cases), cwd=ROOT, HF_HOME=str(tmp_path)).stdout)
+    results = json.loads(forked(LOAD_OFFLINE, stdin=json.dumps(cases), cwd=ROOT, HF_HOME=str(tmp_path)).stdout)
     for result, scores in zip(results, expected, strict=True):
         assert result == pytest.approx(
             {key: scores[key] for key in ("icm_hard", "icm_hard_norm", "icm_soft", "icm_soft_norm")}

@@ -8,7 +8,7 @@ from releases.snapshot import thaw
 
 from sixvotes import load_predictor
 from sixvotes.commands.main import main
-from support import ROOT, python, rated_records, write_json
+from support import ROOT, forked, rated_records, write_json
 
 TEXTS = [
     "La oficina no es lugar para ella https://example.com/a",
@@ -77,9 +77,7 @@ def piped(request, tmp_path_factory):
         del cases["qwen3.5"]  # which transformers has only from 5.2 on
     stdin = json.dumps([list(cases.values()), TEXTS])
     hidden = ["kernels"] if older else []  # the installed transformers needs it, and the older ones trip over it
-    used, results = json.loads(
-        python("-c", PIPELINE, *hidden, stdin=stdin, cwd=home, HF_HOME=str(home), **older).stdout
-    )
+    used, results = json.loads(forked(PIPELINE, *hidden, stdin=stdin, cwd=home, HF_HOME=str(home), **older).stdout)
     assert version in ("installed", used)
     return dict(zip(cases, zip(cases.values(), results, strict=True), strict=True))
 

@@ -11,7 +11,7 @@ from transformers import Trainer, TrainingArguments
 
 from sixvotes import SixvotesModel, load_predictor
 from sixvotes.inference.backends.torch_backend import TorchPredictor
-from support import python, scores_of
+from support import forked, scores_of
 from tiny_encoders import FAMILIES
 
 TEXTS = ["La oficina no es lugar para ella", "a post"]
@@ -162,7 +162,7 @@ def test_heads_and_vectors_are_the_same_after_merging_and_reloading_without_sixv
         folder, live = trained(*flags, family=family), TorchPredictor(trainer.model, trainer.processing_class)
         outputs = live.model(**live.tokenizer(texts, padding=True, return_tensors="pt"), output_hidden_states=True)
         expected[folder] = live.head_logits(texts), outputs.hidden_states[-1], outputs.features
-    reloaded = json.loads(python("-c", RELOAD, *expected, cwd=tmp_path, HF_HOME=str(tmp_path / "home")).stdout)
+    reloaded = json.loads(forked(RELOAD, *expected, cwd=tmp_path, HF_HOME=str(tmp_path / "home")).stdout)
     for found_parts, live_parts in zip(reloaded, expected.values(), strict=True):
         for found, live_part in zip(found_parts, live_parts, strict=True):
             assert np.array(found) == pytest.approx(live_part.detach().numpy(), abs=1e-5)

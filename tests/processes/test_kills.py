@@ -9,7 +9,7 @@ import time
 import pytest
 
 from sixvotes import read_corpus
-from support import python, same_weights, write_json
+from support import forked, same_weights, write_json
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals, fork and /dev/full")
 
@@ -52,7 +52,7 @@ MOMENTS = {
 def stopped(quick, tmp_path_factory):
     folders = {moment: tmp_path_factory.mktemp("killed") for moment in MOMENTS}
     cases = [[["train", *quick(), *FLAGS, "--output_dir", str(folders[name])], *own] for name, own in MOMENTS.items()]
-    statuses = json.loads(python("-c", SIGNALLED, stdin=json.dumps(cases)).stdout)
+    statuses = json.loads(forked(SIGNALLED, stdin=json.dumps(cases)).stdout)
     return dict(zip(MOMENTS, zip(folders.values(), statuses, strict=True), strict=True))
 
 

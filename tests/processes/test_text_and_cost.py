@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from sixvotes import build_trainer
-from support import python, write_csv
+from support import forked, python, write_csv
 
 PEAK = """
 import re, sys
@@ -61,7 +61,7 @@ def test_many_annotators_cost_the_memory_of_few(encoder, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_only_the_beginning_of_a_long_post_costs_memory(model):
-    short, long = map(int, python("-c", PEAK, model).stdout.split())
+    short, long = map(int, forked(PEAK, model).stdout.split())
     assert long < 1.15 * short
 
 

@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard
 
 from sixvotes import load_predictor, read_corpus
 from stand_ins import TOKEN, HubState, hub
-from support import TRAINING, code_blocks, python, run_commands, scores_of
+from support import TRAINING, code_blocks, forked, run_commands, scores_of
 
 BETO = "dccuchile/bert-base-spanish-wwm-cased"
 POST = "Women are too emotional to run a company."
@@ -69,7 +69,7 @@ def test_the_cards_code_gives_the_same_scores_from_an_empty_cache_without_sixvot
         ".py" in name for name in session.state.repositories["team/stock"]
     )
     empty = session.environment | {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
-    printed = python("-c", WITHOUT_SIXVOTES, stdin=json.dumps(blocks), cwd=tmp_path, **empty).stdout.splitlines()
+    printed = forked(WITHOUT_SIXVOTES, stdin=json.dumps(blocks), cwd=tmp_path, **empty).stdout.splitlines()
     expected = [
         own["scores"]
         for run in ("mine", "stock")

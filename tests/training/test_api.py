@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sixvotes
-from support import python, same_weights, simulated_records, write_json
+from support import forked, same_weights, simulated_records, write_json
 
 RECORDS = simulated_records(60, 0)
 
@@ -97,7 +97,7 @@ print(json.dumps([name for name in before | after if before.get(name) != after.g
 
 def test_the_library_leaves_the_process_as_it_was(encoder, tmp_path):
     pd.DataFrame(RECORDS).to_csv(tmp_path / "posts.csv")
-    assert json.loads(python("-c", PROCESS, encoder(), cwd=tmp_path).stdout) == []
+    assert json.loads(forked(PROCESS, encoder(), cwd=tmp_path).stdout) == []
 
 
 def test_a_loss_trains_every_member_and_cannot_be_left_out_later(settings, cli, tmp_path):
