@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+# xdist would start the files with the fewest tests last, and those are the longest.
+TWO_WORKERS := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test pytest lint lint-windows test-slow test-older test-floors
 
@@ -43,7 +45,7 @@ lint-windows: lint
 test: lint pytest
 
 pytest: .venv/installed-dev
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile -m "not slow"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" $(TWO_WORKERS) -m "not slow"
 
 # A whole training run with the real encoder, and the example for Ray.
 test-slow: .venv/installed-dev
@@ -62,4 +64,4 @@ test-floors:
 	.venv/floors/bin/python -m pip install --quiet uv
 	.venv/floors/bin/uv pip install --python .venv/floors --resolution lowest-direct -e ".[all,qlora]" -r requirements-test.txt
 	.venv/floors/bin/uv pip install --python .venv/floors --no-deps pyevall==0.2.11
-	OMP_NUM_THREADS=1 .venv/floors/bin/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/floors/bin/pytest $(TWO_WORKERS)

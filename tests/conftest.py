@@ -13,10 +13,13 @@ from hypothesis import settings
 
 from sixvotes.commands.main import main
 from sixvotes.data_prep import loading, posts
+from sixvotes.machine import collect_garbage_rarely
 from support import DEV, TRAINING, Result, write_csv
 
 if platform.machine() == "x86_64":  # so that the default is fp32 on every machine, in subprocesses too
     os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
+
+collect_garbage_rarely()  # as most commands do, but before the test files import their libraries
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -29,7 +32,7 @@ def _forget_captured_streams():
     logger.handlers, logger.propagate = [], True
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def _spare_the_collector():
     """Each Trainer collects garbage, and would walk through all that the libraries have imported."""
     gc.collect()

@@ -39,7 +39,7 @@ def loopback_server(handler):
 
 
 def commit_id(files):
-    return hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
+    return hashlib.sha1(b"\0".join(name.encode() + b"\0" + files[name] for name in sorted(files))).hexdigest()
 
 
 @dataclass

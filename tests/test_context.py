@@ -37,6 +37,8 @@ LEARNT = (
     "0.003",
     "--head_learning_rate",
     "0.003",
+    "--layers",
+    "1",
     "--max_length",
     "32",
     "--freeze_word_embeddings",

@@ -67,7 +67,8 @@ def model(trained, tmp_path_factory):
     rows = [{"text": " ".join(random.permutation(own)), "label": row % 2} for row, own in enumerate(posts)]
     data = write_csv(tmp_path_factory.mktemp("words") / "posts.csv", rows)
     flags = "--max_steps 200 --learning_rate 0.003 --max_length 24 --pooling attention --freeze_word_embeddings false"
-    return trained("--data", data, *flags.split(), "--disguised_copies", 0.5, "--add_emoji", "--long_posts", "windows")
+    flags += " --layers 1 --disguised_copies 0.5 --add_emoji --long_posts windows"
+    return trained("--data", data, *flags.split())
 
 
 @pytest.mark.parametrize("place", [0, 21, 22, 23, 100, 150])

@@ -61,9 +61,10 @@ def test_the_copied_schemes_are_those_of_the_definition():
     ],
 )
 def test_soft_refuses(prediction, message):
+    """In memory, because a refused module keeps its file locked, and the next one waits a second for it."""
     gold = [{"NO": 1.0, "YES": 0.0}, {"NO": 0.5, "YES": 0.5}]
     with pytest.raises(ValueError, match=message):
-        IcmSoft().compute(predictions=[gold[0], prediction], references=gold)
+        IcmSoft(keep_in_memory=True).compute(predictions=[gold[0], prediction], references=gold)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_soft_refuses(prediction, message):
 )
 def test_hard_refuses(predictions, message):
     with pytest.raises(ValueError, match=message):
-        IcmHard().compute(predictions=predictions, references=[1, 0])
+        IcmHard(keep_in_memory=True).compute(predictions=predictions, references=[1, 0])
 
 
 def test_arrays_and_single_items():

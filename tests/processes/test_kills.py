@@ -14,7 +14,7 @@ from support import forked, same_weights, write_json
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals, fork and /dev/full")
 
 EPOCHS = ("--max_steps", "-1", "--num_train_epochs", "2", "--per_device_train_batch_size", "60")
-FLAGS = (*EPOCHS, "--save_steps", "2", "--freeze_word_embeddings", "false")
+FLAGS = (*EPOCHS, "--save_steps", "2", "--freeze_word_embeddings", "false", "--max_length", "16")
 # Each child signals itself at the nth call of a function. Forked, they share one slow import.
 SIGNALLED = """
 import json, os, pkgutil, sys
@@ -68,7 +68,7 @@ def test_training_resumes_to_the_same_weights(moment, stopped, cli, quick, train
 
 def test_prediction_resumes_without_losing_or_repeating_a_row(cli, trained, tmp_path):
     texts = read_corpus("sample").texts
-    posts = write_json(tmp_path / "in.json", [{"text": texts[row % 300][:40]} for row in range(8000)])
+    posts = write_json(tmp_path / "in.json", [{"text": texts[row % 300][:40]} for row in range(5000)])
     flags = ["predict", "--model", str(trained()), "--input", str(posts), "--tasks", "task1"]
     output = ["--output", str(tmp_path / "out.jsonl")]
     with subprocess.Popen([sys.executable, "-m", "sixvotes", *flags, *output]) as process:

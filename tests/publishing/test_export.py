@@ -91,7 +91,7 @@ def test_an_export_names_no_local_path(exported):
 
 
 def test_int8_in_place_and_retraining_removes_it(cli, quick, trained, tmp_path):
-    folder = shutil.copytree(trained("--config", "stock"), tmp_path / "model")
+    folder = shutil.copytree(trained("--config", "stock", "--layers", 1), tmp_path / "model")
     cli("predict", "--model", folder, "--backend", "onnx", "--text", "a").refused("sixvotes export")
     check = cli("export", "--model", folder, "--onnx", "--int8").json["onnx"]["onnx/model_int8.onnx"]
     assert 0 < check["largest_score_difference"] < 0.1

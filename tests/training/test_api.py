@@ -12,7 +12,8 @@ RECORDS = simulated_records(60, 0)
 
 @pytest.fixture
 def settings(encoder, tmp_path):
-    return lambda name: {"model_name_or_path": encoder(), "max_steps": 2, "output_dir": tmp_path / name}
+    quick = {"model_name_or_path": encoder(), "max_steps": 2, "add_emoji": False}
+    return lambda name: quick | {"output_dir": tmp_path / name}
 
 
 def test_data_in_memory_trains_the_model_of_the_file(settings, cli, tmp_path):

@@ -15,7 +15,7 @@ TASK = "sexism_rating"
 @pytest.fixture(scope="module")
 def model(trained, tmp_path_factory):
     data = write_json(tmp_path_factory.mktemp("rated") / "rated.json", rated_records(400, 0))
-    flags = ("--data", data, "--max_steps", 60, "--learning_rate", 0.003, "--head_learning_rate", 0.02)
+    flags = ("--data", data, "--max_steps", 60, "--learning_rate", 0.003, "--head_learning_rate", 0.02, "--layers", 1)
     return lambda *more: trained(*flags, *more)
 
 
