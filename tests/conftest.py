@@ -86,12 +86,12 @@ def trained(quick, tmp_path_factory):
     """A finished run for these flags, shared between the tests that only read it."""
 
     @cache
-    def train(*flags, family="bert"):
+    def train(family, *flags):
         folder = tmp_path_factory.mktemp("run")
-        assert main(["train", *quick(family), "--output_dir", str(folder), *map(str, flags)]) == 0
+        assert main(["train", *quick(family), "--output_dir", str(folder), *flags]) == 0
         return folder
 
-    return train
+    return lambda *flags, family="bert": train(family, *map(str, flags))
 
 
 @pytest.fixture(scope="session")

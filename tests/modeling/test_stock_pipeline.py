@@ -14,7 +14,7 @@ TEXTS = [
     "La oficina no es lugar para ella https://example.com/a",
     "La oficina no es lugar para ella",
     "",
-    "word " * 10_000,
+    "word " * 5_000,  # more than all its pieces hold
     " ".join(f"the women {number} and" for number in range(60)),
 ]
 PIPELINE = """

@@ -42,26 +42,28 @@ def test_a_label_cannot_steer_the_terminal(cli, train, tmp_path):
 
 
 def test_many_annotators_cost_the_memory_of_few(encoder, tmp_path):
-    def peak(annotators):
+    def peak(annotators, count=1500):
         votes = [
             {"id": n // 3, "text": f"post {n // 3}", "annotator": f"a{n % annotators}", "label": n % 2}
-            for n in range(1500)
+            for n in range(count)
         ]
         data = write_csv(tmp_path / "votes.csv", votes)
+        options = {"model_name_or_path": encoder(), "add_emoji": False, "output_dir": tmp_path / "a"}
         tracemalloc.start()
-        build_trainer(data=data, annotator_groups="annotator", model_name_or_path=encoder(), output_dir=tmp_path / "a")
+        build_trainer(data=data, annotator_groups="annotator", **options)
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    _, few, many = map(peak, (5, 5, 500))  # the first pays for imports
+    peak(5, count=150)  # pays for imports
+    few, many = peak(5), peak(500)
     assert many < 2 * few
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
-def test_only_the_beginning_of_a_long_post_costs_memory(model):
-    short, long = map(int, forked(PEAK, model).stdout.split())
+def test_only_the_beginning_of_a_long_post_costs_memory(trained):
+    short, long = map(int, forked(PEAK, trained("--max_length", 32)).stdout.split())
     assert long < 1.15 * short
 
 

@@ -37,12 +37,13 @@ def session(encoder, trained, tmp_path_factory):
     state = HubState({BETO: files_of(encoder()), "team/open": older}, commits_to_fail={"team/flaky": 1})
     train = ["train", "--max_steps", 2, "--data", data, "--model_name_or_path"]
     push, predict = ["--push_to_hub", "--hub_model_id"], ["predict", "--text", POST, "--model"]
+    plain = ["--add_emoji", "false"]  # which is quicker
     commands = {
         "push": [*train, BETO, "--output_dir", "mine", *push, "team/mine", "--hub_token", TOKEN],
         "stock": [*train, encoder(), "--config", "stock", "--output_dir", "stock", *push, "team/stock"],
         "bad token": [*train, BETO, "--output_dir", "refused", *push, "team/x", "--hub_token", "hf_wrong"],
         "bad name": [*train, BETO, "--output_dir", "refused", *push, "no spaces/x"],
-        "flaky": [*train, encoder(), "--seeds", 1, 2, "--output_dir", "flaky run", *push, "team/flaky"],
+        "flaky": [*train, encoder(), *plain, "--seeds", 1, 2, "--output_dir", "flaky run", *push, "team/flaky"],
         "retry": ["retry"],
         "ensemble": [*predict, "team/flaky"],
         "absent encoder": [*train, "team/absent", "--output_dir", "absent"],

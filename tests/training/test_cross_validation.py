@@ -16,7 +16,7 @@ from tiny_encoders import WORDS
 
 KNOWN = [word for word in WORDS if word.islower()]
 SVM = ("--config", "tfidf-svm")
-MEMORISING = "--max_steps 60 --learning_rate 0.01 --head_learning_rate 0.01 --freeze_word_embeddings false"
+MEMORISING = "--max_steps 60 --learning_rate 0.01 --head_learning_rate 0.01 --freeze_word_embeddings false --layers 1"
 MEMORISING += " --freeze_layers 0 --pooling mean --per_device_train_batch_size 64 --eval_steps 20 --save_steps 20"
 
 
