@@ -7,6 +7,7 @@ import platform
 import shutil
 from functools import cache
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import settings
@@ -78,7 +79,10 @@ def encoder(tmp_path_factory):
 def quick(encoder):
     """Flags for a few steps with a tiny encoder, without the slower defences that test_disguises turns on."""
     flags = "--max_steps 4 --disable_tqdm 1 --add_emoji false --disguised_copies 0"
-    return lambda family="bert": ["--model_name_or_path", str(encoder(family)), *flags.split()]
+    with pytest.MonkeyPatch.context() as patch:
+        # `datasets` pickles each new table to name its cache files, and a run's tables have none.
+        patch.setattr("datasets.arrow_dataset.generate_fingerprint", lambda _: uuid4().hex)
+        yield lambda family="bert": ["--model_name_or_path", str(encoder(family)), *flags.split()]
 
 
 @pytest.fixture(scope="session")
