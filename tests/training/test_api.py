@@ -105,7 +105,7 @@ def test_a_loss_trains_every_member_and_cannot_be_left_out_later(settings, cli, 
     def constant(logits, shares):
         return 0 * logits.sum(dim=-1) + 7
 
-    options = {"data": write_json(tmp_path / "a.json", RECORDS), "tasks": "task1", "add_emoji": False, "folds": 2}
+    options = {"data": write_json(tmp_path / "a.json", RECORDS), "tasks": "task1", "folds": 2}
     options |= settings("run") | {"refit": True, "logging_steps": 1, "disguised_copies": 0}
     sixvotes.train_model(loss=constant, **options)
     logs = [json.loads(path.read_text()) for path in tmp_path.rglob("training_log.json")]
@@ -114,7 +114,7 @@ def test_a_loss_trains_every_member_and_cannot_be_left_out_later(settings, cli, 
     (tmp_path / "run" / "config.json").unlink()
     with pytest.raises(sixvotes.SixvotesError, match="loss was constant"):
         sixvotes.train_model(resume_from_checkpoint=True, **options)
-    assert sixvotes.build_trainer(loss=constant, add_emoji=False, **settings("other")).task_loss is constant
+    assert sixvotes.build_trainer(loss=constant, **settings("other")).task_loss is constant
     for recipe, loss, words in (("tfidf-svm", constant, "no Trainer"), ("panel", "focal", "takes a function")):
         with pytest.raises(sixvotes.SixvotesError, match=words):
             sixvotes.train_model(recipe, loss=loss, output_dir=tmp_path / "refused")
