@@ -21,7 +21,7 @@ from tqdm import tqdm
 from ..data_prep.posts import Post, Posts
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
-from ..inference.answering import records
+from ..inference.answering import answer_rows
 from ..inference.backends.torch_backend import TorchPredictor, head_outputs, read_forecasts
 from ..metrics.scheme import Floats
 from ..modeling.pieces_sixvotes import Pieces
@@ -163,20 +163,20 @@ def _tokens(encoding: Encoding, shift: int = 0) -> list[_Token]:
 
 def _pieces(predictor: TorchPredictor, post: Post, task: str) -> Iterator[tuple[float, list[_Token]]]:
     """Yield the weight and the tokens of each part of the post that counts in its score."""
-    windows, weights = predictor.windows([post]), [1.0]
-    if not windows.is_whole:
-        forecasts = read_forecasts(predictor.head_logits(windows.posts), predictor.config, windows.posts)
-        weights = windows.weights(forecasts, predictor.rules, task).tolist()
-    if predictor.config.pieces and not windows.is_whole:
+    segments, weights = predictor.segments([post]), [1.0]
+    if not segments.none_split:
+        forecasts = read_forecasts(predictor.head_logits(segments.posts), predictor.config, segments.posts)
+        weights = segments.weights(forecasts, predictor.rules, task).tolist()
+    if predictor.config.pieces and not segments.none_split:
         splitter = Pieces(**predictor.config.pieces)
         tokens = _tokens(predictor.tokenizer(post.text, max_length=splitter.max_tokens).encodings[0])
         for weight, places in zip(weights, splitter.positions(len(tokens)), strict=True):
             yield weight, [replace(tokens[place]) for place in places]
         return
-    for weight, window in zip(weights, map(Post.of, windows.posts), strict=True):
+    for weight, segment in zip(weights, map(Post.of, segments.posts), strict=True):
         if weight:
-            [encoding], _ = predictor.batcher.encode([window])
-            yield weight, _tokens(encoding, post.text.find(window.text))
+            [encoding], _ = predictor.batcher.encode([segment])
+            yield weight, _tokens(encoding, post.text.find(segment.text))
 
 
 def _words(text: str, sequence: int, tokens: Sequence[_Token]) -> list[Word]:
@@ -235,7 +235,7 @@ def explain(
     if not posts:
         return []
     forecasts, is_cut = predictor.forecast(posts), predictor.truncated(posts)
-    answers, shares = list(records(forecasts, predictor.rules, predictor.decode)), forecasts[task].shares
+    answers, shares = list(answer_rows(forecasts, predictor.rules, predictor.decode)), forecasts[task].shares
     if method != "quick":
         predictor.model.float()  # in half precision, the attributions would never add up
     explanations = []

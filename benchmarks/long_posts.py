@@ -24,7 +24,7 @@ LONG = 100  # words
 def readings(predictor, texts, windows):
     """Each text's YES score under each reading. The slow windows read only the first texts."""
     task, batcher, pieces = next(iter(predictor.rules)), predictor.batcher, predictor.config.pieces
-    logits, parts = predictor.read(texts)
+    logits, parts = predictor.segment_logits(texts)
     each = read_forecasts(logits, predictor.config, parts.posts)[task].shares[:, 1]
     by_text = np.split(each, parts.bounds[1:-1])
     found = {

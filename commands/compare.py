@@ -97,7 +97,8 @@ def _row_keys(models: list[SavedModel]) -> list[str]:
     for model in models:
         settings, folder = _recipe(model), model.folders[0].name
         seed = settings.pop("seed", None), settings.pop("data_seed", None), folder.startswith("member-") and folder
-        key = repr([sorted(settings.items()), model.is_single, model.configs[0].get("tuned_on")])
+        posts = hash(model.seen.learnt | model.seen.fitted)  # a recipe cannot tell two DataFrames apart
+        key = repr([sorted(settings.items()), model.is_single, model.configs[0].get("tuned_on"), posts])
         earlier.append((key, seed))
         keys.append(f"{key} {earlier.count((key, seed))}")
     return keys

@@ -57,6 +57,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     arguments.backends = [name for name in EXPORTED if getattr(arguments, name)]
     if arguments.data and not (arguments.backends or arguments.trim_vocabulary):
         logger.warning("warning: --data has no effect without --onnx, --int8 or --trim_vocabulary.")
+    if "onnx-int8" in arguments.backends and not arguments.data:
+        logger.info("int8 is fitted and checked on invented English and Spanish posts. Give yours as --data.")
     if arguments.revision and not is_hub_id(arguments.model):
         parser.error(f"--revision chooses a version on the Hub, but {arguments.model} is on this machine")
     return arguments

@@ -109,13 +109,25 @@ def _note_on_missing_record(model: SavedModel, corpus: Corpus) -> str:
     )
 
 
+def _one_split(corpus: Corpus, asked_for: str | None, usual: str) -> Corpus:
+    if asked_for:
+        return corpus.only_split(asked_for)
+    if usual == "train" and "" in corpus.splits:  # `train` learns the posts that have no split
+        return corpus.take(corpus.in_split("train", ""))
+    if unsplit := int(np.sum(corpus.in_split("") & corpus.labelled)):
+        logger.warning(
+            "Using the %s split, and not %d posts without a split. Give those alone to use them.", usual, unsplit
+        )
+    return corpus.only_split(usual)
+
+
 def _labelled_split(arguments: argparse.Namespace, model: SavedModel, usual_splits: Sequence[str]) -> Corpus:
     options, groups = model.reading(read_options(arguments)), getattr(arguments, "annotator_groups", ())
     corpus = read_corpus(arguments.data, options, like=model.tasks, annotator_groups=groups)
     corpus.require_groups(groups)
     if arguments.split or len(set(corpus.splits)) > 1:
         present = [split for split in usual_splits if split in corpus.splits]
-        corpus = corpus.only_split(arguments.split or (present or usual_splits)[0])
+        corpus = _one_split(corpus, arguments.split, (present or usual_splits)[0])
     corpus = corpus.take(corpus.labelled).with_parents()
     if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):
         names = ", ".join(task.name for task in model.tasks)

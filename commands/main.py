@@ -47,7 +47,7 @@ _NOT_IN_LIGHT_INSTALL = ("torch", "transformers", "accelerate", "datasets", "saf
 _HOW_TO_CONTINUE = {
     "train": "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it.",
     "predict": "With --output, the finished rows are kept: repeat the command to continue.",
-    "sweep": "The finished cells are kept: repeat the command to continue.",
+    "sweep": "The finished cells are kept: repeat the command, without --overwrite, to continue.",
 }
 _LESS_MEMORY = {
     "train": (

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -99,8 +100,12 @@ def run(flags: list[str]) -> None:
         confidence = arguments.confidence or CONFIDENCE
         goal = Goal(arguments.target_precision, arguments.target_recall, confidence, arguments.review_budget)
         aims = Aims(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
-        extra = {"left_out": judged.left_out}
-        report = retune(model, folder, corpus, judged.sample, aims, arguments.calibration, arguments.device, extra)
+        earlier = Aims.from_stored(model.aims)  # they are met again, unless the flags replace them
+        earlier = replace(earlier, f1=earlier.f1 and arguments.tune_thresholds != "none")
+        required, aims, extra = list(aims.goals), aims.merged_with(earlier), {"left_out": judged.left_out}
+        report = retune(
+            model, folder, corpus, judged.sample, aims, required, arguments.calibration, arguments.device, extra
+        )
     if arguments.json:
         print(to_json(report))
         return

@@ -103,12 +103,14 @@ def read_votes(task: Task, cells: Sequence[Any], parent: Gold | None, place: Cal
     reader = VoteReader(task)
     if task.multi_label and task.parent is None:
         cells = _settle_label_sets(cells, reader)
-    context = np.zeros((len(cells), 2)) if parent is None else np.column_stack([parent.counts[:, 0], parent.voters])
+    parent_counts = np.zeros((len(cells), 2))  # its NO votes and its voters
+    if parent is not None:
+        parent_counts = np.column_stack([parent.counts[:, 0], parent.voters])
     # Few patterns of votes occur, so each is read once.
     patterns: dict[tuple[str, float, float], int] = {}
     tallies: list[tuple[list[Row], int]] = []
     chosen, marked = [], _mark_shares(cells, reader)
-    for item, (cell, (no, voters)) in enumerate(zip(marked, context.tolist(), strict=True)):
+    for item, (cell, (no, voters)) in enumerate(zip(marked, parent_counts.tolist(), strict=True)):
         try:
             chosen.append(patterns.setdefault((repr(cell) + type(cell).__name__, no, voters), len(patterns)))
             if chosen[-1] == len(tallies):

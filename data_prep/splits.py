@@ -48,8 +48,6 @@ def _parts_of_whole_units(corpus: Corpus, shares: Floats, seed: int, remedy: str
             f"{corpus.name} has too few groups to make {len(shares)} parts: --keep_together, with the copies of a "
             f"text, ties its posts into {len(sizes)}. Name a column with more values, or {remedy}."
         )
-    if sizes.max() > 1.5 * shares.max() * len(corpus):
-        logger.warning("warning: --keep_together ties %d posts into one group, so the parts are uneven.", sizes.max())
     languages = np.array(corpus.languages)[:, None] == np.unique(corpus.languages)
     strata = np.column_stack([np.ones(len(corpus)), languages, *(gold.hard for gold in corpus.gold.values())])
     counts = np.zeros((len(sizes), strata.shape[1]))
@@ -62,6 +60,8 @@ def _parts_of_whole_units(corpus: Corpus, shares: Floats, seed: int, remedy: str
         is_empty = filled[:, 0] == 0
         parts[unit] = is_empty.argmax() if is_empty.sum() == len(order) - done else excess.argmin()
         filled[parts[unit]] += counts[unit]
+    if np.abs(filled[:, 0] / (shares * len(corpus)) - 1).max() > 0.5:
+        logger.warning("warning: --keep_together ties %d posts into one group, so the parts are uneven.", sizes.max())
     return parts[units]
 
 
@@ -139,7 +139,7 @@ def share_or_none(validation: Sequence[Any]) -> str | None:
 class Splits:
     training: Corpus
     validation: Corpus
-    share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
+    hold_out_share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
     test: PostSet
 
 

@@ -182,7 +182,7 @@ def actions(forecast: Forecast, rule: TaskRule) -> list[str]:
     return [ACTIONS[place] for place in np.searchsorted(starts, harm_scores(forecast, rule.task), side="right")]
 
 
-def records(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[str, Any]]:
+def answer_rows(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[str, Any]]:
     """Yield one object per text, keyed by task, as `predict` writes them."""
     columns = {}
     for name, answers in answer(forecasts, rules, decode).items():

@@ -1,7 +1,6 @@
 """Prediction over a whole input, written as JSON Lines, CSV or Parquet.
 
-Each finished chunk of posts is a file, so an interrupted job goes on where it stopped. The job's file and its messages
-call a chunk a window. That has nothing to do with the windows of a long post.
+Each finished chunk of posts is a file, so an interrupted job goes on where it stopped.
 """
 
 import csv
@@ -132,7 +131,7 @@ class Job:
             "model": model_digest,
             "tasks": self.tasks,
             "decode": self.decode,
-            "window": CHUNK_POSTS,
+            "window": CHUNK_POSTS,  # stored jobs have this key
         }
         stored = read_object(folder / _JOB_FILE)
         if stored == job:
@@ -154,7 +153,7 @@ class Job:
         paths = [folder / f"{number:07}.jsonl" for number in range(len(self._chunk_sizes))]
         missing = shard.from_first([number for number, path in enumerate(paths) if not path.exists()])
         if finished := len(paths) - len(missing):
-            logger.info("Resuming: %d of %d windows are already in %s.", finished, len(paths), folder)
+            logger.info("Resuming: %d of %d chunks are already in %s.", finished, len(paths), folder)
         with ThreadPoolExecutor(1) as writer:  # while the model answers the next chunk
             written = writer.submit(lambda: None)
             for number, rows in self._answered_chunks(set(missing[shard.rank :: shard.count])):

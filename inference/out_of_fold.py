@@ -13,7 +13,7 @@ from .saved_model import SavedModel
 
 def require_folds(model: SavedModel) -> None:
     has_file = len(model.folders) == 1 and (model.folders[0] / OUT_OF_FOLD_FILE).is_file()
-    has_folds = any(model.folds) or len({record.learnt for record in model.records}) > 1
+    has_folds = any(model.folds) or len({record.learnt for record in model.seen_by_member}) > 1
     if not (has_folds if model.seen.is_complete else has_file):
         raise SixvotesError(
             f"{model.name} has no out-of-fold forecasts. Train it with --folds, and name the whole run."

@@ -13,7 +13,7 @@ from ..data_prep.posts import Post, Posts, encodable
 from ..data_prep.reading.records import is_table, plain
 from ..data_prep.reading.table import cell_text, is_blank
 from ..errors import SixvotesError
-from .answering import Forecasts, Rules, records
+from .answering import Forecasts, Rules, answer_rows
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class Predictor(ABC):
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:
         for chunk in in_chunks(map(self._post, self._as_iterable(texts))):
             self.check_annotators(chunk)
-            answers = records(self.forecast(chunk), self.rules, decode or self.decode)
+            answers = answer_rows(self.forecast(chunk), self.rules, decode or self.decode)
             for row, is_cut in zip(answers, self.truncated(chunk), strict=True):
                 yield {task: answer | {"truncated": True} for task, answer in row.items()} if is_cut else row
 

@@ -100,7 +100,7 @@ class SavedModel:
     folders: tuple[Path, ...]  # as they were named
     members: tuple[Path, ...]  # the checkpoints that answer together
     parts: tuple[int, ...]  # how many members each run has. One run's members can stand in for each other.
-    fitted: Mapping[str, Any]  # an ensemble's `weights`, `outside`, `thresholds`, `bands` and `aims`
+    decisions: Mapping[str, Any]  # an ensemble's `weights`, `outside`, `thresholds`, `bands` and `aims`
     backend: str = "torch"
     outside: tuple[Path, ...] = ()  # files of other systems' probabilities
     positive_label: str | None = None  # what the user says of a task whose harmful label is not stored
@@ -117,8 +117,10 @@ class SavedModel:
         listing = read_listing(folder)
         members = tuple(folder / str(member) for member in listing["members"])
         parts = listing.get("parts") or ([1] * len(members) if "weights" in listing else [len(members)])
-        fitted = {key: value for key, value in listing.items() if key not in ("format_version", "members", "parts")}
-        return SavedModel(name or str(folder), (folder,), members, tuple(parts), fitted, folds=(None,) * len(members))
+        decisions = {key: value for key, value in listing.items() if key not in ("format_version", "members", "parts")}
+        return SavedModel(
+            name or str(folder), (folder,), members, tuple(parts), decisions, folds=(None,) * len(members)
+        )
 
     @staticmethod
     def find(
@@ -138,7 +140,7 @@ class SavedModel:
             folders = [find_folder(name, revision, [BACKENDS[backend].downloads]) for name in named]
         models = [SavedModel.at(folder, str(name)) for folder, name in zip(folders, named, strict=True)]
         model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _as_sequence(outside))))
-        wanted = len(model.fitted.get("outside", ()))
+        wanted = len(model.decisions.get("outside", ()))
         if len(model.outside) != wanted:
             raise SixvotesError(
                 f"This blend was fitted with {wanted} of --outside's files, so `predict` and `submit` need as many, "
@@ -158,24 +160,24 @@ class SavedModel:
                 raise SixvotesError(
                     f"{model.name} is a blend, whose weights hold only by itself. Run `sixvotes blend` on all."
                 )
-            if any(rule.bands for rule in model.rules.values()):
-                logger.warning("warning: the bands of %s do not carry over to a mix of models.", model.name)
+            if model.aims.get("goals") or any(rule.bands for rule in model.rules.values()):
+                logger.warning("warning: the targets and bands of %s do not carry over to a mix of models.", model.name)
         return SavedModel(
             name=", ".join(model.name for model in models),
             folders=tuple(folder for model in models for folder in model.folders),
             members=tuple(member for model in models for member in model.members),
             parts=tuple(size for model in models for size in model.parts),
-            fitted={},
+            decisions={},
             folds=tuple(folds for model in models for folds in model.folds),
         )
 
     @property
     def is_single(self) -> bool:
-        return len(self.members) == 1 and not self.fitted
+        return len(self.members) == 1 and not self.decisions
 
     @property
     def is_blend(self) -> bool:
-        return "weights" in self.fitted
+        return "weights" in self.decisions
 
     @cached_property
     def configs(self) -> list[dict[str, Any]]:
@@ -205,7 +207,7 @@ class SavedModel:
     @cached_property
     def rules(self) -> Rules:
         by_member = [rules_from_config(config) for config in self.configs]
-        rules = by_member[0] if self.is_single else with_decisions(merge_rules(by_member), self.fitted)
+        rules = by_member[0] if self.is_single else with_decisions(merge_rules(by_member), self.decisions)
         for name, rule in rules.items():
             if not rule.task.can_flag and (harmless := rule.task.opposite_of(self.positive_label or "")):
                 rules[name] = replace(rule, task=rule.task.model_copy(update={"harmless": harmless}))
@@ -222,7 +224,7 @@ class SavedModel:
     @property
     def aims(self) -> dict[str, Any]:
         """Return the targets that the model's thresholds and bands were fitted for."""
-        stored = self.configs[0] if self.is_single else self.fitted
+        stored = self.configs[0] if self.is_single else self.decisions
         return stored.get("aims") or format_2_aims(self.configs[0].get("tuned_on"), list(stored.get("bands", ())))
 
     def reading(self, options: ReadOptions) -> ReadOptions:
@@ -237,7 +239,7 @@ class SavedModel:
 
     def digest(self) -> str:
         """Hash the config and a sample of each file of weights. That is cheap, yet changes with any training."""
-        digest = hashlib.sha256(json.dumps(self.fitted).encode() if self.fitted else b"")
+        digest = hashlib.sha256(json.dumps(self.decisions).encode() if self.decisions else b"")
         for path in self.outside:
             digest.update(path.read_bytes())
         graphs = GRAPH_FILES if self.backend in EXPORTED else []
@@ -251,18 +253,18 @@ class SavedModel:
         return digest.hexdigest()
 
     @cached_property
-    def records(self) -> list[SeenPosts]:
+    def seen_by_member(self) -> list[SeenPosts]:
         return [SeenPosts.read(member) for member in self.members]
 
     @property
     def seen(self) -> SeenPosts:
         """Return the posts that any member has seen. A model that learns from this model inherits them."""
-        return reduce(SeenPosts.__or__, self.records)
+        return reduce(SeenPosts.__or__, self.seen_by_member)
 
     def _familiarity_by_part(self, posts: Posts) -> list[Ints]:
         """Return for each part a matrix of UNSEEN, FITTED or LEARNT, with a row per member and a column per post."""
         rows = []
-        for record, config in zip(self.records, self.configs, strict=True):
+        for record, config in zip(self.seen_by_member, self.configs, strict=True):
             columns = config.get("context_columns", ())
             known = [record.learnt.holds(posts, columns), record.fitted.holds(posts, columns)]
             rows.append(np.select(known, [LEARNT, FITTED], UNSEEN))
@@ -325,7 +327,7 @@ class SavedModel:
                 "again, with --positive_label.",
                 self.name,
             )
-        files = zip(self.outside, self.fitted.get("outside", ()), strict=True)
+        files = zip(self.outside, self.decisions.get("outside", ()), strict=True)
         outside = [OutsidePredictor(Run(path), self.rules, tasks) for path, tasks in files]
         load = resolve_name(BACKENDS[self.backend].load)
         members: list[Predictor] = [load(member, self.backend, device) for member in self.members]
@@ -333,8 +335,8 @@ class SavedModel:
             members[0].rules = self.rules
         for place, folds in enumerate(self.folds if out_of_fold else ()):
             if folds:
-                members[place] = self._with_stand_ins(members[place], self.records[place], folds, device)
+                members[place] = self._with_stand_ins(members[place], self.seen_by_member[place], folds, device)
         if self.is_single:
             return members[0]
         factors = self._out_of_fold_factors if out_of_fold else None
-        return Ensemble([*members, *outside], self.rules, self.fitted.get("weights", {}), factors)
+        return Ensemble([*members, *outside], self.rules, self.decisions.get("weights", {}), factors)

@@ -48,6 +48,7 @@ def t_test(estimate: float, sources: Sequence[Variance], risk: float = RISK) -> 
     if np.isnan(variance) or not all(source.degrees for source in sources):
         return {"interval": None, "p_value": None}
     if variance < 1e-24:  # only rounding
+        estimate = round(estimate, 12)
         return {"interval": [estimate, estimate], "p_value": float(estimate == 0)}
     degrees = variance**2 / sum(source.value**2 / source.degrees for source in sources)
     margin = float(scipy.special.stdtrit(degrees, 1 - risk / 2) * np.sqrt(variance))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 Logits = dict[str, Tensor]  # by head
-Reading = tuple[Tensor, Tensor | None]  # each class's share, and the distribution of YES votes if there is one
+SharesAndVotes = tuple[Tensor, Tensor | None]  # each class's share, and the distribution of YES votes if there is one
 
 
 @dataclass(kw_only=True)
@@ -35,10 +35,10 @@ class Head:
         """Turn this head's logits into shares, before any parent is applied."""
         return logits.softmax(dim=-1)
 
-    def read(self, heads: dict[str, "Head"], logits: Logits) -> Reading:
+    def shares_and_votes(self, heads: dict[str, "Head"], logits: Logits) -> SharesAndVotes:
         chances = self.shares(logits[self.name])
         if self.parent:
-            sides, votes = heads[self.parent].read(heads, logits)
+            sides, votes = heads[self.parent].shares_and_votes(heads, logits)
             return torch.cat([sides[:, :1], sides[:, 1:] * chances], dim=-1), votes
         if self.multi_label:  # NO means none of them
             chances = torch.cat([(1 - chances).prod(dim=-1, keepdim=True), chances], dim=-1)
@@ -79,19 +79,19 @@ class SumHead(Head):
 class VotesHead(Head):
     """This head predicts how many of `size - 1` annotators vote YES, and reports on `resolution` drawn from them."""
 
-    resolution: int
+    resolution: int  # the task's panel size, under the name that checkpoints store
 
     def votes_by_column(self) -> list[list[float]]:
-        size, drawn = self.size - 1, self.resolution
+        voters, reported = self.size - 1, self.resolution
         return [
-            [comb(k, j) * comb(size - k, drawn - j) / comb(size, drawn) for j in range(drawn + 1)]
-            for k in range(size + 1)
+            [comb(k, j) * comb(voters - k, reported - j) / comb(voters, reported) for j in range(reported + 1)]
+            for k in range(voters + 1)
         ]
 
-    def read(self, heads: dict[str, Head], logits: Logits) -> Reading:
-        columns, drawn = logits[self.name], self.resolution
+    def shares_and_votes(self, heads: dict[str, Head], logits: Logits) -> SharesAndVotes:
+        columns, reported = logits[self.name], self.resolution
         votes = (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(self.votes_by_column())).sum(dim=1)
-        share = torch.arange(drawn + 1, dtype=votes.dtype, device=votes.device) / drawn
+        share = torch.arange(reported + 1, dtype=votes.dtype, device=votes.device) / reported
         return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
 
 
@@ -103,12 +103,14 @@ class AnnotatorsHead(VotesHead):
     tables: dict[str, list[list[float]]]  # by annotator
 
     def votes_by_column(self) -> list[list[float]]:
-        drawn = self.resolution
-        return [[comb(drawn, j) * yes**j * no ** (drawn - j) for j in range(drawn + 1)] for no, yes in self.shared]
+        reported = self.resolution
+        return [
+            [comb(reported, j) * yes**j * no ** (reported - j) for j in range(reported + 1)] for no, yes in self.shared
+        ]
 
-    def read(self, heads: dict[str, Head], logits: Logits) -> Reading:
+    def shares_and_votes(self, heads: dict[str, Head], logits: Logits) -> SharesAndVotes:
         if len(self.classes) == 2:
-            return super().read(heads, logits)
+            return super().shares_and_votes(heads, logits)
         columns = logits[self.name]
         return (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(self.shared)).sum(dim=1), None
 
@@ -143,6 +145,6 @@ def split_logits(head_logits: Tensor, heads: dict[str, Head], calibration: dict[
     """Split the output layer's columns into each head's calibrated logits."""
     columns = {}
     for name, part in zip(heads, head_logits.split([head.size for head in heads.values()], dim=-1), strict=True):
-        fitted = calibration.get(name)
-        columns[name] = part * fitted["scale"] + part.new_tensor(fitted["bias"]) if fitted else part
+        fit = calibration.get(name)
+        columns[name] = part * fit["scale"] + part.new_tensor(fit["bias"]) if fit else part
     return {name: head.logits(columns) for name, head in heads.items()}

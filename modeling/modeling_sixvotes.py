@@ -168,7 +168,7 @@ class SixvotesModel(PreTrainedModel):
         features, loss = encoded.pooler_output, None
         head_logits = self.heads(self.dropout(features)).float()
         calibrated = split_logits(head_logits, self.named_heads, self.config.calibration)
-        shares, votes = self.active_head.read(self.named_heads, calibrated)
+        shares, votes = self.active_head.shares_and_votes(self.named_heads, calibrated)
         if split:
             column = self.config.harmless_column(self.active_head.task)
             weights = torch.ones_like(shares[:, 0]) if column is None else 1 / shares[:, column].clamp_min(LEAST_SHARE)

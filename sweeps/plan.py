@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import logging
 import math
 import re
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ from ..training.settings.parsing import (
     read_flags,
     without_nulls,
 )
+
+logger = logging.getLogger(__name__)
 
 MAX_RUNS = 10_000
 _PER_SWEEP = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
@@ -48,6 +51,8 @@ def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Se
     axes, given = _filtered(axes, only), read_flags(train_flags)
     if taken := [key for key in _PER_SWEEP if key in given]:
         raise SixvotesError(f"A sweep does not take --{taken[0]}. It resumes by itself; --overwrite trains again.")
+    if unused := [key for key in given if _is_always_set(key, axes, run_seeds)]:
+        logger.warning("warning: the sweep sets --%s in every run, so that flag has no effect.", unused[0])
     check_files(parse_values(given))  # a mistake stops the sweep here, not in every cell
     if math.prod(map(len, axes.values())) * max(len(run_seeds), 1) > MAX_RUNS:
         raise SixvotesError(f"{path} has more than {MAX_RUNS:,} runs, the limit.")
@@ -59,6 +64,11 @@ def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Se
                 cell_settings |= axes[axis][label]
             cells.append(Cell(values, seed, cell_settings | ({"seed": seed} if seed else {})))
     return cells
+
+
+def _is_always_set(key: str, axes: dict[str, Axis], seeds: Sequence[Any]) -> bool:
+    by_grid = any(all(key in settings for settings in axis.values()) for axis in axes.values())
+    return by_grid or (key == "seed" and bool(seeds))
 
 
 def _read_sweep(path: Path, other_seeds: Sequence[int]) -> tuple[Values, dict[str, Axis], list[Any]]:
@@ -95,7 +105,8 @@ def _read_settings(settings: Values, path: Path) -> Values:
     if taken := [key for key in _PER_SWEEP if key in settings]:
         raise SixvotesError(f"{path}: a sweep cannot set {taken[0]}.")
     beside = path.parent / str(settings.get("config"))
-    return without_nulls(known_settings(settings, path)) | ({"config": str(beside)} if beside.is_file() else {})
+    known = known_settings(settings, path)
+    return dict.fromkeys(known) | without_nulls(known) | ({"config": str(beside)} if beside.is_file() else {})
 
 
 def _filtered(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:

@@ -129,15 +129,15 @@ def test_past_the_limit_a_post_is_marked_as_cut(model, monkeypatch):
 @pytest.mark.parametrize("end", [". ", "?! ", '." ', "\u2026 ", "\n", "\u3002", "\u061f ", "\u0964 "])
 def test_each_sentence_of_a_long_post_is_also_read_alone(model_batcher, end):
     short, whole, endless = "de la!", " ".join(CALM[:7]) + end, " ".join(CALM * 2)
-    found = [own.text for own in model_batcher.windows([f"{short} {whole}{endless}"]).posts]
+    found = [own.text for own in model_batcher.segments([f"{short} {whole}{endless}"]).posts]
     assert whole.strip() in found and short not in found and endless not in found
-    assert len(model_batcher.windows([f"{short} {whole}"]).posts) == 1
+    assert len(model_batcher.segments([f"{short} {whole}"]).posts) == 1
 
 
 @given(st.lists(st.sampled_from(CALM), max_size=80))
 def test_windows_hold_every_word_and_fit(model_batcher, words):
     text = " ".join(words)
-    found = model_batcher.windows([Post(text, annotators=("ana",))]).posts
+    found = model_batcher.segments([Post(text, annotators=("ana",))]).posts
     assert not any(model_batcher.encode(found)[1]) and {own.annotators for own in found} == {("ana",)}
     assert text.startswith(found[0].text) and text.endswith(found[-1].text)
     assert set(words) <= {word for own in found for word in own.text.split()}

@@ -115,7 +115,7 @@ def write_blend(
     if outside_tasks := [list(part.rules) for part in parts if not part.members]:
         listing["outside"] = outside_tasks
     with folder.saving() as scratch:
-        members = copy_members(replace(models, fitted=listing), scratch)
+        members = copy_members(replace(models, decisions=listing), scratch)
         record_fitting(members, corpus)
         decisions, report = decide_and_report(
             scratch,

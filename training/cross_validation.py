@@ -17,6 +17,7 @@ from ..inference.backends.torch_backend import load
 from ..inference.checkpoints import METRICS_FILE, read_config, read_object
 from ..inference.ensemble import average, merge_rules
 from ..inference.saved_model import SavedModel
+from ..metrics.forecast import AnnotatorTables
 from ..metrics.scheme import Ints, join_rows
 from ..modeling.heads import heads_by_name
 from .run import Trained, train
@@ -64,6 +65,12 @@ class OutOfFold:
             forecasts[task] = join_rows([part[task] for part in parts]).take(original_order)
             thresholds = np.array([by_task[task].thresholds for by_task in fold_rules])
             item_rules[task] = replace(rule, thresholds=thresholds[folds])
+            if (levels := forecasts[task].levels) is not None:
+                # Each fold has its own annotators' tables. They are stacked, and a post has only its fold's levels.
+                tables = [fold_tables for by_task in fold_rules if (fold_tables := by_task[task].tables)]
+                item_rules[task] = replace(item_rules[task], tables=AnnotatorTables.join(tables))
+                stacked = np.eye(len(tables))[folds][:, :, None] * levels[:, None, :]
+                forecasts[task] = replace(forecasts[task], levels=stacked.reshape(len(levels), -1))
         return OutOfFold(corpus, folds, forecasts, item_rules)
 
     def _scores(self, rows: Ints, decode: str) -> dict[str, Any]:
@@ -99,8 +106,9 @@ def refit(settings: Settings, data: RunData, members: Sequence[Path]) -> Trained
     if settings.run.validation:
         data = replace(data, scored_later=data.scored_later | PostSet.of(data.validation.posts))
     else:
-        data = replace(data, training=Corpus.join([data.training, data.validation]))
-    data = replace(data, validation=data.training.take(np.arange(0)), share=0)
+        not_in_test = data.validation.take(~data.scored_later.holds(data.validation.posts))
+        data = replace(data, training=Corpus.join([data.training, not_in_test]))
+    data = replace(data, validation=data.training.take(np.arange(0)), hold_out_share=0)
     # An earlier release's report has no calibration, but its config does.
     reports = [read_config(member) | read_object(member / METRICS_FILE) for member in members]
     share = float(np.median([report.get("share_of_steps", 1) for report in reports]))

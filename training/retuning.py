@@ -28,8 +28,8 @@ def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) ->
     if not len(unseen):
         logger.warning("warning: the model has learnt all these posts, so it keeps its calibration.")
         return
-    logits, windows = predictor.read(unseen.posts)
-    calibrate(predictor, logits, windows, unseen, kind)
+    logits, segments = predictor.segment_logits(unseen.posts)
+    calibrate(predictor, logits, segments, unseen, kind)
     if read_kind(member).has_one_head:  # its calibration is in its weights
         predictor.save(member)
     else:
@@ -51,13 +51,12 @@ def retune(
     corpus: Corpus,
     sample: Sample | None,
     aims: Aims,
+    required: list[str],
     calibration: str,
     device: str | None,
     extra: dict[str, Any],
 ) -> dict[str, Any]:
-    """Save a tuned copy of the model, and return the report. Earlier aims are met again unless `aims` replace them."""
-    required = list(aims.goals)
-    aims = aims.merged_with(Aims.from_stored(model.aims))
+    """Save a tuned copy of the model, and return the report. The goals of the `required` tasks must be met."""
     for name, goal in aims.goals.items():
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
@@ -79,6 +78,6 @@ def retune(
         if model.is_single:
             update_config(scratch, decisions)
         else:
-            write_listing(scratch, members, model.parts, {**model.fitted, **decisions})
+            write_listing(scratch, members, model.parts, {**model.decisions, **decisions})
     write_card(folder.path)
     return report

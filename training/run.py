@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 
+from ..data_prep.splits import share_or_none
 from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.answering import rules_from_config
@@ -53,7 +54,7 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
     """Train, calibrate and save one model. Returns its validation report."""
     report: dict[str, Any] = {}
     data = data.held_out(settings.trainer.seed_of_data)
-    if not len(data.validation) and settings.run.validation != ["none"]:
+    if not len(data.validation) and share_or_none(settings.run.validation) != "none":
         cause = "The teacher or the earlier model was trained on too many of the posts that could validate this one"
         if settings.run.tunes_thresholds:
             raise SixvotesError(f"{cause}, so no threshold can be tuned. Give new posts as --validation.")
@@ -82,16 +83,16 @@ def _fit_to_validation(settings: Settings, trained: Trained, folder: Path) -> di
     run, decode, predictor = settings.run, settings.model.decode, trained.predictor
     config, corpus = predictor.config, trained.data.validation
     aims = Aims.from_flags([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
-    logits, windows = predictor.read(corpus.posts)
+    logits, segments = predictor.segment_logits(corpus.posts)
     fitted = []
     extra: dict[str, Any] = {"share_of_steps": trained.share_of_steps}
     if aims or run.calibration != "none":
-        extra["before_fitting"] = validate(predictor.forecast_from(logits, windows), predictor.rules, corpus, decode)
+        extra["before_fitting"] = validate(predictor.forecast_from(logits, segments), predictor.rules, corpus, decode)
     if run.calibration != "none":
-        calibrate(predictor, logits, windows, corpus, run.calibration)
+        calibrate(predictor, logits, segments, corpus, run.calibration)
         fitted.append("calibration")
         extra["calibration"] = deepcopy(config.calibration)  # saving a `stock` model moves it into the weights
-    forecasts = predictor.forecast_from(logits, windows)
+    forecasts = predictor.forecast_from(logits, segments)
     decisions, report = decide_and_report(
         folder, forecasts, predictor.rules, corpus, aims, fitted=fitted, decode=decode, extra=extra
     )

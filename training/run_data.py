@@ -37,7 +37,7 @@ class RunData:
     tasks: Sequence[Task]
     training: Corpus
     validation: Corpus
-    share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
+    hold_out_share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
     context: list[str]
     text_column: str | None = None
     teacher: SavedModel | None = None
@@ -82,13 +82,13 @@ class RunData:
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def held_out(self, seed: int) -> "RunData":
-        """Hold out `share` of the training items for whatever the validation items lack."""
+        """Hold out `hold_out_share` of the training items for whatever the validation items lack."""
         inherited = self.inherited
         training, validation = complete_validation(
-            self.training, self.validation, self.share, seed, inherited.learnt, inherited.fitted
+            self.training, self.validation, self.hold_out_share, seed, inherited.learnt, inherited.fitted
         )
         newly_held = validation.take(np.arange(len(self.validation), len(validation)))
-        return replace(self, training=training, validation=validation, share=0)._apart_from(newly_held)
+        return replace(self, training=training, validation=validation, hold_out_share=0)._apart_from(newly_held)
 
     def without_fold(self, is_in_fold: Bools) -> "RunData":
         fold, others = self.training.take(is_in_fold), self.training.take(~is_in_fold)
@@ -179,7 +179,7 @@ def load_data(settings: Settings) -> RunData:
         tasks=tasks,
         training=training,
         validation=splits.validation,
-        share=splits.share,
+        hold_out_share=splits.hold_out_share,
         context=reading.context,
         text_column=reading.text_column,
         teacher=teacher,

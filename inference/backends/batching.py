@@ -1,4 +1,4 @@
-"""Posts as batches of token ids with little padding, long posts in windows, and one forecast from a post's windows."""
+"""Posts as batches of tokens with little padding, long posts in segments, and one forecast from a post's segments."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,22 +55,24 @@ def _spans(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Windows:
-    posts: Posts  # every window, as a post
-    bounds: Ints  # where each post's windows start, and where the last one's end
+class Segments:
+    """What the network reads of some posts: a short post as it is, and a long one as its pieces or windows."""
+
+    posts: Posts  # every segment, as a post
+    bounds: Ints  # where each post's segments start, and where the last one's end
     by_odds: bool = False  # for the pieces of a post that is read whole; or else the most alarming window answers
 
     @staticmethod
-    def of(by_post: Sequence[Posts], by_odds: bool = False) -> "Windows":
-        posts = [window for windows in by_post for window in windows]
-        return Windows(posts, np.cumsum([0, *map(len, by_post)]), by_odds)
+    def of(by_post: Sequence[Posts], by_odds: bool = False) -> "Segments":
+        posts = [segment for segments in by_post for segment in segments]
+        return Segments(posts, np.cumsum([0, *map(len, by_post)]), by_odds)
 
     @property
-    def is_whole(self) -> bool:
+    def none_split(self) -> bool:
         return len(self.posts) == len(self.bounds) - 1
 
     def weights(self, forecasts: Forecasts, rules: Rules, task: str) -> Floats:
-        """Return each window's weight in its post's forecast. If no label is known to be harmless, all are equal."""
+        """Return each segment's weight in its post's forecast. If no label is known to be harmless, all are equal."""
         definition, weights = rules[task].task, np.ones(len(self.posts))
         leader = definition.parent if definition.parent and definition.parent in rules else task
         if self.by_odds and definition.can_flag:
@@ -82,11 +84,11 @@ class Windows:
         return weights / np.repeat(self.sums(weights), np.diff(self.bounds))
 
     def sums(self, values: Floats) -> Floats:
-        """Add up a row for each window into a row for each post."""
+        """Add up a row for each segment into a row for each post."""
         return np.add.reduceat(values, self.bounds[:-1])
 
     def combine(self, forecasts: Forecasts, rules: Rules) -> Forecasts:
-        if self.is_whole:
+        if self.none_split:
             return forecasts
         combined = {}
         for name, forecast in forecasts.items():
@@ -133,8 +135,8 @@ class Batcher:
         in_windows = config.get("long_posts") == "windows"
         return Batcher(tokenizer, max_length, pad_id, config.get("context_columns", ()), in_windows, pieces, pads)
 
-    def windows(self, posts: Posts) -> Windows:
-        """Split each long post in the model's way. Any other post is its own one window."""
+    def segments(self, posts: Posts) -> Segments:
+        """Split each long post in the model's way. Any other post is its own one segment."""
         by_post: list[Posts] = []
         for post, encoding, is_cut in zip(map(Post.of, posts), *self.encode(posts), strict=True):
             if self.pieces and encoding.overflowing:
@@ -144,7 +146,7 @@ class Batcher:
                 by_post.append([replace(post, text=span) for span in spans])
             else:
                 by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
-        return Windows.of(by_post, by_odds=bool(self.pieces))
+        return Segments.of(by_post, by_odds=bool(self.pieces))
 
     def _pieces_of(self, post: Post, pieces: Pieces) -> Posts:
         """A post that needs pieces has no room for its context."""
@@ -174,13 +176,13 @@ class Batcher:
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
         """Return each post's tokens, and whether the post or its context was cut."""
         whole = [(post.text, post.context_for(self.context_columns)) for post in map(Post.of, posts)]
-        fitted = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
+        shortened = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
         # Set at each call, because transformers changes both on a tokenizer that it shares.
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(self.max_length)
-        encodings = self.tokenizer.encode_batch(fitted)
+        encodings = self.tokenizer.encode_batch(shortened)
         is_cut = []
-        for encoding, (text, context), kept in zip(encodings, whole, fitted, strict=True):
+        for encoding, (text, context), kept in zip(encodings, whole, shortened, strict=True):
             is_cut.append(bool(encoding.overflowing or (context and kept != (text, context))))
         return encodings, is_cut
 

@@ -93,8 +93,8 @@ class GraphPredictor(Predictor):
         return {name: join_rows([forecasts[name] for forecasts in by_chunk]) for name in self.rules}
 
     def _forecast_chunk(self, texts: Posts) -> Forecasts:
-        windows = self.batcher.windows(texts)
-        batches, rows = self.batcher.distinct_batches(windows.posts, self.budget)
+        segments = self.batcher.segments(texts)
+        batches, rows = self.batcher.distinct_batches(segments.posts, self.budget)
         with ThreadPoolExecutor(self.workers) as pool:
             results = list(pool.map(self.run, batches))
         order = np.argsort([row for batch in batches for row in batch.rows])[rows]
@@ -104,4 +104,4 @@ class GraphPredictor(Predictor):
         for name, rule in self.rules.items():
             if not rule.task.multi_label:  # single precision leaves the sum a little off one
                 outputs[f"{name}/scores"] /= outputs[f"{name}/scores"].sum(axis=1, keepdims=True)
-        return windows.combine(forecasts_from(outputs, self.rules, windows.posts), self.rules)
+        return segments.combine(forecasts_from(outputs, self.rules, segments.posts), self.rules)

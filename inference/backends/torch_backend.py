@@ -23,7 +23,7 @@ from ..answering import Forecasts, forecasts_from, rules_from_config
 from ..checkpoints import MODEL_KINDS, SETTINGS_FILES, read_kind, read_object
 from ..predictor import Predictor, in_chunks
 from . import SAFETENSORS
-from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher, Windows
+from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher, Segments
 from .devices import dtype_for, require_kernels
 
 
@@ -51,7 +51,7 @@ def head_outputs(head_logits: torch.Tensor, config: SixvotesConfig) -> dict[str,
     heads, outputs = heads_by_name(config.heads), {}
     logits = split_logits(head_logits, heads, config.calibration)
     for head in heads.values():
-        outputs[f"{head.task}/{head.output}"], votes = head.read(heads, logits)
+        outputs[f"{head.task}/{head.output}"], votes = head.shares_and_votes(heads, logits)
         if votes is not None:
             outputs[f"{head.task}/votes"] = votes
         if isinstance(head, AnnotatorsHead):
@@ -75,28 +75,28 @@ class HeadPredictor(Predictor):
         super().__init__(rules_from_config(self.config.to_dict()), self.config.decoding, self.config.context_columns)
         self.text_column = self.config.text_column
 
-    def windows(self, texts: Posts) -> Windows:
-        return Windows.of([[post] for post in texts])
+    def segments(self, texts: Posts) -> Segments:
+        return Segments.of([[post] for post in texts])
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
         """Return every head's columns, before calibration."""
         return torch.from_numpy(self.model.head_logits(texts))
 
-    def read(self, texts: Posts) -> tuple[torch.Tensor, Windows]:
-        """Return every window's logits. Long posts are read a few at a time, and the windows' text is not kept."""
+    def segment_logits(self, texts: Posts) -> tuple[torch.Tensor, Segments]:
+        """Return every segment's logits. Long posts are read a few at a time, and the segments' text is not kept."""
         logits, by_post = [torch.zeros(0, self.config.width)], []
         for chunk in in_chunks(texts):
-            windows = self.windows(chunk)
-            logits.append(self.head_logits(windows.posts))
-            for post, count in zip(chunk, np.diff(windows.bounds), strict=True):
+            segments = self.segments(chunk)
+            logits.append(self.head_logits(segments.posts))
+            for post, count in zip(chunk, np.diff(segments.bounds), strict=True):
                 by_post.append([Post("", annotators=Post.of(post).annotators)] * count)
-        return torch.cat(logits), Windows.of(by_post, by_odds=bool(self.config.pieces))
+        return torch.cat(logits), Segments.of(by_post, by_odds=bool(self.config.pieces))
 
-    def forecast_from(self, logits: torch.Tensor, windows: Windows) -> Forecasts:
-        return windows.combine(read_forecasts(logits, self.config, windows.posts), self.rules)
+    def forecast_from(self, logits: torch.Tensor, segments: Segments) -> Forecasts:
+        return segments.combine(read_forecasts(logits, self.config, segments.posts), self.rules)
 
     def forecast(self, texts: Posts) -> Forecasts:
-        return self.forecast_from(*self.read(texts))
+        return self.forecast_from(*self.segment_logits(texts))
 
     def save(self, folder: Path) -> None:
         getattr(self.model, MODEL_KINDS[self.config.model_type].saver)(folder)
@@ -117,8 +117,8 @@ class TorchPredictor(HeadPredictor):
     def truncated(self, texts: Posts) -> list[bool]:
         return self.batcher.truncated(texts)
 
-    def windows(self, texts: Posts) -> Windows:
-        return self.batcher.windows(texts)
+    def segments(self, texts: Posts) -> Segments:
+        return self.batcher.segments(texts)
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
         batches, rows = self.batcher.distinct_batches(texts, self.budget)

@@ -113,3 +113,11 @@ def test_one_task_and_one_metric_decide(compare, trained):
         assert rows.task[rows.verdict.notna()].tolist() == [task] and rows.f1_macro_difference.count() == 3
     compare(*runs, "--task", "task3", "--metric", "accuracy", data=DEV)[0].refused("another --metric")
     compare(*runs, "--task", "other", data=DEV)[0].refused("no task 'other'")
+
+
+def test_runs_on_other_data_are_no_seeds_of_each_other(compare, cli, posts, tmp_path):
+    rows = pd.read_csv(posts)
+    for seed, count in ((1, 60), (2, 90)):
+        rows[:count].to_csv(tmp_path / "edited.csv", index=False)
+        cli("train", *WORDS, "--data", tmp_path / "edited.csv", "--seed", seed, "--output_dir", tmp_path / str(seed))
+    assert compare(tmp_path / "1", tmp_path / "2")[1].runs.tolist() == [1, 1, 1]

@@ -114,3 +114,14 @@ def test_what_cannot_be_promised_is_refused(cli, tune, trained, tmp_path):
     tune(trained(), "--data", DEV, "--task", "task2", "--target_precision", 0.5).refused("YES / NO")
     cli("tune", "--model", model, "--data", DEV, "--output_dir", model, "--overwrite").refused("would replace")
     assert not (tmp_path / "tuned").exists()
+
+
+def test_none_does_not_fit_the_thresholds_of_an_earlier_tune_again(cli, tune, trained, calm, tmp_path):
+    first = ["--data", calm, "--tune_thresholds", "f1", "--output_dir", tmp_path / "first", "--json"]
+    assert "thresholds" in cli("tune", "--model", trained(*WORDS), *first).json["fitted_on_validation"]
+    again = tune(tmp_path / "first", "--data", calm, "--tune_thresholds", "none", "--json")
+    assert again.json["fitted_on_validation"] == ["calibration"]
+
+
+def test_posts_without_a_split_are_not_left_out_in_silence(tune, trained, calm, tmp_path):
+    assert "not 60 posts without a split" in tune(trained(*WORDS), "--data", DEV, calm, "--json").err

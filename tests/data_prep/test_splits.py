@@ -13,7 +13,7 @@ CORPUS = read_corpus("sample")
 
 def split(data, validation=()):
     splits = read_splits(list(map(str, data)), list(map(str, validation)), read_corpus, ReadOptions())
-    return complete_validation(splits.training, splits.validation, splits.share, 0, PostSet(), PostSet())
+    return complete_validation(splits.training, splits.validation, splits.hold_out_share, 0, PostSet(), PostSet())
 
 
 @pytest.mark.parametrize(

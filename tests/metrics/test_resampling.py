@@ -99,3 +99,7 @@ def test_equal_models_seldom_have_a_winner_and_a_better_one_is_found(seeds):
     small = SIMULATION["Scenario"](posts=150)
     assert SIMULATION["false_winners"](small, seeds, trials=200) <= 0.07
     assert SIMULATION["power"](SIMULATION["Scenario"](), seeds, trials=10, noise=0.2)[0] >= 0.8
+
+
+def test_rounding_makes_no_winner():
+    assert t_test(1e-16, [Variance(0.0, 2)]) == {"interval": [0, 0], "p_value": 1}

@@ -126,3 +126,14 @@ def test_the_grid_beats_flags_which_beat_the_files_settings():
     [cell] = plan_cells("learning-rate", ["--learning_rate", "1", "--pooling", "add"], [7], only)
     settings = settings_of(cell)
     assert (settings.trainer.learning_rate, settings.model.pooling, settings.trainer.seed) == (1e-5, "add", 7)
+
+
+def test_null_in_the_grid_undoes_the_recipe(tmp_path):
+    (tmp_path / "sweep.yaml").write_text("grid: {head_learning_rate: [null, 0.5]}")
+    cells = plan_cells(str(tmp_path / "sweep.yaml"), [], [], [])
+    assert [settings_of(cell).trainer.head_learning_rate for cell in cells] == [None, 0.5]
+
+
+def test_a_flag_that_every_run_overrides_is_named(caplog):
+    plan_cells("learning-rate", ["--learning_rate", "1"], [], [])
+    assert "--learning_rate in every run" in caplog.text

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from sixvotes import build_trainer, load_predictor, train_model
+from sixvotes import build_trainer, load_predictor, read_corpus, train_model
 from sixvotes.inference.saved_model import SeenPosts
-from support import same_weights, scores_of, write_csv
+from support import rated_records, same_weights, scores_of, write_csv, write_json
 from tiny_encoders import WORDS
 
 KNOWN = [word for word in WORDS if word.islower()]
@@ -179,3 +179,23 @@ def test_a_refitted_model_answers_new_posts_itself(cli, trained, data, tmp_path)
     labels = [row["task1"]["label"] for row in load_predictor(folder).predict([row["text"] for row in new])]
     expected = f1_score([row["label"] for row in new], labels, average="macro")
     assert pd.read_csv(tmp_path / "results.csv")["f1_macro_mean"][1] == pytest.approx(expected)
+
+
+def test_each_fold_of_an_annotator_model_answers_by_its_own_tables(trained, tmp_path):
+    records = rated_records(40, seed=0)
+    folder = trained("--data", write_json(tmp_path / "rated.json", records), "--folds", 2)
+    rows = [json.loads(line) for line in (folder / "out_of_fold.jsonl").read_text().splitlines()]
+    corpus = read_corpus(tmp_path / "rated.json")
+    [task] = corpus.gold
+    for member in folder.glob("member-*"):
+        seen = SeenPosts.read(member)
+        for row in np.flatnonzero(~(seen.learnt | seen.fitted).holds(corpus.posts))[:2]:
+            [alone] = load_predictor(member).predict([corpus.posts[row]])
+            assert rows[row][task]["panel"] == pytest.approx(alone[task]["panel"], abs=1e-5)
+
+
+def test_a_refitted_model_leaves_out_a_dev_post_that_test_repeats(trained, tmp_path):
+    rows = [row | {"split": "train" if row["id"] < 60 else "dev"} for row in noise(90)]
+    rows.append(rows[-1] | {"id": 90, "split": "test"})
+    folder = trained(*SVM, "--data", write_csv(tmp_path / "splits.csv", rows), "--folds", 2, "--refit")
+    assert SeenPosts.read(folder).learnt.holds([row["text"] for row in rows[-3:-1]]).tolist() == [True, False]

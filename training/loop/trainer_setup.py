@@ -25,7 +25,7 @@ from ..network.cpu_kernels import use_cpu_attention, use_cpu_dropout
 from ..network.embedding_rows import train_used_rows
 from ..network.lora import add_adapters
 from ..objective.disguising import Disguiser
-from ..objective.losses import extra_weights, label_columns
+from ..objective.losses import extra_weights, target_columns
 from ..run_data import RunData
 from ..settings.arguments import Settings, SixvotesArguments
 from ..tuning.validation import flatten, validate
@@ -62,7 +62,7 @@ def _compute_metrics(
 def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> None:
     """Check what the heads and the data alone can show, before an encoder is loaded, and settle how to evaluate."""
     arguments, validation = settings.trainer, data.validation
-    rows = rows_that_teach(label_columns(data.training, heads_by_name(config.heads), settings.model.heads))
+    rows = rows_that_teach(target_columns(data.training, heads_by_name(config.heads), settings.model.heads))
     if not rows:
         raise SixvotesError("No training item has a label that these heads can learn from.")
     if arguments.dataloader_drop_last and len(rows) < arguments.train_batch_size * arguments.world_size:
@@ -90,14 +90,14 @@ def make_trainer(
     heads, batcher = heads_by_name(config.heads), batcher_of(model, tokenizer)
     training, validation = data.training, data.validation
     training_key, validation_key = map(corpus_key, config.fingerprints)
-    labels = label_columns(training, heads, mode, arguments.class_weight_power)
+    labels = target_columns(training, heads, mode, arguments.class_weight_power)
     train_dataset = training_set(data, labels, heads, batcher, training_key, arguments)
     if not settings.model.lora_rank and not settings.model.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], resume)
 
     eval_dataset = None
     if len(validation):
-        eval_dataset = validation_set(validation, label_columns(validation, heads, mode), batcher, validation_key)
+        eval_dataset = validation_set(validation, target_columns(validation, heads, mode), batcher, validation_key)
     logger.info(
         "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
         ", ".join(task.name for task in data.tasks),

@@ -26,7 +26,9 @@ def carry_over(earlier: Any, model: Any) -> None:
         logger.info("Continuing with the earlier encoder and classifier.")
         return
     if not (isinstance(earlier, SixvotesModel) and isinstance(model, SixvotesModel) and old.pooling == new.pooling):
-        logger.warning("warning: the earlier model has another pooling or head, so only its encoder is kept.")
+        is_same_kind = isinstance(earlier, SixvotesModel) and isinstance(model, SixvotesModel)
+        remedy = f" To keep its heads, pass --pooling {old.pooling}." if is_same_kind else ""
+        logger.warning("warning: the earlier model has another pooling or head, so only its encoder is kept.%s", remedy)
         return
     model.pooling.load_state_dict(earlier.pooling.state_dict())
     sources = _matching_heads(earlier, model)

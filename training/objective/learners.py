@@ -143,26 +143,26 @@ class VotesLearner(Learner):
     """`values[k]` is the chance of the observed votes given k, or of k given more voters than the head has."""
 
     def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        gold, size = corpus.gold[self.head.task], self.head.size - 1
+        gold, panel = corpus.gold[self.head.task], self.head.size - 1
         voters, yes = gold.voters.round().astype(int), gold.yes.round().astype(int)
-        values = np.eye(size + 1)[np.round(size * gold.soft[:, 1]).astype(int)]
+        values = np.eye(panel + 1)[np.round(panel * gold.soft[:, 1]).astype(int)]
         if mode != "vote_class":
             for count in set(voters.tolist()) - {0}:
-                # Fewer voters are a sample of the panel: their likelihood. Of more, the panel is a sample.
-                table = hypergeometric(size, count).T if count <= size else hypergeometric(count, size)
+                # Fewer voters are drawn from the head's panel. From more voters, that panel is drawn.
+                table = hypergeometric(panel, count).T if count <= panel else hypergeometric(count, panel)
                 values[voters == count] = table[yes[voters == count]]
         weights = _item_weights(gold.soft, voters > 0, class_weight_power)[:, None]
-        return {"values": values, "weights": weights, "shares": gold.soft, "is_sample": voters[:, None] > size}
+        return {"values": values, "weights": weights, "shares": gold.soft, "exceeds_panel": voters[:, None] > panel}
 
     def loss(self, logits: Tensor, targets: Targets) -> Any:
         log_votes = logits.log_softmax(dim=-1)
         likelihood = (log_votes + targets["values"].log()).logsumexp(dim=-1)
-        as_sample = (targets["values"] * log_votes).sum(dim=-1)
-        return -targets["weights"][:, 0] * torch.where(targets["is_sample"][:, 0] > 0, as_sample, likelihood)
+        of_drawn_panel = (targets["values"] * log_votes).sum(dim=-1)
+        return -targets["weights"][:, 0] * torch.where(targets["exceeds_panel"][:, 0] > 0, of_drawn_panel, likelihood)
 
     def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
         """The head's columns are not labels, so the loss gets the labels' shares that follow from the columns."""
-        shares, _ = self.head.read({}, {self.head.name: logits})
+        shares, _ = self.head.shares_and_votes({}, {self.head.name: logits})
         return _weighted_task_loss(
             task_loss, shares.clamp_min(1e-30).log(), targets["shares"], targets["weights"][:, 0]
         )

@@ -62,7 +62,7 @@ def extra_weights(settings: Any) -> dict[str, float]:
     return {name: weight for name in EXTRA_LOSSES if (weight := getattr(settings, f"{name}_weight"))}
 
 
-def label_columns(corpus: Corpus, heads: dict[str, Head], mode: str, class_weight_power: float = 0) -> Columns:
+def target_columns(corpus: Corpus, heads: dict[str, Head], mode: str, class_weight_power: float = 0) -> Columns:
     columns: Columns = {}
     for name, head in heads.items():
         for target, rows in LEARNERS[type(head)](head).targets(corpus, mode, class_weight_power).items():

@@ -67,7 +67,7 @@ def teacher_loss(logits: Logits, heads: dict[str, Head], batch: Mapping[str, Ten
             continue
         _, part, name = key.split("/", 2)
         head, wanted = heads[name], batch[key]
-        shares, votes = head.read(heads, logits)
+        shares, votes = head.shares_and_votes(heads, logits)
         predicted = votes if part == "votes" else shares
         if part == "levels":
             predicted = head.shares(logits[name])

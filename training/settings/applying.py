@@ -19,11 +19,11 @@ from ...errors import SixvotesError, first_line
 from ...inference.backends.devices import require_kernels
 from .arguments import Settings, SixvotesArguments, settle_precision
 from .flags import ModelArguments, RunArguments, ensure
-from .parsing import DEFAULT_RECIPE, Values, build_group, check_choices, parse_values, read_flags, read_recipe
+from .parsing import DEFAULT_RECIPE, Values, build_section, check_choices, parse_values, read_flags, read_recipe
 
 logger = logging.getLogger(__name__)
 
-_GROUPS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
+_SECTIONS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 # What every recipe starts from, where transformers' own default does not suit fine-tuning with validation.
 _TRAINER_DEFAULTS = {
     "eval_strategy": "epoch",
@@ -54,7 +54,7 @@ _REFUSED = {
 }
 _AS_SIXVOTES_DOES = {"hub_strategy": "end", "remove_unused_columns": False}
 _FOR_EVERY_MODEL = {
-    *(field.name for group in (RunArguments, ReadOptions) for field in fields(group)),
+    *(field.name for section in (RunArguments, ReadOptions) for field in fields(section)),
     *("config", "output_dir", "resume_from_checkpoint", "seed", "data_seed", "architecture", "heads", "cleanup"),
     *("decode", "use_cpu", "disable_tqdm"),
 }
@@ -83,7 +83,7 @@ def build_settings(parsed: Values, given: Collection[str], loss: Callable[..., A
     _settle_schedule(values)
     settle_precision(values)
     try:
-        run, reading, model, trainer = (build_group(group, values) for group in _GROUPS)
+        run, reading, model, trainer = (build_section(section, values) for section in _SECTIONS)
     except (ValueError, ImportError, TypeError) as error:
         raise SixvotesError(str(error)) from None
     settings = Settings(run, reading, model, trainer, _resolved(parsed), loss)
@@ -110,7 +110,7 @@ def resolved_recipe(resolved: Values) -> str:
 
 def help_on_every_flag() -> str:
     description = "The defaults are the default recipe's. A list replaces the recipe's list, and `[]` empties it."
-    parser = HfArgumentParser(_GROUPS, prog="sixvotes train", description=description)  # type: ignore[arg-type]
+    parser = HfArgumentParser(_SECTIONS, prog="sixvotes train", description=description)  # type: ignore[arg-type]
     parser.add_argument("--help_all", action="help", help="Show this list.")
     parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
     if not hasattr(TrainingArguments, "activation_checkpointing"):
@@ -122,8 +122,8 @@ def help_on_every_flag() -> str:
 
 def _defaults() -> Values:
     defaults = {}
-    for group in _GROUPS:
-        for field in fields(group):
+    for section in _SECTIONS:
+        for field in fields(section):
             if field.init:
                 defaults[field.name] = field.default if field.default_factory is MISSING else field.default_factory()
     return defaults | _TRAINER_DEFAULTS | {"bf16": None, "fp16": None, "save_steps": None}  # None: not chosen yet

@@ -25,7 +25,7 @@ Values = dict[str, Any]  # by the name of the setting
 
 DEFAULT_RECIPE = "panel"
 MAX_EXTENSIONS = 20
-_GROUPS = (RunArguments, ReadOptions, ModelArguments, LoopArguments)
+_SECTIONS = (RunArguments, ReadOptions, ModelArguments, LoopArguments)
 _EMPTY = "[]"  # among the values of a flag, it forgets those before it
 _WHEN_BARE = {"resume_from_checkpoint": "latest", "fsdp": "true"}  # they are no switches, yet need no value
 _TYPES = {"bool": bool, "str | bool": bool, "int": int, "float": float, "list[str]": list[str]}
@@ -48,8 +48,8 @@ def _transformers_types() -> dict[str, Any]:
 @cache
 def _setting_types() -> dict[str, Any]:
     types = {"config": str, "loss": str, **_transformers_types(), **TRANSFORMERS_RANGES}
-    for group in _GROUPS:
-        types |= get_type_hints(group, include_extras=True)
+    for section in _SECTIONS:
+        types |= get_type_hints(section, include_extras=True)
     return types
 
 
@@ -147,12 +147,12 @@ def parse_values(given: Values) -> Values:
     values: Values = {"output_dir": f"runs/{Path(config).stem}"}
     for name, value in (read_recipe(config) | given).items():
         try:
-            if value != [] or _is_list(name):  # as in `report_to: []`
+            if value is not None and (value != [] or _is_list(name)):  # None and `report_to: []` undo the recipe
                 values[name] = _parse_value(name, value)
         except SixvotesError as error:
             raise error if name in given else SixvotesError(f"--config {config}: {error}") from None
-    for group in _GROUPS:
-        check_choices(group, values)
+    for section in _SECTIONS:
+        check_choices(section, values)
     if values.get("resume_from_checkpoint", "").lower() == "false":
         del values["resume_from_checkpoint"]
     for kind in ("eval", "save"):
@@ -161,8 +161,8 @@ def parse_values(given: Values) -> Values:
     return values
 
 
-def check_choices(group: Any, values: Values) -> None:
-    for field in fields(group):
+def check_choices(section: Any, values: Values) -> None:
+    for field in fields(section):
         if field.name in values and (choices := field.metadata.get("choices")):
             for value in values[field.name] if _is_list(field.name) else [values[field.name]]:
                 if value not in choices:
@@ -170,8 +170,8 @@ def check_choices(group: Any, values: Values) -> None:
                     raise SixvotesError(f"--{field.name} takes one of {', '.join(choices)}, not {value!r}.{hint}")
 
 
-def build_group(group: Any, values: Values) -> Any:
-    return group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
+def build_section(section: Any, values: Values) -> Any:
+    return section(**{field.name: values[field.name] for field in fields(section) if field.name in values})
 
 
 def check_files(values: Values) -> None:
@@ -183,5 +183,5 @@ def check_files(values: Values) -> None:
 
 def check_clashes(values: Values) -> None:
     """Refuse sixvotes' own settings where they contradict each other, as each group does when it is built."""
-    for group in _GROUPS:
-        build_group(group, values)
+    for section in _SECTIONS:
+        build_section(section, values)

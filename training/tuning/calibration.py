@@ -7,47 +7,47 @@ import torch
 from scipy.optimize import minimize
 
 from ...data_prep.corpus import Corpus
-from ...inference.backends.batching import Windows
+from ...inference.backends.batching import Segments
 from ...inference.backends.torch_backend import HeadPredictor, read_forecasts
 from ...modeling.heads import Head, SigmoidHead, heads_by_name, split_logits
-from ..objective.losses import head_losses, label_columns, padded
+from ..objective.losses import head_losses, padded, target_columns
 
 # Gaussian priors, so that a small validation set moves the model only a little.
 LOG_SCALE_SPREAD = 1.0
 BIAS_SPREAD = 0.5
-WINDOW_ROUNDS = 3
+SEGMENT_ROUNDS = 3
 
 
-def calibrate(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows, corpus: Corpus, kind: str) -> None:
-    """Refit the heads of the tasks that the corpus labels. `logits` and `windows` are its posts, as they were read."""
+def calibrate(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments, corpus: Corpus, kind: str) -> None:
+    """Refit the heads of the tasks that the corpus labels. `logits` and `segments` are its posts, as they were read."""
     config = predictor.config
     heads = heads_by_name(config.heads)
     corpus = corpus.with_votes(corpus.votes, set(predictor.rules) - set(corpus.gold))
     taught = [name for name, head in heads.items() if corpus.gold[head.task].voters.any()]
     taught = [name for name in taught if heads[name].output == "scores" or heads[name].task in corpus.groups]
-    # A new calibration may change how much each window of a long post counts.
-    for _ in range(1 if windows.is_whole else WINDOW_ROUNDS):
-        fitted = fit_calibration(_answering_logits(predictor, logits, windows), heads, corpus, kind == "vector")
+    # A new calibration may change how much each segment of a long post counts.
+    for _ in range(1 if segments.none_split else SEGMENT_ROUNDS):
+        fitted = fit_calibration(_answering_logits(predictor, logits, segments), heads, corpus, kind == "vector")
         config.calibration = config.calibration | {name: fitted[name] for name in taught if name in fitted}
 
 
-def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, windows: Windows) -> torch.Tensor:
-    """Return a row of logits for each post that would give, by itself, what the post's windows give together."""
-    if windows.is_whole:
+def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments) -> torch.Tensor:
+    """Return a row of logits for each post that would give, by itself, what the post's segments give together."""
+    if segments.none_split:
         return logits
     config = predictor.config
     heads = heads_by_name(config.heads)
-    forecasts = read_forecasts(logits, config, windows.posts)
+    forecasts = read_forecasts(logits, config, segments.posts)
     calibrated = split_logits(logits, heads, config.calibration)
     parts = []
     for name, head in heads.items():
         if not head.size:
             continue
-        weights = windows.weights(forecasts, predictor.rules, head.task)[:, None]
+        weights = segments.weights(forecasts, predictor.rules, head.task)[:, None]
         if head.parent:  # it says what a YES voter chooses
             weights = weights * np.maximum(1 - forecasts[head.task].shares[:, :1], 1e-12)
         shares = head.shares(calibrated[name].double()).numpy()
-        mean = torch.from_numpy(windows.sums(weights * shares) / windows.sums(weights))
+        mean = torch.from_numpy(segments.sums(weights * shares) / segments.sums(weights))
         together = torch.logit(mean, eps=1e-15) if isinstance(head, SigmoidHead) else mean.clamp_min(1e-300).log()
         fitted = config.calibration.get(name, {"scale": 1.0, "bias": [0.0]})
         parts.append((together - together.new_tensor(fitted["bias"])) / fitted["scale"])
@@ -58,7 +58,7 @@ def fit_calibration(
     head_logits: torch.Tensor, heads: dict[str, Head], corpus: Corpus, with_bias: bool
 ) -> dict[str, Any]:
     """Fit every head to the votes, whatever it was trained on, so that its scores estimate shares."""
-    columns = label_columns(corpus, heads, "panel")
+    columns = target_columns(corpus, heads, "panel")
     labels = {name: torch.tensor(padded(rows)).double() for name, rows in columns.items() if ":" in name}
     sizes = [head.size for head in heads.values()]
     head_of_column = torch.arange(len(heads)).repeat_interleave(torch.tensor(sizes))

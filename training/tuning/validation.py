@@ -12,7 +12,7 @@ from ...data_prep.corpus import Corpus
 from ...data_prep.data_sets import known_sets, uses_sample
 from ...data_prep.flat_predictions import HASH
 from ...data_prep.posts import text_hash
-from ...inference.answering import Forecasts, Rules, answer, records
+from ...inference.answering import Forecasts, Rules, answer, answer_rows
 from ...inference.job import write_jsonl
 from ...inference.predictor import Predictor
 from ...inference.saved_model import SavedModel
@@ -39,7 +39,7 @@ def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) ->
 
 def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
     sources = ({} if corpus.has_ids else {HASH: text_hash(text)} for text in corpus.texts)
-    rows = zip(corpus.ids, records(forecasts, rules, decode), sources, strict=True)
+    rows = zip(corpus.ids, answer_rows(forecasts, rules, decode), sources, strict=True)
     with path.open("w", encoding="utf-8") as file:
         write_jsonl(({"id": key, **answers, **source} for key, answers, source in rows), file)
 

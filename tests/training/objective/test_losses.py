@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sixvotes.modeling.heads import heads_by_name, split_logits
 from sixvotes.training.loop.data_sets import repeated_for_children
 from sixvotes.training.objective.learners import design_heads
-from sixvotes.training.objective.losses import contrastive_loss, head_losses, label_columns, padded
+from sixvotes.training.objective.losses import contrastive_loss, head_losses, padded, target_columns
 from support import EXIST, corpus_of
 
 SETTINGS = SimpleNamespace(contrastive_temperature=0.3)
@@ -45,7 +45,7 @@ def losses_of(votes, mode="panel", power=0):
     corpus = corpus_of(votes).with_parents()
     heads = heads_by_name(design_heads([EXIST[name] for name in corpus.gold], mode, corpus))
     raw = torch.randn(1, sum(head.size for head in heads.values()), generator=torch.Generator().manual_seed(0))
-    logits, columns = split_logits(raw.expand(len(corpus), -1), heads, {}), label_columns(corpus, heads, mode, power)
+    logits, columns = split_logits(raw.expand(len(corpus), -1), heads, {}), target_columns(corpus, heads, mode, power)
     labels = {name: torch.tensor(padded(rows)) for name, rows in columns.items() if ":" in name}
     return {k: v.item() for k, v in head_losses(logits, heads, labels).items()}, {k: v[0] for k, v in logits.items()}
 
@@ -85,7 +85,7 @@ def test_repeats_multiply_what_a_child_task_learns_and_leave_its_parent_alone(re
     votes = {"task2": [["DIRECT", "REPORTED", "-"], ["-", "-", "-"], ["UNKNOWN", "-", "-"], ["JUDGEMENTAL"] * 3]}
     corpus = corpus_of(votes).with_parents()
     heads = heads_by_name(design_heads([EXIST[name] for name in corpus.gold], "panel", corpus))
-    before = label_columns(corpus, heads, "panel")
+    before = target_columns(corpus, heads, "panel")
     after, added = repeated_for_children(before, heads, repeats)
     assert sorted(added) == [0] * repeats + [3] * repeats
     for name, factor in (("task1:weights", 1), ("task2:weights", 1 + repeats)):
