@@ -8,6 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..analysis.comparison import METRICS, Comparison, task_rows
 from ..analysis.scoring import group_numbers, warnings_on_posts
 from ..configs import read_yaml
@@ -49,9 +51,9 @@ def run(flags: list[str]) -> None:
 
 
 def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: list[Corpus]) -> Comparison:
-    tasks = [_labelled_tasks(model, corpus) for model, corpus in zip(models, corpora, strict=True)]
-    shared = [task for task in tasks[0] if all(task in labelled for labelled in tasks)]
-    verdict_task = choose_tasks(shared or tasks[0], [arguments.task] if arguments.task else [])[0]
+    tasks = [_labelled_tasks(model, corpus, corpora[0]) for model, corpus in zip(models, corpora, strict=True)]
+    shared = [name for name in tasks[0] if all(name in labelled for labelled in tasks)]
+    verdict_task = choose_tasks(shared or list(tasks[0]), [arguments.task] if arguments.task else [])[0]
     if not shared:
         logger.warning("warning: no task is answered by all runs, so the verdict leaves some out.")
 
@@ -63,8 +65,8 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
         rules = model.rules_out_of_fold(corpus.posts)
         answers = answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
         del predictor  # before the next model's weights are loaded
-        for task in labelled:
-            runs[task][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
+        for name, task in labelled.items():
+            runs[name][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
     groups = group_numbers(corpora[0])
     rows = [row for task, by_title in runs.items() for row in task_rows(task, by_title, groups)]
     has_metric = all(row.figures[arguments.metric] for row in rows if row.task == verdict_task)
@@ -78,8 +80,17 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
     return Comparison(rows, verdict_task, arguments.metric, warnings)
 
 
-def _labelled_tasks(model: SavedModel, corpus: Corpus) -> list[str]:
-    return [task for task in model.rules if task in corpus.gold and corpus.gold[task].voters.any()]
+def _labelled_tasks(model: SavedModel, corpus: Corpus, first: Corpus) -> dict[str, str]:
+    """Return the model's tasks that have labels, under the first run's name for each task with the same votes.
+
+    One column is `task1` to a new model, and `sexist` to one that continues the detector.
+    """
+    tasks = {}
+    for task in model.rules:
+        if task in corpus.gold and corpus.gold[task].voters.any():
+            same = [name for name, gold in first.gold.items() if np.array_equal(gold.counts, corpus.gold[task].counts)]
+            tasks[same[0] if same and task not in same and same[0] not in model.rules else task] = task
+    return tasks
 
 
 def _recipe(model: SavedModel) -> dict[str, Any]:

@@ -121,3 +121,9 @@ def test_runs_on_other_data_are_no_seeds_of_each_other(compare, cli, posts, tmp_
         rows[:count].to_csv(tmp_path / "edited.csv", index=False)
         cli("train", *WORDS, "--data", tmp_path / "edited.csv", "--seed", seed, "--output_dir", tmp_path / str(seed))
     assert compare(tmp_path / "1", tmp_path / "2")[1].runs.tolist() == [1, 1, 1]
+
+
+def test_one_question_under_two_names_is_compared(compare, folded, trained, posts):
+    renamed = trained(*WORDS, "--data", posts, "--folds", 3, "--label_column", "rude=label")
+    rows = compare(folded[0], renamed)[1]
+    assert set(rows.task) == {"task1"} and rows.verdict[2] == "better"
