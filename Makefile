@@ -49,6 +49,7 @@ pytest: .venv/installed-dev
 
 # A whole training run with the real encoder, and the example for Ray.
 test-slow: .venv/installed-dev
+	"$(BIN)/python" -m pip install --quiet "ray[data]==2.61.0"
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" -m slow
 
 .venv/transformers-%: | .venv/installed-dev

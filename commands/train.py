@@ -1,11 +1,12 @@
 """`sixvotes train`."""
 
+import gc
 import logging
 import os
 import sys
 
 from ..files import to_json
-from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores
+from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores, without_garbage_collection
 from ..training.score_tables import beside_teacher_text, scores_text
 from ..training.settings.parsing import Values, check_clashes, check_files, parse_values, read_flags
 from .flags import print_next_step
@@ -78,9 +79,12 @@ def train(given: Values, shows_teacher: bool = False) -> None:
     check_clashes(values)
 
     # Imported late, because torch takes seconds.
-    from ..training.launch import launch
-    from ..training.settings.applying import build_settings
-    from ..training.tuning.validation import HEADLINE, headline
+    with without_garbage_collection():
+        from ..training.launch import launch
+        from ..training.settings.applying import build_settings
+        from ..training.tuning.validation import HEADLINE, headline
+
+        gc.freeze()  # the libraries' objects stay, so the collector need never walk them
 
     require_launcher()
     use_all_cores()

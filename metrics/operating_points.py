@@ -4,7 +4,6 @@ Without a `sample` that gives them weights, the posts are taken to be an even sa
 """
 
 import numpy as np
-from scipy.stats import betabinom
 
 from .sample import Sample
 from .scheme import Bools, Floats, Ints
@@ -28,6 +27,8 @@ def _chance_to_repeat(
     `hits` and `tries` are sums of weights, and `squares` the sum of the tries' squared weights: uneven weights count as
     fewer tries. One more miss is assumed, of `unseen_weight`.
     """
+    from scipy.stats import betabinom  # late, because it takes a second
+
     unit = squares / tries
     count = np.floor(tries / unit + 1e-9)
     needed = np.ceil(rate * count - 1e-9)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 from string import ascii_lowercase
 
 from tokenizers import Regex, normalizers
@@ -85,9 +86,14 @@ CLEANUPS: Cleanups = {
 }
 
 
+@cache
+def _compiled(pattern: str, replacement: str) -> normalizers.Normalizer:
+    return normalizers.Replace(Regex(pattern), replacement)
+
+
 def cleanup_steps(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> list[normalizers.Normalizer]:
     steps = [step for name in rules if name in cleanup for step in rules[name]]
-    return [normalizers.Replace(Regex(step[0]), step[1]) if isinstance(step, tuple) else step for step in steps]
+    return [_compiled(*step) if isinstance(step, tuple) else step for step in steps]
 
 
 def cleaner(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> normalizers.Normalizer:
