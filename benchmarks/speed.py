@@ -4,6 +4,7 @@
     python benchmarks/speed.py predict --data edos --encoder ENCODER --model RUN --posts 512
     python benchmarks/speed.py memory  --model RUN --backend onnx-int8
     python benchmarks/speed.py start   --model RUN --backend onnx-int8
+    python benchmarks/speed.py command --model RUN --backend onnx-int8 --posts 4000
     python benchmarks/speed.py annotators --encoder ENCODER
     python benchmarks/speed.py reading
     python benchmarks/speed.py quality --data convabuse --encoder ENCODER
@@ -42,6 +43,13 @@ from tabulate import tabulate
 from sixvotes import read_corpus
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+STOCK_COMMAND = """
+import json, sys
+from transformers import pipeline
+texts = [json.loads(line)["text"] for line in open(sys.argv[2])]
+for answer in pipeline("text-classification", model=sys.argv[1])(texts, batch_size=16, truncation=True, max_length=128):
+    print(json.dumps(answer))
+"""
 _contestant = None
 
 
@@ -154,6 +162,18 @@ def start_up(arguments):
     print(f"{median(times[1:]):.2f} s, the median of {arguments.rounds} runs after a first one")
 
 
+def whole_command(arguments):
+    """Test posts from a file to a file, with the start-up and the loading of the model."""
+    with TemporaryDirectory() as folder:
+        posts, texts = Path(folder) / "posts.jsonl", read_corpus(arguments.data).only_split("test").texts
+        posts.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts[: arguments.posts]))
+        ours = ["-m", "sixvotes", "predict", "--model", arguments.model, "--backend", arguments.backend, "--input"]
+        for name, line in (("Stock pipeline", ["-c", STOCK_COMMAND, arguments.encoder]), ("sixvotes", ours)):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-P", *line, posts], check=True, capture_output=True)
+            print(f"{name}: {time.perf_counter() - start:.1f} s")
+
+
 def annotators(arguments):
     """18,000 invented votes on 6,000 posts, with an output for each annotator."""
     flags, rows = (
@@ -185,11 +205,12 @@ def reading(arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=("train", "predict", "memory", "start", "annotators", "reading", "quality"))
+    jobs = {"memory": memory, "start": start_up, "command": whole_command, "annotators": annotators, "reading": reading}
+    parser.add_argument("job", choices=("train", "predict", "quality", *jobs))
     parser.add_argument("--data", default="edos")
     parser.add_argument("--encoder", default=MINILM)
     parser.add_argument("--model", help="A finished run on that encoder.")
-    parser.add_argument("--backend", default="torch", help="For memory and start.")
+    parser.add_argument("--backend", default="torch", help="For memory, start and command.")
     parser.add_argument("--posts", type=int, default=256, help="The first of the train split, or of dev to predict.")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--skip", nargs="+", default=[], help="Contestants to leave out, by a part of their name.")
@@ -200,7 +221,7 @@ def main():
     arguments = parser.parse_args()
     if (arguments.others or arguments.peers or arguments.plot) and arguments.job != "predict":
         parser.error("--others, --peers and --plot go with predict")
-    if job := {"memory": memory, "start": start_up, "annotators": annotators, "reading": reading}.get(arguments.job):
+    if job := jobs.get(arguments.job):
         job(arguments)
         return
     corpus, is_training = read_corpus(arguments.data), arguments.job != "predict"

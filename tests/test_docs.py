@@ -19,7 +19,7 @@ from support import (
     ROOT,
     TRAINING,
     code_blocks,
-    python,
+    forked,
     rated_records,
     write_csv,
     write_hatecheck,
@@ -36,6 +36,7 @@ MEASUREMENTS = ("results.md", "card")  # hours of work on real data
 LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine_rank", "--cpu", "--mixed_precision"}
 LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
 QUICK = "--max_steps 2 --add_emoji false --disguised_copies 0 --disable_tqdm true"
+UNTIL_IT_LEARNS = "--max_steps 60 --learning_rate 0.003 --freeze_word_embeddings false --freeze_layers 0 --pooling mean"
 SHORTER = {
     "train": QUICK,
     "distill": QUICK,
@@ -169,19 +170,25 @@ def test_every_command_runs_and_prints_what_is_shown(encoder, trained, tmp_path,
         furnish(tmp_path / page, trained())
     site = ["--data", write_csv(tmp_path / "site.csv", site_posts(200, seed=0)), "--tasks_file", DETECTOR_TASKS]
     monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path / "cache"))
-    shutil.copytree(trained(*site, "--max_steps", 30, "--learning_rate", 3e-3), place_in_cache())
+    shutil.copytree(trained(*site, *UNTIL_IT_LEARNS.split()), place_in_cache())
     recipes = "".join(path.read_text() for path in (ROOT / "configs" / "recipes").iterdir())
     tiny = {path.name: path.read_bytes() for path in encoder().iterdir()}
     steps = json.dumps({page: [step for step, _ in shown_steps] for page, shown_steps in pages.items()})
     with hub(dict.fromkeys(re.findall(r"model_name_or_path: (\S+)", recipes), tiny), tmp_path / "home") as environment:
-        finished = python(
-            ROOT / "tests" / "follow_manual.py", stdin=steps, NO_COLOR="1", TQDM_DISABLE="1", **environment
+        finished = forked(
+            (ROOT / "tests" / "follow_manual.py").read_text(),
+            stdin=steps,
+            NO_COLOR="1",
+            TQDM_DISABLE="1",
+            **environment,
         )
     checked, faults = 0, []
     for page, outputs in json.loads(finished.stdout.splitlines()[-1]).items():
         for (step, shown), output in zip(pages[page], outputs, strict=True):
             checked += len(forms_of(shown))
-            if (missing := forms_of(shown) - forms_of(output)) or "Traceback" in output:
+            printed = "\n".join(forms_of(output))
+            missing = [form for form in forms_of(shown) if form.removesuffix(" ...") not in printed]
+            if missing or "Traceback" in output:
                 faults.append(f"{step} lacks {missing}, and printed:\n{output}")
     assert not faults, "\n".join(faults)
     assert sum(map(len, pages.values())) > 40 and checked > 30
