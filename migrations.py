@@ -1,4 +1,4 @@
-"""Every rule for what an earlier release stored. Such a model keeps its own clean-ups and gives the scores it gave."""
+"""How to read what an earlier release stored. Such a model keeps its own clean-ups and gives the scores it gave."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,6 +39,17 @@ def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:
         tasks.append(task)
     steps = sum(_FORMAT_2_STEPS.get(name, 1) for name in set(config.get("cleanup", ())))
     return {**config, "tasks": tasks, "bands": bands, "cleanup_steps": steps}
+
+
+def ensemble_parts(listing: Mapping[str, Any]) -> list[int]:
+    """Return how many members each run gave. Where that was not stored, a blend's members are taken to be unrelated."""
+    members = len(listing["members"])
+    return listing.get("parts") or ([1] * members if "weights" in listing else [members])
+
+
+def has_reversed_bands(decisions: Mapping[str, Any], harmless_column: int | None) -> bool:
+    """Tell whether an ensemble's bands were fitted as if its first label were harmless, although another one is."""
+    return bool(harmless_column) and not decisions.get("aims")
 
 
 def format_2_window_column(classes: Sequence[str], is_hierarchical: bool) -> int | None:

@@ -12,6 +12,7 @@ from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from ..metrics.forecast import AnnotatorTables, Forecast
 from ..metrics.scheme import Floats, Ints
+from ..migrations import has_reversed_bands
 from .answering import Forecasts, Rules, TaskRule
 from .predictor import Predictor
 
@@ -41,7 +42,7 @@ def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, Task
     for name, rule in rules.items():
         thresholds = np.array(decisions.get("thresholds", {}).get(name, rule.thresholds))
         bands, has_aims = decisions.get("bands", {}).get(name, {}), bool(decisions.get("aims"))
-        if not has_aims and rule.task.harmless_column:  # an earlier release fitted them the wrong way round
+        if has_reversed_bands(decisions, rule.task.harmless_column):
             bands = {}
         decided[name] = replace(rule, thresholds=thresholds, bands=bands, bands_decide_label=has_aims)
     return decided

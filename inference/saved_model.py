@@ -20,7 +20,7 @@ from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..files import files_in, write_json
 from ..metrics.scheme import Bools, Floats, Ints
-from ..migrations import format_2_aims, is_older
+from ..migrations import ensemble_parts, format_2_aims, is_older
 from .answering import Rules, rules_from_config
 from .backends import BACKENDS, EXPORTED, SAFETENSORS
 from .checkpoints import (
@@ -116,7 +116,7 @@ class SavedModel:
             return SavedModel(name or str(folder), (folder,), (folder,), (1,), {}, folds=(folds,))
         listing = read_listing(folder)
         members = tuple(folder / str(member) for member in listing["members"])
-        parts = listing.get("parts") or ([1] * len(members) if "weights" in listing else [len(members)])
+        parts = ensemble_parts(listing)
         decisions = {key: value for key, value in listing.items() if key not in ("format_version", "members", "parts")}
         return SavedModel(
             name or str(folder), (folder,), members, tuple(parts), decisions, folds=(None,) * len(members)
