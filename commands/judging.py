@@ -126,7 +126,7 @@ def _labelled_split(arguments: argparse.Namespace, model: SavedModel, usual_spli
     corpus = read_corpus(arguments.data, options, like=model.tasks, annotator_groups=groups)
     corpus.require_groups(groups)
     if arguments.split or len(set(corpus.splits)) > 1:
-        present = [split for split in usual_splits if split in corpus.splits]
+        present = [split for split in usual_splits if (corpus.in_split(split) & corpus.labelled).any()]
         corpus = _one_split(corpus, arguments.split, (present or usual_splits)[0])
     corpus = corpus.take(corpus.labelled).with_parents()
     if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):

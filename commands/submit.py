@@ -48,7 +48,8 @@ def run(flags: list[str]) -> None:
     written = (_submit_germs if is_germs else _submit_exist)(arguments, model, posts)
     print(*written, sep="\n")
     submission = arguments.output_dir if is_germs else written[-1]
-    print_next_step(submission, "submit", "--campaign", arguments.campaign, "--check", submission)
+    test_file = ["--input", arguments.input, *(["--split", arguments.split] if is_germs and arguments.split else [])]
+    print_next_step(submission, "submit", "--campaign", arguments.campaign, "--check", submission, *test_file)
 
 
 def _test_posts(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
@@ -67,6 +68,9 @@ def _submit_exist(arguments: argparse.Namespace, model: SavedModel, posts: Corpu
         if not arguments.overwrite:
             exist.refuse_to_lose_runs(folder)
         predictions = model.predictor(arguments.device).predict(posts, arguments.decode)
+        for task in dict.fromkeys(plan.values()):
+            if len(labels := {str(row[task]["label"]) for row in predictions}) == 1:
+                logger.warning("warning: every post gets %s in %s. Train the model for longer.", *labels, task)
         exist.write_submission(folder, plan, dict(zip(posts.ids, predictions, strict=True)))
     return [*runs, archive]
 
@@ -100,6 +104,8 @@ def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
     if verdict.rejected:
         raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.rejected)}.")
     outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
+    if verdict.notes:
+        outcome = "the form is right, but the ids are unchecked"
     print(f"{path}: {outcome}. Runs checked: {verdict.runs}.")
 
 

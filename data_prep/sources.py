@@ -136,7 +136,9 @@ def _corpus_files(folder: Path, is_quiet: bool = False) -> dict[Path, str]:
     if not chosen:
         raise SixvotesError(f"{folder} holds no data file ({', '.join(SUFFIXES)}).")
     if not is_quiet and (skipped := [str(file) for file in files if file not in chosen]):
-        logger.info("%s: left out %d other files, such as %s.", folder, len(skipped), skipped[0])
+        logger.info(
+            "%s: using %d files, and not the %d others, such as %s.", folder, len(chosen), len(skipped), skipped[0]
+        )
     order = [*SPLITS, ""]
     return {folder / file: splits[file] for file in sorted(chosen, key=lambda file: order.index(splits[file]))}
 
@@ -202,7 +204,8 @@ class Preparer:
             ids = self._ids(table)
             if (lacking := [key for key in ids if key not in cells]) and (table.name, name) not in self._warned:
                 self._warned.add((table.name, name))
-                logger.warning("warning: %s has posts with no %s, such as id %s.", table.name, name, lacking[0])
+                message = "warning: %s has %d of %d posts with no %s, such as id %s."
+                logger.warning(message, table.name, len(lacking), len(ids), name, lacking[0])
             table = replace(table, columns=table.columns | {name: [cells.get(key) for key in ids]})
         return table
 

@@ -100,7 +100,7 @@ def shown_medium(posts: Corpus) -> str | None:
 def medium_to_submit(posts: Corpus, given: str | None) -> str:
     """Return the posts' medium, and refuse a part of its test set. `given` decides only if the file shows none."""
     if (shown := shown_medium(posts)) and given and given != shown:
-        raise SixvotesError(f"{posts.name} holds {shown}, not {given}. Check --input, or leave out --media.")
+        raise SixvotesError(f"{posts.name} holds {shown}, not {given}. Name the folder of the {given} as --input.")
     medium = given or shown or USUAL_MEDIUM
     official = MEDIA[medium].test_ids
     shared = official.intersection(posts.ids)

@@ -127,3 +127,9 @@ def test_one_question_under_two_names_is_compared(compare, folded, trained, post
     renamed = trained(*WORDS, "--data", posts, "--folds", 3, "--label_column", "rude=label")
     rows = compare(folded[0], renamed)[1]
     assert set(rows.task) == {"task1"} and rows.verdict[2] == "better"
+
+
+def test_dev_stands_in_for_a_test_split_without_labels(compare, trained, tmp_path):
+    shutil.copy(DEV, tmp_path / "dev.json")
+    write_json(tmp_path / "test.json", [{"text": "A post to submit"}])
+    assert "60 posts of dev" in compare(trained(*CONSTANT), data=tmp_path)[0].err

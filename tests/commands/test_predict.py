@@ -110,3 +110,12 @@ def test_unusable_models(cli, trained, encoder, tmp_path):
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"format_version": 4}))
     cli("predict", "--model", folder, "--text", "a").refused("upgrade sixvotes")
+
+
+def test_a_dev_split_that_the_model_learnt_is_named(cli, trained):
+    flags = ["--input", "sample", "--split", "dev", "--model"]
+    assert (
+        "on 60 of these 60 posts"
+        in cli("predict", *flags, trained("--config", "tfidf-svm", "--validation", "none")).err
+    )
+    assert "flatters" not in cli("predict", *flags, trained("--config", "tfidf-svm")).err

@@ -92,3 +92,9 @@ def test_check_of_a_zip_without_its_folder(cli, tmp_path):
         archive.writestr("task1_1_hard_six_1.json", "\ufeff" + json.dumps(run_rows(TWEET_TEST_IDS, ["NO"] * 2076)))
     faults = cli("submit", "--check", tmp_path / "runs.zip").out
     assert "exist<year>_<team>" in faults and "byte-order mark" in faults
+
+
+def test_a_constant_run_and_unchecked_ids_are_named(cli, trained, tmp_path):
+    flags = ["--model", trained("--config", "majority"), "--input", DEV, "--team", "six", "--output_dir", tmp_path]
+    assert "every post gets NO in task1" in cli("submit", *flags).err
+    assert "ids are unchecked" in cli("submit", "--check", tmp_path / "exist2025_six.zip").out
