@@ -95,7 +95,7 @@ class Parser(argparse.ArgumentParser):
 
     def _add_reading(self) -> None:
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)
-        reading.add_argument("--split", help="Use only train, dev, test, or a value of the split column.")
+        reading.add_argument("--split", help="Use only train, dev, test or a value of the split column; or train,dev.")
         for field in fields(ReadOptions):
             if field.default is MISSING:
                 reading.add_argument(f"--{field.name}", nargs="+", action="extend", default=[], **field.metadata)
@@ -118,7 +118,7 @@ class Parser(argparse.ArgumentParser):
     def add_checkpoint(self, several: bool, required: bool = True, writes: bool = True) -> None:
         """Where `--model` is not required, `named_model` takes the detector in its absence."""
         more: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
-        description = "A folder, a Hub id, or `detector`" + ("; several are averaged." if several else ".")
+        description = "A folder, a Hub id, or `detector`" + ("; or several." if several else ".")
         self.add_argument("--model", required=required, help=description, **more)
         self.add_argument("--revision", help="A branch, tag or commit of a model on the Hub.")
         if writes:

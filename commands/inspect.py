@@ -1,15 +1,19 @@
 """Show how data is read, and what is in it."""
 
+import logging
+
 from ..analysis.inspection import describe, inspection_text
 from ..data_prep.loading import read_corpus
 from ..files import to_json
 from ..machine import logged_messages
 from .flags import Parser, read_options
 
+logger = logging.getLogger(__name__)
+
 
 def run(flags: list[str]) -> None:
     parser = Parser("inspect", __doc__)
-    parser.add_data("--data", "Files, a folder, `-`, `edos`, `convabuse` or a Hub data set.")
+    parser.add_data("--data", "Files, a folder, `-`, `edos`, `convabuse`, `germs` or a Hub data set.")
     parser.add_groups()
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
@@ -18,5 +22,7 @@ def run(flags: list[str]) -> None:
     with logged_messages() as logged:
         corpus = read_corpus(arguments.data, options, annotator_groups=groups, need_text=False)
     corpus.require_groups(groups)
+    if not arguments.split and len(set(corpus.splits)) > 1 and (corpus.in_split("test") & corpus.labelled).any():
+        logger.info("These figures include the labels of the test split. `--split train,dev` leaves those out.")
     report = describe(corpus.only_split(arguments.split) if arguments.split else corpus, options)
     print(to_json(report | {"notices": [*logged, *report["notices"]]}) if arguments.json else inspection_text(report))

@@ -65,7 +65,9 @@ def _without_learnt_posts(
         notes.append(f"{fitted:,} of the posts served to choose or calibrate {who}, which flatters it a little.")
     for model, corpus in pairs:
         if folded := int(np.sum(model.is_out_of_fold(corpus.posts) & is_unseen)):
-            notes.append(f"{folded:,} posts are answered out of fold, by the members that never saw them.")
+            notes.append(
+                f"{folded:,} posts are answered out of fold, by the members of {model.name} that never saw them."
+            )
         if not model.seen.is_complete:
             notes.append(_note_on_missing_record(model, corpus))
     for note in notes:

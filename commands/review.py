@@ -70,7 +70,7 @@ def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
         for name in ("revision", "backend", "positive_label"):
             if getattr(arguments, name) not in (None, "torch"):
                 flags += [f"--{name}", getattr(arguments, name)]
-        print_next_step(output, "tune", *flags, "--data", output, "--output_dir", "TUNED")
+        print_next_step(output, "tune", *flags, "--data", output, "--review_budget", 0.1, "--output_dir", "TUNED")
         return
     if not arguments.mislabelled:
         print("These posts are for training. To measure or tune the model on your traffic, add --sample 200.")

@@ -71,7 +71,7 @@ def _report_text(report: Mapping[str, Any], task: str) -> str:
         parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
     if bands := report["bands"].get(task):
         rows = [[action, *figures.values()] for action, figures in bands.items() if figures["from_score"] <= 1]
-        parts.append(table(rows, ["action", "from a score of", "share of the posts", "of those, flagged by people"]))
+        parts.append(table(rows, ["action", "from a score of", "share of the posts", "of those, harmful"]))
         if bands["remove"]["from_score"] > 1:
             parts.append("No post is removed, since that needs a --target_precision which these posts support.")
     return "\n\n".join([*parts, report.get("note", "")]).rstrip()

@@ -151,18 +151,21 @@ class Corpus:
 
     def in_named_split(self, name: str) -> Bools:
         """Mark a split's items. `name` is train, dev or test in any usual spelling, or a split column's value."""
-        usual = [split for split, spellings in SPLITS.items() if name.lower() in spellings]
-        spelt = [spelling for spelling in set(self.split_names) if name_key(spelling) == name_key(name)]
+        names = name.lower().split(",")
+        usual = [split for split, spellings in SPLITS.items() if set(names) & set(spellings)]
+        spelt = [spelling for spelling in set(self.split_names) if name_key(spelling) in map(name_key, names)]
         pairs = zip(self.splits, self.split_names, strict=True)
         return np.array([split in usual or spelling in spelt for split, spelling in pairs], bool)
 
     def only_split(self, split: str) -> "Corpus":
-        if not (rows := self.in_named_split(split)).any():
-            known = ", ".join(sorted({*self.splits, *self.split_names} - {""})[:12]) or "none"
-            raise SixvotesError(
-                f"{self.name} has no {split} split; it has {known}. Leave out --split, or name another."
-            )
-        return self.take(rows)
+        """Keep one split, or several with commas between them."""
+        for name in split.split(","):
+            if not self.in_named_split(name).any():
+                known = ", ".join(sorted({*self.splits, *self.split_names} - {""})[:12]) or "none"
+                raise SixvotesError(
+                    f"{self.name} has no {name} split; it has {known}. Leave out --split, or name another."
+                )
+        return self.take(self.in_named_split(split))
 
     def require_groups(self, attributes: Collection[str]) -> None:
         found = {group.partition("=")[0] for groups in self.groups.values() for group in groups}

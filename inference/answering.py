@@ -13,7 +13,7 @@ from ..data_prep.posts import Post, Posts
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..metrics.decoding import DECODINGS, decode_icm, decode_js, decode_top, threshold_labels
-from ..metrics.forecast import AnnotatorTables, Forecast, by_panel, yes_votes
+from ..metrics.forecast import AnnotatorTables, Forecast, Panels, by_panel, yes_votes
 from ..metrics.icm import Statistics
 from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, best_answers, gold_if_answered, nearest_shares, outcomes
 from ..metrics.scheme import Bools, Floats
@@ -64,10 +64,13 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
     return rules
 
 
+def panels_of(posts: Posts) -> Panels:
+    return np.fromiter((Post.of(post).annotators for post in posts), object, len(posts))
+
+
 def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) -> dict[str, Forecast]:
     """Build forecasts from a model's `TASK/scores`, and any `TASK/votes`, `TASK/groups` and `TASK/levels`."""
-    panels = np.fromiter((Post.of(post).annotators for post in posts), object, len(posts))
-    forecasts = {}
+    panels, forecasts = panels_of(posts), {}
     for name, rule in rules.items():
         votes, groups, levels = (outputs.get(f"{name}/{part}") for part in ("votes", "groups", "levels"))
         forecasts[name] = Forecast(outputs[f"{name}/scores"], votes, groups, levels, panels)

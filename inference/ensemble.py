@@ -5,15 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from ..data_prep.layouts.items import repeated
 from ..data_prep.posts import Post, Posts
 from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from ..metrics.forecast import AnnotatorTables, Forecast
-from ..metrics.scheme import Floats, Ints
+from ..metrics.scheme import Bools, Floats, Ints
 from ..migrations import has_reversed_bands
-from .answering import Forecasts, Rules, TaskRule
+from .answering import Forecasts, Rules, TaskRule, panels_of
 from .predictor import Predictor
 
 
@@ -80,6 +81,18 @@ def _mixture(forecasts: Sequence[Forecast], weights: Floats, rule: TaskRule) -> 
     return Forecast(shares, votes, groups, levels, forecasts[0].panels)
 
 
+def _forecast_where(is_needed: Bools, member: Predictor, texts: Posts) -> Forecasts:
+    """Forecast only the posts in which the member has a say. The other rows get no weight, and repeat one."""
+    if is_needed.all():
+        return member.forecast(texts)
+    rows = np.flatnonzero(is_needed).tolist() or [0]
+    places, panels = np.maximum(np.cumsum(is_needed) - 1, 0), panels_of(texts)
+    forecasts = {}
+    for task, forecast in member.forecast([texts[row] for row in rows]).items():
+        forecasts[task] = replace(forecast.take(places), panels=None if forecast.panels is None else panels)
+    return forecasts
+
+
 class Ensemble(Predictor):
     def __init__(
         self,
@@ -98,8 +111,12 @@ class Ensemble(Predictor):
         return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
 
     def forecast(self, texts: Posts) -> Forecasts:
-        factors = self.factors(texts) if self.factors else None
-        return average([member.forecast(texts) for member in self.members], self.rules, self.weights, factors)
+        if not self.factors:
+            return average([member.forecast(texts) for member in self.members], self.rules, self.weights)
+        factors = self.factors(texts)
+        by_member = tqdm(list(zip(self.members, factors, strict=True)), "Members", delay=5, leave=False)
+        forecasts = [_forecast_where(factor > 0, member, texts) for member, factor in by_member]
+        return average(forecasts, self.rules, self.weights, factors)
 
 
 class WithStandIns(Ensemble):

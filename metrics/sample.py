@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .scheme import Bools, Floats, Ints, take_rows
+from .scheme import Bools, Floats, Ints
 
 STRATA = ("flagged", "near", "rest")
 NEAR_SHARE = 0.1  # of the posts that are not flagged, those with the highest scores
@@ -43,6 +43,7 @@ class Sample:
     weights: Floats
     strata: Ints
     draws: Ints
+    is_own: bool = False  # whether the model drew it before a new calibration, which may reorder some posts
 
     @staticmethod
     def even(count: int) -> "Sample":
@@ -50,13 +51,13 @@ class Sample:
         return Sample(np.ones(count), np.zeros(count, dtype=int), np.zeros(count, dtype=int))
 
     def take(self, rows: Ints | Bools) -> "Sample":
-        return take_rows(self, rows)
+        return Sample(self.weights[rows], self.strata[rows], self.draws[rows], self.is_own)
 
     def follows(self, scores: Floats) -> bool:
         """Tell whether these scores put the posts in the order of their strata, as the model that drew them does."""
         by_stratum = np.lexsort([self.strata, self.draws])
         by_score = np.lexsort([-self.strata, -scores, self.draws])  # a tie across strata counts against them
-        return bool(np.mean(self.strata[by_score] == self.strata[by_stratum]) >= SAME_ORDER)
+        return self.is_own or bool(np.mean(self.strata[by_score] == self.strata[by_stratum]) >= SAME_ORDER)
 
     def even_part(self) -> Bools:
         """Thin out the densely sampled strata, so that the posts that remain need no weights."""

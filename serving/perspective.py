@@ -64,7 +64,10 @@ def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
         name, _, target = entry.partition("=")
         task, _, label = target.partition(":")
         if not name or name in attributes or task not in rules:
-            raise SixvotesError(f"--attribute takes NAME=TASK, each name once. The tasks are {', '.join(rules)}.")
+            tasks = ", ".join(rules)
+            raise SixvotesError(
+                f"--attribute {entry}: write NAME=TASK, each name once. This model's tasks are {tasks}."
+            )
         definition = rules[task].task
         if label not in definition.classes and (label or not definition.can_flag):
             raise SixvotesError(

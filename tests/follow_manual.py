@@ -40,8 +40,8 @@ def take(step):
             print(client.post(f"http://{step[1]}", content=step[-1]).text)
     else:
         assert main(step) == 0
-        if step[0] == "review" and "queue.csv" in step:
-            fill_in(Path("queue.csv"))
+        if step[0] == "review" and "--sample" in step:
+            fill_in(Path(step[step.index("--output") + 1]))
 
 
 sixvotes.serving.app.serve = lambda app, listener: served.append(app)

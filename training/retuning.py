@@ -37,12 +37,9 @@ def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) ->
     remake_graphs(member, corpus.posts)
 
 
-def _posts_to_calibrate_on(model: SavedModel, corpus: Corpus, sample: Sample, device: str | None) -> Corpus:
-    """Sampling by a model's own scores leaves the labels at each score as they are. Sampling by others' does not."""
+def _drew(model: SavedModel, corpus: Corpus, sample: Sample, device: str | None) -> bool:
     forecasts = model.predictor(device).forecast(corpus.posts)
-    if any(sample.follows(harm_scores(forecasts[task.name], task)) for task in model.tasks):
-        return corpus
-    return corpus.take(sample.even_part())
+    return any(sample.follows(harm_scores(forecasts[task.name], task)) for task in model.tasks)
 
 
 def retune(
@@ -61,7 +58,11 @@ def retune(
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
     fitted = ["calibration"] if calibration != "none" else []
-    for_calibration = _posts_to_calibrate_on(model, corpus, sample, device) if sample and fitted else corpus
+    for_calibration = corpus
+    if sample and fitted:
+        # Sampling by a model's own scores leaves the labels at each score as they are. Sampling by others' does not.
+        sample = replace(sample, is_own=_drew(model, corpus, sample, device))
+        for_calibration = corpus if sample.is_own else corpus.take(sample.even_part())
     with folder.saving() as scratch:
         members = copy_members(model, scratch)
         for member in members:

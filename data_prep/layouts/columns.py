@@ -36,7 +36,9 @@ TOTAL_NAMES = (
     *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
 )
 _IN_PLACE_OF_A_COLUMN = {"id": ("none",), "annotator": ("none", "rows")}
-_CONTEXT = "the context. Name other columns with --context_column, or pass --context_column none"
+_CONTEXT = (
+    "the context. Give it with --context_file, name other columns with --context_column, or pass --context_column none"
+)
 
 
 def split_named_by(name: str) -> str:

@@ -49,4 +49,4 @@ def test_the_test_file_of_one_medium_does_not_judge_the_runs_of_another(cli, tmp
     memes = write_medium(tmp_path / "test.json", 2, 900_001, "TEST-MEME_EN", path_memes="a.jpeg")
     for task, ids in (("task2_1", range(900_001, 900_025)), ("task3_1", range(800_001, 800_005))):
         write_json(tmp_path / "exist2026_six" / f"{task}_hard_six_1.json", run_rows(map(str, ids), ["NO"] * len(ids)))
-    assert "no faults" in cli("submit", "--check", tmp_path / "exist2026_six", "--input", memes).out
+    assert "the form is right" in cli("submit", "--check", tmp_path / "exist2026_six", "--input", memes).out

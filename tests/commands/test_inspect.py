@@ -26,3 +26,11 @@ def test_usage(cli):
     cli("insect").refused("no command")
     cli("inspect", "--data", "missing.json").refused("missing.json", "no such file")
     cli("inspect", "--data", "sample", "--jsn").refused("--jsn")
+
+
+def test_several_splits_can_be_chosen_and_test_labels_are_named(cli, tmp_path):
+    rows = [{"text": f"post {n}", "label": n % 2, "split": ("train", "dev", "test")[n % 3]} for n in range(12)]
+    data = write_csv(tmp_path / "splits.csv", rows)
+    assert "labels of the test split" in cli("inspect", "--data", data).err
+    assert cli("inspect", "--data", data, "--split", "train,dev", "--json").json["items"] == 8
+    cli("inspect", "--data", data, "--split", "train,deb").refused("no deb split")

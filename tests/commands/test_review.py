@@ -359,3 +359,19 @@ def test_a_person_is_told_the_next_command_and_it_runs(cli, site, tmp_path, monk
     assert cli(*next_after(*tuning)).status == 0
     data = write_csv(tmp_path / "random.csv", labelled(site_posts(7000, 50, 0.3)))
     assert cli(*next_after("blend", "--model", site[0], "TUNED", "--data", data, "--output_dir", "blend")).status == 0
+
+
+def test_a_new_calibration_does_not_disown_the_sample(review, tune, monkeypatch):
+    queue = review("queue.csv", "--sample", 100)
+
+    def reorder(member, *others):
+        monkeypatch.setattr("sixvotes.metrics.sample.SAME_ORDER", 1.1)  # no order of scores is near enough any more
+
+    monkeypatch.setattr("sixvotes.training.retuning._recalibrate", reorder)
+    assert tune(queue, "--json").json["traffic"]["task1"]["drawn_for_this_model"]
+
+
+def test_a_refused_precision_names_one_that_is_met(review, tune):
+    queue = review("queue.csv", "--sample", 100)
+    supported = tune(queue, "--target_precision", 0.999).err.partition("a precision of 0.999")[2]
+    assert tune(queue, "--target_precision", re.search(r"support a precision of (0\.\d+)", supported)[1]).status == 0

@@ -234,6 +234,14 @@ class _GoalFit:
         wanted = self.goal.precision or self.goal.recall or 0
         return find(scores[rows], truth[rows], wanted, confidence, self.sample.take(rows))
 
+    def _reachable_precision(self, scores: Floats, truth: Bools) -> str:
+        """Return a sentence with the highest lower target that these posts support, if there is one."""
+        for percent in range(round(100 * (self.goal.precision or 0)) - 5, 0, -5):
+            lower = replace(self, goal=replace(self.goal, precision=percent / 100))
+            if lower._cut(scores, truth, self.goal.confidence) is not None:
+                return f" They support a precision of {percent / 100:g}."
+        return ""
+
     def _sure_cut(self, scores: Floats, truth: Bools, label: str) -> float | None:
         """Return the cut that meets the goal with its confidence. If there is none, refuse or warn."""
         goal, rows = self.goal, self.gold.has_hard
@@ -247,6 +255,7 @@ class _GoalFit:
         if not self.sample.follows(scores):
             cause += " They were sampled by other scores than these; `review --sample` with this model needs fewer."
         if self.is_required:
+            cause += self._reachable_precision(scores, truth)
             raise SixvotesError(f"{cause} Label more posts, or lower the target or `tune`'s --confidence.")
         logger.warning("warning: %s So that is not promised. It takes more labelled posts.", cause)
         return None
