@@ -3,14 +3,11 @@
 Nothing here imports torch, so that a mistake is refused at once.
 """
 
-import ast
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ... import modeling
 from ...data_prep.options import flag
 from ...data_prep.splits import share_or_none
 from ...errors import SixvotesError
@@ -18,14 +15,8 @@ from ...inference.checkpoints import ARCHITECTURES, ModelKind
 from ...metrics.decoding import DECODINGS
 from ...modeling.cleanups_sixvotes import CLEANUPS
 
-
-def _poolings() -> tuple[str, ...]:
-    """Read the list in modeling/pooling.py from its source, since importing that would load torch."""
-    module = ast.parse(Path(modeling.__file__).with_name("pooling.py").read_bytes())
-    constants = {ast.unparse(node.targets[0]): node.value for node in module.body if isinstance(node, ast.Assign)}
-    return tuple(ast.literal_eval(constants["POOLINGS"]))
-
-
+# modeling/pooling.py has the same list, but importing that would load torch.
+POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last", "mean")
 # `panel` learns the likelihood of the votes, `vote_class` the rounded number of YES votes, `annotators` each person's
 # answer, `hard` the hard gold alone, without the items that have none, and `soft` the shares.
 HEADS = ("panel", "vote_class", "annotators", "hard", "soft")
@@ -107,7 +98,7 @@ class ModelArguments:
         "sixvotes", "A recipe sets this, with the settings that suit it.", choices=tuple(ARCHITECTURES)
     )
     heads: str = flag("panel", "What the model predicts, such as the panel's votes.", choices=HEADS)
-    pooling: str = flag("add", "How the tokens become one vector.", choices=_poolings())
+    pooling: str = flag("add", "How the tokens become one vector.", choices=POOLINGS)
     cleanup: list[str] = flag([], "Text clean-ups, which are saved with the tokenizer.", choices=("none", *CLEANUPS))
     add_emoji: bool = flag(False, "Give each emoji that the vocabulary lacks a token of its own.")
     max_length: Annotated[int, Field(ge=4)] = flag(128, "The most tokens that the model reads at once.")
