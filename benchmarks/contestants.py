@@ -103,7 +103,7 @@ class SixvotesTrainer:
         common = ["--model_name_or_path", arguments.encoder, "--output_dir", self.folder.name, "--disable_tqdm", "true"]
         self.settings = parse_settings([*common, "--validation", "none", "--save_strategy", "no", *flags])
         tasks = tasks_to_learn(posts, [], self.settings.model.heads)
-        self.data = RunData(tasks, posts, posts.take(np.arange(0)), share=0, context=[])
+        self.data = RunData(tasks, posts, posts.take(np.arange(0)), hold_out_share=0, context=[])
         self.model, self.tokenizer = build_model(self.settings.model, self.data, self.settings.trainer)
 
     def __call__(self, count):
