@@ -93,9 +93,9 @@ def test_long_posts_are_read_a_few_at_a_time(model, monkeypatch):
 
 def test_forecast_holds_only_a_few_long_posts_windows_at_once(model, monkeypatch):
     predictor, posts, sizes = load_predictor(model), [" ".join(CALM * 5)] * 3, []
-    windows = predictor.windows
+    windows = predictor.segments
     monkeypatch.setattr("sixvotes.inference.predictor.CHUNK_CHARACTERS", len(posts[0]))
-    monkeypatch.setattr(predictor, "windows", lambda group: sizes.append(len(group)) or windows(group))
+    monkeypatch.setattr(predictor, "segments", lambda group: sizes.append(len(group)) or windows(group))
     assert len(predictor.forecast(posts)["task1"].shares) == 3 and sizes == [1, 1, 1]
 
 

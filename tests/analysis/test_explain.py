@@ -70,7 +70,7 @@ def test_integrated_gradients_are_captums_and_the_quick_method_is_near(learnt):
 def test_every_piece_of_a_long_post_is_explained(learnt):
     text = "Women can't drive " * 60
     [found] = explain(learnt, [text], "task1")
-    assert len(learnt.windows([text]).posts) > 1 and not found.truncated and attributions(found).all()
+    assert len(learnt.segments([text]).posts) > 1 and not found.truncated and attributions(found).all()
     assert found.score == pytest.approx(learnt.predict(text)[0]["task1"]["scores"]["YES"], abs=1e-6)
     assert attributions(found).sum() == pytest.approx(found.score - found.baseline_score, abs=1e-5)
 
