@@ -45,8 +45,11 @@ MODELS = {
     "student": f"--config student {TINY} --layers 1 --teacher panel",
     "cleaned": f"--config tfidf-svm --tasks rude {DATA} --cleanup look_alikes urls collapse_usernames spelling",
     "folds": f"--config tfidf-svm --tasks rude {DATA} --folds 2",
-    "unsafe": TINY.replace(DATA, "--data unsafe.csv"),
-    "raters": TINY.replace(DATA, "--data ratings.csv --label_column rating --heads annotators"),
+    "refit": f"--config tfidf-svm --tasks rude {DATA} --folds 2 --refit --tune_thresholds f1",
+    "grouped": "--config tfidf-svm --data unsafe.csv --keep_together author --folds 2",
+    "windows": f"{TINY} --tasks rude --long_posts windows",
+    "unsafe": TINY.replace(DATA, "--data unsafe.csv --folds 2"),
+    "raters": TINY.replace(DATA, "--data ratings.csv --label_column rating --heads annotators --positive_label 3"),
 }
 SWEEP = f"sweep --config sweep.yaml --output_dir sweep {DATA}"
 PREDICT = "predict --input new.txt --model"
@@ -57,25 +60,47 @@ STORING = [
     "blend --model panel svm --data posts.csv --output_dir blended",
     "tune --model hard --data posts.csv --output_dir tuned",
     "tune --model svm --data posts.csv --review_budget 0.3 --output_dir banded",
-    "tune --model unsafe --data unsafe.csv --review_budget 0.3 --output_dir reversed",
+    "tune --model unsafe --data unsafe.csv --review_budget 0.3 --output_dir budgeted",
+    "tune --model refit --data traffic.csv --target_precision 0.5 --review_budget 0.2 --output_dir promised",
+    "export --model panel --output_dir shared",
+    "review --model svm --data traffic.csv --limit 4 --sample 40 --output sheet.csv",
     *(f"predict --model panel --input posts.csv --output predictions.{kind}" for kind in ("jsonl", "csv")),
+    "predict --model svm --input traffic.csv --output traffic.jsonl",
     SWEEP,
 ]
 READING = [
-    *(f"{PREDICT} {name}" for name in (*MODELS, "blended", "tuned", "banded") if name != "context"),
+    *(
+        f"{PREDICT} {name}"
+        for name in (*MODELS, "blended", "tuned", "banded", "promised", "shared")
+        if name != "context"
+    ),
     "predict --input posts.csv --split dev --model context",
     f"{PREDICT} panel --decode icm",
     f"{PREDICT} hard --backend onnx",
     f"inspect {DATA} --json",
     f"{SCORE} predictions.jsonl",
     f"{SCORE} predictions.csv",
+    "score --gold sheet.csv --predictions traffic.jsonl --bootstrap 0 --json",
     "train --config svm/resolved_recipe.yaml --output_dir svm-again",
     SWEEP,
 ]
 
 
+def is_rude(text):
+    return text.startswith(("kind", "loud"))  # as the majority in VOTES has it
+
+
+def answer_sheet():
+    with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    with Path("sheet.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows({**row, "reviewed_label": "rude" if is_rude(row["text"]) else "fine"} for row in rows)
+
+
 def write_inputs():
-    texts = [f"{WORDS[row % 4]} {WORDS[4 + row % 3]} {WORDS[row * row % 8]}" for row in range(24)]
+    texts = [f"{WORDS[row % 4]} {WORDS[4 + row % 3]} {WORDS[row // 3]}" for row in range(24)]
     with Path("posts.csv").open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["id", "text", "split", "gender", "verdicts", "how", "detail", "tags"])
@@ -83,8 +108,10 @@ def write_inputs():
             writer.writerow([f"{row:02}", text, ("dev", "train")[row < 16], "F|F|M", *VOTES[row % 4]])
     votes = (f"{text} {row},{who},{(row + at) % 4}\n" for row, text in enumerate(texts) for at, who in enumerate("abc"))
     Path("ratings.csv").write_text("text,annotator,rating\n" + "".join(votes))
-    labelled = (f"{text} {row},{('safe', 'unsafe')[row % 2]}\n" for row, text in enumerate(texts))
-    Path("unsafe.csv").write_text("text,label\n" + "".join(labelled))
+    labelled = (f"{text} {row},{('safe', 'unsafe')[row % 2]},u{row // 3}\n" for row, text in enumerate(texts))
+    Path("unsafe.csv").write_text("text,label,author\n" + "".join(labelled))
+    traffic = (f"t{row},{texts[row % 24]} {row},{('fine', 'rude')[is_rude(texts[row % 24])]}\n" for row in range(96))
+    Path("traffic.csv").write_text("id,text,verdicts\n" + "".join(traffic))
     disguised = "www.rude-post l0ud \uff53\uff4c\uff59 \u03bai\u0301nd @kind\u4f60\u597d"
     Path("new.txt").write_text(f"a rude post https://example.com\n\n{'not very kind ' * 9}\n{disguised}\n", "utf-8")
     Path("tasks.yaml").write_text(TASKS)
@@ -101,6 +128,7 @@ def main(commit):
         write_inputs()
         for command in STORING:
             printed(command)
+        answer_sheet()
         paths = [path for path in sorted(Path().rglob("*.*")) if path.is_file() and path.suffix != ".py"]
         files = {path.as_posix(): freeze(path) for path in paths}
     with TemporaryDirectory() as restored, contextlib.chdir(restored):

@@ -15,6 +15,15 @@ RELEASES = {
     path.name.partition(".")[0]: json.loads(gzip.decompress(path.read_bytes()))
     for path in sorted(Path(__file__).parent.glob("*.json.gz"))
 }
+# These trained on repeats of the dev posts. Their recipes now train without them, as the changelog says.
+RETRAINING = "train --config svm/resolved_recipe.yaml --output_dir svm-again"
+TRAINED_ON_REPEATS = ("f3661cd", "3111df3")
+UNCHANGED = [
+    (commit, command)
+    for commit, pinned in RELEASES.items()
+    for command in pinned["answers"]
+    if not (command == RETRAINING and commit in TRAINED_ON_REPEATS)
+]
 
 
 @pytest.fixture(params=RELEASES)
@@ -26,11 +35,6 @@ def restore(release, folder, monkeypatch):
     for name, content in release["files"].items():
         thaw(content, folder / name)
     monkeypatch.chdir(folder)
-
-
-def set_dev_posts_apart():
-    """The pinned dev posts repeat training posts, which are now left out. A word that no model knows keeps them in."""
-    Path("posts.csv").write_text(Path("posts.csv").read_text().replace(",dev,", " zzz,dev,"))
 
 
 def assert_holds(found, expected, place=""):
@@ -45,15 +49,34 @@ def assert_holds(found, expected, place=""):
         assert found == (pytest.approx(expected, abs=1e-5) if isinstance(expected, float) else expected), place
 
 
-@pytest.mark.parametrize(
-    ("commit", "command"), [(commit, own) for commit in RELEASES for own in RELEASES[commit]["answers"]]
-)
+@pytest.mark.parametrize(("commit", "command"), UNCHANGED)
 def test_stored_files_give_the_same_answers(commit, command, tmp_path, monkeypatch, capsys):
     restore(RELEASES[commit], tmp_path, monkeypatch)
-    if command.startswith("train"):
-        set_dev_posts_apart()
     assert_holds(printed(command), RELEASES[commit]["answers"][command])
     assert "\nRun " not in capsys.readouterr().err  # a finished sweep trains nothing again
+
+
+@pytest.mark.parametrize("commit", TRAINED_ON_REPEATS)
+def test_an_older_recipe_validates_on_the_same_posts_but_learns_no_repeat_of_them(commit, cli, tmp_path, monkeypatch):
+    restore(RELEASES[commit], tmp_path, monkeypatch)
+    [pinned] = RELEASES[commit]["answers"][RETRAINING]
+    result = cli(*RETRAINING.split())
+    assert "Not training on 8 items that repeat" in result.err
+    assert result.json.keys() >= pinned.keys()
+    for task, scores in pinned["tasks"].items():
+        assert result.json["tasks"][task].keys() >= scores.keys()
+    dev = sixvotes.read_corpus("posts.csv", tasks_file="tasks.yaml").only_split("dev")
+    validated = Path("svm-again/validation_predictions.jsonl").read_text().splitlines()
+    assert [json.loads(line)["id"] for line in validated] == dev.ids
+
+
+def test_a_stored_record_of_posts_and_a_stored_sheet_still_serve(cli, tmp_path, monkeypatch):
+    restore(RELEASES["37a1fa4"], tmp_path, monkeypatch)
+    training = ["--data", "posts.csv", "--tasks_file", "tasks.yaml", "--split", "train"]
+    assert "trained on these very items" in cli("compare", "--model", "svm", *training, "--output_dir", "no").err
+    assert "out of fold" in cli("compare", "--model", "refit", *training, "--output_dir", "yes").err
+    tuned = cli("tune", "--model", "svm", "--data", "sheet.csv", "--review_budget", 0.3, "--output_dir", "t", "--json")
+    assert "rude" in tuned.json["traffic"]
 
 
 def test_stored_recipes_train_and_stored_models_continue_and_export(release, cli, tmp_path, monkeypatch):
