@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from sixvotes import ReadOptions, SixvotesError, read_corpus
 from sixvotes.data_prep.loading import read_posts
-from support import EXIST, VOTE_KEYS, gold_of, python, shared, simulated_records, write_csv, write_json
+from support import EXIST, ROOT, VOTE_KEYS, gold_of, python, simulated_records, write_csv, write_json
 
 
 def write_lines(path, records):
@@ -112,8 +112,9 @@ def test_the_encoding_of_even_one_odd_post(post, encoding, tmp_path):
 
 
 def test_every_shape_gives_the_same_numbers(cli):
-    reference = cli("inspect", "--json", "--data", shared("shapes/keys_2025.json")).json
-    for path in shared("shapes").iterdir():
+    shapes = ROOT / "tests/data_prep/shapes"
+    reference = cli("inspect", "--json", "--data", shapes / "keys_2025.json").json
+    for path in set(shapes.iterdir()) - set(shapes.glob("*_2026.json")):
         report = cli("inspect", "--json", "--data", path).json
         assert len(report["tasks"]) == {"unlabelled.json": 0, "one_row_per_annotator.csv": 1}.get(path.name, 3)
         assert all(task == reference["tasks"][name] for name, task in report["tasks"].items()), path
