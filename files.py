@@ -49,9 +49,11 @@ def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        # Removed while it is held, or else it might be the next holder's. On Windows, the release removes it.
+        with suppress(OSError):
+            lock_file.unlink()
         lock.release()
         with suppress(OSError):
-            lock_file.unlink(missing_ok=True)
             for folder in new_folders:
                 folder.rmdir()
 
@@ -97,6 +99,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def share_weights(folder: Path) -> None:
+    """Give a model's weights the permissions of its config. safetensors writes them for their owner alone."""
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "config.json", weights)
 
 
 def write_text(path: Path, text: str) -> None:

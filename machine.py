@@ -133,3 +133,24 @@ def environment(**variables: str) -> Iterator[None]:
 def signed_in(token: str | None) -> AbstractContextManager[None]:
     """Give the Hub's token, for the block, to every library that downloads."""
     return environment(HF_TOKEN=token) if token else nullcontext()
+
+
+@contextmanager
+def without_hub_kernels() -> Iterator[None]:
+    """Hide the `kernels` package for the block, in which bitsandbytes is imported or first quantises.
+
+    At those two moments, bitsandbytes would run unpinned code from the Hub, and it has no switch for that. Without the
+    package it keeps its own kernels for good. Its advice to install the package is hidden too.
+    """
+    kernels = sys.modules.get("kernels")
+    adviser = logging.getLogger("bitsandbytes.backends.cpu.ops")
+    was_disabled = adviser.disabled
+    sys.modules["kernels"] = None  # type: ignore[assignment]  # an import now raises ImportError
+    adviser.disabled = True
+    try:
+        yield
+    finally:
+        adviser.disabled = was_disabled
+        del sys.modules["kernels"]
+        if kernels:
+            sys.modules["kernels"] = kernels

@@ -26,6 +26,8 @@ from ..inference.backends.torch_backend import TorchPredictor, head_outputs, rea
 from ..metrics.scheme import Floats
 from ..modeling.pieces_sixvotes import Pieces
 
+# A pass that keeps every layer's activations, for a gradient or for the attention, takes at most so many tokens.
+KEPT_TOKENS = 1024
 QUICK_STEPS = 5
 CAREFUL_STEPS = (32, 64, 128, 256, 512, 1024)
 TOLERANCE = 0.05  # of the change in score
@@ -98,7 +100,8 @@ class GradientPath:
         """Return for each place on the path the score, and how fast each token moves the score there."""
         masked, real = self.ends
         scores, slopes = [], []
-        for batch in real.new_tensor(places).split(max(self.predictor.budget // len(self.ids), 1)):
+        batch_size = max(min(self.predictor.budget, KEPT_TOKENS) // len(self.ids), 1)
+        for batch in real.new_tensor(places).split(batch_size):
             embeddings = (masked + batch[:, None, None] * (real - masked)).requires_grad_()
             batch_scores = self._scores(embeddings)
             [gradients] = torch.autograd.grad(batch_scores.sum(), embeddings)

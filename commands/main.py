@@ -65,8 +65,6 @@ def _error_message(error: BaseException, command: str) -> str | None:
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_LIGHT_INSTALL:
         return f"This needs {error.name}, which a light install lacks. Pass --backend onnx, or: pip install sixvotes"
-    if isinstance(error, RecursionError):
-        return "The input is nested too deeply."
     cause: BaseException | None = error
     while cause:
         if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _DISK.search(str(cause)):

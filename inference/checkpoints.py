@@ -131,7 +131,7 @@ def read_json_file(path: Path) -> Any:
     """Return the file's content, or None if there is no such file."""
     try:
         return json.loads(path.read_bytes()) if path.is_file() else None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise SixvotesError(f"{path} is not valid JSON: {first_line(error)}.") from None
 
 

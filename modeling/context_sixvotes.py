@@ -1,6 +1,12 @@
 """A post with as much of its context as fits. Every back end and the stock pipeline cut it here, and so alike."""
 
+from threading import RLock
+
 from tokenizers import Tokenizer
+
+# Truncation and padding are a tokenizer's state. Hold this from setting them until the text is encoded, or else another
+# thread may change them in between. A tokenizer for each thread would take hundreds of megabytes.
+TOKENIZER_LOCK = RLock()
 
 
 def _beginning(tokenizer: Tokenizer, text: str, max_length: int) -> str:

@@ -9,7 +9,7 @@ from tokenizers import AddedToken, Tokenizer, normalizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from .cleanups_sixvotes import cleaner, cleanup_steps
-from .context_sixvotes import with_context
+from .context_sixvotes import TOKENIZER_LOCK, with_context
 
 
 def _add_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> None:
@@ -67,6 +67,10 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         return PreTrainedTokenizerFast(tokenizer_object=self.backend_tokenizer, **settings, **self.special_tokens_map)
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
+        with TOKENIZER_LOCK:
+            return self._tokenize_to_fit(text, text_pair, *args, **kwargs)
+
+    def _tokenize_to_fit(self, text: Any, text_pair: Any, *args: Any, **kwargs: Any) -> Any:
         # The stock pipeline does not truncate, and a long text would crash the encoder.
         if kwargs.setdefault("truncation", True) is not True:
             return super().__call__(text, text_pair, *args, **kwargs)

@@ -153,8 +153,6 @@ class RunFolder:
         """
         with staged(self.path, self._owned_files()) as scratch:
             yield scratch
-            for weights in scratch.glob("*.safetensors"):  # written for their owner alone, which a server may not be
-                shutil.copymode(scratch / "config.json", weights)
             if lists_files:
                 names = sorted(path.name for path in scratch.iterdir() if path.is_file())
                 write_json(scratch / OWNED_FILE, {"files": names})

@@ -104,8 +104,10 @@ def _check_finished(cells: dict[Path, Cell]) -> None:
 
 def _in_new_process(job: Callable[[Any], None], argument: Any) -> str | None:
     """Do the job, and return why it failed, if it did."""
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-    if sys.platform != "win32":
+    # Windows cannot fork, and on macOS a fork crashes once importing torch has touched Metal.
+    can_fork = sys.platform == "linux"
+    context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
+    if can_fork:
         context.set_forkserver_preload([__name__, "sixvotes.training.launch"])  # torch loads once, not for each cell
     with ProcessPoolExecutor(1, context) as pool:
         try:

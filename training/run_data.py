@@ -266,8 +266,6 @@ def _check_harmful_labels(settings: Settings, tasks: Sequence[Task]) -> None:
     for task in tasks:
         if not task.ends:  # a task of topics has no harmful label, and does without
             continue
-        if settings.model.kind.is_network and settings.trainer.disguised_copies:
-            task.require_harm("Training on disguised posts", " If neither is, pass --disguised_copies 0.")
         if settings.model.kind.is_network and settings.model.long_posts == "windows":
             task.require_harm("--long_posts windows", " If neither is, pass --long_posts cut.")
         if settings.run.target_precision and task.scheme.binary:

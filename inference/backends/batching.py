@@ -11,7 +11,7 @@ from tokenizers import Encoding, Tokenizer
 
 from ...data_prep.posts import Post, Posts
 from ...metrics.scheme import Floats, Ints
-from ...modeling.context_sixvotes import with_context
+from ...modeling.context_sixvotes import TOKENIZER_LOCK, with_context
 from ...modeling.pieces_sixvotes import LEAST_SHARE, Pieces
 from ..answering import Forecasts, Rules
 
@@ -142,7 +142,8 @@ class Batcher:
             if self.pieces and encoding.overflowing:
                 by_post.append(self._pieces_of(post, self.pieces))
             elif self.in_windows and (is_cut or len(encoding) > LONG * self.max_length):
-                spans = _spans(post.text, self.tokenizer, self.max_length)
+                with TOKENIZER_LOCK:
+                    spans = _spans(post.text, self.tokenizer, self.max_length)
                 by_post.append([replace(post, text=span) for span in spans])
             else:
                 by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
@@ -176,11 +177,11 @@ class Batcher:
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
         """Return each post's tokens, and whether the post or its context was cut."""
         whole = [(post.text, post.context_for(self.context_columns)) for post in map(Post.of, posts)]
-        shortened = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
-        # Set at each call, because transformers changes both on a tokenizer that it shares.
-        self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(self.max_length)
-        encodings = self.tokenizer.encode_batch(shortened)
+        with TOKENIZER_LOCK:
+            shortened = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
+            self.tokenizer.no_padding()
+            self.tokenizer.enable_truncation(self.max_length)
+            encodings = self.tokenizer.encode_batch(shortened)
         is_cut = []
         for encoding, (text, context), kept in zip(encodings, whole, shortened, strict=True):
             is_cut.append(bool(encoding.overflowing or (context and kept != (text, context))))

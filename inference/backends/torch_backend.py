@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 
 from ...data_prep.posts import Post, Posts
 from ...errors import SixvotesError, first_line
-from ...files import write_json
+from ...files import share_weights, write_json
 from ...metrics.forecast import Forecast
 from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
@@ -100,6 +100,7 @@ class HeadPredictor(Predictor):
 
     def save(self, folder: Path) -> None:
         getattr(self.model, MODEL_KINDS[self.config.model_type].saver)(folder)
+        share_weights(folder)
 
 
 class TorchPredictor(HeadPredictor):
@@ -175,6 +176,7 @@ def load(folder: Path, backend: str = "torch", device: str | None = None, dtype:
             raise ValueError(f"it has no {missing[0]}. Copy that from the model that it came from")
         dtype = dtype or dtype_for(target, folder)
         options = {"use_safetensors": True, "output_loading_info": True, "dtype": dtype}
+        options["use_kernels"] = False  # or else, on a GPU, transformers runs unpinned code from the Hub
         model, report = getattr(kind.model, kind.loader)(folder, **options)
         if report["missing_keys"]:
             raise ValueError(f"its weights lack {sorted(report['missing_keys'])[0]}")

@@ -16,7 +16,7 @@ from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ...errors import SixvotesError
-from ...files import write_text
+from ...files import share_weights, write_text
 from ...inference.backends.torch_backend import TorchPredictor, silencing_transformers
 from ...inference.checkpoints import RECIPE_FILE
 from ...inference.saved_model import SeenPosts
@@ -30,7 +30,7 @@ from ..objective.disguising import Disguiser
 from ..objective.learners import TaskLoss
 from ..objective.losses import adversarial_step, batch_loss
 from ..settings.applying import resolved_recipe
-from ..settings.arguments import SixvotesArguments, fp32_as
+from ..settings.arguments import SixvotesArguments, allowing_tf32
 from .checkpoints import (
     CheckpointLimit,
     SafeStops,
@@ -101,7 +101,7 @@ class SixvotesTrainer(Trainer):
             with (
                 self._stops.listening(),
                 _temporarily_set(self.args, "save_total_limit", None),
-                fp32_as(self.args.tf32),
+                allowing_tf32(self.args.tf32),
             ):
                 return super().train(resume, *args, **kwargs)
         except BaseException:
@@ -117,9 +117,12 @@ class SixvotesTrainer(Trainer):
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         step = partial(super().training_step, *args, **kwargs)
-        if distance := self.args.adversarial_distance:
-            return adversarial_step(step, self.model.encoder.get_input_embeddings(), distance)
-        return step()
+        if not self.args.adversarial_distance:
+            return step()
+        # The two passes count as two accumulated batches, so that both the loss and the gradient are their mean.
+        passes = 2 * self.current_gradient_accumulation_steps
+        with _temporarily_set(self, "current_gradient_accumulation_steps", passes):
+            return adversarial_step(step, self.model.encoder.get_input_embeddings(), self.args.adversarial_distance)
 
     def compute_loss(
         self,
@@ -225,8 +228,10 @@ class SixvotesTrainer(Trainer):
         super().save_model(str(folder), _internal_call=True)
         # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
         (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
-        if self.args.should_save and not (folder / "config.json").exists():  # LoRA saves only its adapters
-            self.model.config.to_json_file(folder / "config.json")
+        if self.args.should_save:
+            if not (folder / "config.json").exists():  # LoRA saves only its adapters
+                self.model.config.to_json_file(folder / "config.json")
+            share_weights(folder)
 
     def _load_best_model(self) -> None:
         """Read only the weights that training can change. Frozen word embeddings are most of a multilingual model."""

@@ -11,6 +11,7 @@ from ...data_prep.data_sets import known_sets, uses_sample
 from ...data_prep.posts import whole_texts
 from ...errors import SixvotesError, first_line, import_extra
 from ...inference.checkpoints import is_hub_id
+from ...machine import without_hub_kernels
 from ...metrics.decoding import default_thresholds
 from ...metrics.scores import statistics_of
 from ...migrations import CHECKPOINT_FORMAT
@@ -83,7 +84,8 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
             f"This kind of model answers one task, without annotator groups. Choose --tasks from {names}."
         )
     model, tokenizer = _around_encoder(arguments, settings, loop)
-    freeze_layers(model, arguments)
+    if not arguments.lora_rank:  # whose adapters learn in every layer
+        freeze_layers(model, arguments)
     if not arguments.encoder_dropout:
         remove_dropout(model.encoder)
     recomputes = getattr(loop, "activation_checkpointing", False) or getattr(loop, "gradient_checkpointing", False)
@@ -98,7 +100,8 @@ def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pret
     if not arguments.lora_rank or arguments.kind.has_one_head:
         return load_encoder(arguments.model_name_or_path, arguments.revision)
     if arguments.load_in_4bit:
-        import_extra("bitsandbytes", "qlora")
+        with without_hub_kernels():
+            import_extra("bitsandbytes", "qlora")
     half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(loop.mixed_precision)
     pretrained = load_encoder(arguments.model_name_or_path, arguments.revision, half or "auto")
     keep_half(pretrained.encoder)

@@ -37,8 +37,9 @@ def carry_over(earlier: Any, model: Any) -> None:
         rows, harmless = old_rows[source], {_harmless_column(earlier, source), _harmless_column(model, name)}
         if harmless == {0, 1} and earlier.named_heads[source].classes != model.named_heads[name].classes:
             rows = rows.flip(0)  # a vote head's columns count the votes for the second label
-        model.heads.weight[new_rows[name]] = earlier.heads.weight[rows]
-        model.heads.bias[new_rows[name]] = earlier.heads.bias[rows]
+        # Under LoRA the earlier model is loaded in half precision, and the heads learn in full.
+        model.heads.weight[new_rows[name]] = earlier.heads.weight[rows].float()
+        model.heads.bias[new_rows[name]] = earlier.heads.bias[rows].float()
     kept = [name if name == source else f"{source} as {name}" for name, source in sources.items()]
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
     if dropped := [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]:

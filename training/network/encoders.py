@@ -91,6 +91,7 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: 
     tokenizer = original if hasattr(original, "backend_tokenizer") else _as_fast(original)
     with silencing_transformers():
         options |= {"config": config, "dtype": dtype, "output_loading_info": True}
+        options["use_kernels"] = False  # or else, on a GPU, transformers runs unpinned code from the Hub
         encoder, report = encoder_class(config).from_pretrained(name, **options)
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         logger.warning("%s lacks %d weights, such as %s. They start at random.", name, len(missing), missing[0])

@@ -48,7 +48,11 @@ def _depth_of(name: str, layers: int) -> int:
 
 
 def freeze_layers(model: Any, arguments: ModelArguments) -> None:
-    """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag."""
+    """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag.
+
+    Frozen layers lose their dropout. They have nothing to overfit, and on Apple's GPU, attention refuses dropout
+    where no input needs a gradient.
+    """
     layers, wanted = _layer_count(model), arguments.freeze_layers
     if wanted > layers:
         raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
@@ -56,6 +60,10 @@ def freeze_layers(model: Any, arguments: ModelArguments) -> None:
     for name, parameter in model.encoder.named_parameters():
         if frozen and _depth_of(name, layers) <= frozen:
             parameter.requires_grad_(False)
+    for name, module in model.encoder.named_modules():
+        layer = _LAYER.search(f"{name}.")
+        if layer and int(layer[1]) < frozen:
+            remove_dropout(module)
     model.encoder.get_input_embeddings().requires_grad_(not arguments.freeze_word_embeddings and wanted < 1)
 
 

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 
 from ...errors import SixvotesError, import_extra
 from ...inference.backends.torch_backend import TorchPredictor
+from ...machine import without_hub_kernels
 from ..settings.flags import ModelArguments
 
 LARGE_MODEL = 10**9  # from this many weights on, the finished model is saved in half precision too
 
 
+@without_hub_kernels()  # peft imports bitsandbytes
 def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     from peft import LoraConfig, get_peft_model
 
@@ -38,6 +40,8 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
         exclude_modules=rf"({'|'.join(heads)})(\..*)?",
         modules_to_save=heads,
     )
+    # On Apple's GPU, attention refuses dropout where no input needs a gradient, as below the lowest adapter.
+    model.encoder.enable_input_require_grads()
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2's layers by itself
@@ -111,6 +115,7 @@ def keep_half(encoder: Any) -> None:
                 weights.data = weights.data.float()
 
 
+@without_hub_kernels()
 def quantise(encoder: Any, device: torch.device, compute: torch.dtype) -> None:
     """Quantise to QLoRA's NF4 a layer at a time, so that the device never holds the whole model in 16 bits.
 

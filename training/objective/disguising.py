@@ -50,7 +50,11 @@ def _with_ordinary_change(text: str, rng: random.Random) -> str:
 
 
 def _flagged_and_harmless(corpus: Corpus) -> tuple[Bools, Bools]:
-    """Mark the posts that most voters flagged, and that nobody flagged. With a task of topics, none is harmless."""
+    """Mark the posts that most voters flagged, and that nobody flagged.
+
+    Where a task has no label that is known to be harmless, as with topics, no post is harmless. All posts are then
+    disguised alike, and none is padded.
+    """
     flagged, harmless = np.zeros(len(corpus), dtype=bool), corpus.labelled
     for name, gold in corpus.gold.items():
         task = corpus.tasks[name]

@@ -17,6 +17,7 @@ from transformers.integrations.integration_utils import get_reporting_integratio
 from ...data_prep.options import ReadOptions
 from ...errors import SixvotesError, first_line
 from ...inference.backends.devices import require_kernels
+from ...machine import without_hub_kernels
 from .arguments import Settings, SixvotesArguments, settle_precision
 from .flags import ModelArguments, RunArguments, ensure
 from .parsing import DEFAULT_RECIPE, Values, build_section, check_choices, parse_values, read_flags, read_recipe
@@ -159,6 +160,7 @@ def _settle_schedule(values: Values) -> None:
         values.update(early_stopping_patience=0, metric_for_best_model=None)
 
 
+@without_hub_kernels()  # the optimizers in eight bits import bitsandbytes
 def _optimizer_options(arguments: SixvotesArguments) -> Any:
     return Trainer.get_optimizer_cls_and_kwargs(arguments, torch.nn.Module())  # type: ignore[arg-type]
 

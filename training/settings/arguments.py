@@ -38,8 +38,13 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
             self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
         # transformers wants saving and evaluation on one schedule; `SixvotesTrainer` saves at each evaluation.
         keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
-        with fp32_as(None):  # transformers would set TF32 here for good; `SixvotesTrainer` does while it trains
+        # transformers would set TF32 here for good; `SixvotesTrainer` does while it trains.
+        backends: Any = torch.backends
+        fp32_precision = backends.fp32_precision
+        try:
             super().__post_init__()
+        finally:
+            backends.fp32_precision = fp32_precision
         self.load_best_model_at_end = keep_best
         # A compiled model may not notice the hook that moves the word vectors.
         clash = self.adversarial_distance and self.torch_compile
@@ -88,14 +93,19 @@ def settle_precision(values: dict[str, Any]) -> None:
 
 
 @contextmanager
-def fp32_as(tf32: bool | None) -> Iterator[None]:
-    """torch has one such setting for the whole process, and some of its own functions fail while it is set."""
-    backends: Any = torch.backends
-    before = backends.fp32_precision
-    if tf32 is not None and nvidia_capability():
-        backends.fp32_precision = "tf32" if tf32 else "ieee"
+def allowing_tf32(tf32: bool | None) -> Iterator[None]:
+    """Allow or forbid TF32 in an NVIDIA card's matrix products for the block. None leaves the setting as it is.
+
+    torch has an old and a new switch, and setting the old one sets both. The compiler of torch 2.10 reads the old
+    one, which raises an error where the two disagree.
+    """
+    if tf32 is None or not nvidia_capability():
+        yield
+        return
+    matmul = torch.backends.cuda.matmul
+    was_allowed = matmul.fp32_precision == "tf32"
+    matmul.allow_tf32 = tf32
     try:
         yield
     finally:
-        if backends.fp32_precision != before:
-            backends.fp32_precision = before
+        matmul.allow_tf32 = was_allowed

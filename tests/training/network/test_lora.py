@@ -41,12 +41,20 @@ def test_frozen_matrices_stay_small_and_the_adapters_learn_in_single_precision(f
 
 @pytest.mark.parametrize("flags", [own for own, _ in KINDS])
 def test_the_merged_model_is_the_validated_one_and_resumes(flags, lora, cli, quick, tmp_path):
-    train = ["train", *quick(), *lora, *flags, "--save_steps", 2, "--save_total_limit", 9, "--output_dir"]
+    train = ["train", *quick(), *lora, *flags, "--save_steps", 2, "--save_total_limit", 9]
+    train += ["--use_cpu", "--output_dir"]  # where a resumed run is exact
     assert cli(*train, tmp_path / "whole").status == 0
     assert_validated(tmp_path / "whole", 1e-3)
     shutil.copytree(tmp_path / "whole" / "checkpoint-2", tmp_path / "resumed" / "checkpoint-2")
     assert cli(*train, tmp_path / "resumed", "--resume_from_checkpoint").status == 0
-    assert same_weights(tmp_path / "whole", tmp_path / "resumed") or torch.cuda.is_available()
+    assert same_weights(tmp_path / "whole", tmp_path / "resumed")
+
+
+def test_adapters_in_half_precision_continue_from_a_models_heads(trained, make_trainer):
+    trainer = make_trainer("--model_name_or_path", trained(), "--lora_rank", 2, "--bf16", "--use_cpu")
+    earlier = load_file(trained() / "model.safetensors")["heads.weight"]
+    assert torch.allclose(trainer.model.heads.weight, earlier, atol=1e-3)
+    trainer.train()
 
 
 def test_a_large_model_is_saved_in_half_precision(lora, cli, quick, tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ def test_the_vectors_move_uphill_by_the_distance_at_any_loss_scale(scale, moves)
 
     loss = adversarial_step(step, table, 0.3)
     assert torch.allclose(seen[1] - seen[0], moves * slope / slope.norm(), atol=1e-6)
-    assert loss.item() == pytest.approx(((table(ids) * slope).sum() + moves * slope.norm() / 2).item(), abs=1e-5)
+    assert loss.item() == pytest.approx((2 * (table(ids) * slope).sum() + moves * slope.norm()).item(), abs=1e-5)
     assert torch.equal(table(ids), table.weight[ids])
 
 
@@ -52,6 +52,16 @@ def test_a_moved_batch_is_harder(family, flags, make_trainer):
     trainer.training_step(trainer.model, batch)
     clean, moved = losses
     assert moved > clean
+
+
+def test_the_loss_and_the_gradient_are_the_mean_of_the_two_passes(make_trainer):
+    flags = ["--max_steps", 1, "--logging_steps", 1, "--encoder_dropout", "false", "--head_dropout", 0]
+    logs = []
+    for distance in (0, 1e-6):
+        trainer = make_trainer(*flags, "--validation", "none", "--adversarial_distance", distance)
+        trainer.train()
+        logs.append([trainer.state.log_history[0][name] for name in ("loss", "grad_norm")])
+    assert logs[1] == pytest.approx(logs[0], rel=1e-3)
 
 
 def test_it_changes_the_trained_weights(trained):

@@ -102,9 +102,11 @@ def test_tf32_holds_only_while_training(tf32, make_trainer, monkeypatch):
     trainer = make_trainer("--tf32", tf32, "--max_steps", 1, "--validation", "none")
     assert torch.backends.fp32_precision == before
     monkeypatch.setattr(arguments, "nvidia_capability", lambda: A100)
-    trainer.model.register_forward_hook(lambda *call: during.add(torch.backends.fp32_precision))
+    matmul = torch.backends.cuda.matmul  # the compiler reads either switch, and the old one raises if they disagree
+    trainer.model.register_forward_hook(lambda *call: during.add((matmul.fp32_precision, matmul.allow_tf32)))
     trainer.train()
-    assert during == {"tf32" if tf32 == "true" else "ieee"} and torch.get_float32_matmul_precision() == "highest"
+    assert during == {("tf32", True) if tf32 == "true" else ("ieee", False)}
+    assert torch.get_float32_matmul_precision() == "highest"
     with torch.backends.cudnn.flags(enabled=False):  # as `explain` does
         pass
 
