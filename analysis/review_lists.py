@@ -5,7 +5,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.reviews import ANSWER, ID, SAMPLE, TASK, TEXT
+from ..data_prep.reviews import ANSWER, EXACT_ID, ID, ID_PREFIX, PLACE, SAMPLE, TASK, TEXT, context_title
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import replacing, spreadsheet_text, write_json, write_text
@@ -42,7 +42,7 @@ def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
     return order[gold.has_soft[order]]
 
 
-def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Mapping[int, str]) -> list[int]:
+def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Collection[int]) -> list[int]:
     """Return the first `limit` ranked rows, with the sampled rows spread evenly among them.
 
     A sampled post keeps its random place even if it ranks high, so that any top part of the list holds a random sample.
@@ -66,23 +66,35 @@ def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, l
     forecast, task, gold = forecasts[name], rules[name].task, corpus.gold.get(name)
     labels, classes = likeliest_labels(name, forecasts, rules), np.array(task.classes)
     ranked = most_suspect(forecast, gold) if gold else most_doubtful(forecast, rules[name])
-    marks = {}
+    sampled = {}
     if sample_size:
-        marks = draw_sample(corpus, harm_scores(forecast, task), ~labels[:, task.harmless_column], sample_size)
-    return [
-        {
-            **({ID: corpus.ids[row]} if corpus.has_ids else {}),
-            TEXT: corpus.texts[row],
-            **corpus.contexts[row],
-            ANSWER: "",
-            **({"given_label": "|".join(classes[gold.hard[row]])} if gold else {}),
-            "model_label": "|".join(classes[labels[row]]),
-            "model_score": round(float(forecast.shares[row, labels[row]].max()), 3),
-            TASK: name,
-            **({SAMPLE: marks.get(row, "")} if marks else {}),
-        }
-        for row in _listed_rows(corpus, ranked, limit, marks)
-    ]
+        sampled = draw_sample(corpus, harm_scores(forecast, task), ~labels[:, task.harmless_column], sample_size)
+    listed = _listed_rows(corpus, ranked, limit, sampled)
+    needs_exact_ids = corpus.has_ids and any(_may_be_reformatted(corpus.ids[row]) for row in listed)
+    rows = []
+    for row in listed:
+        cells: dict[str, Any] = {ID: corpus.ids[row]} if corpus.has_ids else {}
+        cells[TEXT] = corpus.texts[row]
+        for column, text in corpus.contexts[row].items():
+            cells[context_title(column)] = text
+        cells[ANSWER] = ""
+        if gold:
+            cells["given_label"] = "|".join(classes[gold.hard[row]])
+        cells["model_label"] = "|".join(classes[labels[row]])
+        cells["model_score"] = round(float(forecast.shares[row, labels[row]].max()), 3)
+        cells[TASK] = name
+        if sampled:
+            cells[SAMPLE], cells[PLACE] = sampled.get(row, ("", ""))
+        if needs_exact_ids:
+            cells[EXACT_ID] = ID_PREFIX + corpus.ids[row]
+        rows.append(cells)
+    return rows
+
+
+def _may_be_reformatted(post_id: str) -> bool:
+    """Tell whether a spreadsheet may save the id otherwise, as it does with a long number, 007, 1e5 or 3-14."""
+    is_short_number = re.fullmatch(r"0|[1-9]\d{0,10}", post_id)
+    return post_id[:1].isdigit() and not is_short_number
 
 
 def _write_csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:

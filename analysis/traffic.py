@@ -2,26 +2,30 @@
 
 Each sampled row carries one mark, such as `flagged 213 of 10000 (draw 3f9a2c)`. It is text, which no spreadsheet rounds
 or reformats. It gives the size of the row's stratum and not a weight, since that depends on how many rows are answered.
+Its place, such as `17 of 150`, counts the drawn rows of its stratum.
 """
 
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.layouts.columns import header_names
+from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
-from ..data_prep.reviews import SAMPLE, ListedPost, PostKey, holds_review, is_review, listed_posts, post_keys
+from ..data_prep.reviews import PLACE, SAMPLE, ListedPost, PostKey, holds_review, is_review, listed_posts, post_keys
 from ..data_prep.runs import Run
 from ..data_prep.sources import Sources, read_sources
+from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..metrics.sample import STRATA, Sample, draw_rows, strata_of, traffic_estimates
 from ..metrics.scheme import Bools, Floats
+from . import attrition
 from .terminal import table
 
 NO_SAMPLE = (
@@ -29,6 +33,7 @@ NO_SAMPLE = (
     "model, answer a list from `sixvotes review --sample 200`, or label random posts."
 )
 _MARK = re.compile(rf"({'|'.join(STRATA)}) (\d+) of (\d+) \(draw ([0-9a-f]{{6}})\)(?: x([1-9]\d*))?")
+_PLACE = re.compile(r"([1-9]\d*) of ([1-9]\d*)")
 _MEANINGS = {
     "precision": "of the flagged posts are harmful",
     "recall": "of the harmful posts are flagged",
@@ -36,8 +41,11 @@ _MEANINGS = {
 }
 
 
-def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) -> dict[int, str]:
-    """Return the mark of each drawn row, in random order. Of several drawn copies of a post, one stands for all."""
+def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) -> dict[int, tuple[str, str]]:
+    """Return the mark and the place of each drawn row, in random order, with each stratum spread over the whole list.
+
+    Of several drawn copies of a post, one stands for all.
+    """
     strata = strata_of(scores, is_flagged)
     # The same posts in the same strata give the same draw, so lists of different sizes from them can be pooled.
     draw = hashlib.sha256(corpus.fingerprint().encode() + strata.tobytes()).hexdigest()[:6]
@@ -46,11 +54,18 @@ def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) ->
     copies: dict[PostKey, list[int]] = {}
     for row, key in zip(drawn.tolist(), post_keys(corpus.take(drawn), by_id=False), strict=True):
         copies.setdefault(key, []).append(row)
-    marks = {}
+    listed = Counter(strata[rows[0]] for rows in copies.values())
+    numbers: Counter[int] = Counter()
+    cells, positions = {}, {}
     for row, *others in copies.values():
-        mark = f"{STRATA[strata[row]]} {sizes[strata[row]]} of {len(corpus)} (draw {draw})"
-        marks[row] = f"{mark} x{len(others) + 1}" if others else mark
-    return {row: marks[row] for row in random.permutation(list(marks)).tolist()}
+        stratum = strata[row]
+        numbers[stratum] += 1
+        mark = f"{STRATA[stratum]} {sizes[stratum]} of {len(corpus)} (draw {draw})"
+        if others:
+            mark += f" x{len(others) + 1}"
+        cells[row] = mark, f"{numbers[stratum]} of {listed[stratum]}"
+        positions[row] = (numbers[stratum] - random.random()) / listed[stratum]
+    return {row: cells[row] for row in sorted(cells, key=positions.__getitem__)}
 
 
 def read_lists(sources: Sources, options: ReadOptions, corpus: Corpus) -> list[ListedPost]:
@@ -59,6 +74,12 @@ def read_lists(sources: Sources, options: ReadOptions, corpus: Corpus) -> list[L
         return []
     tables = filter(is_review, read_sources(sources, options, header_names(options)))
     return [post for listed in tables for post in listed_posts(listed, options.context, corpus.has_ids)]
+
+
+def is_listed(corpus: Corpus, listed: Sequence[ListedPost]) -> Bools:
+    """Mark the posts that one of the lists answers."""
+    answered = {post.key for post in listed if post.is_answered}
+    return np.array([key in answered for key in post_keys(corpus, corpus.has_ids)], dtype=bool)
 
 
 @dataclass(frozen=True)
@@ -76,15 +97,42 @@ def _parse_mark(mark: str, file_name: str) -> tuple[_Stratum, int]:
     return _Stratum(parts[1], int(parts[2]), int(parts[3]), parts[4]), int(parts[5] or 1)
 
 
-def answered_sample(listed: Sequence[ListedPost], corpus: Corpus) -> tuple[Sample, list[str]]:
-    """Weigh the corpus's posts, and return notes for the user. A post outside the answered sample has the weight 0."""
-    row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids))}
-    is_labelled, drawn = corpus.labelled, set()
+def _drawn_rows(posts: Sequence[ListedPost], answered: set[PostKey], name: str) -> list[attrition.DrawnRow]:
+    """Return every row of one draw, with those that were deleted from its lists.
+
+    Lists without places, as earlier releases wrote them, are taken to be whole and in their first order.
+    """
+    strata = [STRATA.index(_parse_mark(post.mark, name)[0].name) for post in posts]
+    rows = []
+    if not all(post.place for post in posts):
+        stratum_of = {post.key: stratum for post, stratum in zip(posts, strata, strict=True)}
+        for number, (key, stratum) in enumerate(stratum_of.items()):
+            top, bottom = number / len(stratum_of), (number + 1) / len(stratum_of)
+            rows.append(attrition.DrawnRow(stratum, top, bottom, key in answered))
+        return rows
+    sizes: Counter[int] = Counter()
+    answered_places = set()
+    for post, stratum in zip(posts, strata, strict=True):
+        if not (place := _PLACE.fullmatch(post.place)) or int(place[2]) > _parse_mark(post.mark, name)[0].size:
+            raise SixvotesError(f"{name}: {post.place!r} in {PLACE} is not what `review` wrote. Restore that cell.")
+        sizes[stratum] = max(sizes[stratum], int(place[2]))
+        if post.key in answered:
+            answered_places.add((stratum, int(place[1])))
+    for stratum, size in sizes.items():
+        for number in range(1, size + 1):
+            is_answered = (stratum, number) in answered_places
+            rows.append(attrition.DrawnRow(stratum, (number - 1) / size, number / size, is_answered))
+    return rows
+
+
+def _weighed(posts: Sequence[ListedPost], row_of: Mapping[PostKey, int], corpus: Corpus) -> Sample:
+    """Divide each stratum's size among its answered posts, whose rows in the corpus `row_of` gives."""
     answered: dict[_Stratum, dict[int, int]] = {}  # the number of copies, by row
-    for post in (post for post in listed if post.mark):
+    traffic_sizes = {}
+    for post in posts:
         stratum, copies = _parse_mark(post.mark, corpus.name)
-        drawn.add((stratum, post.key))
-        if post.is_answered and post.key in row_of and is_labelled[row_of[post.key]]:
+        traffic_sizes[stratum.draw] = stratum.traffic
+        if post.key in row_of:
             answered.setdefault(stratum, {})[row_of[post.key]] = copies
     covered: Counter[str] = Counter()
     sample = Sample(np.zeros(len(corpus)), *np.zeros((2, len(corpus)), dtype=int))
@@ -93,40 +141,95 @@ def answered_sample(listed: Sequence[ListedPost], corpus: Corpus) -> tuple[Sampl
         sample.weights[rows] += stratum.size * counts / counts.sum()
         sample.strata[rows], sample.draws[rows] = STRATA.index(stratum.name), int(stratum.draw, 16)
         covered[stratum.draw] += stratum.size
-    if any(covered[stratum.draw] != stratum.traffic for stratum, _ in drawn):
+    if any(covered[draw] != size for draw, size in traffic_sizes.items()):
         raise SixvotesError(
             f"{corpus.name}: too little of the random sample is answered to stand for the traffic. Answer more of the "
-            f"rows that have a {SAMPLE}, of each kind: {', '.join(STRATA)}."
+            f"rows that have a {SAMPLE}, of each kind: {', '.join(STRATA)}. {attrition.FILL_IN}"
         )
+    return sample
+
+
+def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) -> tuple[Sample, list[str]]:
+    """Weigh the corpus's posts, and return notes for the user. A post outside the answered sample has the weight 0."""
+    gold, posts = corpus.gold[task.name], [post for post in listed if post.mark]
+    harm = gold.harm(task.harmless_column)
+    is_answered = is_listed(corpus, listed) & (gold.voters > 0)
+    row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids)) if is_answered[row]}
+    sample = _weighed(posts, row_of, corpus)
+    is_sampled = sample.weights > 0
+    attrition.require_harmless_answers(harm[is_sampled], corpus.name)
+    attrition.require_blind_second_opinions(
+        sample.take(is_sampled), gold.voters[is_sampled], harm[is_sampled], corpus.name
+    )
+
+    by_draw: dict[str, list[ListedPost]] = {}
+    for post in posts:
+        by_draw.setdefault(_parse_mark(post.mark, corpus.name)[0].draw, []).append(post)
+    skipped, drawn = np.zeros(len(corpus)), []
+    for draw, draw_posts in by_draw.items():
+        rows = _drawn_rows(draw_posts, set(row_of), corpus.name)
+        in_draw = is_sampled & (sample.draws == int(draw, 16))
+        skipped[in_draw] = attrition.skipped_shares(rows, corpus.name)[sample.strata[in_draw]]
+        drawn += rows
     notes = []
-    if skipped := len(drawn) - sum(map(len, answered.values())):
+    if unanswered := sum(not row.is_answered for row in drawn):
+        notes.append(f"{unanswered:,} of the {len(drawn):,} sampled posts have no answer.")
+    if skipped.any():
         notes.append(
-            f"{skipped:,} of the {len(drawn):,} sampled posts have no answer. That does no harm if the list was "
-            "worked from the top, but skews the estimates if it was sorted first, or if hard posts were skipped."
+            "Some were passed over, and not at random. The intervals and any target hold whatever their labels are, "
+            "so answering them narrows the intervals."
         )
-    return sample, notes
+    return replace(sample, skipped=skipped), notes
+
+
+def without_learnt(sample: Sample, is_learnt: Bools, harm: Floats, name: str, who: str) -> Sample:
+    """Return the sample without the posts that a model has learnt. A few are made up for, and many are refused.
+
+    A model learns from lists, which hold a far greater part of the harmful posts than of the others.
+    """
+    if not is_learnt.any():
+        return sample
+    if (share := attrition.learnt_share(is_learnt, harm, sample)) > attrition.FEW:
+        raise attrition.learnt_traffic_error(name, who, share)
+    return sample.without(is_learnt, harm)
 
 
 def traffic_of_run(
     run: Run, corpus: Corpus, task: str, sources: Sources, options: ReadOptions
 ) -> dict[str, Any] | None:
-    """Estimate how the run's labels do on the traffic. Return None unless the gold holds a list from `review`."""
+    """Estimate how the run's labels do on the traffic. Return None unless the gold holds a list from `review`.
+
+    `corpus` holds those posts of the `sources` that judge the run. Any others are taken to be learnt.
+    """
     if not (listed := read_lists(sources, options, corpus)):
         return None
     if not any(post.mark for post in listed):
         return {"notes": [f"These scores describe only the listed posts. {NO_SAMPLE}"]}
-    sample, notes = answered_sample(listed, corpus)
-    notes.append("The other scores describe only the listed posts, and not the traffic.")
-    definition, gold = corpus.tasks[task], corpus.gold[task]
+    definition = corpus.tasks[task]
     definition.require_harm("An estimate for the traffic")
-    answers, _ = run.answers(definition, corpus.ids, gold, True)
-    harmless, rows = definition.harmless_column, (sample.weights > 0) & gold.has_hard
-    if answers.labels is None or not rows.any():
-        return {"notes": ["An estimate for the traffic needs labels in the run and in the sample.", *notes]}
-    is_flagged = answers.labels.any(axis=1) & ~answers.labels[:, harmless]
-    scores = is_flagged.astype(float) if answers.shares is None else 1 - answers.shares[:, harmless]
-    estimates = traffic_estimates(sample.take(rows), scores[rows], is_flagged[rows], ~gold.hard[rows, harmless])
-    return estimates | {"notes": notes}
+    whole = read_corpus(sources, options, like=list(corpus.tasks.values()), need_text=False).with_parents()
+    whole = whole.with_task(definition)
+    if not np.any(whole.gold[task].voters[is_listed(whole, listed)]):
+        return {"notes": [f"The lists from `review` do not answer {task}, so there is no estimate for the traffic."]}
+    sample, notes = answered_sample(listed, whole, definition)
+    notes.append("The other scores describe only the listed posts, and not the traffic.")
+    whole, sample = whole.take(sample.weights > 0), sample.take(sample.weights > 0)
+
+    row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids))}
+    rows = np.array([row_of.get(key, -1) for key in post_keys(whole, corpus.has_ids)])
+    harmless = definition.harmless_column
+    harm = whole.gold[task].harm(harmless)
+    try:
+        sample = without_learnt(sample, rows < 0, harm, corpus.name, f"the model of {run.name}")
+    except SixvotesError as error:
+        return {"notes": [f"There is no estimate for the traffic. {error}", *notes]}
+    rows, harm = rows[rows >= 0], harm[rows >= 0]
+    answers, _ = run.answers(definition, corpus.ids, corpus.gold[task], True)
+    if answers.labels is None or not answers.labels[rows].any(axis=1).all():
+        return {"notes": ["An estimate for the traffic needs the run's label for every sampled post.", *notes]}
+    is_flagged = ~answers.labels[rows, harmless]
+    scores = is_flagged.astype(float) if answers.shares is None else 1 - answers.shares[rows, harmless]
+    return traffic_estimates(sample, scores, is_flagged, harm) | {"notes": notes}
 
 
 def traffic_text(traffic: Mapping[str, Any]) -> str:

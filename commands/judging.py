@@ -94,7 +94,7 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_spli
         return _without_learnt_posts([model], [corpus], [])
     if not any(post.mark for post in listed):
         raise SixvotesError(NO_SAMPLE)
-    sample, notes = answered_sample(listed, corpus)
+    sample, notes = answered_sample(listed, corpus, model.tasks[0])
     is_sampled = sample.weights > 0
     if not is_sampled.all():
         notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")

@@ -13,7 +13,7 @@ from ..analysis.terminal import table
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_posts
 from ..data_prep.options import ReadOptions
-from ..data_prep.reviews import ANSWER, SAMPLE, TASK
+from ..data_prep.reviews import ANSWER, SAMPLE, TASK, context_title
 from ..errors import SixvotesError
 from ..inference.out_of_fold import out_of_fold_forecasts, require_folds
 from .flags import Parser, count, named_model, print_next_step, read_options, writing
@@ -41,6 +41,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         parser.error(f"--output must end in {', '.join(WRITERS)}")
     if not (arguments.limit or arguments.sample):
         parser.error("--limit must be 1 or more, unless there is a --sample")
+    if arguments.keep_together and not arguments.mislabelled:
+        parser.error("--keep_together goes with --mislabelled. A sample is drawn post by post")
     if 0 < arguments.sample < SMALLEST_SAMPLE:
         parser.error(f"a --sample needs at least {SMALLEST_SAMPLE} posts, and 200 are a good start")
     return arguments
@@ -100,7 +102,7 @@ def run(flags: list[str]) -> None:
             raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
         forecasts = {name: forecast.take(has_text) for name, forecast in forecasts.items()}
         rows = review_rows(corpus.take(has_text), forecasts, model.rules, task.name, arguments.limit, arguments.sample)
-        WRITERS[suffix](output, rows, task, options.context)
+        WRITERS[suffix](output, rows, task, list(map(context_title, options.context)))
     labels = ", ".join(task.classes[:12]) + ("; join several with |" if task.multi_label else "")
     logger.info("Listed %d of %d posts. Fill in %s (%s), from the top down.", len(rows), len(corpus), ANSWER, labels)
     _print_ending(arguments, rows)

@@ -91,7 +91,7 @@ def run(flags: list[str]) -> None:
         folder.require_room_for_a_copy(arguments.overwrite)
         judged = posts_to_fit_on(arguments, model, "dev")
         corpus = judged.corpus
-        if task.name not in corpus.gold or not corpus.gold[task.name].has_hard.any():
+        if task.name not in corpus.gold or not corpus.gold[task.name].voters.any():
             raise SixvotesError(f"{corpus.name} has no labels for {task.name}. Choose another --task.")
 
         from ..training.retuning import retune

@@ -31,7 +31,7 @@ from .layouts.items import Items, gather_items, items_to_label, read_ids, refuse
 from .options import AmbiguousError, ModelInputOptions, ReadOptions
 from .posts import Post
 from .reading.table import BARE_LINES, KEY_COLUMN, Table, cell_text, is_blank, name_key
-from .reviews import ANSWER, TEXT, is_review, joined_reviews, review_table, with_review
+from .reviews import ANSWER, TEXT, is_review, joined_reviews, review_table, with_named_context, with_review
 from .sources import Sources, read_sources
 from .tasks import InferredTask, Task, load_tasks
 
@@ -155,11 +155,13 @@ def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequ
     by_task: dict[str, list[Corpus]] = {}
     for table in tables:
         name, table = review_table(table, options.context)
-        flags = ReadOptions(text_column=TEXT, label_column=[f"{name}={ANSWER}"], context_column=options.context)
+        context = [f"context_{column}" for column in options.context]
+        flags = ReadOptions(text_column=TEXT, label_column=[f"{name}={ANSWER}"], context_column=context)
         roles = find_roles(table, flags)
         items = Items(table, roles, read_ids(table, roles.id) if roles.id else [])
         [found] = choose_layouts([items], flags, TaskHints(list(defined.values()) if name in defined else []))
-        by_task.setdefault(name, []).append(labelled_corpus(items, found, (), {}))
+        reviewed = with_named_context(labelled_corpus(items, found, (), {}), options.context)
+        by_task.setdefault(name, []).append(reviewed)
     return [(joined_reviews(files), name) for name, files in by_task.items()]
 
 
@@ -274,9 +276,9 @@ def items_to_answer(table: Table, options: ReadOptions) -> Items:
     return gather_items(table, roles)
 
 
-def posts_by_row(source: Any, context: Sequence[str], text_column: str | None) -> list[Post]:
+def posts_by_row(source: Any, context: Sequence[str], trained_on: Sequence[str | None]) -> list[Post]:
     """Exactly one post for each row of a table in memory."""
-    options = ModelInputOptions(context_column=list(context), trained_text_column=text_column)
+    options = ModelInputOptions(context_column=list(context), trained_text_columns=trained_on)
     if len(tables := read_sources([source], options, header_names(options))) > 1:
         raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")
     items = Items(tables[0], find_roles(tables[0], options))

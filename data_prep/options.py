@@ -55,15 +55,15 @@ class ReadOptions:
         return [] if list(self.context_column) == ["none"] else list(self.context_column)
 
     @property
-    def trained_text_column(self) -> str | None:
-        return None
+    def trained_text_columns(self) -> Sequence[str | None]:
+        return (None,)
 
 
 @dataclass
 class ModelInputOptions(ReadOptions):
     """For a model's input: where that has the column of posts that the model was trained on, it is taken."""
 
-    trained_text_column: str | None = None
+    trained_text_columns: Sequence[str | None] = (None,)  # one for each member; None stands for the usual names
 
 
 Flags = Mapping[str, str | list[str]]  # fields of ReadOptions

@@ -1,11 +1,13 @@
 """The files of `sixvotes review` as they come back: from a spreadsheet, or exported from Label Studio."""
 
 import logging
+import re
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,22 +24,33 @@ from .reading.table import Table, cell_text, name_key
 logger = logging.getLogger(__name__)
 
 ID, TEXT, ANSWER, TASK, SAMPLE = "post_id", "text", "reviewed_label", "review_task", "random_sample"
+PLACE = "sample_place"  # by which a sampled row is known to be missing, however the list was sorted or cut
+EXACT_ID = "exact_id"  # the id once more, spelt so that no spreadsheet takes it for a number
+ID_PREFIX = "id "
+_OWN_TITLES = (ID, TEXT, ANSWER, TASK, SAMPLE, PLACE, EXACT_ID, "given_label", "model_label", "model_score")
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{15}0+(\.0)?")  # a spreadsheet keeps 15 digits
 
 PostKey = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class ListedPost:
-    """One row of a list. `mark` is empty unless the post belongs to the list's random sample."""
+    """One row of a list. `mark` and `place` are empty unless the post belongs to the list's random sample."""
 
     key: PostKey
     mark: str
+    place: str
     is_answered: bool
 
 
 def _own_columns(table: Table) -> dict[str, str]:
     """Label Studio keeps ours under `data`."""
     return {name_key(title.removeprefix("data.")): title for title in table.columns}
+
+
+def context_title(name: str) -> str:
+    """Return the title of a context's column in a list. That is its name, unless the list has such a column itself."""
+    return f"context_{name}" if name_key(name) in _OWN_TITLES else name
 
 
 def is_review(table: Table) -> bool:
@@ -64,8 +77,29 @@ def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
     return options
 
 
+def _ids(table: Table) -> list[str] | None:
+    """Return the posts' ids, or None if the list has none that can be trusted. Its texts then identify the posts."""
+    titles = _own_columns(table)
+    if EXACT_ID in titles:
+        exact = list(map(cell_text, table.columns[titles[EXACT_ID]]))
+        if all(cell.startswith(ID_PREFIX) for cell in exact):
+            return [cell.removeprefix(ID_PREFIX) for cell in exact]
+    if ID not in titles:
+        return None
+    ids = list(map(cell_text, table.columns[titles[ID]]))
+    long_ids = [key for key in ids if len(key) > 15 or _ROUNDED.fullmatch(key)]
+    is_float = any(isinstance(cell, float) and abs(cell) > 2**53 for cell in table.columns[titles[ID]])
+    if is_float or (long_ids and all(map(_ROUNDED.fullmatch, long_ids))):
+        return None
+    return ids
+
+
 def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
-    """The task, and the posts with the reviewers' answers alone. The model's own are no labels."""
+    """Return the task, and the posts with the reviewers' answers alone. The model's own are no labels.
+
+    The context NAME gets the column context_NAME, so that it is taken for no other part. A list has no split,
+    whatever its file is called.
+    """
     titles = _own_columns(table)
     if missing := [name for name in (TEXT, TASK) if name not in titles]:
         raise SixvotesError(f"{table.name} is a list from `sixvotes review` that has lost its column {missing[0]}.")
@@ -73,7 +107,16 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     if len(tasks) != 1:
         found = ", ".join(sorted(tasks)[:3]) or "none"
         raise SixvotesError(f"{table.name}: {TASK} must name one task in all rows, but has {found}.")
-    columns = {name: table.columns[titles[name_key(name)]] for name in (ID, TEXT, *context) if name_key(name) in titles}
+    columns: dict[str, list[Any]] = {TEXT: table.columns[titles[TEXT]]}
+    if ids := _ids(table):
+        columns[ID] = ids
+    for name in context:
+        if (title := name_key(context_title(name))) not in titles:
+            raise SixvotesError(
+                f"{table.name} has no column {context_title(name)!r} with the context. Put that back, or pass "
+                "--context_column none."
+            )
+        columns[f"context_{name}"] = table.columns[titles[title]]
     if table.read_as["format"] == "delimited":
         columns = {name: [from_spreadsheet_text(cell_text(cell)) for cell in cells] for name, cells in columns.items()}
     answers = titles.get(ANSWER) or next(
@@ -83,7 +126,13 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     if all(map(is_missing, cells)):
         raise SixvotesError(f"{table.name}: nobody has filled in {ANSWER} yet.")
     columns[ANSWER] = [cell if isinstance(cell, Ballots) or is_missing(cell) else Ballots([cell]) for cell in cells]
-    return tasks.pop(), replace(table, columns=columns, answer_columns=[])
+    return tasks.pop(), replace(table, columns=columns, answer_columns=[], split="")
+
+
+def with_named_context(reviewed: Corpus, context: Sequence[str]) -> Corpus:
+    """Give the context of a corpus that was read from a `review_table` its own names again."""
+    contexts = [dict(zip(context, parts.values(), strict=True)) for parts in reviewed.contexts]
+    return replace(reviewed, contexts=list(contexts))
 
 
 def _post_key(post_id: str, text: str, *context: str) -> PostKey:
@@ -99,7 +148,9 @@ def post_keys(corpus: Corpus, by_id: bool) -> list[PostKey]:
 
 def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[ListedPost]:
     """Return a list's rows, under the keys that `post_keys` gives their posts."""
-    marks = table.columns.get(_own_columns(table).get(SAMPLE, ""), [""] * len(table))
+    titles, blank = _own_columns(table), [""] * len(table)
+    marks = table.columns[titles[SAMPLE]] if SAMPLE in titles else blank
+    places = table.columns[titles[PLACE]] if PLACE in titles else blank
     columns = dict(review_table(table, context)[1].columns)
     answers, ids = columns.pop(ANSWER), columns.pop(ID, None)
     posts = []
@@ -107,7 +158,7 @@ def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[List
         texts = [cell_text(cells[row]) for cells in columns.values()]
         key = _post_key(cell_text(ids[row]) if ids and by_id else "", *texts)
         is_answered = isinstance(answer, Ballots) and not all(map(is_missing, answer))
-        posts.append(ListedPost(key, cell_text(mark).strip(), is_answered))
+        posts.append(ListedPost(key, cell_text(mark).strip(), cell_text(places[row]).strip(), is_answered))
     return posts
 
 
@@ -129,7 +180,9 @@ def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     source = {key: row for row, key in enumerate(keys) if row >= known}
     answer = np.array([source.get(key, -1) for key in keys[:known]], dtype=int)
     hard = both.gold[task].hard
-    changed = np.flatnonzero((answer >= 0) & (hard[:known] != hard[answer]).any(axis=1))
+    # A post without votes has no hard label, just as a tie has none, but the tie does not confirm it.
+    is_confirmed = (hard[:known] == hard[answer]).all(axis=1) & (both.gold[task].voters[:known] > 0)
+    changed = np.flatnonzero((answer >= 0) & ~is_confirmed)
     root = both.tasks[task].parent or task
     family = [name for name, other in both.tasks.items() if root in (name, other.parent)]
     votes, theirs = both.votes, both.votes.on_items(answer[changed])

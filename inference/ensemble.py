@@ -104,8 +104,11 @@ class Ensemble(Predictor):
         decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
         context_columns = dict.fromkeys(name for member in members for name in member.context_columns)
         super().__init__(rules, decode, list(context_columns))
-        self.text_column = members[0].text_column
         self.members, self.weights, self.factors = members, weights, factors
+
+    @property
+    def text_columns(self) -> list[str | None]:
+        return [name for member in self.members for name in member.text_columns]
 
     def truncated(self, texts: Posts) -> list[bool]:
         return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
@@ -152,6 +155,10 @@ class OutsidePredictor(Predictor):
             raise SixvotesError(f"{run.name} has the id {twice[0]} more than once.")
         self.name, self.rows = run.name, {key: row for row, key in enumerate(run.ids)}
         self.shares = {name: run.probabilities(rules[name].task) for name in tasks}
+
+    @property
+    def text_columns(self) -> list[str | None]:
+        return []
 
     def forecast(self, texts: Posts) -> Forecasts:
         return self.of_ids([Post.of(post).id for post in texts])

@@ -44,6 +44,11 @@ class Predictor(ABC):
         self.context_columns = tuple(context_columns)
         self._warned_of: set[str] = set()
 
+    @property
+    def text_columns(self) -> list[str | None]:
+        """Return the `text_column` of each model that answers."""
+        return [self.text_column]
+
     @abstractmethod
     def forecast(self, texts: Posts) -> Forecasts:
         """Return each task's calibrated shares and votes, in the order of the posts."""
@@ -73,8 +78,8 @@ class Predictor(ABC):
             is_empty = hasattr(texts, "shape") and isinstance(texts.shape, tuple) and not texts.shape[0]
             names = texts.column_names if hasattr(texts, "column_names") else texts.columns
             context = ["text_pair"] if "text_pair" in names else self.context_columns
-            texts = [] if is_empty else posts_by_row(texts, context, self.text_column)
-        elif hasattr(texts, "to_dict") and {*ROLES["text"], self.text_column} & set(texts.index):
+            texts = [] if is_empty else posts_by_row(texts, context, self.text_columns)
+        elif hasattr(texts, "to_dict") and {*ROLES["text"], *self.text_columns} & set(texts.index):
             texts = texts.to_dict()  # a DataFrame's row, not its column
         texts = texts.posts if isinstance(texts, Corpus) else texts
         is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
@@ -112,11 +117,11 @@ class Predictor(ABC):
 
     def _post(self, given: Any) -> Post | str:
         if isinstance(given, Mapping):
-            if isinstance(plain(given.get(self.text_column or "text", given.get("text"))), list):
+            if any(isinstance(plain(given.get(name)), list) for name in ("text", *self.text_columns)):
                 raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
             columns = [column for column in self.context_columns if column in given]
             context = ["text_pair"] if "text_pair" in given else columns
-            [given] = posts_by_row([given], context, self.text_column)
+            [given] = posts_by_row([given], context, self.text_columns)
             if given.annotators and not self.knows_annotators:
                 message = "this model knows no annotators, so it answers the same whoever is named."
                 self._warn_once("annotators", message)

@@ -234,7 +234,7 @@ class SavedModel:
             columns = f"with the context {', '.join(trained)} and no more" if trained else "without context"
             raise SixvotesError(f"This model was trained {columns}. Leave out the context that it cannot read.")
         given: dict[str, Any] = vars(options) | {"context_column": options.context_column or trained}
-        given["trained_text_column"] = self.configs[0].get("text_column")
+        given["trained_text_columns"] = [config.get("text_column") for config in self.configs]
         return ModelInputOptions(**given)
 
     def digest(self) -> str:

@@ -33,6 +33,14 @@ class Gold:
         """Count the voters who did not choose the first class, NO."""
         return self.voters - self.counts[:, 0]
 
+    def harm(self, harmless_column: int) -> Floats:
+        """Return each item's share of the votes that find it harmful. It is 0 for an item without votes.
+
+        Every labelled item has one, unlike a hard label: a tie is half harmful, and Mild, Clear and Strong wholly so.
+        """
+        harmful_votes = self.voters - self.counts[:, harmless_column]
+        return np.asarray(np.clip(harmful_votes / np.maximum(self.voters, 1e-9), 0, 1))
+
     def take(self, rows: Ints | Bools) -> "Gold":
         return take_rows(self, rows)
 

@@ -1,6 +1,7 @@
 """Where to cut a score: for a precision or a recall that will hold on new posts, or for a budget of reviews.
 
-Without a `sample` that gives them weights, the posts are taken to be an even sample of the traffic.
+Without a `sample` that gives them weights, the posts are taken to be an even sample of the traffic. A post's `truth`
+is the share of its votes that choose the label. A post that the reviewers skipped counts against the target.
 """
 
 import numpy as np
@@ -20,7 +21,7 @@ def _all_cuts(scores: Floats) -> tuple[Floats, Ints, Ints]:
 
 
 def _chance_to_repeat(
-    hits: Floats, tries: Floats | float, squares: Floats | float, unseen_weight: Floats | float, rate: float
+    hits: Floats, tries: Floats, squares: Floats | float, unseen_weight: Floats | float, rate: float
 ) -> Floats:
     """Return the chance that as many new tries reach the rate. A bound on the true rate would forget that they vary.
 
@@ -35,41 +36,56 @@ def _chance_to_repeat(
     return np.asarray(betabinom.sf(needed - 1, count, hits / unit, (tries - hits + unseen_weight) / unit))
 
 
+def _running_squares(weights: Floats, units: Ints) -> Floats:
+    """Return, after each post, the sum over the units of their squared weights so far."""
+    totals = np.zeros(units.max(initial=0) + 1)
+    gains = np.zeros(len(weights))
+    for row, (unit, weight) in enumerate(zip(units.tolist(), weights.tolist(), strict=True)):
+        gains[row] = weight**2 + 2 * weight * totals[unit]
+        totals[unit] += weight
+    return np.cumsum(gains)
+
+
 def _spread(cuts: Ints) -> Ints:
     """Pick evenly spread cuts to try if there are very many, since each chance costs a sum over the tries."""
     return np.unique(cuts[np.linspace(0, len(cuts) - 1, min(len(cuts), 500)).round().astype(int)])
 
 
 def cut_for_precision(
-    scores: Floats, truth: Bools, precision: float, confidence: float, sample: Sample | None = None
+    scores: Floats, truth: Floats | Bools, precision: float, confidence: float, sample: Sample | None = None
 ) -> float | None:
     """Return the cut with the most recall among those that hold the precision, or None if no cut does."""
     sample = sample or Sample.even(len(scores))
     cuts, order, last = _all_cuts(scores)
     weights = sample.weights[order]
-    hits, flagged, squares = (np.cumsum(part)[last] for part in (weights * truth[order], weights, weights**2))
+    least, _ = sample.harm_bounds(truth)
+    hits = np.cumsum(weights * least[order])[last]
+    flagged = np.cumsum(weights)[last]
+    squares = _running_squares(weights, sample.units[order])[last]
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest = np.maximum.accumulate(weights)[last] if sample.follows(scores) else np.full(len(cuts), weights.max())
     tried = _spread(np.flatnonzero(hits >= precision * flagged))
-    sure = tried[
-        _chance_to_repeat(hits[tried], flagged[tried], squares[tried], heaviest[tried], precision) >= confidence
-    ]
+    chances = _chance_to_repeat(hits[tried], flagged[tried], squares[tried], heaviest[tried], precision)
+    sure = tried[chances >= confidence]
     return float(cuts[sure[hits[sure].argmax()]]) if len(sure) else None
 
 
 def cut_for_recall(
-    scores: Floats, truth: Bools, recall: float, confidence: float, sample: Sample | None = None
+    scores: Floats, truth: Floats | Bools, recall: float, confidence: float, sample: Sample | None = None
 ) -> float | None:
     """Return the highest cut that holds the recall, or None if no cut does."""
-    weights = (sample or Sample.even(len(scores))).weights
+    sample = sample or Sample.even(len(scores))
     cuts, order, last = _all_cuts(scores)
-    hits, total = np.cumsum((weights * truth)[order])[last], weights[truth].sum()
-    tried = _spread(np.flatnonzero((hits >= recall * total) & (np.diff(hits, prepend=0) > 0)))
+    least, most = (sample.weights * harm for harm in sample.harm_bounds(truth))
+    hits = np.cumsum(least[order])[last]
+    misses = most.sum() - np.cumsum(most[order])[last]
+    harmful = hits + misses
+    tried = _spread(np.flatnonzero((hits > 0) & (hits >= recall * harmful) & (np.diff(hits, prepend=0) > 0)))
     if not len(tried):
         return None
-    sure = tried[
-        _chance_to_repeat(hits[tried], total, np.sum(weights[truth] ** 2), weights.max(), recall) >= confidence
-    ]
+    squares = float(np.sum(np.bincount(sample.units, most) ** 2))
+    chances = _chance_to_repeat(hits[tried], harmful[tried], squares, sample.weights.max(), recall)
+    sure = tried[chances >= confidence]
     return float(cuts[sure[0]]) if len(sure) else None
 
 

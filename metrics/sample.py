@@ -2,10 +2,11 @@
 
 Harmful posts may be one in fifty, and an even sample would hold almost none. So the traffic is divided into strata by
 a model's scores, and the higher strata are sampled more densely. A post's weight is how many posts it stands for.
+Its `harm` is the share of its votes that find it harmful, so a contested post counts in part.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,24 @@ def draw_rows(strata: Ints, size: int, random: np.random.Generator) -> Ints:
     return np.array(drawn, dtype=int)
 
 
+def independence_p_value(is_chosen: Bools, values: Floats, blocks: Ints | None = None) -> float:
+    """Test whether posts were chosen regardless of their values. A small result says that they were not.
+
+    This is Mantel's test of a linear trend. Posts are compared only with others in their block.
+    """
+    blocks = np.zeros(len(values), dtype=int) if blocks is None else blocks
+    covariance = variance = 0.0
+    for block in np.unique(blocks):
+        rows = blocks == block
+        chosen = is_chosen[rows] - is_chosen[rows].mean()
+        centred = values[rows] - values[rows].mean()
+        covariance += chosen @ centred
+        variance += (chosen @ chosen) * (centred @ centred) / max(rows.sum() - 1, 1)
+    if variance < 1e-12:
+        return 1.0
+    return math.erfc(abs(covariance) / math.sqrt(2 * variance))
+
+
 @dataclass(frozen=True)
 class Sample:
     """How each of some posts came to be drawn. Several draws, such as one for each week, may be pooled."""
@@ -44,6 +63,8 @@ class Sample:
     strata: Ints
     draws: Ints
     is_own: bool = False  # whether the model drew it before a new calibration, which may reorder some posts
+    skipped: Floats | None = None  # the share of each weight that stands for posts which the reviewers passed over
+    groups: Ints | None = None  # the posts of one group, such as an author's, count as a single observation
 
     @staticmethod
     def even(count: int) -> "Sample":
@@ -51,7 +72,28 @@ class Sample:
         return Sample(np.ones(count), np.zeros(count, dtype=int), np.zeros(count, dtype=int))
 
     def take(self, rows: Ints | Bools) -> "Sample":
-        return Sample(self.weights[rows], self.strata[rows], self.draws[rows], self.is_own)
+        skipped = None if self.skipped is None else self.skipped[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return Sample(self.weights[rows], self.strata[rows], self.draws[rows], self.is_own, skipped, groups)
+
+    @property
+    def units(self) -> Ints:
+        """Number the independent observations: the groups if there are any, and otherwise the posts."""
+        return np.arange(len(self.weights)) if self.groups is None else self.groups
+
+    def harm_bounds(self, harm: Floats | Bools) -> tuple[Floats, Floats]:
+        """Return the harm that each post stands for if no skipped post is harmful, and if all of them are."""
+        skipped = np.zeros(len(harm)) if self.skipped is None else self.skipped
+        least = harm * (1 - skipped)
+        return least, least + skipped
+
+    def without(self, is_left_out: Bools, harm: Floats) -> "Sample":
+        """Leave posts out, and pass their weight to posts of the same label, so that the prevalence stays."""
+        factors = np.zeros(len(harm))
+        for side in (harm, 1 - harm):
+            weights = self.weights * side
+            factors += side * weights.sum() / max(weights[~is_left_out].sum(), 1e-12)
+        return replace(self, weights=self.weights * factors).take(~is_left_out)
 
     def follows(self, scores: Floats) -> bool:
         """Tell whether these scores put the posts in the order of their strata, as the model that drew them does."""
@@ -69,40 +111,70 @@ class Sample:
         return np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
 
 
-def _simulated_totals(weights: Floats, unseen_weight: float, random: np.random.Generator) -> Floats:
-    """Simulate how many posts of one kind the traffic holds, given the weights of those that were drawn.
+def _simulated_totals(weights: Floats, shares: Floats, unseen_weight: float, random: np.random.Generator) -> Floats:
+    """Simulate how many posts of one kind the traffic holds.
 
-    Half a post is added for what the sample missed by chance. With equal weights, that gives Jeffreys' interval.
+    Each observation stands for `weights` posts, of which `shares` are of that kind. Half an observation is added for
+    what the sample missed by chance. With equal weights, that gives Jeffreys' interval.
     """
-    distinct, counts = np.unique(weights, return_counts=True)
+    distinct, places = np.unique(weights, return_inverse=True)
+    counts = np.bincount(places, shares)
     simulated_counts = random.gamma([*counts, 0.5], size=(SIMULATIONS, len(counts) + 1))
     return np.asarray(simulated_counts @ np.append(distinct, unseen_weight))
 
 
-def _share(weights: Floats, part: Bools, others: Bools, unseen_weights: tuple[float, float]) -> dict[str, Any]:
-    """Estimate `part / (part + others)`. `unseen_weights` say how many posts a missed one of each kind stands for."""
-    if not (part | others).any():
-        return {"estimate": None, "interval": None}
-    estimate = float(weights[part].sum() / weights[part | others].sum())
+def _interval(sample: Sample, part: Floats, others: Floats, unseen_weights: tuple[float, float]) -> list[float]:
+    """Return the interval of `part / (part + others)`, which say how much of each post is of either kind.
+
+    `unseen_weights` say how many posts a missed one of each kind stands for.
+    """
+    part_weights = np.bincount(sample.units, sample.weights * part)
+    weights = part_weights + np.bincount(sample.units, sample.weights * others)
+    shares = part_weights[weights > 0] / weights[weights > 0]
+    sizes = weights[weights > 0].astype(float).round(9)
     random = np.random.default_rng(0)
-    inside = _simulated_totals(weights[part], unseen_weights[0], random)
-    outside = _simulated_totals(weights[others], unseen_weights[1], random)
-    low, high = np.quantile(inside / (inside + outside), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
-    return {"estimate": estimate, "interval": [min(low, estimate), max(high, estimate)]}
+    inside = _simulated_totals(sizes, shares, unseen_weights[0], random)
+    outside = _simulated_totals(sizes, 1 - shares, unseen_weights[1], random)
+    ends = np.quantile(inside / (inside + outside), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return list(map(float, ends))
 
 
-def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, is_harmful: Bools) -> dict[str, Any]:
-    """Estimate precision, recall and prevalence, each with an interval for more traffic of the same kind."""
+def _fraction(figure: str, is_flagged: Bools, harm: Floats) -> tuple[Floats, Floats]:
+    """Return how much of each post counts for the figure, and how much counts against it."""
+    if figure == "precision":
+        return is_flagged * harm, is_flagged * (1 - harm)
+    if figure == "recall":
+        return is_flagged * harm, ~is_flagged * harm
+    return harm, 1 - harm
+
+
+def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, harm: Floats | Bools) -> dict[str, Any]:
+    """Estimate precision, recall and prevalence, each with an interval for more traffic of the same kind.
+
+    An interval holds whatever the labels of any skipped posts are.
+    """
     weights, heaviest = sample.weights, float(sample.weights.max())
     is_own = sample.follows(scores) or np.array_equal(scores, sample.strata == 0)  # a run may have only labels
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest
-    caught = is_flagged & is_harmful
-    return {
+    least, most = sample.harm_bounds(harm)
+    cases = {  # the worst harm for the figure, the best, and the weights of unseen posts
+        "precision": (least, most, (heaviest_flag, heaviest_flag)),
+        "recall": (np.where(is_flagged, least, most), np.where(is_flagged, most, least), (heaviest_flag, heaviest)),
+        "prevalence": (least, most, (heaviest, heaviest)),
+    }
+    estimates: dict[str, Any] = {
         "reviewed_posts": len(weights),
         "drawn_for_this_model": is_own,
         "confidence": CONFIDENCE,
-        "precision": _share(weights, caught, is_flagged & ~is_harmful, (heaviest_flag, heaviest_flag)),
-        "recall": _share(weights, caught, ~is_flagged & is_harmful, (heaviest_flag, heaviest)),
-        "prevalence": _share(weights, is_harmful, ~is_harmful, (heaviest, heaviest)),
     }
+    for figure, (worst, best, unseen_weights) in cases.items():
+        part, others = _fraction(figure, is_flagged, harm.astype(float))
+        if not (part + others).any():
+            estimates[figure] = {"estimate": None, "interval": None}
+            continue
+        estimate = float(weights @ part / (weights @ (part + others)))
+        low, _ = _interval(sample, *_fraction(figure, is_flagged, worst), unseen_weights)
+        _, high = _interval(sample, *_fraction(figure, is_flagged, best), unseen_weights)
+        estimates[figure] = {"estimate": estimate, "interval": [min(low, estimate), max(high, estimate)]}
+    return estimates

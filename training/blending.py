@@ -94,16 +94,22 @@ def _weights_per_member(parts: Sequence[Part], weights: Sequence[float]) -> list
     return list(map(float, np.repeat(np.divide(weights, sizes), sizes)))
 
 
+def _blended_thresholds(parts: Sequence[Part], task: str, weights: Sequence[float]) -> Floats:
+    """Mix the models' thresholds as their scores are mixed. A file has no thresholds of its own."""
+    places = [place for place, part in enumerate(parts) if part.members and task in part.rules]
+    thresholds = [parts[place].rules[task].thresholds for place in places]
+    return np.asarray(np.average(thresholds, axis=0, weights=np.take(weights, places)))
+
+
 def write_blend(
     folder: RunFolder, models: SavedModel, parts: Sequence[Part], corpus: Corpus, aims: Aims, extra: dict[str, Any]
 ) -> dict[str, Any]:
     """Fit and save the blend, and return its validation report. `parts` lists the models first, then the files."""
     rules = merge_rules([part.rules for part in parts])
     forecasts = [part.forecasts for part in parts]
-    for name in rules:  # a file's thresholds are only those of the models again
-        stored = [part.rules[name].thresholds for part in parts if part.members and name in part.rules]
-        rules[name] = replace(rules[name], thresholds=np.mean(stored, axis=0))
     weights = fit_weights(forecasts, rules, corpus)
+    for name, rule in rules.items():
+        rules[name] = replace(rule, thresholds=_blended_thresholds(parts, name, weights[name]))
     part_reports = []
     for place, part in enumerate(parts):
         labelled = {task: forecast for task, forecast in part.forecasts.items() if task in corpus.gold}

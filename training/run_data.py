@@ -297,7 +297,7 @@ def _read_unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
         context_column=reading.context_column,
         context_file=reading.context_file,
         keep_together=reading.keep_together,
-        trained_text_column=reading.text_column,
+        trained_text_columns=[reading.text_column],
     )
     corpus = read_posts(settings.run.unlabelled, options)
     is_test = corpus.in_named_split("test")

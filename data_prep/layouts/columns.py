@@ -70,7 +70,7 @@ def flagged_columns(options: ReadOptions) -> list[str]:
 
 def flagged_names(options: ReadOptions) -> list[str]:
     by_role = (name for role in ROLES if (name := getattr(options, f"{role}_column")) not in ("none", "rows"))
-    single = [*by_role, options.trained_text_column, options.keep_together]
+    single = [*by_role, *options.trained_text_columns, options.keep_together]
     return [*filter(None, single), *flagged_columns(options), *options.context]
 
 
@@ -129,8 +129,15 @@ def find(table: Table, name: str) -> list[str]:
 def text_columns(table: Table, options: ReadOptions) -> list[str]:
     if options.text_column:
         return [title for title in table.columns if name_key(title) == name_key(options.text_column)]
-    if trained := options.trained_text_column and find(table, options.trained_text_column):
-        return trained[:1]
+    # Members that would each read another column make the table ambiguous, as two usual names do.
+    titles = []
+    for name in options.trained_text_columns:
+        trained = find(table, name) if name else []
+        titles += trained[:1] or _usual_text_columns(table, options)
+    return list(dict.fromkeys(titles))
+
+
+def _usual_text_columns(table: Table, options: ReadOptions) -> list[str]:
     context = {title for name in options.context for title in find(table, name)}
     inside = [title for title in table.columns if "." in title and leaf(title) in ROLES["text"]]  # such as data.text
     inside = [title for title in inside if not any(isinstance(cell, list) for cell in table.columns[title])]

@@ -91,13 +91,14 @@ def test_a_graph_does_not_fall_back_to_the_cpu_in_silence(cli, with_graph, monke
 @pytest.mark.parametrize("more", [(), ("--folds", 2)])
 def test_targets_and_bands_reach_predict(cli, tune, trained, dev, tmp_path, more):
     model, gold = trained(*WORDS, *more), dev.gold["task1"]
-    aims = ["--target_precision", 0.7, "--confidence", 0.6, "--review_budget", 0.25]
+    aims = ["--target_precision", 0.65, "--confidence", 0.6, "--review_budget", 0.25]
     report = tune(model, "--data", "sample", *aims, "--json").json
     rows = [own["task1"] for own in cli("predict", "--model", tmp_path / "tuned", "--input", DEV).lines]
     action, label = (np.array([own[key] for own in rows]) for key in ("action", "label"))
     assert ((action == "remove") == (label == "YES")).all() and 0.2 <= np.mean(action == "review") <= 0.25
-    precision = gold.hard[gold.has_hard & (action == "remove"), 1].mean()
-    assert precision == pytest.approx(report["bands"]["task1"]["remove"]["share_flagged_by_people"]) and precision > 0.7
+    precision = gold.soft[action == "remove", 1].mean()
+    assert precision == pytest.approx(report["bands"]["task1"]["remove"]["share_flagged_by_people"])
+    assert precision > 0.65
     assert "task1_action" in cli("predict", "--model", tmp_path / "tuned", "--text", "a", "--format", "csv").out
 
     assert "recall" in tune(model, "--data", DEV, "--target_recall", 0.8, "--overwrite").out

@@ -19,7 +19,7 @@ from ...metrics.forecast import Forecast
 from ...metrics.gold import Gold
 from ...metrics.operating_points import NEVER, cut_for_precision, cut_for_recall, review_start
 from ...metrics.sample import Sample, traffic_estimates
-from ...metrics.scheme import Bools, Floats
+from ...metrics.scheme import Floats
 from ...metrics.scores import f1_per_class
 from .validation import validation_report, write_predictions
 
@@ -138,7 +138,7 @@ def _meet_goals(
     thresholds = {name: rule.thresholds for name, rule in rules.items()}
     bands, met = {}, {}
     for name, goal in aims.goals.items():
-        if name not in forecasts or not corpus.gold[name].has_hard.any():
+        if name not in forecasts or not corpus.gold[name].voters.any():
             logger.warning("warning: these posts have no labels for %s, so it loses its target and any bands.", name)
             continue
         if aims.f1 and (goal.precision or goal.recall):
@@ -193,7 +193,7 @@ def _thresholds_for_f1(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> di
 
 @dataclass(frozen=True)
 class _GoalFit:
-    """One task's goal, and the posts on which to meet it."""
+    """One task's goal, and the posts on which to meet it. A post has a label as far as its votes choose that."""
 
     goal: Goal
     forecast: Forecast
@@ -210,16 +210,19 @@ class _GoalFit:
             return rule
         scores, remove = harm_scores(self.forecast, task), NEVER
         if goal.precision:  # without one, even the highest scores go to a person
-            remove = self._sure_cut(scores, ~self.gold.hard[:, task.harmless_column], "removal") or NEVER
+            remove = self._sure_cut(scores, self.gold.harm(task.harmless_column), "removal") or NEVER
         bands = {"review": review_start(scores, goal.review_budget, remove, self.sample), "remove": remove}
         return replace(rule, thresholds=_within_review(rule.thresholds, bands, rule), bands=bands)
 
     def _thresholds(self, rule: TaskRule) -> Floats:
         task, thresholds = rule.task, rule.thresholds.copy()
+        truth = self.gold.soft
+        if task.multi_label:  # a few votes make such a label right, so only a post without a verdict counts by shares
+            truth = np.where(self.gold.has_hard[:, None], self.gold.hard, truth)
         for column, label in enumerate(task.classes):
             if column == task.harmless_column:
                 continue
-            scores, has_label = self.forecast.shares[:, column], self.gold.hard[:, column]
+            scores, has_label = self.forecast.shares[:, column], truth[:, column]
             cut = self._sure_cut(scores, has_label, f"{label} in {task.name}")
             if cut is None and self.goal.precision:  # what these items alone reach is nearer the goal than the default
                 cut = self._cut(scores, has_label, confidence=0)
@@ -229,12 +232,13 @@ class _GoalFit:
                     thresholds[task.harmless_column] = 1 - cut
         return thresholds
 
-    def _cut(self, scores: Floats, truth: Bools, confidence: float) -> float | None:
-        find, rows = cut_for_precision if self.goal.precision else cut_for_recall, self.gold.has_hard
+    def _cut(self, scores: Floats, truth: Floats, confidence: float) -> float | None:
+        find = cut_for_precision if self.goal.precision else cut_for_recall
+        rows = self.gold.voters > 0
         wanted = self.goal.precision or self.goal.recall or 0
         return find(scores[rows], truth[rows], wanted, confidence, self.sample.take(rows))
 
-    def _reachable_precision(self, scores: Floats, truth: Bools) -> str:
+    def _reachable_precision(self, scores: Floats, truth: Floats) -> str:
         """Return a sentence with the highest lower target that these posts support, if there is one."""
         for percent in range(round(100 * (self.goal.precision or 0)) - 5, 0, -5):
             lower = replace(self, goal=replace(self.goal, precision=percent / 100))
@@ -242,15 +246,15 @@ class _GoalFit:
                 return f" They support a precision of {percent / 100:g}."
         return ""
 
-    def _sure_cut(self, scores: Floats, truth: Bools, label: str) -> float | None:
+    def _sure_cut(self, scores: Floats, truth: Floats, label: str) -> float | None:
         """Return the cut that meets the goal with its confidence. If there is none, refuse or warn."""
-        goal, rows = self.goal, self.gold.has_hard
+        goal, rows = self.goal, self.gold.voters > 0
         if (cut := self._cut(scores, truth, goal.confidence)) is not None:
             return cut
         wanted = f"precision of {goal.precision:g}" if goal.precision else f"recall of {goal.recall:g}"
         cause = (
             f"No threshold gives {label} a {wanted} with {goal.confidence:.0%} confidence, on "
-            f"{rows.sum():,} items of which {truth[rows].sum():,} have it."
+            f"{rows.sum():,} items of which {truth[rows].sum():,.0f} have it."
         )
         if not self.sample.follows(scores):
             cause += " They were sampled by other scores than these; `review --sample` with this model needs fewer."
@@ -279,7 +283,7 @@ def _within_review(thresholds: Floats, bands: Mapping[str, float], rule: TaskRul
 
 
 def _band_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dict[str, Any]:
-    """Report each action's share of the posts, and what share of its posts people did not find harmless."""
+    """Report each action's share of the posts, and the share of the votes on its posts that find them harmful."""
     figures: dict[str, Any] = {}
     for name, rule in rules.items():
         if not rule.bands:
@@ -287,11 +291,11 @@ def _band_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus) -> dict[st
         taken, gold = np.array(actions(forecasts[name], rule)), corpus.gold[name]
         for action in ACTIONS:
             rows = taken == action
-            judged = gold.hard[rows & gold.has_hard, rule.task.harmless_column]
+            judged = gold.harm(rule.task.harmless_column)[rows & (gold.voters > 0)]
             figures.setdefault(name, {})[action] = {
                 "from_score": rule.bands.get(action, 0.0),
                 "share_of_posts": float(rows.mean()),
-                "share_flagged_by_people": float(1 - judged.mean()) if len(judged) else None,
+                "share_flagged_by_people": float(judged.mean()) if len(judged) else None,
             }
     return figures
 
@@ -301,8 +305,8 @@ def _traffic_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus, sample:
     figures = {}
     for name, forecast in forecasts.items():
         task, gold = rules[name].task, corpus.gold[name]
-        if task.can_flag and (rows := gold.has_hard).any():
+        if task.can_flag and (rows := gold.voters > 0).any():
             is_flagged = ~likeliest_labels(name, forecasts, rules)[rows, task.harmless_column]
-            scores, is_harmful = harm_scores(forecast, task)[rows], ~gold.hard[rows, task.harmless_column]
-            figures[name] = traffic_estimates(sample.take(rows), scores, is_flagged, is_harmful)
+            scores, harm = harm_scores(forecast, task)[rows], gold.harm(task.harmless_column)[rows]
+            figures[name] = traffic_estimates(sample.take(rows), scores, is_flagged, harm)
     return figures

@@ -33,15 +33,11 @@ def test_tuned_thresholds_raise_f1_and_are_marked_as_fitted(trained):
 
 def test_a_wanted_precision_holds_for_predict_with_the_most_recall(trained):
     corpus = read_corpus(DEV)
-    corpus = corpus.take(corpus.gold["task1"].has_hard)
-    truth, flags = (
-        corpus.gold["task1"].hard[:, 1],
-        ("--tasks", "task1", "--config", "tfidf-svm"),
-    )
+    truth, flags = corpus.gold["task1"].soft[:, 1], ("--tasks", "task1", "--config", "tfidf-svm")
     usual, tuned = (
-        load_predictor(trained(*flags, *own)).predict(corpus) for own in ((), ("--target_precision", "0.9"))
+        load_predictor(trained(*flags, *own)).predict(corpus) for own in ((), ("--target_precision", "0.75"))
     )
     before, flagged = (np.array([row["task1"]["label"] == "YES" for row in rows]) for rows in (usual, tuned))
     scores = np.array([row["task1"]["scores"]["YES"] for row in tuned])
-    most = max(truth[scores >= cut].sum() for cut in scores if truth[scores >= cut].mean() >= 0.9)
-    assert truth[before].mean() < 0.9 <= truth[flagged].mean() and truth[flagged].sum() == most
+    most = max(truth[scores >= cut].sum() for cut in scores if truth[scores >= cut].mean() >= 0.75)
+    assert truth[before].mean() < 0.75 <= truth[flagged].mean() and truth[flagged].sum() == pytest.approx(most)

@@ -1,0 +1,89 @@
+"""Whether a sample still stands for the traffic after some of its posts have left it.
+
+A post may leave for a reason that has nothing to do with its label, such as a sheet that is only half done. For any
+other reason, the estimates make up for a few posts, and are refused for many.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import SixvotesError
+from ..metrics.sample import STRATA, Sample, independence_p_value
+from ..metrics.scheme import Bools, Floats, Ints
+
+FEW = 0.2  # the largest share of a sample that can be made up for
+# Limits for p-values. Making up for posts only costs some width, so that takes less evidence than a refusal.
+SUSPICIOUS, CONVINCING = 0.1, 0.005
+FILL_IN = "Write the harmless label too, and a best guess where you cannot decide."
+
+
+@dataclass(frozen=True)
+class DrawnRow:
+    """A sampled post, and where it stood in its list: between `top` and `bottom`, as shares of the list's length."""
+
+    stratum: int
+    top: float
+    bottom: float
+    is_answered: bool
+
+
+def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
+    """Return, for each stratum of one draw, the share of its rows that may have been skipped for their label.
+
+    A list is in random order, so the rows beyond the first and the last answer do not matter. Nor do empty rows
+    between them that fall evenly on the strata. Those that follow the model's scores also follow the labels.
+    """
+    shares = np.zeros(len(STRATA))
+    start = min(row.bottom for row in rows if row.is_answered)
+    end = max(row.top for row in rows if row.is_answered)
+    reached = [row for row in rows if row.is_answered or (start <= row.top and row.bottom <= end)]
+    is_skipped = np.array([not row.is_answered for row in reached])
+    strata = np.array([row.stratum for row in reached])
+    p_value = independence_p_value(is_skipped, strata.astype(float))
+    if is_skipped.mean() > FEW and p_value < CONVINCING:
+        raise SixvotesError(
+            f"{name}: {is_skipped.sum():,} sampled rows among the answered ones are empty or missing, and they are "
+            f"not a random part, so the rest does not stand for the traffic. Answer those rows. {FILL_IN}"
+        )
+    if is_skipped.mean() <= FEW and p_value < SUSPICIOUS:
+        for stratum in np.unique(strata):
+            shares[stratum] = is_skipped[strata == stratum].mean()
+    return shares
+
+
+def require_harmless_answers(harm: Floats, name: str) -> None:
+    """Refuse posts of which nobody found any harmless: every threshold would seem to be right on them."""
+    if (harm == 1).all():
+        raise SixvotesError(
+            f"{name}: all {len(harm):,} labelled posts are harmful, so they are no sample of the traffic. An empty "
+            f"cell is no answer. {FILL_IN}"
+        )
+
+
+def require_blind_second_opinions(sample: Sample, voters: Floats, harm: Floats, name: str) -> None:
+    """Refuse second answers that were given only to posts of one label, since they can move the harm only one way."""
+    blocks: Ints = sample.draws * len(STRATA) + sample.strata
+    if independence_p_value(voters > 1, harm, blocks) < CONVINCING:
+        raise SixvotesError(
+            f"{name}: whether a sampled post has a second answer depends on its label, which skews the estimates. "
+            f"Have each reviewer work from the top, or give the first reviewer's answers alone. {FILL_IN}"
+        )
+
+
+def learnt_share(is_learnt: Bools, harm: Floats, sample: Sample) -> float:
+    """Return how much of the harm, or of the flagged stratum if that is more, lies in the posts that a model learnt."""
+    shares = []
+    for part in (harm, sample.strata == 0):
+        weights = sample.weights * part
+        shares.append(weights[is_learnt].sum() / max(weights.sum(), 1e-12))
+    return float(max(shares))
+
+
+def learnt_traffic_error(name: str, who: str, share: float) -> SixvotesError:
+    return SixvotesError(
+        f"{name}: {who} was trained on these very items, or on {share:.0%} of the harmful or flagged ones. It knows "
+        "those by heart, and without them the rest does not stand for the traffic. Use only posts that came in "
+        "after its training data was drawn, or train it with --folds."
+    )
