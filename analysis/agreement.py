@@ -7,13 +7,13 @@ import numpy as np
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
+from ..data_prep.splits import group_numbers
 from ..data_prep.tasks import Task, ratings_of
 from ..errors import SixvotesError
 from ..metrics.agreement import cohen_kappas, defined, fleiss_kappa, mean_alpha, vote_tables
 from ..metrics.resampling import Variance, jackknife_weights, t_test
 from ..metrics.scheme import Floats, Ints
 from .annotators import single_votes
-from .scoring import group_numbers
 from .terminal import bounds_text, table
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..data_prep.data_sets import Download, fetch
 from ..data_prep.disguises import DISGUISES
+from ..data_prep.judging import STOCK_PHRASE
 from ..data_prep.layouts.columns import list_columns, named
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import Post
@@ -19,7 +20,7 @@ from ..data_prep.reading.formats import read_table
 from ..data_prep.reading.table import cell_text, name_key
 from ..errors import SixvotesError
 from ..inference.predictor import Predictor
-from ..inference.saved_model import LEARNT, SavedModel
+from ..inference.saved_model import SavedModel
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +101,7 @@ def audited_task(model: SavedModel, wanted: str | None) -> str:
 def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> dict[str, list[Case]]:
     kept = {}
     for language, cases in suites.items():
-        is_unseen = model.familiarity([case.text for case in cases]) < LEARNT
+        is_unseen = model.familiarity([case.text for case in cases]) < STOCK_PHRASE
         if not is_unseen.any():
             raise SixvotesError(f"{model.name} was trained on every case in {language}, so they cannot test it.")
         if not is_unseen.all():

@@ -91,7 +91,7 @@ class Comparison:
     rows: Sequence[Row]
     task: str  # the task and the metric of the verdict
     metric: str
-    warnings: Sequence[str] = ()
+    notes_on_posts: Sequence[str] = ()
 
     def _compared(self, task: str) -> list[Row]:
         return [row for row in self.rows if row.task == task and row.compared_with]
@@ -123,7 +123,7 @@ class Comparison:
 
     def notes(self) -> list[str]:
         """Say what the figures cover, and what they do not."""
-        notes = list(self.warnings)
+        notes = list(self.notes_on_posts)
         if any(row.runs > 1 for row in self.rows):
             notes.append(
                 "± is the standard deviation between seeds. A score's interval covers the choice of posts, and a "
@@ -158,12 +158,13 @@ class Comparison:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         figures = [f"{metric}_{part}" for metric in METRICS for part in _FIGURES]
-        writer.writerow(["model", "task", "runs", *figures, "compared_with", "verdict", "verdict_metric"])
+        writer.writerow(["model", "task", "runs", *figures, "compared_with", "verdict", "verdict_metric", "notes"])
+        notes = spreadsheet_text(" ".join(self.notes()))
         for row in self.rows:
             numbers = [row.figures[metric].get(part) for metric in METRICS for part in _FIGURES]
             verdict = [self.outcome(row), self.metric] if self.outcome(row) else ["", ""]
             model, task, reference = map(spreadsheet_text, (row.model, row.task, row.compared_with))
-            writer.writerow([model, task, row.runs, *numbers, reference, *verdict])
+            writer.writerow([model, task, row.runs, *numbers, reference, *verdict, notes])
         return text.getvalue()
 
     def summary(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.corpus import Corpus
+from ..data_prep.splits import group_numbers
 from ..data_prep.tasks import Task
 from ..files import replacing, write_json, write_text
 from ..inference.answering import Forecasts, Rules, answer
@@ -28,7 +29,7 @@ from .explaining import ReceivedAttention
 from .pages import render
 from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, task_plots, training_plots
 from .review_lists import most_doubtful
-from .scoring import baselines, group_numbers, warnings_on_posts
+from .scoring import baselines, warnings_on_posts
 from .terminal import bounds_text, table
 
 logger = logging.getLogger(__name__)

@@ -1,5 +1,7 @@
 """Score runs against a gold: the official table, its slices, intervals, and a paired test, as data and as text."""
 
+import shlex
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,23 +11,31 @@ import numpy as np
 
 from .. import metrics
 from ..data_prep.corpus import Corpus
+from ..data_prep.judging import labelled_under, select_posts
 from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_corpus
+from ..data_prep.options import ReadOptions
 from ..data_prep.reading.table import table_from_records
 from ..data_prep.reviews import holds_review
 from ..data_prep.runs import Run, answered_splits
+from ..data_prep.splits import group_numbers
 from ..data_prep.tasks import InferredTask, Task, choose_tasks
 from ..errors import SixvotesError
 from ..files import for_terminal
+from ..inference.predictor import Predictions
 from ..metrics.gold import Gold
 from ..metrics.resampling import interval, paired_differences, resample
-from ..metrics.scheme import Ints, Scheme
+from ..metrics.scheme import Scheme
 from ..metrics.scores import Answers, constant_class, overall_scores, score_task
 from .terminal import bounds_text, printable, table
 from .traffic import traffic_text
 
 RESAMPLES = 1000
 FEWEST_GROUPS = 30  # for a bootstrap interval that is wide enough
+SCORE_UNSEEN_POSTS = (
+    "Predict posts that it never saw. For a run with --folds, use `report`, or score the out_of_fold.jsonl in its "
+    "folder."
+)
 _HARD = ("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official")
 _SOFT = ("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy")
 
@@ -35,19 +45,29 @@ def score_predictions(
 ) -> dict[str, dict[str, Any]]:
     """Return what `score --json` gives, by task, for `Predictor.predict`'s answers to `gold`, in that order.
 
-    `gold` is a Corpus, or anything that `read_corpus` takes.
+    `gold` is a Corpus, or anything that `read_corpus` takes. Given the very list that `predict` returned, the posts
+    that its model has learnt are left out, as in `score`.
     """
+    model = predictions.source if isinstance(predictions, Predictions) else None
     predictions = list(predictions)
-    gold = gold if isinstance(gold, Corpus) else read_corpus(gold)
+    if not isinstance(gold, Corpus):
+        gold = read_corpus(gold, model.reading(ReadOptions()), like=model.tasks) if model else read_corpus(gold)
     if not all(isinstance(row, Mapping) for row in predictions):
         raise SixvotesError("Give the predictions as `predict` returns them, with a dict for each post.")
     if len(predictions) != len(gold) or not gold.gold:
         raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")
     numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits
     rows = [{**row, "id": key} for key, row in zip(numbered.ids, predictions, strict=True)]
-    runs = [Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))]
-    tasks = tasks_to_score(runs, numbered, None)
-    return {task: score_runs(runs, numbered, task, resamples=bootstrap) for task in tasks}
+    run = Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))
+    scored, caveats = numbered, {"left_out": 0, "notes": []}
+    if model:
+        labelled = labelled_under(numbered, model.tasks)
+        selection = select_posts([model.exposure(labelled, out_of_fold=False)])
+        selection.require_enough(labelled, SCORE_UNSEEN_POSTS)
+        scored, caveats = labelled.take(selection.is_judged), {"left_out": selection.left_out, "notes": selection.notes}
+    runs = [run.without(set(numbered.ids) - set(scored.ids))]
+    tasks = tasks_to_score(runs, scored, None)
+    return {task: score_runs(runs, scored, task, resamples=bootstrap) | caveats for task in tasks}
 
 
 def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
@@ -55,16 +75,6 @@ def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
     if name not in ("icm_hard", "icm_soft"):
         raise SixvotesError(f"There is no evaluate module {name!r}. Choose icm_hard or icm_soft.")
     return str(Path(metrics.__file__).with_name(f"{name}.py"))
-
-
-def group_numbers(corpus: Corpus) -> Ints:
-    """Number the posts so that those with the same --keep_together value, which are not independent, share a number."""
-    first_row: dict[str, int] = {}
-    numbers = np.arange(len(corpus))
-    for row, values in enumerate(corpus.together):
-        if values:
-            numbers[row] = first_row.setdefault(min(values), row)
-    return numbers
 
 
 def warnings_on_posts(corpus: Corpus) -> list[str]:
@@ -90,6 +100,21 @@ def gold_for(corpus: Corpus, run: Run, split: str | None) -> Corpus:
     if not corpus.labelled.any():
         raise SixvotesError(f"{corpus.name} has no labels for the items that {run.name} answers.")
     return corpus
+
+
+def narrower_split(run: Run, corpus: Corpus) -> str | None:
+    """If the run answers just some of the splits as the data spells them, such as DEV_EN, say how to score those."""
+    run_ids = set(run.ids)
+    answered, unanswered = Counter[str](), Counter[str]()
+    for key, spelling, is_labelled in zip(corpus.ids, corpus.split_names, corpus.labelled, strict=True):
+        if is_labelled:
+            (answered if key in run_ids else unanswered)[spelling] += 1
+    if not answered or not unanswered or "" in answered or answered.keys() & unanswered.keys():
+        return None
+    return (
+        f"{run.name} answers only {answered.total():,} of the {corpus.labelled.sum():,} posts in {corpus.name}. "
+        f"To score just those, pass --split {shlex.quote(','.join(answered))}."
+    )
 
 
 def tasks_to_score(runs: Sequence[Run], corpus: Corpus, wanted: str | None) -> list[str]:
@@ -210,6 +235,7 @@ def score_text(report: Mapping[str, Any]) -> str:
     heading = f"{report['task']}: {report['items']:,} items{splits}, {report['hard_items']:,} with a hard gold"
     for name, run in runs.items():
         heading += f"\n{name}: {printable(run['run'])}, from {printable(', '.join(run['columns']))}"
+    heading += "".join(f"\n{printable(note)}" for note in report["notes"])
     parts = [heading, *_metric_tables(report["baselines"], runs)]
     for name, run in runs.items():
         if "per_class" in run:

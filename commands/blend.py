@@ -69,8 +69,11 @@ def run(flags: list[str]) -> None:
         labelled = [task for task in together.tasks if task.name in corpus.gold]
         aims = Aims.from_flags(labelled, arguments.tune_thresholds, precision)
         files = [outside_part(path, together.rules, corpus) for path in arguments.outside]
-        parts = [model_part(model, corpus, arguments.device, arguments.out_of_fold) for model in models] + files
-        report = write_blend(folder, together, parts, corpus, aims, {"left_out": judged.left_out})
+        parts = [
+            model_part(model.for_posts(corpus.posts), corpus, arguments.device, arguments.out_of_fold)
+            for model in models
+        ] + files
+        report = write_blend(folder, together, parts, corpus, aims, judged.caveats)
     if arguments.json:
         print(to_json(report))
         return

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..analysis.comparison import METRICS, Comparison, task_rows
-from ..analysis.scoring import group_numbers, warnings_on_posts
+from ..analysis.scoring import warnings_on_posts
 from ..configs import read_yaml
 from ..data_prep.corpus import Corpus
+from ..data_prep.data_sets import SAMPLE_NOTICE
+from ..data_prep.judging import posts_text
+from ..data_prep.splits import group_numbers
 from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import write_text
@@ -22,7 +25,7 @@ from ..inference.checkpoints import RECIPE_FILE
 from ..inference.saved_model import SavedModel
 from ..metrics.resampling import Scorable
 from .flags import Parser, named_model, writing
-from .judging import posts_to_judge
+from .judging import Judged, posts_to_judge
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ def run(flags: list[str]) -> None:
     parser.add_checkpoint(several=True)
     parser.add_hardware()
     parser.add_decode(None)
-    parser.add_data("--data", "Of several splits, test is used. For runs with --folds, give their training data.")
+    parser.add_data("--data", "Of several splits, dev is used. For runs with --folds, give their training data.")
     parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="The verdict's. Choose before you look.")
     parser.add_argument("--task", help="The verdict's. Default: the first task that all runs answer.")
     parser.add_argument("--output_dir", type=Path, required=True, help="It gets results.md, .csv and .tex.")
@@ -43,24 +46,27 @@ def run(flags: list[str]) -> None:
     models = [named_model(arguments, name) for name in arguments.model]
     paths = [arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex")]
     with writing(arguments, paths, *models):
-        comparison = _compare(arguments, models, posts_to_judge(arguments, models, ["test", "dev"]).corpora)
+        comparison = _compare(arguments, posts_to_judge(arguments, models))
         for path, text in zip(paths, (comparison.markdown(), comparison.csv(), comparison.latex()), strict=True):
             write_text(path, text)
     print(comparison.summary() if sys.stdout.isatty() else comparison.markdown(), end="")
     logger.info("\nWrote every metric and difference to %s, .csv and .tex.", paths[0])
 
 
-def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: list[Corpus]) -> Comparison:
+def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
+    models, corpora = judged.models, judged.corpora
+    notes = [f"Scored on {posts_text(judged.corpus)}.", *judged.notes, *warnings_on_posts(judged.corpus)]
     tasks = [_labelled_tasks(model, corpus, corpora[0]) for model, corpus in zip(models, corpora, strict=True)]
     shared = [name for name in tasks[0] if all(name in labelled for labelled in tasks)]
     verdict_task = choose_tasks(shared or list(tasks[0]), [arguments.task] if arguments.task else [])[0]
     if not shared:
-        logger.warning("warning: no task is answered by all runs, so the verdict leaves some out.")
+        notes.append("No task is answered by all runs, so the verdict leaves some out.")
+
+    notes += [f"{model.name} was trained on {SAMPLE_NOTICE}." for model in models if model.has_any("trained_on_sample")]
 
     runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))  # by task and row
     for title, model, corpus, labelled in zip(_row_titles(models), models, corpora, tasks, strict=True):
-        of_split = f" of {corpus.splits[0]}" if any(corpus.splits) else ""
-        logger.info("Scoring %s on %d posts%s.", model.name, len(corpus), of_split)
+        logger.info("Scoring %s on %s.", model.name, posts_text(corpus))
         predictor = model.predictor(arguments.device, out_of_fold=True)
         rules = model.rules_out_of_fold(corpus.posts)
         answers = answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
@@ -72,12 +78,7 @@ def _compare(arguments: argparse.Namespace, models: list[SavedModel], corpora: l
     has_metric = all(row.figures[arguments.metric] for row in rows if row.task == verdict_task)
     if len(runs[verdict_task]) > 1 and not has_metric:
         raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
-    warnings = warnings_on_posts(corpora[0])
-    if (column := _recipe(models[0]).get("keep_together")) and not arguments.keep_together:
-        warnings.append(
-            f"{models[0].name} kept each {column} together, but these intervals do so only with --keep_together."
-        )
-    return Comparison(rows, verdict_task, arguments.metric, warnings)
+    return Comparison(rows, verdict_task, arguments.metric, notes)
 
 
 def _labelled_tasks(model: SavedModel, corpus: Corpus, first: Corpus) -> dict[str, str]:

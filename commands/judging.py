@@ -1,19 +1,32 @@
-"""The labelled posts that a command scores or fits a model on: a split of the data, less what the model has learnt."""
+"""Read the labelled posts that a command scores or fits a model on, by the rule in `data_prep/judging.py`."""
 
 import argparse
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..analysis.traffic import NO_SAMPLE, answered_sample, read_lists
 from ..data_prep.corpus import Corpus
+from ..data_prep.judging import (
+    FOR_FITTING,
+    FOR_SCORING,
+    FOR_TRAINING,
+    Selection,
+    default_split,
+    labelled_under,
+    notes_on_shared_groups,
+    select_posts,
+)
 from ..data_prep.loading import read_corpus
+from ..data_prep.options import ReadOptions
 from ..data_prep.reviews import holds_review, post_keys
-from ..data_prep.splits import FEWEST_POSTS
 from ..errors import SixvotesError
-from ..inference.saved_model import FITTED, LEARNT, SavedModel
+from ..inference.saved_model import SavedModel
 from ..metrics.sample import Sample
 from .flags import read_options
 
@@ -23,6 +36,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Judged:
     corpora: list[Corpus]  # the same posts for each model, under its own tasks and with its own context
+    models: list[SavedModel]  # as they answer these posts. Forecast with their `predictor(out_of_fold=True)`.
     left_out: int
     notes: list[str]  # for the reader of the scores. They are logged too.
     sample: Sample | None = None  # for posts that `review --sample` drew
@@ -31,57 +45,120 @@ class Judged:
     def corpus(self) -> Corpus:
         return self.corpora[0]
 
+    @property
+    def caveats(self) -> dict[str, Any]:
+        """Return the entries for a validation report."""
+        return {"left_out": self.left_out, "note": " ".join(self.notes)}
 
-def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel], usual_splits: Sequence[str]) -> Judged:
-    """Read the labelled posts that none of the models has learnt.
 
-    Of data with several splits, the first of `usual_splits` that the data has is used, unless --split names another.
-    Forecast the posts with `predictor(out_of_fold=True)`, since one member of a run with folds may have learnt a post.
-    """
-    corpora = [_labelled_split(arguments, model, usual_splits) for model in models]
+def posts_to_judge(arguments: argparse.Namespace, models: Sequence[SavedModel]) -> Judged:
+    """Read the labelled posts on which all the models can be scored."""
+    corpora, notes = labelled_posts(arguments, models, FOR_SCORING)
+    return without_learnt_posts(models, corpora, notes)
+
+
+def labelled_posts(
+    arguments: argparse.Namespace, models: Sequence[SavedModel], preferred_splits: Sequence[str]
+) -> tuple[list[Corpus], list[str]]:
+    """Read one split of --data for each model, as that model reads it. Return the corpora, and notes on the split."""
+    trained_groups = next((model.kept_together for model in models if model.kept_together), None)
+    annotator_groups = getattr(arguments, "annotator_groups", ())
+    corpora = []
+    for model in models:
+        read = partial(read_corpus, arguments.data, like=model.tasks, annotator_groups=annotator_groups)
+        whole, notes = read_with_groups(read, model.reading(read_options(arguments)), trained_groups)
+        whole.require_groups(annotator_groups)
+        if arguments.split:
+            corpus = whole.only_split(arguments.split)
+        else:
+            corpus, split_notes = default_split(whole, preferred_splits)
+            notes += split_notes
+        notes += notes_on_training_split(whole, corpus)
+        corpora.append(_require_labels(labelled_under(corpus, model.tasks), model))
     if len(set(map(len, corpora))) > 1:
         raise SixvotesError(f"{corpora[0].name} labels other posts for one model than for another. Score each alone.")
-    notes = []
-    if holds_review(corpora[0]) and "" in corpora[0].splits:
-        notes.append("`review` picked some of these posts, so the scores do not describe the traffic.")
-    return _without_learnt_posts(models, corpora, notes)
+    return corpora, notes
 
 
-def _without_learnt_posts(
-    models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: list[str], sample: Sample | None = None
-) -> Judged:
-    pairs = list(zip(models, corpora, strict=True))
-    familiarity = np.max([model.familiarity(corpus.posts) for model, corpus in pairs], axis=0)
-    is_unseen, total = familiarity < LEARNT, len(familiarity)
-    who = models[0].name if len(models) == 1 else "a model"
-    if is_unseen.sum() < min(total, FEWEST_POSTS):
+def read_with_groups(
+    read: Callable[[ReadOptions], Corpus], options: ReadOptions, trained_groups: str | None
+) -> tuple[Corpus, list[str]]:
+    """Read the data with the groups of --keep_together, or else with the column by which a model was trained."""
+    if options.keep_together == "none":
+        return read(replace(options, keep_together=None)), []
+    if options.keep_together:
+        corpus = read(options)
+        if not any(corpus.together):
+            raise SixvotesError(f"{corpus.name} has no values in {options.keep_together!r}. Check --keep_together.")
+        return corpus, []
+    if not trained_groups:
+        return read(options), []
+    with suppress(SixvotesError):  # new data need not have the column, and any other fault is raised again below
+        corpus = read(replace(options, keep_together=trained_groups))
+        if any(corpus.together):
+            return corpus, [f"The posts of each {trained_groups} are one group, as they were in training."]
+    return read(options), [
+        f"The data has no {trained_groups}, which training kept together, so each post stands alone."
+    ]
+
+
+def notes_on_training_split(whole: Corpus, judging: Corpus) -> list[str]:
+    """Say if a dev or test split shares groups with the rest of the data, as `train` does."""
+    if judging.in_split("train", "").any():
+        return []
+    return notes_on_shared_groups(whole.take(whole.in_split("train", "")), judging)
+
+
+def _require_labels(corpus: Corpus, model: SavedModel) -> Corpus:
+    if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):
+        names = ", ".join(task.name for task in model.tasks)
         raise SixvotesError(
-            f"{corpora[0].name}: {who} was trained on these very items, {np.sum(~is_unseen):,} of the {total:,}, so "
-            f"fewer than {FEWEST_POSTS} remain. Give --data that it never saw, or train it with --folds."
+            f"{corpus.name} has no labels for {names}. Check --split, or name them with --label_column TASK=COLUMN."
         )
-    if left_out := int(np.sum(~is_unseen)):
-        notes.append(f"Left out {left_out:,} of the {total:,} posts, because {who} was trained on them.")
-    if fitted := int(np.sum(familiarity == FITTED)):
-        notes.append(f"{fitted:,} of the posts served to choose or calibrate {who}, which flatters it a little.")
+    return corpus
+
+
+def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Selection:
+    """Select the posts that can judge all the models, each of which answers out of fold where it can."""
+    pairs = [(model.for_posts(corpus.posts), corpus) for model, corpus in zip(models, corpora, strict=True)]
+    selection = select_posts([model.exposure(corpus, out_of_fold=True) for model, corpus in pairs])
+    notes = list(selection.notes)
     for model, corpus in pairs:
-        if folded := int(np.sum(model.is_out_of_fold(corpus.posts) & is_unseen)):
+        if folded := np.sum(model.is_out_of_fold(corpus.posts) & selection.is_judged):
             notes.append(
                 f"{folded:,} posts are answered out of fold, by the members of {model.name} that never saw them."
             )
-        if not model.seen.is_complete:
-            notes.append(_note_on_missing_record(model, corpus))
+        # A model without a record has only a digest of its whole training set.
+        digests = [digest for config in model.configs for digest in config.get("fingerprints", [])[:1]]
+        if not model.seen.is_complete and corpus.fingerprint() in digests:
+            raise SixvotesError(f"{model.name} was trained on these very items. Give --data that it never saw.")
+    return replace(selection, notes=notes)
+
+
+def without_learnt_posts(
+    models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: Sequence[str], sample: Sample | None = None
+) -> Judged:
+    selection = select_for(models, corpora)
+    selection.require_enough(corpora[0])
+    notes = [*notes, *selection.notes]
     for note in notes:
         logger.warning(note)
-    return Judged([corpus.take(is_unseen) for corpus in corpora], left_out, notes, sample and sample.take(is_unseen))
+    return Judged(
+        corpora=[corpus.take(selection.is_judged) for corpus in corpora],
+        models=[model.for_posts(corpus.posts) for model, corpus in zip(models, corpora, strict=True)],
+        left_out=selection.left_out,
+        notes=notes,
+        sample=sample and sample.take(selection.is_judged),
+    )
 
 
 def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_split: str) -> Judged:
     """Read the labelled posts that the model has not learnt. Of lists from `review`, only the sample will do."""
-    corpus = _labelled_split(arguments, model, [usual_split])
+    [corpus], split_notes = labelled_posts(arguments, [model], FOR_TRAINING if usual_split == "train" else FOR_FITTING)
     if "test" in corpus.splits:
         raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split, or no splits.")
     if usual_split == "train" or not holds_review(corpus):
-        return _without_learnt_posts([model], [corpus], [])
+        return without_learnt_posts([model], [corpus], split_notes)
     listed = read_lists(arguments.data, model.reading(read_options(arguments)), corpus)
     answered = {post.key for post in listed if post.is_answered}
     is_listed = np.array([key in answered for key in post_keys(corpus, corpus.has_ids)])
@@ -91,51 +168,11 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_spli
                 f"`review` picked {is_listed.sum():,} of the posts in {corpus.name}, which would skew the fit. Give "
                 "either the other data alone, or only lists from `review --sample`."
             )
-        return _without_learnt_posts([model], [corpus], [])
+        return without_learnt_posts([model], [corpus], split_notes)
     if not any(post.mark for post in listed):
         raise SixvotesError(NO_SAMPLE)
     sample, notes = answered_sample(listed, corpus, model.tasks[0])
     is_sampled = sample.weights > 0
     if not is_sampled.all():
         notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")
-    return _without_learnt_posts([model], [corpus.take(is_sampled)], notes, sample.take(is_sampled))
-
-
-def _note_on_missing_record(model: SavedModel, corpus: Corpus) -> str:
-    """Warn of a model that has only a digest of its whole training set, and refuse a corpus with that digest."""
-    if any(config.get("fingerprints", [""])[:1] == [corpus.fingerprint()] for config in model.configs):
-        raise SixvotesError(f"{model.name} was trained on these very items. Give --data that it never saw.")
-    return (
-        f"{model.name} has no full record of its training posts, since it is or comes from an exported copy or an "
-        "older checkpoint. If it was trained on any of these, the figures are too high."
-    )
-
-
-def _one_split(corpus: Corpus, asked_for: str | None, usual: str) -> Corpus:
-    if asked_for:
-        return corpus.only_split(asked_for)
-    if usual == "train" and "" in corpus.splits:  # `train` learns the posts that have no split
-        return corpus.take(corpus.in_split("train", ""))
-    if unsplit := int(np.sum(corpus.in_split("") & corpus.labelled)):
-        logger.warning(
-            "Using the %s split, and not %d posts without a split. Give those alone to use them.", usual, unsplit
-        )
-    return corpus.only_split(usual)
-
-
-def _labelled_split(arguments: argparse.Namespace, model: SavedModel, usual_splits: Sequence[str]) -> Corpus:
-    options, groups = model.reading(read_options(arguments)), getattr(arguments, "annotator_groups", ())
-    corpus = read_corpus(arguments.data, options, like=model.tasks, annotator_groups=groups)
-    corpus.require_groups(groups)
-    if arguments.split or len(set(corpus.splits)) > 1:
-        present = [split for split in usual_splits if (corpus.in_split(split) & corpus.labelled).any()]
-        corpus = _one_split(corpus, arguments.split, (present or usual_splits)[0])
-    corpus = corpus.take(corpus.labelled).with_parents()
-    if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):
-        names = ", ".join(task.name for task in model.tasks)
-        raise SixvotesError(
-            f"{corpus.name} has no labels for {names}. Check --split, or name them with --label_column TASK=COLUMN."
-        )
-    for task in model.tasks:
-        corpus = corpus.with_task(task)
-    return corpus
+    return without_learnt_posts([model], [corpus.take(is_sampled)], notes, sample.take(is_sampled))

@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from ..data_prep.layouts.columns import split_named_by
 from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.tasks import choose_tasks
 from ..files import for_terminal, is_stream
 from ..inference.backends import BACKENDS
 from ..inference.job import FILE_FORMATS, Job, Row, columns_to_keep, join_processes, opened, write_rows
-from ..inference.saved_model import SavedModel
 from ..machine import launched_processes, show_log, use_all_cores
 from .flags import Parser, named_model, print_next_step, read_options, typed_posts, writing
 
@@ -70,12 +68,12 @@ def run(flags: list[str]) -> None:
         else:
             kept = columns_to_keep(arguments.keep_columns, tasks)
             posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
-            if arguments.split and split_named_by(arguments.split) in ("dev", "test") and shard.rank == 0:
-                _warn_of_learnt_posts(model, posts)
         device = arguments.device or (shard.accelerator if BACKENDS[arguments.backend].prefers_accelerator else None)
         predictor = model.predictor(device)
         use_all_cores()
-        job = Job(predictor, posts, tasks, arguments.decode or predictor.decode, shard)
+        job = Job(
+            predictor, posts, tasks, arguments.decode or predictor.decode, shard, model if arguments.input else None
+        )
         if file or shard.count > 1:
             rows = stack.enter_context(job.stored_rows(file, f"{model.backend} {model.digest()}", arguments.overwrite))
         else:
@@ -90,15 +88,6 @@ def run(flags: list[str]) -> None:
         logger.info("%s", job.summary())
     if file and sys.stdout.isatty():
         _print_ending(file, arguments)
-
-
-def _warn_of_learnt_posts(model: SavedModel, posts: PostStream) -> None:
-    """A dev or test split is predicted to be scored, and `score` cannot know what the model has learnt."""
-    if learnt := sum(model.seen.learnt.holds([post])[0] for _, post in posts):
-        message = (
-            "warning: %s was trained on %d of these %d posts, which flatters its scores. `compare` leaves them out."
-        )
-        logger.warning(message, model.name, learnt, posts.total)
 
 
 def _write_for_people(posts: PostStream, rows: Iterator[Row], output: Path | None) -> None:

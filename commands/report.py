@@ -10,7 +10,7 @@ from ..analysis.annotators import describe_annotators
 from ..analysis.auditing import audit, audited_task, read_suites, unseen_cases
 from ..analysis.scoring import RESAMPLES
 from ..data_prep.data_sets import SAMPLE_NOTICE
-from ..errors import SixvotesError, import_extra
+from ..errors import import_extra
 from ..files import for_terminal
 from ..inference.checkpoints import LOG_FILE, read_json_file
 from ..inference.predictor import Predictor
@@ -30,7 +30,7 @@ def run(flags: list[str]) -> None:
     parser.add_groups()
     parser.add_argument("--output_dir", type=Path, default=Path("report"))
     parser.add_argument(
-        "--hatecheck", nargs="+", action="extend", default=[], help="Its files or folder, or `none`. Default: download."
+        "--hatecheck", nargs="+", action="extend", default=[], help="HateCheck's files or folder, to add an audit."
     )
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals.")
@@ -57,8 +57,9 @@ def run(flags: list[str]) -> None:
 def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
     from ..analysis.report import task_findings
 
-    judged = posts_to_judge(arguments, [model], ["dev", "test"])
-    corpus, predictor = judged.corpus, model.predictor(arguments.device, out_of_fold=True)
+    judged = posts_to_judge(arguments, [model])
+    corpus, [model] = judged.corpus, judged.models
+    predictor = model.predictor(arguments.device, out_of_fold=True)
     decode, splits = arguments.decode or predictor.decode, set(corpus.splits) - {""}
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
     rules = model.rules_out_of_fold(corpus.posts)
@@ -77,16 +78,9 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
 
 
 def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:
-    """Run the audit. A report is still worth having offline, so only an audit asked for by path must succeed."""
-    if arguments.hatecheck == ["none"]:
-        return {"audit": None, "audit_skipped": "It was switched off."}
-    try:
-        task = audited_task(model, None)
-        suites = unseen_cases(model, read_suites(arguments.hatecheck, "--hatecheck"))
-    except SixvotesError as error:
-        if arguments.hatecheck:
-            raise
-        logger.warning("warning: the report has no audit. %s", error)
-        return {"audit": None, "audit_skipped": str(error)}
+    if arguments.hatecheck in ([], ["none"]):
+        return {"audit": None, "audit_skipped": "Give HateCheck's files as --hatecheck, or run `sixvotes audit`."}
+    task = audited_task(model, None)
+    suites = unseen_cases(model, read_suites(arguments.hatecheck, "--hatecheck"))
     logger.info("Running the audit.")
     return {"audit": audit(predictor, task, suites, arguments.decode)}

@@ -102,9 +102,17 @@ def run(flags: list[str]) -> None:
         aims = Aims(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
         earlier = Aims.from_stored(model.aims)  # they are met again, unless the flags replace them
         earlier = replace(earlier, f1=earlier.f1 and arguments.tune_thresholds != "none")
-        required, aims, extra = list(aims.goals), aims.merged_with(earlier), {"left_out": judged.left_out}
+        required, aims, extra = list(aims.goals), aims.merged_with(earlier), judged.caveats
         report = retune(
-            model, folder, corpus, judged.sample, aims, required, arguments.calibration, arguments.device, extra
+            judged.models[0],
+            folder,
+            corpus,
+            judged.sample,
+            aims,
+            required,
+            arguments.calibration,
+            arguments.device,
+            extra,
         )
     if arguments.json:
         print(to_json(report))

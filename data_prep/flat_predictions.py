@@ -14,13 +14,16 @@ if TYPE_CHECKING:
 
 MARKS = ("empty", "truncated")
 HASH = "text_hash"
+SEEN = "seen_in_training"  # on the rows that the model has learnt or was validated on
+FOLD = "out_of_fold"  # in a run's out-of-fold predictions, the number of the row's fold
+ORIGIN = "about_run"  # on the first row, the model's tasks
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """Flatten a prediction into `TASK_label`, `TASK_score_LABEL`, `TASK_votes_K` and so on."""
     cells = {"id": row["id"], **{mark: row.get(mark) is True for mark in MARKS}} if "id" in row else {}
     for task, answer in row.items():
-        if isinstance(answer, str):  # a column of the input, or the hash
+        if isinstance(answer, str) and task not in (SEEN, ORIGIN):  # a column of the input, or the hash
             cells[task] = answer
         elif isinstance(answer, dict):
             cells[f"{task}_label"] = answer["label"]
@@ -32,6 +35,8 @@ def flat(row: Mapping[str, Any]) -> dict[str, Any]:
                 cells[f"{task}_disagreement"] = answer["disagreement"]
             cells |= {f"{task}_panel_{question}": chance for question, chance in answer.get("panel", {}).items()}
             cells |= {f"{task}_group_{group}": chance for group, chance in answer.get("groups", {}).items()}
+    if "id" in row:  # only some rows have these, and every row of a table needs the same columns
+        cells |= {name: row.get(name, "") for name in (SEEN, ORIGIN)}
     return cells
 
 
@@ -72,5 +77,5 @@ def nested(table: Table) -> Table:
         for label, disagreement, *shares in rows:
             by_label = dict(zip(scores, shares, strict=True))
             columns[task].append({"label": restored(label, scores), "disagreement": disagreement, "scores": by_label})
-    source = {HASH: table.columns[HASH]} if HASH in table.columns else {}
+    source = {name: table.columns[name] for name in (HASH, SEEN, ORIGIN) if name in table.columns}
     return replace(table, columns=columns | source) if len(columns) > 1 else table

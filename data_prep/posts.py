@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -69,6 +70,7 @@ def _identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, st
     return _wording(post.text), _wording(post.context_for(list(post.context) if columns is None else columns))
 
 
+@lru_cache(maxsize=2048)  # a chunk of posts is looked up in several sets
 def _wording(text: str) -> str:
     """Letter case and spacing never count. Links, mentions and punctuation, which exports change, count only in a text
     so short that two people may write the same words."""

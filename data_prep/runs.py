@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -70,6 +71,14 @@ class Run:
         """Collect the words in the run's headers and cells, to tell whether it uses a label."""
         distinct = {repr(cell)[:500] for cells in self.table.columns.values() for cell in cells[:20_000]}
         return set(re.findall(r"[^\W\d_]+", " ".join([*self.table.columns, *distinct])))
+
+    def without(self, ids: Collection[str]) -> "Run":
+        """Return the run less its rows with these ids."""
+        rows = [row for row, key in enumerate(self.ids) if key not in ids]
+        run = copy(self)
+        run.table = self.table.take(rows)
+        run.ids = [self.ids[row] for row in rows]
+        return run
 
     def names(self, task: Task) -> bool:
         """Tell whether the run has columns that carry this task's name."""
@@ -199,7 +208,7 @@ class Run:
             if values.disagreement:
                 answers = replace(answers, disagreement=np.array([*map(number, values.disagreement), 0.0])[rows])
         for row in np.flatnonzero(is_absent & (not partial)):
-            faults.add("missing ids or empty values (--allow_partial scores them as PyEvALL does)", ids[row])
+            faults.add("missing ids or empty values (--allow_partial counts them as errors, as PyEvALL does)", ids[row])
         self._refuse_faults(faults, task)
         return answers, outside
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.scheme import Bools, Floats, Ints
 from .corpus import Corpus
+from .judging import FEWEST_POSTS, notes_on_shared_groups
 from .ledger import ledger_lines, notices, refuse_unread_labels, total_ledger
 from .options import ReadOptions
 from .posts import PostSet, stock_phrases
@@ -18,7 +18,6 @@ from .posts import PostSet, stock_phrases
 logger = logging.getLogger(__name__)
 
 HELD_OUT = 0.1
-FEWEST_POSTS = 20  # to score a model on, where some were left out because it has learnt them
 
 
 def _first_copies(corpus: Corpus) -> Ints:
@@ -27,22 +26,28 @@ def _first_copies(corpus: Corpus) -> Ints:
     return np.array([first.setdefault((post.text, *post.context.values()), n) for n, post in enumerate(corpus.posts)])
 
 
-def _units(corpus: Corpus) -> Ints:
-    """Number the sets of items that stay together, because a --keep_together value or a text links them."""
+def group_numbers(corpus: Corpus) -> Ints:
+    """Number the groups of posts that are not independent, which neither a split nor a resample may separate.
+
+    Under --keep_together, a shared value or a shared text links two posts. Without it, each post is its own group.
+    """
+    if not any(corpus.together):
+        return np.arange(len(corpus))
+
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     first: dict[str, int] = {}
-    links = list(enumerate(_first_copies(corpus)))
+    links = [(row, copy) for row, copy in enumerate(_first_copies(corpus)) if corpus.texts[row]]  # a gold may have none
     links += [(row, first.setdefault(value, row)) for row, values in enumerate(corpus.together) for value in values]
     graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(corpus), len(corpus)))
     return np.asarray(connected_components(graph, directed=False)[1])
 
 
-def _parts_of_whole_units(corpus: Corpus, shares: Floats, seed: int, remedy: str) -> Ints:
-    """Give each unit, large ones first, to the part that is shortest of its posts, labels and languages."""
-    units = _units(corpus)
-    sizes = np.bincount(units)
+def _parts_of_whole_groups(corpus: Corpus, shares: Floats, seed: int, remedy: str) -> Ints:
+    """Give each group, large ones first, to the part that is shortest of its posts, labels and languages."""
+    groups = group_numbers(corpus)
+    sizes = np.bincount(groups)
     if len(sizes) < len(shares):
         raise SixvotesError(
             f"{corpus.name} has too few groups to make {len(shares)} parts: --keep_together, with the copies of a "
@@ -51,26 +56,23 @@ def _parts_of_whole_units(corpus: Corpus, shares: Floats, seed: int, remedy: str
     languages = np.array(corpus.languages)[:, None] == np.unique(corpus.languages)
     strata = np.column_stack([np.ones(len(corpus)), languages, *(gold.hard for gold in corpus.gold.values())])
     counts = np.zeros((len(sizes), strata.shape[1]))
-    np.add.at(counts, units, strata)
+    np.add.at(counts, groups, strata)
     weights = counts / np.maximum(counts.sum(axis=0), 1)  # so that a rare label matters as much as a common one
     filled, parts = np.zeros((len(shares), counts.shape[1])), np.zeros(len(sizes), dtype=np.int64)
     order = np.argsort(-sizes * np.random.default_rng(seed).uniform(1, 2, len(sizes)))
-    for done, unit in enumerate(order):
-        excess = (filled + counts[unit] / 2) @ weights[unit] / shares
+    for done, group in enumerate(order):
+        excess = (filled + counts[group] / 2) @ weights[group] / shares
         is_empty = filled[:, 0] == 0
-        parts[unit] = is_empty.argmax() if is_empty.sum() == len(order) - done else excess.argmin()
-        filled[parts[unit]] += counts[unit]
+        parts[group] = is_empty.argmax() if is_empty.sum() == len(order) - done else excess.argmin()
+        filled[parts[group]] += counts[group]
     if np.abs(filled[:, 0] / (shares * len(corpus)) - 1).max() > 0.5:
         logger.warning("warning: --keep_together ties %d posts into one group, so the parts are uneven.", sizes.max())
-    return parts[units]
+    return parts[groups]
 
 
-def _with_whole_units(corpus: Corpus, rows: Bools) -> Bools:
-    """Mark these rows and, under --keep_together, all that must stay with them."""
-    if not any(corpus.together):
-        return rows
-    units = _units(corpus)
-    return np.isin(units, units[rows])
+def with_whole_groups(groups: Ints, rows: Bools) -> Bools:
+    """Mark these rows and all others of their groups. `groups` is what `group_numbers` returns."""
+    return np.isin(groups, groups[rows])
 
 
 def _positions(corpus: Corpus, seed: int) -> Floats:
@@ -87,7 +89,7 @@ def _positions(corpus: Corpus, seed: int) -> Floats:
 
 def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
     if any(corpus.together):
-        parts = _parts_of_whole_units(corpus, np.array([1 - share, share]), seed, "pass --validation none")
+        parts = _parts_of_whole_groups(corpus, np.array([1 - share, share]), seed, "pass --validation none")
         return np.asarray(parts == 1)
     held = _positions(corpus, seed) < share
     if held.all():
@@ -97,7 +99,7 @@ def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
 
 def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
     if any(corpus.together):
-        return _parts_of_whole_units(corpus, np.full(folds, 1 / folds), seed, "ask for fewer --folds")
+        return _parts_of_whole_groups(corpus, np.full(folds, 1 / folds), seed, "ask for fewer --folds")
     _, ranks = np.unique(_positions(corpus, seed), return_inverse=True)
     if ranks.max() < folds:
         raise SixvotesError(f"{corpus.name} has too few different posts for {folds} folds.")
@@ -141,6 +143,7 @@ class Splits:
     validation: Corpus
     hold_out_share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
     test: PostSet
+    notes: list[str]  # for the reader of the validation scores
 
 
 def _divide(corpus: Corpus, validation: Sequence[Any], read: Callable[..., Corpus]) -> tuple[Corpus, Corpus, float]:
@@ -195,13 +198,9 @@ def read_splits(
     if is_repeat.any() and (validation or not keeps_repeats):
         logger.info("Not training on %d items that repeat a validation or test post.", is_repeat.sum())
         training = training.take(~is_repeat)
-    if shared := set(chain(*training.together)) & set(chain(*held.together, *test.together)):
-        logger.warning(
-            "warning: the data's own splits stay as they are, although %d values of --keep_together occur both in "
-            "training and in validation or test. `--validation 0.1` draws a validation split that shares none.",
-            len(shared),
-        )
-    return Splits(training, held, share, PostSet.of(test.posts))
+    for note in notes_on_shared_groups(training, Corpus.join([held, test])):
+        logger.warning("warning: %s", note)
+    return Splits(training, held, share, PostSet.of(test.posts), notes_on_shared_groups(training, held))
 
 
 def _validation_items(given: Corpus, training: Corpus) -> Corpus:
@@ -232,11 +231,12 @@ def complete_validation(
         return training, validation
     held = eligible.copy()
     held[eligible] = hold_out(training.take(eligible), share, seed)
-    is_learnt = _with_whole_units(training, learnt.holds(training.posts))
+    groups = group_numbers(training)
+    is_learnt = with_whole_groups(groups, learnt.holds(training.posts))
     spare = eligible & ~held & ~is_learnt & fitted.holds(training.posts)
     fewest = min(held.sum(), FEWEST_POSTS)
     held[np.flatnonzero(spare)[: np.sum(held & is_learnt)]] = True
-    held = _with_whole_units(training, held) & ~is_learnt
+    held = with_whole_groups(groups, held) & ~is_learnt
     if held.all() or held.sum() < fewest:
         return training, validation
     logger.info(

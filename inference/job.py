@@ -21,15 +21,18 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
-from ..data_prep.flat_predictions import HASH, MARKS, flat
+from ..data_prep.flat_predictions import FOLD, HASH, MARKS, ORIGIN, SEEN, flat
+from ..data_prep.judging import LEARNT
 from ..data_prep.post_stream import KeyedPost, PostStream
 from ..data_prep.posts import text_hash
 from ..data_prep.reading.table import in_pieces
+from ..data_prep.run_origin import SEEN_MARKS
 from ..errors import SixvotesError
 from ..files import files_in, replacing, spreadsheet_text, to_json, write_json
 from ..machine import launched_processes, require_connected, require_launcher
 from .checkpoints import read_object
 from .predictor import CHUNK_POSTS, Predictor, marked_answers
+from .saved_model import SavedModel
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +89,7 @@ class Job:
     tasks: list[str]
     decode: str
     shard: Shard = Shard()
+    model: SavedModel | None = None  # if the rows should say what `score` needs to know of it
     answered: int = 0  # by this process, this time
     marks: Counter[str] = field(default_factory=Counter)  # of the rows that were given out
     started: float = field(default_factory=time.perf_counter)
@@ -116,10 +120,15 @@ class Job:
     def summary(self) -> str:
         rate = self.answered * self.shard.count / (time.perf_counter() - self.started)
         processes = f", in {self.shard.count} processes" if self.shard.count > 1 else ""
-        return (
+        summary = (
             f"{self.posts.total:,} rows{processes}, at {rate:.0f} posts a second. Empty texts: {self.marks['empty']}. "
             f"Texts cut to the model's length: {self.marks['truncated']}."
         )
+        if learnt := self.marks[SEEN_MARKS[LEARNT]]:
+            summary += (
+                f"\nThe model was trained on {learnt:,} of these posts. `score` leaves them out, by their {SEEN}."
+            )
+        return summary
 
     @property
     def _chunk_sizes(self) -> list[int]:
@@ -171,7 +180,10 @@ class Job:
         with tqdm(desc=title, total=total, unit=" posts", delay=2, mininterval=pause, disable=is_hidden) as bar:
             for number, chunk in enumerate(_read_ahead(in_pieces(self.posts, CHUNK_POSTS))):
                 if number in wanted:
-                    yield number, self._answer(chunk)
+                    rows = self._answer(chunk)
+                    if self.model and number == 0:
+                        rows[0][ORIGIN] = self.model.origin.as_cell()
+                    yield number, rows
                     self.answered += len(chunk)
                     bar.update(len(chunk))
 
@@ -182,6 +194,10 @@ class Job:
             source = {HASH: text_hash(post.text)} if self.posts.is_numbered else {}
             wanted = {name: answer[name] for name in (*MARKS, *self.tasks) if name in answer}
             rows.append({"id": str(key), **post.kept, **wanted, **source})
+        if self.model:
+            for row, level in zip(rows, self.model.familiarity(posts, out_of_fold=False).tolist(), strict=True):
+                if level in SEEN_MARKS:
+                    row[SEEN] = SEEN_MARKS[level]
         return rows
 
     def _read(self, paths: list[Path]) -> Iterator[Row]:
@@ -194,6 +210,7 @@ class Job:
 
     def _counted(self, rows: list[Row]) -> list[Row]:
         self.marks.update(mark for row in rows for mark in MARKS if row.get(mark) is True)
+        self.marks.update(row[SEEN] for row in rows if SEEN in row)
         return rows
 
 
@@ -219,7 +236,7 @@ def _remove_if_empty(folder: Path) -> None:
 def columns_to_keep(names: list[str], tasks: list[str]) -> list[str]:
     """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's."""
     suffix = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
-    output_columns = "|".join([*MARKS, HASH, *(re.escape(task) + suffix for task in tasks)])
+    output_columns = "|".join([*MARKS, HASH, SEEN, FOLD, ORIGIN, *(re.escape(task) + suffix for task in tasks)])
     if taken := [name for name in names if re.fullmatch(output_columns, name)]:
         raise SixvotesError(f"The output has its own {taken[0]!r}. Rename that column of the input to keep it.")
     return [name for name in dict.fromkeys(names) if name != "id"]

@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.flat_predictions import MARKS
@@ -14,6 +14,9 @@ from ..data_prep.reading.records import is_table, plain
 from ..data_prep.reading.table import cell_text, is_blank
 from ..errors import SixvotesError
 from .answering import Forecasts, Rules, answer_rows
+
+if TYPE_CHECKING:
+    from .saved_model import SavedModel
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +36,17 @@ def in_chunks(posts: Iterable[Post | str]) -> Iterator[Posts]:
         yield chunk
 
 
+class Predictions(list[dict[str, Any]]):
+    """A list of answers that remembers its model, so that `score_predictions` knows which posts that has learnt."""
+
+    source: "SavedModel | None" = None
+
+
 class Predictor(ABC):
     """A back end supplies `forecast`; labels and scores are derived from it in one place."""
 
     text_column: str | None = None  # where the training data had its posts, if under an unusual name
+    source: "SavedModel | None" = None  # set by `load_predictor`
 
     def __init__(self, rules: Rules, decode: str, context_columns: Sequence[str] = ()) -> None:
         self.rules = rules
@@ -63,7 +73,9 @@ class Predictor(ABC):
         A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
         If part of a post goes unread, each task's answer has `truncated`.
         """
-        return list(self.stream(texts, decode))
+        predictions = Predictions(self.stream(texts, decode))
+        predictions.source = self.source
+        return predictions
 
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:
         for chunk in in_chunks(map(self._post, self._as_iterable(texts))):

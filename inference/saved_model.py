@@ -12,10 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from ..configs import read_yaml
+from ..data_prep.corpus import Corpus
 from ..data_prep.data_sets import SAMPLE_NOTICE
+from ..data_prep.judging import FITTED, LEARNT, STOCK_PHRASE, UNSEEN, Exposure, are_new_posts
 from ..data_prep.options import ModelInputOptions, ReadOptions
 from ..data_prep.posts import Posts, PostSet
+from ..data_prep.run_origin import Origin
 from ..data_prep.runs import Run
+from ..data_prep.splits import group_numbers, with_whole_groups
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..files import files_in, write_json
@@ -29,6 +34,7 @@ from .checkpoints import (
     GRAPH_FILES,
     MODEL_FILES,
     OUT_OF_FOLD_FILE,
+    RECIPE_FILE,
     RUN_FILES,
     SEEN_FILE,
     detector_folder,
@@ -44,7 +50,6 @@ from .predictor import Predictor
 logger = logging.getLogger(__name__)
 
 Models = str | Path | Sequence[str | Path]
-UNSEEN, FITTED, LEARNT = range(3)  # how well a model knows a post
 
 
 def load_predictor(
@@ -59,7 +64,10 @@ def load_predictor(
     `backend` is `torch`, `onnx` or `onnx-int8`. `revision` is a branch, tag or commit on the Hub. `outside` are the
     files of probabilities that a blend needs, if it was fitted with any.
     """
-    return SavedModel.find(model, backend, revision, outside).predictor(device)
+    saved = SavedModel.find(model, backend, revision, outside)
+    predictor = saved.predictor(device)
+    predictor.source = saved
+    return predictor
 
 
 def _as_sequence(names: Models) -> Sequence[str | Path]:
@@ -73,9 +81,20 @@ class SeenPosts:
     learnt: PostSet = PostSet()  # by this model, its teacher, or the model that it continues
     fitted: PostSet = PostSet()  # they chose an epoch, a calibration, a threshold or a weight
     is_complete: bool = True  # or else a model without a record had a part in it
+    stock_phrases: PostSet = PostSet()  # the learnt posts that are short, and that several people wrote
 
     def __or__(self, other: "SeenPosts") -> "SeenPosts":
-        return SeenPosts(self.learnt | other.learnt, self.fitted | other.fitted, self.is_complete and other.is_complete)
+        return SeenPosts(
+            learnt=self.learnt | other.learnt,
+            fitted=self.fitted | other.fitted,
+            is_complete=self.is_complete and other.is_complete,
+            stock_phrases=self.stock_phrases | other.stock_phrases,
+        )
+
+    def familiarity(self, posts: Posts, context_columns: Sequence[str] | None = None) -> Ints:
+        """Return UNSEEN, FITTED, STOCK_PHRASE or LEARNT for each post, to a model that reads these columns."""
+        levels = {STOCK_PHRASE: self.stock_phrases, LEARNT: self.learnt, FITTED: self.fitted}
+        return np.select([known.holds(posts, context_columns) for known in levels.values()], list(levels), UNSEEN)
 
     @staticmethod
     def read(folder: Path) -> "SeenPosts":
@@ -83,13 +102,14 @@ class SeenPosts:
             return SeenPosts(is_complete=False)
         stored = read_object(path)
         try:
-            return SeenPosts(PostSet.decoded(stored["learnt"]), PostSet.decoded(stored["fitted"]), stored["complete"])
+            learnt, fitted = PostSet.decoded(stored["learnt"]), PostSet.decoded(stored["fitted"])
+            return SeenPosts(learnt, fitted, stored["complete"], PostSet.decoded(stored.get("stock_phrases", "")))
         except (KeyError, TypeError, ValueError):
             raise SixvotesError(f"{path} is damaged. Copy it again, or delete it to do without it.") from None
 
     def write(self, folder: Path) -> None:
         stored = {"learnt": self.learnt.encoded(), "fitted": self.fitted.encoded(), "complete": self.is_complete}
-        write_json(folder / SEEN_FILE, stored)
+        write_json(folder / SEEN_FILE, stored | {"stock_phrases": self.stock_phrases.encoded()})
 
 
 @dataclass(frozen=True)
@@ -106,6 +126,7 @@ class SavedModel:
     positive_label: str | None = None  # what the user says of a task whose harmful label is not stored
     # For each member that was refitted on all its data, the run's folds, which answer the posts that it has learnt.
     folds: tuple["SavedModel | None", ...] = ()
+    answers_new_posts: bool = False  # then a stock phrase is no training row, and need not be answered out of fold
 
     @staticmethod
     def at(folder: Path, name: str | None = None) -> "SavedModel":
@@ -261,26 +282,78 @@ class SavedModel:
         """Return the posts that any member has seen. A model that learns from this model inherits them."""
         return reduce(SeenPosts.__or__, self.seen_by_member)
 
-    def _familiarity_by_part(self, posts: Posts) -> list[Ints]:
-        """Return for each part a matrix of UNSEEN, FITTED or LEARNT, with a row per member and a column per post."""
-        rows = []
-        for record, config in zip(self.seen_by_member, self.configs, strict=True):
-            columns = config.get("context_columns", ())
-            known = [record.learnt.holds(posts, columns), record.fitted.holds(posts, columns)]
-            rows.append(np.select(known, [LEARNT, FITTED], UNSEEN))
-        for row, folds in zip(rows, self.folds, strict=False):
-            if folds:
-                row[row == LEARNT] = folds.familiarity(posts)[row == LEARNT]
-        return np.split(np.array(rows), np.cumsum(self.parts)[:-1])
+    @property
+    def kept_together(self) -> str | None:
+        """Return the --keep_together column of the model's training, if it had one and its recipe is at hand."""
+        recipes = [read_yaml(path) for member in self.members if (path := member / RECIPE_FILE).is_file()]
+        columns = [recipe.get("keep_together") for recipe in recipes]
+        return next((column for column in columns if column not in (None, "", "null")), None)
 
-    def familiarity(self, posts: Posts) -> Ints:
-        """Return UNSEEN, FITTED or LEARNT for each post, when each part answers with the members that know it least."""
+    @property
+    def origin(self) -> Origin:
+        return Origin(tasks=self.tasks, has_record=self.seen.is_complete, keep_together=self.kept_together)
+
+    def for_posts(self, posts: Posts) -> "SavedModel":
+        """Return the model as it should answer these posts, which are new ones or else its training data."""
+        if not self.seen.stock_phrases.keys or not are_new_posts(self.familiarity(posts, out_of_fold=False)):
+            return self
+        folds = tuple(run and replace(run, answers_new_posts=True) for run in self.folds)
+        return replace(self, answers_new_posts=True, folds=folds)
+
+    def _familiarity_by_member(self, posts: Posts) -> Ints:
+        """Return UNSEEN, FITTED, STOCK_PHRASE or LEARNT, with a row for each member and a column for each post."""
+        records = zip(self.seen_by_member, self.configs, strict=True)
+        return np.array([record.familiarity(posts, config.get("context_columns", ())) for record, config in records])
+
+    def _needs_folds(self, familiarity: Ints) -> Bools:
+        """Mark the posts that a refitted member leaves to its folds."""
+        return familiarity >= (LEARNT if self.answers_new_posts else STOCK_PHRASE)
+
+    def _familiarity_by_part(self, posts: Posts) -> list[Ints]:
+        """Return the members' familiarity in a matrix for each part. A refitted member has that of its folds."""
+        by_member = self._familiarity_by_member(posts)
+        for row, folds in zip(by_member, self.folds, strict=False):
+            if folds:
+                row[:] = np.where(self._needs_folds(row), folds.familiarity(posts), row)
+        parts = np.split(by_member, np.cumsum(self.parts)[:-1])
+        if self.answers_new_posts:
+            return [np.where(part.max(axis=0) == STOCK_PHRASE, STOCK_PHRASE, part) for part in parts]
+        return parts
+
+    def familiarity(self, posts: Posts, out_of_fold: bool = True) -> Ints:
+        """Return UNSEEN, FITTED, STOCK_PHRASE or LEARNT for each post, as `predictor(out_of_fold=...)` answers it."""
+        if not out_of_fold:
+            return np.asarray(self._familiarity_by_member(posts).max(axis=0))
         return np.asarray(np.max([part.min(axis=0) for part in self._familiarity_by_part(posts)], axis=0))
 
     def is_out_of_fold(self, posts: Posts) -> Bools:
-        """Return for each post whether some members know it better than others, and so leave it to the others."""
-        differ = [np.ptp(part, axis=0) > 0 for part in self._familiarity_by_part(posts)]
-        return np.asarray(np.any(differ + [folds.is_out_of_fold(posts) for folds in self.folds if folds], axis=0))
+        """Mark the posts that some members know better than others, and so leave to the others or to their folds."""
+        marked = [np.ptp(part, axis=0) > 0 for part in self._familiarity_by_part(posts)]
+        if any(self.folds):
+            members = zip(self._familiarity_by_member(posts), self.folds, strict=True)
+            marked += [self._needs_folds(row) for row, folds in members if folds]
+        return np.asarray(np.any(marked, axis=0))
+
+    def _in_learnt_group(self, posts: Posts, groups: Ints) -> Bools:
+        """Mark each post for which a member that answers it out of fold has learnt a post of its group."""
+        by_member = self._familiarity_by_member(posts)
+        marked = np.array([with_whole_groups(groups, row == LEARNT) for row in by_member])
+        for place, folds in enumerate(self.folds):
+            if folds:
+                is_left_to_folds = self._needs_folds(by_member[place])
+                marked[place, is_left_to_folds] = folds._in_learnt_group(posts, groups)[is_left_to_folds]
+        has_a_say = self._out_of_fold_factors(posts)[: len(self.members)] > 0
+        return np.asarray((marked & has_a_say).any(axis=0))
+
+    def exposure(self, corpus: Corpus, out_of_fold: bool) -> Exposure:
+        """Tell what the model has seen of the posts, as `predictor(out_of_fold=...)` answers them."""
+        posts, groups = corpus.posts, group_numbers(corpus)
+        familiarity = self.familiarity(posts, out_of_fold)
+        if out_of_fold and any(corpus.together):
+            in_learnt_group = self._in_learnt_group(posts, groups)
+        else:
+            in_learnt_group = with_whole_groups(groups, familiarity == LEARNT)
+        return Exposure(self.name, familiarity, in_learnt_group, self.seen.is_complete)
 
     def rules_out_of_fold(self, posts: Posts) -> Rules:
         """Return the rules with a row of thresholds for each post. Out of fold, they are the answering members' own.
@@ -303,7 +376,8 @@ class SavedModel:
     ) -> Predictor:
         def choose(posts: Posts) -> Ints:
             [by_fold] = folds._familiarity_by_part(posts)
-            return np.where(record.learnt.holds(posts, member.context_columns), by_fold.argmin(axis=0), -1)
+            needs_folds = self._needs_folds(record.familiarity(posts, member.context_columns))
+            return np.where(needs_folds, by_fold.argmin(axis=0), -1)
 
         return WithStandIns(member, choose, cache(lambda fold: SavedModel.at(folds.members[fold]).predictor(device)))
 

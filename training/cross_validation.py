@@ -41,20 +41,21 @@ class OutOfFold:
     folds: Ints  # of each item
     forecasts: Forecasts
     rules: Rules  # with a row of thresholds for each item: those of the members that forecast it
+    notes: list[str]  # on the items that were left out
 
     @staticmethod
     def of(
         data: RunData, folds: Ints, members: Mapping[int, Sequence[Path]], rules: Rules, device: str
     ) -> "OutOfFold | None":
         """Forecast each fold by its `members`. What a teacher or an earlier model has learnt is out of no fold."""
-        is_inherited = data.is_inherited(data.training)
-        if is_inherited.any():
+        selection = data.not_inherited(data.training)
+        if selection.left_out:
             logger.info(
-                "Not scoring %d items that the teacher or the earlier model was trained on.", is_inherited.sum()
+                "Not scoring %d items that the teacher or the earlier model was trained on.", selection.left_out
             )
-        if is_inherited.all():
+        if not selection.is_judged.any():
             return None
-        corpus, folds = data.training.take(~is_inherited), folds[~is_inherited]
+        corpus, folds = data.training.take(selection.is_judged), folds[selection.is_judged]
         parts = [mean_forecasts(members[fold], corpus.take(folds == fold), rules, device) for fold in np.unique(folds)]
         original_order = np.argsort(np.argsort(folds, kind="stable"))
         fold_rules = [
@@ -71,7 +72,7 @@ class OutOfFold:
                 item_rules[task] = replace(item_rules[task], tables=AnnotatorTables.join(tables))
                 stacked = np.eye(len(tables))[folds][:, :, None] * levels[:, None, :]
                 forecasts[task] = replace(forecasts[task], levels=stacked.reshape(len(levels), -1))
-        return OutOfFold(corpus, folds, forecasts, item_rules)
+        return OutOfFold(corpus, folds, forecasts, item_rules, selection.notes)
 
     def _scores(self, rows: Ints, decode: str) -> dict[str, Any]:
         forecasts = {task: forecast.take(rows) for task, forecast in self.forecasts.items()}
@@ -93,7 +94,9 @@ class OutOfFold:
                 defined = [value for fold in folds if (value := fold["tasks"][task].get(metric)) is not None]
                 mean[task][metric] = float(np.mean(defined)) if defined else None
                 std[task][metric] = float(np.std(defined, ddof=1)) if defined[1:] else None
-        summary = {"folds": folds, "mean": mean, "std": std, "pooled": main_scores}
+        summary: dict[str, Any] = {"folds": folds, "mean": mean, "std": std, "pooled": main_scores}
+        if self.notes:
+            summary["note"] = " ".join(self.notes)
         return {"out_of_fold": pooled, "cross_validation": summary}
 
 

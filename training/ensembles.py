@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ..data_prep.corpus import Corpus
 from ..data_prep.splits import fold_numbers
 from ..errors import SixvotesError
 from ..files import write_json, write_text
@@ -126,10 +125,10 @@ def _save(settings: Settings, data: RunData, members: list[Member], places: list
     for member, place in zip(members, places, strict=True):
         by_fold.setdefault(member.fold, []).append(place)
     out_of_fold = OutOfFold.of(data, folds, by_fold, rules, str(settings.trainer.device)) if run.folds else None
-    validation = data.validation if run.folds else members[0].data.validation
+    scored = data if run.folds else members[0].data
     trained_in = {member.folder: place for member, place in zip(members, places, strict=True)}
     with RunFolder(settings.folder).saving(trained_in) as folder:
-        decisions, report = _decide_and_report(folder, settings, places, rules, validation, out_of_fold)
+        decisions, report = _decide_and_report(folder, settings, places, rules, scored, out_of_fold)
         if refitted:
             refitted.predictor.config.update(decisions)
             refitted.save(folder, settings)
@@ -140,23 +139,25 @@ def _save(settings: Settings, data: RunData, members: list[Member], places: list
 
 
 def _decide_and_report(
-    folder: Path, settings: Settings, members: Sequence[Path], rules: Rules, dev: Corpus, folds: OutOfFold | None
+    folder: Path, settings: Settings, members: Sequence[Path], rules: Rules, data: RunData, folds: OutOfFold | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fit the thresholds and write the report, on the validation items if they can serve, or else out of fold."""
-    run, decode = settings.run, settings.model.decode
+    run, decode, dev = settings.run, settings.model.decode, data.validation
     aims = Aims.from_flags([rule.task for rule in rules.values()], run.tune_thresholds, run.target_precision)
     if folds and (run.refit or not len(dev)):
         decisions, report = decide_and_report(folder, folds.forecasts, rules, folds.corpus, aims, decode=decode)
         # Those thresholds have seen every fold, so they serve new posts. The scores come from each fold's own.
-        report |= validation_report(folds.forecasts, folds.rules, folds.corpus, decode) | {"note": _OUT_OF_FOLD}
-        write_predictions(folder / VALIDATION_FILE, folds.forecasts, folds.rules, folds.corpus, decode)
+        report |= validation_report(folds.forecasts, folds.rules, folds.corpus, decode)
+        report["note"] = " ".join([_OUT_OF_FOLD, *folds.notes])
+        write_predictions(folder / VALIDATION_FILE, folds.forecasts, folds.rules, folds.corpus, decode, folds.folds)
     elif len(dev):
-        forecasts, extra = mean_forecasts(members, dev, rules, str(settings.trainer.device)), {"note": _ON_VALIDATION}
+        forecasts = mean_forecasts(members, dev, rules, str(settings.trainer.device))
+        extra = {"note": f"{_ON_VALIDATION} {data.validation_note}".strip()}
         decisions, report = decide_and_report(folder, forecasts, rules, dev, aims, decode=decode, extra=extra)
     else:
         return {}, {}
     if folds:
         report |= folds.report(decode)
         write_json(folder / METRICS_FILE, report)
-        write_predictions(folder / OUT_OF_FOLD_FILE, folds.forecasts, folds.rules, folds.corpus, decode)
+        write_predictions(folder / OUT_OF_FOLD_FILE, folds.forecasts, folds.rules, folds.corpus, decode, folds.folds)
     return decisions, report

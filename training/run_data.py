@@ -14,12 +14,13 @@ from transformers import PreTrainedConfig
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.data_sets import SAMPLE_NOTICE, uses_sample
+from ..data_prep.judging import LEARNT, Exposure, Selection, notes_on_stock_phrases, select_posts
 from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.options import ModelInputOptions
-from ..data_prep.posts import Post, PostSet, whole_texts
+from ..data_prep.posts import Post, PostSet, stock_phrases, whole_texts
 from ..data_prep.reading.table import name_key
 from ..data_prep.sources import local_files
-from ..data_prep.splits import FEWEST_POSTS, complete_validation, read_splits
+from ..data_prep.splits import complete_validation, group_numbers, read_splits, with_whole_groups
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..inference.checkpoints import find_folder, is_detector, is_hub_id, kind_of, read_object, sixvotes_settings
@@ -45,6 +46,7 @@ class RunData:
     unlabelled: Corpus | None = None
     scored_later: PostSet = PostSet()  # a test split, or a fold
     keeps_repeats: bool = False  # in a run that an earlier release began, which trained on repeats of such posts
+    notes: tuple[str, ...] = ()  # on how the validation items were chosen
 
     @property
     def earlier_models(self) -> list[SavedModel]:
@@ -60,13 +62,27 @@ class RunData:
     @property
     def seen(self) -> SeenPosts:
         """Return the posts that a model has seen once it is trained on this data."""
-        learnt = PostSet.of([*self.training.posts, *self.unlabelled_posts()])
-        return self.inherited | SeenPosts(learnt, PostSet.of(self.validation.posts))
+        posts = self.training.posts
+        return self.inherited | SeenPosts(
+            learnt=PostSet.of([*posts, *self.unlabelled_posts()]),
+            fitted=PostSet.of(self.validation.posts),
+            stock_phrases=PostSet.of(compress(posts, stock_phrases(posts))),
+        )
 
-    def is_inherited(self, corpus: Corpus) -> Bools:
-        """Mark the items that a teacher or an earlier model has learnt, and the others of their groups."""
-        is_learnt = self.inherited.learnt.holds(corpus.posts)
-        return is_learnt | _shares_a_group(corpus, compress(corpus.together, is_learnt))
+    @property
+    def validation_note(self) -> str:
+        """Return what the reader of the validation scores must know about their posts."""
+        phrases = int(self.seen.stock_phrases.holds(self.validation.posts).sum())
+        return " ".join([*self.notes, *notes_on_stock_phrases(phrases, "the model")])
+
+    def not_inherited(self, corpus: Corpus) -> Selection:
+        """Select the items that can judge the model, in view of what a teacher or an earlier model has learnt."""
+        inherited = self.inherited
+        # What else they have seen is of no concern: the new model is chosen and calibrated anew.
+        familiarity = replace(inherited, fitted=PostSet()).familiarity(corpus.posts)
+        in_learnt_group = with_whole_groups(group_numbers(corpus), familiarity == LEARNT)
+        who = "the teacher or the earlier model"
+        return select_posts([Exposure(who, familiarity, in_learnt_group, inherited.is_complete)])
 
     def unlabelled_posts(self) -> list[Post]:
         """Return the unlabelled posts, less any that are empty or repeat a post on which the student is scored."""
@@ -187,6 +203,7 @@ def load_data(settings: Settings) -> RunData:
         unlabelled=unlabelled,
         scored_later=splits.test | unlabelled_test,
         keeps_repeats=keeps_repeats,
+        notes=tuple(splits.notes),
     )
     return _without_learnt_validation(data)
 
@@ -274,18 +291,11 @@ def _check_harmful_labels(settings: Settings, tasks: Sequence[Task]) -> None:
 
 def _without_learnt_validation(data: RunData) -> RunData:
     """Drop the validation posts that the teacher or the earlier model has learnt: they would flatter the new model."""
-    for model in data.earlier_models:
-        if not model.seen.is_complete:
-            logger.warning(
-                "warning: %s has no full record of its training posts. If it was trained on the validation posts, "
-                "the figures are too high.",
-                model.name,
-            )
-    is_learnt = data.is_inherited(data.validation)
-    if is_learnt.any():
-        logger.info("Not validating on %d posts that the teacher or the earlier model was trained on.", is_learnt.sum())
-    are_enough = np.sum(~is_learnt) >= min(len(is_learnt), FEWEST_POSTS)
-    return replace(data, validation=data.validation.take(~is_learnt & are_enough))
+    selection = data.not_inherited(data.validation)
+    for note in selection.notes:
+        logger.warning("warning: Validation: %s", note)
+    validation = data.validation.take(selection.is_judged & selection.are_enough)
+    return replace(data, validation=validation, notes=(*data.notes, *selection.notes))
 
 
 def _read_unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:

@@ -149,11 +149,9 @@ def test_heat_maps_share_one_scale_and_give_their_numbers(show, tmp_path):
     assert brightness(page) < 50
 
 
-def test_a_baseline_offline_and_refusals(cli, trained, folder, tmp_path, monkeypatch):
-    monkeypatch.setenv("SIXVOTES_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+def test_a_baseline_and_refusals(cli, trained, folder, tmp_path):
     flags = ["report", "--model", trained("--config", "tfidf-svm", "--tasks", "task1"), "--bootstrap", 0, "--data"]
-    assert "has no audit" in cli(*flags, "sample", "--output_dir", tmp_path).err
+    assert cli(*flags, "sample", "--output_dir", tmp_path).status == 0
     assert "dev split: 60 posts" in (tmp_path / "report.html").read_text(encoding="utf-8")
     cli(*flags, "sample", "--output_dir", folder).refused("--overwrite")
     unlabelled = write_json(tmp_path / "posts.json", [{"text": "a"}])

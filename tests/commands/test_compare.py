@@ -67,14 +67,14 @@ def test_more_models_widen_the_intervals_and_equals_are_not_told_apart(compare, 
     assert rows.verdict[2:].tolist() == ["better", "not to be told apart"]
 
 
-def test_groups_are_resampled_whole(compare, folded, cli, posts):
-    result, rows = compare(*folded, "--keep_together", "thread")
-    assert (
-        "only 10 groups" in result.out
-        and rows.f1_macro_difference_low[2] != compare(*folded)[1].f1_macro_difference_low[2]
-    )
+def test_groups_are_resampled_whole_as_they_were_trained(compare, trained, cli, posts):
+    grouping = ["--data", posts, "--folds", 3, "--keep_together", "thread"]
+    folded = [trained(*recipe, *grouping) for recipe in (CONSTANT, WORDS)]
+    result, rows = compare(*folded)
+    assert "only 10 groups" in result.out
+    assert rows.f1_macro_difference_low[2] != compare(*folded, "--keep_together", "none")[1].f1_macro_difference_low[2]
     flags = ["score", "--gold", posts, "--predictions", *(run / "out_of_fold.jsonl" for run in folded[::-1]), "--json"]
-    report = cli(*flags, "--keep_together", "thread").json
+    report = cli(*flags).json
     assert report["intervals"]["f1_macro"] == pytest.approx([rows.f1_macro_low[2], rows.f1_macro_high[2]])
     assert report["comparison"]["f1_macro"]["interval"][0] == pytest.approx(rows.f1_macro_difference_low[2])
 
@@ -82,12 +82,6 @@ def test_groups_are_resampled_whole(compare, folded, cli, posts):
 def test_runs_with_one_recipe_and_one_seed_are_no_seeds_of_each_other(compare, folded, tmp_path):
     copy = shutil.copytree(folded[1], tmp_path / "copy")
     assert compare(folded[1], copy)[1].verdict[2] == "not to be told apart"
-
-
-def test_a_run_that_kept_groups_together_asks_for_them(compare, trained, posts):
-    model = trained(*CONSTANT, "--data", posts, "--folds", 2, "--keep_together", "thread")
-    assert "only with --keep_together" in compare(model)[0].out
-    assert "only with" not in compare(model, "--keep_together", "thread")[0].out
 
 
 def test_a_terminal_gets_a_narrow_table(compare, folded, capsys, monkeypatch):
@@ -132,4 +126,4 @@ def test_one_question_under_two_names_is_compared(compare, folded, trained, post
 def test_dev_stands_in_for_a_test_split_without_labels(compare, trained, tmp_path):
     shutil.copy(DEV, tmp_path / "dev.json")
     write_json(tmp_path / "test.json", [{"text": "A post to submit"}])
-    assert "60 posts of dev" in compare(trained(*CONSTANT), data=tmp_path)[0].err
+    assert "60 posts of the dev split" in compare(trained(*CONSTANT), data=tmp_path)[0].err

@@ -115,7 +115,6 @@ def test_unusable_models(cli, trained, encoder, tmp_path):
 def test_a_dev_split_that_the_model_learnt_is_named(cli, trained):
     flags = ["--input", "sample", "--split", "dev", "--model"]
     assert (
-        "on 60 of these 60 posts"
-        in cli("predict", *flags, trained("--config", "tfidf-svm", "--validation", "none")).err
+        "on 60 of these posts" in cli("predict", *flags, trained("--config", "tfidf-svm", "--validation", "none")).err
     )
-    assert "flatters" not in cli("predict", *flags, trained("--config", "tfidf-svm")).err
+    assert "of these posts" not in cli("predict", *flags, trained("--config", "tfidf-svm")).err

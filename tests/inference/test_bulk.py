@@ -78,6 +78,7 @@ def test_labels_and_ids_that_look_like_formulas_survive_a_csv(cli, trained, tmp_
         "--output",
     ]
     assert cli(*flags, output).status == 0 and "'=x" in output.read_text()
+    output.write_text(output.read_text().replace("seen_in_training", "unused"))  # or no row would be scored
     report = cli("score", "--gold", data, "--predictions", output, "--json", "--bootstrap", 0).json
     assert report["accuracy"] == 1 and "cross_entropy" in report
     cli(*flags, data, "--overwrite").refused("is the input")

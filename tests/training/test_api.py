@@ -40,7 +40,7 @@ def test_a_trainer_scores_any_of_its_own_items_and_no_others(settings):
     by_tokens = {tuple(trainer.processing_class(own["tweet"]).input_ids): own for own in RECORDS}
     corpus = sixvotes.read_corpus([by_tokens[tuple(ids)] for ids in part["input_ids"]])
     trainer.save_model()
-    expected = sixvotes.score_predictions(sixvotes.load_predictor(trainer.args.output_dir).predict(corpus), corpus)
+    expected = sixvotes.score_predictions(sixvotes.load_predictor(trainer.args.output_dir).stream(corpus), corpus)
     assert trainer.evaluate(part)["eval_task2_icm_soft"] == pytest.approx(expected["task2"]["icm_soft"], abs=1e-4)
     other = sixvotes.build_trainer(data=RECORDS[:30], **settings("other"))
     with pytest.raises(sixvotes.SixvotesError, match="score_predictions"):

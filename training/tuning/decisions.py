@@ -121,7 +121,8 @@ def decide_and_report(
     decisions = _meet_goals(forecasts, rules, corpus, sample or Sample.even(len(corpus)), aims, required)
     rules = with_decisions(rules, decisions)
     report = validation_report(scored_forecasts, rules, scored, decode)
-    report |= {"thresholds": decisions["thresholds"], "bands": _band_figures(scored_forecasts, rules, scored), **extra}
+    report |= {"thresholds": decisions["thresholds"], "bands": _band_figures(scored_forecasts, rules, scored)}
+    report |= {key: value for key, value in extra.items() if key != "note"}
     if sample:
         report["traffic"] = _traffic_figures(forecasts, rules, corpus, sample)
     report |= _caveats(notes, [*fitted, "thresholds"] if aims else list(fitted), "before_fitting" in extra)

@@ -10,13 +10,15 @@ import numpy as np
 
 from ...data_prep.corpus import Corpus
 from ...data_prep.data_sets import known_sets, uses_sample
-from ...data_prep.flat_predictions import HASH
+from ...data_prep.flat_predictions import FOLD, HASH, ORIGIN, SEEN
+from ...data_prep.judging import FITTED
 from ...data_prep.posts import text_hash
+from ...data_prep.run_origin import SEEN_MARKS, Origin
 from ...inference.answering import Forecasts, Rules, answer, answer_rows
 from ...inference.job import write_jsonl
 from ...inference.predictor import Predictor
 from ...inference.saved_model import SavedModel
-from ...metrics.scheme import Floats
+from ...metrics.scheme import Floats, Ints
 from ...metrics.scores import score_task
 
 logger = logging.getLogger(__name__)
@@ -37,11 +39,19 @@ def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) ->
     return scores
 
 
-def write_predictions(path: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
-    sources = ({} if corpus.has_ids else {HASH: text_hash(text)} for text in corpus.texts)
-    rows = zip(corpus.ids, answer_rows(forecasts, rules, decode), sources, strict=True)
+def write_predictions(
+    path: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str, folds: Ints | None = None
+) -> None:
+    """Write the answers as `predict` does. They are out of each post's fold in `folds`, or else of validation posts."""
+    rows = []
+    for place, answers in enumerate(answer_rows(forecasts, rules, decode)):
+        source = {} if corpus.has_ids else {HASH: text_hash(corpus.texts[place])}
+        mark = {SEEN: SEEN_MARKS[FITTED]} if folds is None else {FOLD: int(folds[place]) + 1}
+        rows.append({"id": corpus.ids[place], **answers, **source, **mark})
+    keep_together = corpus.files[0]["columns"].get("keep_together")
+    rows[0][ORIGIN] = Origin(tasks=[rule.task for rule in rules.values()], keep_together=keep_together).as_cell()
     with path.open("w", encoding="utf-8") as file:
-        write_jsonl(({"id": key, **answers, **source} for key, answers, source in rows), file)
+        write_jsonl(rows, file)
 
 
 def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:

@@ -1,0 +1,58 @@
+"""What a file of predictions says of the model that made it, so that `score` can judge it as `report` would."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from ..errors import SixvotesError
+from .corpus import Corpus
+from .flat_predictions import FOLD, ORIGIN, SEEN
+from .judging import FITTED, LEARNT, STOCK_PHRASE, UNSEEN, Exposure
+from .reading.table import cell_text, is_blank
+from .runs import Run
+from .splits import group_numbers, with_whole_groups
+from .tasks import Task
+
+SEEN_MARKS = {FITTED: "validated", STOCK_PHRASE: "stock phrase", LEARNT: "learnt"}  # the values of the column SEEN
+
+
+class Origin(BaseModel):
+    """The first row of the file holds this as JSON text, which every format can carry."""
+
+    tasks: list[Task]
+    has_record: bool = True  # of the model's training posts. Without one, rows that it learnt may lack their mark.
+    keep_together: str | None = None  # the column by which it was trained
+
+    def as_cell(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    @staticmethod
+    def of(run: Run) -> "Origin | None":
+        """Return None for the run of another system or of an earlier release. The row may have been sorted anywhere."""
+        cells = [cell for cell in run.table.columns.get(ORIGIN, ()) if not is_blank(cell)]
+        if not cells:
+            return None
+        try:
+            return Origin.model_validate_json(cell_text(cells[0]))
+        except ValidationError:
+            raise SixvotesError(f"{run.name}: {ORIGIN} is damaged. Predict again, or remove that column.") from None
+
+
+def _cells_for(run: Run, column: str, ids: Sequence[str]) -> list[str]:
+    """Return the run's cell for each of these ids, or an empty text."""
+    by_id = dict(zip(run.ids, run.table.columns.get(column, ()), strict=False))
+    return [cell_text(by_id.get(key)).strip() for key in ids]
+
+
+def exposure_of_run(run: Run, corpus: Corpus, has_record: bool = True) -> Exposure:
+    """Read from the rows' marks what the run's model had seen of the corpus's posts. The two share their ids."""
+    levels = {mark: level for level, mark in SEEN_MARKS.items()}
+    familiarity = np.array([levels.get(mark, UNSEEN) for mark in _cells_for(run, SEEN, corpus.ids)], dtype=int)
+    groups = group_numbers(corpus)
+    in_learnt_group = with_whole_groups(groups, familiarity == LEARNT)
+    # A fold's model has learnt the other folds.
+    folds = np.array(_cells_for(run, FOLD, corpus.ids))
+    for fold in set(folds) - {""}:
+        in_learnt_group |= (folds == fold) & with_whole_groups(groups, (folds != fold) & (folds != ""))
+    return Exposure(f"the model of {run.name}", familiarity, in_learnt_group, has_record)
