@@ -12,7 +12,7 @@ from typing import Any
 
 from ..data_prep.data_sets import Download, fetch
 from ..data_prep.disguises import DISGUISES
-from ..data_prep.judging import STOCK_PHRASE
+from ..data_prep.judging import counts_as_learnt, note_on_missing_record
 from ..data_prep.layouts.columns import list_columns, named
 from ..data_prep.options import ReadOptions
 from ..data_prep.posts import Post
@@ -98,16 +98,19 @@ def audited_task(model: SavedModel, wanted: str | None) -> str:
     return task.name
 
 
-def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> dict[str, list[Case]]:
-    kept = {}
+def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> tuple[dict[str, list[Case]], list[str]]:
+    """Return the cases that the model has not learnt, by language, and notes for the reader of the rates."""
+    kept, notes = {}, []
     for language, cases in suites.items():
-        is_unseen = model.familiarity([case.text for case in cases]) < STOCK_PHRASE
-        if not is_unseen.any():
+        is_learnt = counts_as_learnt(model.familiarity([case.text for case in cases]))
+        if is_learnt.all():
             raise SixvotesError(f"{model.name} was trained on every case in {language}, so they cannot test it.")
-        if not is_unseen.all():
-            logger.warning("Left out %d cases in %s that the model was trained on.", sum(~is_unseen), language)
-        kept[language] = list(compress(cases, is_unseen))
-    return kept
+        if is_learnt.any():
+            notes.append(f"Left out {is_learnt.sum():,} cases in {language} that the model was trained on.")
+        kept[language] = list(compress(cases, ~is_learnt))
+    if not model.seen.is_complete:
+        notes.append(note_on_missing_record("the model"))
+    return kept, notes
 
 
 def _rates(judged: Judged, group: Callable[[Case], str]) -> dict[str, Any]:

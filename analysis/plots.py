@@ -98,7 +98,10 @@ def task_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
         if flags["answers"]:
             axes.scatter(flags["answers"]["recall"], flags["answers"]["precision"], color=RED, zorder=3)
         axes.set(xlim=(0, 1.02), ylim=(0, 1.02))
-        caption = "Precision against recall, for flagging a post at all. The dot is the model's own threshold."
+        caption = (
+            "Precision against recall, for flagging a post at all. A post counts by its share of harmful votes. "
+            "The dot is the model's own threshold."
+        )
         plots.append(_saved(axes, f"{task}-precision", caption))
     if reviews := findings["review_curve"]:
         axes = _axes("Share of the posts reviewed", "Share of the errors left")

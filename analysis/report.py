@@ -58,16 +58,20 @@ def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
 
 
 def precision_recall(labels: Bools, forecast: Forecast, gold: Gold, no: int) -> dict[str, Any] | None:
-    """Measure flagging at each threshold, and for the answers as they are. `no` is the harmless label's column."""
-    truth, scores = ~gold.hard[gold.has_hard, no], 1 - forecast.shares[gold.has_hard, no]
-    if not truth.any():
+    """Measure flagging at each threshold, and for the answers as they are. `no` is the harmless label's column.
+
+    A contested post counts by its share of harmful votes, as in `tune`.
+    """
+    has_votes = gold.voters > 0
+    harm, scores = gold.harm(no)[has_votes], 1 - forecast.shares[has_votes, no]
+    if not harm.any():
         return None
 
     def point(flagged: Bools) -> dict[str, float]:
-        return {"precision": float(truth[flagged].mean()), "recall": float(flagged[truth].mean())}
+        return {"precision": float(harm[flagged].mean()), "recall": float(harm[flagged].sum() / harm.sum())}
 
     cuts = np.unique(np.quantile(scores, np.linspace(0, 1, 201), method="lower"))
-    answered = ~labels[gold.has_hard, no]
+    answered = ~labels[has_votes, no]
     curve = [{"threshold": float(cut), **point(scores >= cut)} for cut in cuts]
     return {"curve": curve, "answers": point(answered) if answered.any() else None}
 

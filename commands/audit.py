@@ -44,8 +44,11 @@ def run(flags: list[str]) -> None:
             posts = posts.only_split(arguments.split) if arguments.split else posts
             report = audit_posts(model.predictor(arguments.device), task, posts.posts, arguments.decode)
         else:
-            suites = unseen_cases(model, read_suites(arguments.data, "--data"))
+            suites, notes = unseen_cases(model, read_suites(arguments.data, "--data"))
             report = audit(model.predictor(arguments.device, out_of_fold=True), task, suites, arguments.decode)
+            report["notes"] = notes
+            for note in notes:
+                logger.warning(note)
         for path in files:
             write_json(path, report)
     if arguments.json:
@@ -53,7 +56,7 @@ def run(flags: list[str]) -> None:
         return
     blocks = [f"{title}\n{table(rows, headers)}" for title, headers, rows in audit_tables(report)]
     if not arguments.input:
-        blocks.append(NOTE)
+        blocks += [*report["notes"], NOTE]
     print("\n\n".join(blocks))
     for path in files:
         logger.info("Wrote %s", path)

@@ -121,12 +121,15 @@ def _require_labels(corpus: Corpus, model: SavedModel) -> Corpus:
 def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Selection:
     """Select the posts that can judge all the models, each of which answers out of fold where it can."""
     pairs = [(model.for_posts(corpus.posts), corpus) for model, corpus in zip(models, corpora, strict=True)]
-    selection = select_posts([model.exposure(corpus, out_of_fold=True) for model, corpus in pairs])
+    exposures = [model.exposure(corpus, out_of_fold=True) for model, corpus in pairs]
+    if len(models) == 1:  # its notes may be published with a tuned copy, and its name is a path on this machine
+        exposures = [replace(exposures[0], who="the model")]
+    selection = select_posts(exposures)
     notes = list(selection.notes)
-    for model, corpus in pairs:
+    for (model, corpus), exposure in zip(pairs, exposures, strict=True):
         if folded := np.sum(model.is_out_of_fold(corpus.posts) & selection.is_judged):
             notes.append(
-                f"{folded:,} posts are answered out of fold, by the members of {model.name} that never saw them."
+                f"{folded:,} posts are answered out of fold, by the members of {exposure.who} that never saw them."
             )
         # A model without a record has only a digest of its whole training set.
         digests = [digest for config in model.configs for digest in config.get("fingerprints", [])[:1]]

@@ -81,6 +81,6 @@ def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespac
     if arguments.hatecheck in ([], ["none"]):
         return {"audit": None, "audit_skipped": "Give HateCheck's files as --hatecheck, or run `sixvotes audit`."}
     task = audited_task(model, None)
-    suites = unseen_cases(model, read_suites(arguments.hatecheck, "--hatecheck"))
+    suites, notes = unseen_cases(model, read_suites(arguments.hatecheck, "--hatecheck"))
     logger.info("Running the audit.")
-    return {"audit": audit(predictor, task, suites, arguments.decode)}
+    return {"audit": audit(predictor, task, suites, arguments.decode) | {"notes": notes}}

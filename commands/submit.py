@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from ..data_prep.campaigns import exist, germs, require_own_ids
+from ..data_prep.campaigns import constant_answer, exist, germs, require_own_ids
 from ..data_prep.campaigns.exist_checks import check_submission
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_posts
@@ -69,8 +69,8 @@ def _submit_exist(arguments: argparse.Namespace, model: SavedModel, posts: Corpu
             exist.refuse_to_lose_runs(folder)
         predictions = model.predictor(arguments.device).predict(posts, arguments.decode)
         for task in dict.fromkeys(plan.values()):
-            if len(labels := {str(row[task]["label"]) for row in predictions}) == 1:
-                logger.warning("warning: every post gets %s in %s. Train the model for longer.", *labels, task)
+            if label := constant_answer([row[task]["label"] for row in predictions]):
+                logger.warning("warning: every post gets %s in %s. Train the model for longer.", label, task)
         exist.write_submission(folder, plan, dict(zip(posts.ids, predictions, strict=True)))
     return [*runs, archive]
 
@@ -85,6 +85,8 @@ def _submit_germs(arguments: argparse.Namespace, model: SavedModel, posts: Corpu
         filled = {path: fill_subtask(subtask, forecast, predictor.rules[task]) for path, subtask in subtasks.items()}
         for path, subtask in subtasks.items():
             subtask.write(path, posts.ids, filled[path])
+            if columns := ", ".join(subtask.constant_columns(filled[path])):
+                logger.warning("warning: every post gets the same answer in %s. Train the model for longer.", columns)
     return list(subtasks)
 
 
@@ -98,14 +100,15 @@ def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
     verdict = check_submission(path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)
-    for title, lines in (("Rejected", verdict.rejected), ("Accepted, but likely to score badly", verdict.costly)):
+    for title, lines in verdict.sections().items():
         if lines:
             print(for_terminal("\n".join([f"{title}:", *lines])))
     if verdict.rejected:
         raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.rejected)}.")
-    outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
     if verdict.notes:
-        outcome = "the form is right, but the ids are unchecked"
+        outcome = "the form is right, but the ids are unchecked" + ("; see above too" if verdict.costly else "")
+    else:
+        outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
     print(f"{path}: {outcome}. Runs checked: {verdict.runs}.")
 
 
@@ -115,3 +118,6 @@ def _check_germs(arguments: argparse.Namespace, posts: Corpus | None) -> None:
         germs.rows_for(ids, posts.ids if posts else ids, path)
         unchecked = "" if posts else " To check the ids too, pass the test file as --input."
         print(f"{path}: no faults in {len(ids):,} rows of {' and '.join(subtasks)}.{unchecked}")
+        for name, filled in subtasks.items():
+            if columns := ", ".join(germs.SUBTASKS[name].constant_columns(filled)):
+                print(f"{path}: every post gets the same answer in {columns}, which is likely to score badly.")

@@ -89,6 +89,13 @@ def notes_on_stock_phrases(count: int, who: str) -> list[str]:
     ]
 
 
+def note_on_missing_record(who: str) -> str:
+    return (
+        f"There is no full record of the training posts of {who}, since it is or comes from an exported copy or an "
+        "older checkpoint. If it was trained on any of these posts, the figures are too high."
+    )
+
+
 @dataclass(frozen=True)
 class Exposure:
     """What one model, as it answers some posts, has seen of them. The arrays have an entry for each post."""
@@ -166,8 +173,5 @@ def _notes_on_judged(exposure: Exposure, is_judged: Bools) -> list[str]:
             f"{fitted:,} of the posts served to choose or calibrate {exposure.who}, which flatters it a little."
         )
     if not exposure.has_record:
-        notes.append(
-            f"There is no full record of the training posts of {exposure.who}, since it is or comes from an exported "
-            "copy or an older checkpoint. If it was trained on any of these, the figures are too high."
-        )
+        notes.append(note_on_missing_record(exposure.who))
     return notes

@@ -86,9 +86,12 @@ def _is_short(text: str) -> bool:
 
 def stock_phrases(posts: Sequence[Post]) -> Bools:
     """Whether each is a short text that occurs more than once, as "ok" or "shut up" does when many people write it."""
-    identities = list(map(_identity, posts))
-    counts = Counter(identities)
-    return np.array([counts[identity] > 1 and _is_short(identity[0]) for identity in identities], dtype=bool)
+    short = {row: _identity(post) for row, post in enumerate(posts) if len(post.text.split()) < _TELLING_WORDS}
+    counts = Counter(short.values())
+    is_stock = np.zeros(len(posts), dtype=bool)
+    for row, identity in short.items():
+        is_stock[row] = counts[identity] > 1 and _is_short(identity[0])
+    return is_stock
 
 
 def _key(text: str, context: str) -> bytes:

@@ -12,7 +12,7 @@ from ..data_prep.posts import Post, Posts
 from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from ..metrics.forecast import AnnotatorTables, Forecast
-from ..metrics.scheme import Bools, Floats, Ints
+from ..metrics.scheme import Bools, Floats
 from ..migrations import has_reversed_bands
 from .answering import Forecasts, Rules, TaskRule, panels_of
 from .predictor import Predictor
@@ -123,22 +123,30 @@ class Ensemble(Predictor):
 
 
 class WithStandIns(Ensemble):
-    """A refitted model, for scoring. `choose` gives the fold that answers each post in its place, or else -1."""
+    """A refitted model, for scoring. Its folds answer the posts that it has learnt, as they would without the refit."""
 
-    def __init__(self, model: Predictor, choose: Callable[[Posts], Ints], load: Callable[[int], Predictor]) -> None:
+    def __init__(
+        self, model: Predictor, is_learnt: Callable[[Posts], Bools], load_folds: Callable[[], Predictor]
+    ) -> None:
         super().__init__([model], model.rules, {})
-        self.choose, self.load = choose, load
+        self.is_learnt, self.load_folds = is_learnt, load_folds
 
     def forecast(self, texts: Posts) -> Forecasts:
-        forecasts, folds = self.members[0].forecast(texts), self.choose(texts)
-        for fold in np.unique(folds[folds >= 0]).tolist():
-            rows = np.flatnonzero(folds == fold).tolist()
-            for task, forecast in self.load(fold).forecast([texts[row] for row in rows]).items():
-                for name, values in vars(forecast).items():
-                    target = getattr(forecasts[task], name)
-                    # A fold may lack a group of annotators.
-                    if values is not None and target is not None and values.shape[1:] == target.shape[1:]:
-                        target[rows] = values
+        is_learnt = self.is_learnt(texts)
+        if not is_learnt.any():
+            return self.members[0].forecast(texts)
+        folds = self.load_folds()
+        parts = [_forecast_where(~is_learnt, self.members[0], texts), _forecast_where(is_learnt, folds, texts)]
+        # A fold may lack a group of annotators.
+        rules = {
+            task: rule if rule.groups == folds.rules[task].groups else replace(rule, groups=())
+            for task, rule in self.rules.items()
+        }
+        forecasts = average(parts, rules, factors=np.array([~is_learnt, is_learnt], dtype=float))
+        for task, forecast in forecasts.items():
+            # An average sets its members' levels side by side, but this model has annotator tables for one set.
+            if forecast.levels is not None and (own := parts[0][task].levels) is not None:
+                forecasts[task] = replace(forecast, levels=forecast.levels.reshape(len(own), -1, own.shape[1]).sum(1))
         return forecasts
 
 

@@ -374,12 +374,10 @@ class SavedModel:
     def _with_stand_ins(
         self, member: Predictor, record: SeenPosts, folds: "SavedModel", device: str | None
     ) -> Predictor:
-        def choose(posts: Posts) -> Ints:
-            [by_fold] = folds._familiarity_by_part(posts)
-            needs_folds = self._needs_folds(record.familiarity(posts, member.context_columns))
-            return np.where(needs_folds, by_fold.argmin(axis=0), -1)
+        def is_learnt(posts: Posts) -> Bools:
+            return self._needs_folds(record.familiarity(posts, member.context_columns))
 
-        return WithStandIns(member, choose, cache(lambda fold: SavedModel.at(folds.members[fold]).predictor(device)))
+        return WithStandIns(member, is_learnt, cache(lambda: folds.predictor(device, out_of_fold=True)))
 
     def _out_of_fold_factors(self, posts: Posts) -> Floats:
         """Return factors by member and post that give a part's weight to the members that know the post least."""

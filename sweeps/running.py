@@ -62,8 +62,11 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
 
 
 def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
-    outcome = {"error": failure} if failure else {"tasks": headline(read_object(folder / METRICS_FILE))["tasks"]}
-    return {"values": cell.values, "seed": cell.seed, **outcome}
+    record = {"values": cell.values, "seed": cell.seed}
+    if failure:
+        return record | {"error": failure}
+    report = headline(read_object(folder / METRICS_FILE))
+    return record | {key: report[key] for key in ("tasks", "note") if key in report}
 
 
 def _train(given: Values) -> None:

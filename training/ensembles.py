@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data_prep.judging import posts_text
 from ..data_prep.splits import fold_numbers
 from ..errors import SixvotesError
 from ..files import write_json, write_text
@@ -148,11 +149,12 @@ def _decide_and_report(
         decisions, report = decide_and_report(folder, folds.forecasts, rules, folds.corpus, aims, decode=decode)
         # Those thresholds have seen every fold, so they serve new posts. The scores come from each fold's own.
         report |= validation_report(folds.forecasts, folds.rules, folds.corpus, decode)
+        report["posts"] = posts_text(folds.corpus)
         report["note"] = " ".join([_OUT_OF_FOLD, *folds.notes])
         write_predictions(folder / VALIDATION_FILE, folds.forecasts, folds.rules, folds.corpus, decode, folds.folds)
     elif len(dev):
         forecasts = mean_forecasts(members, dev, rules, str(settings.trainer.device))
-        extra = {"note": f"{_ON_VALIDATION} {data.validation_note}".strip()}
+        extra = {"posts": posts_text(dev), "note": f"{_ON_VALIDATION} {data.validation_note}".strip()}
         decisions, report = decide_and_report(folder, forecasts, rules, dev, aims, decode=decode, extra=extra)
     else:
         return {}, {}

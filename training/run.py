@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 
+from ..data_prep.judging import posts_text
 from ..data_prep.splits import share_or_none
 from ..errors import SixvotesError
 from ..files import write_json, write_text
@@ -85,7 +86,11 @@ def _fit_to_validation(settings: Settings, trained: Trained, folder: Path) -> di
     aims = Aims.from_flags([rule.task for rule in predictor.rules.values()], run.tune_thresholds, run.target_precision)
     logits, segments = predictor.segment_logits(corpus.posts)
     fitted = []
-    extra: dict[str, Any] = {"share_of_steps": trained.share_of_steps, "note": trained.data.validation_note}
+    extra: dict[str, Any] = {
+        "share_of_steps": trained.share_of_steps,
+        "posts": posts_text(corpus),
+        "note": trained.data.validation_note,
+    }
     if aims or run.calibration != "none":
         extra["before_fitting"] = validate(predictor.forecast_from(logits, segments), predictor.rules, corpus, decode)
     if run.calibration != "none":

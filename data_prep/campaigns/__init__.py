@@ -2,9 +2,10 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ...configs import CAMPAIGNS
 from ...errors import SixvotesError
@@ -20,6 +21,13 @@ def campaign_names() -> list[str]:
 def require_own_ids(posts: Corpus) -> None:
     if not posts.has_ids or repeated(posts.ids):
         raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
+
+
+def constant_answer(answers: Sequence[Any]) -> str | None:
+    """Return the answer that several posts all get, as text. Such a run is valid, but its model has learnt nothing."""
+    if len(answers) < 2 or any(answer != answers[0] for answer in answers):
+        return None
+    return str(answers[0])[:100]
 
 
 def is_zip(path: Path) -> bool:

@@ -14,7 +14,7 @@ from ...metrics.scheme import Scheme
 from ..layouts.cells import is_number
 from ..layouts.items import repeated
 from ..reading.records import parse_json
-from . import is_zip, reading_zip
+from . import constant_answer, is_zip, reading_zip
 from .exist import EDITIONS, MEDIA, RUN_NUMBERS, TEAM, USUAL_MEDIUM, USUAL_YEAR, RunName
 
 MAX_RUN_BYTES = 32 * 2**20  # a real run is under 1 MiB
@@ -29,6 +29,12 @@ class Verdict:
     rejected: list[str] = field(default_factory=list)
     costly: list[str] = field(default_factory=list)  # accepted, but likely to score badly
     notes: list[str] = field(default_factory=list)
+
+    def sections(self) -> dict[str, list[str]]:
+        """Return the faults under their titles. One rejected run is enough for the whole to be rejected."""
+        if self.rejected:
+            return {"Rejected": self.rejected, "Mend these too, or they will score badly": self.costly}
+        return {"Accepted, but likely to score badly": self.costly}
 
     def add(self, file: str, faults: Faults, medium: str) -> None:
         of_values = self.rejected if MEDIA[medium].checks_values else self.costly
@@ -175,6 +181,8 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
         else:
             hard_matrix(values, keys, scheme, faults)
             _check_label_lists(rows, scheme, faults)
+        if constant := constant_answer(values):
+            faults.add(f"every {kind} answer is {constant}")
     for key in repeated(ids):
         faults.add("repeated ids", key)
     return ids

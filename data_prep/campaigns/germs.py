@@ -22,7 +22,7 @@ from ..options import ReadOptions
 from ..reading.formats import read_table
 from ..reading.table import MAX_FILE_BYTES, Table, name_key
 from ..tasks import Task, built_in, label_key
-from . import is_zip, reading_zip, write_zip
+from . import constant_answer, is_zip, reading_zip, write_zip
 
 _DEFINITION = read_yaml(CAMPAIGNS / "germs.yaml")
 TITLE = _DEFINITION["title"]
@@ -45,6 +45,9 @@ class Subtask(BaseModel):
             pair = filled[name][rows], SHARES[kind](counts)
             scores[name] = float(js_distance(*(side / side.sum(axis=1, keepdims=True) for side in pair)).mean())
         return scores | {"score": float(np.mean(list(scores.values())))}
+
+    def constant_columns(self, filled: Filled) -> list[str]:
+        return [name for name in self.answers | self.shares if constant_answer(filled[name].tolist())]
 
     def write(self, path: Path, ids: Sequence[str], filled: Filled) -> None:
         columns: dict[str, Any] = {"id": ids}

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sixvotes import read_corpus
 from sixvotes.analysis.pages import render
 from sixvotes.commands.main import main
 from support import DEV, browser_page, write_csv, write_hatecheck, write_json
@@ -39,11 +40,8 @@ def test_the_figures_agree_with_each_other(folder):
         error["predicted"] != error["gold"] and error["words"] for own in tasks.values() for error in own["errors"]
     )
     flags, reviews = first["precision_recall"], first["review_curve"]
-    assert flags["curve"][0] | {"threshold": 0} == {
-        "threshold": 0,
-        "recall": 1,
-        "precision": counts[1].sum() / counts.sum(),
-    }
+    harm = read_corpus(DEV).gold["task1"].soft[:, 1].mean()  # tied posts count too
+    assert flags["curve"][0] | {"threshold": 0} == pytest.approx({"threshold": 0, "recall": 1, "precision": harm})
     assert first["baseline"]["accuracy"] == counts.sum(axis=1).max() / counts.sum()
     assert [reviews[0]["errors_left"], reviews[-1]["errors_left"]] == [1, 0]
     assert {"task1-votes.pdf", "task3-confusion.png", "training-loss.pdf"} <= {p.name for p in folder.glob("plots/*")}

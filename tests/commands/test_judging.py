@@ -9,6 +9,7 @@ import pytest
 
 import sixvotes
 from sixvotes.data_prep.splits import fold_numbers, group_numbers
+from sixvotes.training.score_tables import write_sweep_tables
 from support import write_csv, write_json
 
 WORDS = ("--config", "tfidf-svm")
@@ -99,9 +100,10 @@ def test_train_score_compare_and_report_give_one_macro_f1_or_say_why_not(seed, c
 
     if judged_split == "test" or ("--refit" in plan and judged_split):
         assert f"of the {judged_split} split" in compared["notes"][0]
-        assert "out-of-fold" in trained["note"] or validation(model)["tasks"]["task1"]["items"] != reported["items"]
+        assert "of the train split" in trained["posts"]
     else:
         assert trained["tasks"]["task1"]["f1_macro"] == pytest.approx(reported["f1_macro"])
+        assert f"Scored on {trained['posts']}." in compared["notes"][0]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "tsv", "parquet"])
@@ -127,6 +129,20 @@ def test_predict_and_score_speak_of_training_and_the_folds_give_the_score(cli, t
     cli("score", "--predictions", output, "--gold", data).refused("trained on these very items", "out_of_fold.jsonl")
     scored = cli("score", "--predictions", model / "out_of_fold.jsonl", "--gold", data, "--json").json
     assert scored["f1_macro"] == pytest.approx(validation(model)["tasks"]["task1"]["f1_macro"])
+
+
+@pytest.mark.parametrize("plan", [(), ("--heads", "annotators")], ids=str)
+def test_the_folds_of_a_refitted_model_answer_as_they_would_alone(plan, judge, trained, tmp_path):
+    posts = invented(40, 0, "train", signal=0.5) + invented(20, 0, "dev", signal=0.5)
+    data = write_csv(tmp_path / "votes.csv", [post | {"annotator": who} for post in posts for who in "abc"])
+    folded, refitted = (trained("--data", data, "--folds", 2, *plan, *more) for more in ([], ["--refit"]))
+    for split in ("train", "dev"):
+        flags = ["--split", split, "--errors", 0]
+        alone, standing_in = (judge("report", model, data, *flags)[1] for model in (folded, refitted))
+        assert standing_in["cross_entropy"] == pytest.approx(
+            alone["cross_entropy"], abs=0.02 if "--heads" in plan else 1e-6
+        )
+        assert "answered out of fold" in " ".join(standing_in["notes"])
 
 
 def test_python_scores_no_learnt_post_either(trained, tmp_path):
@@ -193,6 +209,17 @@ def test_the_notes_stand_in_every_file(cli, judge, trained, tmp_path):
     assert "no full record" in cli("score", "--predictions", tmp_path / "predictions.jsonl", "--gold", data).out
     cli("tune", "--model", model, "--data", data, "--output_dir", tmp_path / "tuned")
     assert f"Left out {400 - kept} of the 400" in validation(tmp_path / "tuned")["note"]
+    assert str(model) not in validation(tmp_path / "tuned")["note"]
+
+
+def test_a_sweeps_tables_have_its_runs_notes(tmp_path):
+    scores = {"task1": {"f1_macro": 0.5}}
+    records = [{"values": {"config": name}, "tasks": scores} for name in ("plain", "tuned")]
+    records[1]["note"] = "The figures are 5% optimistic."
+    write_sweep_tables(records, tmp_path)
+    assert "tuned: The figures are 5% optimistic." in (tmp_path / "results.md").read_text(encoding="utf-8")
+    assert r"5\% optimistic" in (tmp_path / "results.tex").read_text(encoding="utf-8")
+    assert pd.read_csv(tmp_path / "results.csv").notes.notna().tolist() == [False, True]
 
 
 def test_the_test_split_waits_until_it_is_named(judge, trained, tmp_path):
@@ -210,7 +237,7 @@ def test_a_run_that_learnt_the_same_authors_does_not_beat_one_that_kept_them_apa
     data = write_csv(tmp_path / "posts.csv", by_authors())
     loose = trained(*WORDS, "--data", data, *plan)
     grouped = trained(*WORDS, "--data", data, *plan, "--keep_together", "author")
-    flag, refusal = ["--keep_together", "author"], f"{loose} was trained on these items or on others of their groups"
+    flag, refusal = ["--keep_together", "author"], "the model was trained on these items or on others of their groups"
     for flags in ([], flag):
         cli("compare", "--model", loose, grouped, "--data", data, *flags, "--output_dir", tmp_path).refused(
             "trained on"

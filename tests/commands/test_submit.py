@@ -51,7 +51,7 @@ def test_runs_add_up_and_none_is_overwritten(submit, tmp_path):
 
 def test_check_lists_every_fault(cli, tmp_path):
     folder = tmp_path / "exist2024_six"
-    hard = run_rows(TWEET_TEST_IDS, ["YES"] * 2076, "EXIST2024")
+    hard = run_rows(TWEET_TEST_IDS, ["YES", "NO"] * 1038, "EXIST2024")
     write_json(folder / "task1_hard_six_1.json", hard)
     assert cli("submit", "--check", folder).status == 0
     spoilt = {
@@ -92,6 +92,28 @@ def test_check_of_a_zip_without_its_folder(cli, tmp_path):
         archive.writestr("task1_1_hard_six_1.json", "\ufeff" + json.dumps(run_rows(TWEET_TEST_IDS, ["NO"] * 2076)))
     faults = cli("submit", "--check", tmp_path / "runs.zip").out
     assert "exist<year>_<team>" in faults and "byte-order mark" in faults
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "fault"),
+    [
+        ("task2_hard", "NO", "every hard answer is NO"),
+        ("task3_hard", ["NO"], "every hard answer is ['NO']"),
+        ("task1_soft", {"NO": 0.5, "YES": 0.5}, "every soft answer is"),
+    ],
+)
+def test_check_names_a_constant_run(name, value, fault, cli, tmp_path):
+    run = write_json(tmp_path / f"{name}_six_1.json", run_rows(TWEET_TEST_IDS, [value] * 2076, "EXIST2024"))
+    result = cli("submit", "--check", run)
+    assert result.status == 0 and fault in result.out and "no faults" not in result.out
+
+
+def test_a_rejected_run_is_not_also_accepted(cli, tmp_path):
+    values = ["('NO',)", "('OBJECTIFICATION',)"] * 1038
+    run = write_json(tmp_path / "task3_hard_six_1.json", run_rows(TWEET_TEST_IDS, values, "EXIST2024"))
+    result = cli("submit", "--check", run)
+    result.refused("not a valid submission")
+    assert "Rejected" in result.out and "a list of labels" in result.out and "Accepted" not in result.out
 
 
 def test_a_constant_run_and_unchecked_ids_are_named(cli, trained, tmp_path):

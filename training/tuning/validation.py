@@ -127,7 +127,9 @@ def headline(report: dict[str, Any]) -> dict[str, Any]:
     brief = {}
     for task, scores in report.get("tasks", {}).items():
         brief[task] = {name: scores[name] for name in HEADLINE if name in scores}
-    return {key: report[key] for key in ("output_dir", "commit", "note", "decode") if key in report} | {"tasks": brief}
+    return {key: report[key] for key in ("output_dir", "commit", "posts", "note", "decode") if key in report} | {
+        "tasks": brief
+    }
 
 
 def _measure(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]) -> Any:
