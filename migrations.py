@@ -10,12 +10,13 @@ from tokenizers import normalizers
 from .data_prep.tasks import harmless_by_name, ratings_of
 from .modeling.cleanups_sixvotes import CLEANUPS, LETTER, SMALL_CAPITALS, Cleanups, Rule, after_letter, cleaner
 
-CHECKPOINT_FORMAT = 3  # `modeling` has its own copy, because it runs without this package
+CHECKPOINT_FORMAT = 4  # `modeling` has its own copy, because it runs without this package
 _FORMAT_2_STEPS = {"look_alikes": 63, "entities": 5, "spelling": 8}  # every other clean-up had one
 
 
 def is_older(config: Mapping[str, Any]) -> bool:
-    return bool(config.get("format_version", 1) < CHECKPOINT_FORMAT)
+    """Tell whether the format is 1 or 2. Format 3 needs no migration: it lacks only `least_context`, which is 0."""
+    return bool(config.get("format_version", 1) < 3)
 
 
 def trained_on_repeats(config: Mapping[str, Any]) -> bool:

@@ -24,7 +24,6 @@ from ..errors import SixvotesError
 from ..inference.answering import answer_rows
 from ..inference.backends.torch_backend import TorchPredictor, head_outputs, read_forecasts
 from ..metrics.scheme import Floats
-from ..modeling.pieces_sixvotes import Pieces
 
 # A pass that keeps every layer's activations, for a gradient or for the attention, takes at most so many tokens.
 KEPT_TOKENS = 1024
@@ -50,6 +49,7 @@ class Explanation:
     text: str
     answer: dict[str, Any]  # the task's answer, as `predict` gives it
     truncated: bool
+    unread: list[str]  # which parts, such as the end of the context
     label: str  # the one that is explained
     score: float
     baseline_score: float  # with every token of the text and its context masked
@@ -170,10 +170,10 @@ def _pieces(predictor: TorchPredictor, post: Post, task: str) -> Iterator[tuple[
     if not segments.none_split:
         forecasts = read_forecasts(predictor.head_logits(segments.posts), predictor.config, segments.posts)
         weights = segments.weights(forecasts, predictor.rules, task).tolist()
-    if predictor.config.pieces and not segments.none_split:
-        splitter = Pieces(**predictor.config.pieces)
-        tokens = _tokens(predictor.tokenizer(post.text, max_length=splitter.max_tokens).encodings[0])
-        for weight, places in zip(weights, splitter.positions(len(tokens)), strict=True):
+    if pieces := predictor.batcher.pieces:
+        [whole], _ = predictor.batcher.encode_whole([post])
+        tokens = _tokens(whole)
+        for weight, places in zip(weights, pieces.positions(whole.ids), strict=True):
             yield weight, [replace(tokens[place]) for place in places]
         return
     for weight, segment in zip(weights, map(Post.of, segments.posts), strict=True):
@@ -237,7 +237,8 @@ def explain(
         raise SixvotesError(f"{task} has no label {unknown.pop()!r}. Choose from: {', '.join(definition.classes)}.")
     if not posts:
         return []
-    forecasts, is_cut = predictor.forecast(posts), predictor.truncated(posts)
+    forecasts = predictor.forecast(posts)
+    unread = predictor.unread(posts)
     answers, shares = list(answer_rows(forecasts, predictor.rules, predictor.decode)), forecasts[task].shares
     if method != "quick":
         predictor.model.float()  # in half precision, the attributions would never add up
@@ -247,6 +248,8 @@ def explain(
             label = labels[row] if labels else _default_label(shares[row], definition)
             column = definition.classes.index(label)
             score, found = float(shares[row, column]), _attribute(predictor, post, task, column, method, bar)
-            explanations.append(Explanation(post.text, answers[row][task], is_cut[row], label, score, **found))
+            answer = answers[row][task]
+            is_cut = bool(unread[row])
+            explanations.append(Explanation(post.text, answer, is_cut, unread[row], label, score, **found))
             bar.update()
     return explanations

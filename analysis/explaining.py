@@ -14,15 +14,28 @@ from ..errors import SixvotesError
 from ..inference.answering import likeliest_labels
 from ..inference.backends.torch_backend import TorchPredictor
 from ..inference.predictor import Predictor
-from ..metrics.scheme import Bools
+from ..metrics.scheme import Bools, Ints
 from ..modeling.modeling_sixvotes import showing_attention
-from .attributions import TOLERANCE, explain, progress_bar
+from .attributions import KEPT_TOKENS, TOLERANCE, explain, progress_bar
 from .pages import FAINTEST, STRONG, spaced, verdict
 from .terminal import printable, table
 
 logger = logging.getLogger(__name__)
 
 TOP_WORDS, TOP_TOKENS = 8, 10
+
+
+def _pieces_and_posts(predictor: TorchPredictor, posts: Posts) -> tuple[list[list[int]], Ints]:
+    """Return the token ids of each piece that the model reads, and the row of its post."""
+    splitter = predictor.batcher.pieces
+    pieces, owners = [], []
+    encodings, _ = predictor.batcher.encode_whole(posts)
+    for row, encoding in enumerate(encodings):
+        ids = np.array(encoding.ids)
+        by_piece = splitter.positions(encoding.ids) if splitter else [list(range(len(ids)))]
+        pieces += [ids[places].tolist() for places in by_piece]
+        owners += [row] * len(by_piece)
+    return pieces, np.array(owners)
 
 
 class ReceivedAttention:
@@ -33,9 +46,10 @@ class ReceivedAttention:
 
     def __init__(self, predictor: TorchPredictor, posts: Posts) -> None:
         self.tokenizer, encoder = predictor.tokenizer, predictor.model.encoder
+        pieces, owners = _pieces_and_posts(predictor, posts)
         by_batch = []
-        with showing_attention(encoder), torch.no_grad(), progress_bar("Measuring attention", len(posts)) as bar:
-            for batch in predictor.batcher.batches(posts, predictor.budget):
+        with showing_attention(encoder), torch.no_grad(), progress_bar("Measuring attention", len(pieces)) as bar:
+            for batch in predictor.batcher.of_ids(pieces, min(predictor.budget, KEPT_TOKENS)):
                 tensors = predictor.tensors(batch)
                 mask = tensors["attention_mask"]
                 layers = encoder(**tensors, output_attentions=True).attentions
@@ -43,7 +57,7 @@ class ReceivedAttention:
                 received = given.sum(dim=1) - given.diagonal(dim1=1, dim2=2)
                 received = received / (mask.sum(dim=1, keepdim=True) - 1).clamp_min(1)
                 is_ordinary = ~np.isin(batch.input_ids, predictor.config.special_token_ids)
-                rows = np.array(batch.rows)[is_ordinary.nonzero()[0]]
+                rows = owners[batch.rows][is_ordinary.nonzero()[0]]
                 by_batch.append((rows, batch.input_ids[is_ordinary], received.float().cpu().numpy()[is_ordinary]))
                 bar.update(len(batch.rows))
         self.rows, self.tokens, self.attention = map(np.concatenate, zip(*by_batch, strict=True))
@@ -115,7 +129,7 @@ def _post_text(post: Mapping[str, Any], task: str, method: str, colour: bool) ->
         lines.append("Context: " + _marked(post["context_words"], colour))
     lines += map(printable, verdict(post, task))
     if post["truncated"]:
-        lines.append("Its end went unread, and could change the answer.")
+        lines.append(f"The {' and the '.join(post['unread'])} went unread, and could change the answer.")
     words = post["words"] + [word | {"word": f"{word['word']} (context)"} for word in post["context_words"]]
     strongest = sorted(words, key=lambda word: -abs(word["attribution"]))[:TOP_WORDS]
     rows = [[word["word"], f"{word['attribution']:+.3f}", word["pooling_weight"]] for word in strongest]

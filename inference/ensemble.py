@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -110,8 +111,10 @@ class Ensemble(Predictor):
     def text_columns(self) -> list[str | None]:
         return [name for member in self.members for name in member.text_columns]
 
-    def truncated(self, texts: Posts) -> list[bool]:
-        return list(map(any, zip(*(member.truncated(texts) for member in self.members), strict=True)))
+    def unread(self, texts: Posts) -> list[list[str]]:
+        """Return the parts that any member leaves unread."""
+        by_member = [member.unread(texts) for member in self.members]
+        return [list(dict.fromkeys(chain(*parts))) for parts in zip(*by_member, strict=True)]
 
     def forecast(self, texts: Posts) -> Forecasts:
         if not self.factors:

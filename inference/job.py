@@ -192,7 +192,7 @@ class Job:
         rows = []
         for (key, post), answer in zip(chunk, marked_answers(self.predictor, posts, self.decode), strict=True):
             source = {HASH: text_hash(post.text)} if self.posts.is_numbered else {}
-            wanted = {name: answer[name] for name in (*MARKS, *self.tasks) if name in answer}
+            wanted = {name: answer[name] for name in (*MARKS, "unread", *self.tasks) if name in answer}
             rows.append({"id": str(key), **post.kept, **wanted, **source})
         if self.model:
             for row, level in zip(rows, self.model.familiarity(posts, out_of_fold=False).tolist(), strict=True):
@@ -236,7 +236,9 @@ def _remove_if_empty(folder: Path) -> None:
 def columns_to_keep(names: list[str], tasks: list[str]) -> list[str]:
     """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's."""
     suffix = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
-    output_columns = "|".join([*MARKS, HASH, SEEN, FOLD, ORIGIN, *(re.escape(task) + suffix for task in tasks)])
+    output_columns = "|".join(
+        [*MARKS, "unread", HASH, SEEN, FOLD, ORIGIN, *(re.escape(task) + suffix for task in tasks)]
+    )
     if taken := [name for name in names if re.fullmatch(output_columns, name)]:
         raise SixvotesError(f"The output has its own {taken[0]!r}. Rename that column of the input to keep it.")
     return [name for name in dict.fromkeys(names) if name != "id"]

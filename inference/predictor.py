@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.flat_predictions import MARKS
 from ..data_prep.layouts.columns import ROLES
 from ..data_prep.loading import posts_by_row
 from ..data_prep.posts import Post, Posts, encodable
@@ -63,15 +62,19 @@ class Predictor(ABC):
     def forecast(self, texts: Posts) -> Forecasts:
         """Return each task's calibrated shares and votes, in the order of the posts."""
 
+    def unread(self, texts: Posts) -> list[list[str]]:
+        """Return each post's unread parts, of `end of the post`, `end of the context` and `context`."""
+        return [[] for _ in texts]
+
     def truncated(self, texts: Posts) -> list[bool]:
         """Return whether each post, with its context, is longer than the model reads."""
-        return [False] * len(texts)
+        return [bool(parts) for parts in self.unread(texts)]
 
     def predict(self, texts: Any, decode: str | None = None) -> list[dict[str, Any]]:
         """Return one object per post, keyed by task. `decode` is `probability`, `icm`, `js` or `top`.
 
         A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
-        If part of a post goes unread, each task's answer has `truncated`.
+        If part of a post goes unread, each task's answer has `truncated`, and lists the parts in `unread`.
         """
         predictions = Predictions(self.stream(texts, decode))
         predictions.source = self.source
@@ -81,8 +84,9 @@ class Predictor(ABC):
         for chunk in in_chunks(map(self._post, self._as_iterable(texts))):
             self.check_annotators(chunk)
             answers = answer_rows(self.forecast(chunk), self.rules, decode or self.decode)
-            for row, is_cut in zip(answers, self.truncated(chunk), strict=True):
-                yield {task: answer | {"truncated": True} for task, answer in row.items()} if is_cut else row
+            for row, unread in zip(answers, self.unread(chunk), strict=True):
+                marks = {"truncated": True, "unread": unread} if unread else {}
+                yield {task: answer | marks for task, answer in row.items()}
 
     def _as_iterable(self, texts: Any) -> Any:
         """Turn anything that `predict` accepts into an iterable with one item per post."""
@@ -151,7 +155,9 @@ def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> 
     """Return each post's answers, with a mark if the post is empty or was not read whole."""
     rows = []
     for post, answers in zip(posts, predictor.predict(posts, decode), strict=True):
-        cut_by_task = [answer.pop("truncated", False) for answer in answers.values()]
-        marks = zip(MARKS, (not post.text.strip(), any(cut_by_task)), strict=True)
-        rows.append({mark: True for mark, holds in marks if holds} | answers)
+        marks: dict[str, Any] = {} if post.text.strip() else {"empty": True}
+        for answer in answers.values():
+            if "truncated" in answer:
+                marks |= {"truncated": answer.pop("truncated"), "unread": answer.pop("unread")}
+        rows.append(marks | answers)
     return rows

@@ -8,7 +8,7 @@ from transformers import AutoConfig
 from .heads import Head, heads_by_name
 from .older_transformers import IS_VERSION_4, BaseConfig, version_4_names
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class SixvotesConfig(BaseConfig):
@@ -30,6 +30,7 @@ class SixvotesConfig(BaseConfig):
     pieces: dict[str, int] = field(default_factory=dict)  # for `whole`; see pieces_sixvotes.py
     text_column: str | None = None  # the training data's, if a flag named it
     context_columns: list[str] = field(default_factory=list)  # in the order in which they are read
+    least_context: int = 0  # tokens of the context that even a long post leaves; before format 4, none
     tasks: list[dict[str, Any]] = field(default_factory=list)
     heads: list[dict[str, Any]] = field(default_factory=list)  # what the output layer's columns mean; see heads.py
     statistics: dict[str, Any] = field(default_factory=dict)  # of the training classes, for decoding by ICM

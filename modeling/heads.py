@@ -1,5 +1,6 @@
 """What the output layer's columns mean: a class per kind of head, from raw logits to calibrated shares and votes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import comb
 from typing import Any, ClassVar
@@ -35,6 +36,10 @@ class Head:
         """Turn this head's logits into shares, before any parent is applied."""
         return logits.softmax(dim=-1)
 
+    def mixed(self, logits: Tensor, mean: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return the logits whose shares are a `mean` over rows of the shares of `logits`."""
+        return mean(logits.softmax(dim=-1)).clamp_min(1e-30).log()
+
     def shares_and_votes(self, heads: dict[str, "Head"], logits: Logits) -> SharesAndVotes:
         chances = self.shares(logits[self.name])
         if self.parent:
@@ -52,6 +57,11 @@ class SigmoidHead(Head):
 
     def shares(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
+
+    def mixed(self, logits: Tensor, mean: Callable[[Tensor], Tensor]) -> Tensor:
+        has_label = mean(logits.sigmoid()).clamp_min(1e-30)
+        lacks_label = mean((-logits).sigmoid()).clamp_min(1e-30)
+        return has_label.log() - lacks_label.log()
 
 
 class GroupsHead(SigmoidHead):

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModel, AutoModelForTextEncoding, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils.generic import ModelOutput, can_return_tuple
 
 from .configuration_sixvotes import SixvotesConfig
-from .heads import heads_by_name, split_logits, top_shares
-from .pieces_sixvotes import LEAST_SHARE, Pieces
+from .heads import Logits, heads_by_name, split_logits, top_shares
+from .pieces_sixvotes import MAX_PIECES, Pieces, odds_weights
 from .pooling import Pooling
 
 T5_FAMILY = ("t5", "mt5", "umt5")
@@ -27,19 +29,30 @@ class SplitBatch:
     rows: Tensor  # each piece's post
     positions: Tensor  # where its tokens stand there
     shape: torch.Size  # of the posts' mask
+    is_long: Tensor  # for each post, whether it has several pieces
 
     @staticmethod
     def of(pieces: Pieces, input_ids: Any, attention_mask: Tensor, inputs_embeds: Any) -> "SplitBatch":
         owners, by_piece = [], []
         for row, row_mask in enumerate(attention_mask):
             real = row_mask.nonzero()[:, 0]
-            for positions in pieces.positions(len(real)):
+            # Among embeddings no separator can be found, so any context counts as part of the post.
+            ids = real if input_ids is None else input_ids[row, real]
+            for positions in pieces.positions(ids.tolist()):
                 owners.append(row)
                 by_piece.append(real[positions])
         rows = by_piece[0].new_tensor(owners)
         padded = nn.utils.rnn.pad_sequence(by_piece, batch_first=True, padding_value=-1)
         ids, embeds = (None if given is None else given[rows[:, None], padded] for given in (input_ids, inputs_embeds))
-        return SplitBatch((ids, (padded >= 0).long(), embeds), rows, padded, attention_mask.shape)
+        is_long = attention_mask.sum(dim=1) > pieces.length
+        return SplitBatch((ids, (padded >= 0).long(), embeds), rows, padded, attention_mask.shape, is_long)
+
+    def groups(self, size: int) -> Iterator[tuple[Any, Tensor, Any]]:
+        """Yield the `inputs` of `size` pieces at a time. Only the first group may be smaller."""
+        for end in reversed(range(len(self.rows), 0, -size)):
+            group = slice(max(end - size, 0), end)
+            ids, mask, embeds = self.inputs
+            yield (ids[group], mask[group], None) if embeds is None else (None, mask[group], embeds[group])
 
     def mean(self, values: Tensor, weights: Tensor) -> Tensor:
         """Average a row for each piece into a row for each post."""
@@ -66,7 +79,7 @@ class SixvotesOutput(ModelOutput):
 
     loss: Tensor | None = None
     logits: Tensor | None = None
-    head_logits: Tensor | None = None  # every head's columns, before calibration
+    head_logits: Tensor | None = None  # every head's columns, before calibration, with a long post's pieces joined
     features: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
@@ -163,16 +176,19 @@ class SixvotesModel(PreTrainedModel):
         A model that reads long posts whole splits them here, unless the caller has done that and turns off `in_pieces`.
         """
         split = self._split(input_ids, attention_mask, inputs_embeds) if in_pieces else None
-        inputs = split.inputs if split else (input_ids, attention_mask, inputs_embeds)
-        encoded = self.encode(*inputs, **options)
+        if split:
+            encoded = self._encode_pieces(split, options)
+        else:
+            encoded = self.encode(input_ids, attention_mask, inputs_embeds, **options)
         features, loss = encoded.pooler_output, None
         head_logits = self.heads(self.dropout(features)).float()
         calibrated = split_logits(head_logits, self.named_heads, self.config.calibration)
         shares, votes = self.active_head.shares_and_votes(self.named_heads, calibrated)
         if split:
-            column = self.config.harmless_column(self.active_head.task)
-            weights = torch.ones_like(shares[:, 0]) if column is None else 1 / shares[:, column].clamp_min(LEAST_SHARE)
-            shares, head_logits, features = (split.mean(part, weights) for part in (shares, head_logits, features))
+            weights = self._piece_weights(self.active_head.task, calibrated)
+            head_logits = self._joined_logits(split, head_logits, calibrated)
+            shares = split.mean(shares, weights)
+            features = split.mean(features, weights)
             votes = None if votes is None else split.mean(votes, weights)
         logits = self._as_logits(shares)
         if labels is not None and self.active_head.multi_label:
@@ -190,6 +206,58 @@ class SixvotesModel(PreTrainedModel):
             return None
         mask = given.new_ones(given.shape[:2]) if attention_mask is None else attention_mask
         return SplitBatch.of(Pieces(**self.config.pieces), input_ids, mask, inputs_embeds)
+
+    def _encode_pieces(self, split: SplitBatch, options: dict[str, Any]) -> Any:
+        """Encode the pieces in groups, so that a step needs no more memory than one with a piece for each post.
+
+        Only the last group keeps its activations. The others compute theirs again in the backward pass.
+        """
+        inner_states = ("output_hidden_states", "output_attentions")
+        if any(options.get(name) or getattr(self.config, name) for name in inner_states):
+            return self.encode(*split.inputs, **options)
+
+        def pooled(*inputs: Any) -> Any:
+            return self.encode(*inputs, **options).pooler_output
+
+        posts = split.shape[0]
+        *earlier_groups, last_group = split.groups(posts if self.training else max(posts, MAX_PIECES))
+        features = [checkpoint(pooled, *group, use_reentrant=False) for group in earlier_groups]
+        features.append(pooled(*last_group))
+        return BaseModelOutputWithPooling(pooler_output=torch.cat(features))
+
+    def _piece_weights(self, task: str, calibrated: Logits) -> Tensor:
+        """Return each piece's weight in a task's answer. If no label is known to be harmless, all are equal."""
+        shares, _ = self.named_heads[task].shares_and_votes(self.named_heads, calibrated)
+        column = self.config.harmless_column(task)
+        return torch.ones_like(shares[:, 0]) if column is None else odds_weights(shares[:, column])
+
+    def _joined_logits(self, split: SplitBatch, head_logits: Tensor, calibrated: Logits) -> Tensor:
+        """Return for each post the columns that give, by themselves, the answers that its pieces give together.
+
+        The losses read these, so a post's votes teach the very answer that prediction gives.
+
+        Args:
+            split: Says which post each piece is of.
+            head_logits: The pieces' columns before calibration, as [piece, column].
+            calibrated: Each head's part of those, after calibration.
+
+        Returns:
+            Columns before calibration, as [post, column]. A post of one piece keeps its own.
+        """
+        joined = []
+        for name, head in self.named_heads.items():
+            if not head.size:
+                continue
+            weights = self._piece_weights(head.task, calibrated)
+            if head.parent:  # it says what a YES voter chooses, so a piece counts as far as it gets YES votes
+                sides, _ = self.named_heads[head.parent].shares_and_votes(self.named_heads, calibrated)
+                weights = weights * sides[:, 1].clamp_min(1e-12)
+            logits = head.mixed(calibrated[name], partial(split.mean, weights=weights))
+            if fit := self.config.calibration.get(name):
+                logits = (logits - logits.new_tensor(fit["bias"])) / fit["scale"]
+            joined.append(logits)
+        as_they_are = split.mean(head_logits, torch.ones_like(split.rows))
+        return torch.where(split.is_long[:, None], torch.cat(joined, dim=-1), as_they_are)
 
     def encode(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any, **options: Any) -> Any:
         if (input_ids is None) == (inputs_embeds is None):

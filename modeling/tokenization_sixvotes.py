@@ -87,8 +87,9 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         return super().__call__(text, text_pair, *args, **kwargs)
 
     def _with_context(self, post: str, context: Any, max_length: int) -> str | tuple[str, str]:
-        fitted = with_context(self.backend_tokenizer, post, _as_text(context), max_length)
-        return post if isinstance(fitted, str) else fitted
+        least_context = self.init_kwargs.get("least_context", 0)
+        most_tokens = max(self.init_kwargs.get("max_post_tokens", 0), max_length)
+        return with_context(self.backend_tokenizer, post, _as_text(context), max_length, least_context, most_tokens)
 
 
 SixvotesTokenizer.register_for_auto_class()

@@ -12,13 +12,17 @@ from tokenizers import Encoding, Tokenizer
 from ...data_prep.posts import Post, Posts
 from ...metrics.scheme import Floats, Ints
 from ...modeling.context_sixvotes import TOKENIZER_LOCK, with_context
-from ...modeling.pieces_sixvotes import LEAST_SHARE, Pieces
+from ...modeling.pieces_sixvotes import Pieces, odds_weights
 from ..answering import Forecasts, Rules
 
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
 FEW_BATCHES = 8
 MOST_SPECIAL_TOKENS = 4
+# The parts that can go unread, as an answer's `unread` names them.
+END_OF_POST = "end of the post"
+END_OF_CONTEXT = "end of the context"
+WHOLE_CONTEXT = "context"
 
 # For `--long_posts windows`:
 MAX_CHARACTERS = 100_000  # of one post; the rest is cut
@@ -76,8 +80,7 @@ class Segments:
         definition, weights = rules[task].task, np.ones(len(self.posts))
         leader = definition.parent if definition.parent and definition.parent in rules else task
         if self.by_odds and definition.can_flag:
-            # With these weights, the mean of the shares has the mean of the odds.
-            weights = 1 / np.maximum(forecasts[task].shares[:, definition.harmless_column], LEAST_SHARE)
+            weights = odds_weights(forecasts[task].shares[:, definition.harmless_column])
         elif not self.by_odds and (column := rules[leader].window_column) is not None:
             harmless, weights = forecasts[leader].shares[:, column], np.zeros(len(self.posts))
             weights[[start + harmless[start:end].argmin() for start, end in pairwise(self.bounds)]] = 1
@@ -112,9 +115,15 @@ class Batch:
 
 @dataclass(frozen=True)
 class _Tokenized(Post):
-    """A post that fits the model, with the tokens that were made to find that out."""
+    """A post with the tokens that the network reads at once: all of them, or those of one piece."""
 
     tokens: tuple[int, ...] = ()
+
+
+def _pieces_of(post: Post, whole: Encoding, pieces: Pieces) -> Posts:
+    ids = whole.ids
+    by_piece = [tuple(ids[place] for place in places) for places in pieces.positions(ids)]
+    return [_Tokenized(**vars(post), tokens=tokens) for tokens in by_piece]
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,7 @@ class Batcher:
     in_windows: bool = False
     pieces: Pieces | None = None  # if long posts are read whole
     pads: bool = True  # or else only posts of one length share a batch
+    least_context: int = 0  # tokens that no post takes from its context
 
     @staticmethod
     def of(
@@ -133,15 +143,22 @@ class Batcher:
     ) -> "Batcher":
         pieces = Pieces(**config["pieces"]) if config.get("pieces") else None
         in_windows = config.get("long_posts") == "windows"
-        return Batcher(tokenizer, max_length, pad_id, config.get("context_columns", ()), in_windows, pieces, pads)
+        context_columns = config.get("context_columns", ())
+        least_context = config.get("least_context", 0)
+        return Batcher(tokenizer, max_length, pad_id, context_columns, in_windows, pieces, pads, least_context)
+
+    @property
+    def most_tokens(self) -> int:
+        """Return how many tokens of a post the network takes, with the context and the special ones."""
+        return self.pieces.max_tokens if self.pieces else self.max_length
 
     def segments(self, posts: Posts) -> Segments:
         """Split each long post in the model's way. Any other post is its own one segment."""
         by_post: list[Posts] = []
-        for post, encoding, is_cut in zip(map(Post.of, posts), *self.encode(posts), strict=True):
-            if self.pieces and encoding.overflowing:
-                by_post.append(self._pieces_of(post, self.pieces))
-            elif self.in_windows and (is_cut or len(encoding) > LONG * self.max_length):
+        for post, encoding, unread in zip(map(Post.of, posts), *self.encode_whole(posts), strict=True):
+            if self.pieces and len(encoding) > self.max_length:
+                by_post.append(_pieces_of(post, encoding, self.pieces))
+            elif self.in_windows and (unread or len(encoding) > LONG * self.max_length):
                 with TOKENIZER_LOCK:
                     spans = _spans(post.text, self.tokenizer, self.max_length)
                 by_post.append([replace(post, text=span) for span in spans])
@@ -149,43 +166,46 @@ class Batcher:
                 by_post.append([_Tokenized(**vars(post), tokens=tuple(encoding.ids))])
         return Segments.of(by_post, by_odds=bool(self.pieces))
 
-    def _pieces_of(self, post: Post, pieces: Pieces) -> Posts:
-        """A post that needs pieces has no room for its context."""
-        [whole], _ = replace(self, max_length=pieces.max_tokens).encode([post.text])
-        ids, offsets, parts = whole.ids, whole.offsets, []
-        for places in pieces.positions(len(ids)):
-            first, last = places[pieces.before], places[-1 - pieces.after]
-            text = post.text[offsets[first][0] : offsets[last][1]]
-            parts.append(_Tokenized(text, annotators=post.annotators, tokens=tuple(ids[place] for place in places)))
-        return parts
+    def unread(self, posts: Posts) -> list[list[str]]:
+        """Return for each post the parts of it and of its context that are never read."""
+        return [self._unread(Post.of(post)) for post in posts]
 
-    def truncated(self, posts: Posts) -> list[bool]:
-        """Return whether some of each post, or of its context, is never read."""
-        return [self._is_truncated(Post.of(post)) for post in posts]
+    def _unread(self, post: Post) -> list[str]:
+        surely_fits = 2 * len(post.text.encode()) + MOST_SPECIAL_TOKENS < self.most_tokens
+        if surely_fits and not post.context_for(self.context_columns):  # which spares most posts a second tokenizing
+            return []
+        _, [parts] = self.encode_whole([post])
+        if not self.in_windows:
+            return parts
+        # The windows go on to the end of the post, and each has as much of the context as fits.
+        of_post = [END_OF_POST] if len(post.text) > MAX_CHARACTERS else []
+        of_context = [END_OF_CONTEXT] if set(parts) - {END_OF_POST} else []
+        return of_post + of_context
 
-    def _is_truncated(self, post: Post) -> bool:
-        limit = self.max_length
-        if not post.context_for(self.context_columns):
-            if self.in_windows:
-                return len(post.text) > MAX_CHARACTERS
-            limit = self.pieces.max_tokens if self.pieces else limit
-            if 2 * len(post.text.encode()) + MOST_SPECIAL_TOKENS < limit:  # which spares most posts a second tokenizing
-                return False
-        _, [is_cut] = replace(self, max_length=limit).encode([post])
-        return is_cut
+    def encode(self, posts: Posts) -> tuple[list[Encoding], list[list[str]]]:
+        """Return each post's tokens, cut to what the model reads at once, and the parts that were cut off."""
+        return self._encode(posts, self.max_length)
 
-    def encode(self, posts: Posts) -> tuple[list[Encoding], list[bool]]:
-        """Return each post's tokens, and whether the post or its context was cut."""
-        whole = [(post.text, post.context_for(self.context_columns)) for post in map(Post.of, posts)]
+    def encode_whole(self, posts: Posts) -> tuple[list[Encoding], list[list[str]]]:
+        """As `encode`, but a model that reads in pieces gets the tokens of all its pieces."""
+        return self._encode(posts, self.most_tokens)
+
+    def _encode(self, posts: Posts, limit: int) -> tuple[list[Encoding], list[list[str]]]:
+        pairs = [(post.text, post.context_for(self.context_columns)) for post in map(Post.of, posts)]
         with TOKENIZER_LOCK:
-            shortened = [with_context(self.tokenizer, *pair, self.max_length) for pair in whole]
+            kept = [with_context(self.tokenizer, *pair, self.max_length, self.least_context, limit) for pair in pairs]
             self.tokenizer.no_padding()
-            self.tokenizer.enable_truncation(self.max_length)
-            encodings = self.tokenizer.encode_batch(shortened)
-        is_cut = []
-        for encoding, (text, context), kept in zip(encodings, whole, shortened, strict=True):
-            is_cut.append(bool(encoding.overflowing or (context and kept != (text, context))))
-        return encodings, is_cut
+            self.tokenizer.enable_truncation(limit)
+            encodings = self.tokenizer.encode_batch(kept)
+        cut_off = []
+        for encoding, (_, context), texts in zip(encodings, pairs, kept, strict=True):
+            parts = [END_OF_POST] if encoding.overflowing else []
+            if context and isinstance(texts, str):
+                parts.append(WHOLE_CONTEXT)
+            elif context and texts[1] != context:
+                parts.append(END_OF_CONTEXT)
+            cut_off.append(parts)
+        return encodings, cut_off
 
     def batches(self, posts: Posts, budget: int) -> Iterator[Batch]:
         return self.of_ids([encoding.ids for encoding in self.encode(posts)[0]], budget)

@@ -85,8 +85,8 @@ class GraphPredictor(Predictor):
         """A loaded graph cannot be pickled, so the copy opens the same files. Workers need a shared disk."""
         return type(self), self._source
 
-    def truncated(self, texts: Posts) -> list[bool]:
-        return self.batcher.truncated(texts)
+    def unread(self, texts: Posts) -> list[list[str]]:
+        return self.batcher.unread(texts)
 
     def forecast(self, texts: Posts) -> Forecasts:
         by_chunk = [self._forecast_chunk(chunk) for chunk in in_chunks(texts)]

@@ -115,8 +115,8 @@ class TorchPredictor(HeadPredictor):
     def tensors(self, batch: Batch) -> dict[str, torch.Tensor]:
         return {name: torch.from_numpy(array).to(self.model.device) for name, array in batch.inputs.items()}
 
-    def truncated(self, texts: Posts) -> list[bool]:
-        return self.batcher.truncated(texts)
+    def unread(self, texts: Posts) -> list[list[str]]:
+        return self.batcher.unread(texts)
 
     def segments(self, texts: Posts) -> Segments:
         return self.batcher.segments(texts)

@@ -9,6 +9,7 @@ from tqdm import tqdm
 from sixvotes import SixvotesModel, load_predictor, read_corpus
 from sixvotes.analysis.attributions import explain
 from sixvotes.inference.backends.torch_backend import head_outputs
+from sixvotes.modeling.pieces_sixvotes import Pieces
 from support import DEV
 
 TEXTS = ["La oficina  no es https://example.com/a lugar para ella 🙄", "Women can't drive", ""]
@@ -108,10 +109,12 @@ def test_attended_tokens_match_a_plain_loop(family, cli, trained):
     )
     received = defaultdict(list)
     for text, gold in zip(corpus.texts, corpus.gold["task1"].hard, strict=True):
-        ids = tokenizer(text, max_length=tokenizer.model_max_length).input_ids
-        layers = torch.cat(model.encoder(torch.tensor([ids]), output_attentions=True).attentions).detach().numpy()
-        for place in range(1, len(ids) - 1) if gold[1] else ():
-            received[ids[place]].append(np.mean([layers[:, :, q, place] for q in range(len(ids)) if q != place]))
+        whole = tokenizer(text).input_ids
+        for places in Pieces(**model.config.pieces).positions(whole) if gold[1] else ():
+            ids = [whole[place] for place in places]
+            layers = torch.cat(model.encoder(torch.tensor([ids]), output_attentions=True).attentions).detach().numpy()
+            for place in range(1, len(ids) - 1):
+                received[ids[place]].append(np.mean([layers[:, :, q, place] for q in range(len(ids)) if q != place]))
     expected = sorted(
         ((np.mean(own), len(own), token) for token, own in received.items() if len(own) >= 4), reverse=True
     )

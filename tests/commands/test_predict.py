@@ -108,7 +108,7 @@ def test_unusable_models(cli, trained, encoder, tmp_path):
     (folder / "model.safetensors").unlink()
     cli("predict", "--model", folder, "--text", "a").refused("no .safetensors file", "--keep_weights")
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"format_version": 4}))
+    (folder / "config.json").write_text(json.dumps(config | {"format_version": 5}))
     cli("predict", "--model", folder, "--text", "a").refused("upgrade sixvotes")
 
 

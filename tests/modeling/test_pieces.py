@@ -21,7 +21,7 @@ PADDED = " ".join([*CALM * 2, HOSTILE, *CALM[:5]])
 @given(st.integers(0, 300), st.integers(5, 40), st.integers(0, 2), st.integers(0, 2))
 def test_pieces_fit_and_hold_every_token_once(words, length, before, after):
     tokens = before + words + after
-    pieces = Pieces(length, before, after).positions(tokens)
+    pieces = Pieces(length, before, after).positions(range(tokens))
     lengths = list(map(len, pieces))
     assert max(lengths) <= length and max(lengths) - min(lengths) <= 1 and (len(pieces) == 1) == (tokens <= length)
     assert [place for own in pieces for place in own[before : len(own) - after]] == list(range(before, before + words))

@@ -44,6 +44,7 @@ def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trai
     rows = list(map(json.loads, out.splitlines()))
     for row, expected in zip(rows, load_predictor(trained(*FLAGS, family="modernbert")).predict(TEXTS), strict=True):
         for task, answer in expected.items():
+            assert answer.pop("unread", None) == row.get("unread")
             assert answer.pop("truncated", None) == row.get("truncated") and row[task].keys() == answer.keys()
             assert all(row[task][key] == pytest.approx(answer[key], abs=1e-5) for key in answer if key != "label")
     assert [row.get("truncated", False) for row in rows] == [len(text) > 5000 for text in TEXTS]

@@ -1,7 +1,9 @@
 """What the Trainer is shown: data sets of tokens beside the losses' columns, each epoch's disguises, and batches."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import datasets
@@ -107,9 +109,10 @@ def _row_without_votes(labels: Columns) -> dict[str, Any]:
 
 
 def _token_columns(posts: Posts, batcher: Batcher) -> Columns:
-    encodings, cut = batcher.encode(posts)
-    if any(cut):
-        logger.info("%d of %d texts are cut to %d tokens.", sum(cut), len(posts), batcher.max_length)
+    """Tokenize all that the model reads of each post. The network splits a long one, and joins its pieces' answers."""
+    encodings, unread = batcher.encode_whole(posts)
+    for part, count in Counter(chain(*unread)).items():
+        logger.info("In %d of %d texts, the %s goes unread.", count, len(posts), part)
     return {
         "input_ids": [encoding.ids for encoding in encodings],
         "attention_mask": [encoding.attention_mask for encoding in encodings],

@@ -16,6 +16,7 @@ from ...metrics.decoding import default_thresholds
 from ...metrics.scores import statistics_of
 from ...migrations import CHECKPOINT_FORMAT
 from ...modeling.cleanups_sixvotes import cleanup_steps
+from ...modeling.context_sixvotes import reserved_for_context
 from ...modeling.modeling_sixvotes import T5_FAMILY
 from ...modeling.pieces_sixvotes import Pieces
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
@@ -68,6 +69,13 @@ def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
     return {"special_token_ids": sorted(set(ids.values()) - {None}), **named}
 
 
+def _reserve_context(tokenizer: SixvotesTokenizer, settings: dict[str, Any]) -> None:
+    """Note in the config and in the tokenizer, which the stock pipeline asks, how much context a long post leaves."""
+    reserved = reserved_for_context(tokenizer.backend_tokenizer, tokenizer.model_max_length)
+    settings["least_context"] = reserved if settings["context_columns"] else 0
+    tokenizer.init_kwargs["least_context"] = settings["least_context"]
+
+
 def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
     kind, settings = arguments.kind, task_settings(arguments, data)
     # Without our code, the stock pipeline could only cut a long post, and would give it another score.
@@ -76,6 +84,7 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
     if kind.is_baseline:
         words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
         tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)
+        _reserve_context(tokenizer, settings)
         settings |= {"vocab_size": len(words), "pooling": arguments.pooling, **_token_settings(tokenizer)}
         return kind.model(kind.model.config_class(**settings)), tokenizer
     if kind.has_one_head and len(settings["heads"]) > 1:
@@ -139,8 +148,9 @@ def _around_encoder(
     tokenizer = _build_tokenizer(pretrained, arguments)
     if arguments.add_emoji and "punctuation" not in arguments.cleanup:
         add_emoji(tokenizer, encoder)
+    _reserve_context(tokenizer, settings)
     if settings["long_posts"] == "whole":
-        pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length)
+        pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length, settings["least_context"])
         settings["pieces"] = asdict(pieces)
         tokenizer.init_kwargs["max_post_tokens"] = pieces.max_tokens
     settings |= {

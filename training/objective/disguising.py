@@ -11,7 +11,7 @@ import numpy as np
 from ...data_prep.corpus import Corpus
 from ...data_prep.disguises import TRAINED
 from ...data_prep.posts import Post
-from ...inference.backends.batching import Batcher
+from ...inference.backends.batching import MOST_SPECIAL_TOKENS, Batcher
 from ...metrics.scheme import Bools
 
 # Each has a row for harmless and for flagged posts, and a column for misspelling, padding and an ordinary change. They
@@ -87,6 +87,8 @@ class Disguiser:
         self.chances = rates / rates.sum(axis=1, keepdims=True)
         self.plain_weight = float(1 / weights.sum(axis=1)[self.flagged.astype(int)].mean())
         self.weights = self.plain_weight * weights / np.maximum(self.chances, 1e-9)
+        # Padding leaves the context its room, with the special tokens between the two.
+        self.context_tokens = batcher.least_context + MOST_SPECIAL_TOKENS if batcher.least_context else 0
         self.is_too_long = [bool(encoding.overflowing) for encoding in batcher.encode(self.posts)[0]]
 
     def showing(self, row: int, epoch: int) -> Showing:
@@ -107,13 +109,13 @@ class Disguiser:
         return Showing(None, 0.0)  # or else the plain post would count for more than others
 
     def _whole_tokens(self, post: Post) -> list[int] | None:
-        """Encode a post, or give None if it would be cut, since its votes must stay true of what the model reads."""
+        """Encode a post, or give None if it is longer than the model reads at once."""
         [encoding], _ = self.batcher.encode([post])
         return None if encoding.overflowing else encoding.ids
 
     def _padded(self, text: str, rng: random.Random) -> str:
         """Hide the text among harmless posts. Half of the time, they fill all that the model reads at once."""
-        limit = self.batcher.max_length
+        limit = self.batcher.max_length - self.context_tokens
         room = rng.choice((limit, rng.randint(limit // 3, limit))) - self._length(text)
         share_in_front = rng.random()
         misses, special_tokens = 0, self._length("")

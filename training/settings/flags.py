@@ -102,7 +102,11 @@ class ModelArguments:
     cleanup: list[str] = flag([], "Text clean-ups, which are saved with the tokenizer.", choices=("none", *CLEANUPS))
     add_emoji: bool = flag(False, "Give each emoji that the vocabulary lacks a token of its own.")
     max_length: Annotated[int, Field(ge=4)] = flag(128, "The most tokens that the model reads at once.")
-    long_posts: str = flag("cut", "How a longer post is read.", choices=("whole", "cut", "windows"))
+    long_posts: str = flag(
+        "cut",
+        "Learn and read a longer post `whole`, in pieces, or `cut` it. `windows` is for earlier recipes.",
+        choices=("whole", "cut", "windows"),
+    )
     head_dropout: Dropout = flag(0.1, "Dropout before the output layer.")
     encoder_dropout: bool = flag(True, "Keep the encoder's own dropout while training.")
     layers: NonNegativeInt = flag(0, "Keep only this many of the encoder's layers, for a faster model; 0 keeps all.")

@@ -28,7 +28,7 @@ def test_the_tables_recover_who_is_strict():
 
 def test_ratings_by_named_annotators_get_it_without_a_flag(model):
     config = json.loads((model() / "config.json").read_text(encoding="utf-8"))
-    assert (config["heads"][0]["kind"], config["format_version"], config["trained_on"]) == ("annotators", 3, ["germs"])
+    assert (config["heads"][0]["kind"], config["format_version"], config["trained_on"]) == ("annotators", 4, ["germs"])
     mild, harsh = (row[TASK] for row in load_predictor(model()).predict(["the", "and"]))
     assert mild["panel"]["majority"] < 0.2 and harsh["panel"]["all"] > 0.8
     assert mild["panel"]["split"] == pytest.approx(mild["panel"]["any"] - mild["panel"]["all"])
