@@ -50,8 +50,7 @@ def _depth_of(name: str, layers: int) -> int:
 def freeze_layers(model: Any, arguments: ModelArguments) -> None:
     """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag.
 
-    Frozen layers lose their dropout. They have nothing to overfit, and on Apple's GPU, attention refuses dropout
-    where no input needs a gradient.
+    A frozen layer's attention loses its dropout, which Apple's GPU refuses where no input needs a gradient.
     """
     layers, wanted = _layer_count(model), arguments.freeze_layers
     if wanted > layers:
@@ -62,13 +61,14 @@ def freeze_layers(model: Any, arguments: ModelArguments) -> None:
             parameter.requires_grad_(False)
     for name, module in model.encoder.named_modules():
         layer = _LAYER.search(f"{name}.")
-        if layer and int(layer[1]) < frozen:
-            remove_dropout(module)
+        if layer and int(layer[1]) < frozen and "Attention" in type(module).__name__:
+            remove_dropout(module, recurse=False)
     model.encoder.get_input_embeddings().requires_grad_(not arguments.freeze_word_embeddings and wanted < 1)
 
 
-def remove_dropout(model: nn.Module) -> None:
-    for module in model.modules():
+def remove_dropout(model: nn.Module, recurse: bool = True) -> None:
+    """Set the rates of dropout to zero: everywhere in the model, or only in it and its children."""
+    for module in model.modules() if recurse else (model, *model.children()):
         if isinstance(module, nn.Dropout):
             module.p = 0.0
         # Some families keep a rate, and call the function.
