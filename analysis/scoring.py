@@ -14,7 +14,7 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.judging import labelled_under, select_posts
 from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_corpus
-from ..data_prep.options import ReadOptions
+from ..data_prep.posts import Post
 from ..data_prep.reading.table import table_from_records
 from ..data_prep.reviews import holds_review
 from ..data_prep.runs import Run, answered_splits
@@ -49,25 +49,34 @@ def score_predictions(
     that its model has learnt are left out, as in `score`.
     """
     model = predictions.source if isinstance(predictions, Predictions) else None
-    predictions = list(predictions)
+    answers = list(predictions)
     if not isinstance(gold, Corpus):
-        gold = read_corpus(gold, model.reading(ReadOptions()), like=model.tasks) if model else read_corpus(gold)
-    if not all(isinstance(row, Mapping) for row in predictions):
+        gold = read_corpus(gold, like=model.tasks if model else ())
+    if not all(isinstance(row, Mapping) for row in answers):
         raise SixvotesError("Give the predictions as `predict` returns them, with a dict for each post.")
-    if len(predictions) != len(gold) or not gold.gold:
-        raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(predictions)}.")
+    if len(answers) != len(gold) or not gold.gold:
+        raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(answers)}.")
     numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits
-    rows = [{**row, "id": key} for key, row in zip(numbered.ids, predictions, strict=True)]
+    rows = [{**row, "id": key} for key, row in zip(numbered.ids, answers, strict=True)]
     run = Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))
-    scored, caveats = numbered, {"left_out": 0, "notes": []}
-    if model:
-        labelled = labelled_under(numbered, model.tasks)
-        selection = select_posts([model.exposure(labelled, out_of_fold=False)])
-        selection.require_enough(labelled, SCORE_UNSEEN_POSTS)
-        scored, caveats = labelled.take(selection.is_judged), {"left_out": selection.left_out, "notes": selection.notes}
-    runs = [run.without(set(numbered.ids) - set(scored.ids))]
-    tasks = tasks_to_score(runs, scored, None)
-    return {task: score_runs(runs, scored, task, resamples=bootstrap) | caveats for task in tasks}
+
+    judged, caveats = _judged_posts(predictions, numbered)
+    runs = [run.without(set(numbered.ids) - set(judged.ids))]
+    tasks = tasks_to_score(runs, judged, None)
+    return {task: score_runs(runs, judged, task, resamples=bootstrap) | caveats for task in tasks}
+
+
+def _judged_posts(predictions: Iterable[Mapping[str, Any]], gold: Corpus) -> tuple[Corpus, dict[str, Any]]:
+    """Return the posts that judge the predictions' model, if that is known, and the report's entries on them."""
+    if not isinstance(predictions, Predictions) or not predictions.source or len(predictions.posts) != len(gold):
+        return gold, {"left_out": 0, "notes": []}
+    model = predictions.source
+    posts = list(map(Post.of, predictions.posts))  # with the context that the model read, which the gold may lack
+    gold = replace(gold, texts=[post.text for post in posts], contexts=[post.context for post in posts])
+    labelled = labelled_under(gold, model.tasks)
+    selection = select_posts([model.exposure(labelled, out_of_fold=False)])
+    selection.require_enough(labelled, SCORE_UNSEEN_POSTS)
+    return labelled.take(selection.is_judged), {"left_out": selection.left_out, "notes": selection.notes}
 
 
 def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:

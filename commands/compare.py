@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,18 +55,38 @@ def run(flags: list[str]) -> None:
 
 
 def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
-    models, corpora = judged.models, judged.corpora
-    notes = [f"Scored on {posts_text(judged.corpus)}.", *judged.notes, *warnings_on_posts(judged.corpus)]
-    tasks = [_labelled_tasks(model, corpus, corpora[0]) for model, corpus in zip(models, corpora, strict=True)]
+    first = judged.corpus
+    tasks = [_labelled_tasks(model, corpus, first) for model, corpus in zip(judged.models, judged.corpora, strict=True)]
     shared = [name for name in tasks[0] if all(name in labelled for labelled in tasks)]
     verdict_task = choose_tasks(shared or list(tasks[0]), [arguments.task] if arguments.task else [])[0]
+    notes = _notes(judged)
     if not shared:
         notes.append("No task is answered by all runs, so the verdict leaves some out.")
 
-    notes += [f"{model.name} was trained on {SAMPLE_NOTICE}." for model in models if model.has_any("trained_on_sample")]
+    runs = _answers_by_task_and_row(arguments, judged, tasks)
+    groups = group_numbers(first)
+    rows = {task: task_rows(task, by_title, groups) for task, by_title in runs.items()}
+    has_metric = all(row.figures[arguments.metric] for row in rows[verdict_task])
+    if len(runs[verdict_task]) > 1 and not has_metric:
+        raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
+    return Comparison(list(chain.from_iterable(rows.values())), verdict_task, arguments.metric, notes)
 
-    runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))  # by task and row
-    for title, model, corpus, labelled in zip(_row_titles(models), models, corpora, tasks, strict=True):
+
+def _notes(judged: Judged) -> list[str]:
+    notes = [f"Scored on {posts_text(judged.corpus)}.", *judged.notes, *warnings_on_posts(judged.corpus)]
+    for model in judged.models:
+        if model.has_any("trained_on_sample"):
+            notes.append(f"{model.name} was trained on {SAMPLE_NOTICE}.")
+    return notes
+
+
+def _answers_by_task_and_row(
+    arguments: argparse.Namespace, judged: Judged, tasks: list[dict[str, str]]
+) -> dict[str, dict[str, list[Scorable]]]:
+    """Let each model answer the posts. `tasks` has what `_labelled_tasks` returns for each."""
+    runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))
+    titles = _row_titles(judged.models)
+    for title, model, corpus, labelled in zip(titles, judged.models, judged.corpora, tasks, strict=True):
         logger.info("Scoring %s on %s.", model.name, posts_text(corpus))
         predictor = model.predictor(arguments.device, out_of_fold=True)
         rules = model.rules_out_of_fold(corpus.posts)
@@ -73,12 +94,7 @@ def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
         del predictor  # before the next model's weights are loaded
         for name, task in labelled.items():
             runs[name][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
-    groups = group_numbers(corpora[0])
-    rows = [row for task, by_title in runs.items() for row in task_rows(task, by_title, groups)]
-    has_metric = all(row.figures[arguments.metric] for row in rows if row.task == verdict_task)
-    if len(runs[verdict_task]) > 1 and not has_metric:
-        raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
-    return Comparison(rows, verdict_task, arguments.metric, notes)
+    return runs
 
 
 def _labelled_tasks(model: SavedModel, corpus: Corpus, first: Corpus) -> dict[str, str]:

@@ -58,9 +58,11 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
     from ..analysis.report import task_findings
 
     judged = posts_to_judge(arguments, [model])
-    corpus, [model] = judged.corpus, judged.models
+    corpus = judged.corpus
+    [model] = judged.models
     predictor = model.predictor(arguments.device, out_of_fold=True)
-    decode, splits = arguments.decode or predictor.decode, set(corpus.splits) - {""}
+    decode = arguments.decode or predictor.decode
+    splits = sorted(set(corpus.splits) - {""})
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
     rules = model.rules_out_of_fold(corpus.posts)
     data_names = [Path(name).resolve().name for name in arguments.data]

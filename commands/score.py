@@ -5,9 +5,11 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product, repeat
+from itertools import chain, compress, product
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from ..analysis.scoring import (
     RESAMPLES,
@@ -28,7 +30,6 @@ from ..data_prep.options import ReadOptions
 from ..data_prep.reading.binary_files import SheetError
 from ..data_prep.run_origin import Origin, exposure_of_run
 from ..data_prep.runs import Run, answered_splits, matched, refuse_own_gold
-from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
 from .flags import Parser, count, read_options
@@ -63,12 +64,11 @@ def run(flags: list[str]) -> None:
         parser.error("--predictions takes one run, or two to compare")
 
     reports = _reports(arguments)
-    if arguments.json:  # as text, they stand above each table
-        for note in reports[0]["notes"]:
-            logger.warning(note)
-    for warning in dict.fromkeys(warning for report in reports for warning in report["warnings"]):
+    for warning in dict.fromkeys(chain.from_iterable(report["warnings"] for report in reports)):
         logger.warning("warning: %s", warning)
     if arguments.json:
+        for note in reports[0]["notes"]:  # in the text, they stand above each table
+            logger.warning(note)
         print(to_json({**reports[0], "other_tasks": {report["task"]: report for report in reports[1:]}}))
     else:
         print("\n\n\n".join(map(score_text, reports)))
@@ -82,71 +82,85 @@ def _in_sheet(read: Callable[..., Read], sheet: str | None) -> Read:
         return read(sheet=None)
 
 
-def _read_gold(
-    arguments: argparse.Namespace, runs: Sequence[Run], tasks: Sequence[Task], trained_groups: str | None
-) -> tuple[Corpus, list[str]]:
+def _read_gold(arguments: argparse.Namespace, runs: Sequence[Run], origin: Origin) -> tuple[Corpus, list[str]]:
     """Read the whole gold as the runs' models would, with notes on its groups."""
     words = set().union(*(run.words for run in runs))
 
     def read(options: ReadOptions) -> Corpus:
-        reader = partial(read_corpus, arguments.gold, options, like=tasks, keep_labels=words, need_text=False)
+        reader = partial(read_corpus, arguments.gold, options, like=origin.tasks, keep_labels=words, need_text=False)
         return _in_sheet(reader, arguments.sheet)
 
-    whole, notes = read_with_groups(read, read_options(arguments), trained_groups)
-    sheets = [file.get("sheet") for file in (*whole.files, *(run.table.read_as for run in runs))]
-    if arguments.sheet and arguments.sheet not in sheets:
+    whole, notes = read_with_groups(read, read_options(arguments), origin.keep_together)
+    files = whole.files + [run.table.read_as for run in runs]
+    if arguments.sheet and not any(file.get("sheet") == arguments.sheet for file in files):
         raise SixvotesError(
             f"Neither the gold nor the predictions are a workbook with the sheet {arguments.sheet}. Check --sheet."
         )
     return whole, notes
 
 
-def _posts_to_score(
-    arguments: argparse.Namespace, runs: Sequence[Run], origins: Sequence[Origin]
-) -> tuple[Corpus, Corpus, list[str]]:
-    """Return the whole gold, its split that is scored, and notes.
+def _split_to_score(whole: Corpus, run: Run, origin: Origin, split: str | None) -> tuple[Corpus, list[str]]:
+    """Return the posts to score, and notes.
 
-    Runs that say where they come from are judged as their models would be. Others are scored on all that they answer.
+    A run that says where it comes from is judged as its model would be. Any other is scored on all that it answers.
     """
-    tasks: dict[str, Task] = {}
-    for task in (task for origin in origins for task in origin.tasks):
-        tasks.setdefault(task.name, task)
-    trained_groups = next((origin.keep_together for origin in origins if origin.keep_together), None)
-    whole, notes = _read_gold(arguments, runs, list(tasks.values()), trained_groups)
-    corpus = gold_for(whole, runs[0], arguments.split)
-    if origins and not arguments.split:
-        corpus, split_notes = default_split(corpus, FOR_SCORING)
-        notes += split_notes
-    elif len(set(corpus.splits)) > 1 and not arguments.split:
+    corpus = gold_for(whole, run, split)
+    notes: list[str] = []
+    if not split and origin.tasks and not origin.is_validation:
+        corpus, notes = default_split(corpus, FOR_SCORING)
+    elif not split and len(set(corpus.splits)) > 1:
         notes.append(f"These scores pool {posts_text(corpus)}. To score one, pass --split.")
-    if origins:
-        corpus = labelled_under(corpus, tasks.values())
-    return whole, corpus, notes + notes_on_training_split(whole, corpus)
+    if origin.tasks:
+        corpus = labelled_under(corpus, origin.tasks)
+    return corpus, notes + notes_on_training_split(whole, corpus)
+
+
+def _validated_posts(run: Run, corpus: Corpus) -> tuple[Corpus, list[str]]:
+    """Keep the posts that a run from a model's folder answers. It lacks the others by design, and not by a fault."""
+    ids = set(run.ids)
+    answered = corpus.take(np.array([key in ids for key in corpus.ids]))
+    if len(answered) in (0, len(corpus)):
+        return corpus, []
+    return answered, [f"Only the {len(answered):,} validation posts of {run.name} are scored, of {len(corpus):,}."]
+
+
+def _notes_on_partial_runs(runs: Sequence[Run], corpus: Corpus, allow_partial: bool) -> list[str]:
+    """Say what a run lacks. If a --split would hold just its posts, refuse with that, unless --allow_partial."""
+    notes = [advice for run in runs if (advice := narrower_split(run, corpus))]
+    if notes and not allow_partial:
+        raise SixvotesError(notes[0])
+    labelled = set(compress(corpus.ids, corpus.labelled))
+    for run in runs:
+        if allow_partial and (missing := labelled - set(run.ids)):
+            notes.append(f"{run.name} lacks {len(missing):,} of the {len(labelled):,} posts, which count as errors.")
+    return notes
 
 
 def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     columns = (arguments.prediction_column, arguments.id_column)
     runs = [_in_sheet(partial(Run, path, *columns), arguments.sheet) for path in arguments.predictions]
     origins = [Origin.of(run) for run in runs]
-    whole, corpus, notes = _posts_to_score(arguments, runs, [origin for origin in origins if origin])
+    joined = Origin.joined([origin for origin in origins if origin])
+    whole, group_notes = _read_gold(arguments, runs, joined)
+    corpus, split_notes = _split_to_score(whole, runs[0], joined, arguments.split)
     tasks = tasks_to_score(runs, corpus, arguments.task)
     for scored_run, task in product(runs, tasks):
         refuse_own_gold(scored_run, corpus, task)
     runs = [matched(run, corpus, len(whole)) for run in runs]
-    for advice in filter(None, (narrower_split(run, corpus) for run in runs)):
-        if not arguments.allow_partial:
-            raise SixvotesError(advice)
-        notes.append(advice)
+    for scored_run, origin in zip(runs, origins, strict=True):
+        if origin and origin.is_validation:
+            corpus, run_notes = _validated_posts(scored_run, corpus)
+            split_notes += run_notes
+    notes = group_notes + split_notes + _notes_on_partial_runs(runs, corpus, arguments.allow_partial)
 
-    has_records = [origin.has_record if origin else True for origin in origins]
-    selection = select_posts(list(map(exposure_of_run, runs, repeat(corpus), has_records)))
+    selection = select_posts([exposure_of_run(run, corpus, origin) for run, origin in zip(runs, origins, strict=True)])
     selection.require_enough(corpus, SCORE_UNSEEN_POSTS)
+    judged = corpus.take(selection.is_judged)
     # The official F1 counts answers outside the gold as errors, which answers to posts that were set aside are not.
-    set_aside = set(whole.ids if any(origins) else corpus.ids)
-    corpus = corpus.take(selection.is_judged)
-    runs = [run.without(set_aside - set(corpus.ids)) for run in runs]
+    set_aside = set(whole.ids if joined.tasks else corpus.ids) - set(judged.ids)
+    runs = [run.without(set_aside) for run in runs]
     caveats = {"left_out": selection.left_out, "notes": notes + selection.notes}
-    return [_task_report(arguments, runs, corpus, task) | caveats for task in tasks]
+    return [_task_report(arguments, runs, judged, task) | caveats for task in tasks]
 
 
 def _task_report(arguments: argparse.Namespace, runs: Sequence[Run], corpus: Corpus, task: str) -> dict[str, Any]:

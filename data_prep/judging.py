@@ -24,7 +24,9 @@ FEWEST_POSTS = 20  # to score a model on, where some were left out because it ha
 MOST_LEARNT_AMONG_NEW = 0.1  # new posts hold a few copies of training posts, such as viral ones
 
 # The splits to try, in order, where --split names none.
-FOR_SCORING, FOR_FITTING, FOR_TRAINING = ("dev", "test"), ("dev",), ()
+FOR_SCORING = ("dev", "test")
+FOR_FITTING = ("dev",)
+FOR_TRAINING = ()
 
 
 def default_split(corpus: Corpus, preferred: Sequence[str]) -> tuple[Corpus, list[str]]:
@@ -147,7 +149,8 @@ def select_posts(exposures: Sequence[Exposure]) -> Selection:
     is_grouped = np.any(grouped, axis=0)
     is_judged = ~is_learnt & ~is_grouped
 
-    trained_on_posts, trained_on_groups = _names(exposures, learnt), _names(exposures, grouped)
+    trained_on_posts = _names(exposures, learnt)
+    trained_on_groups = _names(exposures, grouped)
     notes = []
     if trained_on_posts:
         share = f"{is_learnt.sum():,} of the {len(is_judged):,} posts"

@@ -39,7 +39,7 @@ class ReadOptions:
     context_file: list[str] = flag([], "Files that hold the context columns, joined to the posts by id.")
     positive_label: str | None = flag(None, "The label that means harm: one of two, or an end of the ratings.")
     keep_together: str | None = flag(
-        None, "A column, such as the author or thread, whose posts folds and a drawn validation split never separate."
+        None, "A column, such as the author or thread, whose posts stay together in folds, drawn splits and scores."
     )
 
     def __post_init__(self) -> None:

@@ -23,9 +23,22 @@ class Origin(BaseModel):
     tasks: list[Task]
     has_record: bool = True  # of the model's training posts. Without one, rows that it learnt may lack their mark.
     keep_together: str | None = None  # the column by which it was trained
+    is_validation: bool = False  # the run is a model's own, on the part of the data that validated it
 
     def as_cell(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
+
+    @staticmethod
+    def joined(origins: Sequence["Origin"]) -> "Origin":
+        """Return what several runs ask of the gold that they share. Where they differ, the first decides."""
+        tasks: dict[str, Task] = {}
+        keep_together = None
+        for origin in origins:
+            keep_together = keep_together or origin.keep_together
+            for task in origin.tasks:
+                tasks.setdefault(task.name, task)
+        is_validation = any(origin.is_validation for origin in origins)
+        return Origin(tasks=list(tasks.values()), keep_together=keep_together, is_validation=is_validation)
 
     @staticmethod
     def of(run: Run) -> "Origin | None":
@@ -45,7 +58,7 @@ def _cells_for(run: Run, column: str, ids: Sequence[str]) -> list[str]:
     return [cell_text(by_id.get(key)).strip() for key in ids]
 
 
-def exposure_of_run(run: Run, corpus: Corpus, has_record: bool = True) -> Exposure:
+def exposure_of_run(run: Run, corpus: Corpus, origin: Origin | None = None) -> Exposure:
     """Read from the rows' marks what the run's model had seen of the corpus's posts. The two share their ids."""
     levels = {mark: level for level, mark in SEEN_MARKS.items()}
     familiarity = np.array([levels.get(mark, UNSEEN) for mark in _cells_for(run, SEEN, corpus.ids)], dtype=int)
@@ -55,4 +68,5 @@ def exposure_of_run(run: Run, corpus: Corpus, has_record: bool = True) -> Exposu
     folds = np.array(_cells_for(run, FOLD, corpus.ids))
     for fold in set(folds) - {""}:
         in_learnt_group |= (folds == fold) & with_whole_groups(groups, (folds != fold) & (folds != ""))
+    has_record = origin is None or origin.has_record  # of another system, nothing is known either way
     return Exposure(f"the model of {run.name}", familiarity, in_learnt_group, has_record)

@@ -39,7 +39,8 @@ def group_numbers(corpus: Corpus) -> Ints:
 
     first: dict[str, int] = {}
     links = [(row, copy) for row, copy in enumerate(_first_copies(corpus)) if corpus.texts[row]]  # a gold may have none
-    links += [(row, first.setdefault(value, row)) for row, values in enumerate(corpus.together) for value in values]
+    for row, values in enumerate(corpus.together):
+        links += [(row, first.setdefault(value, row)) for value in values]
     graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(corpus), len(corpus)))
     return np.asarray(connected_components(graph, directed=False)[1])
 

@@ -36,9 +36,10 @@ def in_chunks(posts: Iterable[Post | str]) -> Iterator[Posts]:
 
 
 class Predictions(list[dict[str, Any]]):
-    """A list of answers that remembers its model, so that `score_predictions` knows which posts that has learnt."""
+    """A list of answers that remembers its model and posts, so that `score_predictions` knows which were learnt."""
 
     source: "SavedModel | None" = None
+    posts: Posts = ()
 
 
 class Predictor(ABC):
@@ -76,8 +77,10 @@ class Predictor(ABC):
         A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
         If part of a post goes unread, each task's answer has `truncated`, and lists the parts in `unread`.
         """
-        predictions = Predictions(self.stream(texts, decode))
+        posts = list(map(self._post, self._as_iterable(texts)))
+        predictions = Predictions(self.stream(posts, decode))
         predictions.source = self.source
+        predictions.posts = posts
         return predictions
 
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:

@@ -287,7 +287,7 @@ class SavedModel:
         """Return the --keep_together column of the model's training, if it had one and its recipe is at hand."""
         recipes = [read_yaml(path) for member in self.members if (path := member / RECIPE_FILE).is_file()]
         columns = [recipe.get("keep_together") for recipe in recipes]
-        return next((column for column in columns if column not in (None, "", "null")), None)
+        return next((column for column in columns if isinstance(column, str) and column not in ("", "null")), None)
 
     @property
     def origin(self) -> Origin:

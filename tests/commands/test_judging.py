@@ -117,6 +117,8 @@ def test_predictions_of_the_training_file_are_scored_on_the_posts_held_out(suffi
     assert scored["left_out"] == 300 - held_out["items"] and "was trained on them" in scored["notes"][0]
     for metric in ("f1_macro", "f1_macro_official", "icm_hard"):
         assert scored[metric] == pytest.approx(held_out[metric])
+    own = cli("score", "--gold", data, "--predictions", model / "validation_predictions.jsonl", "--json").json
+    assert own["f1_macro"] == pytest.approx(held_out["f1_macro"]) and "validation posts" in own["notes"][0]
 
 
 def test_predict_and_score_speak_of_training_and_the_folds_give_the_score(cli, trained, tmp_path):
@@ -295,6 +297,7 @@ def test_a_run_of_one_language_is_offered_its_split(cli, tmp_path):
     refusal = cli(*score)
     refusal.refused("--split DEV_EN")
     assert "allow_partial" not in refusal.err and "--split DEV_EN" in cli(*score, "--allow_partial").out
+    assert "lacks 20 of the 40 posts" in cli(*score, "--allow_partial").out
     scored = cli(*score, "--split", "DEV_EN", "--json").json
     assert (scored["accuracy"], scored["items"]) == (1, 20)
 

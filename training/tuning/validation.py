@@ -49,7 +49,8 @@ def write_predictions(
         mark = {SEEN: SEEN_MARKS[FITTED]} if folds is None else {FOLD: int(folds[place]) + 1}
         rows.append({"id": corpus.ids[place], **answers, **source, **mark})
     keep_together = corpus.files[0]["columns"].get("keep_together")
-    rows[0][ORIGIN] = Origin(tasks=[rule.task for rule in rules.values()], keep_together=keep_together).as_cell()
+    origin = Origin(tasks=[rule.task for rule in rules.values()], keep_together=keep_together, is_validation=True)
+    rows[0][ORIGIN] = origin.as_cell()
     with path.open("w", encoding="utf-8") as file:
         write_jsonl(rows, file)
 
