@@ -27,7 +27,8 @@ from ..inference.checkpoints import (
 )
 from ..inference.saved_model import SavedModel
 from ..modeling.older_transformers import for_older_versions
-from .card import is_users_card, model_card, public_recipe, with_metadata_of
+from .card import model_card, public_recipe
+from .card_edits import CardEdits, is_final, is_handwritten
 from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -122,17 +123,20 @@ def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
         if content := read_object(folder / file):
             files[file] = to_json(_without_private_keys(content)).encode()
     card = folder / CARD_FILE
-    written = with_metadata_of(card, model_card(folder, name, names_annotators="annotators" in included))
-    files[CARD_FILE] = card if is_users_card(card) else written.encode()
+    if is_final(card):
+        files[CARD_FILE] = card
+    else:
+        generated = model_card(folder, name, names_annotators="annotators" in included)
+        files[CARD_FILE] = CardEdits.read([card]).added_to(generated).encode()
     return files
 
 
 def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
-    """Drop a generated card if somebody wrote or edited the existing card. Otherwise keep any existing licence."""
+    """Drop a generated card if somebody wrote the existing card. Otherwise keep what they added to that card."""
     if not isinstance(card := files[CARD_FILE], bytes):
         return files
-    if not is_users_card(existing):
-        return files | {CARD_FILE: with_metadata_of(existing, card.decode()).encode()}
+    if not is_handwritten(existing):
+        return files | {CARD_FILE: CardEdits.read([existing]).added_to(card.decode()).encode()}
     logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", place, CARD_FILE)
     return {name: content for name, content in files.items() if name != CARD_FILE}
 

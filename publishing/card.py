@@ -1,8 +1,9 @@
 """The model card, written from what a run's folder holds."""
 
 import json
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from ..configs import read_yaml
 from ..data_prep.data_sets import DATA_SETS
-from ..files import markdown_text, write_text
+from ..files import cache_folder, markdown_text, write_text
 from ..inference.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
 from ..inference.saved_model import SavedModel
+from .card_edits import MARKER, TEMPLATE, CardEdits, is_handwritten
 
-MARKER = "<!-- Written by sixvotes. Remove this line to keep your edits. -->"
+logger = logging.getLogger(__name__)
+
 METRIC_TITLES = {
     "f1_macro": "Macro-F1",
     "accuracy": "Accuracy",
@@ -32,46 +35,26 @@ _PUBLIC_WORDS = (
     *("seeds", "lora_target_modules", "annotator_groups", "long_posts", "loss"),
 )
 _NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
-_FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)^---[ \t]*$", re.S | re.M)
-_OUR_METADATA = ("pipeline_tag", "library_name", "base_model", "language", "tags", "model-index")
 
 
-def _text_of(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+def write_card(folder: Path, name: str | None = None, made_from: Sequence[SavedModel] = ()) -> None:
+    """Write the model's card, with what the user added to the folder's earlier card and to those of `made_from`.
 
-
-def is_users_card(path: Path) -> bool:
-    """Return whether a person wrote the README. The Hub's first one holds only metadata, and is no card."""
-    text = _text_of(path)
-    return bool(_FRONT_MATTER.sub("", text).strip()) and MARKER not in text
-
-
-def _metadata(card: str) -> dict[str, Any]:
-    found = _FRONT_MATTER.match(card)
-    try:
-        metadata = yaml.safe_load(found[1]) if found else None
-    except yaml.YAMLError:
-        return {}
-    return metadata if isinstance(metadata, dict) else {}
-
-
-def with_metadata_of(existing: Path, card: str) -> str:
-    """Add to a generated card whatever metadata the existing card has beyond ours, such as a licence."""
-    ours = (*_OUR_METADATA, *_metadata(card))
-    kept = {key: value for key, value in _metadata(_text_of(existing)).items() if key not in ours}
-    return card.replace("\n---\n", f"\n{yaml.safe_dump(kept, allow_unicode=True)}---\n", 1) if kept else card
-
-
-def write_card(folder: Path, name: str | None = None) -> None:
-    """Write the model card, unless the user wrote one. A baseline cannot be published, and needs no card."""
+    A README that the user wrote herself stays. A baseline cannot be published, so its card holds only her additions.
+    """
     path = folder / CARD_FILE
-    if is_users_card(path):
+    if is_handwritten(path):
+        logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", folder, CARD_FILE)
         return
-    if any(read_kind(member).is_baseline for member in SavedModel.at(folder).members):
-        if MARKER in _text_of(path):  # it describes the model that was here before
-            path.unlink()
-        return
-    write_text(path, with_metadata_of(path, model_card(folder, name or folder.resolve().name, names_annotators=True)))
+    # The template credits the detector's data, and the rest of its card, in the cache, holds only for the detector.
+    sources = [source for model in made_from for source in model.folders if source.parent != cache_folder()]
+    edits = CardEdits.read([path, *(source / CARD_FILE for source in sources)])
+    if not any(read_kind(member).is_baseline for member in SavedModel.at(folder).members):
+        write_text(path, edits.added_to(model_card(folder, name or folder.resolve().name, names_annotators=True)))
+    elif edits:
+        write_text(path, edits.added_to(f"{MARKER}\n"))
+    else:
+        path.unlink(missing_ok=True)
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:
@@ -159,7 +142,7 @@ def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> st
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
-    return environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
+    return environment.from_string(TEMPLATE.read_text(encoding="utf-8"))
 
 
 def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:

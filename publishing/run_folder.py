@@ -24,7 +24,7 @@ from ..inference.checkpoints import (
     WEIGHT_FILES,
     read_object,
 )
-from .card import is_users_card
+from .card_edits import CardEdits
 
 # sixvotes never writes these, but transformers would read them together with its model.
 FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
@@ -170,7 +170,7 @@ class RunFolder:
         """Remove the run. Anything else that a user put in the folder stays, and then so does the folder."""
         for path in self._owned_files():
             path.unlink()
-        if not is_users_card(self.path / CARD_FILE):
+        if not CardEdits.read([self.path / CARD_FILE]):
             (self.path / CARD_FILE).unlink(missing_ok=True)
         self.remove_checkpoints()
         graph_folders = [(self.path / pattern).parent for pattern in GRAPH_FILES]

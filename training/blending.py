@@ -134,5 +134,5 @@ def write_blend(
             extra={"parts": part_reports, **extra},
         )
         write_listing(scratch, members, models.parts, listing | decisions)
-    write_card(folder.path)
+    write_card(folder.path, made_from=[models])
     return report

@@ -112,7 +112,7 @@ def launch(settings: Settings) -> dict[str, Any]:
             repository.prepare()
         report = train_ensemble(settings, data) if run.is_ensemble else train_one(settings, data)
         if is_main_process:
-            write_card(folder, arguments.hub_model_id)
+            write_card(folder, arguments.hub_model_id, data.earlier_models)
         return report | ({"commit": repository.upload(folder)} if repository else {})
 
 

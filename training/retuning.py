@@ -80,5 +80,5 @@ def retune(
             update_config(scratch, decisions)
         else:
             write_listing(scratch, members, model.parts, {**model.decisions, **decisions})
-    write_card(folder.path)
+    write_card(folder.path, made_from=[model])
     return report
