@@ -15,7 +15,8 @@ from ..metrics.scheme import Bools, Floats, Ints
 
 FEW = 0.2  # the largest share of a sample that can be made up for
 # Limits for p-values. Making up for posts only costs some width, so that takes less evidence than a refusal.
-SUSPICIOUS, CONVINCING = 0.1, 0.005
+SUSPICIOUS = 0.1
+CONVINCING = 0.005
 FILL_IN = "Write the harmless label too, and a best guess where you cannot decide."
 
 
@@ -29,6 +30,14 @@ class DrawnRow:
     is_answered: bool
 
 
+def _reached(rows: Sequence[DrawnRow]) -> list[DrawnRow]:
+    """Return the answered rows, and those that surely stood between two of them."""
+    answered = [row for row in rows if row.is_answered]
+    start = min(row.bottom for row in answered)
+    end = max(row.top for row in answered)
+    return [row for row in rows if row.is_answered or (start <= row.top and row.bottom <= end)]
+
+
 def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
     """Return, for each stratum of one draw, the share of its rows that may have been skipped for their label.
 
@@ -36,9 +45,7 @@ def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
     between them that fall evenly on the strata. Those that follow the model's scores also follow the labels.
     """
     shares = np.zeros(len(STRATA))
-    start = min(row.bottom for row in rows if row.is_answered)
-    end = max(row.top for row in rows if row.is_answered)
-    reached = [row for row in rows if row.is_answered or (start <= row.top and row.bottom <= end)]
+    reached = _reached(rows)
     is_skipped = np.array([not row.is_answered for row in reached])
     strata = np.array([row.stratum for row in reached])
     p_value = independence_p_value(is_skipped, strata.astype(float))

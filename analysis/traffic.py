@@ -49,14 +49,16 @@ def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) ->
     strata = strata_of(scores, is_flagged)
     # The same posts in the same strata give the same draw, so lists of different sizes from them can be pooled.
     draw = hashlib.sha256(corpus.fingerprint().encode() + strata.tobytes()).hexdigest()[:6]
-    random, sizes = np.random.default_rng(int(draw, 16)), np.bincount(strata)
+    random = np.random.default_rng(int(draw, 16))
+    sizes = np.bincount(strata)
     drawn = draw_rows(strata, size, random)
     copies: dict[PostKey, list[int]] = {}
     for row, key in zip(drawn.tolist(), post_keys(corpus.take(drawn), by_id=False), strict=True):
         copies.setdefault(key, []).append(row)
     listed = Counter(strata[rows[0]] for rows in copies.values())
     numbers: Counter[int] = Counter()
-    cells, positions = {}, {}
+    cells = {}
+    positions = {}
     for row, *others in copies.values():
         stratum = strata[row]
         numbers[stratum] += 1
@@ -107,7 +109,8 @@ def _drawn_rows(posts: Sequence[ListedPost], answered: set[PostKey], name: str) 
     if not all(post.place for post in posts):
         stratum_of = {post.key: stratum for post, stratum in zip(posts, strata, strict=True)}
         for number, (key, stratum) in enumerate(stratum_of.items()):
-            top, bottom = number / len(stratum_of), (number + 1) / len(stratum_of)
+            top = number / len(stratum_of)
+            bottom = (number + 1) / len(stratum_of)
             rows.append(attrition.DrawnRow(stratum, top, bottom, key in answered))
         return rows
     sizes: Counter[int] = Counter()
@@ -137,9 +140,11 @@ def _weighed(posts: Sequence[ListedPost], row_of: Mapping[PostKey, int], corpus:
     covered: Counter[str] = Counter()
     sample = Sample(np.zeros(len(corpus)), *np.zeros((2, len(corpus)), dtype=int))
     for stratum, copies_by_row in answered.items():
-        rows, counts = list(copies_by_row), np.array(list(copies_by_row.values()))
+        rows = list(copies_by_row)
+        counts = np.array(list(copies_by_row.values()))
         sample.weights[rows] += stratum.size * counts / counts.sum()
-        sample.strata[rows], sample.draws[rows] = STRATA.index(stratum.name), int(stratum.draw, 16)
+        sample.strata[rows] = STRATA.index(stratum.name)
+        sample.draws[rows] = int(stratum.draw, 16)
         covered[stratum.draw] += stratum.size
     if any(covered[draw] != size for draw, size in traffic_sizes.items()):
         raise SixvotesError(
@@ -151,7 +156,8 @@ def _weighed(posts: Sequence[ListedPost], row_of: Mapping[PostKey, int], corpus:
 
 def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) -> tuple[Sample, list[str]]:
     """Weigh the corpus's posts, and return notes for the user. A post outside the answered sample has the weight 0."""
-    gold, posts = corpus.gold[task.name], [post for post in listed if post.mark]
+    gold = corpus.gold[task.name]
+    posts = [post for post in listed if post.mark]
     harm = gold.harm(task.harmless_column)
     is_answered = is_listed(corpus, listed) & (gold.voters > 0)
     row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids)) if is_answered[row]}
@@ -165,14 +171,16 @@ def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) ->
     by_draw: dict[str, list[ListedPost]] = {}
     for post in posts:
         by_draw.setdefault(_parse_mark(post.mark, corpus.name)[0].draw, []).append(post)
-    skipped, drawn = np.zeros(len(corpus)), []
+    skipped = np.zeros(len(corpus))
+    drawn = []
     for draw, draw_posts in by_draw.items():
         rows = _drawn_rows(draw_posts, set(row_of), corpus.name)
         in_draw = is_sampled & (sample.draws == int(draw, 16))
         skipped[in_draw] = attrition.skipped_shares(rows, corpus.name)[sample.strata[in_draw]]
         drawn += rows
     notes = []
-    if unanswered := sum(not row.is_answered for row in drawn):
+    unanswered = sum(not row.is_answered for row in drawn)
+    if unanswered:
         notes.append(f"{unanswered:,} of the {len(drawn):,} sampled posts have no answer.")
     if skipped.any():
         notes.append(
@@ -213,7 +221,8 @@ def traffic_of_run(
         return {"notes": [f"The lists from `review` do not answer {task}, so there is no estimate for the traffic."]}
     sample, notes = answered_sample(listed, whole, definition)
     notes.append("The other scores describe only the listed posts, and not the traffic.")
-    whole, sample = whole.take(sample.weights > 0), sample.take(sample.weights > 0)
+    whole = whole.take(sample.weights > 0)
+    sample = sample.take(sample.weights > 0)
 
     row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids))}
     rows = np.array([row_of.get(key, -1) for key in post_keys(whole, corpus.has_ids)])
@@ -223,7 +232,8 @@ def traffic_of_run(
         sample = without_learnt(sample, rows < 0, harm, corpus.name, f"the model of {run.name}")
     except SixvotesError as error:
         return {"notes": [f"There is no estimate for the traffic. {error}", *notes]}
-    rows, harm = rows[rows >= 0], harm[rows >= 0]
+    harm = harm[rows >= 0]
+    rows = rows[rows >= 0]
     answers, _ = run.answers(definition, corpus.ids, corpus.gold[task], True)
     if answers.labels is None or not answers.labels[rows].any(axis=1).all():
         return {"notes": ["An estimate for the traffic needs the run's label for every sampled post.", *notes]}
@@ -239,7 +249,8 @@ def traffic_text(traffic: Mapping[str, Any]) -> str:
         return "\n".join(notes)
     rows = []
     for name, meaning in _MEANINGS.items():
-        estimate, interval = traffic[name]["estimate"], traffic[name]["interval"]
+        estimate = traffic[name]["estimate"]
+        interval = traffic[name]["interval"]
         figures = (f"{estimate:.3f}", f"{interval[0]:.3f} to {interval[1]:.3f}") if interval else (None, None)
         rows.append([name, *figures, meaning])
     if not traffic["drawn_for_this_model"]:

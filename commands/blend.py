@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.terminal import table
+from ..data_prep.reviews import holds_picked_posts
 from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.out_of_fold import require_folds
 from ..inference.saved_model import SavedModel
+from .fitting import posts_to_fit_on, posts_trained_on
 from .flags import Parser, input_files, named_model, print_next_use
-from .judging import posts_to_fit_on
 
 SHOWN = ("f1_macro", "cross_entropy")
 
@@ -58,8 +59,11 @@ def run(flags: list[str]) -> None:
     together = replace(SavedModel.together(models), positive_label=arguments.positive_label)
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, together)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
-        judged = posts_to_fit_on(arguments, together, "train" if arguments.out_of_fold else "dev")
-        if judged.sample:
+        if arguments.out_of_fold:
+            judged = posts_trained_on(arguments, together)
+        else:
+            judged = posts_to_fit_on(arguments, together)
+        if judged.sample or (precision and holds_picked_posts(judged.corpus)):
             raise SixvotesError("A blend cannot be fitted on lists from `review`. Give labelled random posts.")
 
         from ..training.blending import model_part, outside_part, write_blend

@@ -126,8 +126,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_hardware(self, backends: bool = True) -> None:
         if backends:
-            description = "One of %(choices)s. A graph needs `export` first."
-            self.add_argument("--backend", choices=list(BACKENDS), default="torch", metavar="BACKEND", help=description)
+            description = "One of %(choices)s. A graph needs `export` first. Default: as in `tune`, or torch."
+            self.add_argument("--backend", choices=list(BACKENDS), metavar="BACKEND", help=description)
         self.add_argument(
             "--device", type=_device, help="Such as cpu or cuda:1. Default: an accelerator if there is one."
         )
@@ -206,7 +206,7 @@ def print_next_use(arguments: argparse.Namespace) -> None:
     """End a command that wrote a model to --output_dir."""
     posts = ["--input", "POSTS", "--outside", *(["PROBABILITIES"] * len(arguments.outside))]
     flags = posts if arguments.outside else ["--text", "A post to try"]
-    if getattr(arguments, "backend", "torch") != "torch":
+    if getattr(arguments, "backend", None) not in (None, "torch"):
         flags += ["--backend", arguments.backend]
     print_next_step(arguments.output_dir, "predict", "--model", arguments.output_dir, *flags)
 

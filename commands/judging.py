@@ -10,12 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.traffic import NO_SAMPLE, answered_sample, read_lists
 from ..data_prep.corpus import Corpus
 from ..data_prep.judging import (
-    FOR_FITTING,
     FOR_SCORING,
-    FOR_TRAINING,
     Selection,
     default_split,
     labelled_under,
@@ -24,10 +21,10 @@ from ..data_prep.judging import (
 )
 from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
-from ..data_prep.reviews import holds_review, post_keys
 from ..errors import SixvotesError
 from ..inference.saved_model import SavedModel
 from ..metrics.sample import Sample
+from ..metrics.scheme import Bools
 from .flags import read_options
 
 logger = logging.getLogger(__name__)
@@ -37,13 +34,17 @@ logger = logging.getLogger(__name__)
 class Judged:
     corpora: list[Corpus]  # the same posts for each model, under its own tasks and with its own context
     models: list[SavedModel]  # as they answer these posts. Forecast with their `predictor(out_of_fold=True)`.
-    left_out: int
+    is_kept: Bools  # for each of the labelled posts that were read
     notes: list[str]  # for the reader of the scores. They are logged too.
     sample: Sample | None = None  # for posts that `review --sample` drew
 
     @property
     def corpus(self) -> Corpus:
         return self.corpora[0]
+
+    @property
+    def left_out(self) -> int:
+        return int(np.sum(~self.is_kept))
 
     @property
     def caveats(self) -> dict[str, Any]:
@@ -62,22 +63,29 @@ def labelled_posts(
 ) -> tuple[list[Corpus], list[str]]:
     """Read one split of --data for each model, as that model reads it. Return the corpora, and notes on the split."""
     trained_groups = next((model.kept_together for model in models if model.kept_together), None)
-    annotator_groups = getattr(arguments, "annotator_groups", ())
     corpora = []
     for model in models:
-        read = partial(read_corpus, arguments.data, like=model.tasks, annotator_groups=annotator_groups)
-        whole, notes = read_with_groups(read, model.reading(read_options(arguments)), trained_groups)
-        whole.require_groups(annotator_groups)
-        if arguments.split:
-            corpus = whole.only_split(arguments.split)
-        else:
-            corpus, split_notes = default_split(whole, preferred_splits)
-            notes += split_notes
-        notes += notes_on_training_split(whole, corpus)
-        corpora.append(_require_labels(labelled_under(corpus, model.tasks), model))
+        corpus, notes = read_split(arguments, model, preferred_splits, trained_groups)
+        corpora.append(labelled_for(corpus, model))
     if len(set(map(len, corpora))) > 1:
         raise SixvotesError(f"{corpora[0].name} labels other posts for one model than for another. Score each alone.")
     return corpora, notes
+
+
+def read_split(
+    arguments: argparse.Namespace, model: SavedModel, preferred_splits: Sequence[str], trained_groups: str | None
+) -> tuple[Corpus, list[str]]:
+    """Read one split of --data, with any posts that have no label."""
+    annotator_groups = getattr(arguments, "annotator_groups", ())
+    read = partial(read_corpus, arguments.data, like=model.tasks, annotator_groups=annotator_groups)
+    whole, notes = read_with_groups(read, model.reading(read_options(arguments)), trained_groups)
+    whole.require_groups(annotator_groups)
+    if arguments.split:
+        corpus = whole.only_split(arguments.split)
+    else:
+        corpus, split_notes = default_split(whole, preferred_splits)
+        notes += split_notes
+    return corpus, notes + notes_on_training_split(whole, corpus)
 
 
 def read_with_groups(
@@ -109,7 +117,9 @@ def notes_on_training_split(whole: Corpus, judging: Corpus) -> list[str]:
     return notes_on_shared_groups(whole.take(whole.in_split("train", "")), judging)
 
 
-def _require_labels(corpus: Corpus, model: SavedModel) -> Corpus:
+def labelled_for(corpus: Corpus, model: SavedModel) -> Corpus:
+    """Return the labelled posts under the model's tasks, or refuse a corpus that labels none of those."""
+    corpus = labelled_under(corpus, model.tasks)
     if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):
         names = ", ".join(task.name for task in model.tasks)
         raise SixvotesError(
@@ -138,9 +148,7 @@ def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Selec
     return replace(selection, notes=notes)
 
 
-def without_learnt_posts(
-    models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: Sequence[str], sample: Sample | None = None
-) -> Judged:
+def without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: Sequence[str]) -> Judged:
     selection = select_for(models, corpora)
     selection.require_enough(corpora[0])
     notes = [*notes, *selection.notes]
@@ -149,33 +157,6 @@ def without_learnt_posts(
     return Judged(
         corpora=[corpus.take(selection.is_judged) for corpus in corpora],
         models=[model.for_posts(corpus.posts) for model, corpus in zip(models, corpora, strict=True)],
-        left_out=selection.left_out,
+        is_kept=selection.is_judged,
         notes=notes,
-        sample=sample and sample.take(selection.is_judged),
     )
-
-
-def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, usual_split: str) -> Judged:
-    """Read the labelled posts that the model has not learnt. Of lists from `review`, only the sample will do."""
-    [corpus], split_notes = labelled_posts(arguments, [model], FOR_TRAINING if usual_split == "train" else FOR_FITTING)
-    if "test" in corpus.splits:
-        raise SixvotesError("Nothing is fitted on a test split. Give --data that has a dev split, or no splits.")
-    if usual_split == "train" or not holds_review(corpus):
-        return without_learnt_posts([model], [corpus], split_notes)
-    listed = read_lists(arguments.data, model.reading(read_options(arguments)), corpus)
-    answered = {post.key for post in listed if post.is_answered}
-    is_listed = np.array([key in answered for key in post_keys(corpus, corpus.has_ids)])
-    if not is_listed.all():
-        if (is_listed & corpus.in_split("")).any():  # within a split, a list only corrects labels
-            raise SixvotesError(
-                f"`review` picked {is_listed.sum():,} of the posts in {corpus.name}, which would skew the fit. Give "
-                "either the other data alone, or only lists from `review --sample`."
-            )
-        return without_learnt_posts([model], [corpus], split_notes)
-    if not any(post.mark for post in listed):
-        raise SixvotesError(NO_SAMPLE)
-    sample, notes = answered_sample(listed, corpus, model.tasks[0])
-    is_sampled = sample.weights > 0
-    if not is_sampled.all():
-        notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")
-    return without_learnt_posts([model], [corpus.take(is_sampled)], notes, sample.take(is_sampled))

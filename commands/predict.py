@@ -68,7 +68,7 @@ def run(flags: list[str]) -> None:
         else:
             kept = columns_to_keep(arguments.keep_columns, tasks)
             posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
-        device = arguments.device or (shard.accelerator if BACKENDS[arguments.backend].prefers_accelerator else None)
+        device = arguments.device or (shard.accelerator if BACKENDS[model.backend].prefers_accelerator else None)
         predictor = model.predictor(device)
         use_all_cores()
         job = Job(

@@ -4,24 +4,32 @@ import argparse
 import logging
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..analysis import attrition
 from ..analysis.review_lists import WRITERS, Rows, review_rows
 from ..analysis.terminal import table
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_posts
 from ..data_prep.options import ReadOptions
 from ..data_prep.reviews import ANSWER, SAMPLE, TASK, context_title
+from ..data_prep.tasks import Task
 from ..errors import SixvotesError
+from ..inference.answering import Forecasts, harm_scores, likeliest_labels
 from ..inference.out_of_fold import out_of_fold_forecasts, require_folds
+from ..inference.saved_model import SavedModel
+from ..metrics.sample import Sample, strata_of
+from .fitting import posts_trained_on
 from .flags import Parser, count, named_model, print_next_step, read_options, writing
-from .judging import posts_to_fit_on
+from .judging import select_for
 
 logger = logging.getLogger(__name__)
 
 SMALLEST_SAMPLE = 20
+CHECKED_POSTS = 20_000  # of the traffic, for whether the model has learnt them
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
@@ -58,6 +66,18 @@ def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corp
     return corpus
 
 
+def _require_new_traffic(model: SavedModel, corpus: Corpus, forecasts: Forecasts, task: Task) -> None:
+    """Refuse traffic that the model has learnt too much of. `tune` would do so only after the labelling."""
+    rows = np.random.default_rng(0).permutation(len(corpus))[:CHECKED_POSTS]
+    scores = harm_scores(forecasts[task.name], task)[rows]
+    is_flagged = ~likeliest_labels(task.name, forecasts, model.rules)[rows, task.harmless_column]
+    is_learnt = ~select_for([model], [corpus.take(rows)]).is_judged
+    traffic = replace(Sample.even(len(rows)), strata=strata_of(scores, is_flagged))
+    # Half of `tune`'s limit, since the share in a sample varies.
+    if (share := attrition.learnt_share(is_learnt, scores, traffic)) > attrition.FEW / 2:
+        raise attrition.learnt_traffic_error(corpus.name, model.name, share)
+
+
 def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
     """Give a pipe the file's name alone, and a person what the file holds and what to do with it."""
     output = arguments.output
@@ -91,13 +111,16 @@ def run(flags: list[str]) -> None:
         require_folds(model)
     with writing(arguments, [output, output.with_suffix(".xml")] if suffix == ".json" else [output], model):
         if arguments.mislabelled:
-            corpus = posts_to_fit_on(arguments, model, "train").corpus
+            corpus = posts_trained_on(arguments, model).corpus
             if task.name not in corpus.gold:
                 raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
             forecasts = out_of_fold_forecasts(model, corpus, arguments.device)
         else:
             corpus = _posts_to_queue(arguments, options)
-            forecasts = model.predictor(arguments.device).forecast(corpus.posts)
+            # `tune` will answer a learnt post out of fold, so its stratum must come from that score.
+            forecasts = model.predictor(arguments.device, out_of_fold=bool(arguments.sample)).forecast(corpus.posts)
+            if arguments.sample:
+                _require_new_traffic(model, corpus, forecasts, task)
         if not (has_text := np.array([bool(text.strip()) for text in corpus.texts])).any():
             raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
         forecasts = {name: forecast.take(has_text) for name, forecast in forecasts.items()}

@@ -13,8 +13,8 @@ from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder
 from ..training.settings.flags import CALIBRATIONS
+from .fitting import posts_to_fit_on
 from .flags import Parser, input_files, named_model, print_next_use, share
-from .judging import posts_to_fit_on
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
@@ -62,14 +62,18 @@ def _require_tunable(arguments: argparse.Namespace, task: Task) -> None:
         )
 
 
-def _report_text(report: Mapping[str, Any], task: str) -> str:
-    thresholds = zip(report["tasks"][task]["per_class"].items(), report["thresholds"][task], strict=True)
-    rows = [[label, threshold, *scores.values()] for (label, scores), threshold in thresholds]
-    if traffic := report.get("traffic", {}).get(task):
-        parts = [table([row[:2] for row in rows], [task, "threshold"]), traffic_text(traffic)]
+def _report_text(report: Mapping[str, Any], task: Task, is_weighted: bool) -> str:
+    per_class, traffic = report["tasks"][task.name]["per_class"], report["traffic"].get(task.name)
+    thresholds = dict(zip(per_class, report["thresholds"][task.name], strict=True))
+    # The scores of each label leave out the ties, so they give way where the estimates say the same.
+    if traffic and (is_weighted or task.scheme.binary):
+        parts = [table(thresholds.items(), [task.name, "threshold"])]
     else:
-        parts = [table(rows, [task, "threshold", "precision", "recall", "f1", "support"])]
-    if bands := report["bands"].get(task):
+        rows = [[label, thresholds[label], *scores.values()] for label, scores in per_class.items()]
+        parts = [table(rows, [task.name, "threshold", "precision", "recall", "f1", "support"])]
+    if traffic:
+        parts.append(traffic_text(traffic))
+    if bands := report["bands"].get(task.name):
         rows = [[action, *figures.values()] for action, figures in bands.items() if figures["from_score"] <= 1]
         parts.append(table(rows, ["action", "from a score of", "share of the posts", "of those, harmful"]))
         if bands["remove"]["from_score"] > 1:
@@ -89,10 +93,8 @@ def run(flags: list[str]) -> None:
 
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, model)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
-        judged = posts_to_fit_on(arguments, model, "dev")
+        judged = posts_to_fit_on(arguments, model, task)
         corpus = judged.corpus
-        if task.name not in corpus.gold or not corpus.gold[task.name].voters.any():
-            raise SixvotesError(f"{corpus.name} has no labels for {task.name}. Choose another --task.")
 
         from ..training.retuning import retune
         from ..training.tuning.decisions import CONFIDENCE, Aims, Goal
@@ -117,5 +119,5 @@ def run(flags: list[str]) -> None:
     if arguments.json:
         print(to_json(report))
         return
-    print(_report_text(report, task.name))
+    print(_report_text(report, task, judged.sample is not None))
     print_next_use(arguments)

@@ -23,7 +23,11 @@ from .reading.table import Table, cell_text, name_key
 
 logger = logging.getLogger(__name__)
 
-ID, TEXT, ANSWER, TASK, SAMPLE = "post_id", "text", "reviewed_label", "review_task", "random_sample"
+ID = "post_id"
+TEXT = "text"
+ANSWER = "reviewed_label"
+TASK = "review_task"
+SAMPLE = "random_sample"
 PLACE = "sample_place"  # by which a sampled row is known to be missing, however the list was sorted or cut
 EXACT_ID = "exact_id"  # the id once more, spelt so that no spreadsheet takes it for a number
 ID_PREFIX = "id "
@@ -62,6 +66,11 @@ def holds_review(corpus: Corpus) -> bool:
     return any(ANSWER in file["columns"].values() for file in corpus.files)
 
 
+def holds_picked_posts(corpus: Corpus) -> bool:
+    """Tell whether a list may have added posts to the corpus. Within a split, a list only corrects labels."""
+    return holds_review(corpus) and "" in corpus.splits
+
+
 def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
     """The flags that say how the user's files were saved do not hold for a list that `review` saved."""
     if not (options.encoding or options.separator or options.sheet) or not path.is_file():
@@ -94,6 +103,39 @@ def _ids(table: Table) -> list[str] | None:
     return ids
 
 
+def _post_columns(table: Table, context: Sequence[str]) -> dict[str, list[Any]]:
+    """Return the posts' texts, any ids, and their context, as `review` had them."""
+    titles = _own_columns(table)
+    columns: dict[str, list[Any]] = {TEXT: table.columns[titles[TEXT]]}
+    if ids := _ids(table):
+        columns[ID] = ids
+    for name in context:
+        if (title := name_key(context_title(name))) not in titles:
+            raise SixvotesError(
+                f"{table.name} has no column {context_title(name)!r} with the context. Put that back, or pass "
+                "--context_column none."
+            )
+        columns[f"context_{name}"] = table.columns[titles[title]]
+    if table.read_as["format"] == "delimited":
+        for name, cells in columns.items():
+            columns[name] = [from_spreadsheet_text(cell_text(cell)) for cell in cells]
+    return columns
+
+
+def _answers(table: Table) -> list[Any]:
+    """Return each row's `Ballots`, or its empty cell. What one cell holds is one reviewer's answer."""
+    exported = [title for title in table.columns if title.startswith(f"annotations.result.{ANSWER}")]
+    title = _own_columns(table).get(ANSWER) or next(iter(exported), "")
+    cells = table.columns.get(title, [])
+    if all(map(is_missing, cells)):
+        raise SixvotesError(f"{table.name}: nobody has filled in {ANSWER} yet.")
+    answers = []
+    for cell in cells:
+        is_plain_answer = not isinstance(cell, Ballots) and not is_missing(cell)
+        answers.append(Ballots([cell]) if is_plain_answer else cell)
+    return answers
+
+
 def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     """Return the task, and the posts with the reviewers' answers alone. The model's own are no labels.
 
@@ -107,25 +149,7 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
     if len(tasks) != 1:
         found = ", ".join(sorted(tasks)[:3]) or "none"
         raise SixvotesError(f"{table.name}: {TASK} must name one task in all rows, but has {found}.")
-    columns: dict[str, list[Any]] = {TEXT: table.columns[titles[TEXT]]}
-    if ids := _ids(table):
-        columns[ID] = ids
-    for name in context:
-        if (title := name_key(context_title(name))) not in titles:
-            raise SixvotesError(
-                f"{table.name} has no column {context_title(name)!r} with the context. Put that back, or pass "
-                "--context_column none."
-            )
-        columns[f"context_{name}"] = table.columns[titles[title]]
-    if table.read_as["format"] == "delimited":
-        columns = {name: [from_spreadsheet_text(cell_text(cell)) for cell in cells] for name, cells in columns.items()}
-    answers = titles.get(ANSWER) or next(
-        (title for title in table.columns if title.startswith(f"annotations.result.{ANSWER}")), ""
-    )
-    cells = table.columns.get(answers, [])
-    if all(map(is_missing, cells)):
-        raise SixvotesError(f"{table.name}: nobody has filled in {ANSWER} yet.")
-    columns[ANSWER] = [cell if isinstance(cell, Ballots) or is_missing(cell) else Ballots([cell]) for cell in cells]
+    columns = _post_columns(table, context) | {ANSWER: _answers(table)}
     return tasks.pop(), replace(table, columns=columns, answer_columns=[], split="")
 
 
@@ -148,11 +172,13 @@ def post_keys(corpus: Corpus, by_id: bool) -> list[PostKey]:
 
 def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[ListedPost]:
     """Return a list's rows, under the keys that `post_keys` gives their posts."""
-    titles, blank = _own_columns(table), [""] * len(table)
+    titles = _own_columns(table)
+    blank = [""] * len(table)
     marks = table.columns[titles[SAMPLE]] if SAMPLE in titles else blank
     places = table.columns[titles[PLACE]] if PLACE in titles else blank
     columns = dict(review_table(table, context)[1].columns)
-    answers, ids = columns.pop(ANSWER), columns.pop(ID, None)
+    answers = columns.pop(ANSWER)
+    ids = columns.pop(ID, None)
     posts = []
     for row, (mark, answer) in enumerate(zip(marks, answers, strict=True)):
         texts = [cell_text(cells[row]) for cells in columns.values()]
@@ -164,7 +190,8 @@ def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[List
 
 def joined_reviews(reviews: Sequence[Corpus]) -> Corpus:
     """One task's reviewed files. Where several answer the same post, each answer is a vote."""
-    joined, first = Corpus.join(reviews), dict[PostKey, int]()
+    joined = Corpus.join(reviews)
+    first = dict[PostKey, int]()
     owner = np.array([first.setdefault(key, row) for row, key in enumerate(post_keys(joined, joined.has_ids))])
     joined = joined.with_votes(replace(joined.votes, item=owner[joined.votes.item]), joined.gold)
     return joined.take(np.unique(owner))
@@ -175,7 +202,8 @@ def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     reviewed = reviewed.take(reviewed.labelled)
     if not all(map(str.strip, reviewed.texts)):
         raise SixvotesError(f"{reviewed.name} has an answer without its {TEXT}. Put the post back, or delete the row.")
-    both, known = Corpus.join([corpus, reviewed]), len(corpus)
+    both = Corpus.join([corpus, reviewed])
+    known = len(corpus)
     keys = post_keys(both, reviewed.has_ids)
     source = {key: row for row, key in enumerate(keys) if row >= known}
     answer = np.array([source.get(key, -1) for key in keys[:known]], dtype=int)
@@ -185,7 +213,8 @@ def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     changed = np.flatnonzero((answer >= 0) & ~is_confirmed)
     root = both.tasks[task].parent or task
     family = [name for name, other in both.tasks.items() if root in (name, other.parent)]
-    votes, theirs = both.votes, both.votes.on_items(answer[changed])
+    votes = both.votes
+    theirs = both.votes.on_items(answer[changed])
     votes = votes.where(~(np.isin(votes.item, changed) & np.isin(votes.task, family)))
     both = both.with_votes(votes.plus(replace(theirs, item=changed[theirs.item])), set(family) & set(both.gold))
     kept = ~np.isin(np.arange(len(both)), answer)
@@ -205,7 +234,8 @@ def _warn_of_side_effects(corpus: Corpus, added: Corpus, changed: Ints, task: st
         logger.warning(
             "warning: %d of the corrections change dev or test labels, and so every score on them.", held_out
         )
-    texts, ids = set(corpus.texts), set(corpus.ids if corpus.has_ids and added.has_ids else ())
+    texts = set(corpus.texts)
+    ids = set(corpus.ids if corpus.has_ids and added.has_ids else ())
     if alike := [key for key, text in zip(added.ids, added.texts, strict=True) if text in texts or key in ids]:
         logger.warning(
             "warning: %d added posts, such as %s, share only their id or their text with a known post, which keeps "

@@ -145,9 +145,17 @@ class SavedModel:
 
     @staticmethod
     def find(
-        names: Models | None, backend: str = "torch", revision: str | None = None, outside: Models = ()
+        names: Models | None, backend: str | None = "torch", revision: str | None = None, outside: Models = ()
     ) -> "SavedModel":
-        """Find what `--model` names, or else the detector. From the Hub, only the back end's files are fetched."""
+        """Find what `--model` names, or else the detector. From the Hub, only the back end's files are fetched.
+
+        Without a `backend`, the model gets the one with which its thresholds were fitted.
+        """
+        if backend is None:
+            model = SavedModel.find(names, "torch", revision, outside)
+            if model.tuned_backend in (None, "torch"):
+                return model
+            backend = str(model.tuned_backend)
         if backend not in BACKENDS:
             raise SixvotesError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
         named = [DETECTOR] if names is None else _as_sequence(names)
@@ -247,6 +255,12 @@ class SavedModel:
         """Return the targets that the model's thresholds and bands were fitted for."""
         stored = self.configs[0] if self.is_single else self.decisions
         return stored.get("aims") or format_2_aims(self.configs[0].get("tuned_on"), list(stored.get("bands", ())))
+
+    @property
+    def tuned_backend(self) -> str | None:
+        """Return the back end on whose scores the thresholds and bands were fitted, if they were and that is known."""
+        stored = self.configs[0] if self.is_single else self.decisions
+        return stored.get("tuned_backend")
 
     def reading(self, options: ReadOptions) -> ReadOptions:
         """Return how to read the model's input: with the columns of its training, unless `options` name others."""
@@ -398,6 +412,12 @@ class SavedModel:
                 "warning: the bands of %s take its first label for the harmless one, which was a guess. Run `tune` "
                 "again, with --positive_label.",
                 self.name,
+            )
+        if self.tuned_backend not in (None, BACKENDS[self.backend].scores_of):
+            logger.warning(
+                "warning: the thresholds of %s were fitted to the scores of %s, so its targets need not hold with %s. "
+                "Use that back end, or run `tune` again with this one.",
+                *(self.name, self.tuned_backend, self.backend),
             )
         files = zip(self.outside, self.decisions.get("outside", ()), strict=True)
         outside = [OutsidePredictor(Run(path), self.rules, tasks) for path, tasks in files]

@@ -26,14 +26,15 @@ def _chance_to_repeat(
     """Return the chance that as many new tries reach the rate. A bound on the true rate would forget that they vary.
 
     `hits` and `tries` are sums of weights, and `squares` the sum of the tries' squared weights: uneven weights count as
-    fewer tries. One more miss is assumed, of `unseen_weight`.
+    fewer tries. One more miss is assumed, of `unseen_weight` or else of a whole group.
     """
     from scipy.stats import betabinom  # late, because it takes a second
 
     unit = squares / tries
     count = np.floor(tries / unit + 1e-9)
     needed = np.ceil(rate * count - 1e-9)
-    return np.asarray(betabinom.sf(needed - 1, count, hits / unit, (tries - hits + unseen_weight) / unit))
+    misses = tries - hits + np.maximum(unseen_weight, unit)
+    return np.asarray(betabinom.sf(needed - 1, count, hits / unit, misses / unit))
 
 
 def _running_squares(weights: Floats, units: Ints) -> Floats:

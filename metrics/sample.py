@@ -77,6 +77,10 @@ class Sample:
         return Sample(self.weights[rows], self.strata[rows], self.draws[rows], self.is_own, skipped, groups)
 
     @property
+    def is_even(self) -> bool:
+        return not self.draws.any()
+
+    @property
     def units(self) -> Ints:
         """Number the independent observations: the groups if there are any, and otherwise the posts."""
         return np.arange(len(self.weights)) if self.groups is None else self.groups
@@ -126,15 +130,16 @@ def _simulated_totals(weights: Floats, shares: Floats, unseen_weight: float, ran
 def _interval(sample: Sample, part: Floats, others: Floats, unseen_weights: tuple[float, float]) -> list[float]:
     """Return the interval of `part / (part + others)`, which say how much of each post is of either kind.
 
-    `unseen_weights` say how many posts a missed one of each kind stands for.
+    `unseen_weights` say how many posts a missed one of each kind stands for, unless a group is larger.
     """
     part_weights = np.bincount(sample.units, sample.weights * part)
     weights = part_weights + np.bincount(sample.units, sample.weights * others)
     shares = part_weights[weights > 0] / weights[weights > 0]
     sizes = weights[weights > 0].astype(float).round(9)
     random = np.random.default_rng(0)
-    inside = _simulated_totals(sizes, shares, unseen_weights[0], random)
-    outside = _simulated_totals(sizes, 1 - shares, unseen_weights[1], random)
+    group_size = 0.0 if sample.groups is None else float(np.average(sizes, weights=sizes))
+    inside = _simulated_totals(sizes, shares, max(unseen_weights[0], group_size), random)
+    outside = _simulated_totals(sizes, 1 - shares, max(unseen_weights[1], group_size), random)
     ends = np.quantile(inside / (inside + outside), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return list(map(float, ends))
 
@@ -153,7 +158,8 @@ def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, harm: F
 
     An interval holds whatever the labels of any skipped posts are.
     """
-    weights, heaviest = sample.weights, float(sample.weights.max())
+    weights = sample.weights
+    heaviest = float(sample.weights.max())
     is_own = sample.follows(scores) or np.array_equal(scores, sample.strata == 0)  # a run may have only labels
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest

@@ -38,6 +38,8 @@ class SixvotesConfig(BaseConfig):
     thresholds: dict[str, list[float]] = field(default_factory=dict)  # for each class of each task
     bands: dict[str, dict[str, float]] = field(default_factory=dict)  # the scores where review and removal start
     aims: dict[str, Any] = field(default_factory=dict)  # the targets of the thresholds and the bands
+    tuned_backend: str | None = None  # on whose scores they were fitted
+    kept_tasks: list[str] = field(default_factory=list)  # those that come from an earlier model, and not from the data
     decoding: str = "probability"
     active_task: str | None = None  # the one that `logits` and the stock pipeline answer
     trained_on_sample: bool = False  # this and the next six fields serve the card

@@ -1,5 +1,6 @@
 """The steps of `export`: a smaller vocabulary, graphs, a copy to share, and an upload."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from ..inference.saved_model import SavedModel
 from .bundle import PRIVATE_PARTS, bundle, write_bundle
 from .hub import Repository
 from .run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
 
 
 def _add_graph(checkpoint: Path, backend: str, posts: Posts) -> Any:
@@ -78,7 +81,10 @@ class Export:
 
     def _change(self, folder: Path, posts: Posts) -> dict[str, Any]:
         """Trim each member and add its graphs, in place. Return their checks."""
-        members, report = SavedModel.at(folder).members, dict[str, Any]()
+        model = SavedModel.at(folder)
+        members, report = model.members, dict[str, Any]()
+        if model.tuned_backend and (self.trims or model.tuned_backend in self.backends):
+            logger.warning("warning: this changes the scores that the thresholds were fitted to. Run `tune` again.")
         if self.trims:
             from .vocabulary import trim_vocabulary  # it imports torch
 

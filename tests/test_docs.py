@@ -142,7 +142,7 @@ def furnish(folder, model):
     shutil.copy(DEV, folder / "EXIST2025" / "dev.json")
     rows = [{"text": own["tweet"], "label_sexist": own["labels_task1_1"][0]} for own in items.values()]
     write_csv(folder / "posts.csv", rows)
-    for name, seed in (("traffic.csv", 1), ("later.csv", 3)):
+    for name, seed in (("traffic.csv", 1), ("later.csv", 3), ("newer.csv", 4)):
         write_csv(folder / name, [{"id": row["id"], "text": row["text"]} for row in site_posts(400, seed)])
     votes = [row | {"annotator": f"a{n}"} for row in site_posts(50, seed=2) for n in range(4 + len(row["text"]) % 2)]
     write_csv(folder / "votes.csv", [{key: row[key] for key in ("id", "text", "annotator", "sexist")} for row in votes])

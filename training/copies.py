@@ -32,6 +32,7 @@ def copy_members(model: SavedModel, folder: Path) -> list[Path]:
             "tasks": [task | {"harmless": harmless[task["name"]]} for task in config["tasks"]],
             "bands": {},
             "aims": {},
+            "tuned_backend": None,
             "cleanup_steps": config.get("cleanup_steps", 0),
         }
         update_config(copy, settings)

@@ -3,33 +3,46 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from ..data_prep.corpus import Corpus
-from ..inference.answering import harm_scores
-from ..inference.backends.torch_backend import load
+from ..data_prep.judging import LEARNT
+from ..inference.answering import Rules, harm_scores
+from ..inference.backends import BACKENDS
+from ..inference.backends.torch_backend import HeadPredictor, load
 from ..inference.checkpoints import read_kind, update_config, write_listing
 from ..inference.saved_model import SavedModel, SeenPosts
+from ..metrics.decoding import default_thresholds
 from ..metrics.sample import Sample
-from ..publishing.card import write_card
+from ..modeling.heads import heads_by_name
+from ..publishing.card import public_recipe, write_card
 from ..publishing.exporting import remake_graphs
 from ..publishing.run_folder import RunFolder
 from .copies import copy_members, record_fitting
-from .tuning.calibration import calibrate
+from .tuning.calibration import calibrate, calibrated_logits, corrected, fit_correction
 from .tuning.decisions import Aims, decide_and_report
 
 logger = logging.getLogger(__name__)
 
 
-def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) -> None:
-    """Calibrate a member on the posts that it has not learnt. ONNX graphs hold the calibration, so are made again."""
+def _recalibrate(member: Path, folds: SavedModel | None, corpus: Corpus, kind: str, device: str | None) -> None:
+    """Calibrate a member on the posts that it has not learnt, or that its `folds` can answer in its place.
+
+    ONNX graphs hold the calibration, so they are made again.
+    """
     predictor = load(member, device=device)
-    unseen = corpus.take(~SeenPosts.read(member).learnt.holds(corpus.posts, predictor.context_columns))
-    if not len(unseen):
-        logger.warning("warning: the model has learnt all these posts, so it keeps its calibration.")
+    unseen = corpus.take(SeenPosts.read(member).familiarity(corpus.posts, predictor.context_columns) < LEARNT)
+    if folds:
+        _recalibrate_with_folds(predictor, member, folds, corpus, kind, device)
+    elif len(unseen):
+        logits, segments = predictor.segment_logits(unseen.posts)
+        calibrate(predictor, logits, segments, unseen, kind)
+    else:
+        logger.warning("warning: a member has learnt all these posts, so it keeps its calibration.")
         return
-    logits, segments = predictor.segment_logits(unseen.posts)
-    calibrate(predictor, logits, segments, unseen, kind)
     if read_kind(member).has_one_head:  # its calibration is in its weights
         predictor.save(member)
     else:
@@ -37,8 +50,59 @@ def _recalibrate(member: Path, corpus: Corpus, kind: str, device: str | None) ->
     remake_graphs(member, corpus.posts)
 
 
+def _recalibrate_with_folds(
+    predictor: HeadPredictor, member: Path, folds: SavedModel, corpus: Corpus, kind: str, device: str | None
+) -> None:
+    """Give a refitted model and its folds one and the same correction, so that their scores stay on one scale.
+
+    The thresholds are fitted on the folds' scores for the learnt posts, and then cut the refitted model's scores.
+    """
+    posts = corpus.posts
+    columns = predictor.context_columns
+    logits = calibrated_logits(predictor, posts)
+    is_learnt = SeenPosts.read(member).familiarity(posts, columns) == LEARNT
+    stand_ins = np.argmin([record.familiarity(posts, columns) for record in folds.seen_by_member], axis=0)
+    for fold in np.unique(stand_ins[is_learnt]):
+        rows = np.flatnonzero(is_learnt & (stand_ins == fold))
+        stand_in = load(folds.members[fold], device=device)
+        for name, values in calibrated_logits(stand_in, corpus.take(rows).posts).items():
+            if name in logits and values.shape[1] == logits[name].shape[1]:  # a fold may lack a group of annotators
+                logits[name][rows] = values
+    correction = fit_correction(predictor, logits, corpus, kind)
+    config = predictor.config
+    config.calibration = corrected(config.calibration, correction, heads_by_name(config.heads))
+    for folder, settings in zip(folds.members, folds.configs, strict=True):
+        calibration = corrected(settings.get("calibration", {}), correction, heads_by_name(settings["heads"]))
+        update_config(folder, {"calibration": calibration})
+
+
+def _recalibrated(copy: SavedModel, corpus: Corpus, kind: str, device: str | None, for_folds: Path) -> SavedModel:
+    """Recalibrate a copy's members in place, and return it as it is then. Any folds are first copied to `for_folds`."""
+    new_folds = []
+    for number, (member, folds) in enumerate(zip(copy.members, copy.folds, strict=True)):
+        if folds:
+            folds = replace(folds, members=tuple(copy_members(folds, for_folds / str(number))))
+        _recalibrate(member, folds, corpus, kind, device)
+        new_folds.append(folds and replace(folds))  # a new object, which has not read the old configs
+    return replace(copy, folds=tuple(new_folds))
+
+
+def _with_untuned_thresholds(model: SavedModel, corpus: Corpus) -> Rules:
+    """Return the rules with the usual thresholds for the recalibrated tasks, since tuned ones fit the old scores."""
+    rules = dict(model.rules)
+    for name in rules.keys() & corpus.gold.keys():
+        places = [place for place, config in enumerate(model.configs) if name in config["thresholds"]]
+        by_member = []
+        for place in places:
+            predicts_shares = public_recipe(model.members[place]).get("heads") != "hard"
+            by_member.append(default_thresholds(rules[name].task.scheme, predicts_shares))
+        weights = np.take(model.decisions["weights"][name], places) if model.is_blend else None
+        rules[name] = replace(rules[name], thresholds=np.average(by_member, axis=0, weights=weights))
+    return rules
+
+
 def _drew(model: SavedModel, corpus: Corpus, sample: Sample, device: str | None) -> bool:
-    forecasts = model.predictor(device).forecast(corpus.posts)
+    forecasts = model.predictor(device, out_of_fold=True).forecast(corpus.posts)
     return any(sample.follows(harm_scores(forecasts[task.name], task)) for task in model.tasks)
 
 
@@ -63,22 +127,33 @@ def retune(
         # Sampling by a model's own scores leaves the labels at each score as they are. Sampling by others' does not.
         sample = replace(sample, is_own=_drew(model, corpus, sample, device))
         for_calibration = corpus if sample.is_own else corpus.take(sample.even_part())
-    with folder.saving() as scratch:
+    with folder.saving() as scratch, TemporaryDirectory(ignore_cleanup_errors=True) as for_folds:
         members = copy_members(model, scratch)
         for member in members:
             tuned_on = f"{corpus.fingerprint()} {calibration} {aims.stored()}"
             update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # only it has thresholds
-            if fitted:
-                _recalibrate(member, for_calibration, calibration, device)
-        copy = replace(model, folders=(scratch,), members=tuple(members))
+        listing = {key: value for key, value in model.decisions.items() if key != "tuned_backend"}
+        copy = replace(model, folders=(scratch,), members=tuple(members), decisions=listing)
+        if fitted:
+            copy = _recalibrated(copy, for_calibration, calibration, device, Path(for_folds))
         forecasts = copy.predictor(device, out_of_fold=True).forecast(corpus.posts)
+        rules = _with_untuned_thresholds(copy, corpus) if fitted else copy.rules
         decisions, report = decide_and_report(
-            scratch, forecasts, copy.rules, corpus, aims, required=required, fitted=fitted, extra=extra, sample=sample
+            scratch,
+            forecasts,
+            rules,
+            corpus,
+            aims,
+            required=required,
+            fitted=fitted,
+            extra=extra,
+            sample=sample or Sample.even(len(corpus)),
+            backend=BACKENDS[model.backend].scores_of,
         )
         record_fitting(members, corpus)
         if model.is_single:
             update_config(scratch, decisions)
         else:
-            write_listing(scratch, members, model.parts, {**model.decisions, **decisions})
+            write_listing(scratch, members, model.parts, listing | decisions)
     write_card(folder.path, made_from=[model])
     return report

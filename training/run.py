@@ -19,6 +19,7 @@ from ..inference.backends.torch_backend import HeadPredictor
 from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..publishing.run_folder import RunFolder
+from .kept_tasks import keep_tasks
 from .loop.checkpoints import check_same_data, check_same_settings, checkpoint_to_resume
 from .loop.trainer import SixvotesTrainer
 from .loop.trainer_setup import check_plan, make_trainer
@@ -44,6 +45,8 @@ class Trained:
 
     def save(self, folder: Path, settings: Settings) -> None:
         self.predictor.save(folder)
+        if self.data.continued and not settings.run.tasks:
+            keep_tasks(self.data.continued, folder, self.data.training.posts, str(settings.trainer.device))
         self.data.seen.write(folder)
         write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
         # JSON cannot hold the infinite gradient norms that fp16 can give.

@@ -19,8 +19,9 @@ from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.options import ModelInputOptions
 from ..data_prep.posts import Post, PostSet, stock_phrases, whole_texts
 from ..data_prep.reading.table import name_key
+from ..data_prep.reviews import ANSWER, holds_picked_posts, holds_review
 from ..data_prep.sources import local_files
-from ..data_prep.splits import complete_validation, group_numbers, read_splits, with_whole_groups
+from ..data_prep.splits import Splits, complete_validation, group_numbers, read_splits, with_whole_groups
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
 from ..inference.checkpoints import find_folder, is_detector, is_hub_id, kind_of, read_object, sixvotes_settings
@@ -188,6 +189,7 @@ def load_data(settings: Settings) -> RunData:
     if run.annotator_groups and not any(task.name in training.groups for task in tasks):
         raise SixvotesError("--annotator_groups learns the groups' YES votes, so --tasks must have the YES / NO task.")
     _check_harmful_labels(settings, tasks)
+    _check_lists(settings, splits, tasks)
     if teacher:
         _check_teacher(teacher, tasks, reading.context)
     unlabelled, unlabelled_test = _read_unlabelled(settings)
@@ -287,6 +289,26 @@ def _check_harmful_labels(settings: Settings, tasks: Sequence[Task]) -> None:
             task.require_harm("--long_posts windows", " If neither is, pass --long_posts cut.")
         if settings.run.target_precision and task.scheme.binary:
             task.require_harm("--target_precision")
+
+
+def _check_lists(settings: Settings, splits: Splits, tasks: Sequence[Task]) -> None:
+    """Check what lists from `review` cannot do by themselves."""
+    training = splits.training
+    is_all_lists = holds_review(training) and all(ANSWER in file["columns"].values() for file in training.files)
+    if is_all_lists and tasks[0].can_flag:
+        gold = training.gold[tasks[0].name]
+        if gold.harm(tasks[0].harmless_column)[gold.voters > 0].min() == 1:
+            raise SixvotesError(
+                f"{training.name}: every answer is harmful, so the model would flag every post. An empty cell is no "
+                "answer: write the harmless label too, or add other labelled data."
+            )
+    # A run with --refit fits its thresholds out of fold, on the training posts.
+    validates = splits.validation if len(splits.validation) and not settings.run.refit else training
+    if settings.run.target_precision and holds_picked_posts(validates):
+        raise SixvotesError(
+            "`review` picked some of the posts that would set the threshold, so --target_precision would not hold on "
+            "the traffic. Leave it out, and `tune` the new model on a new sample; or give random posts as --validation."
+        )
 
 
 def _without_learnt_validation(data: RunData) -> RunData:

@@ -10,6 +10,7 @@ class Backend:
     load: str  # a function of a checkpoint's folder, the back end's name and a device, which returns a `Predictor`
     downloads: str = SAFETENSORS  # the files that it needs from the Hub, besides the settings and the tokenizer
     prefers_accelerator: bool = False
+    scores_of: str = "torch"  # the back end whose scores it gives, and so whose thresholds fit it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,7 @@ BACKENDS = {
     "onnx-int8": ExportedBackend(
         load="sixvotes.inference.backends.onnx_backend:load",
         downloads="*int8.onnx*",
+        scores_of="onnx-int8",
         graph="onnx/model_int8.onnx",
         export="sixvotes.publishing.onnx_graph:export",
         flag="--int8",

@@ -91,6 +91,9 @@ def _posts_per_step(settings: Mapping[str, Any]) -> Any:
 def check_same_data(folder: Path, config: Mapping[str, Any]) -> None:
     """Refuse a checkpoint of other data. The first release stored no fingerprints, so class statistics stand in."""
     stored = {"context_columns": [], "fingerprints": config["fingerprints"]} | read_config(folder)
+    if kept := stored.get("kept_tasks"):  # they were added after training
+        stored["heads"] = [head for head in stored["heads"] if head["task"] not in kept]
+        stored["statistics"] = {task: figures for task, figures in stored["statistics"].items() if task not in kept}
     for key in ("heads", "context_columns", "statistics", "fingerprints", "pooling", "cleanup", "custom_head"):
         if key in config and stored.get(key) != config[key]:
             other = "data" if key in ("statistics", "fingerprints") else key

@@ -42,7 +42,8 @@ def carry_over(earlier: Any, model: Any) -> None:
         model.heads.bias[new_rows[name]] = earlier.heads.bias[rows].float()
     kept = [name if name == source else f"{source} as {name}" for name, source in sources.items()]
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
-    if dropped := [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]:
+    dropped = [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]
+    if dropped and not any(name == source for name, source in sources.items()):  # or else see kept_tasks.py
         logger.warning(
             "warning: the earlier model's heads for %s are dropped, since this data has no such task. To continue "
             "one, give the data its name and labels, with --label_column TASK=COLUMN or --tasks_file.",

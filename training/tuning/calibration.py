@@ -1,5 +1,6 @@
 """Fit each head's temperature, and optionally a bias per column, to the validation votes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ import torch
 from scipy.optimize import minimize
 
 from ...data_prep.corpus import Corpus
+from ...data_prep.posts import Posts
 from ...inference.backends.batching import Segments
 from ...inference.backends.torch_backend import HeadPredictor, read_forecasts
-from ...modeling.heads import Head, SigmoidHead, heads_by_name, split_logits
+from ...modeling.heads import Head, Logits, SigmoidHead, heads_by_name, split_logits
 from ..objective.losses import head_losses, padded, target_columns
 
 # Gaussian priors, so that a small validation set moves the model only a little.
@@ -21,14 +23,43 @@ SEGMENT_ROUNDS = 3
 def calibrate(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments, corpus: Corpus, kind: str) -> None:
     """Refit the heads of the tasks that the corpus labels. `logits` and `segments` are its posts, as they were read."""
     config = predictor.config
-    heads = heads_by_name(config.heads)
+    # A new calibration may change how much each segment of a long post counts.
+    for _ in range(1 if segments.none_split else SEGMENT_ROUNDS):
+        fitted = _fit_labelled_heads(predictor, _answering_logits(predictor, logits, segments), corpus, kind)
+        config.calibration = config.calibration | fitted
+
+
+def _fit_labelled_heads(predictor: HeadPredictor, logits: torch.Tensor, corpus: Corpus, kind: str) -> dict[str, Any]:
+    heads = heads_by_name(predictor.config.heads)
     corpus = corpus.with_votes(corpus.votes, set(predictor.rules) - set(corpus.gold))
     taught = [name for name, head in heads.items() if corpus.gold[head.task].voters.any()]
     taught = [name for name in taught if heads[name].output == "scores" or heads[name].task in corpus.groups]
-    # A new calibration may change how much each segment of a long post counts.
-    for _ in range(1 if segments.none_split else SEGMENT_ROUNDS):
-        fitted = fit_calibration(_answering_logits(predictor, logits, segments), heads, corpus, kind == "vector")
-        config.calibration = config.calibration | {name: fitted[name] for name in taught if name in fitted}
+    fitted = fit_calibration(logits, heads, corpus, kind == "vector")
+    return {name: fitted[name] for name in taught if name in fitted}
+
+
+def calibrated_logits(predictor: HeadPredictor, posts: Posts) -> Logits:
+    """Return the logits of each head that has columns, as [post, column], after the present calibration."""
+    heads = heads_by_name(predictor.config.heads)
+    by_post = _answering_logits(predictor, *predictor.segment_logits(posts))
+    logits = split_logits(by_post.double(), heads, predictor.config.calibration)
+    return {name: logits[name] for name, head in heads.items() if head.size}
+
+
+def fit_correction(predictor: HeadPredictor, logits: Logits, corpus: Corpus, kind: str) -> dict[str, Any]:
+    """Fit a scale and a bias to logits that are calibrated already, and so may come from several models."""
+    return _fit_labelled_heads(predictor, torch.cat(list(logits.values()), dim=-1), corpus, kind)
+
+
+def corrected(calibration: Mapping[str, Any], correction: Mapping[str, Any], heads: dict[str, Head]) -> dict[str, Any]:
+    """Return the one calibration that does what a model's calibration and then the correction do."""
+    combined = dict(calibration)
+    for name, then in correction.items():
+        if name in heads and heads[name].size == len(then["bias"]):  # a fold may lack a group of annotators
+            first = calibration.get(name, {"scale": 1.0, "bias": 0.0})
+            bias = np.array(first["bias"]) * then["scale"] + then["bias"]
+            combined[name] = {"scale": first["scale"] * then["scale"], "bias": bias.tolist()}
+    return combined
 
 
 def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments) -> torch.Tensor:

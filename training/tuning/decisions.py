@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...data_prep.corpus import Corpus
+from ...data_prep.splits import group_numbers
 from ...data_prep.tasks import Task
 from ...errors import SixvotesError
 from ...files import write_json
@@ -103,28 +104,34 @@ def decide_and_report(
     decode: str = "probability",
     extra: Mapping[str, Any] = {},
     sample: Sample | None = None,
+    backend: str = "torch",
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fit the `thresholds`, `bands` and `aims` to store, and write a report to the folder. Return both.
 
     A goal that cannot be met is refused for a `required` task, and otherwise only warned of. `fitted`
-    names what the caller has fitted on these same items. `sample` weighs posts that `review --sample` drew.
+    names what the caller has fitted on these same items. With a `sample`, which says how the posts were drawn, the
+    report has estimates for the traffic. `backend` gave the forecasts.
     """
     forecasts = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
     scored_forecasts, scored, notes = forecasts, corpus, [extra.get("note", "")]
-    if sample:
+    if sample and not sample.is_even:
         rows = sample.in_proportion(TRAFFIC_POSTS)
         scored_forecasts, scored = {name: forecasts[name].take(rows) for name in forecasts}, corpus.take(rows)
         notes.append(f"Estimated from {len(corpus):,} sampled posts; any counts are per {TRAFFIC_POSTS:,} posts.")
     if aims.f1:
         for_f1 = _thresholds_for_f1(scored_forecasts, with_decisions(rules, {}), scored)
         rules = {name: replace(rule, thresholds=for_f1[name]) for name, rule in rules.items()}
-    decisions = _meet_goals(forecasts, rules, corpus, sample or Sample.even(len(corpus)), aims, required)
+    drawn = sample or Sample.even(len(corpus))
+    if any(corpus.together):
+        drawn = replace(drawn, groups=group_numbers(corpus))
+    decisions = _meet_goals(forecasts, rules, corpus, drawn, aims, required)
+    decisions["tuned_backend"] = backend if aims else None
     rules = with_decisions(rules, decisions)
     report = validation_report(scored_forecasts, rules, scored, decode)
     report |= {"thresholds": decisions["thresholds"], "bands": _band_figures(scored_forecasts, rules, scored)}
     report |= {key: value for key, value in extra.items() if key != "note"}
     if sample:
-        report["traffic"] = _traffic_figures(forecasts, rules, corpus, sample)
+        report["traffic"] = _traffic_figures(forecasts, rules, corpus, drawn)
     report |= _caveats(notes, [*fitted, "thresholds"] if aims else list(fitted), "before_fitting" in extra)
     if aims and decode != "probability":
         logger.warning("The tuned thresholds hold only with --decode probability.")
@@ -257,6 +264,8 @@ class _GoalFit:
             f"No threshold gives {label} a {wanted} with {goal.confidence:.0%} confidence, on "
             f"{rows.sum():,} items of which {truth[rows].sum():,.0f} have it."
         )
+        if self.sample.groups is not None:
+            cause += f" They are of {len(set(self.sample.groups[rows])):,} groups, each of which counts as one post."
         if not self.sample.follows(scores):
             cause += " They were sampled by other scores than these; `review --sample` with this model needs fewer."
         if self.is_required:

@@ -32,7 +32,8 @@ HEADLINE = (
 
 def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
     scores = {}
-    for name, answers in answer(forecasts, rules, decode).items():
+    labelled = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
+    for name, answers in answer(labelled, rules, decode).items():
         scores[name] = score_task(answers, corpus.gold[name], rules[name].task.scheme, corpus.languages)
         if (predicted := forecasts[name].groups) is not None:
             scores[name]["per_group"] = _group_scores(predicted, rules[name].groups, corpus, name)

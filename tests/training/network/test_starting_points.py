@@ -58,7 +58,8 @@ def test_continuing_starts_where_the_earlier_model_ended(family, recipe, trained
 def test_continuing_with_new_tasks_and_other_cleanup(trained, few_words):
     later = trained("--model_name_or_path", str(trained()), "--data", few_words, "--cleanup", "none", *UNCHANGED)
     old, new = load_predictor(trained()), load_predictor(later)
-    assert len(new.rules) == 1 and torch.equal(old.model.pooling.attend.weight, new.model.pooling.attend.weight)
+    assert new.rules.keys() == old.rules.keys()
+    assert torch.equal(old.model.pooling.attend.weight, new.model.pooling.attend.weight)
     assert len(new.tokenizer("a &amp; b").input_ids) > len(old.tokenizer("a &amp; b").input_ids)
     assert json.loads((later / "config.json").read_text())["trained_on_sample"]
 

@@ -38,7 +38,8 @@ def test_sharding_is_refused(flag, train, tmp_path):
 
 
 def test_dropped_heads_are_named(train, trained):
-    result = train("--model_name_or_path", trained("--data", TRAINING, "--tasks", "task1", "task2"))
+    earlier = trained("--data", TRAINING, "--tasks", "task1", "task2")
+    result = train("--model_name_or_path", earlier, "--label_column", "other=label")
     assert "heads for task2 are dropped" in result.err
 
 
