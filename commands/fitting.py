@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -32,7 +34,7 @@ def posts_trained_on(arguments: argparse.Namespace, model: SavedModel) -> Judged
     """Read the training posts of a run with folds, which it answers out of fold."""
     corpora, notes = labelled_posts(arguments, [model], FOR_TRAINING)
     _refuse_test_split(corpora[0])
-    return without_learnt_posts([model], corpora, notes)
+    return without_learnt_posts([model], corpora, notes, arguments.outside)
 
 
 def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task | None = None) -> Judged:
@@ -57,7 +59,7 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
                 "either the other data alone, or only lists from `review --sample`."
             )
         _require_random_gaps(every_post, model, task, arguments.device)
-        return _even_sample(corpus, model, task, notes)
+        return _even_sample(corpus, model, task, notes, arguments.outside)
     if not any(post.mark for post in listed):
         raise SixvotesError(NO_SAMPLE)
     task.require_harm("A sample from `review`")
@@ -67,19 +69,19 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
         notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")
     corpus = corpus.take(is_sampled)
     sample = sample.take(is_sampled)
-    judged = without_learnt_posts([model], [corpus], notes)
+    judged = without_learnt_posts([model], [corpus], notes, arguments.outside)
     harm = corpus.gold[task.name].harm(task.harmless_column)
     return replace(judged, sample=without_learnt(sample, ~judged.is_kept, harm, corpus.name, model.name))
 
 
-def _even_sample(corpus: Corpus, model: SavedModel, task: Task, notes: list[str]) -> Judged:
+def _even_sample(corpus: Corpus, model: SavedModel, task: Task, notes: list[str], outside: Sequence[Path]) -> Judged:
     """Leave out the learnt posts, unless they hold much of the harm and are no random part of the posts."""
     gold = corpus.gold[task.name]
     is_labelled = gold.voters > 0
     harm = gold.harm(task.harmless_column)
     if task.can_flag:
         attrition.require_harmless_answers(harm[is_labelled], corpus.name)
-    judged = without_learnt_posts([model], [corpus], notes)
+    judged = without_learnt_posts([model], [corpus], notes, outside)
     is_learnt = ~judged.is_kept[is_labelled]
     harm = harm[is_labelled]
     share = attrition.learnt_share(is_learnt, harm, Sample.even(len(harm)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from ..data_prep.judging import (
 )
 from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
+from ..data_prep.run_origin import exposure_of_run
+from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from ..inference.saved_model import SavedModel
 from ..metrics.sample import Sample
@@ -128,13 +131,17 @@ def labelled_for(corpus: Corpus, model: SavedModel) -> Corpus:
     return corpus
 
 
-def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Selection:
-    """Select the posts that can judge all the models, each of which answers out of fold where it can."""
+def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus], outside: Sequence[Path] = ()) -> Selection:
+    """Select the posts that can judge all the models, each of which answers out of fold where it can.
+
+    `outside` are files of probabilities that join a blend. Their models may have learnt posts too.
+    """
     pairs = [(model.for_posts(corpus.posts), corpus) for model, corpus in zip(models, corpora, strict=True)]
     exposures = [model.exposure(corpus, out_of_fold=True) for model, corpus in pairs]
     if len(models) == 1:  # its notes may be published with a tuned copy, and its name is a path on this machine
         exposures = [replace(exposures[0], who="the model")]
-    selection = select_posts(exposures)
+    of_files = [replace(exposure_of_run(Run(path), corpora[0]), who=f"the model of {path.name}") for path in outside]
+    selection = select_posts(exposures + of_files)
     notes = list(selection.notes)
     for (model, corpus), exposure in zip(pairs, exposures, strict=True):
         if folded := np.sum(model.is_out_of_fold(corpus.posts) & selection.is_judged):
@@ -148,8 +155,10 @@ def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> Selec
     return replace(selection, notes=notes)
 
 
-def without_learnt_posts(models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: Sequence[str]) -> Judged:
-    selection = select_for(models, corpora)
+def without_learnt_posts(
+    models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: Sequence[str], outside: Sequence[Path] = ()
+) -> Judged:
+    selection = select_for(models, corpora, outside)
     selection.require_enough(corpora[0])
     notes = [*notes, *selection.notes]
     for note in notes:

@@ -1,5 +1,6 @@
 """Train a grid of settings and seeds, and tabulate the validation scores. Other flags go to each `train`."""
 
+import logging
 from pathlib import Path
 
 from ..files import sole_writer
@@ -8,6 +9,8 @@ from ..sweeps.plan import plan_cells
 from ..sweeps.running import best_cells, run_sweep, weights_in
 from ..training.score_tables import METRICS, write_sweep_tables
 from .flags import Parser, print_next_step
+
+logger = logging.getLogger(__name__)
 
 
 def run(flags: list[str]) -> None:
@@ -33,6 +36,8 @@ def run(flags: list[str]) -> None:
     with sole_writer(output):
         records = run_sweep(cells, output, arguments.keep_weights, arguments.metric, arguments.overwrite)
         print(write_sweep_tables(list(records.values()), output), end="")
+    if any("note" in record for record in records.values()):
+        logger.info("\nThe notes on these figures stand under the table in %s.", output / "results.md")
     best = best_cells(records, arguments.metric)[0]
     if weights_in(best):
         print_next_step(output, "predict", "--model", best, "--text", "A post to try")

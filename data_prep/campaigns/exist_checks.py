@@ -182,7 +182,7 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
             hard_matrix(values, keys, scheme, faults)
             _check_label_lists(rows, scheme, faults)
         if constant := constant_answer(values):
-            faults.add(f"every {kind} answer is {constant}")
+            faults.add(f"every hard answer is {constant}" if kind == "hard" else "every soft answer is the same")
     for key in repeated(ids):
         faults.add("repeated ids", key)
     return ids

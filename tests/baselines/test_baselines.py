@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -42,7 +43,9 @@ def test_learns_every_kind_of_task_and_reloads_without_pickle(recipe, cli, train
 
 @pytest.mark.parametrize("kind", ["majority", "minority"])
 def test_constants_equal_the_official_reference_rows(kind, cli, trained, tmp_path):
-    for report in scored(cli, trained("--config", kind, "--data", str(DEV), "--validation", "none"), tmp_path).values():
+    folder = shutil.copytree(trained("--config", kind, "--data", str(DEV), "--validation", "none"), tmp_path / "model")
+    (folder / "seen_posts.json").unlink()  # the reference rows take their class from the gold that they are scored on
+    for report in scored(cli, folder, tmp_path).values():
         for metric in ("icm_hard", "icm_soft"):
             assert report[metric] == pytest.approx(report["baselines"][kind][metric])
 

@@ -154,6 +154,16 @@ def test_python_scores_no_learnt_post_either(trained, tmp_path):
     assert scored["f1_macro"] == pytest.approx(validation(model)["tasks"]["task1"]["f1_macro"]) and scored["left_out"]
 
 
+def test_a_blend_is_not_fitted_on_posts_that_an_outside_file_marks_as_learnt(cli, trained, tmp_path):
+    data, outside = write_csv(tmp_path / "votes.csv", invented(300, 0)), tmp_path / "outside.csv"
+    cli("predict", "--model", trained(*WORDS, "--data", data), "--input", data, "--output", outside)
+    model = trained(*WORDS, "--data", write_csv(tmp_path / "other.csv", invented(50, 1)))
+    flags = ["--outside", outside, "--data", data, "--output_dir", tmp_path / "blend", "--json"]
+    blended = cli("blend", "--model", model, *flags).json
+    assert blended["left_out"] == outside.read_text().count(",learnt,") > 200
+    assert blended["tasks"]["task1"]["f1_macro"] < 0.8
+
+
 def test_stock_phrases_count_on_dev_everywhere(cli, judge, trained, quick, tmp_path):
     dev = invented(80, 0, "dev", phrases=0.5)
     data = write_csv(tmp_path / "posts.csv", invented(200, 0, "train", phrases=0.5) + dev)

@@ -54,7 +54,11 @@ def test_goes_on_after_a_failure_resumes_and_keeps_the_best(sweep, tmp_path, mon
     assert all("/no/such" in json.loads(path.read_text())["error"] for path in out.glob("broken*/cell.json"))
     [weights] = out.rglob("*.safetensors")
     assert f1[weights.parent] == max(f1.values())
-    assert forest["model"] == "'=<b>_&" and "<b>" not in result.out and result.out == (out / "results.md").read_text()
+    assert (
+        forest["model"] == "'=<b>_&"
+        and "<b>" not in result.out
+        and (out / "results.md").read_text().startswith(result.out)
+    )
     assert all(part in (out / "results.tex").read_text() for part in (r"\_\&", r"$\pm$", r"\toprule"))
     with monkeypatch.context() as patch:
         patch.setattr(sys.stdout, "isatty", lambda: True)
