@@ -108,10 +108,12 @@ def inspection_text(report: Mapping[str, Any]) -> str:
         facts = (
             f"{key.replace('_', ' ')} {file[key]!r}"
             for key in file
-            if key not in ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns")
+            if key not in ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns", "plan")
         )
         lines += [printable(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
         lines.append("  " + printable("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
+        if "plan" in file:
+            lines.append(f"  as with {printable(file['plan'])}")
     lines += [
         "",
         *map(printable, ledger_lines(report["ledger"])),

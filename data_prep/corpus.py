@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 SPLITS = {
     "train": ("train", "training"),
-    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval"),
+    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval", "evaluation"),
     "test": ("test", "testing"),
 }
 _ALWAYS_HASHED = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
@@ -108,7 +109,9 @@ class Corpus:
 
     def take(self, rows: Ints | Bools) -> "Corpus":
         rows = np.arange(len(self))[rows]
-        columns: dict[str, Any] = {name: [getattr(self, name)[row] for row in rows.tolist()] for name in _PER_ITEM}
+        columns: dict[str, Any] = {
+            name: list(map(getattr(self, name).__getitem__, rows.tolist())) for name in _PER_ITEM
+        }
         gold = {name: gold.take(rows) for name, gold in self.gold.items()}
         return replace(self, **columns, gold=gold).with_votes(self.votes.on_items(rows), ())
 
@@ -125,7 +128,8 @@ class Corpus:
 
     def with_task(self, task: Task) -> "Corpus":
         """Return the same votes under another definition of the task, which must have every label that is used."""
-        redefined, old = replace(self, tasks={**self.tasks, task.name: task}), self.tasks.get(task.name, task)
+        redefined = replace(self, tasks={**self.tasks, task.name: task})
+        old = self.tasks.get(task.name, task)
         if task.name not in self.gold or old.scheme == task.scheme:
             return redefined
         used = set(self.votes.label[self.votes.task == task.name]) - {None}
@@ -134,18 +138,21 @@ class Corpus:
                 f"{self.name}: the task {task.name} has the labels {', '.join(old.classes[:12])} here, but "
                 f"{', '.join(task.classes[:12])} elsewhere. Correct the labels, or define them with --tasks_file."
             )
-        old_gold, votes = self.gold[task.name], self.votes
+        old_gold = self.gold[task.name]
+        votes = self.votes
         if old.min_votes != task.min_votes:  # items keep the hard labels that their own rule gave them
             votes = votes.with_verdicts(old, old_gold.hard, old_gold.voters > 0)
         return redefined.with_votes(votes, [task.name])
 
     def without_unused_labels(self, keep: Collection[str]) -> "Corpus":
         """Drop the optional labels that no vote uses."""
-        corpus, kept = self, set(map(label_key, keep))
+        corpus = self
+        kept = set(map(label_key, keep))
         for name, gold in self.gold.items():
             task = self.tasks[name]
             unused = {label for label in task.optional_labels if not gold.counts[:, task.classes.index(label)].any()}
-            if unused := {label for label in unused if label_key(label) not in kept}:
+            unused = {label for label in unused if label_key(label) not in kept}
+            if unused:
                 corpus = corpus.with_task(task.without(unused))
         return corpus
 
@@ -168,7 +175,7 @@ class Corpus:
         return self.take(self.in_named_split(split))
 
     def require_groups(self, attributes: Collection[str]) -> None:
-        found = {group.partition("=")[0] for groups in self.groups.values() for group in groups}
+        found = {group.partition("=")[0] for group in chain(*self.groups.values())}
         if missing := set(attributes) - found:
             raise SixvotesError(f"{self.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
 
@@ -193,16 +200,21 @@ class Corpus:
         for part in parts:
             for name, task in part.tasks.items():
                 tasks[name] = max(tasks.get(name, task), task, key=_breadth)
-        votes, start = [], 0
+        votes = []
+        start = 0
         for part in parts:
             for task in tasks.values():
                 part = part.with_task(task)
             votes.append(replace(part.votes, item=part.votes.item + start))
             start += len(part)
-        columns: dict[str, Any] = {key: [cell for part in parts for cell in getattr(part, key)] for key in _PER_ITEM}
-        files = list({file["file"]: file for part in parts for file in part.files}.values())
-        labelled = {name for part in parts for name in part.gold}
-        return Corpus(**columns, tasks=tasks, files=files).with_votes(Votes.plus(*votes), labelled)
+        columns: dict[str, Any] = {}
+        for name in _PER_ITEM:
+            columns[name] = list(chain.from_iterable(getattr(part, name) for part in parts))
+        files: dict[str, dict[str, Any]] = {}
+        for part in parts:
+            files |= {file["file"]: file for file in part.files}
+        labelled = set().union(*(part.gold for part in parts))
+        return Corpus(**columns, tasks=tasks, files=list(files.values())).with_votes(Votes.plus(*votes), labelled)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """Return a row for each label that was chosen: `id`, `text`, `split`, `task`, `annotator`, `label`, `weight`.
@@ -229,7 +241,7 @@ class Corpus:
 
         columns: dict[str, list[Any]] = {"id": self.ids, "text": self.texts, "lang": self.languages}
         columns["split"] = self.splits
-        for name in dict.fromkeys(name for context in self.contexts for name in context):
+        for name in dict.fromkeys(chain.from_iterable(self.contexts)):
             columns.setdefault(name, [context.get(name, "") for context in self.contexts])
         for name, gold in self.gold.items():
             task = self.tasks[name]

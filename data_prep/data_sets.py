@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,9 @@ def in_usual_layout(table: Table) -> Table:
 
 
 def split_of_download(path: Path) -> str:
-    splits = {file.unpacked_name: file.split for known in DATA_SETS.values() for file in known.downloads}
+    splits: dict[str, str] = {}
+    for known in DATA_SETS.values():
+        splits |= {file.unpacked_name: file.split for file in known.downloads}
     return splits.get(path.name.removesuffix(".gz"), "")
 
 
@@ -145,27 +148,35 @@ def _convabuse_columns(table: Table, annotator: str) -> dict[str, list[Any]]:
     return columns
 
 
+def _convabuse_answers(ticked: set[str]) -> tuple[str, str, list[str]] | None:
+    """Return one annotator's answers to the three tasks, from the names of the columns that have a 1."""
+    levels = [vote for level, vote in _LEVELS.items() if f"is_abuse.{level}" in ticked]
+    if not levels:
+        return None
+    if levels[0] == "NO":
+        return "NO", "-", ["-"]
+    kinds = sorted({kind for name, kind in _KINDS.items() if name in ticked})
+    return "YES", "EXPLICIT" if "explicit" in ticked else "IMPLICIT", kinds or ["OTHER"]
+
+
 def _from_convabuse(table: Table) -> Table:
     """Turn ConvAbuse's 17 one-hot columns per annotator into lists of votes. Any other table stays as it is."""
     if not {"example_id", "user", *_EARLIER_TURNS, "Annotator8_is_abuse.-3"} <= set(table.columns):
         return table
-    votes: dict[str, list[list[Any]]] = {
-        name: [[] for _ in range(len(table))] for name in ("annotators", "abuse", "directness", "kind")
-    }
+    panels: list[list[tuple[Any, ...]]] = [[] for _ in range(len(table))]
     judged_twice = 0
-    for annotator in (f"Annotator{number}" for number in range(1, 9)):
+    for annotator in map("Annotator{}".format, range(1, 9)):
         columns = _convabuse_columns(table, annotator)
-        for row in range(len(table)):
-            ticked = {name for name, cells in columns.items() if cell_text(cells[row]) == "1"}
+        for row, panel in enumerate(panels):
             judged_twice += "," in cell_text(columns["explicit"][row])  # each cell then lists answers, as in "0, 1"
-            if abuse := next((vote for level, vote in _LEVELS.items() if f"is_abuse.{level}" in ticked), None):
-                directness = "EXPLICIT" if "explicit" in ticked else "IMPLICIT"
-                kinds = sorted({kind for name, kind in _KINDS.items() if name in ticked}) or ["OTHER"]
-                answers = (annotator, abuse, directness, kinds) if abuse == "YES" else (annotator, abuse, "-", ["-"])
-                for lists, answer in zip(votes.values(), answers, strict=True):
-                    lists[row].append(answer)
+            answers = _convabuse_answers({name for name, cells in columns.items() if cell_text(cells[row]) == "1"})
+            if answers:
+                panel.append((annotator, *answers))
     if judged_twice:
         logger.info("%s: left out %d cases of one annotator judging a message twice.", table.name, judged_twice)
-    turns = {name: ["" if cell == "_" else cell for cell in table.columns[name]] for name in _EARLIER_TURNS}
-    posts = {"id": table.columns["example_id"], "lang": ["en"] * len(table), "text": table.columns["user"]}
-    return replace(table, columns={**posts, **turns, **votes}, doubled=[], withdrawn_in_cells=judged_twice)
+    columns = {"id": table.columns["example_id"], "lang": ["en"] * len(table), "text": table.columns["user"]}
+    for name in _EARLIER_TURNS:
+        columns[name] = ["" if cell == "_" else cell for cell in table.columns[name]]
+    for place, name in enumerate(("annotators", "abuse", "directness", "kind")):
+        columns[name] = [list(map(itemgetter(place), panel)) for panel in panels]
+    return replace(table, columns=columns, doubled=[], withdrawn_in_cells=judged_twice)

@@ -33,7 +33,11 @@ def _in_words(change: Disguise, text: str) -> str:
     """Change a third of the words with four letters or more, and at least one."""
     starts = [word.start() for word in _WORD.finditer(text)]
     chosen = set(random.Random(text).sample(starts, -(-len(starts) // 3)))
-    return _WORD.sub(lambda word: change(word[0]) if word.start() in chosen else word[0], text)
+
+    def changed(word: re.Match[str]) -> str:
+        return change(word[0]) if word.start() in chosen else word[0]
+
+    return _WORD.sub(changed, text)
 
 
 def _first_vowel(replacement: str, word: str) -> str:

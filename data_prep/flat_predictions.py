@@ -1,7 +1,7 @@
 """`predict`'s rows as the columns of a CSV or Parquet file, and back."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -44,11 +44,37 @@ def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame"
     """Return a row per prediction, in their order, with the columns that `predict` writes to a table."""
     import pandas
 
-    rows, is_cut = [], []
+    rows = []
+    is_cut = []
     for row in predictions:
         rows.append(flat(row))
         is_cut.append(any(isinstance(answer, dict) and "truncated" in answer for answer in row.values()))
     return pandas.DataFrame(rows).assign(**{"truncated": is_cut} if any(is_cut) else {})
+
+
+def _restored(cell: Any, labels: Container[str]) -> Any:
+    """Undo what writing to a CSV file did to a cell. One of the `labels` is no list, whatever it looks like."""
+    if not isinstance(cell, str):
+        return cell
+    with suppress(ValueError):
+        if cell.startswith('["') and cell not in labels:
+            return json.loads(cell)
+    return from_spreadsheet_text(cell)
+
+
+def _answers(table: Table, task: str, is_text: bool) -> list[dict[str, Any]]:
+    """Gather a task's columns into an answer for each row. Without scores, the columns are not a task's."""
+    prefix = f"{task}_score_"
+    scores = {name.removeprefix(prefix): cells for name, cells in table.columns.items() if name.startswith(prefix)}
+    disagreements = table.columns.get(f"{task}_disagreement", [None] * len(table))
+    answers = []
+    for label, disagreement, *shares in zip(
+        table.columns[f"{task}_label"], disagreements, *scores.values(), strict=True
+    ):
+        by_label = dict(zip(scores, shares, strict=True))
+        label = _restored(label, scores) if is_text else label
+        answers.append({"label": label, "disagreement": disagreement, "scores": by_label})
+    return answers if scores else []
 
 
 def nested(table: Table) -> Table:
@@ -56,26 +82,11 @@ def nested(table: Table) -> Table:
     if not {"id", *MARKS} <= set(table.columns):
         return table
     is_text = table.read_as["format"] == "delimited"
-
-    def restored(cell: Any, labels: Mapping[str, Any]) -> Any:
-        if not (is_text and isinstance(cell, str)):
-            return cell
-        with suppress(ValueError):
-            if cell.startswith('["') and cell not in labels:
-                return json.loads(cell)
-        return from_spreadsheet_text(cell)
-
-    columns = {"id": [restored(cell, {cell: None}) for cell in table.columns["id"]]}
-    for task in (title.removesuffix("_label") for title in table.columns if title.endswith("_label")):
-        prefix = f"{task}_score_"
-        scores = {name.removeprefix(prefix): cells for name, cells in table.columns.items() if name.startswith(prefix)}
-        if not scores:
-            continue
-        disagreements = table.columns.get(f"{task}_disagreement", [None] * len(table))
-        rows = zip(table.columns[f"{task}_label"], disagreements, *scores.values(), strict=True)
-        columns[task] = []
-        for label, disagreement, *shares in rows:
-            by_label = dict(zip(scores, shares, strict=True))
-            columns[task].append({"label": restored(label, scores), "disagreement": disagreement, "scores": by_label})
+    columns = {"id": table.columns["id"]}
+    if is_text:
+        columns["id"] = [_restored(cell, [cell]) for cell in columns["id"]]
+    for title in table.columns:
+        if title.endswith("_label") and (answers := _answers(table, title.removesuffix("_label"), is_text)):
+            columns[title.removesuffix("_label")] = answers
     source = {name: table.columns[name] for name in (HASH, SEEN, ORIGIN) if name in table.columns}
     return replace(table, columns=columns | source) if len(columns) > 1 else table

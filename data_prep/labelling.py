@@ -1,130 +1,28 @@
-"""One table as a corpus: its posts, each task's column of cells as votes, who cast them, and the ledger."""
+"""Carry out a table's plan: its posts, each task's votes, who cast them, and the ledger. Nothing is decided here."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..errors import SixvotesError
-from ..metrics.gold import Gold
-from ..metrics.scheme import Floats, Ints
 from .campaigns.exist import medium_of
 from .corpus import Corpus
-from .layouts.alternatives import unused_columns
-from .layouts.cells import (
-    SMALL_PANEL,
-    TWO_DECIMALS,
-    Ballots,
-    CellError,
-    Counts,
-    Row,
-    VoteReader,
-    in_a_list,
-    is_missing,
-    unpack,
-)
-from .layouts.choosing import tasks_in_use
+from .layouts.cell_syntax import Ballots, CellError, in_a_list, is_missing, unpack
 from .layouts.columns import ROLES, VOTER_NAMES, leaf, named, nested_answers
-from .layouts.inferred_tasks import TasksAndLayouts
-from .layouts.items import Items, with_counted_rows
-from .layouts.vote_columns import Layout
-from .reading.table import Table, cell_text, is_blank, name_key
+from .layouts.items import Items, counted_rows
+from .layouts.plan import Layout, Plan
+from .reading.table import Table, cell_text, name_key
+from .tally import CellReader, ColumnVotes, read_votes
 from .tasks import Task
-from .votes import Objects, Votes, spans
+from .votes import Objects, Votes
 
 MAX_GROUPS = 5000
-Names = list[tuple[str, ...]]  # per item, an entry for each of its voters; empty where it is missing
-
-
-class ColumnVotes(NamedTuple):
-    votes: Votes
-    seats: Ints  # of each row of `votes`, its voter's place in the cell, or -1 for a count
-    panel_sizes: Ints  # of each item, the places in its cell
-    are_shares: bool  # so the votes are only worked back from a summary
-
-
-def _mark_shares(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
-    """Whether mappings hold counts or shares is a fact about the whole column."""
-    shares: dict[int, Counts] = {}
-    try:
-        for row, cell in enumerate(cells):
-            is_mapping = isinstance(cell, dict | Counts) or (isinstance(cell, str) and cell.lstrip().startswith("{"))
-            if is_mapping and isinstance(counts := reader.ballots(cell), Counts):
-                shares[row] = Counts(counts.numbers(), counts.total, are_shares=True)
-    except CellError:
-        return cells  # reading the cell again reports it, with its place
-    values = {value for counts in shares.values() for value in counts.by_label.values()}
-    if not any(value % 1 for value in values):
-        return cells
-    panel = _common_panel(np.array(list(values)), reader.task)
-    for counts in shares.values():
-        counts.total = panel if is_missing(counts.total) else counts.total
-    return [shares.get(row, cell) for row, cell in enumerate(cells)]
-
-
-def _common_panel(shares: Floats, task: Task) -> int | None:
-    """Return the task's panel size if that could give all these shares, or else the smallest that could."""
-    for size in [task.scheme.panel_size, *range(2, SMALL_PANEL + 1)]:
-        if not task.hierarchical and np.abs(shares - np.round(shares * size) / size).max() <= TWO_DECIMALS:
-            return size
-    return None
-
-
-def _settle_label_sets(cells: Sequence[Any], reader: VoteReader) -> Sequence[Any]:
-    """Without a parent to say who voted, the whole column decides what a blank and a flat list mean."""
-    try:
-        read = [reader.ballots(cell) for cell in cells]
-    except (CellError, RecursionError):
-        return cells  # reading the cell again reports it, with its place
-    panels = [ballots for ballots in read if isinstance(ballots, list)]
-    if any(len(panel) > 1 for panel in panels):
-        cells = [Ballots(parts) if isinstance(parts := reader.parts(cell), list) and parts else cell for cell in cells]
-    has_panels = any(isinstance(cell, Ballots) and cell for cell in cells)
-    cells = [Ballots() if has_panels and is_blank(cell) else cell for cell in cells]  # nobody has seen that post
-    choices = {choice for panel in panels for choice in panel}
-    if (0,) in choices or choices <= {None}:
-        return cells
-
-    def filled(cell: Any) -> Any:
-        """Nothing else in the column says "none", so a blank does."""
-        if isinstance(cell, Ballots):
-            return Ballots(map(filled, cell))
-        return reader.task.no_label if is_blank(cell) else cell
-
-    return list(map(filled, cells))
-
-
-def read_votes(task: Task, cells: Sequence[Any], parent: Gold | None, place: Callable[[int], str]) -> ColumnVotes:
-    """`cells` has one entry per item; `place` says where an item is, for messages."""
-    reader = VoteReader(task)
-    if task.multi_label and task.parent is None:
-        cells = _settle_label_sets(cells, reader)
-    parent_counts = np.zeros((len(cells), 2))  # its NO votes and its voters
-    if parent is not None:
-        parent_counts = np.column_stack([parent.counts[:, 0], parent.voters])
-    # Few patterns of votes occur, so each is read once.
-    patterns: dict[tuple[str, float, float], int] = {}
-    tallies: list[tuple[list[Row], int]] = []
-    chosen, marked = [], _mark_shares(cells, reader)
-    for item, (cell, (no, voters)) in enumerate(zip(marked, parent_counts.tolist(), strict=True)):
-        try:
-            chosen.append(patterns.setdefault((repr(cell) + type(cell).__name__, no, voters), len(patterns)))
-            if chosen[-1] == len(tallies):
-                tallies.append(reader.tally(cell, round(no), voters))
-        except RecursionError:
-            raise SixvotesError(f"{place(item)}: the votes are nested too deeply.") from None
-        except CellError as error:
-            raise SixvotesError(f"{place(item)}: {error}.") from None
-    rows = np.array([row for tally, _ in tallies for row in tally], dtype=object).reshape(-1, len(Row._fields))
-    sizes, panels = np.array([(len(tally), panel) for tally, panel in tallies]).T
-    items, taken = spans((sizes.cumsum() - sizes)[chosen], sizes[chosen])
-    seat, label, count, voters = (column[taken] for column in rows.T)
-    votes = Votes.of(items, task=task.name, label=label, count=count, voters=voters)
-    return ColumnVotes(votes, seat.astype(np.int64), panels[chosen], marked is not cells)
+Names = list[tuple[str, ...]]  # for each item, an entry for each of its voters; empty where that is missing
+Rows = list[list[int]] | None  # each item's rows that count; None if each row is an item and counts
 
 
 def _attribute(name: str) -> str:
@@ -134,55 +32,137 @@ def _attribute(name: str) -> str:
     return "_".join(telling) or ("group" if "group" in words else words[0])
 
 
-def _entries(cell: Any) -> tuple[str, ...]:
-    try:
-        entries = [] if is_missing(cell) else unpack(cell)
-    except CellError:
-        entries = cell
-    entries = entries if isinstance(entries, list) else re.split("[|;,]", cell_text(entries))
-    return tuple("" if is_missing(entry) else cell_text(entry).strip() for entry in entries)
-
-
 def _columns_about_voters(table: Table, attribute: str) -> list[str]:
     loose = [title for title in table.columns if _attribute(leaf(title)) == _attribute(attribute)]
     return named(table, [name_key(attribute)]) or loose
 
 
-def _said_of_voters(items: Items, titles: list[str]) -> Names:
+def _entries(cell: Any) -> tuple[str, ...]:
+    try:
+        entries = [] if is_missing(cell) else unpack(cell)
+    except CellError:
+        entries = cell
+    if not isinstance(entries, list):
+        entries = re.split("[|;,]", cell_text(entries))
+    return tuple("" if is_missing(entry) else cell_text(entry).strip() for entry in entries)
+
+
+def _said_of_voters(items: Items, rows: Rows, titles: Sequence[str]) -> Names:
     """Return what the first of these columns says of each voter. Without a column, there is nothing."""
     if not titles:
         return []
     cells = items.table.columns[titles[0]]
-    if items.by_annotator:
-        return [_entries([cells[row] for row in rows]) for rows in items.counted_rows or items.rows or ()]
+    if items.roles.rows_are == "votes":
+        return [_entries(list(map(cells.__getitem__, own))) for own in rows or items.rows or ()]
     # A few panels recur, so each is read once and shared.
     panels: dict[str, tuple[str, ...]] = {}
     return [panels.get(repr(cell)) or panels.setdefault(repr(cell), _entries(cell)) for cell in items.first(cells)]
 
 
-def annotators_of(items: Items) -> Names:
-    table, roles = items.table, items.roles
-    if roles.annotator or roles.row_mode:
-        return _said_of_voters(items, [roles.annotator] if roles.annotator else [])
-    voters = [title for title in table.columns if "." in title and leaf(title) in VOTER_NAMES]
-    beside = [one for answer in nested_answers(table) for one in voters if answer.startswith(one.rpartition(".")[0])]
-    return _said_of_voters(items, beside or _columns_about_voters(table, "annotator"))
+def annotators_of(items: Items, rows: Rows = None) -> Names:
+    table = items.table
+    roles = items.roles
+    if roles.annotator or roles.rows_are:
+        return _said_of_voters(items, rows, [roles.annotator] if roles.annotator else [])
+    beside_answers = []  # as annotations.user is beside annotations.label
+    for answers in nested_answers(table):
+        for title in table.columns:
+            if "." in title and leaf(title) in VOTER_NAMES and answers.startswith(title.rpartition(".")[0]):
+                beside_answers.append(title)
+    return _said_of_voters(items, rows, beside_answers or _columns_about_voters(table, "annotator"))
+
+
+def posts_in(items: Items, rows: Rows = None) -> Corpus:
+    """Return a table's posts, without any votes."""
+    table = items.table
+    roles = items.roles
+    columns = {role: getattr(roles, role) for role in ROLES if getattr(roles, role)}
+    if roles.context:
+        columns["context"] = ", ".join(roles.context.values())
+    if table.together:
+        columns["keep_together"] = table.together[0]
+    count = len(table) + table.read_as.get("continued_rows", 0)
+    ledger = {"posts": len(items), "further_rows": count - len(items), "blank": table.read_as.get("blank_rows", 0)}
+    file = {"file": table.name, **table.read_as, "rows": count, "columns": columns}
+    file["ledger"] = {"rows": ledger, "answers": {}}
+    if medium := medium_of(table):
+        file["medium"] = medium
+    return Corpus(
+        items.ids(),
+        items.texts(),
+        items.languages(),
+        items.splits(table.split),
+        files=[file],
+        contexts=items.contexts(),
+        annotators=annotators_of(items, rows),
+        split_names=items.split_names(),
+        together=items.together(),
+    )
+
+
+def _cell_of_item(cells: list[Any], items: Items, reader: CellReader) -> Any:
+    """Make one cell of those in an item's rows."""
+    if not cells:
+        return Ballots()
+    if reader.layout.holds in ("counts", "shares"):
+        if cells.count(cells[0]) < len(cells):
+            raise CellError("its rows hold different counts. Give them once for each post")
+        return cells[0]
+    if items.roles.rows_are == "labels":
+        return list(chain.from_iterable(map(in_a_list, map(reader.parse, cells))))
+    if len(cells) == 1 and (reader.layout.holds == "votes" or not items.roles.rows_are):
+        return cells[0]
+    if reader.layout.holds == "votes":
+        return Ballots(chain.from_iterable(map(reader.entries, cells)))
+    return Ballots(cells)
+
+
+def _cells_by_item(items: Items, rows: Rows, task: Task, layout: Layout) -> list[Any]:
+    cells = layout.cells(items.table)
+    if rows is None:
+        return cells
+    reader = CellReader(task, layout)
+    by_item = []
+    for item, own in enumerate(rows):
+        try:
+            by_item.append(_cell_of_item([cells[row] for row in own], items, reader))
+        except CellError as error:
+            raise SixvotesError(f"{items.place(item)}: {error}.") from None
+    return by_item
 
 
 def _of_each_vote(names: Names, read: ColumnVotes) -> Objects:
     """Return the entry of each vote's voter, or None where an item's entries do not match its votes one to one."""
-    sizes, item = np.array(list(map(len, names))), read.votes.item
+    sizes = np.array(list(map(len, names)))
+    item = read.votes.item
     known = (sizes == read.panel_sizes)[item] & (read.seats >= 0)
     every = np.array([*(name or None for name in chain(*names)), None], dtype=object)
     return every[np.where(known, (sizes.cumsum() - sizes)[item] + read.seats, -1)]
 
 
-def _with_voters(read: ColumnVotes, annotators: Names, items: Items, attributes: Sequence[str]) -> Votes:
-    """`attributes`, such as gender, make groups, such as `gender=F`."""
-    votes, columns = replace(read.votes, annotator=_of_each_vote(annotators, read)), []
+def _keys(cell: Any) -> tuple[str, ...]:
+    mapping = unpack(cell)
+    return tuple(mapping) if isinstance(mapping, dict) else ()
+
+
+def _voters(corpus: Corpus, table: Table, layout: Layout, cells: list[Any], read: ColumnVotes) -> Names:
+    """Name each item's voters: by a mapping's keys, a column of annotators, the columns' titles, or the file."""
+    if layout.holds == "votes" and any(str(cell)[:1] == "{" for cell in cells[:100]):
+        return list(map(_keys, cells))
+    if any(corpus.annotators):
+        return corpus.annotators
+    if layout.is_per_annotator:
+        return [layout.columns] * len(cells)
+    return [(table.annotator,) if read.panel_sizes.max() == 1 else ()] * len(cells)
+
+
+def _groups(items: Items, rows: Rows, voters: Names, read: ColumnVotes, attributes: Sequence[str]) -> Objects:
+    """Return the groups of each vote's voter. The attribute gender gives groups such as `gender=F`."""
+    columns = []
     for attribute in attributes:
-        titles = _columns_about_voters(items.table, attribute)
-        names = annotators if _attribute(attribute) == "annotator" else _said_of_voters(items, titles)
+        names = voters
+        if _attribute(attribute) != "annotator":
+            names = _said_of_voters(items, rows, _columns_about_voters(items.table, attribute))
         for item, entries in enumerate(names):
             if entries and len(entries) != read.panel_sizes[item]:
                 raise SixvotesError(f"{items.place(item)}: {attribute} must have one entry for each vote.")
@@ -191,55 +171,15 @@ def _with_voters(read: ColumnVotes, annotators: Names, items: Items, attributes:
     if len(set(chain(*columns)) - {None}) > MAX_GROUPS:
         raise SixvotesError(f"{items.table.name} has over {MAX_GROUPS:,} groups, the limit.")
     groups = (tuple(filter(None, of_vote)) for of_vote in zip(*columns, strict=True))
-    return replace(votes, groups=np.fromiter(groups, object)) if columns else votes
-
-
-def posts_in(items: Items) -> Corpus:
-    table, roles = items.table, items.roles
-    columns = {role: title for role in ROLES if (title := getattr(roles, role))}
-    if roles.context:
-        columns["context"] = ", ".join(roles.context.values())
-    if table.together:
-        columns["keep_together"] = table.together[0]
-    rows = {"posts": len(items), "further_rows": len(table) - len(items), "blank": table.read_as.get("blank_rows", 0)}
-    file = {"file": table.name, **table.read_as, "rows": len(table), "columns": columns}
-    file["ledger"] = {"rows": rows, "answers": {}}
-    if medium := medium_of(table):
-        file["medium"] = medium
-    posts = items.ids(), items.texts(), items.languages(), items.splits(table.split)
-    return Corpus(
-        *posts,
-        files=[file],
-        contexts=items.contexts(),
-        annotators=annotators_of(items),
-        split_names=items.split_names(),
-        together=items.together(),
-    )
-
-
-def _cells_by_item(items: Items, layout: Layout, task: Task) -> list[Any]:
-    cells, counted = layout.cells(items.table), items.counted_rows
-    if counted is None:
-        return cells
-    if layout.labels and not layout.ticked:
-        for item, rows in enumerate(counted):
-            if any(cells[row] != cells[rows[0]] for row in rows):
-                raise SixvotesError(f"{items.place(item)}: its rows hold different counts. Give them once per post.")
-        return [cells[rows[0]] if rows else Ballots() for rows in counted]
-    if layout.pooled:
-        with suppress(CellError):  # reading the votes reports it, with its place
-            lists = list(map(in_a_list, map(VoteReader(task).parts, cells)))
-            return [Ballots(vote for row in rows for vote in lists[row]) for rows in counted]
-    if items.by_annotator:
-        return [Ballots(cells[row] for row in rows) for rows in counted]
-    return [cells[rows[0]] if len(rows) == 1 else Ballots(cells[row] for row in rows) for rows in counted]
+    return np.fromiter(groups, object) if columns else read.votes.groups
 
 
 def _answers_ledger(items: Items, votes: Votes, repeats: int) -> dict[str, int]:
     """A row that is an annotator's is one answer. Any other post that has no answer counts as one that is missing."""
-    table, abstained = items.table, votes.count == 0
+    table = items.table
+    abstained = votes.count == 0
     given = np.bincount(votes.item, votes.voters + abstained, len(items))
-    if items.by_annotator:
+    if items.roles.rows_are == "votes":
         unlabelled = max(len(table) - len(table.withdrawn_rows) - repeats - round(given.sum()), 0)
     else:
         unanswered = np.flatnonzero(given == 0).tolist()
@@ -254,33 +194,58 @@ def _answers_ledger(items: Items, votes: Votes, repeats: int) -> dict[str, int]:
 
 
 def labelled_corpus(
-    items: Items, found: TasksAndLayouts, annotator_groups: Sequence[str], panels: Mapping[str, tuple[str, ...]]
+    items: Items, plan: Plan, annotator_groups: Sequence[str], panels: Mapping[str, tuple[str, ...]]
 ) -> Corpus:
-    """`panels` are, by id, the annotators that another file names. A gold file lists its votes in their order."""
-    (tasks, layouts), repeats = found, 0
-    if layouts and (items.rows or items.table.withdrawn_rows):
-        items, repeats = with_counted_rows(items, [title for layout in layouts.values() for title in layout.columns])
-    corpus = replace(posts_in(items), tasks={task.name: task for task in tasks})
+    """Read a table's posts and votes.
+
+    Args:
+        items: The table, with its rows gathered into posts.
+        plan: Its plan.
+        annotator_groups: The annotators' attributes by which to group the votes.
+        panels: By id, the annotators that another file names. A file of labels lists its votes in their order.
+    """
+    table = items.table
+    rows: Rows = None
+    repeats = 0
+    if plan.layouts and (items.rows or table.withdrawn_rows):
+        rows, repeats = counted_rows(items, plan.label_titles)
+    corpus = replace(posts_in(items, rows), tasks={task.name: task for task in plan.tasks})
     if panels and not any(corpus.annotators):
         corpus = replace(corpus, annotators=[panels.get(key, ()) for key in corpus.ids])
-    file = corpus.files[0]
-    used: set[str | int | None] = {*file["columns"].values(), *items.roles.context.values()}
-    for task in (task for task in tasks if task.name in layouts):
-        layout = layouts[task.name]
-        cells = _cells_by_item(items, layout, task)
-        read = read_votes(task, cells, corpus.gold.get(task.parent or ""), items.place)
+    for name, layout in plan.layouts.items():
+        task = corpus.tasks[name]
+        cells = _cells_by_item(items, rows, task, layout)
+        parent = corpus.gold.get(task.parent or "")
+        read = read_votes(task, cells, parent, items.place, layout, _totals(items, layout))
         if not read.votes.voters.any():
             continue
-        annotators = corpus.annotators if any(corpus.annotators) else layout.annotators(cells)
-        votes = _with_voters(read, annotators, items, annotator_groups if task.scheme.binary else ())
-        corpus = corpus.with_votes(corpus.votes.plus(votes), [task.name])
-        used |= {*layout.columns, layout.total}
-        file["columns"][task.name] = ", ".join(layout.columns)
-        file["ledger"]["answers"][task.name] = _answers_ledger(items, votes, repeats)
-        if read.are_shares:
-            file.setdefault("shares", []).append(task.name)
-        if layout.is_per_annotator:
-            file.setdefault("annotator_columns", {})[task.name] = list(layout.columns)
-    if tasks and (unused := unused_columns(items.table, used)):
-        file["unused"] = unused
-    return replace(corpus, tasks={task.name: task for task in tasks_in_use(tasks, corpus.gold)})
+        voters = _voters(corpus, table, layout, cells, read)
+        groups = _groups(items, rows, voters, read, annotator_groups if task.scheme.binary else ())
+        votes = replace(read.votes, annotator=_of_each_vote(voters, read), groups=groups)
+        corpus = corpus.with_votes(corpus.votes.plus(votes), [name])
+        _note_in_file(corpus.files[0], name, layout, _answers_ledger(items, votes, repeats))
+    return _with_answered_tasks(corpus)
+
+
+def _with_answered_tasks(corpus: Corpus) -> Corpus:
+    """Keep the tasks that have votes, and their parents."""
+    parents = {corpus.tasks[name].parent for name in corpus.gold}
+    return replace(
+        corpus, tasks={name: task for name, task in corpus.tasks.items() if name in {*corpus.gold, *parents}}
+    )
+
+
+def _note_in_file(file: dict[str, Any], task: str, layout: Layout, answers: dict[str, int]) -> None:
+    """Record how a task was read, for `inspect` and its notices."""
+    file["columns"][task] = ", ".join(layout.columns)
+    file["ledger"]["answers"][task] = answers
+    if layout.holds == "shares" and not layout.total:
+        file.setdefault("shares", []).append(task)
+    if layout.is_per_annotator:
+        file.setdefault("annotator_columns", {})[task] = list(layout.columns)
+
+
+def _totals(items: Items, layout: Layout) -> list[Any]:
+    if isinstance(layout.total, str):
+        return items.first(items.table.columns[layout.total])
+    return [layout.total] * len(items)

@@ -71,7 +71,7 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
             yield f"{name}: the answers {', '.join(abstain)} are counted as abstentions."
         if any(name in file.get("shares", ()) for file in corpus.files):
             yield (
-                f"{name}: the file has shares, so the numbers of votes are worked back from them. If you know how many "
+                f"{name}: the file has shares, so each post weighs as much as one vote. If you know how many "
                 "people voted, pass --count_column YES=COLUMN total=N, or total=COLUMN."
             )
         yield from _doubt_of_annotator_columns(corpus, name)
@@ -86,11 +86,11 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
 
 def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> Iterator[str]:
     task = corpus.tasks[name]
-    if not task.ends or (task.classes == ("NO", "YES") and not positive_label):
+    if not task.ends or (task.classes == ("NO", "YES") and task.can_flag and not positive_label):
         return
     if task.harmless is None:
         flags = " or ".join(f"--positive_label {shlex.quote(end)}" for end in task.ends)
-        counted = f", so the rarer, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
+        counted = f", so the second, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
         yield f"{name}: it is not known which label means harm{counted}. {flags} says which."
     elif task.scheme.binary:
         positive = (
@@ -102,7 +102,8 @@ def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> I
 
 
 def _doubt_of_annotator_columns(corpus: Corpus, name: str) -> Iterator[str]:
-    titles = next((found for file in corpus.files if (found := file.get("annotator_columns", {}).get(name))), ())
+    of_files = (file.get("annotator_columns", {}).get(name) for file in corpus.files)
+    titles = next(filter(None, of_files), ())
     alpha = agreement(corpus.gold[name], corpus.tasks[name].scheme) if titles else None
     if alpha is not None and alpha < DOUBTFUL_ALPHA:
         flags = shlex.join(["--label_column", *(f"{name_key(title)}={title}" for title in titles)])

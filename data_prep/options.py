@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Protocol
 
 from ..errors import SixvotesError
+
+LABEL_CELLS = ("votes", "set", "set_or_none", "counts")
 
 
 def flag(default: Any, description: str, **extra: Any) -> Any:
@@ -24,12 +26,16 @@ class ReadOptions:
     text_column: str | None = flag(None, "The column with the posts.")
     id_column: str | None = flag(None, "The column with the ids, or `none` to number the posts.")
     language_column: str | None = flag(None, "The column with the language.")
-    split_column: str | None = flag(None, "The column that says train, dev or test.")
+    split_column: str | None = flag(None, "The column that says train, dev or test, or `none`.")
     annotator_column: str | None = flag(
-        None, "With a row per annotator, the column that names them; `rows` if none does; `none` if rows are no votes."
+        None,
+        "With a row per annotator, the column that names them; `rows` if none does; `files` for a file per annotator; "
+        "`none` if a post's rows list its labels; `distinct` if each different label in them is one vote.",
     )
     label_column: list[str] = flag(
-        [], "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator; or `none`."
+        [],
+        "COLUMN or TASK=COLUMN with labels or votes; several for one per annotator; `files` for a file per label; "
+        "or `none`.",
     )
     count_column: list[str] = flag([], "LABEL=COLUMN for each column of vote counts, and total=COLUMN or total=N.")
     separator: str | None = flag(None, "The separator of a CSV file; `tab`, or `none` for one post per line.")
@@ -41,11 +47,25 @@ class ReadOptions:
     keep_together: str | None = flag(
         None, "A column, such as the author or thread, whose posts stay together in folds, drawn splits and scores."
     )
+    label_cells: str | None = flag(
+        None,
+        "What a cell of labels holds: annotators' `votes`; one `set` of labels; `set_or_none` if a blank means that "
+        "no label applies; or the labels' `counts` or shares.",
+    )
+    label_separator: str | None = flag(None, "A mark between the labels in a cell, besides | and ; or `none`.")
+    labels: list[str] = flag([], "All labels of the one task, in their order, in place of a --tasks_file.")
+    abstain: list[str] = flag([], "Answers that are no votes, such as `unsure`.")
+    gold_file: list[str] = flag([], "Those of the files or sheets that hold final labels, and no annotator's votes.")
+    annotator_file: list[str] = flag([], "NAME=FILE for files or sheets that hold the votes of the annotator NAME.")
 
     def __post_init__(self) -> None:
-        for name in ("label_column", "count_column", "context_column", "context_file"):
-            if isinstance(given := getattr(self, name), str):
-                setattr(self, name, [given])
+        for setting in fields(ReadOptions):
+            if setting.default is MISSING and isinstance(given := getattr(self, setting.name), str):
+                setattr(self, setting.name, [given])
+        if self.label_cells not in (None, *LABEL_CELLS):
+            raise SixvotesError(f"--label_cells takes one of {', '.join(LABEL_CELLS)}, not {self.label_cells!r}.")
+        if self.labels and self.tasks_file:
+            raise SixvotesError("--labels and --tasks_file both define the task. Give one of them.")
         if len(set(self.context_column)) < len(self.context_column):
             raise SixvotesError("--context_column names a column twice.")
 
@@ -76,9 +96,18 @@ def as_typed(flags: Flags) -> str:
     return shlex.join(words)
 
 
+class HasColumns(Protocol):
+    columns: dict[str, list[Any]]
+
+
 class AmbiguousError(SixvotesError):
     """The input can be read in several ways. `read_corpus` tries each, and tells the user what it would count."""
 
-    def __init__(self, cause: str, readings: Sequence[Flags] = ()) -> None:
-        super().__init__("\n  ".join([f"{cause}. Add one of these:", *map(as_typed, readings)]) if readings else cause)
-        self.cause, self.readings = cause, readings
+    def __init__(self, cause: str, readings: Sequence[Flags] = (), table: HasColumns | None = None) -> None:
+        """`readings` are the flags to offer, the likeliest first. The question shows the columns of `table`."""
+        titles = f" Its columns are {', '.join(map(repr, list(table.columns)[:20]))}." if table else ""
+        offers = [" Add one of these:", *map(as_typed, readings[:5])] if readings else []
+        super().__init__(f"{cause}.{titles}" + "\n  ".join(offers))
+        self.cause = cause
+        self.readings = readings
+        self.table = table

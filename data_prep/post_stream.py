@@ -20,7 +20,7 @@ from .loading import items_to_answer
 from .options import ReadOptions
 from .posts import Post, encodable
 from .reading.formats import Content, content_of, read_pieces, read_whole
-from .reading.table import Table, cell_text
+from .reading.table import Table, cell_text, is_blank
 from .sources import Preparer, Source, locate
 
 logger = logging.getLogger(__name__)
@@ -56,9 +56,12 @@ class PostStream:
 
     @staticmethod
     def counted(posts: Iterable[KeyedPost], read_again: Callable[[], Iterator[KeyedPost]]) -> "PostStream":
-        total, digest, is_numbered = 0, hashlib.sha256(), True
+        total = 0
+        digest = hashlib.sha256()
+        is_numbered = True
         for key, post in posts:
-            total, is_numbered = total + 1, is_numbered and isinstance(key, _RowNumber)
+            total = total + 1
+            is_numbered = is_numbered and isinstance(key, _RowNumber)
             fields = [key, post.text, *post.context.items(), *post.annotators, *post.kept.items()]
             digest.update(json.dumps(fields).encode())
         return PostStream(read_again, total, digest.hexdigest(), is_numbered)
@@ -72,15 +75,18 @@ def stream_posts(
     if options.keep_together:
         raise SixvotesError("--keep_together is for training. To repeat a column in the output, pass --keep_columns.")
     with ExitStack() as stack:
-        reader, streams = _PostReader(options, split, keep), []
+        reader = _PostReader(options, split, keep)
+        streams = []
         for source in locate(sources, reader.is_known, gold=False):
             if isinstance(source.place, Table):
                 streams.append(reader.whole(source.with_split(source.place)))
             else:
                 streams.append(reader.stream(stack.enter_context(content_of(source.place, any_size=True)), source))
-        if not (total := sum(stream.total for stream in streams)):
+        total = sum(stream.total for stream in streams)
+        if not total:
             raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
-        if missing := [name for name in keep if name not in reader.found]:
+        missing = [name for name in keep if name not in reader.found]
+        if missing:
             raise SixvotesError(f"{', '.join(sources)} has no column {missing[0]!r}. Check --keep_columns.")
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         is_numbered = any(stream.is_numbered and stream.total for stream in streams)
@@ -90,7 +96,8 @@ def stream_posts(
 class _PostReader(Preparer):
     def __init__(self, options: ReadOptions, split: str | None, keep: Sequence[str]) -> None:
         super().__init__(options, header_names(options))
-        self.split, self.keep = split, keep
+        self.split = split
+        self.keep = keep
         self.found: set[str] = set()  # of the columns to keep, since a field may be missing from many lines
 
     def whole(self, table: Table) -> PostStream:
@@ -135,7 +142,8 @@ class _PostReader(Preparer):
                 if is_wanted[item]:
                     if hashes is not None and items.row_ids:
                         hashes.append(hash((key, corpus.splits[item], *post.text.split())))
-                    yield key, replace(post, kept={name: cells[item] for name, cells in kept.items()}) if kept else post
+                    own = {name: cells[item] for name, cells in kept.items()}
+                    yield key, replace(post, kept=own) if own else post
 
     def _kept_cells(self, items: Items, name: str) -> list[str]:
         if not (titles := find(items.table, name)):
@@ -153,8 +161,10 @@ class _PostReader(Preparer):
             except SixvotesError:  # such as a field that only later lines have; the whole file decides
                 raise _NotInPiecesError from None
             first = first or roles
-            if roles != first or not roles.text or roles.annotator or roles.row_mode:
+            if roles != first or not roles.text or roles.annotator or roles.rows_are:
                 raise _NotInPiecesError
+            if (roles.id or roles.context) and all(is_blank(table.columns[title][0]) for title in roles.own_titles):
+                raise _NotInPiecesError  # the row continues the last post of the piece before
             yield table
         if first is None:
             raise _NotInPiecesError

@@ -17,7 +17,8 @@ from ..metrics.scheme import Bools
 _KEY_BYTES = 8
 _ANY_CONTEXT = "\0"
 _INCIDENTAL = re.compile(r"https?://[!-~]+|(?<!\w)@[a-z0-9_]+|\[(user|url)\]")
-_TELLING_WORDS, _TELLING_CHARACTERS = 5, 25
+_TELLING_WORDS = 5
+_TELLING_CHARACTERS = 25
 
 
 def encodable(text: str) -> str:
@@ -50,7 +51,7 @@ class Post:
 
     def context_for(self, columns: Sequence[str]) -> str:
         """As a model that was trained with these columns reads it. Context under other names is taken in its order."""
-        names = columns if all(name in self.context for name in columns) else self.context
+        names = columns if set(columns) <= set(self.context) else self.context
         return "\n".join(self.context[name] for name in names if self.context[name].strip())
 
 

@@ -15,7 +15,7 @@ from ..errors import SixvotesError
 from ..files import from_spreadsheet_text
 from ..metrics.scheme import Ints
 from .corpus import Corpus
-from .layouts.cells import Ballots, is_missing
+from .layouts.cell_syntax import Ballots, is_missing
 from .layouts.columns import header_names
 from .options import ReadOptions
 from .reading.formats import BLOCK_SIZE, Content, read_pieces

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -19,19 +19,18 @@ from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
 from .corpus import Corpus
 from .flat_predictions import HASH, nested
-from .layouts.cells import CellError, Counts, VoteReader, is_missing, number
-from .layouts.columns import LABEL_NAMES, ROLES, header_names, list_columns, named, require_column
+from .layouts.cell_syntax import CellError, in_a_list, is_missing, number, parse_labels
+from .layouts.columns import find_roles, header_names, list_columns, named, require_column
 from .layouts.items import read_ids, repeated
-from .layouts.vote_columns import Layout, named_layouts, share_layouts
+from .layouts.plan import Layout
+from .layouts.predicted_columns import layouts_by_name, predicted_layouts
 from .options import ReadOptions
 from .posts import text_hash
 from .reading.formats import read_table
-from .reading.table import KEY_COLUMN, Table, cell_text, name_key
+from .reading.table import Table, cell_text
 from .tasks import Task, label_key
 
 logger = logging.getLogger(__name__)
-
-_PREDICTED_NAMES = ("prediction", "predictions", "predicted", "predicted_label", "pred", "y_pred")
 
 
 @dataclass
@@ -56,20 +55,21 @@ class Run:
         self.table = self.table if column else nested(self.table)
         self.name = self.table.name
         self.column = column and require_column(self.table, column, "--prediction_column")
-        id_columns = named(self.table, [name_key(id_column or "id_exist"), *ROLES["id"]])
-        id_columns += [title for title in self.table.columns if title == KEY_COLUMN]
-        if not id_columns:
+        ids = find_roles(self.table, options, has_text=False).id
+        if not ids:
             raise SixvotesError(f"{self.name} has no column of ids. {list_columns(self.table)} Call one `id`.")
-        self._id_column = id_columns[0]
-        self.ids = read_ids(self.table, self._id_column)
+        self.ids = read_ids(self.table, ids)
         for title in named(self.table, ["test_case"]):
-            if len(cases := sorted({cell_text(cell).strip() for cell in self.table.columns[title]})) > 1:
+            cases = sorted({cell_text(cell).strip() for cell in self.table.columns[title]})
+            if len(cases) > 1:
                 raise SixvotesError(f"{self.name} mixes the test cases {', '.join(cases[:5])}. Keep one.")
 
     @cached_property
     def words(self) -> set[str]:
         """Collect the words in the run's headers and cells, to tell whether it uses a label."""
-        distinct = {repr(cell)[:500] for cells in self.table.columns.values() for cell in cells[:20_000]}
+        distinct: set[str] = set()
+        for cells in self.table.columns.values():
+            distinct.update(repr(cell)[:500] for cell in cells[:20_000])
         return set(re.findall(r"[^\W\d_]+", " ".join([*self.table.columns, *distinct])))
 
     def without(self, ids: Collection[str]) -> "Run":
@@ -82,89 +82,55 @@ class Run:
 
     def names(self, task: Task) -> bool:
         """Tell whether the run has columns that carry this task's name."""
-        return not self.column and bool(self._named_layouts(task))
-
-    def _named_layouts(self, task: Task) -> list[Layout]:
-        return named_layouts(self.table, task.model_copy(update={"column": (task.name, *task.column)}))
+        return not self.column and bool(layouts_by_name(self.table, task))
 
     def layouts(self, task: Task) -> list[Layout]:
-        if self.column:
-            return [Layout((self.column,))]
-        table = self.table
-        shares = share_layouts(table, task)
-        if official := named(table, ("value", "hard_label", "soft_label")):
-            return [*(Layout((title,)) for title in official), *shares]
-        predicted = [title for title in table.columns if re.search(r"(^|_)(pred|model|output)", name_key(title))]
-        # Beside a column of predictions, one called `label` is the gold.
-        predicted = named(table, _PREDICTED_NAMES) or [title for title in predicted if self._holds_labels(title, task)]
-        by_name = [] if predicted else self._named_layouts(task)
-        # A task may be named as a gold column is, such as `label`, and then its name settles nothing.
-        is_ambiguous = name_key(task.name) in LABEL_NAMES
-        if by_name and (not is_ambiguous or isinstance(by_name[0].cells(table, 1)[0], dict | Counts)):
-            return by_name
-        titles = predicted or named(table, LABEL_NAMES)[:1]
-        if titles and not predicted:
-            in_layouts = [title for layout in by_name + shares for title in layout.columns]
-            others = set(table.columns) - {self._id_column, *titles, *in_layouts}
-            titles += sorted(title for title in others if self._holds_labels(title, task))
-        if len(titles) > 1:
-            raise SixvotesError(
-                f"{self.name}: the predictions could be in {' or '.join(map(repr, titles))}. "
-                "Choose with --prediction_column."
-            )
-        found = by_name or [*(Layout((title,)) for title in titles + named(table, ["scores"])), *shares]
-        return found or self._under_another_name(task)
+        return [Layout((self.column,))] if self.column else predicted_layouts(self.table, task)
 
-    def _under_another_name(self, task: Task) -> list[Layout]:
-        """Find the one task in `predict`'s output that has these labels. A model may name a task differently."""
-        first = {title: cells[0] for title, cells in self.table.columns.items() if isinstance(cells[0], dict)}
-        alike = [title for title, cell in first.items() if set(cell.get("scores") or ()) == set(task.classes)]
-        return [Layout((alike[0],))] if len(alike) == 1 else []
-
-    def _holds_labels(self, title: str, task: Task) -> bool:
-        reader, cells, labels = VoteReader(task), self.table.columns[title][:200], 0
-        for cell in cells:
-            with suppress(CellError):
-                labels += reader.choice(cell) is not None
-        return 2 * labels > len(cells)
+    def _cells(self, layout: Layout, task: Task, faults: Faults, rows: int | None) -> list[Any]:
+        """Parse the first `rows` cells of a layout. One that cannot be read is noted in `faults`."""
+        spellings = task.spellings()
+        cells = []
+        for key, cell in zip(self.ids[:rows], layout.cells(self.table), strict=False):
+            try:
+                cells.append(_shares_of(cell, task) if layout.labels else _parsed(cell, spellings))
+            except CellError as error:
+                faults.add("cells that cannot be read", f"id {key}: {error}")
+                cells.append(None)
+        return cells
 
     def values(self, task: Task, faults: Faults, rows: int | None = None) -> Values:
-        found, reader = Values(), VoteReader(task)
+        found = Values()
         for layout in self.layouts(task):
-            if len(layout.columns) > 1 and not layout.labels:
-                continue
-            cells = []
-            for key, cell in zip(self.ids[:rows], layout.cells(self.table, rows), strict=True):
-                try:
-                    cells.append(_shares_of(cell, task) if isinstance(cell, Counts) else reader.parts(cell))
-                except CellError as error:
-                    faults.add("cells that cannot be read", f"id {key}: {error}")
-                    cells.append(None)
-            if any(isinstance(cell, dict) and "scores" in cell for cell in cells):  # the output of `predict`
-                answers = [cell if isinstance(cell, dict) else {} for cell in cells]
-                hard = [answer.get("label") for answer in answers]
-                soft = [answer.get("scores") for answer in answers]
-                disagreement = [answer.get("disagreement") for answer in answers]
-                return Values(hard, soft, None if None in disagreement else disagreement)
-            if 2 * sum(isinstance(cell, dict) for cell in cells) > sum(not is_missing(cell) for cell in cells):
+            cells = self._cells(layout, task, faults, rows)
+            mappings = [cell for cell in cells if isinstance(cell, dict)]
+            if any("scores" in mapping for mapping in mappings):
+                return _values_from_predict(cells)
+            filled = len(cells) - sum(map(is_missing, cells))
+            if 2 * len(mappings) > filled:
                 found.soft = found.soft or cells
-            elif not all(map(is_missing, cells)):
+            elif filled:
                 found.hard = found.hard or cells
         return found
 
     def count_unknown_labels(self, task: Task) -> float:
         """Count the labels in the first rows that the task lacks. A run with nothing for the task gets infinity."""
-        values, spellings = self.values(task, Faults(), rows=2000), task.spellings()
-        cells = values.hard or values.soft or []
-        labels = [label for cell in cells for label in (cell if isinstance(cell, list | dict) else [cell])]
-        return sum(label_key(cell_text(label)) not in spellings for label in labels) if cells else np.inf
+        values = self.values(task, Faults(), rows=2000)
+        spell = _speller(task)
+        unknown = 0
+        for cell in values.hard or values.soft or ():
+            labels = cell if isinstance(cell, dict) else in_a_list(cell)
+            unknown += sum(spell(cell_text(label)) is None for label in labels)
+        return unknown if values.hard or values.soft else np.inf
 
     def unseen_labels(self, task: Task) -> list[str]:
         """List the extra labels of a run that scores all the task's labels and more: its model knows more classes."""
         scored = next(iter(self.values(task, Faults(), rows=1).soft or []), None)
-        by_key = {label_key(str(label)): str(label) for label in scored} if isinstance(scored, dict) else {}
+        labels = list(map(str, scored)) if isinstance(scored, dict) else []
         known = set(map(label_key, task.classes))
-        return [label for key, label in by_key.items() if key not in known] if known <= set(by_key) else []
+        if not known <= set(map(label_key, labels)):
+            return []
+        return [label for label in labels if label_key(label) not in known]
 
     def probabilities(self, task: Task) -> Floats:
         """Return every row's probabilities, in the order of the run."""
@@ -195,10 +161,13 @@ class Run:
         if rows.max() < 0:
             raise SixvotesError(f"{self.name} and the gold share no id: it has {self.ids[0]}, the gold {ids[0]}.")
 
-        answers, outside, is_absent = Answers(), 0.0, np.zeros(len(ids), dtype=bool)
+        answers = Answers()
+        outside = 0.0
+        is_absent = np.zeros(len(ids), dtype=bool)
         if values.hard:
             labels, is_given = self._matrix(values.hard, task, faults, is_hard=True)
-            answers, outside = Answers(labels[rows] > 0), np.delete(labels, rows, axis=0).sum(axis=0)
+            answers = Answers(labels[rows] > 0)
+            outside = np.delete(labels, rows, axis=0).sum(axis=0)
             is_absent |= gold.has_hard & ~is_given[rows]
         if values.soft:
             shares, is_given = self._matrix(values.soft, task, faults, is_hard=False)
@@ -214,7 +183,8 @@ class Run:
 
     def _matrix(self, cells: list[Any], task: Task, faults: Faults, is_hard: bool) -> tuple[Floats, Bools]:
         """Return a row per cell and an empty row after them, and which rows hold an answer."""
-        spell, matrix = _speller(task), np.zeros((len(cells) + 1, len(task.classes)))
+        spell = _speller(task)
+        matrix = np.zeros((len(cells) + 1, len(task.classes)))
         rows = [row for row, cell in enumerate(cells) if not _is_empty(cell, spell)]
         keys = [self.ids[row] for row in rows]
         if is_hard:
@@ -235,13 +205,29 @@ def _speller(task: Task) -> Speller:
     return cache(lambda label: spellings.get(label_key(label)))
 
 
-def _shares_of(cell: Counts, task: Task) -> Any:
-    if all(map(is_missing, cell.by_label.values())):
+def _parsed(cell: Any, spellings: Container[str]) -> Any:
+    """Parse a list or a mapping that a table holds as text. Labels in one cell may have commas between them."""
+    if not isinstance(cell, str):
+        return cell
+    return parse_labels(cell, "" if cell.lstrip().startswith("{") else ",", spellings)
+
+
+def _values_from_predict(cells: list[Any]) -> Values:
+    answers = [cell if isinstance(cell, dict) else {} for cell in cells]
+    hard = [answer.get("label") for answer in answers]
+    soft = [answer.get("scores") for answer in answers]
+    disagreement = [answer.get("disagreement") for answer in answers]
+    return Values(hard, soft, None if None in disagreement else disagreement)
+
+
+def _shares_of(by_label: dict[str, Any], task: Task) -> Any:
+    """A lone column for the second of two labels gives the first label's share too."""
+    if all(map(is_missing, by_label.values())):
         return None
-    if task.scheme.binary and len(cell.by_label) == 1:
-        yes = number(cell.by_label[task.classes[1]])
+    if task.scheme.binary and len(by_label) == 1:
+        yes = number(by_label[task.classes[1]])
         return dict(zip(task.classes, (1 - yes, yes), strict=True))
-    return cell.by_label
+    return by_label
 
 
 def _is_empty(cell: Any, spell: Speller) -> bool:
@@ -250,8 +236,7 @@ def _is_empty(cell: Any, spell: Speller) -> bool:
 
 def _as_labels(cell: Any) -> Any:
     """Turn a cell into a list of labels as text, since a table may hold a label as the number 1 or as TRUE."""
-    parts = cell if isinstance(cell, list) else [cell]
-    return [part if isinstance(part, list | dict) else cell_text(part) for part in parts]
+    return [part if isinstance(part, list | dict) else cell_text(part) for part in in_a_list(cell)]
 
 
 def _as_numbers(cell: Any) -> Any:
@@ -270,9 +255,10 @@ def answered_splits(gold: Corpus, ids: Iterable[str]) -> Corpus:
 
 
 def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
-    answers = {title for layout in run.layouts(gold.tasks[task]) for title in layout.columns}
+    answers = set().union(*(layout.columns for layout in run.layouts(gold.tasks[task])))
     for file in gold.files:
-        run_path, gold_path = Path(run.name), Path(file["file"])
+        run_path = Path(run.name)
+        gold_path = Path(file["file"])
         is_same = run_path.is_file() and gold_path.is_file() and run_path.samefile(gold_path)
         is_same &= file.get("sheet") == run.table.read_as.get("sheet")
         if is_same and (both := answers & set(file["columns"].get(task, "").split(", "))):
@@ -282,21 +268,27 @@ def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
             )
 
 
+def _check_row_numbers(run: Run, gold: Corpus, items: int) -> None:
+    """A gold without ids can be matched to a run without hashes only by the rows' numbers."""
+    if not gold.has_ids and len(run.ids) > items:
+        raise SixvotesError(
+            f"{gold.name} has no ids, and {run.name} has {len(run.ids):,} rows for its {items:,} posts, so they "
+            "cannot be matched by row number. Give both an id column, or run `sixvotes predict` on the gold."
+        )
+    if not gold.has_ids:
+        logger.warning("warning: %s has no ids, so %s is matched to it by row number alone.", gold.name, run.name)
+
+
 def matched(run: Run, gold: Corpus, items: int) -> Run:
     """Return the run under the gold's ids, or refuse it if it answers other posts, which row numbers cannot tell.
 
     `items` is the size of the gold's file, of which `gold` may be a split.
     """
     if HASH not in run.table.columns or not any(gold.texts):
-        if not gold.has_ids and len(run.ids) > items:
-            raise SixvotesError(
-                f"{gold.name} has no ids, and {run.name} has {len(run.ids):,} rows for its {items:,} posts, so they "
-                "cannot be matched by row number. Give both an id column, or run `sixvotes predict` on the gold."
-            )
-        if not gold.has_ids:
-            logger.warning("warning: %s has no ids, so %s is matched to it by row number alone.", gold.name, run.name)
+        _check_row_numbers(run, gold, items)
         return run
-    hashes, wanted = list(map(cell_text, run.table.columns[HASH])), list(map(text_hash, gold.texts))
+    hashes = list(map(cell_text, run.table.columns[HASH]))
+    wanted = list(map(text_hash, gold.texts))
     by_id = dict(zip(run.ids, hashes, strict=True))
     agree = [by_id[key] == digest for key, digest in zip(gold.ids, wanted, strict=True) if key in by_id]
     # Real ids still hold where a few texts were edited.
@@ -311,7 +303,5 @@ def matched(run: Run, gold: Corpus, items: int) -> Run:
             f"Predict on the gold's posts. If their texts only differ in spelling, remove {HASH} from the run."
         )
     logger.info("%s numbers its rows otherwise than the gold, so they are matched by their texts.", run.name)
-    table = run.table
-    columns = {title: [cells[row] for row in rows.values()] for title, cells in table.columns.items()}
-    numbers = [table.numbers[row] for row in rows.values()]
-    return Run(replace(table, columns=columns | {"id": list(rows)}, numbers=numbers), run.column)
+    table = run.table.take(list(rows.values()))
+    return Run(replace(table, columns=table.columns | {"id": list(rows)}), run.column)

@@ -15,19 +15,27 @@ from ..errors import SixvotesError, did_you_mean
 from . import tool_exports
 from .corpus import SPLITS
 from .data_sets import DATA_SETS, SAMPLE, fetch, fetch_hub_dataset, in_usual_layout, split_of_download
-from .layouts.columns import find, find_roles, list_columns, split_named_by, with_together_column
+from .layouts.columns import find, find_roles, header_names, list_columns, split_named_by, with_together_column
 from .layouts.items import read_ids
 from .layouts.nesting import unnested
 from .options import ReadOptions
-from .reading.formats import STANDARD_INPUT, SUFFIXES, content_of, read_table, read_whole, suffix_of
+from .reading.formats import (
+    BLOCK_SIZE,
+    STANDARD_INPUT,
+    SUFFIXES,
+    Content,
+    content_of,
+    read_table,
+    read_whole,
+    suffix_of,
+)
 from .reading.records import holds_splits, read_object
-from .reading.table import KEY_COLUMN, KnownName, Table, name_key
-from .reviews import is_review, options_for_file
+from .reading.table import KEY_COLUMN, KnownName, Table
+from .reviews import TASK, is_review, options_for_file
 
 logger = logging.getLogger(__name__)
 
 Sources: TypeAlias = Any  # a path or a name, data in memory, or a list of those
-_NOT_CORPORA = ("evaluation", "golds", "baselines", "__macosx")
 
 
 def each_source(sources: Sources) -> list[Any]:
@@ -49,12 +57,12 @@ class Source:
 
     place: Path | Table
     split: str  # as its name gives it
-    error_unless_related: SixvotesError | None = None  # as in `Table`
+    sibling_error: SixvotesError | None = None  # as in `Table`
 
     def with_split(self, table: Table) -> Table:
-        sheet = table.read_as["sheet"] if table.error_unless_related else ""
-        error = table.error_unless_related or self.error_unless_related
-        return replace(table, split=split_named_by(sheet) or self.split, error_unless_related=error)
+        sheet = table.read_as["sheet"] if table.sibling_error else ""
+        error = table.sibling_error or self.sibling_error
+        return replace(table, split=split_named_by(sheet) or self.split, sibling_error=error)
 
 
 def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[Source]:
@@ -76,7 +84,10 @@ def local_files(sources: Iterable[Any]) -> list[Path]:
     files: list[Path] = []
     for path in (Path(source).expanduser() for source in sources if is_named(source)):
         with suppress(SixvotesError):  # a folder that holds no data
-            files += (_published_files(path, True) or _corpus_files(path, is_quiet=True)) if path.is_dir() else [path]
+            found = [Source(path, "")]
+            if path.is_dir():
+                found = _published_files(path, True) or _folder_sources(path, is_quiet=True)
+            files += [source.place for source in found if isinstance(source.place, Path)]
     return [file for file in files if file.is_file()]
 
 
@@ -98,15 +109,14 @@ def _files(name: str, gold: bool) -> list[Source]:
     if name == "sample" and not path.exists():
         path = SAMPLE
     if path.is_dir():
-        published = _published_files(path, gold)
-        return [Source(*file) for file in published.items()] or _with_doubts(path, _corpus_files(path))
+        return _published_files(path, gold) or _folder_sources(path)
     if name == STANDARD_INPUT or path.exists():
         return [Source(path, _split_of(path))]
     downloads = DATA_SETS[name].files(gold) if name in DATA_SETS else []
     return [Source(fetch(download), download.split) for download in downloads]
 
 
-def _published_files(folder: Path, gold: bool) -> dict[Path, str]:
+def _published_files(folder: Path, gold: bool) -> list[Source]:
     """A known data set's, packed or not, if the folder has them all, or some and no other data."""
     files = {file.name.removesuffix(".gz"): file for file in sorted(folder.iterdir()) if file.is_file()}
     data = {name for name in files if suffix_of(name) in SUFFIXES and not name.startswith(".")}
@@ -114,56 +124,76 @@ def _published_files(folder: Path, gold: bool) -> dict[Path, str]:
         wanted = {download.unpacked_name: download.split for download in known.files(gold)}
         is_part = len(data) > 1 and data <= {download.unpacked_name for download in known.downloads}
         if len(wanted) > 1 and (is_part or wanted.keys() <= data):
-            return {files[name]: split for name, split in wanted.items() if name in files}
-    return {}
+            return [Source(files[name], split) for name, split in wanted.items() if name in files]
+    return []
 
 
 def _split_of(path: Path) -> str:
     return split_of_download(path) or split_named_by(path.name)
 
 
-def _corpus_files(folder: Path, is_quiet: bool = False) -> dict[Path, str]:
-    """Training files first. Beside EXIST's tweets, its memes and videos are left out."""
-    files = [
-        file.relative_to(folder)
-        for file in sorted(folder.rglob("*"))
-        if suffix_of(file) in SUFFIXES and file.is_file() and name_key(file.stem) not in ("readme", "license")
-    ]
-    files = [f for f in files if not any(p.startswith((".", "~$")) or p.lower() in _NOT_CORPORA for p in f.parts)]
-    splits = {file: _split_of(file) or split_named_by(file.parent.name) for file in files}
-    named = [file for file in files if splits[file]] or files
-    chosen = [file for file in named if not re.search("meme|video", str(file).lower())] or named
-    if not chosen:
+def _is_list_from_review(path: Path) -> bool:
+    content = Content(path, str(path))
+    with suppress(SixvotesError):  # reading the file reports it
+        if suffix_of(path) == ".xlsx":
+            return any(map(is_review, read_whole(content, ReadOptions(), header_names(ReadOptions()))))
+        return TASK.encode() in content.read(BLOCK_SIZE).replace(b"\0", b"")  # in UTF-16 too
+    return False
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """List a folder's data files, relative to it. EXIST's `evaluation` folder holds runs, and no posts."""
+    files = [file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file()]
+    passed_over = "golds|baselines|__macosx|readme|license"
+    if any(file.name.startswith("EXIST") for file in files):
+        passed_over += "|evaluation"
+    hidden = re.compile(rf"(^|/)(\.|~\$|({passed_over})(/|\.\w+$))", re.I)
+    return [file for file in files if suffix_of(file) in SUFFIXES and not hidden.search(file.as_posix())]
+
+
+def _chosen(splits: dict[Path, str]) -> list[Path]:
+    """Beside a training file, leave out files without a split, and beside EXIST's tweets, its memes and videos."""
+    named = [file for file in splits if splits[file] or "train" not in splits.values()]
+    return [file for file in named if not re.search("meme|video", str(file).lower())] or named
+
+
+def _folder_sources(folder: Path, is_quiet: bool = False) -> list[Source]:
+    """List a folder's sources: the training files first, and any lists from `review` last."""
+    files = _data_files(folder)
+    if not files:
         raise SixvotesError(f"{folder} holds no data file ({', '.join(SUFFIXES)}).")
-    if not is_quiet and (skipped := [str(file) for file in files if file not in chosen]):
-        logger.info(
-            "%s: using %d files, and not the %d others, such as %s.", folder, len(chosen), len(skipped), skipped[0]
-        )
-    order = [*SPLITS, ""]
-    return {folder / file: splits[file] for file in sorted(chosen, key=lambda file: order.index(splits[file]))}
-
-
-def _with_doubts(folder: Path, files: dict[Path, str]) -> list[Source]:
-    """A split may come in numbered shards, or in a file per language. Other files must prove to be one set."""
+    reviews = [file for file in files if _is_list_from_review(folder / file)]
+    splits = {file: _split_of(file) or split_named_by(file.parent.name) for file in files if file not in reviews}
+    chosen = _chosen(splits)
+    skipped = sorted(set(splits) - set(chosen))
+    if skipped and not is_quiet:
+        message = "%s: using %d files, and not the %d others, such as %s."
+        logger.info(message, folder, len(chosen), len(skipped), skipped[0])
     sources = []
-    for split in dict.fromkeys(files.values()):
-        paths = [path for path in files if files[path] == split]
-        names = [str(path.relative_to(folder)) for path in paths]
-        doubt = SixvotesError(
-            f"{folder} holds several {split or 'data'} files: {', '.join(names[:5])}. "
-            "Name the files that you want, or a folder with one set."
-        )
-        stems = {re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", name) for name in names}
-        is_one_set = len(paths) == 1 or (split and len(stems) == 1)
-        sources += [Source(path, split, None if is_one_set else doubt) for path in paths]
-    return sources
+    for split in (*SPLITS, ""):
+        sources += _of_one_split(folder, [file for file in chosen if splits[file] == split], split)
+    return sources + [Source(folder / file, "") for file in reviews]
+
+
+def _of_one_split(folder: Path, files: list[Path], split: str) -> list[Source]:
+    """A split may come in numbered shards, or in a file for each language. Other files need a declared role."""
+    stems = {re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", str(file)) for file in files}
+    error = SixvotesError(
+        f"{folder} holds several {split or 'data'} files: {', '.join(map(str, files[:5]))}. "
+        "Name the files that you want, or a folder with one set."
+    )
+    is_one_set = len(files) == 1 or (split and len(stems) == 1)
+    if is_one_set:
+        return [Source(folder / file, split) for file in files]
+    return [Source(folder / file, split, error) for file in files]
 
 
 class Preparer:
     """Gives a table plain columns, and adds the context that --context_file gives for their ids."""
 
     def __init__(self, options: ReadOptions, is_known: KnownName) -> None:
-        self.options, self.is_known = options, is_known
+        self.options = options
+        self.is_known = is_known
         self._context: dict[str, dict[str, Any]] = {}  # by column, the cell of each id
         self._warned: set[tuple[str, str]] = set()
         for path in options.context_file:
@@ -186,7 +216,7 @@ class Preparer:
 
     def _add_context(self, table: Table) -> None:
         names = self.options.context
-        titles = {name: found[0] for name in names if (found := find(table, name))}
+        titles = {name: find(table, name)[0] for name in names if find(table, name)}
         if set(table.columns) == {KEY_COLUMN, "value"} and len(names) == 1:  # {"id": "description"}
             titles = {names[0]: "value"}
         if not titles:
@@ -202,7 +232,8 @@ class Preparer:
             if find(table, name):
                 raise SixvotesError(f"Both {table.name} and --context_file have {name!r}. Rename it in one of them.")
             ids = self._ids(table)
-            if (lacking := [key for key in ids if key not in cells]) and (table.name, name) not in self._warned:
+            lacking = [key for key in ids if key not in cells]
+            if lacking and (table.name, name) not in self._warned:
                 self._warned.add((table.name, name))
                 message = "warning: %s has %d of %d posts with no %s, such as id %s."
                 logger.warning(message, table.name, len(lacking), len(ids), name, lacking[0])
@@ -211,7 +242,8 @@ class Preparer:
 
 
 def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True) -> list[Table]:
-    preparer, tables = Preparer(options, is_known), []
+    preparer = Preparer(options, is_known)
+    tables = []
     for source in locate(sources, is_known, gold):
         if isinstance(source.place, Table):
             found = [source.place]

@@ -8,6 +8,7 @@ import shlex
 import unicodedata
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,17 +31,19 @@ _BAD = (
     "toxicity offensive abuse abusive rude harmful harassment hostile insult insulting racist racism spam "
     "reject rejected remove removed block blocked flagged"
 )
-_PASSED = "pass passed published visible accepted"  # in a column's title
 _NOT = ("not ", "non ", "no ", "nicht ", "not", "non", "no")
 _OPPOSITES = "unsafe uncivil inappropriate unacceptable disrespectful impolite disallowed"
 HARMLESS = {*NO_WORDS, "n", "nein", "kein", "keine", "ninguno", "inoffensive", *_GOOD.split()}
-HARMLESS |= {no + word for no in _NOT for word in [*_BAD.split(), "hate speech"]}
+HARMLESS |= set(map("".join, product(_NOT, [*_BAD.split(), "hate speech"])))
 HARMFUL = {*YES_WORDS, "y", "ja", "si", "sí", "hate speech", *_BAD.split(), *_OPPOSITES.split()}
-HARMFUL |= {no + word for no in _NOT for word in _GOOD.split()}
+HARMFUL |= set(map("".join, product(_NOT, _GOOD.split())))
+# Under these titles of a column, a 1 or a yes means harm.
+HARM_TITLES = {*_BAD.split(), "hate_speech", "task1"}
 
 MAX_LABELS = 1000
 # Where a file fits several definitions equally well, the earlier one is used.
-BUILT_IN = sorted((path.stem for path in TASKS.glob("*.yaml")), key=lambda name: (not name.startswith("exist"), name))
+BUILT_IN = sorted(path.stem for path in TASKS.glob("*.yaml"))
+BUILT_IN.sort(key=lambda name: not name.startswith("exist"))
 
 
 @lru_cache(maxsize=4096)
@@ -51,8 +54,9 @@ def label_key(label: str) -> str:
 
 def ratings_of(labels: Sequence[str]) -> list[float] | None:
     """Labels such as 3 or 3-Strong are ratings."""
-    found = [match for label in labels if (match := re.match(r"-?\d+(\.\d+)?", label))]
-    return [float(match[0]) for match in found] if len(found) == len(labels) > 2 else None
+    matches = [re.match(r"-?\d+(\.\d+)?", label) for label in labels]
+    ratings = [float(match[0]) for match in matches if match]
+    return ratings if len(ratings) == len(labels) > 2 else None
 
 
 def ends_of(labels: Sequence[str]) -> tuple[str, ...]:
@@ -70,15 +74,6 @@ def harmless_by_name(labels: Sequence[str]) -> str | None:
     else:
         found = [end for end in ends if re.sub(r"^-?[\d.]+\W*", "", label_key(end)).rstrip(")") in HARMLESS]
     return found[0] if len(found) == 1 else None
-
-
-def names_harmlessness(column: str) -> bool:
-    """Under a title such as `is_safe`, a YES or a 1 does not mean harm."""
-    words = set(re.findall(r"[^\W_]+", label_key(column)))
-    if label_key(column).removeprefix("is ") in HARMLESS - {*NO_WORDS, "n"}:
-        return True
-    is_negative = not words.isdisjoint(["not", "non", "no", *_BAD.split()])
-    return not is_negative and not words.isdisjoint([*_GOOD.split(), *_PASSED.split()])
 
 
 def harmless_first(labels: Sequence[str], harmless: str | None) -> tuple[str, ...]:
@@ -115,9 +110,11 @@ class Task(BaseModel):
     @classmethod
     def _flatten_nested_labels(cls, entry: Any) -> Any:
         if isinstance(entry, dict) and isinstance(nested := entry.get("labels"), dict):
-            if not all(isinstance(fine, list) and all(isinstance(x, str) for x in fine) for fine in nested.values()):
-                raise ValueError("nested labels must be lists of labels")
-            pairs = [(label, coarse) for coarse, fine in nested.items() for label in fine]
+            pairs: list[tuple[str, str]] = []
+            for coarse, fine in nested.items():
+                if not isinstance(fine, list) or not all(isinstance(label, str) for label in fine):
+                    raise ValueError("nested labels must be lists of labels")
+                pairs += [(label, coarse) for label in fine]
             return {**entry, "labels": [label for label, _ in pairs], "belongs_to": dict(pairs)}
         return entry
 
@@ -209,8 +206,9 @@ class Task(BaseModel):
         known: dict[str, int] = {}
         if self.hierarchical:
             known |= dict.fromkeys(("-", "no", "none", "not sexist", "non sexist"), 0)
-        elif self.classes == ("NO", "YES"):
-            known |= dict.fromkeys(NO_WORDS, 0) | dict.fromkeys(YES_WORDS, 1)
+        elif set(self.classes) == {"NO", "YES"}:
+            known |= dict.fromkeys(NO_WORDS, self.classes.index("NO"))
+            known |= dict.fromkeys(YES_WORDS, self.classes.index("YES"))
         known |= {label_key(alias): self.classes.index(label) for alias, label in self.aliases.items()}
         return known | {label_key(label): index for index, label in enumerate(self.classes)}
 
@@ -250,15 +248,18 @@ def _with_harmless_label(task: Task) -> Task:
     return task.with_harmless_first(harmless_by_name(task.labels) or (task.labels[0] if task.scheme.binary else None))
 
 
+def _check_refinement(task: Task, coarse: Task | None) -> None:
+    if not coarse or not task.parent or coarse.parent != task.parent or task.multi_label or coarse.multi_label:
+        raise ValueError("`refines` must name an earlier single-label task with the same parent")
+    if set(task.belongs_to.values()) != set(coarse.classes[1:]):
+        raise ValueError(f"`labels` must be listed under each label of {coarse.name}")
+
+
 def _link_to_earlier(task: Task, earlier: dict[str, Task]) -> Task:
     if task.name in earlier:
         raise ValueError(f"the name {task.name!r} is used twice")
     if task.refines or task.belongs_to:
-        coarse = earlier.get(task.refines or "")
-        if not coarse or not task.parent or coarse.parent != task.parent or task.multi_label or coarse.multi_label:
-            raise ValueError("`refines` must name an earlier single-label task with the same parent")
-        if set(task.belongs_to.values()) != set(coarse.classes[1:]):
-            raise ValueError(f"`labels` must be listed under each label of {coarse.name}")
+        _check_refinement(task, earlier.get(task.refines or ""))
     if task.parent is None:
         return task
     parent = earlier.get(task.parent)
@@ -276,10 +277,10 @@ def built_in(name: str) -> tuple[Task, ...]:
 
 
 def choose_tasks(available: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    """Choose tasks by name. In data with other names, `task2` or `2` is its second task."""
+    """Choose tasks by name. `task2`, `2` and EXIST's `task1_2` are the second task of data with other names."""
     chosen = []
-    for name in (part for entry in wanted for part in entry.split(",") if part):
-        position = re.fullmatch(r"(?:task)?([1-9])", name)
+    for name in filter(None, ",".join(wanted).split(",")):
+        position = re.fullmatch(r"(?:task)?(?:[1-3][_.])?([1-9])", name)
         if name not in available and position:
             if any(re.fullmatch(r"task\d", other) for other in available):
                 name = f"task{position[1]}"

@@ -1,6 +1,14 @@
-"""An adapter for each tool that exports annotations. It knows the tool by its signature, and leaves other tables alone.
+"""An adapter for each tool that exports annotations.
 
-An adapter says which columns hold the answers, and which answers the tool has withdrawn.
+An adapter takes a `Table`. If the table lacks the tool's signature, it returns the table as it is. Otherwise it
+declares what the tool knows, through `_from`:
+
+- `answer_columns`: the columns that hold the annotators' answers. A plain list in one is one annotator's set of labels,
+  and `Ballots` have an entry for each annotator.
+- `withdrawn_rows`: the rows that are no votes, such as records that nobody opened, previews and spam.
+- `columns`: new columns, for example to give the annotators or the posts a usual title.
+
+A new adapter goes into one of the two lists at the end.
 """
 
 import json
@@ -8,19 +16,21 @@ import re
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, compress
 from typing import Any
 
-from .layouts.cells import Ballots, CellError, label_text, unpack
+from .layouts.cell_syntax import Ballots, CellError, label_text, unpack
 from .layouts.columns import ROLES, named, split_named_by
-from .reading.table import BARE_LINES, Table, cell_text, is_blank, name_key, table_from_records
+from .reading.table import BARE_LINES, INDEX_COLUMN, KEY_COLUMN, Table, cell_text, name_key, table_from_records
 
 _ARGILLA_STATUSES = {"submitted", "draft", "discarded"}
 
 
 def _words(table: Table, name: str) -> list[str]:
-    """A column's cells in lower case; none if the table lacks it."""
+    """Return a column's cells in lower case, or none if the table lacks the column."""
     titles = named(table, [name])
-    return [cell_text(cell).strip().lower() for cell in table.columns[titles[0]]] if titles else []
+    cells = table.columns[titles[0]] if titles else []
+    return [cell_text(cell).strip().lower() for cell in cells]
 
 
 def _rows_marked(table: Table, name: str, *marks: str) -> set[int]:
@@ -37,7 +47,7 @@ def _is_annotation(entry: Any) -> bool:
 
 
 def _choices(annotation: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """One annotation's answers, by their column's title. Marked spans of a text are no votes on it."""
+    """Return one annotation's answers, by their column's title. Marked spans of a text are no votes on it."""
     answers = {}
     for result in annotation["result"]:
         value = result.get("value")
@@ -49,29 +59,38 @@ def _choices(annotation: dict[str, Any], prefix: str) -> dict[str, Any]:
     return answers
 
 
+def _login(annotation: dict[str, Any]) -> Any:
+    person = annotation.get("completed_by")
+    return person.get("id") if isinstance(person, dict) else person
+
+
+def _label_studio_answers(tasks: list[list[Any]], title: str) -> tuple[dict[str, list[Any]], list[Ballots]]:
+    """Return a column of `Ballots` for each question, and who cast them. A cancelled annotation is no vote."""
+    answers: dict[str, list[Any]] = {}
+    logins = []
+    for row, annotations in enumerate(tasks):
+        cast = [entry for entry in annotations if not (entry.get("was_cancelled") or entry.get("skipped"))]
+        logins.append(Ballots(map(_login, cast)))
+        choices = [_choices(entry, title) for entry in cast]
+        for question in dict.fromkeys(chain(*choices)):
+            column = answers.get(question) or answers.setdefault(question, [None] * len(tasks))
+            column[row] = Ballots([chosen.get(question) for chosen in choices])
+    return answers, logins
+
+
 def label_studio(table: Table) -> Table:
     """Its full JSON export. Each annotation is a vote, even where people shared a login."""
     title = "annotations" if "annotations" in table.columns else "completions"
-    tasks: list[Any] = [[] if cell is None else cell for cell in table.columns.get(title, ())]
-    is_export = "data" in table.columns and all(isinstance(task, list) for task in tasks)
-    if not (tasks and is_export and all(_is_annotation(entry) for task in tasks for entry in task)):
+    tasks = [cell or [] for cell in table.columns.get(title, ())]
+    if "data" not in table.columns or set(map(type, tasks)) != {list} or not all(map(_is_annotation, chain(*tasks))):
         return table
-    answers: dict[str, list[Any]] = {}
-    logins, discarded = [], 0
-    for row, annotations in enumerate(tasks):
-        cast = [entry for entry in annotations if not (entry.get("was_cancelled") or entry.get("skipped"))]
-        discarded += len(annotations) - len(cast)
-        people = (entry.get("completed_by") for entry in cast)
-        logins.append(Ballots([person.get("id") if isinstance(person, dict) else person for person in people]))
-        choices = [_choices(entry, title) for entry in cast]
-        for question in dict.fromkeys(question for chosen in choices for question in chosen):
-            column = answers.get(question) or answers.setdefault(question, [None] * len(tasks))
-            column[row] = Ballots([chosen.get(question) for chosen in choices])
-    columns = {name: cells for name, cells in table.columns.items() if name != title}
-    if all(isinstance(data, dict) for data in table.columns["data"]):
+    answers, logins = _label_studio_answers(tasks, title)
+    columns = table.columns | {f"{title}.completed_by": logins, **answers}
+    del columns[title]
+    if set(map(type, columns["data"])) == {dict}:
         data = table_from_records(table.name, columns.pop("data"), table.numbers, table.unit)
         columns |= {f"data.{name}": cells for name, cells in data.columns.items()}
-    columns |= {f"{title}.completed_by": logins, **answers}
+    discarded = sum(map(len, tasks)) - sum(map(len, logins))
     return _from("Label Studio", table, columns=columns, answer_columns=list(answers), withdrawn_in_cells=discarded)
 
 
@@ -88,17 +107,29 @@ def label_studio_short(table: Table) -> Table:
     if not {"annotation_id", "annotator"} <= set(table.columns):
         return table
     columns = {title: list(map(_short_answer, cells)) for title, cells in table.columns.items()}
-    unanswered = {row for row, cell in enumerate(columns["annotation_id"]) if is_blank(cell)}
-    cancelled = _rows_marked(table, "was_cancelled", "true")
-    return _from("Label Studio", table, columns=columns, withdrawn_rows=unanswered | cancelled)
+    withdrawn = _rows_marked(table, "annotation_id", "") | _rows_marked(table, "was_cancelled", "true")
+    return _from("Label Studio", table, columns=columns, withdrawn_rows=withdrawn)
 
 
 def doccano(table: Table) -> Table:
-    """Its CSV export joins an annotator's labels with #."""
+    """Each member's file lists every post, with no label where they never opened it. CSV joins labels with #."""
     if not {"id", "label", "Comments"} <= set(table.columns):
         return table
-    labels = [cell.split("#") if isinstance(cell, str) and "#" in cell else cell for cell in table.columns["label"]]
+    labels = []
+    for cell in table.columns["label"]:
+        if isinstance(cell, str) and "#" in cell:
+            cell = cell.split("#")
+        labels.append(None if cell in ([], "[]") else cell)
     return _from("doccano", table, columns=table.columns | {"label": labels}, answer_columns=["label"])
+
+
+def argilla_1(table: Table) -> Table:
+    """Its first version, also called Rubrix, has one annotation for each record. Only a validated one is a vote."""
+    if "annotation_agent" not in table.columns or "annotation" not in table.columns:
+        return table
+    withdrawn = _rows_marked(table, "status", "discarded", "default", "edited")
+    ids = {"id": table.columns[INDEX_COLUMN]} if INDEX_COLUMN in table.columns else {}
+    return _from("Argilla", table, columns=ids | table.columns, withdrawn_rows=withdrawn, answer_columns=["annotation"])
 
 
 def _responses(cell: Any) -> list[Any]:
@@ -111,11 +142,9 @@ def argilla(table: Table) -> Table:
     """Only a submitted response is a vote. Each question's responses are parallel lists, or each has a row."""
     for title in [title for title in table.columns if title.endswith(".status")]:
         statuses = list(map(_responses, table.columns[title]))
-        found = {cell_text(status) for row in statuses for status in row}
+        found = set(map(cell_text, chain(*statuses)))
         if found and found <= _ARGILLA_STATUSES:
             table = _submitted_responses(table, title.removesuffix(".status"), statuses)
-    if "annotation_agent" in table.columns:  # its first version, with one annotation for each record
-        return _from("Argilla", table, withdrawn_rows=_rows_marked(table, "status", "discarded"))
     by_row = set(_words(table, "status"))
     has_responses = named(table, ROLES["annotator"]) or {"user_id", "value"} <= set(table.columns)
     if has_responses and "submitted" in by_row and by_row <= _ARGILLA_STATUSES:
@@ -124,15 +153,14 @@ def argilla(table: Table) -> Table:
 
 
 def _submitted_responses(table: Table, question: str, statuses: list[list[Any]]) -> Table:
+    is_submitted = [list(map("submitted".__eq__, map(cell_text, row))) for row in statuses]
     columns = dict(table.columns)
-    for title in [title for title in columns if f"{title}.".startswith(f"{question}.")]:
-        rows = zip(map(_responses, columns.pop(title)), statuses, strict=True)
-        submitted = [
-            Ballots(entry for entry, status in zip(*row, strict=False) if status == "submitted") for row in rows
-        ]
-        columns[title.replace(".responses.users", ".responses.user")] = submitted
+    for title in table.columns:
+        if f"{title}.".startswith(f"{question}."):
+            submitted = map(compress, map(_responses, columns.pop(title)), is_submitted)
+            columns[title.replace(".responses.users", ".responses.user")] = list(map(Ballots, submitted))
     answers = table.answer_columns + ([question] if question.endswith(".responses") and question in columns else [])
-    discarded = max(sum(status != "submitted" for row in statuses for status in row), table.withdrawn_in_cells)
+    discarded = max(sum(row.count(False) for row in is_submitted), table.withdrawn_in_cells)
     return _from("Argilla", table, columns=columns, answer_columns=answers, withdrawn_in_cells=discarded)
 
 
@@ -144,20 +172,18 @@ def prodigy(table: Table) -> Table:
     if "accept" in table.columns:
         withdrawn = _rows_marked(table, "answer", "reject", "ignore")
         return _from("Prodigy", table, withdrawn_rows=withdrawn, answer_columns=["accept"])
-    table, suggested = (
-        _from("Prodigy", table, withdrawn_rows=_rows_marked(table, "answer", "ignore")),
-        _words(table, "label"),
-    )
+    table = _from("Prodigy", table, withdrawn_rows=_rows_marked(table, "answer", "ignore"))
     if "reject" not in verdicts:
         return table
-    if len(set(suggested)) <= 1:
-        return replace(table, answer_columns=["answer"])
-    columns = {
-        title: cells for title, cells in table.columns.items() if title != "answer" and name_key(title) != "label"
-    }
-    for row, label in enumerate(suggested):  # each label was a question of its own
-        columns.setdefault(f"answer.{label}", [None] * len(table))[row] = table.columns["answer"][row]
-    return replace(table, columns=columns, answer_columns=[f"answer.{label}" for label in dict.fromkeys(suggested)])
+    suggested = _words(table, "label")
+    columns = dict(table.columns)
+    if len(set(suggested)) > 1:  # each label was a question of its own
+        columns = {title: cells for title, cells in columns.items() if name_key(title) not in ("answer", "label")}
+        for row, label in enumerate(suggested):
+            columns.setdefault(f"answer.{label}", [None] * len(table))[row] = table.columns["answer"][row]
+    answers = [title for title in columns if f"{title}.".startswith("answer.")]
+    order = dict.fromkeys(answers, ["reject", "accept"])  # noqa: RUF024
+    return replace(table, columns=columns, answer_columns=answers, class_names=order)
 
 
 def mechanical_turk(table: Table) -> Table:
@@ -175,42 +201,50 @@ def crowdflower(table: Table) -> Table:
 
 
 def qualtrics(table: Table) -> Table:
-    """Under its header stand the questions' wording and, in a CSV file, a row of import ids."""
-    top = [cell_text(cell) for cell in next(iter(table.columns.values()), [])[:2]]
-    if top[1:] and top[1].startswith('{"ImportId"'):
-        return _from("Qualtrics", table.take(range(2, len(table))))
-    if _words(table, "response_id")[:1] == ["response id"]:
-        return _from("Qualtrics", table.take(range(1, len(table))))
-    return table
+    """Under its header stand the questions' wording and, in a CSV file, a row of import ids.
+
+    `Status` marks previews, tests and spam, in words or by the codes 1, 2, 8, 9, 12 and 17.
+    """
+    first_column = next(iter(table.columns.values()), [])
+    if len(table) > 1 and cell_text(first_column[1]).startswith('{"ImportId"'):
+        table = table.take(range(2, len(table)))
+    elif _words(table, "response_id")[:1] == ["response id"]:
+        table = table.take(range(1, len(table)))
+    elif not {"ResponseId", "Status", "DistributionChannel"} <= set(table.columns):
+        return table
+    no_vote = re.compile(r".*(preview|test|spam).*|1|2|8|9|12|17")
+    withdrawn = {row for row, status in enumerate(_words(table, "status")) if no_vote.fullmatch(status)}
+    return _from("Qualtrics", table, withdrawn_rows=withdrawn | _rows_marked(table, "distribution_channel", "preview"))
 
 
 def hub_data_set(table: Table) -> Table:
     """A data set of the Hub hides its test labels behind -1."""
-    splits = [split_named_by(word) for word in _words(table, "split")] or [table.split] * len(table)
-    test_rows = [row for row, split in enumerate(splits) if split == "test"]
+    splits = list(map(split_named_by, _words(table, "split"))) or [table.split] * len(table)
+    is_test = [split == "test" for split in splits]
     columns = dict(table.columns)
-    for title, cells in table.columns.items():
-        is_hidden = test_rows and all(label_text(cells[row]) == "-1" for row in test_rows)
-        if is_hidden and list(map(label_text, cells)).count("-1") == len(test_rows):
-            columns[title] = [None if split == "test" else cell for cell, split in zip(cells, splits, strict=True)]
+    for title, cells in table.columns.items() if any(is_test) else ():
+        if all((label_text(cell) == "-1") == in_test for cell, in_test in zip(cells, is_test, strict=True)):
+            columns[title] = [None if in_test else cell for cell, in_test in zip(cells, is_test, strict=True)]
     return replace(table, columns=columns)
 
 
 def fasttext(table: Table) -> Table:
     """Each line starts with its labels, as in `__label__rude You pudding`."""
     lines = table.columns["text"] if table.read_as["format"] == BARE_LINES else []
-    if not lines or not all(line.startswith("__label__") for line in lines if line):
+    if not any(lines) or not all(line.startswith("__label__") for line in lines if line):
         return table
-    labels = [re.findall(r"__label__(\S+)", line) for line in lines]
+    labels = [re.findall(r"__label__(\S+)", line) or None for line in lines]
     texts = [re.sub(r"__label__\S+\s*", "", line) for line in lines]
     return _from("fastText", table, columns={"text": texts, "label": labels})
 
 
 def exist_gold(table: Table) -> Table:
-    """The organisers' gold files sum up the votes."""
-    return _from("EXIST gold", table) if set(table.columns) == {"test_case", "id", "value"} else table
+    """The organisers' gold files sum up the votes. Those of 2023 are keyed by id."""
+    signatures = ({"test_case", "id", "value"}, {KEY_COLUMN, "hard_label"}, {KEY_COLUMN, "soft_label"})
+    return _from("EXIST gold", table, is_gold=True) if set(table.columns) in signatures else table
 
 
+# The first see nested cells as the file has them, and the others see a column for each field, such as `data.text`.
 # `label_studio` also runs on each piece of a file as it is read, which saves memory.
-BEFORE_UNNESTING = (label_studio, qualtrics, label_studio_short, doccano, fasttext, exist_gold)
+BEFORE_UNNESTING = (label_studio, qualtrics, label_studio_short, doccano, argilla_1, fasttext, exist_gold)
 AFTER_UNNESTING = (argilla, prodigy, mechanical_turk, crowdflower, hub_data_set)

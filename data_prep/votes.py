@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,8 @@ class Votes:
     def counted(task: str, labels: Sequence[str | None], counts: Floats | Bools, **columns: Any) -> "Votes":
         """Make a table from `counts`, which have a row per item and a column per label."""
         item, column = counts.nonzero()
-        count, label = counts[item, column], np.array(labels, dtype=object)[column]
+        count = counts[item, column]
+        label = np.array(labels, dtype=object)[column]
         return Votes.of(item, task=task, label=label, count=count, voters=count, **columns)
 
     def where(self, rows: Ints | Bools) -> "Votes":
@@ -71,7 +73,8 @@ class Votes:
         rows = np.flatnonzero(self.task == task.name)
         columns = {label: column for column, label in enumerate([*task.classes, None])}
         cell = self.item[rows] * len(columns) + np.fromiter(map(columns.__getitem__, self.label[rows]), np.int64)
-        is_vote, size = ~self.is_verdict[rows], items * len(columns)
+        is_vote = ~self.is_verdict[rows]
+        size = items * len(columns)
         counts, verdicts = (
             np.bincount(cell, self.count[rows] * kind, size).reshape(items, len(columns)).astype(float)
             for kind in (is_vote, ~is_vote)
@@ -94,7 +97,7 @@ class GroupVotes(Mapping[str, Floats]):
         from scipy.sparse import csr_array
 
         grouped = votes.where((votes.task == task.name) & votes.groups.astype(bool) & (votes.count > 0))
-        members = [name for groups in grouped.groups for name in groups]
+        members = list(chain.from_iterable(grouped.groups))
         self.columns = {name: column for column, name in enumerate(sorted({*known, *members}))}
         grouped = grouped.where(np.repeat(np.arange(len(grouped.item)), list(map(len, grouped.groups))))
         places = grouped.item, np.array([self.columns[name] for name in members], dtype=np.int64)

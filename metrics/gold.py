@@ -7,6 +7,7 @@ import numpy as np
 from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
 DIFFICULTIES = ("easy", "medium", "hard")
+SHARES_PANEL = 60  # halves, thirds and fifths of it are whole, even where they were rounded to two decimals
 
 
 @dataclass(frozen=True)
@@ -58,15 +59,18 @@ def gold_from_votes(
     `first_vote` rises with how late each class got its first vote, up to `voters`. It settles a tie under YES.
     """
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
-    # Counts recovered from rounded shares are only nearly whole.
-    whole = np.round(counts)
-    sides = np.stack([whole[:, 0], voters - whole[:, 0]], axis=1) if scheme.hierarchical else whole
+    # Shares without a number of annotators weigh as one vote. Their majority is that of a large panel.
+    are_shares = (voters == 1) & (counts % 1).any(axis=1)
+    panel = np.where(are_shares, SHARES_PANEL, voters)
+    # Counts from rounded shares are only nearly whole.
+    whole = np.round(counts * np.where(are_shares, SHARES_PANEL, 1)[:, None])
+    sides = np.stack([whole[:, 0], panel - whole[:, 0]], axis=1) if scheme.hierarchical else whole
     most = sides.max(axis=1)
     leaders = sides == most[:, None]
     tied = leaders.sum(axis=1) > 1
-    difficulty = np.select([voters == 0, most == voters, tied], [-1, 0, 2], default=1)
+    difficulty = np.select([voters == 0, most == panel, tied], [-1, 0, 2], default=1)
 
-    needed = scheme.votes_needed(voters + abstained)[:, None]
+    needed = scheme.votes_needed(panel + abstained)[:, None]
     hard = leaders & ~tied[:, None]
     if scheme.hierarchical:
         children = whole[:, 1:] >= needed

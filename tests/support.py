@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,9 +18,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from sixvotes import SixvotesError, read_corpus
+from sixvotes.commands.flags import Parser, read_options
 from sixvotes.data_prep.corpus import Corpus
 from sixvotes.data_prep.data_sets import SAMPLE
-from sixvotes.data_prep.labelling import read_votes
+from sixvotes.data_prep.ledger import refuse_unread_labels
+from sixvotes.data_prep.tally import read_votes
 from sixvotes.data_prep.tasks import built_in
 from sixvotes.data_prep.votes import Votes
 
@@ -34,6 +38,24 @@ def shared(name):
     if not path.exists():
         pytest.skip(f"needs ../shared/{name}, which is not part of the repository")
     return path
+
+
+def offers(question):
+    """The flags of each reading that the reader's question offers."""
+    return [line.strip() for line in str(question).splitlines() if line.startswith("    --")]
+
+
+def read_with(sources, flags, **keywords):
+    """`read_corpus` with flags as they are typed."""
+    return read_corpus(sources, read_options(Parser("inspect", "").parse_args(shlex.split(flags))), **keywords)
+
+
+def answered(sources, answer, flags="", **keywords):
+    """Read data that must bring a question, which must have `answer` among its first three offers."""
+    with pytest.raises(SixvotesError) as asked:
+        refuse_unread_labels(read_with(sources, flags, **keywords))
+    assert answer in offers(asked.value)[:3], asked.value
+    return read_with(sources, f"{flags} {answer}", **keywords)
 
 
 def gold_of(task, cells):

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from transformers import PreTrainedConfig
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.data_sets import SAMPLE_NOTICE, uses_sample
+from ..data_prep.file_roles import without_roles_of
 from ..data_prep.judging import LEARNT, Exposure, Selection, notes_on_stock_phrases, select_posts
 from ..data_prep.loading import read_corpus, read_posts
 from ..data_prep.options import ModelInputOptions
@@ -177,7 +177,12 @@ def load_data(settings: Settings) -> RunData:
     # Labels that do not say which task they belong to go to an earlier model's, as in `tune`. The panel is the data's.
     earlier_tasks = [task for earlier in (continued, teacher) if earlier for task in earlier.tasks]
     like = [task.model_copy(update={"panel_size": None}) for task in earlier_tasks]
-    read = partial(read_corpus, options=reading, annotator_groups=run.annotator_groups, like=like)
+
+    def read(sources: Sequence[Any], like: Sequence[Task] = like) -> Corpus:
+        other_files = local_files(run.validation if sources is run.data else run.data)
+        options = without_roles_of(other_files, reading)
+        return read_corpus(sources, options, annotator_groups=run.annotator_groups, like=like)
+
     keeps_repeats = _resumes_older_run(settings)
     splits = read_splits(run.data, run.validation, read, reading, keeps_repeats)
     training = splits.training

@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import SixvotesError
 from ...metrics.checks import LARGEST_SUM, Faults, hard_matrix, soft_matrix
 from ...metrics.scheme import Scheme
-from ..layouts.cells import is_number
+from ..layouts.cell_syntax import is_number
 from ..layouts.items import repeated
 from ..reading.records import parse_json
 from . import constant_answer, is_zip, reading_zip

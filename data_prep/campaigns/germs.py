@@ -15,7 +15,7 @@ from ...configs import CAMPAIGNS, read_yaml
 from ...errors import SixvotesError
 from ...metrics.outcomes import QUESTIONS, gold_if_answered, js_distance, macro_f1, sides
 from ...metrics.scheme import Floats, Ints
-from ..layouts.cells import CellError, label_text, number
+from ..layouts.cell_syntax import CellError, label_text, number
 from ..layouts.columns import require_column
 from ..layouts.items import read_ids, repeated
 from ..options import ReadOptions

@@ -1,1 +1,1 @@
-"""From a table to posts and votes: which column holds what, and how its cells are read."""
+"""Which column holds what. `planner.py` makes a `Plan` from declarations; `../labelling.py` carries it out."""

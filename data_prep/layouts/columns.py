@@ -1,8 +1,8 @@
-"""The usual names of columns, and which of a table's columns plays each part."""
+"""The usual titles of columns, and which column holds the posts, their ids, their split and their annotators."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from ...errors import SixvotesError, did_you_mean
@@ -10,9 +10,10 @@ from ..corpus import SPLITS
 from ..options import AmbiguousError, ReadOptions
 from ..reading.table import KEY_COLUMN, KnownName, Table, name_key
 from ..tasks import BUILT_IN, Task, built_in
-from .cells import is_missing, is_number
+from .cell_syntax import Ballots
+from .plan import Roles
 
-# Earlier names win, except for the text, where two different columns are ambiguous.
+# Earlier titles win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
     "id": "id_exist id rewire_id tweet_id post_id item_id text_id comment_id message_id case_id hitid uid "
     "unit_id rev_id entry_id",
@@ -22,113 +23,111 @@ USUAL_NAMES = {
     "annotator": "annotator annotator_id rater rater_id worker worker_id workerid coder coder_id labeler labeller",
 }
 ROLES = {role: names.split() for role, names in USUAL_NAMES.items()}
-ANSWER_COLUMNS = ("votes", "annotations", "labels", "annotator_labels", "soft_label", "label", "vote", "annotation")
-VERDICT_COLUMNS = ("hard_label", "final_label", "gold_label", "gold", "majority_label", "majority", "etiqueta")
-SEXISM_COLUMNS = ("sexist", "is_sexist", "sexism")
-# These often hold something else, such as the group that is attacked.
-VAGUE_COLUMNS = ("value", "class", "target", "category", "prediction", "predicted_label", "pred")
-LABEL_NAMES = (*ANSWER_COLUMNS, *VERDICT_COLUMNS, *SEXISM_COLUMNS, *VAGUE_COLUMNS)
-# The last part of a nested column's name, as in annotations.label and annotations.user.
+VOTE_NAMES = ("votes", "annotations", "annotator_labels")  # a list under these has a label for each annotator
+ANSWER_COLUMNS = (*VOTE_NAMES, "labels", "soft_label", "label", "vote", "annotation", "etiqueta")
+VERDICT_COLUMNS = ("hard_label", "final_label", "gold_label", "label_gold", "gold", "majority_label", "majority")
+VAGUE_COLUMNS = ("value", "class", "target", "category")  # these often hold something else, such as who is attacked
+LABEL_NAMES = (*ANSWER_COLUMNS, *VERDICT_COLUMNS, *VAGUE_COLUMNS)
+PREDICTED_NAMES = ("prediction", "predictions", "predicted", "predicted_label", "pred", "y_pred", "model_prediction")
+# The last part of a nested column's title, as in annotations.label and annotations.user.
 ANSWER_NAMES = ("label", "labels", "vote", "votes", "choices", "rating", "value", "annotation", "judgment", "judgement")
 VOTER_NAMES = (*ROLES["annotator"], "user", "user_id", "username", "completed_by")
 TOTAL_NAMES = (
     *("number_annotators", "n_annotators", "num_annotators", "number_of_annotators", "annotator_count"),
     *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
 )
-_IN_PLACE_OF_A_COLUMN = {"id": ("none",), "annotator": ("none", "rows")}
+_ROWS_ARE = {"rows": "votes", "none": "labels", "distinct": "answers"}  # by --annotator_column
+_NO_COLUMN = {"id": ("none",), "split": ("none",), "annotator": tuple(_ROWS_ARE)}  # what a role's flag may say instead
 _CONTEXT = (
     "the context. Give it with --context_file, name other columns with --context_column, or pass --context_column none"
 )
 
 
 def split_named_by(name: str) -> str:
-    """`train`, `dev` or `test` if exactly one is a word of the name, as in DEV_ES; otherwise empty."""
-    words = set(re.findall(r"[a-z]+", name.lower()))
+    """Return `train`, `dev` or `test` if just one is a word of the name, as in DEV_ES, TestData or testset."""
+    words = {re.sub(r"(data|set|split)+$", "", word) for word in re.findall(r"[a-z]+", name_key(name))}
     found = [split for split, spellings in SPLITS.items() if words.intersection(spellings)]
     return found[0] if len(found) == 1 else ""
 
 
+@lru_cache(maxsize=4096)
 def stem(name: str) -> str:
-    """A task's column without the word "label": `labels_task1`, `Task 1 label` and `task1` agree."""
+    """Return a title without the word "label", so that `labels_task1`, `Task 1 label` and `task1` agree."""
     key = re.sub(r"task_(?=\d)", "task", name_key(name))
     return re.sub(r"^(labels?|votes)_|_(labels?|votes)$", "", key)
 
 
 @lru_cache(maxsize=4096)
 def leaf(title: str) -> str:
+    """Return the last part of a nested column's title."""
     return name_key(title.rpartition(".")[2])
 
 
 def flagged_columns(options: ReadOptions) -> list[str]:
-    """Of labels and counts."""
-    entries = [
-        *options.label_column,
-        *(entry for entry in options.count_column if not re.fullmatch(r"total=\d+", entry)),
-    ]
-    return [entry.rpartition("=")[2] for entry in entries if options.label_column != ["none"]]
+    """List the columns that --label_column and --count_column name."""
+    if options.label_column == ["none"]:
+        return []
+    entries = [entry for entry in options.count_column if not re.fullmatch(r"total=\d+", entry)]
+    return [entry.rpartition("=")[2] for entry in (*options.label_column, *entries)]
 
 
 def flagged_names(options: ReadOptions) -> list[str]:
-    by_role = (name for role in ROLES if (name := getattr(options, f"{role}_column")) not in ("none", "rows"))
-    single = [*by_role, *options.trained_text_columns, options.keep_together]
-    return [*filter(None, single), *flagged_columns(options), *options.context]
+    """List the columns that any flag names."""
+    names = [getattr(options, f"{role}_column") for role in ROLES]
+    names += [*options.trained_text_columns, options.keep_together, *flagged_columns(options), *options.context]
+    return [name for name in names if name not in (None, "", "files", *_ROWS_ARE)]
 
 
 def with_together_column(table: Table, options: ReadOptions) -> Table:
     """Set the column of --keep_together aside, so that it is not taken for labels, annotators or the posts' ids."""
     if not options.keep_together or not (found := find(table, options.keep_together)):
         return table
-    title, columns = found[0], dict(table.columns)
-    other_uses = [
-        *flagged_names(replace(options, keep_together=None)),
-        *ROLES["text"],
-        *ROLES["language"],
-        "id",
-        "split",
-    ]
-    cells = columns[title] if name_key(title) in map(name_key, other_uses) else columns.pop(title)
+    title = found[0]
+    other_flags = flagged_names(replace(options, keep_together=None))
+    columns = dict(table.columns)
+    if name_key(title) not in (*map(name_key, other_flags), *ROLES["text"], *ROLES["language"], "id", "split"):
+        del columns[title]
     answers = [other for other in table.answer_columns if other != title]
-    return replace(table, columns=columns, together=(title, cells), answer_columns=answers)
-
-
-def has_flagged_column(table: Table, options: ReadOptions) -> bool:
-    return any(find(table, name) for name in flagged_columns(options))
+    return replace(table, columns=columns, together=(title, table.columns[title]), answer_columns=answers)
 
 
 def header_names(options: ReadOptions, tasks: Iterable[Task] = ()) -> KnownName:
-    every_task = [*tasks, *(task for name in BUILT_IN for task in built_in(name))]
-    names = [
-        *(name for usual in ROLES.values() for name in usual),
-        *flagged_names(options),
-        *(name for task in every_task for name in task.column or [task.name]),
-        *(name for name in LABEL_NAMES if name != "sexist"),  # that one is also a label
-    ]
-    stems = {stem(name) for name in names} - {"", "sexist"}
+    """Return the test for a known title, by which a header is told from the rows above it."""
+    names = [*" ".join(USUAL_NAMES.values()).split(), *LABEL_NAMES, *PREDICTED_NAMES, *flagged_names(options)]
+    for definition in (tasks, *map(built_in, BUILT_IN)):
+        for task in definition:
+            names += task.column or [task.name]
+    stems = set(map(stem, names)) - {"", "sexist"}  # that one is also a label
     return lambda name: stem(name) in stems
 
 
 def named(table: Table, names: Sequence[str]) -> list[str]:
-    """The table's columns with one of these names, in the order of the names."""
-    return [title for name in names for title in table.columns if name_key(title) == name]
+    """List the table's columns that have one of these names, in the order of the names."""
+    found = [title for title in table.columns if name_key(title) in names]
+    return sorted(found, key=lambda title: names.index(name_key(title)))
 
 
 def nested_answers(table: Table) -> list[str]:
-    """Without a model's predictions or an annotator's drafts, which tools export beside the votes."""
-    titles = [title for title in table.columns if "." in title and leaf(title) in ANSWER_NAMES]
-    titles = [title for title in titles if not re.match("pred|draft|suggest|model", title.lower())]
-    return list(dict.fromkeys([*titles, *(title for title in table.answer_columns if "." in title)]))
+    """List the nested columns of answers, without the predictions and drafts that tools export beside them."""
+    titles = []
+    for title in table.columns:
+        is_answer = leaf(title) in ANSWER_NAMES and not re.match("pred|draft|suggest|model", title.lower())
+        if "." in title and (is_answer or title in table.answer_columns):
+            titles.append(title)
+    return titles
 
 
 def find(table: Table, name: str) -> list[str]:
-    """A column by its name, or the one nested column of answers that has this name in its path."""
+    """Find a column by its title, or the one nested column of answers that has this name in its path."""
     found = [name] if name in table.columns else named(table, [name_key(name)])
     inside = [title for title in nested_answers(table) if name_key(name) in map(name_key, title.split("."))]
     return found or (inside if len(inside) == 1 else [])
 
 
 def text_columns(table: Table, options: ReadOptions) -> list[str]:
+    """List the columns that are declared to hold the posts."""
     if options.text_column:
-        return [title for title in table.columns if name_key(title) == name_key(options.text_column)]
+        return named(table, [name_key(options.text_column)])
     # Members that would each read another column make the table ambiguous, as two usual names do.
     titles = []
     for name in options.trained_text_columns:
@@ -138,16 +137,10 @@ def text_columns(table: Table, options: ReadOptions) -> list[str]:
 
 
 def _usual_text_columns(table: Table, options: ReadOptions) -> list[str]:
-    context = {title for name in options.context for title in find(table, name)}
-    inside = [title for title in table.columns if "." in title and leaf(title) in ROLES["text"]]  # such as data.text
-    inside = [title for title in inside if not any(isinstance(cell, list) for cell in table.columns[title])]
-    found = [title for title in named(table, ROLES["text"]) if not _holds_ratings(table, title)]
-    return [title for title in found or inside or named(table, ["post_tokens"]) if title not in context]
-
-
-def _holds_ratings(table: Table, title: str) -> bool:
-    """A column called `content` may hold an annotator's rating of it."""
-    return name_key(title) == "content" and all(is_number(cell) or is_missing(cell) for cell in table.columns[title])
+    inside = [title for title in table.columns if leaf(title) in ROLES["text"]]  # such as data.text
+    inside = [title for title in inside if {list, Ballots}.isdisjoint(map(type, table.columns[title]))]
+    found = named(table, ROLES["text"]) or inside or named(table, ["post_tokens"])
+    return [title for title in found if name_key(title) not in map(name_key, options.context)]
 
 
 def require_column(table: Table, name: str, flag: str) -> str:
@@ -163,44 +156,60 @@ def list_columns(table: Table) -> str:
     return f"Its columns are {', '.join(shown[:20])}{', ...' if len(shown) > 20 else ''}."
 
 
-@dataclass(frozen=True)
-class Roles:
-    id: str | None
-    text: str | None
-    language: str | None
-    split: str | None
-    annotator: str | None
-    context: dict[str, str]  # each column's title, by the name that it was asked for
-    row_mode: str = ""  # what --annotator_column says in place of a column: `rows` or `none`
+def _column_for(role: str, table: Table, options: ReadOptions, has_text: bool) -> str | None:
+    wanted = getattr(options, f"{role}_column")
+    if wanted and (found := find(table, wanted)):
+        return found[0]
+    if wanted in _NO_COLUMN.get(role, ()):
+        return None
+    if wanted and has_text and wanted != "files":
+        return require_column(table, wanted, f"--{role}_column")
+    found = named(table, ROLES[role])
+    if role == "id":
+        found += [title for title in table.columns if title == KEY_COLUMN]
+    return next(iter(found), None)
 
 
-def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
-    """With `has_text` false, the table holds labels only, and column flags are not meant for it."""
-    roles: dict[str, str | None] = {}
-    context = {name: require_column(table, name, _CONTEXT) for name in options.context if has_text}
-    for role, usual in ROLES.items():
-        wanted = getattr(options, f"{role}_column")
-        if wanted in _IN_PLACE_OF_A_COLUMN.get(role, ()) and not find(table, wanted):
-            roles[role] = None
-            continue
-        if wanted and (has_text or named(table, [name_key(wanted)])):
-            roles[role] = require_column(table, wanted, f"--{role}_column")
-            continue
-        found = (text_columns(table, options) if has_text else []) if role == "text" else named(table, usual)
-        if role == "text" and any(table.columns[other] != table.columns[found[0]] for other in found[1:]):
-            raise AmbiguousError(f"{table.name} has several columns of posts", [{"text_column": one} for one in found])
-        roles[role] = found[0] if found else None
-    if roles["annotator"] and not options.id_column:
-        # With a row per annotator, one id may number the votes and another the posts.
-        posts = (t for t in named(table, ROLES["id"]) if len(set(map(repr, table.columns[t]))) < len(table))
-        roles["id"] = next(posts, roles["id"])
-    if roles["id"] is None and KEY_COLUMN in table.columns and not options.id_column:
-        roles["id"] = KEY_COLUMN
+def _text_column(table: Table, options: ReadOptions) -> str | None:
+    if options.text_column:
+        return require_column(table, options.text_column, "--text_column")
+    found = text_columns(table, options)
+    if any(table.columns[other] != table.columns[found[0]] for other in found[1:]):
+        readings = [{"text_column": title} for title in found]
+        raise AmbiguousError(f"{table.name} has several columns of posts", readings, table)
+    return next(iter(found), None)
+
+
+def _context_columns(table: Table, options: ReadOptions, text: str | None) -> dict[str, str]:
+    context = {name: require_column(table, name, _CONTEXT) for name in options.context}
     for title in context.values():
-        if title == roles["text"] or (roles["text"] is None and name_key(title) in ROLES["text"]):
+        if title == text or (not text and name_key(title) in ROLES["text"]):
             raise SixvotesError(
                 f"{table.name}: {title!r} cannot hold both the posts and their context. Check --context_column, "
                 "or name the posts with --text_column."
             )
-    is_unnamed = roles["annotator"] is None and options.annotator_column in _IN_PLACE_OF_A_COLUMN["annotator"]
-    return Roles(**roles, context=context, row_mode=str(options.annotator_column) if is_unnamed else "")
+    return context
+
+
+def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Roles:
+    """Plan the columns that describe the posts. A table without `has_text` need not have those that flags name."""
+    titles = {role: _column_for(role, table, options, has_text) for role in ROLES if role != "text"}
+    text = _text_column(table, options) if has_text else None
+    rows_are = _ROWS_ARE.get(options.annotator_column or "", "")
+    if titles["annotator"]:
+        ids = named(table, ROLES["id"])
+        if not options.id_column and len(ids) > 1 and name_key(ids[0]) == "id":
+            titles["id"] = ids[1]  # with a row for each vote, `id` numbers the votes and `post_id` the posts
+        rows_are = "" if _lists_panels(table, titles["annotator"], titles["id"]) else "votes"
+    context = _context_columns(table, options, text) if has_text else {}
+    return Roles(**titles, text=text, context=context, rows_are=rows_are)
+
+
+def _lists_panels(table: Table, title: str, id_title: str | None) -> bool:
+    """Tell whether a column of annotators lists several in a cell. A name may be `Ruiz, Ana` or `auth0|7`."""
+    names = table.columns[title]
+    if any(isinstance(name, list) for name in names):
+        return True
+    if id_title and len(set(map(repr, table.columns[id_title]))) < len(table):
+        return False
+    return any(re.search(r"[|;]|,\S|^\[", str(name)) for name in names)

@@ -2,22 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 from ...errors import SixvotesError
-from ..corpus import Corpus
-from ..options import AmbiguousError, Flags, ReadOptions
+from ..options import AmbiguousError
 from ..posts import encodable
-from ..reading.table import Table, cell_text
-from .cells import is_missing, is_number, label_text
-from .columns import ROLES, Roles, find_roles, require_column, split_named_by
+from ..reading.table import Table, cell_text, is_blank, name_key
+from .cell_syntax import is_missing, is_number, label_text
+from .columns import split_named_by
+from .offers import annotator_readings
+from .plan import Roles
 
-RARELY = 0.05  # of the posts that have several rows
-FEWEST_REPEATED_TEXTS = 5  # to take a file without ids for one with a row per vote
-_BETWEEN_NAMES = re.compile(r"[|;]|,(?=\S)")  # in a cell that lists annotators, unlike in "Ruiz, Ana"
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
+_UNIT = re.compile(r"""[-%]|[(\[][^'"\[\]()]*[)\]]""")
 _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
 
 
@@ -27,8 +27,6 @@ class Items:
     roles: Roles
     row_ids: list[str] = field(default_factory=list)  # empty if the table has no ids
     rows: list[list[int]] | None = None  # each item's rows; None if each row is an item
-    by_annotator: bool = False  # items have several rows, each of another annotator
-    counted_rows: list[list[int]] | None = None  # those rows whose answers count, if some do not
 
     def __len__(self) -> int:
         return len(self.rows or self.table)
@@ -37,29 +35,36 @@ class Items:
         return self.rows[item] if self.rows else [item]
 
     def first(self, cells: list[Any]) -> list[Any]:
-        return cells if self.rows is None else [cells[rows[0]] for rows in self.rows]
+        """Of a cell for each row, keep the first of each item."""
+        if self.rows is None:
+            return cells
+        return [cells[rows[0]] for rows in self.rows]
 
     def place(self, item: int) -> str:
         row = self.rows_of(item)[0]
-        known_as = f" (id {cell_text(self.table.columns[self.roles.id][row])[:40]})" if self.roles.id else ""
-        return self.table.place(row) + known_as
+        return self.table.place(row) + (f" (id {self.row_ids[row][:40]})" if self.row_ids else "")
 
     def ids(self) -> list[str]:
         """Items of a table without ids are numbered from 1."""
-        return self.first(self.row_ids) if self.row_ids else [str(number + 1) for number in range(len(self))]
+        return self.first(self.row_ids) if self.row_ids else list(map(str, range(1, len(self) + 1)))
 
     def texts(self) -> list[str]:
         return list(map(encodable, self.first(_texts(self.table, self.roles.text, " "))))
 
     def contexts(self) -> list[Mapping[str, str]]:
-        columns = {name: self.first(_texts(self.table, title, "\n")) for name, title in self.roles.context.items()}
-        return [dict(zip(columns, map(encodable, row), strict=True)) for row in zip(*columns.values(), strict=True)]
+        columns = [self.first(_texts(self.table, title, "\n")) for title in self.roles.context.values()]
+        return [dict(zip(self.roles.context, map(encodable, row), strict=True)) for row in zip(*columns, strict=True)]
 
     def together(self) -> list[tuple[str, ...]]:
+        """Return each item's values in the column of --keep_together."""
         if self.table.together is None:
             return []
-        values = ["" if is_missing(cell) else label_text(cell) for cell in self.table.together[1]]
-        return [tuple(sorted({values[row] for row in self.rows_of(item)} - {""})) for item in range(len(self))]
+        cells = self.table.together[1]
+        groups = []
+        for item in range(len(self)):
+            values = {label_text(cells[row]) for row in self.rows_of(item) if not is_missing(cells[row])}
+            groups.append(tuple(sorted(values)))
+        return groups
 
     def languages(self) -> list[str]:
         spelt = (text.strip().lower() for text in self.first(_texts(self.table, self.roles.language)))
@@ -70,12 +75,22 @@ class Items:
 
     def splits(self, default: str) -> list[str]:
         spelt = self.split_names()
-        splits = {text: split_named_by(text) for text in set(spelt)}
+        by_tick = split_of_ticks(self.roles.split or "")
+        splits = {text: by_tick.get(label_text(text).lower()) or split_named_by(text) for text in set(spelt)}
         # A column with no known split at all, such as fold numbers, is about something else.
-        if any(splits.values()) and (strays := {text for text in splits if text.strip() and not splits[text]}):
-            item = next(item for item, text in enumerate(spelt) if text in strays)
-            raise SixvotesError(f"{self.place(item)}: the split {spelt[item][:40]!r} is not train, dev or test.")
+        if any(splits.values()):
+            for item, text in enumerate(spelt):
+                if not splits[text] and text.strip():
+                    raise SixvotesError(f"{self.place(item)}: the split {text[:40]!r} is not train, dev or test.")
         return [splits[text] or default for text in spelt]
+
+
+def split_of_ticks(title: str) -> dict[str, str]:
+    """Map 1 and 0 to their splits under a title such as `is_test`. Under `is_valid` they may mean something else."""
+    if not (match := re.fullmatch(r"(is_|in_|for_)?(train|test)(ing)?(_set)?", name_key(title))):
+        return {}
+    other = "train" if match[2] == "test" else "test"
+    return {"1": match[2], "true": match[2], "0": other, "false": other}
 
 
 def _texts(table: Table, column: str | None, joiner: str | None = None) -> list[str]:
@@ -96,142 +111,141 @@ def read_ids(table: Table, column: str) -> list[str]:
     ids = [text.strip() for text in _texts(table, column)]
     for row, (text, cell) in enumerate(zip(ids, table.columns[column], strict=True)):
         if not text or not text.isprintable():
-            raise SixvotesError(f"{table.place(row)}: the id in {column!r} is empty or unprintable.")
+            cause = f"{table.place(row)}: the id in {column!r} is empty or unprintable. Fill it in, or number the posts"
+            raise AmbiguousError(cause, [{"id_column": "none"}])
         if _ROUNDED.fullmatch(text) or (isinstance(cell, float) and abs(cell) > 2**53):
-            raise SixvotesError(
-                f"{table.place(row)}: the id {cell} has lost its last digits, as long numbers do in a spreadsheet. "
-                "Export the ids again as text."
-            )
+            cause = f"{table.place(row)}: the id {cell} has lost its last digits, as long numbers do in a spreadsheet"
+            raise AmbiguousError(f"{cause}. Export the ids again as text, or number the posts", [{"id_column": "none"}])
     if ids[-1].lower() in ("total", "sum"):
         raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
     # A table library turns a column of whole numbers into 12.0 when one cell is empty.
-    return [text[:-2] for text in ids] if all(re.fullmatch(r"\d+\.0", text) for text in ids) else ids
+    if all(re.fullmatch(r"\d+\.0", text) for text in ids):
+        return [text[:-2] for text in ids]
+    return ids
 
 
 def repeated(ids: list[str]) -> list[str]:
-    return [] if len(set(ids)) == len(ids) else [key for key, count in Counter(ids).items() if count > 1]
+    if len(set(ids)) == len(ids):  # which is much quicker to tell
+        return []
+    return [key for key, count in Counter(ids).items() if count > 1]
 
 
-def _has_row_per_annotator(table: Table, roles: Roles, ids: list[str]) -> bool:
-    if roles.annotator is None:
-        return roles.row_mode == "rows"
-    names = table.columns[roles.annotator]
-    if any(isinstance(name, list) for name in names):
-        return False
-    return bool(repeated(ids)) or not any(isinstance(name, str) and _BETWEEN_NAMES.search(name) for name in names)
+def refuse_rows_that_are_no_posts(table: Table, roles: Roles) -> None:
+    """Stop at a row of totals at the end, or at a row of units below the header."""
+    last_row = [cells[-1] for cells in table.columns.values()]
+    if any(cell in ("Total", "TOTAL", "Sum") for cell in last_row[:2]) and any(map(is_number, last_row[1:])):
+        raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
+    is_below_header = table.numbers[0] - 1 == table.read_as.get("header_row")
+    if len(table) < 3 or not is_below_header or not roles.text:
+        return
+    text = cell_text(table.columns[roles.text][0])
+    units = sum(_is_unit(*map(cell_text, cells[:2])) for cells in table.columns.values())
+    if units > bool(_UNIT.fullmatch(text)) and re.fullmatch(rf"|{_UNIT.pattern}|(free.)?text|string", text, re.I):
+        raise SixvotesError(f"{table.place(0)} seems to give the columns' units, and is no post. Remove it.")
+
+
+def _is_unit(cell: str, below: str) -> bool:
+    if _UNIT.fullmatch(cell):
+        return not _UNIT.fullmatch(below)
+    return is_number(below) and not is_number(cell) and not is_missing(cell)
+
+
+def with_continued_rows_joined(table: Table, roles: Roles, answers: Collection[str] = ()) -> Table:
+    """Join a row that has nothing but further context to the post above it. `answers` are the columns of labels."""
+    own = {*roles.own_titles, *answers}
+    continued = set()
+    for row, text in enumerate(table.columns.get(roles.text or "", ())):
+        if row and is_blank(text):
+            filled = {title for title, cells in table.columns.items() if not is_blank(cells[row])}
+            if filled and filled.isdisjoint(own):
+                continued.add(row)
+    if not continued:
+        return table
+    context = {title: _texts(table, title, "\n") for title in roles.context.values()}
+    for turns in context.values():
+        for row in sorted(continued, reverse=True):
+            turns[row - 1] = f"{turns[row - 1]}\n{turns[row]}".strip("\n")
+    joined = replace(table, columns=table.columns | context, read_as=table.read_as | {"continued_rows": len(continued)})
+    return joined.take([row for row in range(len(table)) if row not in continued])
 
 
 def gather_items(table: Table, roles: Roles) -> Items:
     """Rows of one split are one post if they share an id and a text.
 
-    Without ids the text is enough, but only where it is known that a post may have several rows.
+    Without ids the text is enough, but only where it is declared that a post may have several rows.
     """
     ids = read_ids(table, roles.id) if roles.id else []
-    each_row, by_annotator = Items(table, roles, ids), _has_row_per_annotator(table, roles, ids)
-    if not (by_annotator or roles.row_mode or repeated(ids)):
+    each_row = Items(table, roles, ids)
+    if not roles.rows_are and not repeated(ids):
         return each_row
     texts = _texts(table, roles.text, " ")
     # The same words after other turns are another post.
     contexts = (_texts(table, title, "\n") for title in roles.context.values())
-    posts = list(map("\0".join, zip(texts, *contexts, strict=True)))
-    ids_number_votes = by_annotator and roles.text and not repeated(ids) and 2 * len(set(posts)) <= len(posts)
-    keys = posts if ids_number_votes or not ids else ids
+    keys = ids or map("\0".join, zip(texts, *contexts, strict=True))
     items: dict[tuple[str, str, str], list[int]] = {}
     latest: dict[str, tuple[str, str]] = {}  # by key, a split and a text. A post's later rows may leave those out.
     for row, (split, key) in enumerate(zip(each_row.splits(""), keys, strict=True)):
         earlier_split, earlier_text = latest.get(key, ("", ""))
         latest[key] = split or earlier_split, " ".join(texts[row].split()) or earlier_text
         items.setdefault((key, *latest[key]), []).append(row)
-    return Items(table, roles, ids, list(items.values()), by_annotator) if len(items) < len(table) else each_row
+    return Items(table, roles, ids, list(items.values()))
 
 
-def items_to_label(table: Table, options: ReadOptions, has_text: bool) -> Items:
-    """Gather a table's items, and refuse what would spoil their labels."""
-    last_row = [cells[-1] for cells in table.columns.values()]
-    if any(cell in ("Total", "TOTAL", "Sum") for cell in last_row[:2]) and any(map(is_number, last_row[1:])):
-        raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
-    if options.keep_together and has_text and not table.together:
-        require_column(table, options.keep_together, "--keep_together")
-    items = gather_items(table, find_roles(table, options, has_text))
-    ids = items.ids()
-    # Posts that share an id could not be told apart in a file of labels or predictions.
+def refuse_shared_ids(items: Items) -> None:
+    """Posts that share an id could not be told apart in a file of labels or predictions."""
+    if not items.rows:
+        return
     first_item: dict[tuple[str, str], int] = {}
-    for item, key in enumerate(zip(items.splits(""), ids, strict=True) if repeated(ids) else ()):
+    for item, key in enumerate(zip(items.splits(""), items.ids(), strict=True)):
         if first_item.setdefault(key, item) != item:
             cause = f"{items.place(item)} has another text than {items.place(first_item[key])}"
             raise AmbiguousError(f"{cause}, so the file has repeated ids", [{"id_column": "none"}])
-    return _with_label_sets(items) if items.rows and items.roles.row_mode == "none" else items
 
 
-def _with_label_sets(items: Items) -> Items:
-    """Under `--annotator_column none`, a post's rows list its labels. Its first row gets them all."""
-    columns = dict(items.table.columns)
-    roles = [*(getattr(items.roles, role) for role in ROLES), *items.roles.context.values()]
-    for title in (title for title in columns if title not in roles):
-        columns[title] = cells = list(columns[title])
-        for rows in (rows for rows in items.rows or () if rows[1:]):
-            labels = list({label_text(cells[row]): cells[row] for row in rows if not is_missing(cells[row])}.values())
-            for row in rows:
-                cells[row] = labels if labels[1:] else next(iter(labels), None)
-    return replace(items, table=replace(items.table, columns=columns))
-
-
-def with_counted_rows(items: Items, titles: Sequence[str]) -> tuple[Items, int]:
-    """Leave out the rows that are withdrawn or say nothing new in these columns. Also return how many repeat."""
-    table, annotator = items.table, items.roles.annotator
-    counted, repeats, contradicted = [], 0, []
+def counted_rows(items: Items, titles: Sequence[str]) -> tuple[list[list[int]], int]:
+    """Return each item's rows that are neither withdrawn nor repeat an answer in these columns, and count repeats."""
+    table = items.table
+    voters = _voters(items, titles)
+    counted = []
+    repeats = 0
     for item in range(len(items)):
         rows = [row for row in items.rows_of(item) if row not in table.withdrawn_rows]
-        if not items.by_annotator:
-            voters = [""] * len(rows)
-        else:
-            voters = [cell_text(annotator and table.columns[annotator][row]).strip() or f"\0{row}" for row in rows]
-        if len(set(voters)) == len(rows):
-            counted.append(rows)
-            continue
-        answers: dict[str, dict[tuple[str, ...], int]] = {}  # by voter, the first row of each different answer
-        for voter, row in zip(voters, rows, strict=True):
-            cells = [table.columns[title][row] for title in titles]
-            if not all(map(is_missing, cells)):
-                answer = tuple(label_text(cell).casefold() for cell in cells)
-                repeats += answers.setdefault(voter, {}).setdefault(answer, row) != row
-        counted.append(sorted(row for given in answers.values() for row in given.values()))
-        contradicted += [(item, voter) for voter, given in answers.items() if len(given) > 1]
-    # Where a post's rows nearly always have the same label, the few that differ are counted as a split vote.
-    tolerated = 0 if items.by_annotator else RARELY * sum(len(rows) > 1 for rows in items.rows or ())
-    if len(contradicted) > tolerated:
-        item, voter = contradicted[0]
-        cause = " has several rows with different labels, which could be annotators' votes or all the post's labels"
-        if items.by_annotator:
-            cause = f": {voter!r} votes on this post twice, differently"
-        readings: list[Flags] = [{"annotator_column": name} for name in [*_possible_annotators(items), "rows", "none"]]
-        raise AmbiguousError(items.place(item) + cause, readings)
-    return replace(items, counted_rows=counted), repeats
+        by_voter: dict[object, list[int]] = {}
+        for row in rows:
+            by_voter.setdefault(voters[row], []).append(row)
+        if len(by_voter) < len(rows):
+            answered = [_rows_of_one_answer(items, item, own, titles) for own in by_voter.values()]
+            rows = sorted(own[0] for own in answered if own)
+            repeats += sum(map(len, answered)) - len(rows)
+        counted.append(rows)
+    return counted, repeats
 
 
-def _possible_annotators(items: Items) -> list[str]:
-    """Return the columns whose values recur, but never within one post's rows."""
-    titles = []
-    posts = [rows for rows in items.rows or () if len(rows) > 1]
-    for title, cells in items.table.columns.items():
-        names = list(map(cell_text, cells))
-        differs_within_posts = all(len({names[row] for row in rows}) == len(rows) for rows in posts)
-        if differs_within_posts and len(set(names)) < len(names) and title != items.roles.annotator:
-            titles.append(title)
-    return titles
-
-
-def refuse_possible_votes(items: Items, corpus: Corpus, options: ReadOptions) -> None:
-    """Without ids, each row is a post. But if most texts recur, a column with an unusual name may name annotators."""
+def _voters(items: Items, titles: Sequence[str]) -> Sequence[object]:
+    """Say whose each row is. Rows of one post with the same voter must repeat each other."""
+    table = items.table
     roles = items.roles
-    if roles.id or roles.annotator or not (roles.text and corpus.gold) or options.id_column or options.annotator_column:
-        return
-    by_text = gather_items(items.table, replace(roles, row_mode="rows"))
-    recurring = sum(len(rows) > 1 for rows in by_text.rows or ())
-    if recurring < FEWEST_REPEATED_TEXTS or 2 * recurring <= len(by_text):
-        return
-    titles = _possible_annotators(by_text)
-    if set(titles) - set(corpus.files[0]["columns"].values()):
-        cause = f"{items.table.name} has no ids, and most of its texts stand in several rows, as with a row per vote"
-        readings: list[Flags] = [{"annotator_column": name} for name in [*titles, "rows", "none"]]
-        raise AmbiguousError(cause, [*readings, {"id_column": "none"}])
+    if roles.rows_are == "answers":
+        return [_answer_in(table, row, titles) for row in range(len(table))]
+    if not roles.rows_are:
+        return [""] * len(table)
+    return [name or row for row, name in enumerate(_texts(table, roles.annotator))]
+
+
+def _answer_in(table: Table, row: int, titles: Sequence[str]) -> str:
+    cells = [table.columns[title][row] for title in titles]
+    return "" if all(map(is_missing, cells)) else str(list(map(label_text, cells))).casefold()
+
+
+def _rows_of_one_answer(items: Items, item: int, rows: list[int], titles: Sequence[str]) -> list[int]:
+    """Return those of one voter's rows that have an answer, which must be the same in all."""
+    table = items.table
+    roles = items.roles
+    answers = [_answer_in(table, row, titles) for row in rows]
+    if len(set(answers) - {""}) < 2:
+        return list(compress(rows, answers))
+    cause = " has several rows with different labels, which could be annotators' votes or all the post's labels"
+    if roles.rows_are and roles.annotator:
+        cause = f": {table.columns[roles.annotator][rows[0]]!r} votes on this post twice, differently"
+    readings = annotator_readings(table, items.rows or [], [*roles.titles, *titles])
+    raise AmbiguousError(f"{items.place(item)}{cause}. --annotator_column says who votes", readings, table)

@@ -10,17 +10,17 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from ..options import ReadOptions
 from ..reading.table import KnownName, Table, cell_text, is_blank, name_key
-from .cells import Ballots, CellError, in_a_list, is_number, unpack
+from .cell_syntax import Ballots, CellError, in_a_list, is_number, unpack
 from .columns import ANSWER_NAMES, ROLES, VOTER_NAMES, flagged_names, leaf
 
 MAX_DEPTH = 6
 MAX_FIELDS = 200  # in one column; a larger object is passed over, but for the fields that flags name
 _QUESTION_KEYS = ("from_name", "question", "question_name", "name")
-_VOTER_KEY = re.compile(r"(a|r|w|ann|annotator|rater|coder|worker|user|judge)_?\d+")
 
 Fields = Iterator[tuple[str, Any]]
 
@@ -67,7 +67,7 @@ def _fields(cell: Any, path: str, wanted: list[str], depth: int = MAX_DEPTH) -> 
 
 def _by_voter(records: list[dict[str, Any]]) -> Fields:
     """Yield each field with an entry per voter. Where a voter has several records, their labels are one answer."""
-    paths = list(dict.fromkeys(path for record in records for path in record))
+    paths = list(dict.fromkeys(chain(*records)))
     voter = next((path for path in paths if leaf(path) in VOTER_NAMES), "")
     merged: dict[Any, dict[str, Any]] = {}
     for place, record in enumerate(records):
@@ -87,16 +87,7 @@ def _columns(cells: list[Any], title: str, wanted: list[str]) -> dict[str, list[
                 columns[path] = [None] * len(cells)
             if path in columns:
                 columns[path][row] = value
-    kept = [path for path in columns if len(columns) < MAX_FIELDS or name_key(path) in wanted]
-    return {path: _without_sets_of_one(columns[path]) for path in kept}
-
-
-def _without_sets_of_one(cells: list[Any]) -> list[Any]:
-    """Some tools list every answer, even where only one label can be chosen."""
-    answers = (answer for cell in cells if isinstance(cell, Ballots) for answer in cell)
-    if {len(answer) for answer in answers if isinstance(answer, list)} != {1}:
-        return cells
-    return [Ballots(in_a_list(answer)[0] for answer in cell) if isinstance(cell, Ballots) else cell for cell in cells]
+    return {path: column for path, column in columns.items() if len(columns) < MAX_FIELDS or name_key(path) in wanted}
 
 
 def _parsed(cells: list[Any]) -> list[Any]:
@@ -110,33 +101,28 @@ def _parsed(cells: list[Any]) -> list[Any]:
     return cells
 
 
-def _is_by_annotator(cells: list[Any], table: Table) -> bool:
-    """Whether numbers in mappings are annotators' votes, and not the labels' counts."""
-    keys = {key for cell in cells if isinstance(cell, dict) for key in cell}
-    listed = [column for title, column in table.columns.items() if name_key(title) == "annotators"]
-    names = set(re.findall(r"[^\s,;|\[\]'\"]+", " ".join(map(str, listed[0])))) if listed else set()
-    return bool(keys) and all(key in names or _VOTER_KEY.fullmatch(name_key(key)) for key in keys)
+def _is_nested(title: str, cells: list[Any], options: ReadOptions, is_known: KnownName) -> bool:
+    """Tell whether to take a column apart. A mapping of votes under a known title stays whole."""
+    objects = [cell for cell in cells if isinstance(cell, dict)]
+    is_entered = any(name.startswith(f"{title}.") for name in flagged_names(options))
+    holds_votes = is_known(title) and not _is_text(title, options) and not any(map(_has_answer, objects))
+    return bool(objects and (is_entered or not holds_votes)) or any(map(_are_records, cells))
+
+
+def _is_text(title: str, options: ReadOptions) -> bool:
+    return name_key(title) in map(name_key, (*ROLES["text"], options.text_column or "", *options.context))
 
 
 def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
-    wanted = [name_key(name) for name in flagged_names(options)]
-    texts = {name_key(name) for name in (*ROLES["text"], options.text_column or "", *options.context)}
+    wanted = list(map(name_key, flagged_names(options)))
     columns: dict[str, list[Any]] = {}
     for title, given in table.columns.items():
-        if title in table.answer_columns:
-            columns[title] = given
-            continue
-        cells = given if name_key(title) in texts else _parsed(given)
-        objects = [cell for cell in cells if isinstance(cell, dict)]
-        if objects and _is_by_annotator(cells, table) and all(map(_is_scores, objects)):
-            columns[title] = [Ballots(cell.values()) if isinstance(cell, dict) else cell for cell in cells]
-            columns[f"{title}.annotator"] = [list(cell) if isinstance(cell, dict) else None for cell in cells]
-            continue
-        holds_votes = is_known(title) and name_key(title) not in texts and not any(map(_has_answer, objects))
-        is_entered = any(name.startswith(f"{title}.") for name in flagged_names(options))
-        is_nested = (objects and (is_entered or not holds_votes)) or any(map(_are_records, cells))
-        parts = _columns(cells, title, wanted) if is_nested else {}
+        cells = given if _is_text(title, options) or title in table.answer_columns else _parsed(given)
+        parts = {}
+        if title not in table.answer_columns and _is_nested(title, cells, options, is_known):
+            parts = _columns(cells, title, wanted)
         # A mapping that is taken apart may still be named as a whole.
-        columns |= {title: given} if not parts or (objects and not is_known(title)) else {}
+        if not parts or (dict in map(type, cells) and not is_known(title)):
+            columns[title] = given
         columns |= {path: column for path, column in parts.items() if path not in table.columns}
     return replace(table, columns=columns)

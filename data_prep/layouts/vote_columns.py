@@ -1,155 +1,186 @@
-"""Where a table keeps a task's votes: in one column, in one per annotator, or in one per label."""
+"""The layouts that titles declare: by a usual title, by a task's name, by numbered annotators or by labels' names."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from ..reading.table import Table, name_key
-from ..tasks import Task
-from .cells import Ballots, Counts, is_missing, label_text
-from .columns import LABEL_NAMES, ROLES, TOTAL_NAMES, named, stem
+from ..tasks import HARM_TITLES, Task
+from .cell_syntax import is_missing
+from .columns import (
+    ANSWER_COLUMNS,
+    ANSWER_NAMES,
+    LABEL_NAMES,
+    ROLES,
+    TOTAL_NAMES,
+    VAGUE_COLUMNS,
+    VERDICT_COLUMNS,
+    named,
+    nested_answers,
+    stem,
+)
+from .contents import holds_several
+from .plan import Layout
 
-_VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote|label|a|r)"
-_COUNT_WORDS = {
-    *("votes", "vote", "count", "counts", "n", "num", "number", "of", "label"),
-    *("share", "soft", "p", "prob", "probability", "score", "scores", "value"),
-}
-_TICKS = {"0": False, "1": True, "false": False, "true": True}
-MAX_COUNT_COLUMNS = 30
-_MOST = 0.8
-
-
-@dataclass(frozen=True)
-class Layout:
-    columns: tuple[str, ...]
-    labels: tuple[str, ...] = ()  # if given, the columns hold each label's count or share
-    total: str | int | None = None  # a column, or the size of every panel
-    ticked: bool = False  # each row is one annotator's, with a 1 under each label that they chose
-    pooled: bool = (
-        False  # each of a post's rows holds several votes, so its annotator is someone else, such as a writer
-    )
-
-    def cells(self, table: Table, rows: int | None = None) -> list[Any]:
-        """One cell per row, whatever the layout."""
-        columns = [table.columns[title][:rows] for title in self.columns]
-        if self.ticked:
-            return list(map(self._ticked_labels, zip(*columns, strict=True)))
-        if self.labels:
-            totals = table.columns[self.total][:rows] if isinstance(self.total, str) else [self.total] * len(table)
-            by_label = (dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True))
-            return list(map(Counts, by_label, totals))
-        return columns[0] if len(columns) == 1 else [Ballots(row) for row in zip(*columns, strict=True)]
-
-    @property
-    def is_per_annotator(self) -> bool:
-        return len(self.columns) > 1 and not self.labels
-
-    def annotators(self, cells: Sequence[Any]) -> list[tuple[str, ...]]:
-        """A column per annotator names them, and so does a mapping from annotators to votes."""
-        if self.is_per_annotator:
-            return [self.columns] * len(cells)
-        return [tuple(cell) if isinstance(cell, dict) else () for cell in cells]
-
-    def _ticked_labels(self, row: Sequence[Any]) -> list[str] | None:
-        chosen = [label for label, cell in zip(self.labels, row, strict=True) if _TICKS.get(label_text(cell).lower())]
-        return None if all(map(is_missing, row)) else chosen
+VOTER = r"(?:annotator|annotation|annot|ann|rater|coder|worker|judge|labell?er|anotador|vote)"
+_COUNT_WORD = re.compile(
+    r"(?<![^_])(votes?|counts?|n|num|number|of|label|share|soft|p|prob|probability|scores?|value)(_|$)"
+)
+_FREE_TEXT = re.compile(r"comment|feedback|notes?$|explanation|reason|\.text$", re.I)
 
 
-def with_ticks(table: Table, layout: Layout) -> Layout:
-    """Columns per label that hold only 0 and 1 are answers, not counts."""
-    if len(layout.labels) < 2 or layout.total:
-        return layout
-    filled = (cell for title in layout.columns for cell in table.columns[title] if not is_missing(cell))
-    return replace(layout, ticked=all(label_text(cell).lower() in _TICKS for cell in filled))
+def _topic_of_one(title: str) -> str:
+    *path, last = title.split(".")
+    if path and name_key(last) in (*ANSWER_NAMES, "responses"):
+        title = path[-1] if len(path) > 1 or last == "responses" else "label"
+    return stem(title) or "label"
 
 
-def summed_layouts(table: Table) -> list[Layout]:
-    """Neighbouring columns of whole numbers that add up to the number of annotators. A few rows may be faulty."""
-    if not (totals := named(table, (*TOTAL_NAMES, "count"))):
-        return []
-    numbers = {
-        title: np.array([float(text) if (text := label_text(cell)).isdecimal() else np.nan for cell in cells])
-        for title, cells in table.columns.items()
-    }
-    numbers = {title: column for title, column in numbers.items() if np.isfinite(column).mean() >= _MOST}
-    total = numbers.pop(totals[0], np.zeros(1))
-    titles = [title for title in numbers if name_key(title) not in (*LABEL_NAMES, *ROLES["id"])][:MAX_COUNT_COLUMNS]
-    runs = (titles[start:end] for start in range(len(titles)) for end in range(len(titles), start + 1, -1))
-    found = next((run for run in runs if np.mean(sum(numbers[title] for title in run) == total) >= _MOST), [])
-    return [Layout(tuple(found), tuple(found), totals[0])] if found and np.nanmax(total) > 1 else []
+def topic_of(titles: Sequence[str]) -> str:
+    """Return what the titles of a task's columns say of its question, or `label` if they say nothing.
+
+    That is `rude` for `rude_label`, for `annotations.result.rude.choices`, and for `rude_rater1` with `rude_rater2`.
+    """
+    topics = [_topic_of_one(title.partition("@")[0]) for title in titles]  # annotators may be e-mail addresses
+    if len(topics) == 1:
+        return topics[0]
+    shared = re.findall(r"[^\W\d_]+", topics[0])
+    for topic in topics:
+        shared = [word for word in shared if word in topic]
+    telling = [word for word in shared if not re.fullmatch(rf"{VOTER}|labels?|(?!no|ok)..?", word)]
+    return "_".join(telling) or "label"
+
+
+def _names_harm(topic: str) -> bool:
+    return re.sub(r"^(answer_|data_)?(is_|has_)?", "", topic) in HARM_TITLES
+
+
+def one_means_harm(topic: str) -> bool:
+    """Tell whether a 1 or a yes means harm under this title. The list is of safe cases: all others are unknown."""
+    return topic in map(stem, (*LABEL_NAMES, "files")) or _names_harm(topic)
 
 
 def total_column(table: Table, of: str = "") -> str | None:
-    """A column may have its own, such as toxicity_annotator_count."""
-    return next(iter(named(table, [*(f"{name_key(of)}_{name}" for name in TOTAL_NAMES), *TOTAL_NAMES])), None)
+    """Find the number of annotators. A column may have its own, such as toxicity_annotator_count."""
+    own = [f"{name_key(of)}_{name}" for name in TOTAL_NAMES]
+    return next(iter(named(table, [*own, *TOTAL_NAMES])), None)
 
 
-def named_layouts(table: Table, task: Task) -> list[Layout]:
-    """Layouts whose columns carry the task's name, likeliest first."""
-    names = list(dict.fromkeys(task.column or (task.name,)))
-    stems = list(dict.fromkeys(stem(name) for name in names))
-    exact = named(table, [name_key(name) for name in names])
-    loose = [title for name in stems for title in table.columns if stem(title) == name and title not in exact]
-    single = [Layout((title,)) for title in exact + loose]
-    wide = [Layout(tuple(exact))] if len(exact) == len(names) > 1 else []
-    for name in map(re.escape, stems):
-        wide += _per_annotator(table, rf"{name}_{_VOTER}_?\d+|{name}_{_VOTER}_[a-z]|{_VOTER}_?(\d+|[a-z])_{name}")
-        # Up to three numbers after a task are EXIST's subtasks, as in task1_2.
-        wide += _per_annotator(table, rf"{name}_\d+", least=4 if re.fullmatch(r"task\d", name) else 2)
-    if any(title in layout.columns for layout in wide for title in exact + loose):
-        single = []
-    return single + wide + _per_label(table, task, stems)
+def _per_annotator(table: Table, pattern: str, fewest: int = 2) -> list[Layout]:
+    titles = [title for title in table.columns if re.fullmatch(pattern, stem(title))]
+    # The order of annotators settles ties, so it must not depend on the order of columns.
+    titles.sort(key=_in_natural_order)
+    return [Layout(tuple(titles))] if len(titles) >= fewest else []
+
+
+def _in_natural_order(title: str) -> list[str]:
+    return [part.zfill(9) for part in re.split(r"(\d+)", name_key(title))]
 
 
 def annotator_layouts(table: Table) -> list[Layout]:
-    """Columns such as rater_1 and rater_2, or en_a1 and en_a2. Each prefix gives a layout."""
-    numbered = rf"{_VOTER}_?\d+|{_VOTER}_[a-z]"
-    found = [re.fullmatch(rf"(.+_)(?!label){_VOTER}_?\d+", name_key(title)) for title in table.columns]
-    prefixes = dict.fromkeys(re.escape(match[1]) for match in found if match)
-    prefixed = [layout for prefix in prefixes for layout in _per_annotator(table, rf"{prefix}{_VOTER}_?\d+")]
-    return _per_annotator(table, numbered) or prefixed
+    """Find columns such as rater_1 and rater_2, or en_a1 and en_a2. Each prefix gives a layout."""
+    layouts = []
+    prefixes = [re.fullmatch(rf"(.+_)?{VOTER}_?(\d+|_[a-z])|([a-z]{{2}}_)a\d+", stem(title)) for title in table.columns]
+    for prefix in dict.fromkeys(match[1] or match[3] or "" for match in prefixes if match):
+        layouts += _per_annotator(table, rf"{re.escape(prefix)}({VOTER}|a)_?(\d+|_[a-z])")
+    return layouts
 
 
-def count_layouts(table: Table, task: Task) -> list[Layout]:
-    """Columns that are named after the task's labels, such as yes_votes and no_votes."""
-    return _per_label(table, task, [""])
-
-
-def share_layouts(table: Table, task: Task) -> list[Layout]:
-    """A run's columns of shares. Unlike counts they need no total, so a lone column for YES will do."""
-    return [replace(layout, total=None) for layout in _per_label(table, task, [""], needs_total=False)]
-
-
-def _per_annotator(table: Table, pattern: str, least: int = 2) -> list[Layout]:
-    titles = [t for t in table.columns if re.fullmatch(pattern, stem(t)) or re.fullmatch(pattern, name_key(t))]
-    # The order of annotators settles ties, so it must not depend on the order of columns.
-    titles.sort(key=lambda title: [part.zfill(9) for part in re.split(r"(\d+)", name_key(title))])
-    return [Layout(tuple(titles))] if len(titles) >= least else []
-
-
-def _per_label(table: Table, task: Task, prefixes: list[str], needs_total: bool = True) -> list[Layout]:
-    spellings = {name_key(spelt): index for spelt, index in task.spellings().items() if not spelt.isdigit()}
-    spellings |= {name_key(label): index for index, label in enumerate(task.classes)}
-    answers = list(task.classes)
+def label_layouts(table: Table, task: Task, prefix: str = "") -> list[Layout]:
+    """Find a column for each label, such as yes_votes and no_votes, or task2_DIRECT with the prefix task2."""
+    labels = {name_key(spelt): task.classes[column] for spelt, column in task.spellings().items()}
     if task.hierarchical:
-        spellings.setdefault("unknown", len(answers))
-        answers.append("UNKNOWN")
-    found: dict[int, list[str]] = {}
+        labels.setdefault("unknown", "UNKNOWN")
+    found: dict[str, str] = {}
     for title in table.columns:
-        for prefix in prefixes:
-            rest, hits = re.subn(rf"(^|_){re.escape(prefix)}(_|$)", "_", stem(title)) if prefix else (stem(title), 1)
-            label = "_".join(word for word in rest.split("_") if word and word not in _COUNT_WORDS)
-            if hits and label and label in spellings and (prefix or not label.isdigit()):
-                found.setdefault(spellings[label], []).append(title)
-                break
-    required = {index for index, label in enumerate(task.classes) if index and label not in task.optional_labels}
-    total = total_column(table)
-    if not required <= set(found) or (needs_total and not task.hierarchical and 0 not in found and total is None):
+        rest = f"_{stem(title)}_"
+        word = _COUNT_WORD.sub("", rest.replace(f"_{prefix}_", "_")).strip("_")
+        if word and word in labels and (f"_{prefix}_" in rest if prefix else not word.isdigit()):
+            found.setdefault(labels[word], title)
+    if not set(task.classes[1:]) - set(task.optional_labels) <= set(found):
         return []
-    if task.hierarchical and prefixes == [""] and any("yes" in name_key(title).split("_") for title in table.columns):
-        found.pop(0, None)  # beside a YES column, the NO column is the parent's
-    titles = tuple(candidates[0] for candidates in found.values())
-    return [Layout(titles, tuple(answers[index] for index in found), total)]
+    if task.hierarchical and not prefix and "yes" in map(stem, table.columns):
+        found.pop(task.no_label, None)  # beside a YES column, the NO column is the parent's
+    return [Layout(tuple(found.values()), tuple(found), "counts", total_column(table))] if found else []
+
+
+def count_layouts(table: Table, task: Task, prefix: str = "") -> list[Layout]:
+    """As `label_layouts`, where the NO votes are known too: from a column, a total, or the parent task."""
+    layouts = label_layouts(table, task, prefix)
+    return [layout for layout in layouts if task.hierarchical or task.classes[0] in layout.labels or layout.total]
+
+
+def named_layouts(table: Table, task: Task) -> list[Layout]:
+    """Find the columns that carry a task's name. Single votes come before counts, and those before one label."""
+    names = list(dict.fromkeys(map(name_key, task.column or [task.name])))
+    stems = [name for name in dict.fromkeys(map(stem, names)) if name not in (*LABEL_NAMES, "sexist") or name in names]
+    exact = named(table, names)
+    if len(exact) == len(names) > 1:
+        return [Layout(tuple(exact))]
+    loose = [title for title in table.columns if stem(title) in stems]
+    single = [Layout((title,)) for title in dict.fromkeys(exact + loose)]
+    layouts = [layout for layout in single if holds_several(table, layout)]
+    for name in stems:
+        voter = rf"({VOTER}|label|a|r)_?(\d+|_[a-z])"
+        layouts += _per_annotator(table, rf"{name}_{voter}|{voter}_{name}")
+        if name not in LABEL_NAMES:  # up to three numbers after a task are EXIST's subtasks, as in task1_2
+            layouts += _per_annotator(table, rf"{name}_\d+", fewest=4 if name.startswith("task") else 2)
+        layouts += count_layouts(table, task, name)
+    return list(dict.fromkeys(layouts + single))
+
+
+def _filled(table: Table, titles: Sequence[str]) -> list[Layout]:
+    return [Layout((title,)) for title in titles if not all(map(is_missing, table.columns[title]))]
+
+
+def _tool_answers(table: Table) -> list[Layout]:
+    """Beside its choices, a tool's form may have a field for comments."""
+    choices = [title for title in table.answer_columns if not _FREE_TEXT.search(title)]
+    return _filled(table, choices)
+
+
+def _one_label(table: Table) -> list[Layout]:
+    return _filled(table, named(table, ANSWER_COLUMNS + VERDICT_COLUMNS) + nested_answers(table))
+
+
+def _each_vote(table: Table) -> list[Layout]:
+    in_cells = [layout for layout in _one_label(table) if layout not in _shares(table) and holds_several(table, layout)]
+    in_columns = [layout for layout in annotator_layouts(table) if _filled(table, layout.columns)]
+    return in_columns + in_cells
+
+
+def _shares(table: Table) -> list[Layout]:
+    return _filled(table, named(table, ["soft_label"]))
+
+
+def _annotators_answer(table: Table) -> list[Layout]:
+    """With a row for each annotator, a column such as `majority` only repeats the post's verdict."""
+    return _filled(table, named(table, ANSWER_COLUMNS)) if named(table, ROLES["annotator"]) else []
+
+
+def _named_for_harm(table: Table) -> list[Layout]:
+    titles = [title for title in table.columns if _names_harm(stem(title))]
+    return _filled(table, titles)
+
+
+def _vague(table: Table) -> list[Layout]:
+    return _filled(table, named(table, VAGUE_COLUMNS))
+
+
+# The first kind that a table has is read, since the later ones can be derived from it. Two of a kind bring a question.
+USUAL_LAYOUTS: tuple[Callable[[Table], list[Layout]], ...] = (
+    _tool_answers,
+    _each_vote,
+    _shares,
+    _annotators_answer,
+    _one_label,
+    _named_for_harm,
+    _vague,
+)
+
+
+def usual_layouts(table: Table) -> list[Layout]:
+    """Return the layouts of the first kind that the table has."""
+    for find_layouts in USUAL_LAYOUTS:
+        if layouts := find_layouts(table):
+            return layouts
+    return []

@@ -32,9 +32,10 @@ def read_parquet(opened: Any, name: str, size: int | None) -> Iterator[Table]:
     try:
         with pyarrow.parquet.ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
             batches = file.iter_batches(batch_size=size or 256, use_threads=False)
-            for piece in ([batch] for batch in batches) if size and file.metadata.num_rows else [batches]:
+            for piece in zip(batches) if size and file.metadata.num_rows else [batches]:  # a batch each, or all in one
                 columns: dict[str, list[Any]] = {}
-                start, unpacked = done + 1, 0
+                start = done + 1
+                unpacked = 0
                 for batch in piece:
                     _refuse_if_large(name, unpacked := unpacked + batch.nbytes)
                     done += len(batch)
@@ -96,24 +97,32 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
         raise SixvotesError(f"{name} is a truncated or damaged workbook ({error}). Save it again.") from None
-    headers = {title: find_header(rows, is_known) for title, rows in sheets.items()}
-    filled = [title for title, header in headers.items() if header[1]]
+    known_names = {}
+    for title, rows in sheets.items():
+        known, width, _ = find_header(rows, is_known)
+        if width:
+            known_names[title] = known
+    filled = list(known_names)
     if not filled:
         raise SixvotesError(f"{name} is empty.")
-    most = max(headers[title][0] for title in filled)
-    likely = [title for title in filled if headers[title][0] == most]
+    likely = [title for title in filled if known_names[title] == max(known_names.values())]
     which = SheetError(f"{name} has the sheets {', '.join(filled)}. Choose one of them with --sheet.")
     if options.sheet not in (None, *filled):
         raise which
 
-    def read(title: str, name: str) -> Table:
-        rows = [(number, [] if all(map(is_blank, row)) else row) for number, row in enumerate(sheets[title], 1)]
-        start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))
-        width = max(len(row) for _, row in rows)
-        header = start, [*names, *[None] * (width - len(names))]
-        table = table_from_rows(name, without_trailing_blanks(rows[start:]), header, "row")
-        return replace(table, read_as=table.read_as | {"format": "xlsx", "sheet": title})
-
     if options.sheet or len(likely) == 1:
-        return [read(options.sheet or likely[0], name)]
-    return [replace(read(title, f"{name}, sheet {title}"), error_unless_related=which) for title in likely]
+        title = options.sheet or likely[0]
+        return [_sheet_table(sheets[title], title, name, is_known, options)]
+    tables = [_sheet_table(sheets[title], title, f"{name}, sheet {title}", is_known, options) for title in likely]
+    return [replace(table, sibling_error=which) for table in tables]
+
+
+def _sheet_table(cells: list[list[Any]], title: str, name: str, is_known: KnownName, options: ReadOptions) -> Table:
+    rows = []
+    for number, row in enumerate(cells, 1):
+        rows.append((number, [] if all(map(is_blank, row)) else row))
+    start, names = header_of(rows[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))
+    width = max(len(row) for _, row in rows)
+    header = start, [*names, *[None] * (width - len(names))]
+    table = table_from_rows(name, without_trailing_blanks(rows[start:]), header, "row")
+    return replace(table, read_as=table.read_as | {"format": "xlsx", "sheet": title})

@@ -45,23 +45,30 @@ def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> tuple[int
 
 
 def header_of(top: Sequence[NumberedRow], is_known: KnownName, name: str, is_flagged: bool) -> NumberedRow:
-    """For a file without a header, names for its columns, under the row number 0."""
-    if len(top) > 2 and any(cell_text(cell).startswith('{"ImportId"') for cell in top[2][1]):  # Qualtrics
+    """Find the header among a file's first rows. A file without one gets titles, under the row number 0."""
+    cells = [row for _, row in top]
+    if '{"ImportId"' in str(cells[2:3]):  # Qualtrics
         return top[0]
-    known, width, index = find_header([row for _, row in top], is_known)
-    rows = [names for _, row in top if len(names := _filled(row)) >= width]
-    above = sum(len(_filled(row)) >= width for _, row in top[:index])
-    if known == width == 1 and above and _filled(top[index - 1][1]) and not is_flagged:
+    known, width, index = find_header(cells, is_known)
+    filled = list(map(_filled, cells))
+    above = sum(len(row) >= width for row in filled[:index])
+    if known == width == 1 and above and filled[index - 1] and not is_flagged:
         raise SixvotesError(
             f"{name}: row {top[index][0]} could be a header under a title, or a post. Pass --text_column "
-            f"{rows[above][0]} if it is the header, or --separator none if there is a post per line."
+            f"{filled[index][0]} if it is the header, or --separator none if there is a post per line."
         )
-    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    columns = list(zip(*(row for row in filled if len(row) == width), strict=True))
     if known > 1 or width < 2 or not (above or _is_data(columns, known)):
         return top[index]
-    numbered = [f"column_{place + 1}" for place in range(width)]
-    roles = [_role(cells, place) for place, cells in enumerate(columns)]
-    return 0, roles if len(set(roles) - {""}) == width and not any(map(is_known, numbered)) else numbered
+    return 0, _made_up_titles(columns, is_known)
+
+
+def _made_up_titles(columns: list[tuple[str, ...]], is_known: KnownName) -> list[str]:
+    """A plain pair of a text, an id or a label gets those titles. Any other columns are numbered, for flags to name."""
+    numbered = [f"column_{place + 1}" for place in range(len(columns))]
+    roles = list(map(_role, columns, range(len(columns))))
+    is_plain_pair = len(columns) == 2 == len(set(roles) - {""})
+    return roles if is_plain_pair and not any(map(is_known, numbered)) else numbered
 
 
 def _is_data(columns: list[tuple[str, ...]], known: int) -> bool:
@@ -154,7 +161,8 @@ def looks_like_table(dialect: Dialect, is_known: KnownName) -> bool:
 
 
 def _body(lines: Lines, name: str, separator: str, header: NumberedRow) -> Iterator[NumberedRow]:
-    start, width = header[0], len(header[1])
+    start = header[0]
+    width = len(header[1])
     header_line = next(islice(lines(), max(start - 1, 0), None))
 
     def rows(quoted: bool) -> Iterator[NumberedRow]:
@@ -196,5 +204,6 @@ def read_delimited(
 def read_lines(lines: Lines, name: str, size: int | None) -> Iterator[Table]:
     """A blank line before the last post is an empty post, so that a post's number is its line's."""
     for piece in in_pieces(without_trailing_blanks(enumerate(map(str.strip, lines()), 1)), size):
-        numbers, posts = [number for number, _ in piece], [post for _, post in piece]
+        numbers = [number for number, _ in piece]
+        posts = [post for _, post in piece]
         yield Table(name, {"text": posts}, numbers, "line", {"format": BARE_LINES})

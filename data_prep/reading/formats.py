@@ -76,7 +76,7 @@ class Content:
         # Posts are too untidy for any threshold, and a few bytes would pass for Chinese in UTF-16.
         candidates = ENCODINGS if json.detect_encoding(sample).startswith("utf-8") else WIDE_ENCODINGS
         matches = from_bytes(sample, cp_isolation=list(candidates), threshold=math.inf, preemptive_behaviour=False)
-        names = [name for match in matches for name in match.could_be_from_charset]
+        names = list(chain.from_iterable(match.could_be_from_charset for match in matches))
         found = "utf_8" if "utf_8" in names else next(iter(names), "utf_8")
         if found == "cp1252" and not sample.decode(errors="ignore").isascii():
             raise SixvotesError(f"{self.name} is only partly UTF-8: {_NOT_TEXT}")
@@ -104,7 +104,8 @@ class Content:
 @contextmanager
 def content_of(source: str | Path, any_size: bool = False) -> Iterator[Content]:
     """A pipe can be read only once, so it is copied."""
-    path, is_input = Path(source), str(source) == STANDARD_INPUT
+    path = Path(source)
+    is_input = str(source) == STANDARD_INPUT
     if is_input or (path.exists() and not path.is_file() and not path.is_dir()):
         with TemporaryDirectory() as scratch:
             copy = Path(scratch) / "pipe"
@@ -127,8 +128,8 @@ def read_table(path: str | Path, options: ReadOptions, is_known: KnownName) -> T
     """`is_known` tells a column's name from other text, and so a header from a title."""
     with content_of(path) as content:
         table, *_ = read_whole(content, options, is_known)
-    if table.error_unless_related:
-        raise table.error_unless_related
+    if table.sibling_error:
+        raise table.sibling_error
     return checked(table)
 
 
@@ -173,13 +174,14 @@ def _lines_of(text: str, line_end: str) -> Iterator[str]:
 def _read_text(
     content: Content, encoding: str, options: ReadOptions, is_known: KnownName, size: int | None
 ) -> Iterator[Table]:
-    name, suffix = content.name, suffix_of(content.name)
+    name = content.name
+    suffix = suffix_of(content.name)
     start = next(filter(str.strip, content.blocks(encoding)), "")[:MAX_CELL_CHARACTERS]
     # Only old Macs end lines with a carriage return alone. In any other file, one belongs to its cell.
     line_end = "\r" if re.match(r"[^\r\n]*\r+[^\r\n]", start) else "\n"
 
     def lines() -> Iterator[str]:
-        return (line for block in content.blocks(encoding) for line in _lines_of(block, line_end))
+        return chain.from_iterable(_lines_of(block, line_end) for block in content.blocks(encoding))
 
     if not start:
         raise SixvotesError(f"{name} is empty.")

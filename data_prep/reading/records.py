@@ -10,15 +10,19 @@ from itertools import islice
 from typing import Any
 
 from ...errors import SixvotesError
-from .table import KEY_COLUMN, KnownName, Table, in_pieces, name_key, table_from_records
+from .table import INDEX_COLUMN, KEY_COLUMN, KnownName, Table, in_pieces, name_key, table_from_records
 
 _AFTER_ITEM = re.compile(r"\s*(?:(,)\s*|\]\s*\Z)")
+
+
+def _repeated(names: list[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     content = dict(pairs)
     if len(content) < len(pairs):
-        keys = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        keys = _repeated([key for key, _ in pairs])
         raise ValueError(f"{len(keys)} repeated id or key, such as {', '.join(keys[:3])}. Keep one of each")
     return content
 
@@ -64,7 +68,8 @@ def read_json(text: str, name: str, is_known: KnownName, size: int) -> Iterator[
         yield json_table(parse_json(text, name), name, is_known)
         return
     for piece in in_pieces(enumerate(_list_items(text, name, opening.end()), 1), size):
-        table = table_from_records(name, [item for _, item in piece], [number for number, _ in piece], "item")
+        numbers, items = zip(*piece, strict=True)
+        table = table_from_records(name, items, numbers, "item")
         yield replace(table, read_as={"format": "JSON"})
 
 
@@ -96,26 +101,54 @@ def _records(content: Any, name: str, is_known: KnownName) -> list[Any]:
         return content
     if not isinstance(content, dict):
         raise SixvotesError(f"{name} holds a single value, not a list or an object of items.")
-    values = list(content.values())
-    if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):  # pandas' "split"
-        titles = [str(title) for title in content["columns"]]
-        if all(isinstance(row, list) and len(row) == len(titles) for row in content["data"]):
-            return [dict(zip(titles, row, strict=True)) for row in content["data"]]
-    lists = {key: rows for key, rows in content.items() if isinstance(rows, list) and rows and type(rows[0]) is dict}
+    wrapped = _wrapped_records(content)
+    if wrapped is not None:
+        return wrapped
+    if len(content) < 1000 and any(map(is_known, content)):
+        return _from_columns(content)
+    texts = {value for value in content.values() if isinstance(value, str) and " " in value}
+    title = "text" if 2 * len(texts) > len(content) > 2 else "value"  # labels would repeat
+    records = []
+    for key, value in content.items():
+        fields = value if isinstance(value, dict) else {title: value}
+        records.append({KEY_COLUMN: " ".join(key.split()), **fields})
+    return records
+
+
+def _wrapped_records(content: dict[str, Any]) -> list[Any] | None:
+    """Find records under one key, under a key for each split, or in pandas' `split` layout."""
+    titles = content.get("columns")
+    rows = content.get("data")
+    if isinstance(titles, list) and _are_lists(rows, len(titles)):
+        return [dict(zip(map(str, titles), row, strict=True)) for row in content["data"]]
+    lists = {
+        key: rows for key, rows in content.items() if isinstance(rows, list) and list(map(type, rows[:1])) == [dict]
+    }
     if len(lists) == 1:
         return next(iter(lists.values()))
-    if lists and all(name_key(key) in ("train", "training", "dev", "validation", "test") for key in lists):
-        return [{"split": key, **row} if isinstance(row, dict) else row for key, rows in lists.items() for row in rows]
-    if len(content) < 1000 and any(is_known(key) for key in content):
-        if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-            return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
-        if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):  # pandas' default
-            return [{title: cells[key] for title, cells in content.items()} for key in values[0]]
-        return [content]  # JSON Lines with one line
-    texts = {value for value in values if isinstance(value, str) and " " in value}
-    title = "text" if 2 * len(texts) > len(values) > 2 else "value"  # labels would repeat
-    rows = (value if isinstance(value, dict) else {title: value} for value in values)
-    return [{KEY_COLUMN: " ".join(key.split()), **row} for key, row in zip(content, rows, strict=True)]
+    if not lists or not set(map(name_key, lists)) <= {"train", "training", "dev", "validation", "test"}:
+        return None
+    records = []
+    for split, rows in lists.items():
+        records += [{"split": split, **row} if isinstance(row, dict) else row for row in rows]
+    return records
+
+
+def _are_lists(values: Any, length: int) -> bool:
+    return isinstance(values, list) and all(isinstance(value, list) and len(value) == length for value in values)
+
+
+def _from_columns(content: dict[str, Any]) -> list[Any]:
+    """Read an object whose keys are titles: of lists, of pandas' default layout, or of one line of JSON Lines."""
+    values = list(content.values())
+    if isinstance(values[0], list) and _are_lists(values, len(values[0])):
+        return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
+    if not all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        return [content]
+    records = []
+    for key in values[0]:
+        records.append({title: cells[key] for title, cells in content.items()} | {INDEX_COLUMN: key})
+    return records
 
 
 def is_table(source: object) -> bool:
@@ -132,7 +165,7 @@ def plain(cell: Any) -> Any:
     if isinstance(cell, Mapping):
         return {str(key): plain(part) for key, part in cell.items()}
     if isinstance(cell, list | tuple | set):
-        return [plain(part) for part in (sorted(cell, key=str) if isinstance(cell, set) else cell)]
+        return list(map(plain, sorted(cell, key=str) if isinstance(cell, set) else cell))
     return None if type(cell).__name__ in ("NAType", "NaTType") else cell
 
 
@@ -143,26 +176,28 @@ def read_object(source: Any, is_known: KnownName, name: str) -> dict[str, Table]
     return {"": _table(source, is_known, name)}
 
 
+def _columns_of(source: Any, name: str) -> list[tuple[Any, Any]]:
+    """Return the title and the cells of each column of a DataFrame, a Dataset or an Arrow table."""
+    if hasattr(source, "reset_index") and is_table(source):
+        kept = [level for level in source.index.names if level is not None and level not in source.columns]
+        return list((source.reset_index(kept) if kept else source).items())
+    if hasattr(source, "features") and not hasattr(source, "__len__"):
+        raise SixvotesError(f"{name} is a stream. Make a Dataset of it, or of a part, with Dataset.from_list.")
+    if hasattr(source, "features") and hasattr(source, "to_dict"):
+        return list(source.to_dict().items())
+    if hasattr(source, "to_pydict"):
+        return list(source.to_pydict().items())
+    raise SixvotesError(f"Data must be a path, a DataFrame, a Dataset, a DatasetDict or a list of dicts, not {name}.")
+
+
 def _table(source: Any, is_known: KnownName, name: str) -> Table:
     if isinstance(source, list | tuple | Mapping):
         return json_table(plain(source), name, is_known)
+    columns = [(str(title).strip(), plain(cells)) for title, cells in _columns_of(source, name)]
+    doubled = _repeated([title for title, _ in columns])
+    read_as = {"format": type(source).__name__}
+    table = Table(name, dict(columns), range(1, len(source) + 1), read_as=read_as, doubled=doubled)
     is_dataset = hasattr(source, "features") and not hasattr(source, "reset_index")
-    if is_dataset and not hasattr(source, "__len__"):
-        raise SixvotesError(f"{name} is a stream. Make a Dataset of it, or of a part, with Dataset.from_list.")
-    if is_dataset and hasattr(source, "to_dict"):
-        columns = list(source.to_dict().items())
-    elif hasattr(source, "reset_index") and is_table(source):
-        kept = [level for level in source.index.names if level is not None and level not in source.columns]
-        columns = list((source.reset_index(kept) if kept else source).items())
-    elif hasattr(source, "to_pydict"):
-        columns = list(source.to_pydict().items())
-    else:
-        raise SixvotesError(
-            f"Data must be a path, a DataFrame, a Dataset, a DatasetDict or a list of dicts, not {name}."
-        )
-    cells = {str(title).strip(): plain(column) for title, column in columns}
-    doubled = [title for title, count in Counter(str(title).strip() for title, _ in columns).items() if count > 1]
-    table = Table(name, cells, range(1, len(source) + 1), read_as={"format": type(source).__name__}, doubled=doubled)
     return with_class_names(table, source.features.arrow_schema) if is_dataset else table
 
 
@@ -176,7 +211,7 @@ def with_class_names(table: Table, schema: Any) -> Table:
     for title, listed in table.class_names.items():
         if names := dict(enumerate(listed)):
             table.columns[title] = [  # -1, for an unlabelled row, has no name
-                [names.get(index) for index in cell] if isinstance(cell, list) else names.get(cell)
+                list(map(names.get, cell)) if isinstance(cell, list) else names.get(cell)
                 for cell in table.columns[title]
             ]
     return table

@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 512 * 2**20  # after decompression
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_COLUMNS = 10_000
 KEY_COLUMN = "(key)"  # holds the keys of a JSON object of items
+INDEX_COLUMN = "(index)"  # holds the index of a DataFrame that pandas saved as JSON
 BARE_LINES = "one post per line"  # a format
 
 KnownName = Callable[[str], bool]
@@ -32,9 +33,11 @@ class Table:
     doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of a Dataset's ClassLabel columns, in order
     split: str = ""  # as the name of its file or sheet gives it
-    error_unless_related: SixvotesError | None = None  # for one of several files or sheets, which must share posts
+    sibling_error: SixvotesError | None = None  # for one of several files or sheets, unless each has a declared role
     together: tuple[str, list[Any]] | None = None  # the title and the cells of the --keep_together column
-    # What a tool's adapter knows:
+    # What the flags or a tool's adapter declare:
+    annotator: str = ""  # whose votes the table holds, if they are all one person's
+    is_gold: bool = False  # it holds final labels, and nobody's votes
     answer_columns: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
     withdrawn_rows: set[int] = field(default_factory=set)  # the rows whose answers are no votes
     withdrawn_in_cells: int = 0  # such answers that were taken out of a cell's list
@@ -46,8 +49,17 @@ class Table:
         return f"{self.name}, {self.unit} {self.numbers[row]}"
 
     def take(self, rows: Sequence[int]) -> "Table":
-        columns = {title: [cells[row] for row in rows] for title, cells in self.columns.items()}
-        return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows], withdrawn_rows=set())
+        def taken(cells: Sequence[Any]) -> list[Any]:
+            return [cells[row] for row in rows]
+
+        withdrawn = {place for place, row in enumerate(rows) if row in self.withdrawn_rows}
+        return replace(
+            self,
+            columns={title: taken(cells) for title, cells in self.columns.items()},
+            numbers=taken(self.numbers),
+            together=self.together and (self.together[0], taken(self.together[1])),
+            withdrawn_rows=withdrawn,
+        )
 
     def without_withdrawn(self) -> "Table":
         """Leave out the withdrawn rows, unless none would remain."""
@@ -130,7 +142,9 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
     names = [cell_text(cell).strip() for cell in header[1]]
     if len(names) > MAX_COLUMNS:
         raise SixvotesError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit.")
-    numbers, kept, blank_rows = list[int](), list[Sequence[Any]](), 0
+    numbers = list[int]()
+    kept = list[Sequence[Any]]()
+    blank_rows = 0
     for number, row in rows:
         if len(names) > 1 and all(map(is_blank, row)):
             blank_rows += 1
@@ -145,16 +159,22 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
             raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
         numbers.append(number)
         kept.append(row)
+    columns, doubled = _columns_under(names, kept)
+    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": blank_rows}, doubled)
+
+
+def _columns_under(names: list[str], rows: list[Sequence[Any]]) -> tuple[dict[str, list[Any]], list[str]]:
+    """Return the columns by title, and the titles that stand over different columns."""
     columns: dict[str, list[Any]] = {}
     doubled = []
     for index, title in enumerate(names):
-        cells = [row[index] if index < len(row) else None for row in kept]
+        cells = [row[index] if index < len(row) else None for row in rows]
         if title in columns and columns[title] != cells:
             doubled.append(title)
             title = f"{title}, column {index + 1}"
         if title or not all(map(is_blank, cells)):
             columns[title or f"unnamed {index + 1}"] = cells
-    return Table(name, columns, numbers, unit, {"header_row": header[0], "blank_rows": blank_rows}, doubled)
+    return columns, doubled
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ import pytest
 
 from sixvotes import SixvotesError, read_corpus
 from sixvotes.data_prep.ledger import total_ledger
-from support import write_csv, write_json
+from support import answered, offers, write_csv, write_json
 
 PEOPLE = ("ana", "bo", "cy")
 
@@ -88,6 +88,10 @@ SPLITTINGS = {
 }
 
 
+NAMES_ANNOTATORS = ("the same with their names", "labels in a second file", "overlapping batches")
+FILES = "--annotator_column files"
+
+
 def counts_by_text(corpus):
     [(name, gold)] = corpus.gold.items()
     cells = (
@@ -104,7 +108,8 @@ def test_every_splitting_gives_the_same_votes(splitting, labels, tmp_path):
     for seed in range(6):
         votes, folder = random_votes(seed, labels), tmp_path / str(seed)
         folder.mkdir()
-        corpus = read_corpus(SPLITTINGS[splitting](votes, folder))
+        sources = SPLITTINGS[splitting](votes, folder)
+        corpus = read_corpus(sources) if splitting in NAMES_ANNOTATORS else answered(sources, FILES)
         assert sorted(corpus.texts) == sorted({text for _, text, _, _ in votes})
         assert counts_by_text(corpus) == Counter((text, label) for _, text, _, label in votes)
         assert len(set(corpus.votes.annotator)) == len(PEOPLE) and None not in corpus.votes.annotator
@@ -138,7 +143,7 @@ def test_the_ledger_names_every_row_that_is_no_vote(tmp_path):
 
 
 def test_inspect_and_train_tell_the_ledger(cli, tmp_path):
-    files = file_per_annotator("id", "text", "label")(random_votes(0, ("NO", "YES")), tmp_path)
+    files = file_per_annotator("id", "text", "label")(random_votes(0, ("NO", "YES")), tmp_path) + FILES.split()
     report = cli("inspect", "--json", "--data", *files).json
     line = f"{report['ledger']['answers']['task1']['votes']} answers for task1"
     assert any("votes in several files" in notice for notice in report["notices"])
@@ -149,7 +154,7 @@ def test_inspect_and_train_tell_the_ledger(cli, tmp_path):
 def test_files_that_only_number_their_rows_are_matched_by_text(tmp_path):
     votes = [(key, text, who, label) for key, text, _, label in random_votes(0) for who in PEOPLE]
     votes = list({(key, who): (key, text, who, label) for key, text, who, label in votes}.values())
-    assert set(read_corpus(own_row_numbers(votes, tmp_path)).gold["label"].voters) == {3}
+    assert set(answered(own_row_numbers(votes, tmp_path), f"--id_column none {FILES}").gold["label"].voters) == {3}
 
 
 def test_ids_that_collide_on_different_texts_are_never_merged(tmp_path):
@@ -176,16 +181,15 @@ def test_one_annotator_cannot_answer_differently_in_two_files(tmp_path):
 def test_a_file_of_majority_labels_is_no_further_annotator(tmp_path):
     votes = write_csv(tmp_path / "votes.csv", [{"id": 1, "text": "a", "votes": "YES|YES|NO"}])
     majority = write_csv(tmp_path / "aggregated.csv", [{"id": 1, "text": "a", "label": "YES"}])
-    corpus = read_corpus(
-        [votes, majority, write_json(tmp_path / "copy.json", [{"id": 1, "text": "a", "votes": "YES|YES|NO"}])]
-    )
-    assert total_ledger(corpus)["answers"]["task1"] == {"votes": 3, "summaries": 1, "repeated": 3}
+    corpus = answered([votes, majority], f"--gold_file {majority}")
+    assert total_ledger(corpus)["answers"]["task1"] == {"votes": 3, "summaries": 1}
 
 
 def test_an_annotator_may_have_used_one_label_only(tmp_path):
     answers = {"ana": ["NO", "NO", "NO"], "bo": ["NO", "YES", "MAYBE"], "cy": ["MAYBE", "MAYBE", "YES"]}
     rows = {who: [{"text": f"post {n}", "label": label} for n, label in enumerate(answers[who])] for who in answers}
-    corpus = read_corpus([write_csv(tmp_path / f"{who}.csv", rows[who]) for who in answers])
+    files = [write_csv(tmp_path / f"{who}.csv", rows[who]) for who in answers]
+    corpus = answered(files, "--labels MAYBE NO YES", FILES)
     assert corpus.gold["label"].voters.tolist() == [3, 3, 3]
 
 
@@ -194,11 +198,6 @@ def test_one_annotators_other_spelling_is_no_second_task(tmp_path):
     rows = {who: [{"text": f"post {n}", "label": pair[n]} for n in (0, 1)] for who, pair in spellings.items()}
     with pytest.raises(SixvotesError, match="Spell them alike"):
         read_corpus([write_csv(tmp_path / f"{who}.csv", rows[who]) for who in rows])
-
-
-def test_shares_are_those_of_one_panel():
-    corpus = read_corpus([{"text": f"post {n}", "label": n / 4} for n in range(5)])
-    assert corpus.gold["task1"].voters.tolist() == [4] * 5
 
 
 def test_parallel_files_in_a_folder(tmp_path):
@@ -232,7 +231,7 @@ AMBIGUOUS = {
         "--label_column hate=hate_a1 hate=hate_a2 joke=joke_a1 joke=joke_a2",
     ),
     "a column per label": (posts(toxic=BITS, threat=OTHER_BITS), "--count_column toxic=toxic threat=threat"),
-    "a list of ticks": (posts(labels=[[0, bit, 1 - bit] for bit in BITS]), "--label_column labels"),
+    "a list of ticks": (posts(labels=[[0, bit, 1 - bit] for bit in BITS]), "--label_cells set"),
     "unnamed annotators": (ROWS_PER_POST, "--annotator_column rows"),
     "a row per label": (ROWS_PER_POST, "--annotator_column none"),
     "votes without ids": (
@@ -257,9 +256,9 @@ def test_every_offered_reading_works_and_the_right_one_is_offered(name, cli, tmp
     inspect = ["inspect", "--json", "--data", write_csv(tmp_path / "a.csv", rows)]
     asked = cli(*inspect)
     asked.refused("Add the flags of the right reading")
-    lines = [line.strip() for line in asked.err.splitlines()[1:]]
-    assert right in lines[1::2]
-    for counts, flags in zip(lines[::2], lines[1::2], strict=True):
+    assert right in offers(asked.err)[:3] and len(offers(asked.err)) <= 5
+    counted = [line.strip() for line in asked.err.partition("right reading:\n")[2].splitlines()[::2]]
+    for counts, flags in zip(counted, offers(asked.err), strict=True):
         assert counts.startswith(f"{cli(*inspect, *shlex.split(flags)).json['items']} posts")
 
 
@@ -292,12 +291,6 @@ def test_a_post_takes_the_split_of_its_labels(tmp_path):
         for key, split in zip("ab", ("train", "test"), strict=True)
     ]
     assert read_corpus(files).splits == ["train", "test"]
-
-
-def test_a_name_that_only_contains_a_word_for_gold_is_an_annotators(tmp_path):
-    rows = [{"id": 7, "text": "a", "label": "NO"}]
-    files = [write_csv(tmp_path / f"{name}.csv", rows) for name in ("goldberg", "ana_final", "disaggregated", "final")]
-    assert total_ledger(read_corpus(files))["answers"]["task1"] == {"votes": 3, "summaries": 1}
 
 
 def test_later_rows_may_leave_out_the_text_and_the_split():

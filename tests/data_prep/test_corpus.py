@@ -47,7 +47,7 @@ def test_the_column_to_keep_together_has_no_other_part(column):
 
 def test_a_post_in_two_files_keeps_the_values_of_both():
     files = [[{"id": "p", "text": "Good morning", "label": "NO", "by": {"name": name}}] for name in ("ana", "luz")]
-    assert read_corpus(files, keep_together="by.name").together == [("ana", "luz")]
+    assert read_corpus(files, keep_together="by.name", annotator_column="files").together == [("ana", "luz")]
 
 
 def test_the_fingerprint_covers_the_values_only_under_the_flag():

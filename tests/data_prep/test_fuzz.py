@@ -9,7 +9,7 @@ import pytest
 
 from sixvotes import ReadOptions, SixvotesError, read_corpus
 from sixvotes.analysis.inspection import describe
-from sixvotes.data_prep.layouts.cells import CellError, number, unpack
+from sixvotes.data_prep.layouts.cell_syntax import CellError, number, unpack
 from support import write_csv
 
 ROUNDS = int(os.environ.get("SIXVOTES_FUZZ_ROUNDS", 400))

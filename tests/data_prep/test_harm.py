@@ -7,7 +7,7 @@ import pytest
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.data_prep.tasks import built_in
-from support import write_csv
+from support import answered, write_csv
 
 WORDS = ("--config", "tfidf-svm")
 
@@ -42,18 +42,22 @@ def test_any_other_pair_is_unknown_until_the_user_says(pair):
 def test_a_yes_under_a_harmless_title_is_not_taken_for_harm():
     records = rows(1, 0, column="is_safe")
     assert not task_of(records, label_column="is_safe").can_flag
-    assert task_of(records, label_column="is_safe", positive_label="0").harmless == "1"
-    assert list(read_corpus(records, like=built_in("exist"), label_column="is_safe").gold) == ["is_safe"]
-    shares = read_corpus(rows(0.67, 0.33, column="is_safe"), label_column="is_safe")
-    assert shares.tasks["is_safe"].classes == ("safe", "not safe") and shares.tasks["is_safe"].harmless == "safe"
-    assert shares.gold["is_safe"].hard[:, 1].tolist() == ["nasty" in text for text in shares.texts]
+    for data in (records, rows(0.67, 0.33, column="is_safe")):
+        corpus = answered(data, "--positive_label 0", "--label_column is_safe", like=built_in("exist"))
+        assert corpus.gold["task1"].hard[:, 1].tolist() == ["nasty" in text for text in corpus.texts]
     counted = read_corpus([{"text": "a", "n": 1}, {"text": "b", "n": 3}], count_column=["safe=n", "total=3"])
     assert [gold.counts.tolist() for gold in counted.gold.values()] == [[[1, 2], [3, 0]]]
 
 
-@pytest.mark.parametrize("title", ["safe_for_work", "passed_moderation", "Approved?"])
-def test_other_harmless_titles(title):
-    assert not task_of(rows(1, 0, column=title), label_column=title).can_flag
+@pytest.mark.parametrize("title", ["safe_for_work", "Approved?", "not_sexist", "Non-sexist", "is_valid", "aprobado"])
+@pytest.mark.parametrize("pair", [(1, 0), (True, False), ("yes", "no"), ("Y", "N"), (0.8, 0.25)], ids=str)
+def test_under_any_other_title_it_is_unknown_which_answer_means_harm(title, pair):
+    records = rows(*pair, column=title)
+    assert not read_corpus(records).gold and not task_of(records, label_column=title).can_flag
+    corpus = read_corpus(records, label_column=title, positive_label="0" if pair[1] == 0.25 else str(pair[1]))
+    [(name, gold)] = corpus.gold.items()
+    assert corpus.tasks[name].harmless_column == 0 and corpus.tasks[name].can_flag
+    assert gold.hard[:, 1].tolist() == ["nasty" in text for text in corpus.texts]
 
 
 @pytest.mark.parametrize("title", ["is_safe", "status"])
@@ -91,7 +95,7 @@ def test_parquet_keeps_the_names_of_its_classes(tmp_path):
 
 
 def test_a_typing_error_is_no_third_class():
-    with pytest.raises(SixvotesError, match=r"301: the rare label 'toxci' looks like a typing error for 'toxic'"):
+    with pytest.raises(SixvotesError, match=r"301: the label 'toxci' is nearly the same as 'toxic'"):
         read_corpus([*rows("nontoxic", "toxic", count=300), {"text": "one more", "label": "toxci"}])
     for pair, stray in (("NO YES", "skip"), ("0 1", "11"), ("nontoxic toxic", "?"), ("nontoxic toxic", "non toxic")):
         with pytest.raises(SixvotesError, match="item 301"):

@@ -26,7 +26,7 @@ def test_one_hot_columns_are_no_annotators(cli, tmp_path):
 def test_shares_invent_no_panel(tmp_path):
     shares = [{"text": f"post {share}", "label": share} for share in (0.99, 0.97, 0.04)]
     [gold] = read_corpus(write_csv(tmp_path / "a.csv", shares)).gold.values()
-    assert gold.soft[:, 1] == pytest.approx([0.99, 0.97, 0.04]) and gold.voters.max() <= 6
+    assert gold.soft[:, 1] == pytest.approx([0.99, 0.97, 0.04]) and gold.voters.tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("word", ["comment", "post"])
@@ -64,11 +64,10 @@ def test_a_second_header_is_no_post(again, tmp_path):
 
 def test_a_period_makes_no_further_label():
     rows = [{"text": f"post {n}", "labels": cell} for n, cell in enumerate(["joke;scorn", "scorn", "joke;scorn."])]
-    with pytest.raises(SixvotesError, match=r"item 3: the rare label 'scorn\.' looks like a typing error for 'scorn'"):
-        read_corpus(rows)
-    assert read_corpus([rows[2], {"text": "another", "labels": "joke"}]).tasks["labels"].labels == ("joke", "scorn.")
+    with pytest.raises(SixvotesError, match=r"item 3: the label 'scorn\.' is nearly the same as 'scorn'"):
+        read_corpus(rows, label_cells="set")
 
 
 def test_an_end_of_halves_that_are_ratings_can_mean_harm():
     rows = [{"text": f"post {n // 3}", "annotator": n % 3, "label": (0, 0.5, 1, 0, 0, 0)[n]} for n in range(6)]
-    assert read_corpus(rows, positive_label="1").tasks["label"].harmless == "0"
+    assert read_corpus(rows, labels=["0", "0.5", "1"], positive_label="1").tasks["label"].harmless == "0"

@@ -13,7 +13,7 @@ from torch.nn import functional
 from ...data_prep.corpus import Corpus
 from ...data_prep.tasks import Task, ratings_of
 from ...errors import SixvotesError
-from ...metrics.panel import hypergeometric
+from ...metrics.panel import binomial, hypergeometric
 from ...metrics.scheme import Floats
 from ...modeling.heads import AnnotatorsHead, GroupsHead, Head, SigmoidHead, SumHead, VotesHead
 from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators
@@ -146,13 +146,16 @@ class VotesLearner(Learner):
         gold, panel = corpus.gold[self.head.task], self.head.size - 1
         voters, yes = gold.voters.round().astype(int), gold.yes.round().astype(int)
         values = np.eye(panel + 1)[np.round(panel * gold.soft[:, 1]).astype(int)]
+        is_share = (voters == 1) & (gold.yes % 1 > 0)  # of annotators whose number is unknown, and so taken as large
         if mode != "vote_class":
             for count in set(voters.tolist()) - {0}:
                 # Fewer voters are drawn from the head's panel. From more voters, that panel is drawn.
                 table = hypergeometric(panel, count).T if count <= panel else hypergeometric(count, panel)
                 values[voters == count] = table[yes[voters == count]]
+            values[is_share] = binomial(gold.soft[is_share, 1].clip(0, 1), panel, panel + 1)
+        exceeds_panel = (voters > panel) | is_share
         weights = _item_weights(gold.soft, voters > 0, class_weight_power)[:, None]
-        return {"values": values, "weights": weights, "shares": gold.soft, "exceeds_panel": voters[:, None] > panel}
+        return {"values": values, "weights": weights, "shares": gold.soft, "exceeds_panel": exceeds_panel[:, None]}
 
     def loss(self, logits: Tensor, targets: Targets) -> Any:
         log_votes = logits.log_softmax(dim=-1)

@@ -1,24 +1,22 @@
 """Invented files in the layouts of annotation tools and public data sets, with their expected votes."""
 
 import json
+import shlex
 
 import pytest
 
-from sixvotes import read_corpus
-from sixvotes.commands.flags import Parser, read_options
-from support import ROOT
+from support import ROOT, answered, read_with
 
 FOLDER, SHAPES = ROOT / "tests/data_prep/cases", ROOT / "tests/data_prep/shapes"
 CASES = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
-MISREAD = list(CASES)[-6:]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in MISREAD])
+@pytest.mark.parametrize("name", CASES)
 def test_item_by_item(name, monkeypatch):
     monkeypatch.chdir(FOLDER)
     case = CASES[name]
-    options = read_options(Parser("inspect", "").parse_args(case["flags"]))
-    corpus = read_corpus([name, *case.get("beside", ())], options)
+    sources, flags = [name, *case.get("beside", ())], shlex.join(case["flags"])
+    corpus = answered(sources, case["answer"], flags) if "answer" in case else read_with(sources, flags)
     if not corpus.gold:
         assert [
             {"id": key, "text": text, "votes": {}} for key, text in zip(corpus.ids, corpus.texts, strict=True)

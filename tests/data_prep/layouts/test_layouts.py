@@ -67,7 +67,7 @@ TASK1 = {
         each(lambda _, r: {"annotations": dict(zip("uvwxyz", r["labels_task1_1"], strict=True))}),
         {},
     ),
-    "a share": (each(lambda row, _: {"soft_label": GOLD["task1"].soft[row, 1]}), {}),
+    "a share and a total": (each(lambda row, _: {"soft_label": GOLD["task1"].soft[row, 1], "n_votes": 6}), {}),
     "named columns": (
         each(lambda _, r: {name: answer(r, "task1", v) for v, name in enumerate("uvwxyz")}),
         {"label_column": list("uvwxyz")},
@@ -78,7 +78,7 @@ TASK1 = {
     ),
     "named annotator": (
         [{"text": row["text"], "who": row["annotator"], "says": row["task1"]} for row in per_annotator()],
-        {"annotator_column": "who", "label_column": ["says"]},
+        {"annotator_column": "who", "label_column": ["says"], "positive_label": "YES"},
     ),
 }
 
@@ -169,7 +169,6 @@ def labels_of(text, tmp_path, **options):
         ("text,label\na,spam\nb,Ham\nc,ham\nd,news\n", {"label": ["spam", "Ham", "Ham", "news"]}),
         ("text,label\na,0\nb,1\nc,2\nd,2\n", {"label": ["0", "1", "2", "2"]}),
         ("text,labels\na,\"[['x', 'y'], ['x']]\"\nb,\"[[], []]\"\n", {"labels": [["x", "y"], ["NO"]]}),
-        ("text,labels\na,x;y\nb,\nc,y\n", {"labels": [["x", "y"], ["NO"], ["y"]]}),
         ("text,votes\na,toxic|ok|ok\nb,toxic|toxic|ok\n", {"votes": ["ok", "toxic"]}),
         ("text,votes,n_annotators\na,3,5\nb,2,5\n", {"task1": ["YES", "NO"]}),
         ("text,label\na,0.9\nb,1e-05\n", {"task1": ["YES", "NO"]}),
@@ -197,12 +196,13 @@ def test_one_hard_label(text, labels, tmp_path):
 
 
 def test_a_typing_error_is_not_a_new_class(tmp_path):
-    with pytest.raises(SixvotesError, match="line 5: unknown label 'YSE'"):
+    with pytest.raises(SixvotesError, match="line 5: the label 'YSE'"):
         labels_of("text,label\na,YES\nb,NO\nc,NO\nd,YSE\n", tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("labels", "positive"), [("hate normal", "hate"), ("cat dog dog", "cat"), ("racist non-racist", "racist")]
+    ("labels", "positive"),
+    [("hate normal", "hate"), ("cat dog dog", "dog"), ("dog cat cat", "dog"), ("racist non-racist", "racist")],
 )
 def test_the_positive_of_two_inferred_labels(labels, positive, tmp_path):
     corpus = read_corpus(write_csv(tmp_path / "a.csv", [{"text": "a", "label": label} for label in labels.split()]))
@@ -212,7 +212,7 @@ def test_the_positive_of_two_inferred_labels(labels, positive, tmp_path):
 def test_gold_files_that_disagree_are_refused(tmp_path):
     files = [write_csv(tmp_path / f"gold_{label}.csv", [{"id": IDS[0], "label": label}]) for label in ("NO", "YES")]
     with pytest.raises(SixvotesError, match="other labels"):
-        read_corpus([write_csv(tmp_path / "posts.csv", POSTS), *files])
+        read_corpus([write_csv(tmp_path / "posts.csv", POSTS), *files], gold_file=list(map(str, files)))
 
 
 def test_videos_have_their_own_labels_and_rule(tmp_path):

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from sixvotes import ReadOptions, SixvotesError, read_corpus
-from support import write_csv, write_json
+from support import answered, read_with, write_csv, write_json
 
 LABELS = ("fine", "rude", "teasing")
 
@@ -95,7 +95,12 @@ LAYOUTS = {
         False,
         {},
     ),
-    "a list in a cell": ("csv", each(lambda votes: {"labels": str(list(votes.values()))}), False, {}),
+    "a list in a cell": (
+        "csv",
+        each(lambda votes: {"labels": str(list(votes.values()))}),
+        False,
+        {"label_cells": "votes"},
+    ),
     "slashes beside the majority": (
         "csv",
         each(lambda votes: {"label": majority(votes), "annotator_labels": "/".join(votes.values())}),
@@ -112,7 +117,7 @@ LAYOUTS = {
             )
         ),
         False,
-        {},
+        TICKS,
     ),
     "commas, with the annotators": (
         "json",
@@ -121,7 +126,12 @@ LAYOUTS = {
         {},
     ),
     "a map of votes": ("json", each(lambda votes: {"annotations": votes}), True, {}),
-    "a map of counts": ("json", each(lambda votes: {"votes": dict(Counter(votes.values()))}), False, {}),
+    "a map of counts": (
+        "json",
+        each(lambda votes: {"votes": dict(Counter(votes.values()))}),
+        False,
+        {"label_cells": "counts"},
+    ),
     "user and label": (
         "jsonl",
         each(lambda votes: {"annotations": [{"user": who, "label": label} for who, label in votes.items()]}),
@@ -186,11 +196,12 @@ def test_counts_in_any_spelling(spelling, tmp_path):
         {"text": f"post {n}"} | dict(zip(titles, map(spelling.format, (sum(own), *own, n % 3)), strict=True))
         for n, own in enumerate(counts)
     ]
-    [gold] = read_corpus(write_csv(tmp_path / "a.csv", rows)).gold.values()
+    flags = "--count_column fine=fine rude=rude teasing=teasing total=count"
+    [gold] = answered(write_csv(tmp_path / "a.csv", rows), flags).gold.values()
     assert gold.counts.tolist() == list(map(list, counts))
     rows[0]["count"] = "about 3"
     with pytest.raises(SixvotesError, match="line 2: 'about 3'"):
-        read_corpus(write_csv(tmp_path / "a.csv", rows))
+        read_with(write_csv(tmp_path / "a.csv", rows), flags)
 
 
 @pytest.mark.parametrize("shares", ["0.0 1.0 0.5 0.166666667", "0,0 1,0 0,5 0,166666667", "0 1 5E-01 1.66666667E-01"])

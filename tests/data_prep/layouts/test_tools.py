@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
-from support import write_csv, write_json
+from support import answered, write_csv, write_json
 
 
 def votes(corpus):
@@ -60,7 +60,10 @@ def test_shares_take_their_own_number_of_annotators():
 
 def test_halves_that_differ_between_annotators_are_ratings(tmp_path):
     path = write_csv(tmp_path / "a.csv", per_annotator("offensive", ["0.0", "0.5", "1.0", "0.0", "0.0", "0.0"]))
-    assert votes(read_corpus(path, label_column="offensive")) == [{"0": 1, "0.5": 1, "1": 1}, {"0": 3}]
+    assert votes(answered(path, "--labels 0 0.5 1", "--label_column offensive")) == [
+        {"0": 1, "0.5": 1, "1": 1},
+        {"0": 3},
+    ]
     (tmp_path / "t.yaml").write_text("tasks: [{name: offensive, labels: ['0.0', '0.5', '1.0']}]", encoding="utf-8")
     for flags in ({}, {"label_column": "offensive"}):
         corpus = read_corpus(path, tasks_file=str(tmp_path / "t.yaml"), **flags)

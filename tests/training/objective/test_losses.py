@@ -8,9 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sixvotes import read_corpus
 from sixvotes.modeling.heads import heads_by_name, split_logits
 from sixvotes.training.loop.data_sets import repeated_for_children
-from sixvotes.training.objective.learners import design_heads
+from sixvotes.training.objective.learners import VotesLearner, design_heads
 from sixvotes.training.objective.losses import contrastive_loss, head_losses, padded, target_columns
 from support import EXIST, corpus_of
 
@@ -91,3 +92,10 @@ def test_repeats_multiply_what_a_child_task_learns_and_leave_its_parent_alone(re
     for name, factor in (("task1:weights", 1), ("task2:weights", 1 + repeats)):
         in_an_epoch = np.array(after[name]) * np.bincount([0, 1, 2, 3, *added])[:, None]
         assert in_an_epoch == pytest.approx(factor * np.array(before[name]))
+
+
+def test_a_share_without_a_total_is_learnt_as_that_share():
+    corpus = read_corpus([{"text": "a", "label": 0.7}, {"text": "b", "label": 0.25}])
+    [head] = heads_by_name(design_heads(list(corpus.tasks.values()), "panel", corpus)).values()
+    targets = VotesLearner(head).targets(corpus, "panel", 0)
+    assert targets["exceeds_panel"].all() and targets["values"] @ np.arange(7) / 6 == pytest.approx([0.7, 0.25])

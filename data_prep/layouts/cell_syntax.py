@@ -1,0 +1,140 @@
+"""The syntax of one cell: a missing value, a number, a list or a mapping. Nothing in a cell is evaluated."""
+
+import re
+import unicodedata
+from collections.abc import Container
+from typing import Any
+
+from ..reading.table import cell_text, is_blank
+from ..tasks import label_key
+
+MAX_CELL_NESTING = 8
+MISSING_WORDS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a")
+LIST_MARKS = ("|", ";", "\n")  # these always stand between labels, the first between the largest parts
+
+_OPENING = re.compile(r"\s*(?:array|list|c)?[\[({]")
+_TOKEN = re.compile(
+    r"""(?P<open>(?:\b(?:array|list|c))?[\[({])|(?P<close>[\])}])|(?P<colon>:)|dtype=[^)]*|[\s,;]+"""
+    r"""|'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>[^\[\](){},;:'"]+)|(?P<stray>.)""",
+    re.DOTALL,
+)
+_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?[eE][+-]0\d")
+_NUMBER = re.compile(r"\s*-?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d{1,2})?\s*")
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
+
+class Ballots(list[Any]):
+    """A list that is known to have one entry for each annotator."""
+
+    __slots__ = ()
+
+
+class CellError(ValueError):
+    """What is wrong with one cell. The caller adds where the cell is."""
+
+
+def is_missing(cell: Any) -> bool:
+    return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS)
+
+
+def in_a_list(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else [cell]
+
+
+def label_text(cell: Any) -> str:
+    """Return a cell as a label. pandas writes the rating 1 as 1.0, and numpy as 1.0e+00."""
+    text = unicodedata.normalize("NFKC", cell_text(cell)).strip()
+    return cell_text(float(text)) if _FLOAT.fullmatch(text) else text
+
+
+def is_number(cell: Any) -> bool:
+    """Tell whether a cell is a number, or spells one with a decimal point or a decimal comma."""
+    if isinstance(cell, str):
+        return bool(_NUMBER.fullmatch(cell[:400]))
+    return type(cell) in (int, float) and abs(cell) < 1e300
+
+
+def number(cell: Any) -> float:
+    try:
+        return float(str(cell).replace(",", "."))
+    except ValueError:
+        raise CellError(f"{str(cell)[:40]!r} is not a number") from None
+
+
+def is_fraction(cell: Any) -> bool:
+    return is_number(cell) and 0 < number(cell) < 1
+
+
+def unpack(cell: Any) -> Any:
+    """Parse a list or a mapping as Python, numpy, R or JSON print it. Any other cell is returned as it is."""
+    if not isinstance(cell, str) or not _OPENING.match(cell):
+        return cell
+    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", cell.translate(_STRAIGHT_QUOTES))
+    stack: list[list[Any]] = [[]]  # the entries of each open bracket, with `...` for a colon
+    for token in _TOKEN.finditer(text):
+        kind = token.lastgroup
+        if kind == "open":
+            stack.append([])
+        elif kind == "close" and len(stack) > 1:
+            entries = stack.pop()
+            stack[-1].append(_closed(entries, is_array=token[0] == ")" and "array(" in text))
+        elif kind in ("close", "stray"):
+            stack.append([])
+            break
+        elif kind:
+            stack[-1].append(_entry(kind, token[kind]))
+        if len(stack) > MAX_CELL_NESTING:
+            raise CellError("the lists are nested too deeply")
+    if len(stack) != 1 or len(stack[0]) != 1:
+        raise CellError(f"{cell[:60]!r} is not a complete list; it may have been cut off")
+    return stack[0][0]
+
+
+def _entry(kind: str, text: str) -> Any:
+    if kind == "colon":
+        return ...
+    if kind == "bare":
+        return None if text.strip() == "None" else text.strip()
+    return re.sub(r"\\(['\"\\])", r"\1", text)
+
+
+def _closed(entries: list[Any], is_array: bool) -> Any:
+    """Return what stands between two brackets. numpy prints a list inside the brackets of `array(...)`."""
+    if ... not in entries:
+        return entries[0] if is_array and list(map(type, entries)) == [list] else entries
+    values = entries[2::3]
+    if entries[1::3] != [...] * len(values) or len(entries) % 3 or ... in values:
+        raise CellError("a key has no value")
+    return dict(zip(map(str, entries[::3]), values, strict=True))
+
+
+def parse_labels(cell: Any, separator: str = "", known: Container[str] = (), depth: int = 0) -> Any:
+    """Return what a cell of labels says: None, a label, or a list or a mapping of such values.
+
+    Args:
+        cell: The cell, or a part of one.
+        separator: A further mark between labels, besides `LIST_MARKS`. Under `none`, no mark splits a cell.
+        known: The `label_key` of labels that stay whole, whatever marks they contain.
+        depth: How deep in the cell this part lies.
+    """
+    if depth > MAX_CELL_NESTING:
+        raise CellError("the lists are nested too deeply")
+    if isinstance(cell, str) and label_key(cell) in known:
+        return cell
+    if is_missing(cell):
+        return None
+    cell = unpack(cell)
+    if isinstance(cell, str) and separator != "none":
+        cell = _split(cell.strip(), separator)
+    if isinstance(cell, dict):
+        return {label_text(key): parse_labels(part, separator, known, depth + 1) for key, part in cell.items()}
+    if isinstance(cell, list):
+        return type(cell)(parse_labels(part, separator, known, depth + 1) for part in cell)
+    return label_text(cell)
+
+
+def _split(text: str, separator: str) -> str | list[str]:
+    for mark in (*LIST_MARKS, separator):
+        if mark and mark in text:
+            return text.split(mark)
+    return text

@@ -1,0 +1,223 @@
+"""What the cells of a column of labels hold: one answer, votes, sets of labels, counts or shares.
+
+That is declared by a flag, by the task, by the column's title, by a tool's export, or by the cells' own syntax.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ..options import AmbiguousError, Flags, ReadOptions
+from ..reading.table import Table, name_key
+from ..tasks import NO_WORDS, YES_WORDS, Task, label_key
+from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
+from .columns import named
+from .contents import Contents, contents_of, has_vote_title
+from .items import gather_items
+from .plan import TICKS, Holds, Layout, Roles
+from .vote_columns import VOTER, one_means_harm, total_column
+
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,8}")
+NO_LABEL_WORDS = {"-", "no", "none"}
+_YES_OR_NO = {*NO_WORDS, *YES_WORDS}
+
+
+@dataclass
+class LabelColumn:
+    """A table's layout for one task, while it is being planned."""
+
+    table: Table
+    roles: Roles
+    layout: Layout
+    contents: Contents
+    labels: dict[str, int]  # each with its first row
+    topic: str = ""  # the task's declared name, or else what the titles say
+    is_named: bool = False  # by a flag or a definition
+    task: Task | None = None
+    definition: Sequence[Task] = ()  # which has the task and its parent
+
+    @property
+    def question(self) -> str:
+        """Name the question that the column answers, such that `label` in one file and `votes` in another agree."""
+        if self.table.read_as.get("tool") == "EXIST gold":  # there is a file for each task
+            return self.table.name
+        return self.topic if self.is_named or not one_means_harm(self.topic) else ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.table.name}: {self.layout.columns[0]!r}"
+
+    def fits(self, task: Task) -> bool:
+        """Tell whether the task knows all the labels."""
+        known = {*task.spellings(), *map(label_key, task.abstain)}
+        if task.hierarchical or task.abstention:
+            known.add("unknown")
+        if task.multi_label and self.contents.has_lists and set(self.labels) == {"0", "1"}:
+            return self.is_named
+        return known.issuperset(map(label_key, self.labels))
+
+    def overlaps(self, task: Task) -> bool:
+        """Tell whether the task knows any of the labels. A child task's `none` could be any column's."""
+        columns = set(map(task.spellings().get, map(label_key, self.labels))) - {None}
+        return bool(columns - {0} if task.hierarchical else columns)
+
+
+def label_column(
+    table: Table, roles: Roles, layout: Layout, options: ReadOptions, tasks: Sequence[Task]
+) -> LabelColumn:
+    """Look at a layout's cells, and plan all that does not depend on its task. `tasks` are those that it may answer."""
+    if layout.labels:
+        return _with_column_per_label(table, roles, layout, options)
+    known = set(map(label_key, options.labels)).union(*(task.spellings() for task in tasks))
+    layout = replace(layout, separator=options.label_separator or "")
+    contents = contents_of(table, layout, known, options.abstain)
+    total = total_column(table, layout.columns[0])
+    holds: Holds = "shares" if any(map(is_fraction, contents.labels)) or _is_soft(layout) else "counts"
+    if not known.issuperset(contents.labels) and _is_yes_column(roles, layout, contents, options, total):
+        return LabelColumn(table, roles, Layout(layout.columns, ("1",), holds, total), Contents(), {"1": 0})
+    if contents.keys and _gives_numbers_by_label(table, layout, contents, options, known):
+        return LabelColumn(table, roles, replace(layout, holds=holds, total=total), Contents(), contents.keys)
+    if not layout.separator and (mark := _declared_mark(layout, contents.labels, known)):
+        layout = replace(layout, separator=mark)
+        contents = contents_of(table, layout, known, options.abstain)
+    contents.has_sets |= roles.rows_are == "labels" and _rows_differ(table, roles, layout)
+    return LabelColumn(table, roles, layout, contents, contents.labels)
+
+
+def _is_soft(layout: Layout) -> bool:
+    return name_key(layout.columns[0]) == "soft_label"
+
+
+def _rows_differ(table: Table, roles: Roles, layout: Layout) -> bool:
+    """Tell whether the rows of any post have different labels."""
+    labels = list(map(label_text, layout.cells(table)))
+    posts = gather_items(table, roles).rows or ()
+    return any(len(set(map(labels.__getitem__, rows)) - {""}) > 1 for rows in posts)
+
+
+def _with_column_per_label(table: Table, roles: Roles, layout: Layout, options: ReadOptions) -> LabelColumn:
+    """Columns of 0s and 1s that flags name, or that stand in an annotator's row, are ticks and not counts."""
+    values = set()
+    for title in layout.columns:
+        values |= {label_text(cell).lower() for cell in table.columns[title] if not is_missing(cell)}
+    are_chosen = options.count_column and not _YES_OR_NO.issuperset(map(label_key, layout.labels))
+    contents = Contents()
+    if any(map(is_fraction, values)):
+        layout = replace(layout, holds="shares")
+    elif values <= set(TICKS) and len(layout.labels) > 1 and not layout.total and (are_chosen or roles.rows_are):
+        layout = replace(layout, holds="ticks")
+        contents.has_sets = any(ticked is not None and len(ticked) != 1 for ticked in layout.cells(table))
+    return LabelColumn(table, roles, layout, contents, dict.fromkeys(layout.labels, 0))
+
+
+def _is_yes_column(roles: Roles, layout: Layout, contents: Contents, options: ReadOptions, total: str | None) -> bool:
+    """Tell whether a column of plain numbers is the share of YES, or the YES votes beside a number of annotators."""
+    if contents.has_panels or contents.has_lists or not all(map(is_number, contents.labels)):
+        return False
+    if options.label_cells:
+        return options.label_cells == "counts"
+    if has_vote_title(layout) and "," in "".join(contents.labels):
+        return False
+    if any(map(is_fraction, contents.labels)):  # in an annotator's own row, 0.5 is a rating
+        return all(0 <= number(label) <= 1 for label in contents.labels) and (not roles.rows_are or _is_soft(layout))
+    return has_vote_title(layout) and total is not None
+
+
+def _declared_mark(layout: Layout, labels: Collection[str], known: set[str]) -> str:
+    """Find a mark that stands between a task's labels, or under `votes` between ratings or repeated labels."""
+    is_votes = has_vote_title(layout)
+    spellings = known | _YES_OR_NO if is_votes else known
+    for mark in ",/ _+#":
+        for label in labels:
+            parts = [label_key(part) for part in label.split(mark)]
+            if mark not in label or label_key(label) in spellings:
+                continue
+            are_ratings = len(parts) > 2 and all(map(_INTEGER.fullmatch, parts))
+            has_repeats = mark in ",/" and len(set(parts)) < len(parts)
+            if spellings.issuperset(parts) or (is_votes and (are_ratings or has_repeats)):
+                return mark
+    return ""
+
+
+def _gives_numbers_by_label(
+    table: Table, layout: Layout, contents: Contents, options: ReadOptions, known: set[str]
+) -> bool:
+    """Tell a mapping from labels to counts or shares from one that gives each annotator's vote."""
+    if not all(map(is_number, contents.labels)):
+        return False
+    if options.label_cells:
+        return options.label_cells == "counts"
+    keys = set(map(label_key, contents.keys))
+    is_gold = table.is_gold or _is_soft(layout)
+    if is_gold or keys <= known | _YES_OR_NO | {"unknown"} or any(map(is_fraction, contents.labels)):
+        return True
+    listed = [set(map(str, table.columns[title])) for title in named(table, ["annotators"])]
+    if all(re.fullmatch(rf"({VOTER}|user|[arw]) ?\d+", key) for key in keys) or all(
+        map(str(listed).count, contents.keys)
+    ):
+        return False
+    cause = f"{table.name}: the numbers in {layout.columns[0]!r} could be the labels' counts, or the annotators' votes"
+    raise AmbiguousError(f"{cause}. --label_cells says which", [{"label_cells": "counts"}, {"label_cells": "votes"}])
+
+
+def lists_are_votes(column: LabelColumn, options: ReadOptions, parent: Layout | None = None) -> bool:
+    """Tell whether a flat list has a label for each annotator, or is one annotator's set of labels."""
+    contents = column.contents
+    if contents.has_panels:
+        return True
+    if not contents.has_lists and not contents.has_empty_lists:
+        return False
+    if options.label_cells:
+        return options.label_cells == "votes"
+    declared = _declared_lists(column, parent)
+    if declared:
+        return declared == "votes"
+    readings: list[Flags] = [{"label_cells": "votes"}, {"label_cells": "set"}]
+    if contents.has_blanks:
+        readings.append({"label_cells": "set_or_none"})
+    cause = f"{column.title} has lists, which could be annotators' votes or sets of labels. --label_cells says which"
+    raise AmbiguousError(cause, readings, column.table)
+
+
+def _declared_lists(column: LabelColumn, parent: Layout | None) -> str:
+    """Return `votes` or `set` if anything but a flag says which the lists are."""
+    table = column.table
+    task = column.task
+    if has_vote_title(column.layout) or (parent and parent.holds == "votes"):
+        return "votes"
+    if task and (column.is_named or set(column.labels) - {"0", "1"}):  # a list of 0s and 1s may tick labels
+        return "set" if task.multi_label else "votes"
+    if column.roles.rows_are or "tool" in table.read_as or column.layout.columns[0] in table.class_names:
+        return "set"
+    return "votes" if named(table, ["annotators"]) else ""
+
+
+def holds_sets(column: LabelColumn, options: ReadOptions) -> bool:
+    """Tell whether an annotator may choose several labels."""
+    if (options.label_cells or "").startswith("set") or column.contents.has_sets:
+        return True
+    return not lists_are_votes(column, options) and column.contents.has_lists
+
+
+def settled_layout(column: LabelColumn, options: ReadOptions, parent: Layout | None) -> Layout:
+    """Complete the layout of a column whose task is known."""
+    layout = column.layout
+    task = column.task
+    assert task
+    if layout.holds == "shares" and column.table.read_as.get("tool") == "EXIST gold":
+        return replace(layout, total=task.panel_size)
+    if layout.holds != "answer":
+        return layout
+    if lists_are_votes(column, options, parent):
+        layout = replace(layout, holds="votes")
+    if not task.multi_label or parent:
+        return layout
+    says_none = not NO_LABEL_WORDS.isdisjoint(map(label_key, column.labels)) or column.contents.has_empty_lists
+    if options.label_cells or says_none:
+        return replace(layout, blank_is_none=options.label_cells == "set_or_none")
+    if "tool" in column.table.read_as:  # Label Studio stores nothing for an annotation without any tick
+        return replace(layout, blank_is_none=column.table.read_as["tool"] == "Label Studio")
+    if column.contents.has_blanks and layout.holds == "answer":
+        cause = f"{column.title} has blanks, which could be unlabelled or have no label. --label_cells says which"
+        raise AmbiguousError(cause, [{"label_cells": "set"}, {"label_cells": "set_or_none"}], column.table)
+    return layout

@@ -1,0 +1,183 @@
+"""Content that contradicts a reading. Each function here stops with a question, and none chooses anything."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from ..options import AmbiguousError, Flags, ReadOptions
+from ..reading.table import Table, cell_text, name_key
+from ..tasks import NO_WORDS, YES_WORDS, harmless_by_name, label_key, ratings_of
+from .cell_syntax import is_missing, is_number, label_text
+from .columns import (
+    ANSWER_NAMES,
+    LABEL_NAMES,
+    PREDICTED_NAMES,
+    VAGUE_COLUMNS,
+    VERDICT_COLUMNS,
+    leaf,
+    split_named_by,
+    stem,
+)
+from .contents import holds_several
+from .items import Items, gather_items, split_of_ticks
+from .offers import annotator_readings, few_values, label_readings, possible_label_columns
+from .plan import TICKS, Layout, Roles
+
+NO_VOTE_WORDS = {"nl", "?", "skip", "skipped", "unsure"}
+MOST_COMPARED_LABELS = 50
+FEWEST_REPEATED_TEXTS = 5
+
+
+def object_to_unread_split(table: Table, roles: Roles, layouts: Iterable[Layout], options: ReadOptions) -> None:
+    """Stop where test rows could be trained on: at an unread column of splits, or a `split` with unknown names."""
+    used = set(roles.titles).union(*(layout.columns for layout in layouts))
+    for title in table.columns if not options.split_column else ():
+        is_split = title == roles.split
+        if _has_unknown_splits(table, title) if is_split else title not in used and _names_splits(table, title, roles):
+            cause = (
+                f"{table.name}: {title!r} may say which rows are for training, but is not read so. --split_column "
+                "names a column that says train, dev or test"
+            )
+            raise AmbiguousError(cause, [{"split_column": title}, {"split_column": "none"}][is_split:], table)
+
+
+def _has_unknown_splits(table: Table, title: str) -> bool:
+    values = few_values(table, title)
+    return name_key(title) == "split" and not any(map(split_named_by, values)) and not all(map(is_number, values))
+
+
+def _names_splits(table: Table, title: str, roles: Roles) -> bool:
+    if roles.split and any(map(split_named_by, few_values(table, roles.split))):
+        return False
+    values = few_values(table, title)
+    if values and values <= set(TICKS):
+        return bool(split_of_ticks(title))
+    splits = set(map(split_named_by, values)) if max(map(len, values), default=0) < 20 else set()
+    return len(splits - {""}) > 1 or (len(splits) == 1 and splits.isdisjoint(["", table.split]))
+
+
+def object_to_rivals(table: Table, roles: Roles, usual: Sequence[Layout]) -> None:
+    """Stop where the first of the `usual` layouts is not the only one that could hold the labels."""
+    chosen = usual[0]
+    rivals = [layout.columns[0] for layout in usual[1:] if layout.cells(table) != chosen.cells(table)]
+    if chosen.is_per_annotator and _never_agree(table, chosen):
+        rivals += chosen.columns
+    elif not holds_several(table, chosen) and not table.answer_columns:
+        rivals += _rivals_of_one_label(table, roles, chosen.columns[0])
+    if rivals:
+        titles = {*chosen.columns, *rivals, *possible_label_columns(table, roles.titles)}
+        cause = f"{table.name} has several columns that could be the labels. --label_column names the right ones"
+        raise AmbiguousError(cause, label_readings(table, titles), table)
+
+
+def _rivals_of_one_label(table: Table, roles: Roles, title: str) -> list[str]:
+    """List the other columns with the same labels. Beside a weaker title than `label`, any may hold the labels."""
+    others = possible_label_columns(table, [title, *roles.titles])
+    values = few_values(table, title)
+    is_sexism = stem(title).removeprefix("is_") in ("sexist", "sexism") and values <= {*NO_WORDS, *YES_WORDS}
+    if name_key(title) in VAGUE_COLUMNS or not (is_sexism or leaf(title) in (*LABEL_NAMES, *ANSWER_NAMES)):
+        return others
+    derived = (*PREDICTED_NAMES, *VERDICT_COLUMNS)
+    alike = [other for other in others if few_values(table, other) == values and name_key(other) not in derived]
+    return alike + [other for other in others if values == {"0", "1"} and _calls_one_harmless(table, title, other)]
+
+
+def _calls_one_harmless(table: Table, title: str, other: str) -> bool:
+    """Tell whether another column, such as `label_text`, has a word for harmless just where `title` has a 1."""
+    words = sorted(few_values(table, other))
+    pairs = zip(table.columns[title], table.columns[other], strict=True)
+    beside_one = {label_text(word).casefold() for bit, word in pairs if label_text(bit) == "1"}
+    return len(words) == 2 and beside_one == {harmless_by_name(words)}
+
+
+def _never_agree(table: Table, layout: Layout) -> bool:
+    """Columns such as annotator_1 may hold the annotators' names, which never repeat within a row."""
+    panels = 0
+    for row in layout.cells(table):
+        answers = [label_text(cell).casefold() for cell in row if not is_missing(cell)]
+        if len(set(answers)) < len(answers):
+            return False
+        panels += len(answers) > 1
+    return panels > 2
+
+
+def object_to_joined_labels(table: Table, place: str, labels: Collection[str], options: ReadOptions) -> None:
+    """Stop at a label that may be several with a mark between them, as `3, 5` and `joke_scorn` may."""
+    if options.label_separator or options.labels:
+        return
+    for mark in ",/#+_ ":
+        parts = {label: list(map(str.strip, label.split(mark))) for label in labels}
+        every = list(chain(*parts.values()))
+        shares_parts = mark in "/#+" and len(set(every)) < len(every)
+        for label in labels:
+            if mark in label and (mark == "," or shares_parts or set(parts[label]) <= set(labels)):
+                cause = f"{place} has {label[:60]!r}, which could be one label or several. --label_separator says which"
+                raise AmbiguousError(cause, [{"label_separator": mark}, {"label_separator": "none"}], table)
+
+
+def object_to_stray_labels(labels_by_table: Sequence[tuple[Table, Mapping[str, int]]], has_sets: bool) -> None:
+    """Stop at a label that would become a class by mistake. Each table's labels come with their first rows."""
+    found: dict[str, tuple[str, str]] = {}  # by key, the label and its place
+    for table, labels in labels_by_table:
+        keys = set(map(label_key, labels))
+        is_apart = min(len(keys), len(found)) > 1 and keys.isdisjoint(found)
+        for label, row in labels.items():
+            found.setdefault(label_key(label), (label, table.place(row)))
+        as_classes: Flags = {"labels": sorted(label for label, _ in found.values())}
+        if is_apart:
+            cause = f"{table.name} shares no label with {labels_by_table[0][0].name}. Spell them alike"
+            raise AmbiguousError(f"{cause}, or take all for classes with --labels", [as_classes])
+    compared = list(found)[:MOST_COMPARED_LABELS]
+    causes = {}
+    for number, key in enumerate(compared):
+        cause = _slip(key, compared[:number]) or ("" if has_sets else _misfit(key, compared))
+        if cause:
+            causes[found[key]] = cause
+    for (label, place), cause in causes.items():
+        raise AmbiguousError(
+            f"{place}: the label {label!r} {cause}. Correct it, leave the cell empty, or say what it is: no vote "
+            "with --abstain, or a class with --labels",
+            [{"abstain": [stray for stray, _ in causes]}, as_classes],
+        )
+
+
+def _slip(label: str, earlier: Sequence[str]) -> str:
+    """Labels that differ in a number, a single-letter word or a word such as `non` are no typing errors."""
+    for other in difflib.get_close_matches(label, earlier, cutoff=0.8):
+        marks = [re.findall(r"\d+|\b\w$", one) for one in (label, other)]
+        if abs(len(label) - len(other)) <= 1 and marks[0] == marks[1]:
+            return f"is nearly the same as {other!r}"
+    return ""
+
+
+def _misfit(label: str, labels: Collection[str]) -> str:
+    others = set(labels) - {label}
+    if label in NO_VOTE_WORDS and len(others) > 1:
+        return "may be no vote"
+    if sum(map(is_number, others)) > 1 and not label.lstrip("-")[:1].isdigit():
+        return "stands among numbers"
+    says_yes_and_no = others & set(NO_WORDS) - {"none"} and others & set(YES_WORDS) - {"sexist"}
+    is_scale = ratings_of(list(labels)) and not {"2", "-1"}.isdisjoint(labels)
+    if says_yes_and_no and not is_scale and label not in (*NO_WORDS, *YES_WORDS):
+        return "stands beside a yes and a no"
+    return ""
+
+
+def object_to_recurring_posts(items: Items, used: Collection[str], options: ReadOptions) -> None:
+    """Stop where most texts stand in several items, as with a row for each vote under ids that only number the rows."""
+    roles = items.roles
+    is_settled = options.id_column or bool(roles.id) != (roles.rows_are == "votes") or roles.rows_are == "labels"
+    if is_settled or not roles.text or len(items) < len(items.table):
+        return
+    by_text = gather_items(items.table, replace(roles, id=None, rows_are="votes"))
+    recurring = sum(len(rows) > 1 for rows in by_text.rows or ())
+    if recurring < FEWEST_REPEATED_TEXTS or 2 * recurring <= len(by_text):
+        return
+    readings: list[Flags] = [{"id_column": "none"}, {"id_column": cell_text(roles.id)}]
+    if not roles.id:
+        readings = [*annotator_readings(items.table, by_text.rows or [], used), {"id_column": "none"}]
+    if roles.id or readings[0] != {"annotator_column": "rows"}:
+        cause = f"{items.table.name} has most of its texts in several rows, which could be the votes on one post"
+        raise AmbiguousError(cause, readings, items.table)
