@@ -76,11 +76,11 @@ def _year_and_team(folder: str) -> tuple[int, str] | None:
 
 def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
     """Check a submission's folder, its zip, or one run. `test_ids` are by medium."""
-    path, verdict, folders = _submission_in(path), Verdict(), set()
+    path = _submission_in(path)
     is_packaged = path.is_dir() or is_zip(path)
-    unchecked: dict[str, dict[str, set[str]]] = defaultdict(
-        dict
-    )  # ids by medium and run, where the test set is unknown
+    verdict = Verdict()
+    folders = set()
+    unchecked: dict[str, dict[str, set[str]]] = defaultdict(dict)  # ids by medium and run, for want of the test set
     for count, (place, content) in enumerate(_files(path)):
         if count == MAX_FILES:
             raise SixvotesError(f"{path} holds more than {MAX_FILES} files, so it is no submission.")
@@ -91,23 +91,41 @@ def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
         faults = Faults()
         name = _check_name(place.name, _year_and_team(place.parent.name) if is_packaged else None, faults)
         medium = name.medium if name else USUAL_MEDIUM
-        schemes, official = list(MEDIA[medium].schemes().values()), MEDIA[medium].test_ids
-        ids = _check_body(content, name, [schemes[name.task]] if name else schemes, faults)
-        if ids is not None and (medium in test_ids or official.intersection(ids)):
-            _check_ids(ids, test_ids.get(medium, official), faults)
-        elif ids is not None:
-            unchecked[medium][place.name] = set(ids)
+        ids = _check_run(content, name, medium, test_ids.get(medium), faults)
+        if ids is not None:
+            unchecked[medium][place.name] = ids
         verdict.add(place.name, faults, medium)
         verdict.runs += 1
 
     if not verdict.runs:
         verdict.rejected.append(f"{path} holds no run")
-    if is_packaged and (len(folders) > 1 or not all(map(_year_and_team, folders))):
-        found = ", ".join("no folder" if folder == "." else folder for folder in sorted(folders))
-        verdict.rejected.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
+    if is_packaged:
+        _check_folders(folders, verdict)
     for medium, runs in unchecked.items():
         _compare_ids(runs, medium, verdict)
     return verdict
+
+
+def _check_run(
+    content: bytes, name: RunName | None, medium: str, test_ids: set[str] | None, faults: Faults
+) -> set[str] | None:
+    """Check a run's content and ids. Return the ids if there is no test set to check them against."""
+    schemes = list(MEDIA[medium].schemes().values())
+    ids = _check_body(content, name, [schemes[name.task]] if name else schemes, faults)
+    if ids is None:
+        return None
+    if test_ids is None:
+        test_ids = MEDIA[medium].test_ids
+        if test_ids.isdisjoint(ids):
+            return set(ids)
+    _check_ids(ids, test_ids, faults)
+    return None
+
+
+def _check_folders(folders: set[str], verdict: Verdict) -> None:
+    if len(folders) > 1 or not all(map(_year_and_team, folders)):
+        found = ", ".join("no folder" if folder == "." else folder for folder in sorted(folders))
+        verdict.rejected.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
 
 
 def _compare_ids(runs: Mapping[str, set[str]], medium: str, verdict: Verdict) -> None:
@@ -171,21 +189,26 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
         faults.add("the run has no rows", rejected="always")
     ids, kinds = _keyed_rows(body, faults) if keyed else _listed_rows(body, name, faults)
     for kind, rows in kinds.items():
-        keys, values = [key for key, _ in rows], [value for _, value in rows]
-        start = repr(values[:1000])
-        labels_seen = [sum(label in start for label in scheme.classes) for scheme in schemes]
-        scheme = schemes[labels_seen.index(max(labels_seen))]
-        if kind == "soft":
-            soft_matrix(values, keys, scheme, faults)
-            _check_sums(rows, scheme, faults)
-        else:
-            hard_matrix(values, keys, scheme, faults)
-            _check_label_lists(rows, scheme, faults)
-        if constant := constant_answer(values):
-            faults.add(f"every hard answer is {constant}" if kind == "hard" else "every soft answer is the same")
+        _check_values(rows, kind, schemes, faults)
     for key in repeated(ids):
         faults.add("repeated ids", key)
     return ids
+
+
+def _check_values(rows: Rows, kind: str, schemes: list[Scheme], faults: Faults) -> None:
+    """Check the `hard` or the `soft` answers, by the one of `schemes` whose labels they use most."""
+    keys = [key for key, _ in rows]
+    values = [value for _, value in rows]
+    start = repr(values[:1000])
+    scheme = max(schemes, key=lambda scheme: sum(label in start for label in scheme.classes))
+    if kind == "soft":
+        soft_matrix(values, keys, scheme, faults)
+        _check_sums(rows, scheme, faults)
+    else:
+        hard_matrix(values, keys, scheme, faults)
+        _check_label_lists(rows, scheme, faults)
+    if constant := constant_answer(values):
+        faults.add(f"every hard answer is {constant}" if kind == "hard" else "every soft answer is the same")
 
 
 def _check_sums(rows: Rows, scheme: Scheme, faults: Faults) -> None:
