@@ -4,6 +4,7 @@ A card must describe the model that lies beside it, so every new model gets a ne
 the user's unless the card's template could have written it.
 """
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+logger = logging.getLogger(__name__)
 
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARKER = "<!-- Written by sixvotes. What you add is kept. Remove this line to publish the card exactly as it is. -->"
@@ -99,6 +102,8 @@ class CardEdits:
             metadata, body = _split(_text_of(path))
             theirs = {key: value for key, value in metadata.items() if key not in _OUR_METADATA}
             edits.metadata = theirs | edits.metadata
+            if "license" in theirs and theirs["license"] != edits.metadata["license"]:
+                logger.warning("warning: %s names another licence than the new card does. Check which applies.", path)
             if is_handwritten(path):  # any figures in it are those of its own model
                 quoted = "\n".join(f"> {line}".rstrip() for line in body.strip().splitlines())
                 edits._add(_LAST_SECTION, f"## From the card of a model that this one was made from\n\n{quoted}")
