@@ -2,6 +2,7 @@
 
 import csv
 import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -201,6 +202,8 @@ def test_ids_that_a_spreadsheet_has_rounded_do_no_harm(site, tune, tmp_path, rou
 @pytest.mark.parametrize("name", ["eval_queue.csv", "test_queue.csv"])
 def test_a_list_takes_no_split_from_its_name(site, tmp_path, name):
     assert set(read_corpus([site[1], write_csv(tmp_path / name, site[3])]).splits) == {""}
+    shutil.copy(site[1], tmp_path)
+    assert read_corpus(tmp_path).splits == [""] * (600 + 400)
 
 
 @pytest.mark.parametrize(("column", "suffix"), [("text", "csv"), ("Model Label", "json"), ("post_id", "xlsx")])
