@@ -28,6 +28,7 @@ from ..data_prep.judging import FOR_SCORING, default_split, labelled_under, post
 from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.reading.binary_files import SheetError
+from ..data_prep.reviews import holds_review
 from ..data_prep.run_origin import Origin, exposure_of_run
 from ..data_prep.runs import Run, answered_splits, matched, refuse_own_gold
 from ..errors import SixvotesError
@@ -158,6 +159,8 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     judged = corpus.take(selection.is_judged)
     # The official F1 counts answers outside the gold as errors, which answers to posts that were set aside are not.
     set_aside = set(whole.ids if joined.tasks else corpus.ids) - set(judged.ids)
+    if holds_review(whole):  # a list is a part of the posts that a run answers
+        set_aside |= set(chain(*(run.ids for run in runs))) - set(judged.ids)
     runs = [run.without(set_aside) for run in runs]
     caveats = {"left_out": selection.left_out, "notes": notes + selection.notes}
     return [_task_report(arguments, runs, judged, task) | caveats for task in tasks]

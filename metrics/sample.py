@@ -105,10 +105,6 @@ class Sample:
         by_score = np.lexsort([-self.strata, -scores, self.draws])  # a tie across strata counts against them
         return self.is_own or bool(np.mean(self.strata[by_score] == self.strata[by_stratum]) >= SAME_ORDER)
 
-    def even_part(self) -> Bools:
-        """Thin out the densely sampled strata, so that the posts that remain need no weights."""
-        return np.asarray(np.random.default_rng(0).random(len(self.weights)) < self.weights / self.weights.max())
-
     def in_proportion(self, count: int) -> Ints:
         """Return `count` rows, among which each post recurs in proportion to its weight."""
         ends = np.round(np.cumsum(self.weights) / self.weights.sum() * count).astype(int)

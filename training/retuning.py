@@ -17,6 +17,7 @@ from ..inference.checkpoints import read_kind, update_config, write_listing
 from ..inference.saved_model import SavedModel, SeenPosts
 from ..metrics.decoding import default_thresholds
 from ..metrics.sample import Sample
+from ..metrics.scheme import Floats
 from ..modeling.heads import heads_by_name
 from ..publishing.card import public_recipe, write_card
 from ..publishing.exporting import remake_graphs
@@ -28,18 +29,21 @@ from .tuning.decisions import Aims, decide_and_report
 logger = logging.getLogger(__name__)
 
 
-def _recalibrate(member: Path, folds: SavedModel | None, corpus: Corpus, kind: str, device: str | None) -> None:
+def _recalibrate(
+    member: Path, folds: SavedModel | None, corpus: Corpus, weights: Floats, kind: str, device: str | None
+) -> None:
     """Calibrate a member on the posts that it has not learnt, or that its `folds` can answer in its place.
 
     ONNX graphs hold the calibration, so they are made again.
     """
     predictor = load(member, device=device)
-    unseen = corpus.take(SeenPosts.read(member).familiarity(corpus.posts, predictor.context_columns) < LEARNT)
+    is_unseen = SeenPosts.read(member).familiarity(corpus.posts, predictor.context_columns) < LEARNT
+    unseen = corpus.take(is_unseen)
     if folds:
-        _recalibrate_with_folds(predictor, member, folds, corpus, kind, device)
+        _recalibrate_with_folds(predictor, member, folds, corpus, weights, kind, device)
     elif len(unseen):
         logits, segments = predictor.segment_logits(unseen.posts)
-        calibrate(predictor, logits, segments, unseen, kind)
+        calibrate(predictor, logits, segments, unseen, kind, weights[is_unseen])
     else:
         logger.warning("warning: a member has learnt all these posts, so it keeps its calibration.")
         return
@@ -51,7 +55,13 @@ def _recalibrate(member: Path, folds: SavedModel | None, corpus: Corpus, kind: s
 
 
 def _recalibrate_with_folds(
-    predictor: HeadPredictor, member: Path, folds: SavedModel, corpus: Corpus, kind: str, device: str | None
+    predictor: HeadPredictor,
+    member: Path,
+    folds: SavedModel,
+    corpus: Corpus,
+    weights: Floats,
+    kind: str,
+    device: str | None,
 ) -> None:
     """Give a refitted model and its folds one and the same correction, so that their scores stay on one scale.
 
@@ -68,7 +78,7 @@ def _recalibrate_with_folds(
         for name, values in calibrated_logits(stand_in, corpus.take(rows).posts).items():
             if name in logits and values.shape[1] == logits[name].shape[1]:  # a fold may lack a group of annotators
                 logits[name][rows] = values
-    correction = fit_correction(predictor, logits, corpus, kind)
+    correction = fit_correction(predictor, logits, corpus, kind, weights)
     config = predictor.config
     config.calibration = corrected(config.calibration, correction, heads_by_name(config.heads))
     for folder, settings in zip(folds.members, folds.configs, strict=True):
@@ -76,13 +86,15 @@ def _recalibrate_with_folds(
         update_config(folder, {"calibration": calibration})
 
 
-def _recalibrated(copy: SavedModel, corpus: Corpus, kind: str, device: str | None, for_folds: Path) -> SavedModel:
+def _recalibrated(
+    copy: SavedModel, corpus: Corpus, weights: Floats, kind: str, device: str | None, for_folds: Path
+) -> SavedModel:
     """Recalibrate a copy's members in place, and return it as it is then. Any folds are first copied to `for_folds`."""
     new_folds = []
     for number, (member, folds) in enumerate(zip(copy.members, copy.folds, strict=True)):
         if folds:
             folds = replace(folds, members=tuple(copy_members(folds, for_folds / str(number))))
-        _recalibrate(member, folds, corpus, kind, device)
+        _recalibrate(member, folds, corpus, weights, kind, device)
         new_folds.append(folds and replace(folds))  # a new object, which has not read the old configs
     return replace(copy, folds=tuple(new_folds))
 
@@ -122,11 +134,9 @@ def retune(
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
     fitted = ["calibration"] if calibration != "none" else []
-    for_calibration = corpus
-    if sample and fitted:
-        # Sampling by a model's own scores leaves the labels at each score as they are. Sampling by others' does not.
+    if sample and fitted:  # asked now, since a new calibration may reorder some posts
         sample = replace(sample, is_own=_drew(model, corpus, sample, device))
-        for_calibration = corpus if sample.is_own else corpus.take(sample.even_part())
+    sample = sample or Sample.even(len(corpus))
     with folder.saving() as scratch, TemporaryDirectory(ignore_cleanup_errors=True) as for_folds:
         members = copy_members(model, scratch)
         for member in members:
@@ -135,7 +145,7 @@ def retune(
         listing = {key: value for key, value in model.decisions.items() if key != "tuned_backend"}
         copy = replace(model, folders=(scratch,), members=tuple(members), decisions=listing)
         if fitted:
-            copy = _recalibrated(copy, for_calibration, calibration, device, Path(for_folds))
+            copy = _recalibrated(copy, corpus, sample.weights, calibration, device, Path(for_folds))
         forecasts = copy.predictor(device, out_of_fold=True).forecast(corpus.posts)
         rules = _with_untuned_thresholds(copy, corpus) if fitted else copy.rules
         decisions, report = decide_and_report(
@@ -147,7 +157,7 @@ def retune(
             required=required,
             fitted=fitted,
             extra=extra,
-            sample=sample or Sample.even(len(corpus)),
+            sample=sample,
             backend=BACKENDS[model.backend].scores_of,
         )
         record_fitting(members, corpus)

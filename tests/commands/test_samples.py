@@ -105,6 +105,18 @@ def test_a_few_learnt_posts_do_not_move_the_prevalence(site, tune, trained, tmp_
     )
 
 
+def test_the_tuned_scores_average_to_the_traffics_prevalence(site, tune, tmp_path):
+    """Many low scores are harmful here, which a fit without the sample's weights would make too little of."""
+    rows = [row for row in site[3] if row["random_sample"]]
+    marks = [row["random_sample"] for row in rows]
+    for row in [number for number, mark in enumerate(marks) if mark.startswith("rest")][::3]:
+        rows[row] = rows[row] | {"reviewed_label": "YES"}
+    prevalence = traffic_in(tune(rows, flags=[]))["prevalence"]["estimate"]
+    scores = load_predictor(tmp_path / "tuned").forecast([row["text"] for row in rows])["task1"].shares[:, 1]
+    weights = [int(mark.split()[1]) / marks.count(mark) for mark in marks]
+    assert np.average(scores, weights=weights) == pytest.approx(prevalence, abs=0.01)
+
+
 def test_a_post_whose_ratings_differ_counts_as_harmful(tune, trained, tmp_path):
     def rated(first, count):
         votes = ["0-None|0-None|0-None"] * 3 + ["1-Mild|2-Clear|3-Strong", "3-Strong|3-Strong|3-Strong"]
@@ -128,6 +140,8 @@ def test_a_tie_counts_as_half_also_beside_the_traffic_and_in_score(cli, site, tu
     gold = ["--gold", tmp_path / "0.csv", tmp_path / "1.csv", "--bootstrap", 0, "--json"]
     scored = cli("score", *gold, "--predictions", tmp_path / "run.csv").json
     assert scored["traffic"]["prevalence"]["estimate"] == pytest.approx(half)
+    alone = cli("score", "--gold", tmp_path / "0.csv", "--predictions", tmp_path / "run.csv", "--json").json
+    assert alone["f1_macro_official"] == pytest.approx(alone["f1_macro"])
 
 
 def test_rows_that_left_for_their_label_are_refused(cli, site, tune, tmp_path):

@@ -11,6 +11,7 @@ from ...data_prep.corpus import Corpus
 from ...data_prep.posts import Posts
 from ...inference.backends.batching import Segments
 from ...inference.backends.torch_backend import HeadPredictor, read_forecasts
+from ...metrics.scheme import Floats
 from ...modeling.heads import Head, Logits, SigmoidHead, heads_by_name, split_logits
 from ..objective.losses import head_losses, padded, target_columns
 
@@ -20,21 +21,30 @@ BIAS_SPREAD = 0.5
 SEGMENT_ROUNDS = 3
 
 
-def calibrate(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments, corpus: Corpus, kind: str) -> None:
+def calibrate(
+    predictor: HeadPredictor,
+    logits: torch.Tensor,
+    segments: Segments,
+    corpus: Corpus,
+    kind: str,
+    weights: Floats | None = None,
+) -> None:
     """Refit the heads of the tasks that the corpus labels. `logits` and `segments` are its posts, as they were read."""
     config = predictor.config
     # A new calibration may change how much each segment of a long post counts.
     for _ in range(1 if segments.none_split else SEGMENT_ROUNDS):
-        fitted = _fit_labelled_heads(predictor, _answering_logits(predictor, logits, segments), corpus, kind)
+        fitted = _fit_labelled_heads(predictor, _answering_logits(predictor, logits, segments), corpus, kind, weights)
         config.calibration = config.calibration | fitted
 
 
-def _fit_labelled_heads(predictor: HeadPredictor, logits: torch.Tensor, corpus: Corpus, kind: str) -> dict[str, Any]:
+def _fit_labelled_heads(
+    predictor: HeadPredictor, logits: torch.Tensor, corpus: Corpus, kind: str, weights: Floats | None
+) -> dict[str, Any]:
     heads = heads_by_name(predictor.config.heads)
     corpus = corpus.with_votes(corpus.votes, set(predictor.rules) - set(corpus.gold))
     taught = [name for name, head in heads.items() if corpus.gold[head.task].voters.any()]
     taught = [name for name in taught if heads[name].output == "scores" or heads[name].task in corpus.groups]
-    fitted = fit_calibration(logits, heads, corpus, kind == "vector")
+    fitted = fit_calibration(logits, heads, corpus, kind == "vector", weights)
     return {name: fitted[name] for name in taught if name in fitted}
 
 
@@ -46,9 +56,11 @@ def calibrated_logits(predictor: HeadPredictor, posts: Posts) -> Logits:
     return {name: logits[name] for name, head in heads.items() if head.size}
 
 
-def fit_correction(predictor: HeadPredictor, logits: Logits, corpus: Corpus, kind: str) -> dict[str, Any]:
+def fit_correction(
+    predictor: HeadPredictor, logits: Logits, corpus: Corpus, kind: str, weights: Floats
+) -> dict[str, Any]:
     """Fit a scale and a bias to logits that are calibrated already, and so may come from several models."""
-    return _fit_labelled_heads(predictor, torch.cat(list(logits.values()), dim=-1), corpus, kind)
+    return _fit_labelled_heads(predictor, torch.cat(list(logits.values()), dim=-1), corpus, kind, weights)
 
 
 def corrected(calibration: Mapping[str, Any], correction: Mapping[str, Any], heads: dict[str, Head]) -> dict[str, Any]:
@@ -86,11 +98,17 @@ def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, segments: 
 
 
 def fit_calibration(
-    head_logits: torch.Tensor, heads: dict[str, Head], corpus: Corpus, with_bias: bool
+    head_logits: torch.Tensor, heads: dict[str, Head], corpus: Corpus, with_bias: bool, weights: Floats | None = None
 ) -> dict[str, Any]:
-    """Fit every head to the votes, whatever it was trained on, so that its scores estimate shares."""
+    """Fit every head to the votes, whatever it was trained on, so that its scores estimate shares.
+
+    `weights` say how many posts of the traffic each post stands for. By default all count alike.
+    """
     columns = target_columns(corpus, heads, "panel")
     labels = {name: torch.tensor(padded(rows)).double() for name, rows in columns.items() if ":" in name}
+    if weights is not None:
+        factors = torch.from_numpy(weights / weights.mean())[:, None]
+        labels |= {name: column * factors for name, column in labels.items() if name.endswith(":weights")}
     sizes = [head.size for head in heads.values()]
     head_of_column = torch.arange(len(heads)).repeat_interleave(torch.tensor(sizes))
 
