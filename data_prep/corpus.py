@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 SPLITS = {
     "train": ("train", "training"),
     "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval", "evaluation"),
-    "test": ("test", "testing"),
+    "test": ("test", "testing", "holdout", "heldout"),
 }
 _ALWAYS_HASHED = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
 _PER_ITEM = (*_ALWAYS_HASHED, "together")

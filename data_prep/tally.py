@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
 from ..metrics.scheme import Ints
-from .layouts.cell_syntax import Ballots, CellError, in_a_list, is_missing, label_text, number, parse_labels
+from .layouts.cell_syntax import Ballots, CellError, by_place, in_a_list, is_missing, label_text, number, parse_labels
 from .layouts.plan import Layout
 from .reading.table import cell_text
 from .tasks import Task, label_key
@@ -59,6 +59,7 @@ class CellReader:
         self.task = task
         self.layout = layout
         self.groups_digits = groups_digits
+        self._read: dict[str, Answer] = {}  # few different answers occur, so each is read once
         self.answers: dict[str, Answer] = dict.fromkeys(map(label_key, task.abstain), ABSTAINED)
         if task.hierarchical or task.abstention:
             self.answers.setdefault("unknown", UNKNOWN)
@@ -120,7 +121,11 @@ class CellReader:
 
     def vote_rows(self, cell: Any, parent: Parent) -> tuple[list[Row], int]:
         """Return the votes in a cell of answers, and how many seats the cell has."""
-        answers = list(map(self._answer, self.entries(cell, parent.voters)))
+        answers = []
+        for entry in self.entries(cell, parent.voters):
+            if repr(entry) not in self._read:
+                self._read[repr(entry)] = self._answer(entry)
+            answers.append(self._read[repr(entry)])
         absent = self._abstaining(answers, parent)
         rows = []
         for seat, answer in enumerate(answers):
@@ -153,7 +158,7 @@ class CellReader:
         return [Row(NO_SEAT, label, count, count) for label, count in implied.items() if count]
 
     def _number(self, cell: Any) -> float:
-        text = cell_text(cell).strip()
+        text = label_text(cell) if self.layout.holds == "shares" else cell_text(cell).strip()
         value = number(re.sub(r"\D", "", text) if self.groups_digits and _THOUSANDS.fullmatch(text) else text)
         if not 0 <= value <= MAX_VOTERS:
             raise CellError(f"counts and shares must lie between 0 and {MAX_VOTERS:,}")
@@ -164,6 +169,8 @@ class CellReader:
     def count_rows(self, cell: Any, total: Any, parent: Parent) -> list[Row]:
         """Return the votes in a mapping from labels to counts or shares. `total` is the number of annotators."""
         mapping = cell if self.layout.labels else self.parse(cell)
+        if isinstance(mapping, list):
+            mapping = by_place(mapping)
         if mapping and not isinstance(mapping, dict):
             raise CellError(f"{cell_text(cell)[:60]!r} does not give each label a number")
         values: dict[str | None, float] = Counter()  # type: ignore[assignment]
@@ -202,7 +209,7 @@ def _complete_counts(counts: dict[str | None, float], task: Task, total: float, 
     needs_total = sum(chosen) > max(chosen) > 1 if task.multi_label else given == 1 and task.scheme.binary
     if needs_total and not total:
         raise CellError("these counts need the number of annotators: pass --count_column total=COLUMN or total=N")
-    if total and (least > total or (least < total and not task.hierarchical)):
+    if total and not (least if task.hierarchical else total) <= least <= total:
         raise CellError(f"the counts make {least:g} votes, but there are {total:g} annotators")
     if not task.multi_label:
         counts[None] += max(total - least, 0)

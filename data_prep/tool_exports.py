@@ -113,14 +113,16 @@ def label_studio_short(table: Table) -> Table:
 
 def doccano(table: Table) -> Table:
     """Each member's file lists every post, with no label where they never opened it. CSV joins labels with #."""
-    if not {"id", "label", "Comments"} <= set(table.columns):
+    signature = named(table, ["label", "id", "comments"])
+    if len(signature) != 3 or signature[2] == "comments":
         return table
+    title = signature[0]
     labels = []
-    for cell in table.columns["label"]:
+    for cell in table.columns[title]:
         if isinstance(cell, str) and "#" in cell:
             cell = cell.split("#")
         labels.append(None if cell in ([], "[]") else cell)
-    return _from("doccano", table, columns=table.columns | {"label": labels}, answer_columns=["label"])
+    return _from("doccano", table, columns=table.columns | {title: labels}, answer_columns=[title])
 
 
 def argilla_1(table: Table) -> Table:

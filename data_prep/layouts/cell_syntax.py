@@ -12,7 +12,7 @@ MAX_CELL_NESTING = 8
 MISSING_WORDS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a")
 LIST_MARKS = ("|", ";", "\n")  # these always stand between labels, the first between the largest parts
 
-_OPENING = re.compile(r"\s*(?:array|list|c)?[\[({]")
+_OPENING = re.compile(r"\s*(?!\(\d+\)$)(?:array|list|c)?[\[({]")  # a spreadsheet may write -1 as (1)
 _TOKEN = re.compile(
     r"""(?P<open>(?:\b(?:array|list|c))?[\[({])|(?P<close>[\])}])|(?P<colon>:)|dtype=[^)]*|[\s,;]+"""
     r"""|'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>[^\[\](){},;:'"]+)|(?P<stray>.)""",
@@ -41,9 +41,16 @@ def in_a_list(cell: Any) -> list[Any]:
     return cell if isinstance(cell, list) else [cell]
 
 
+def by_place(shares: list[Any]) -> dict[str, Any]:
+    """Map the classes 0, 1 and so on to the entries of a list."""
+    return {str(place): share for place, share in enumerate(shares)}
+
+
 def label_text(cell: Any) -> str:
-    """Return a cell as a label. pandas writes the rating 1 as 1.0, and numpy as 1.0e+00."""
+    """Return a cell as a label. pandas writes 1 as 1.0, numpy as 1.0e+00, and a spreadsheet perhaps as 100%."""
     text = unicodedata.normalize("NFKC", cell_text(cell)).strip()
+    if text.endswith("%") and is_number(text[:-1]):
+        return cell_text(round(number(text[:-1]) / 100, 9))
     return cell_text(float(text)) if _FLOAT.fullmatch(text) else text
 
 

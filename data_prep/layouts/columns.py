@@ -11,7 +11,7 @@ from ..options import AmbiguousError, ReadOptions
 from ..reading.table import KEY_COLUMN, KnownName, Table, name_key
 from ..tasks import BUILT_IN, Task, built_in
 from .cell_syntax import Ballots
-from .plan import Roles
+from .plan import ROWS_ARE, Roles
 
 # Earlier titles win, except for the text, where two different columns are ambiguous.
 USUAL_NAMES = {
@@ -36,13 +36,13 @@ TOTAL_NAMES = (
     *("number_annotators", "n_annotators", "num_annotators", "number_of_annotators", "annotator_count"),
     *("total_votes", "votes_total", "n_votes", "num_votes", "total", "n"),
 )
-_ROWS_ARE = {"rows": "votes", "none": "labels", "distinct": "answers"}  # by --annotator_column
-_NO_COLUMN = {"id": ("none",), "split": ("none",), "annotator": tuple(_ROWS_ARE)}  # what a role's flag may say instead
+_NO_COLUMN = {"id": ("none",), "split": ("none",), "annotator": tuple(ROWS_ARE)}  # what a role's flag may say instead
 _CONTEXT = (
     "the context. Give it with --context_file, name other columns with --context_column, or pass --context_column none"
 )
 
 
+@lru_cache(maxsize=4096)
 def split_named_by(name: str) -> str:
     """Return `train`, `dev` or `test` if just one is a word of the name, as in DEV_ES, TestData or testset."""
     words = {re.sub(r"(data|set|split)+$", "", word) for word in re.findall(r"[a-z]+", name_key(name))}
@@ -75,7 +75,7 @@ def flagged_names(options: ReadOptions) -> list[str]:
     """List the columns that any flag names."""
     names = [getattr(options, f"{role}_column") for role in ROLES]
     names += [*options.trained_text_columns, options.keep_together, *flagged_columns(options), *options.context]
-    return [name for name in names if name not in (None, "", "files", *_ROWS_ARE)]
+    return [name for name in names if name not in (None, "", "files", *ROWS_ARE)]
 
 
 def with_together_column(table: Table, options: ReadOptions) -> Table:
@@ -195,7 +195,7 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
     """Plan the columns that describe the posts. A table without `has_text` need not have those that flags name."""
     titles = {role: _column_for(role, table, options, has_text) for role in ROLES if role != "text"}
     text = _text_column(table, options) if has_text else None
-    rows_are = _ROWS_ARE.get(options.annotator_column or "", "")
+    rows_are = ROWS_ARE.get(options.annotator_column or "", "")
     if titles["annotator"]:
         ids = named(table, ROLES["id"])
         if not options.id_column and len(ids) > 1 and name_key(ids[0]) == "id":

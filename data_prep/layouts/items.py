@@ -18,6 +18,7 @@ from .plan import Roles
 
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 _UNIT = re.compile(r"""[-%]|[(\[][^'"\[\]()]*[)\]]""")
+_FULL_WIDTH = {0xFF10 + digit: str(digit) for digit in range(10)}  # as an East Asian keyboard types digits
 _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
 
 
@@ -97,6 +98,8 @@ def _texts(table: Table, column: str | None, joiner: str | None = None) -> list[
     """Return a column as text. With a `joiner`, a cell may list texts, as a post its words and a context its turns."""
     if column is None:
         return [""] * len(table)
+    if set(map(type, table.columns[column])) == {str}:
+        return list(table.columns[column])
     texts = []
     for row, cell in enumerate(table.columns[column]):
         if joiner and isinstance(cell, list) and set(map(type, cell)) <= {str}:
@@ -108,7 +111,7 @@ def _texts(table: Table, column: str | None, joiner: str | None = None) -> list[
 
 
 def read_ids(table: Table, column: str) -> list[str]:
-    ids = [text.strip() for text in _texts(table, column)]
+    ids = [text.strip().translate(_FULL_WIDTH) for text in _texts(table, column)]
     for row, (text, cell) in enumerate(zip(ids, table.columns[column], strict=True)):
         if not text or not text.isprintable():
             cause = f"{table.place(row)}: the id in {column!r} is empty or unprintable. Fill it in, or number the posts"

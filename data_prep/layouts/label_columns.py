@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ..options import AmbiguousError, Flags, ReadOptions
 from ..reading.table import Table, name_key
 from ..tasks import NO_WORDS, YES_WORDS, Task, label_key
-from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
+from .cell_syntax import by_place, in_a_list, is_fraction, is_missing, is_number, label_text, number, parse_labels
 from .columns import named
 from .contents import Contents, contents_of, has_vote_title
 from .items import gather_items
@@ -72,6 +72,11 @@ def label_column(
     layout = replace(layout, separator=options.label_separator or "")
     contents = contents_of(table, layout, known, options.abstain)
     total = total_column(table, layout.columns[0])
+    if not has_vote_title(layout) and name_key(total or "") in ("n", "total"):  # which may count anything
+        total = None
+    if _is_soft(layout) and contents.has_lists:  # a share for each class, by its number
+        first = parse_labels(layout.cells(table)[min(contents.labels.values())])
+        contents.keys = dict.fromkeys(by_place(in_a_list(first)), 0)
     holds: Holds = "shares" if any(map(is_fraction, contents.labels)) or _is_soft(layout) else "counts"
     if not known.issuperset(contents.labels) and _is_yes_column(roles, layout, contents, options, total):
         return LabelColumn(table, roles, Layout(layout.columns, ("1",), holds, total), Contents(), {"1": 0})

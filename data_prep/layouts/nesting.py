@@ -38,7 +38,9 @@ def _are_records(cell: Any) -> bool:
     """Whether a cell is a list of objects. Marked spans of a text do not count, since they are no votes on it."""
     if not isinstance(cell, list) or not cell:
         return False
-    return all(isinstance(entry, dict) and "start" not in entry and "start_offset" not in entry for entry in cell)
+    return isinstance(cell[0], dict) and all(
+        isinstance(entry, dict) and "start" not in entry and "start_offset" not in entry for entry in cell
+    )
 
 
 def _question_key(records: list[dict[str, Any]]) -> str | None:
@@ -103,6 +105,8 @@ def _parsed(cells: list[Any]) -> list[Any]:
 
 def _is_nested(title: str, cells: list[Any], options: ReadOptions, is_known: KnownName) -> bool:
     """Tell whether to take a column apart. A mapping of votes under a known title stays whole."""
+    if set(map(type, cells)) == {str}:
+        return False
     objects = [cell for cell in cells if isinstance(cell, dict)]
     is_entered = any(name.startswith(f"{title}.") for name in flagged_names(options))
     holds_votes = is_known(title) and not _is_text(title, options) and not any(map(_has_answer, objects))

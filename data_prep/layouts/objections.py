@@ -24,8 +24,10 @@ from .contents import holds_several
 from .items import Items, gather_items, split_of_ticks
 from .offers import annotator_readings, few_values, label_readings, possible_label_columns
 from .plan import TICKS, Layout, Roles
+from .vote_columns import total_column
 
 NO_VOTE_WORDS = {"nl", "?", "skip", "skipped", "unsure"}
+_TRAIN_OR_TEST = re.compile(r"(^|_|public|private)(train|test|entrena|prueba|hold.?out|held.?out)")
 MOST_COMPARED_LABELS = 50
 FEWEST_REPEATED_TEXTS = 5
 
@@ -54,8 +56,11 @@ def _names_splits(table: Table, title: str, roles: Roles) -> bool:
     values = few_values(table, title)
     if values and values <= set(TICKS):
         return bool(split_of_ticks(title))
-    splits = set(map(split_named_by, values)) if max(map(len, values), default=0) < 20 else set()
-    return len(splits - {""}) > 1 or (len(splits) == 1 and splits.isdisjoint(["", table.split]))
+    words = [value for value in values if len(value) < 20]
+    splits = set(map(split_named_by, words)) - {""}
+    if len(values) == 1:
+        return bool(splits - {table.split})
+    return len(splits) > 1 or (len(values) <= 5 and any(map(_TRAIN_OR_TEST.search, words)))
 
 
 def object_to_rivals(table: Table, roles: Roles, usual: Sequence[Layout]) -> None:
@@ -76,20 +81,25 @@ def _rivals_of_one_label(table: Table, roles: Roles, title: str) -> list[str]:
     """List the other columns with the same labels. Beside a weaker title than `label`, any may hold the labels."""
     others = possible_label_columns(table, [title, *roles.titles])
     values = few_values(table, title)
+    if leaf(title) not in (*LABEL_NAMES, *ANSWER_NAMES) and total_column(table) and all(map(str.isdecimal, values)):
+        return [title]  # which may count votes
     is_sexism = stem(title).removeprefix("is_") in ("sexist", "sexism") and values <= {*NO_WORDS, *YES_WORDS}
     if name_key(title) in VAGUE_COLUMNS or not (is_sexism or leaf(title) in (*LABEL_NAMES, *ANSWER_NAMES)):
         return others
     derived = (*PREDICTED_NAMES, *VERDICT_COLUMNS)
-    alike = [other for other in others if few_values(table, other) == values and name_key(other) not in derived]
-    return alike + [other for other in others if values == {"0", "1"} and _calls_one_harmless(table, title, other)]
+    return [other for other in others if name_key(other) not in derived and _contradicts(table, title, other)]
 
 
-def _calls_one_harmless(table: Table, title: str, other: str) -> bool:
-    """Tell whether another column, such as `label_text`, has a word for harmless just where `title` has a 1."""
-    words = sorted(few_values(table, other))
-    pairs = zip(table.columns[title], table.columns[other], strict=True)
-    beside_one = {label_text(word).casefold() for bit, word in pairs if label_text(bit) == "1"}
-    return len(words) == 2 and beside_one == {harmless_by_name(words)}
+def _contradicts(table: Table, title: str, other: str) -> bool:
+    """Tell whether another column has the same labels, other people's labels, or calls a 1 harmless."""
+    values = few_values(table, title)
+    words = few_values(table, other)
+    if len(words) != len(values) or words == values:
+        return words == values
+    pairs = set(zip(map(label_text, table.columns[title]), map(label_text, table.columns[other]), strict=True))
+    if re.search("label|human|gold", name_key(other)) and len(set(filter(all, pairs))) > len(values):
+        return True
+    return {word.casefold() for label, word in pairs if label == "1"} == {harmless_by_name(sorted(words))}
 
 
 def _never_agree(table: Table, layout: Layout) -> bool:

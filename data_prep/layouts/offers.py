@@ -10,7 +10,7 @@ from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
 from .columns import LABEL_NAMES, PREDICTED_NAMES, ROLES, TOTAL_NAMES, VAGUE_COLUMNS, VOTER_NAMES, leaf, named
 from .contents import contents_of
 from .plan import TICKS, Layout
-from .vote_columns import topic_of
+from .vote_columns import topic_of, total_column
 
 SAMPLED_ROWS = 500
 MOST_VALUES = 50
@@ -109,10 +109,10 @@ def _groups(table: Table, titles: list[str]) -> list[list[str]]:
     for title in titles:
         numbered.setdefault(_without_numbers(title), []).append(title)
     values = {title: few_values(table, title) for title in titles}
-    unusual = [title for title in titles if name_key(title) not in (*LABEL_NAMES, *PREDICTED_NAMES)]
+    unusual = [title for title in titles if values[title] and name_key(title) not in (*LABEL_NAMES, *PREDICTED_NAMES)]
     groups = list(numbered.values())
     for title in unusual[:10]:
-        alike = [other for other in unusual if values[other] & values[title]]
+        alike = [other for other in unusual if values[other] <= values[title] or values[other] > values[title]]
         groups.append([other for other in alike if any(map(is_missing, table.columns[other]))])
         groups.append(alike)
     different = dict.fromkeys(map(tuple, groups))
@@ -124,6 +124,9 @@ def label_readings(table: Table, titles: Collection[str]) -> list[Flags]:
     titles = [title for title in table.columns if title in titles]
     groups = _groups(table, titles)
     singles: list[Flags] = [{"label_column": [title]} for title in sorted(titles, key=_promise, reverse=True)]
+    total = total_column(table)
+    if total and titles:
+        singles.insert(0, {"count_column": [f"YES={max(titles, key=_promise)}", f"total={total}"]})
     together: list[Flags] = []
     for group in groups[:2]:
         together += _group_readings(table, group)

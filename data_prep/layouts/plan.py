@@ -11,6 +11,7 @@ from ..tasks import Task
 from .cell_syntax import Ballots, is_missing, label_text
 
 TICKS = {"0": False, "1": True, "false": False, "true": True}
+ROWS_ARE = {"rows": "votes", "none": "labels", "distinct": "answers"}  # by what --annotator_column says
 
 # What a row says of a post: one annotator's answer, which may be a set of labels; several annotators' answers;
 # each label's number of votes; each label's share; or one annotator's 1 or 0 for each label.
@@ -66,6 +67,19 @@ class Layout:
         rows = [dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True)]
         return list(map(ticked_labels, rows)) if self.holds == "ticks" else rows
 
+    def as_flags(self, task: Task) -> dict[str, str | list[str]]:
+        if self.labels:
+            total = [f"total={self.total}"] if self.total else []
+            return {"count_column": [*map("{}={}".format, self.labels, self.columns), *total]}
+        flags: dict[str, str | list[str]] = {"label_column": [f"{task.name}={title}" for title in self.columns]}
+        if self.separator:
+            flags["label_separator"] = self.separator
+        if self.holds != "answer":
+            flags["label_cells"] = "votes" if self.holds == "votes" else "counts"
+        elif task.multi_label:
+            flags["label_cells"] = "set_or_none" if self.blank_is_none else "set"
+        return flags
+
 
 def ticked_labels(ticks: Mapping[str, Any]) -> list[str] | None:
     """Return the labels that have a 1, or None if all are blank."""
@@ -87,16 +101,18 @@ class Plan:
 
     def as_flags(self) -> str:
         """Spell out the plan as the flags that say the same."""
-        flags: dict[str, list[str]] = {}
+        flags: dict[str, str | list[str]] = {}
         for role in ("id", "text", "language", "split", "annotator"):
             if title := getattr(self.roles, role):
-                flags[f"{role}_column"] = [title]
-        for task, layout in self.layouts.items():
-            names = layout.labels or [task] * len(layout.columns)
-            entries = flags.setdefault("count_column" if layout.labels else "label_column", [])
-            entries += map("{}={}".format, names, layout.columns)
-            if layout.labels and layout.total:
-                entries.append(f"total={layout.total}")
-            if layout.separator:
-                flags["label_separator"] = [layout.separator]
+                flags[f"{role}_column"] = title
+        if self.roles.rows_are and not self.roles.annotator:
+            flags["annotator_column"] = next(mode for mode in ROWS_ARE if ROWS_ARE[mode] == self.roles.rows_are)
+        for task in self.tasks:
+            if task.name in self.layouts:
+                own = self.layouts[task.name].as_flags(task)
+                for name in own.keys() & flags.keys() & {"label_column", "count_column"}:
+                    own[name] = [*flags[name], *own[name]]
+                flags |= own
+        if len(self.layouts) > 1:  # the tasks' definition says what their cells hold
+            flags.pop("label_cells", None)
         return as_typed(flags)

@@ -156,7 +156,9 @@ class _TablePlanner:
             definition, named = self._by_task_names(flagged)
             is_one_task = [set(layout.columns) for layout in named.values()] == [set(titles)]
             return (definition, dict.fromkeys(named, layouts[""])) if is_one_task else ((), layouts)
-        for definition in [known.defined] if known.defined else [known.like, *map(built_in, BUILT_IN)]:
+        by_titles, named = self._by_task_names(self.table)  # which tells EXIST's videos from its tweets
+        candidates = [by_titles] if layouts.items() <= named.items() else []
+        for definition in [known.defined] if known.defined else [*candidates, known.like, *map(built_in, BUILT_IN)]:
             ordered = {task.name: layouts[task.name] for task in definition if task.name in layouts}
             if len(ordered) == len(layouts):
                 return definition, ordered

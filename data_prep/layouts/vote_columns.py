@@ -105,8 +105,11 @@ def label_layouts(table: Table, task: Task, prefix: str = "") -> list[Layout]:
 
 def count_layouts(table: Table, task: Task, prefix: str = "") -> list[Layout]:
     """As `label_layouts`, where the NO votes are known too: from a column, a total, or the parent task."""
-    layouts = label_layouts(table, task, prefix)
-    return [layout for layout in layouts if task.hierarchical or task.classes[0] in layout.labels or layout.total]
+    for layout in label_layouts(table, task, prefix):
+        is_one_label = name_key(layout.columns[0]) in HARM_TITLES  # as `sexist` may be, beside a number of annotators
+        if task.hierarchical or task.classes[0] in layout.labels or (layout.total and not is_one_label):
+            return [layout]
+    return []
 
 
 def named_layouts(table: Table, task: Task) -> list[Layout]:

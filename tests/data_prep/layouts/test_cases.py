@@ -25,6 +25,9 @@ def test_item_by_item(name, monkeypatch):
     [task] = [corpus.tasks[case["task"]]] if "task" in case else corpus.tasks.values()
     gold, votes = corpus.gold[task.name], corpus.votes
     assert len(corpus) == case["items"] and task.multi_label == case.get("multi_label", False)
+    if len(sources) == 1 and not {"--tasks_file", "--id_column"} & {*case["flags"], *case.get("answer", "").split()}:
+        again = read_with(sources, corpus.files[0]["plan"])  # as `inspect` prints it
+        assert [own.counts.sum() for own in again.gold.values()] == [own.counts.sum() for own in corpus.gold.values()]
     for item, row in enumerate(case["rows"]):
         found = {
             "id": corpus.ids[item],

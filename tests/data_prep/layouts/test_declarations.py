@@ -41,7 +41,14 @@ def save(tmp_path):
 
 @pytest.mark.parametrize(
     ("title", "train", "test"),
-    [("data_split", "train", "test"), ("set", "Training", "TestSet"), ("fold", "train", "test"), ("is_test", 0, 1)],
+    [
+        ("data_split", "train", "test"),
+        ("set", "Training", "TestSet"),
+        ("fold", "train", "test"),
+        ("is_test", 0, 1),
+        ("usage", "Training", "PublicTest"),
+        ("part", "train", "holdout"),
+    ],
 )
 def test_an_unread_column_of_splits_stops_the_reading(title, train, test):
     rows = posts(label=BITS, **{title: [train] * 6 + [test] * 2})
@@ -166,6 +173,21 @@ def test_whether_a_list_is_votes_or_a_set_is_asked(cells, answer):
 def test_words_that_call_a_1_harmless_object():
     answered(posts(label=BITS, label_text=[("hate", "not hate")[bit] for bit in BITS]), "--label_column label_text")
     assert "task1" in read_corpus(posts(label=BITS, label_text=[("not hate", "hate")[bit] for bit in BITS])).gold
+
+
+def test_other_peoples_labels_in_another_spelling_object():
+    answered(posts(label=[("NO", "YES")[bit] for bit in BITS], human_label=OTHER_BITS), "--label_column human_label")
+
+
+def test_a_label_beside_a_number_of_annotators_may_be_a_count():
+    rows = posts(sexist=BITS, n_annotators=[3] * 8)
+    assert votes(answered(rows, "--label_column sexist"))[1] == {"YES": 1}
+    assert votes(answered(rows, "--count_column YES=sexist total=n_annotators"))[1] == {"NO": 2, "YES": 1}
+
+
+@pytest.mark.parametrize("cells", [["25%", "100%"], ["0,25", "1"], [[0.75, 0.25], [0.0, 1.0]]], ids=str)
+def test_shares_in_other_spellings(cells):
+    assert votes(read_corpus(posts(soft_label=cells, n=[7, 8]))) == [{"NO": 0.75, "YES": 0.25}, {"YES": 1}]
 
 
 def test_two_numbers_in_a_cell_are_no_class():
