@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
 from ..metrics.scheme import Ints
-from .layouts.cell_syntax import Ballots, CellError, by_place, in_a_list, is_missing, label_text, number, parse_labels
+from .layouts.cell_syntax import Ballots, CellError, in_a_list, is_missing, label_text, number, parse_labels
 from .layouts.plan import Layout
 from .reading.table import cell_text
 from .tasks import Task, label_key
@@ -166,15 +166,19 @@ class CellReader:
             raise CellError(f"the count {text} is no whole number")
         return value
 
+    def _as_mapping(self, cell: Any) -> dict[str, Any]:
+        parsed = self.parse(cell) or {}
+        if isinstance(parsed, str):
+            raise CellError(f"{parsed[:60]!r} does not give each label a number")
+        if isinstance(parsed, list):  # a share for each class, by its number
+            return {str(place): share for place, share in enumerate(parsed)}
+        return parsed
+
     def count_rows(self, cell: Any, total: Any, parent: Parent) -> list[Row]:
         """Return the votes in a mapping from labels to counts or shares. `total` is the number of annotators."""
-        mapping = cell if self.layout.labels else self.parse(cell)
-        if isinstance(mapping, list):
-            mapping = by_place(mapping)
-        if mapping and not isinstance(mapping, dict):
-            raise CellError(f"{cell_text(cell)[:60]!r} does not give each label a number")
+        mapping = cell if self.layout.labels and cell else self._as_mapping(cell)
         values: dict[str | None, float] = Counter()  # type: ignore[assignment]
-        for label, value in (mapping or {}).items():
+        for label, value in mapping.items():
             if not is_missing(value):
                 if self._label(label) == ABSTAINED:
                     raise CellError("`abstain` is for single answers. Of counts, leave that label's column out")

@@ -41,11 +41,6 @@ def in_a_list(cell: Any) -> list[Any]:
     return cell if isinstance(cell, list) else [cell]
 
 
-def by_place(shares: list[Any]) -> dict[str, Any]:
-    """Map the classes 0, 1 and so on to the entries of a list."""
-    return {str(place): share for place, share in enumerate(shares)}
-
-
 def label_text(cell: Any) -> str:
     """Return a cell as a label. pandas writes 1 as 1.0, numpy as 1.0e+00, and a spreadsheet perhaps as 100%."""
     text = unicodedata.normalize("NFKC", cell_text(cell)).strip()

@@ -22,6 +22,7 @@ class Contents:
     has_sets: bool = False  # an annotator's entry has several labels
     has_empty_lists: bool = False
     has_blanks: bool = False
+    longest_list: int = 0
 
     def add(self, cell: Any, row: int) -> None:
         """Note one cell, as `parse_labels` returns it."""
@@ -35,6 +36,7 @@ class Contents:
         else:
             self.has_lists |= len(entries) - entries.count(None) > 1
         self.has_empty_lists |= [] in entries or (not entries and not isinstance(cell, Ballots))
+        self.longest_list = max(self.longest_list, len(entries))
         self.has_blanks |= cell is None
         for entry in entries:
             labels = [label for label in in_a_list(entry) if isinstance(label, str)]
@@ -43,7 +45,7 @@ class Contents:
                 self.labels.setdefault(label, row)
 
 
-def _distinct(cells: list[Any]) -> Iterator[tuple[int, Any]]:
+def distinct(cells: list[Any]) -> Iterator[tuple[int, Any]]:
     """Yield each different cell with its first row. Few patterns of votes occur, so that saves most of the parsing."""
     seen = set()
     for row, cell in enumerate(cells):
@@ -55,7 +57,7 @@ def _distinct(cells: list[Any]) -> Iterator[tuple[int, Any]]:
 def contents_of(table: Table, layout: Layout, known: Container[str] = (), abstain: Sequence[str] = ()) -> Contents:
     """Look through a layout's cells. `known` labels stay whole, as in `parse_labels`. `abstain` are no labels."""
     contents = Contents()
-    for row, cell in _distinct(layout.cells(table)):
+    for row, cell in distinct(layout.cells(table)):
         with suppress(CellError):  # reading the votes reports it, with its place
             contents.add(parse_labels(cell, layout.separator, known), row)
     no_votes = set(map(label_key, abstain))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from ..options import AmbiguousError, Flags, ReadOptions
 from ..reading.table import Table, name_key
 from ..tasks import NO_WORDS, YES_WORDS, Task, label_key
-from .cell_syntax import by_place, in_a_list, is_fraction, is_missing, is_number, label_text, number, parse_labels
+from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
 from .columns import named
 from .contents import Contents, contents_of, has_vote_title
 from .items import gather_items
@@ -69,24 +69,34 @@ def label_column(
     if layout.labels:
         return _with_column_per_label(table, roles, layout, options)
     known = set(map(label_key, options.labels)).union(*(task.spellings() for task in tasks))
-    layout = replace(layout, separator=options.label_separator or "")
+    layout = replace(layout, separator=options.label_separator or layout.separator)
     contents = contents_of(table, layout, known, options.abstain)
-    total = total_column(table, layout.columns[0])
-    if not has_vote_title(layout) and name_key(total or "") in ("n", "total"):  # which may count anything
-        total = None
-    if _is_soft(layout) and contents.has_lists:  # a share for each class, by its number
-        first = parse_labels(layout.cells(table)[min(contents.labels.values())])
-        contents.keys = dict.fromkeys(by_place(in_a_list(first)), 0)
-    holds: Holds = "shares" if any(map(is_fraction, contents.labels)) or _is_soft(layout) else "counts"
-    if not known.issuperset(contents.labels) and _is_yes_column(roles, layout, contents, options, total):
-        return LabelColumn(table, roles, Layout(layout.columns, ("1",), holds, total), Contents(), {"1": 0})
-    if contents.keys and _gives_numbers_by_label(table, layout, contents, options, known):
-        return LabelColumn(table, roles, replace(layout, holds=holds, total=total), Contents(), contents.keys)
+    numbers = _as_numbers(table, roles, layout, contents, options, known)
+    if numbers:
+        return numbers
     if not layout.separator and (mark := _declared_mark(layout, contents.labels, known)):
         layout = replace(layout, separator=mark)
         contents = contents_of(table, layout, known, options.abstain)
     contents.has_sets |= roles.rows_are == "labels" and _rows_differ(table, roles, layout)
     return LabelColumn(table, roles, layout, contents, contents.labels)
+
+
+def _as_numbers(
+    table: Table, roles: Roles, layout: Layout, contents: Contents, options: ReadOptions, known: set[str]
+) -> LabelColumn | None:
+    """Plan a column of counts or shares. Return None if its cells hold answers."""
+    total = total_column(table, layout.columns[0])
+    if not has_vote_title(layout) and name_key(total or "") in ("n", "total"):  # which may count anything
+        total = None
+    holds: Holds = "shares" if any(map(is_fraction, contents.labels)) or _is_soft(layout) else "counts"
+    if not known.issuperset(contents.labels) and _is_yes_column(roles, layout, contents, options, total):
+        return LabelColumn(table, roles, Layout(layout.columns, ("1",), holds, total), Contents(), {"1": 0})
+    labels = contents.keys
+    if _is_soft(layout) and contents.has_lists:  # a share for each class, by its number
+        labels = dict.fromkeys(map(str, range(contents.longest_list)), 0)
+    if labels and _gives_numbers_by_label(table, layout, contents, options, known):
+        return LabelColumn(table, roles, replace(layout, holds=holds, total=total), Contents(), labels)
+    return None
 
 
 def _is_soft(layout: Layout) -> bool:
@@ -107,6 +117,7 @@ def _with_column_per_label(table: Table, roles: Roles, layout: Layout, options: 
         values |= {label_text(cell).lower() for cell in table.columns[title] if not is_missing(cell)}
     are_chosen = options.count_column and not _YES_OR_NO.issuperset(map(label_key, layout.labels))
     contents = Contents()
+    layout = replace(layout, holds="counts")
     if any(map(is_fraction, values)):
         layout = replace(layout, holds="shares")
     elif values <= set(TICKS) and len(layout.labels) > 1 and not layout.total and (are_chosen or roles.rows_are):

@@ -20,7 +20,7 @@ from .columns import (
     split_named_by,
     stem,
 )
-from .contents import holds_several
+from .contents import distinct, holds_several
 from .items import Items, gather_items, split_of_ticks
 from .offers import annotator_readings, few_values, label_readings, possible_label_columns
 from .plan import TICKS, Layout, Roles
@@ -36,13 +36,18 @@ def object_to_unread_split(table: Table, roles: Roles, layouts: Iterable[Layout]
     """Stop where test rows could be trained on: at an unread column of splits, or a `split` with unknown names."""
     used = set(roles.titles).union(*(layout.columns for layout in layouts))
     for title in table.columns if not options.split_column else ():
-        is_split = title == roles.split
-        if _has_unknown_splits(table, title) if is_split else title not in used and _names_splits(table, title, roles):
+        if title == roles.split:
+            is_doubtful = _has_unknown_splits(table, title)
+        else:
+            is_doubtful = title not in used and _names_splits(table, title, roles)
+        if is_doubtful:
             cause = (
                 f"{table.name}: {title!r} may say which rows are for training, but is not read so. --split_column "
-                "names a column that says train, dev or test"
+                "names a column, whose values must be train, dev or test"
             )
-            raise AmbiguousError(cause, [{"split_column": title}, {"split_column": "none"}][is_split:], table)
+            is_readable = split_of_ticks(title) or any(map(split_named_by, few_values(table, title)))
+            readings = [{"split_column": title}] if is_readable else []
+            raise AmbiguousError(cause, [*readings, {"split_column": "none"}], table)
 
 
 def _has_unknown_splits(table: Table, title: str) -> bool:
@@ -105,7 +110,7 @@ def _contradicts(table: Table, title: str, other: str) -> bool:
 def _never_agree(table: Table, layout: Layout) -> bool:
     """Columns such as annotator_1 may hold the annotators' names, which never repeat within a row."""
     panels = 0
-    for row in layout.cells(table):
+    for _, row in distinct(layout.cells(table)):
         answers = [label_text(cell).casefold() for cell in row if not is_missing(cell)]
         if len(set(answers)) < len(answers):
             return False

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 from ..options import Flags
 from ..reading.table import KEY_COLUMN, Table, cell_text, name_key
 from ..tasks import HARM_TITLES
 from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
 from .columns import LABEL_NAMES, PREDICTED_NAMES, ROLES, TOTAL_NAMES, VAGUE_COLUMNS, VOTER_NAMES, leaf, named
-from .contents import contents_of
+from .contents import contents_of, distinct
 from .plan import TICKS, Layout
 from .vote_columns import topic_of, total_column
 
@@ -20,7 +21,7 @@ _DESCRIPTIVE_TITLE = re.compile(
     r"((data|meta|metadata|input|max|annotator|worker|rater|source|platform|site|domain|subreddit|board|bot|case|split"
     r"|fold|batch|round|set|date|time|year|month|created|updated|gender|age|country|location|ethnicity|education|lang"
     r"|language|status|project|title|assignments|likes|retweets|replies|meme|video|utc|timestamp|tainted|group|study"
-    r"|levels?)(_|$))+(?<!^group)(?<!^level)|(user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?"
+    r"|levels?)(_|$))+(?<!^group)(?<!^level)|(id|user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?"
     r"|(.*_)?(ids?|key|index|date|time|at|seconds|url|path|status|cancelled|hash|users?|length|train|test)"
 )
 _CONTEXT_TITLE = re.compile(r"context|parent|prev|templ|explan", re.I)
@@ -42,18 +43,15 @@ def _only_describes(title: str) -> bool:
 
 
 def _could_hold_labels(table: Table, title: str) -> bool:
-    filled = [cell for cell in table.columns[title] if not is_missing(cell)]
-    cells = filled[:: len(filled) // SAMPLED_ROWS + 1]
+    """Judge by the column's first different cells alone, so that it does not matter how common any is."""
+    cells = [cell for _, cell in islice(distinct(table.columns[title]), SAMPLED_ROWS)]
     contents = contents_of(Table("", {"": cells}, range(len(cells))), Layout(("",)))
     labels = contents.keys or contents.labels
-    if not labels or max(map(len, labels)) > LONGEST_LABEL:
+    if not labels or max(map(len, labels)) > LONGEST_LABEL or all(label.count(" ") > 2 for label in labels):
         return False
     if leaf(title) in LABEL_NAMES or any(map(is_fraction, labels)):
         return True
-    if len(labels) == 1:  # as from an annotator who gave few answers
-        return len(filled) < len(table) / 2
-    are_words = not any(" " in label or is_number(label) for label in labels)
-    return len(labels) <= MOST_VALUES and (are_words or len(labels) < max(3, len(cells)))
+    return len(labels) <= MOST_VALUES and (len(labels) > 1 or contents.has_blanks)
 
 
 def possible_label_columns(table: Table, used: Collection[object]) -> list[str]:
@@ -99,6 +97,10 @@ def _group_readings(table: Table, titles: list[str]) -> list[Flags]:
     return [{"count_column": counts}, as_annotators][:: 1 if are_labels else -1]
 
 
+def _are_alike(values: set[str], others: set[str]) -> bool:
+    return values <= others or others <= values or (all(map(is_number, values | others)) and bool(values & others))
+
+
 def _without_numbers(title: str) -> str:
     return re.sub(r"\d+", "", title)
 
@@ -112,7 +114,7 @@ def _groups(table: Table, titles: list[str]) -> list[list[str]]:
     unusual = [title for title in titles if values[title] and name_key(title) not in (*LABEL_NAMES, *PREDICTED_NAMES)]
     groups = list(numbered.values())
     for title in unusual[:10]:
-        alike = [other for other in unusual if values[other] <= values[title] or values[other] > values[title]]
+        alike = [other for other in unusual if _are_alike(values[other], values[title])]
         groups.append([other for other in alike if any(map(is_missing, table.columns[other]))])
         groups.append(alike)
     different = dict.fromkeys(map(tuple, groups))

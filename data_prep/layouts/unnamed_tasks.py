@@ -16,7 +16,7 @@ from ..tasks import (
     label_key,
     ratings_of,
 )
-from .cell_syntax import in_a_list, is_number, parse_labels
+from .cell_syntax import is_number
 from .label_columns import NO_LABEL_WORDS, LabelColumn, holds_sets
 from .objections import NO_VOTE_WORDS, object_to_joined_labels, object_to_stray_labels
 from .vote_columns import one_means_harm
@@ -155,9 +155,7 @@ def _found_labels(columns: Sequence[LabelColumn], has_sets: bool) -> list[str]:
     first = columns[0]
     spelt = _spelt_labels(columns)
     if has_sets and set(spelt) == {"0", "1"} and first.contents.has_lists:  # a place in the list for each label
-        cell = first.layout.cells(first.table)[first.labels.get("1", 0)]
-        ticks = in_a_list(parse_labels(cell, first.layout.separator))
-        return [f"label_{place + 1}" for place in range(len(ticks))]
+        return [f"label_{place + 1}" for place in range(first.contents.longest_list)]
     is_count = len(first.layout.labels) == 1  # of one label, whose opposite has the other votes
     if set(spelt) <= {*_ZERO, *_ONE, "no", "yes"} and not has_sets and (is_count or not first.is_named):
         return ["NO", "YES"]

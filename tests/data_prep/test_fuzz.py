@@ -48,6 +48,11 @@ FLAGS = [
     {"count_column": ["YES=rude", "total=3"]},
     {"count_column": ["rude=rude", "fine=fine"]},
     {"positive_label": "a"},
+    {"label_cells": "set_or_none", "label_separator": "/"},
+    {"label_cells": "counts"},
+    {"labels": ["a", "b"], "abstain": ["YES"]},
+    {"annotator_column": "none"},
+    {"annotator_column": "distinct"},
     {"context_column": ["data"]},
 ]
 
