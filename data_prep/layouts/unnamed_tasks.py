@@ -7,6 +7,7 @@ from ...errors import SixvotesError
 from ..options import AmbiguousError, ReadOptions
 from ..reading.table import name_key
 from ..tasks import (
+    HARMLESS,
     MAX_LABELS,
     InferredTask,
     Task,
@@ -19,7 +20,7 @@ from ..tasks import (
 from .cell_syntax import is_number
 from .label_columns import NO_LABEL_WORDS, LabelColumn, holds_sets
 from .objections import NO_VOTE_WORDS, object_to_joined_labels, object_to_stray_labels
-from .vote_columns import one_means_harm
+from .vote_columns import one_means_harm, topic_of
 
 _KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "germs")
 _ZERO = ("0", "false")
@@ -130,7 +131,7 @@ def _new_task(columns: Sequence[LabelColumn], options: ReadOptions, has_sets: bo
     keys = set(map(label_key, labels))
     if len(keys) < len(labels) or len(keys - {"no"} if has_sets else keys) < 2 - has_sets:
         raise SixvotesError(f"{first.title} needs two different labels, and has {labels}. List them with --labels.")
-    is_unknown = has_sets or (keys <= _BARE_ANSWERS and not one_means_harm(first.topic))
+    is_unknown = has_sets or (keys <= _BARE_ANSWERS and not _one_means_harm_in(first))
     harmless = None if is_unknown else harmless_by_name(labels)
     if not set(map(label_key, options.abstain)).isdisjoint(keys):
         raise SixvotesError("An answer cannot stand under both --labels and --abstain.")
@@ -142,6 +143,13 @@ def _new_task(columns: Sequence[LabelColumn], options: ReadOptions, has_sets: bo
         abstain=abstain,
         column=() if first.layout.holds == "ticks" else first.layout.columns[:1],
     )
+
+
+def _one_means_harm_in(column: LabelColumn) -> bool:
+    """Under TASK=COLUMN either name may say so, but a task's name such as `approved` objects to a plain `label`."""
+    objects = not {*HARMLESS, "not", "non"}.isdisjoint(name_key(column.topic).split("_"))
+    is_plain = column.is_named and one_means_harm(topic_of(column.layout.columns))
+    return one_means_harm(column.topic) or (is_plain and not objects)
 
 
 def _task_name(topic: str) -> str:

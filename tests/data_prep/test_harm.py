@@ -79,6 +79,11 @@ def test_either_end_of_the_ratings_may_be_the_harmful_one(cli, quick, tmp_path):
     assert json.loads((tmp_path / "run" / "config.json").read_text())["tasks"][0]["harmless"] == "1"
 
 
+@pytest.mark.parametrize(("name", "is_known"), [("other", True), ("approved", False), ("not_sexist", False)])
+def test_a_tasks_name_may_object_to_a_plain_title(name, is_known):
+    assert task_of(rows(0, 1), label_column=f"{name}=label").can_flag == is_known
+
+
 def test_a_task_file_can_say(tmp_path):
     (path := tmp_path / "tasks.yaml").write_text("tasks: [{name: label, labels: [unsafe, safe]}]")
     assert task_of(rows("safe", "unsafe"), tasks_file=str(path)).classes == ("safe", "unsafe")
