@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     import pandas
 
 SPLITS = {
-    "train": ("train", "training"),
+    "train": ("train", "training", "trn"),
     "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval", "evaluation"),
-    "test": ("test", "testing", "holdout", "heldout"),
+    "test": ("test", "testing", "tst", "holdout", "heldout"),
 }
 _ALWAYS_HASHED = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
 _PER_ITEM = (*_ALWAYS_HASHED, "together")

@@ -13,6 +13,7 @@ from .campaigns.exist import medium_of
 from .corpus import Corpus
 from .layouts.cell_syntax import Ballots, CellError, in_a_list, is_missing, unpack
 from .layouts.columns import ROLES, VOTER_NAMES, leaf, named, nested_answers
+from .layouts.contents import distinct
 from .layouts.items import Items, counted_rows
 from .layouts.plan import Layout, Plan
 from .reading.table import Table, cell_text, name_key
@@ -140,15 +141,14 @@ def _of_each_vote(names: Names, read: ColumnVotes) -> Objects:
     return every[np.where(known, (sizes.cumsum() - sizes)[item] + read.seats, -1)]
 
 
-def _keys(cell: Any) -> tuple[str, ...]:
-    mapping = unpack(cell)
-    return tuple(mapping) if isinstance(mapping, dict) else ()
-
-
-def _voters(corpus: Corpus, table: Table, layout: Layout, cells: list[Any], read: ColumnVotes) -> Names:
+def _voters(corpus: Corpus, table: Table, reader: CellReader, cells: list[Any], read: ColumnVotes) -> Names:
     """Name each item's voters: by a mapping's keys, a column of annotators, the columns' titles, or the file."""
-    if layout.holds == "votes" and any(str(cell)[:1] == "{" for cell in cells[:100]):
-        return list(map(_keys, cells))
+    layout = reader.layout
+    if layout.holds == "votes" and not layout.is_per_annotator:
+        parsed = {repr(cell): reader.parse(cell) for _, cell in distinct(cells)}
+        keys = {pattern: tuple(votes) for pattern, votes in parsed.items() if isinstance(votes, dict)}
+        if keys:
+            return [keys.get(repr(cell), ()) for cell in cells]
     if any(corpus.annotators):
         return corpus.annotators
     if layout.is_per_annotator:
@@ -219,7 +219,7 @@ def labelled_corpus(
         read = read_votes(task, cells, parent, items.place, layout, _totals(items, layout))
         if not read.votes.voters.any():
             continue
-        voters = _voters(corpus, table, layout, cells, read)
+        voters = _voters(corpus, table, CellReader(task, layout), cells, read)
         groups = _groups(items, rows, voters, read, annotator_groups if task.scheme.binary else ())
         votes = replace(read.votes, annotator=_of_each_vote(voters, read), groups=groups)
         corpus = corpus.with_votes(corpus.votes.plus(votes), [name])

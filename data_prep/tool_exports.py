@@ -4,9 +4,14 @@ An adapter takes a `Table`. If the table lacks the tool's signature, it returns 
 declares what the tool knows, through `_from`:
 
 - `answer_columns`: the columns that hold the annotators' answers. A plain list in one is one annotator's set of labels,
-  and `Ballots` have an entry for each annotator.
+  and `Ballots` have an entry for each annotator. The title names the task, and says whether a 1 or a YES means harm:
+  it does under `label` or `sexist`, and is unknown under a title such as `pick`.
+- `columns`: new columns, for example to give the posts a usual title. A column `annotator` names each row's voter.
+  A column `annotators` of `Ballots` names the voters of the answers' `Ballots`, in the same order.
 - `withdrawn_rows`: the rows that are no votes, such as records that nobody opened, previews and spam.
-- `columns`: new columns, for example to give the annotators or the posts a usual title.
+- `withdrawn_in_cells`: how many such answers the adapter took out of `Ballots`, so that the ledger counts them.
+- `class_names`: by a column's title, its labels in the tool's order.
+- `is_gold`: whether the table holds final labels, and nobody's votes.
 
 A new adapter goes into one of the two lists at the end.
 """

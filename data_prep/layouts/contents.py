@@ -8,7 +8,7 @@ from typing import Any
 
 from ..reading.table import Table, name_key
 from ..tasks import label_key
-from .cell_syntax import Ballots, CellError, in_a_list, parse_labels
+from .cell_syntax import Ballots, CellError, in_a_list, is_missing, label_text, parse_labels
 from .columns import VOTE_NAMES
 from .plan import Layout
 
@@ -63,6 +63,17 @@ def contents_of(table: Table, layout: Layout, known: Container[str] = (), abstai
     no_votes = set(map(label_key, abstain))
     contents.labels = {label: row for label, row in contents.labels.items() if label_key(label) not in no_votes}
     return contents
+
+
+def never_agree(table: Table, layout: Layout, fewest_panels: int = 1) -> bool:
+    """Columns such as annotator_1 may hold the annotators' names, which never repeat within a row."""
+    panels = 0
+    for _, row in distinct(layout.cells(table)):
+        answers = [label_text(cell).casefold() for cell in row if not is_missing(cell)]
+        if len(set(answers)) < len(answers):
+            return False
+        panels += len(answers) > 1
+    return panels >= fewest_panels
 
 
 def has_vote_title(layout: Layout) -> bool:

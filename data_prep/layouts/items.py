@@ -79,10 +79,14 @@ class Items:
         by_tick = split_of_ticks(self.roles.split or "")
         splits = {text: by_tick.get(label_text(text).lower()) or split_named_by(text) for text in set(spelt)}
         # A column with no known split at all, such as fold numbers, is about something else.
-        if any(splits.values()):
-            for item, text in enumerate(spelt):
-                if not splits[text] and text.strip():
-                    raise SixvotesError(f"{self.place(item)}: the split {text[:40]!r} is not train, dev or test.")
+        unknown = sorted(text for text in splits if not splits[text] and text.strip())
+        if unknown and any(splits.values()):
+            cause = (
+                f"{self.place(spelt.index(unknown[0]))}: the column {self.roles.split!r} has splits that are not "
+                f"train, dev or test: {', '.join(repr(text[:40]) for text in unknown[:5])}. Rename them, or name "
+                "another column with --split_column. Under `none`, training may use the rows of every split"
+            )
+            raise AmbiguousError(cause, [{"split_column": "none"}], self.table)
         return [splits[text] or default for text in spelt]
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 from ..options import AmbiguousError, Flags, ReadOptions
 from ..reading.table import Table, cell_text, name_key
 from ..tasks import NO_WORDS, YES_WORDS, harmless_by_name, label_key, ratings_of
-from .cell_syntax import is_missing, is_number, label_text
+from .cell_syntax import is_number, label_text
 from .columns import (
     ANSWER_NAMES,
     LABEL_NAMES,
@@ -20,7 +20,7 @@ from .columns import (
     split_named_by,
     stem,
 )
-from .contents import distinct, holds_several
+from .contents import holds_several, never_agree
 from .items import Items, gather_items, split_of_ticks
 from .offers import annotator_readings, few_values, label_readings, possible_label_columns
 from .plan import TICKS, Layout, Roles
@@ -43,7 +43,7 @@ def object_to_unread_split(table: Table, roles: Roles, layouts: Iterable[Layout]
         if is_doubtful:
             cause = (
                 f"{table.name}: {title!r} may say which rows are for training, but is not read so. --split_column "
-                "names a column, whose values must be train, dev or test"
+                "names a column, whose values must be train, dev or test. Rename any others"
             )
             is_readable = split_of_ticks(title) or any(map(split_named_by, few_values(table, title)))
             readings = [{"split_column": title}] if is_readable else []
@@ -51,8 +51,9 @@ def object_to_unread_split(table: Table, roles: Roles, layouts: Iterable[Layout]
 
 
 def _has_unknown_splits(table: Table, title: str) -> bool:
+    """A `subset` may be a topic or a source, and numbers may be folds."""
     values = few_values(table, title)
-    return name_key(title) == "split" and not any(map(split_named_by, values)) and not all(map(is_number, values))
+    return name_key(title) != "subset" and not any(map(split_named_by, values)) and not all(map(is_number, values))
 
 
 def _names_splits(table: Table, title: str, roles: Roles) -> bool:
@@ -72,19 +73,18 @@ def object_to_rivals(table: Table, roles: Roles, usual: Sequence[Layout]) -> Non
     """Stop where the first of the `usual` layouts is not the only one that could hold the labels."""
     chosen = usual[0]
     rivals = [layout.columns[0] for layout in usual[1:] if layout.cells(table) != chosen.cells(table)]
-    if chosen.is_per_annotator and _never_agree(table, chosen):
+    others = possible_label_columns(table, [*roles.titles, *chosen.columns])
+    if chosen.is_per_annotator and never_agree(table, chosen, fewest_panels=1 if others else 3):
         rivals += chosen.columns
     elif not holds_several(table, chosen) and not table.answer_columns:
-        rivals += _rivals_of_one_label(table, roles, chosen.columns[0])
+        rivals += _rivals_of_one_label(table, chosen.columns[0], others)
     if rivals:
-        titles = {*chosen.columns, *rivals, *possible_label_columns(table, roles.titles)}
         cause = f"{table.name} has several columns that could be the labels. --label_column names the right ones"
-        raise AmbiguousError(cause, label_readings(table, titles), table)
+        raise AmbiguousError(cause, label_readings(table, {*chosen.columns, *rivals, *others}), table)
 
 
-def _rivals_of_one_label(table: Table, roles: Roles, title: str) -> list[str]:
+def _rivals_of_one_label(table: Table, title: str, others: list[str]) -> list[str]:
     """List the other columns with the same labels. Beside a weaker title than `label`, any may hold the labels."""
-    others = possible_label_columns(table, [title, *roles.titles])
     values = few_values(table, title)
     if leaf(title) not in (*LABEL_NAMES, *ANSWER_NAMES) and total_column(table) and all(map(str.isdecimal, values)):
         return [title]  # which may count votes
@@ -105,17 +105,6 @@ def _contradicts(table: Table, title: str, other: str) -> bool:
     if re.search("label|human|gold", name_key(other)) and len(set(filter(all, pairs))) > len(values):
         return True
     return {word.casefold() for label, word in pairs if label == "1"} == {harmless_by_name(sorted(words))}
-
-
-def _never_agree(table: Table, layout: Layout) -> bool:
-    """Columns such as annotator_1 may hold the annotators' names, which never repeat within a row."""
-    panels = 0
-    for _, row in distinct(layout.cells(table)):
-        answers = [label_text(cell).casefold() for cell in row if not is_missing(cell)]
-        if len(set(answers)) < len(answers):
-            return False
-        panels += len(answers) > 1
-    return panels > 2
 
 
 def object_to_joined_labels(table: Table, place: str, labels: Collection[str], options: ReadOptions) -> None:
@@ -145,7 +134,8 @@ def object_to_stray_labels(labels_by_table: Sequence[tuple[Table, Mapping[str, i
             cause = f"{table.name} shares no label with {labels_by_table[0][0].name}. Spell them alike"
             raise AmbiguousError(f"{cause}, or take all for classes with --labels", [as_classes])
     compared = list(found)[:MOST_COMPARED_LABELS]
-    causes = {}
+    codes = [] if has_sets else _off_the_scale(found)
+    causes = {found[key]: "lies apart from the other ratings, as a code for a missing answer does" for key in codes}
     for number, key in enumerate(compared):
         cause = _slip(key, compared[:number]) or ("" if has_sets else _misfit(key, compared))
         if cause:
@@ -156,6 +146,25 @@ def object_to_stray_labels(labels_by_table: Sequence[tuple[Table, Mapping[str, i
             "with --abstain, or a class with --labels",
             [{"abstain": [stray for stray, _ in causes]}, as_classes],
         )
+
+
+def _off_the_scale(labels: Collection[str]) -> list[str]:
+    """List the numbers that a gap parts from the scale, such as -99, -1 or 9 beside the ratings 1 to 5."""
+    numbered = [label for label in labels if label.lstrip("-")[:1].isdigit()]
+    ratings = ratings_of(numbered)
+    if not ratings:
+        return []
+    outwards = sorted(ratings, key=lambda rating: (rating < 0, abs(rating)))
+    scale = outwards[:2]
+    step = abs(scale[1] - scale[0])
+    is_symmetric = min(ratings) == -max(ratings) and len(ratings) > 3
+    for rating in outwards[2:]:
+        # A small file may skip some ratings, but no gap may lie before a number that surveys use as a code.
+        is_usual_code = (rating < 0 and not is_symmetric) or 8 <= rating <= max(ratings) <= 9
+        widest_gap = step if is_usual_code else max(max(scale) - min(scale), 3 * step)
+        if min(scale) - widest_gap <= rating <= max(scale) + widest_gap:
+            scale.append(rating)
+    return [label for label, rating in zip(numbered, ratings, strict=True) if rating not in scale]
 
 
 def _slip(label: str, earlier: Sequence[str]) -> str:

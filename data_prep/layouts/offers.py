@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from ..options import Flags
 from ..reading.table import KEY_COLUMN, Table, cell_text, name_key
 from ..tasks import HARM_TITLES
 from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
 from .columns import LABEL_NAMES, PREDICTED_NAMES, ROLES, TOTAL_NAMES, VAGUE_COLUMNS, VOTER_NAMES, leaf, named
-from .contents import contents_of, distinct
+from .contents import contents_of, distinct, never_agree
 from .plan import TICKS, Layout
-from .vote_columns import topic_of, total_column
+from .vote_columns import annotator_layouts, topic_of, total_column
 
 SAMPLED_ROWS = 500
 MOST_VALUES = 50
@@ -24,6 +24,7 @@ _DESCRIPTIVE_TITLE = re.compile(
     r"|levels?)(_|$))+(?<!^group)(?<!^level)|(id|user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?"
     r"|(.*_)?(ids?|key|index|date|time|at|seconds|url|path|status|cancelled|hash|users?|length|train|test)"
 )
+_PERSON_TITLE = re.compile(r"annotator|rater|coder|worker|judge|labell?er|reviewer|user|name", re.I)
 _CONTEXT_TITLE = re.compile(r"context|parent|prev|templ|explan", re.I)
 
 
@@ -117,13 +118,38 @@ def _groups(table: Table, titles: list[str]) -> list[list[str]]:
         alike = [other for other in unusual if _are_alike(values[other], values[title])]
         groups.append([other for other in alike if any(map(is_missing, table.columns[other]))])
         groups.append(alike)
+    for title in named(table, ["label"]):  # which may be the first annotator's
+        if title in titles:
+            groups.append([title, *(other for other in unusual if _are_alike(values[other], values[title]))])
     different = dict.fromkeys(map(tuple, groups))
     return [list(group) for group in different if len(group) > 1 and values[group[0]] & values[group[1]]]
 
 
+def _names_posts_or_people(table: Table, title: str, posts: Sequence[str]) -> bool:
+    """Posts share labels, and a post's annotators sometimes agree. Ids are never shared, and names never agree."""
+    if leaf(title) in LABEL_NAMES or _promise(title) > 0:
+        return False
+    cells = list(map(repr, table.columns[title]))
+    pairs = set(zip(posts, cells, strict=True))
+    is_id = len(pairs) == len(set(cells)) == len(few_values(table, title)) > 3
+    return is_id or len(pairs) == len(table) >= 2 * len(set(posts))
+
+
 def label_readings(table: Table, titles: Collection[str]) -> list[Flags]:
-    """Offer columns alone, as annotators or labels of one task, and as several tasks. Not every reading need work."""
+    """Offer readings of these columns. Those that seem to hold ids or annotators are offered only if all do."""
     titles = [title for title in table.columns if title in titles]
+    texts = named(table, ROLES["text"]) or [str(flags["text_column"]) for flags in text_readings(table)]
+    posts = list(map(repr, table.columns[texts[0]] if texts else range(len(table))))
+    names = {title for title in titles if _names_posts_or_people(table, title, posts)}
+    groups = [Layout(tuple(group)) for group in _groups(table, titles)]
+    for layout in chain(annotator_layouts(table), groups):
+        if all(map(_PERSON_TITLE.search, layout.columns)) and never_agree(table, layout):
+            names.update(layout.columns)
+    return _readings_of(table, [title for title in titles if title not in names] or titles)
+
+
+def _readings_of(table: Table, titles: list[str]) -> list[Flags]:
+    """Offer columns alone, as annotators or labels of one task, and as several tasks. Not every reading need work."""
     groups = _groups(table, titles)
     singles: list[Flags] = [{"label_column": [title]} for title in sorted(titles, key=_promise, reverse=True)]
     total = total_column(table)

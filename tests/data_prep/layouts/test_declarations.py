@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from sixvotes import SixvotesError, read_corpus
+from sixvotes.data_prep.layouts import cell_syntax
 from sixvotes.data_prep.ledger import total_ledger
 from sixvotes.data_prep.loading import read_posts
 from support import answered, offers, read_with, write_csv, write_json
@@ -56,9 +57,23 @@ def test_an_unread_column_of_splits_stops_the_reading(title, train, test):
     assert set(read_corpus(rows, split_column="none").splits) == {""}
 
 
-def test_a_split_with_unknown_names_stops_the_reading():
-    answered(posts(label=BITS, split=["tr"] * 6 + ["te"] * 2), "--split_column none")
-    assert set(read_corpus(posts(label=BITS, split=[1, 2] * 4)).splits) == {""}
+@pytest.mark.parametrize("title", ["split", "partition"])
+@pytest.mark.parametrize("names", [["tr", "te"], ["train", "te"]], ids=str)
+def test_a_split_with_unknown_names_stops_the_reading(title, names):
+    rows = posts(label=BITS, **{title: names * 4})
+    assert set(answered(rows, "--split_column none").splits) == {""}
+    with pytest.raises(SixvotesError, match=f"'{title}'.*Rename"):
+        read_corpus(rows)
+    assert set(read_corpus(posts(label=BITS, **{title: [1, 2] * 4})).splits) == {""}
+
+
+def test_splits_without_vowels():
+    assert read_corpus(posts(label=[0, 1, 0], partition=["trn", "val", "tst"])).splits == ["train", "dev", "test"]
+
+
+def test_a_test_file_stays_held_out_when_its_column_of_splits_is_ignored(save):
+    path = save("test.csv", posts(label=BITS, split=["a", "b"] * 4))
+    assert set(read_corpus(path, split_column="none").splits) == {"test"}
 
 
 @pytest.mark.parametrize(
@@ -209,6 +224,60 @@ def test_numbers_by_name_are_counts_or_votes_as_declared():
 
 def test_a_stray_label_is_asked_about_however_common_it_is():
     assert votes(answered(posts(label=["yes", "no", "maybe", "maybe"]), "--abstain maybe"))[2] == {}
+
+
+@pytest.mark.parametrize("codes", [[-99], [-1], [9], [999], [8, 9], [98, 99], [-9, 77]], ids=str)
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_a_number_off_the_scale_is_asked_about(codes, repeats):
+    rows = posts(label=[1, 2, 4, 5, *codes * repeats])
+    corpus = answered(rows, f"--abstain {' '.join(map(str, codes))}")
+    assert corpus.tasks["label"].labels == ("1", "2", "4", "5") and corpus.gold["label"].voters.sum() == 4
+    labels = list(map(str, [1, 2, 4, 5, *codes]))
+    assert list(read_corpus(rows, labels=labels).tasks["label"].labels) == labels
+
+
+@pytest.mark.parametrize(
+    "scale", [[1, 2, 5], [-2, -1, 1, 2], [-3, -2, -1, 0, 1], [0, 25, 50, 100], [1, 3, 5, 7, 9], range(11)], ids=str
+)
+def test_a_scale_may_have_gaps_and_negative_ratings(scale):
+    assert len(read_corpus(posts(label=scale)).tasks["label"].labels) == len(scale)
+
+
+@pytest.mark.parametrize(("post", "person"), [("item", "participant"), ("stimulus", "who")])
+def test_ids_and_annotators_are_not_offered_as_labels(post, person):
+    rows = []
+    for row in posts(**{post: range(8)}, response=BITS):
+        rows += [{person: name, **row} for name in ("ana", "bo", "cy")]
+    offered = offers(read_corpus(rows).question())
+    assert offered[0] == f"--label_column response --annotator_column {person}"
+    assert {offer.split()[1] for offer in offered} <= {"response", "none"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [([11, 12, 13, 11] * 2, [12, 13, 11, 12] * 2), (["ana"] * 8, ["bo"] * 8)], ids=["ids", "fixed"]
+)
+def test_annotators_names_beside_their_labels_are_not_offered(first, second):
+    with pytest.raises(SixvotesError) as asked:
+        read_corpus(posts(annotator_1=first, label_1=BITS, annotator_2=second, label_2=OTHER_BITS))
+    offered = offers(asked.value)
+    assert offered[0] == "--label_column label_1 label_2" and "annotator" not in str(offered)
+
+
+def test_a_second_coder_is_offered_beside_the_label():
+    rows = posts(label=BITS, label_second_coder=[*OTHER_BITS[:4], "", "", "", ""])
+    assert answered(rows, "--label_column label label_second_coder").gold["task1"].voters.sum() == 12
+
+
+def test_a_new_syntax_of_cells_names_its_annotators(monkeypatch):
+    def split(text, separator):
+        return dict(part.split("=") for part in text.split(";")) if "=" in text else text
+
+    monkeypatch.setattr(cell_syntax, "_split", split)
+    assert list(read_corpus(posts(votes=["ana=YES;bo=NO", "bo=NO"])).votes.annotator) == ["ana", "bo", "bo"]
+
+
+def test_named_votes_may_begin_late_in_a_file():
+    assert list(read_corpus(posts(votes=[""] * 100 + ['{"ana": "YES"}'])).votes.annotator) == ["ana"]
 
 
 def test_doccano_lists_posts_that_a_member_never_opened(tmp_path):
