@@ -106,21 +106,19 @@ def _without_numbers(title: str) -> str:
     return re.sub(r"\d+", "", title)
 
 
-def _groups(table: Table, titles: list[str]) -> list[list[str]]:
+def _groups(table: Table, titles: list[str], with_label: bool = False) -> list[list[str]]:
     """List the columns that may belong together: those that are numbered alike, or else those with common values."""
     numbered: dict[str, list[str]] = {}
     for title in titles:
         numbered.setdefault(_without_numbers(title), []).append(title)
     values = {title: few_values(table, title) for title in titles}
-    unusual = [title for title in titles if values[title] and name_key(title) not in (*LABEL_NAMES, *PREDICTED_NAMES)]
+    usual = {*LABEL_NAMES, *PREDICTED_NAMES} - {"label" if with_label else None}
+    unusual = [title for title in titles if values[title] and name_key(title) not in usual]
     groups = list(numbered.values())
     for title in unusual[:10]:
         alike = [other for other in unusual if _are_alike(values[other], values[title])]
         groups.append([other for other in alike if any(map(is_missing, table.columns[other]))])
         groups.append(alike)
-    for title in named(table, ["label"]):  # which may be the first annotator's
-        if title in titles:
-            groups.append([title, *(other for other in unusual if _are_alike(values[other], values[title]))])
     different = dict.fromkeys(map(tuple, groups))
     return [list(group) for group in different if len(group) > 1 and values[group[0]] & values[group[1]]]
 
@@ -150,7 +148,7 @@ def label_readings(table: Table, titles: Collection[str]) -> list[Flags]:
 
 def _readings_of(table: Table, titles: list[str]) -> list[Flags]:
     """Offer columns alone, as annotators or labels of one task, and as several tasks. Not every reading need work."""
-    groups = _groups(table, titles)
+    groups = _groups(table, titles) or _groups(table, titles, with_label=True)  # `label` may be the first annotator's
     singles: list[Flags] = [{"label_column": [title]} for title in sorted(titles, key=_promise, reverse=True)]
     total = total_column(table)
     if total and titles:
