@@ -99,7 +99,7 @@ def test_it_is_dark_on_a_dark_screen_but_not_on_paper(folder, show):
 
 @pytest.mark.filterwarnings("error:Glyph")
 def test_long_foreign_and_rare_labels(cli, trained, show, tmp_path, monkeypatch):
-    labels = [f"descriptive attacks on women, of the kind {kind}" for kind in "abc"] + ["性别歧视", "rare"]
+    labels = [f"descriptive attacks on women of the kind {kind}" for kind in "abc"] + ["性别歧视", "rare"]
     for name, count in (("seen", 60), ("new", 120)):
         kinds = [row % (5 if name == "seen" or row < 5 else 4) for row in range(count)]
         rows = [{"text": f"{name}{row} kind{min(kind, 3)}", "label": labels[kind]} for row, kind in enumerate(kinds)]

@@ -18,11 +18,13 @@ RELEASES = {
 # These trained on repeats of the dev posts. Their recipes now train without them, as the changelog says.
 RETRAINING = "train --config svm/resolved_recipe.yaml --output_dir svm-again"
 TRAINED_ON_REPEATS = ("f3661cd", "3111df3")
+# Its official F1 counted the answers to posts outside the sheet as errors.
+SCORING_A_SHEET = "score --gold sheet.csv --predictions traffic.jsonl --bootstrap 0 --json"
 UNCHANGED = [
     (commit, command)
     for commit, pinned in RELEASES.items()
     for command in pinned["answers"]
-    if not (command == RETRAINING and commit in TRAINED_ON_REPEATS)
+    if command != SCORING_A_SHEET and not (command == RETRAINING and commit in TRAINED_ON_REPEATS)
 ]
 
 
@@ -68,6 +70,13 @@ def test_an_older_recipe_validates_on_the_same_posts_but_learns_no_repeat_of_the
     dev = sixvotes.read_corpus("posts.csv", tasks_file="tasks.yaml").only_split("dev")
     validated = Path("svm-again/validation_predictions.jsonl").read_text().splitlines()
     assert [json.loads(line)["id"] for line in validated] == dev.ids
+
+
+def test_a_stored_sheet_gives_the_same_scores_and_an_official_f1_that_agrees_with_them(tmp_path, monkeypatch):
+    restore(RELEASES["37a1fa4"], tmp_path, monkeypatch)
+    [pinned] = RELEASES["37a1fa4"]["answers"][SCORING_A_SHEET]
+    official = {"f1_macro_official": pinned["f1_macro"], "f1_yes_official": pinned["f1_yes"], "extra_ids": 0}
+    assert_holds(printed(SCORING_A_SHEET), [pinned | official])
 
 
 def test_a_stored_record_of_posts_and_a_stored_sheet_still_serve(cli, tmp_path, monkeypatch):

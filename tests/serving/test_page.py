@@ -126,13 +126,13 @@ def test_a_long_post_has_its_verdict_on_the_screen_and_a_warning_if_it_was_cut(v
     assert answer_to(page, f"{POST} " * 20).startswith("task1")
     assert 0 < page.locator("h2").first.bounding_box()["y"] < 650
     text = answer_to(page, "a." * 5000)
-    assert text.startswith("The post is longer than the model reads") and "for the part that was read" in text
+    assert "the end of the post went unread" in text and "for the part that was read" in text
 
 
 def test_a_context_that_was_cut(visit, trained):
     page = visit(load_predictor(trained("--context_column", "lang")))
     page.get_by_label("Context: lang").fill("word " * 500)
-    assert answer_to(page).startswith("The post with its context is longer")
+    assert "the end of the context went unread" in answer_to(page)
 
 
 def test_a_slow_answer_replaces_the_old_one_at_once_and_is_asked_for_once(visit, predictor, monkeypatch):
