@@ -7,37 +7,48 @@ import hashlib
 import logging
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
 
 from filelock import FileLock
 
 from ..errors import SixvotesError
 from ..files import cache_folder
+from ..inference.backends import EXPORTED
 
 logger = logging.getLogger(__name__)
 
 SHIPPED = Path(__file__).parent
-ADAPTER, SETTINGS = SHIPPED / "adapter.safetensors", SHIPPED / "settings.json"
+ADAPTER = SHIPPED / "adapter.safetensors"
+SETTINGS = SHIPPED / "settings.json"
+TYPICAL_POSTS = SHIPPED / "typical_posts.txt"  # model-written; they check a graph, and set the scales of int8
 _HASHED_BYTES = 65_536  # the adapter's last ones are trained weights, which any training changes
 _NEEDED = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
-def place_in_cache() -> Path:
+def place_in_cache(backend: str = "torch") -> Path:
     """Name the folder after the shipped files, so that a release with another detector never finds this one."""
     with ADAPTER.open("rb") as adapter:
         adapter.seek(-_HASHED_BYTES, os.SEEK_END)
         digest = hashlib.sha256(adapter.read() + SETTINGS.read_bytes()).hexdigest()
-    return cache_folder() / f"detector-{digest[:12]}"
+    suffix = f"-{backend}" if backend in EXPORTED else ""
+    return cache_folder() / f"detector-{digest[:12]}{suffix}"
 
 
-def _is_whole(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in _NEEDED)
+def _is_whole(folder: Path, backend: str) -> bool:
+    graphs = [EXPORTED[backend].graph] if backend in EXPORTED else []
+    return all((folder / name).is_file() for name in [*_NEEDED, *graphs])
 
 
-def detector_folder() -> Path:
-    """Return the checkpoint's folder, after making it if this is the first use."""
-    folder = place_in_cache()
-    if _is_whole(folder):
+def detector_folder(backend: str = "torch") -> Path:
+    """Return the folder of a checkpoint that `backend` can run, after making it if this is the first use.
+
+    A back end with a graph has a folder of its own, so that what `export` and `tune` copy does not depend on which
+    back ends were used before.
+    """
+    folder = place_in_cache(backend)
+    if _is_whole(folder, backend):
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -48,8 +59,8 @@ def detector_folder() -> Path:
         except TimeoutError:
             logger.info("Waiting for another process, which is setting up the detector.")
         with lock:
-            if not _is_whole(folder):
-                _set_up(folder)
+            if not _is_whole(folder, backend):
+                _set_up(folder, backend)
     except OSError as error:
         raise SixvotesError(
             f"The detector could not be written to {folder.parent}: {error}. Set SIXVOTES_CACHE to another folder."
@@ -57,8 +68,13 @@ def detector_folder() -> Path:
     return folder
 
 
-def _set_up(folder: Path) -> None:
-    logger.info("First use of the detector: setting it up in %s.", folder)
+def _set_up(folder: Path, backend: str) -> None:
+    if find_spec("torch") is None:
+        raise SixvotesError(
+            "Setting up the detector needs torch. Run this once where all of sixvotes is installed, and copy "
+            f"{folder.name} from that cache to {folder.parent}."
+        )
+    logger.info("First use of the detector with %s: setting it up in %s.", backend, folder)
     from .merging import write_checkpoint  # it imports torch
 
     scratch = folder.with_suffix(".partial")
@@ -66,6 +82,9 @@ def _set_up(folder: Path) -> None:
         shutil.rmtree(remains, ignore_errors=True)
     try:
         write_checkpoint(scratch)
+        if backend in EXPORTED:
+            add_graph = resolve_name(EXPORTED[backend].export)
+            add_graph(scratch, backend, TYPICAL_POSTS.read_text(encoding="utf-8").splitlines())
         scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -53,7 +53,8 @@ def _download(name: str, revision: str) -> Path:
 def _around_encoder(encoder_folder: Path, config: dict[str, Any]) -> tuple[SixvotesModel, SixvotesTokenizer]:
     """Build the model as it was before training."""
     pretrained = load_encoder(str(encoder_folder), revision=None)
-    encoder, max_length = pretrained.encoder, config["pieces"]["length"]
+    encoder = pretrained.encoder
+    max_length = config["pieces"]["length"]
     tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, config["cleanup"], max_length, append_eos=False)
     add_emoji(tokenizer, encoder)
     encoder.config.name_or_path = config["base_model"]

@@ -91,9 +91,9 @@ def is_detector(name: str | Path) -> bool:
     return name == DETECTOR and not files_in(Path(name), *marks_of_a_run)
 
 
-def detector_folder() -> Path:
+def detector_folder(backend: str = "torch") -> Path:
     """Return the detector's folder. The import is by name, since the set-up needs torch and this module does not."""
-    return Path(resolve_name("sixvotes.detector:detector_folder")())
+    return Path(resolve_name("sixvotes.detector:detector_folder")(backend))
 
 
 def is_hub_id(name: str | Path) -> bool:

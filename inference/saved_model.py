@@ -39,6 +39,7 @@ from .checkpoints import (
     SEEN_FILE,
     detector_folder,
     find_folder,
+    is_detector,
     is_hub_id,
     read_config,
     read_listing,
@@ -163,10 +164,12 @@ class SavedModel:
             raise SixvotesError("Name at least one model.")
         if revision and not any(map(is_hub_id, named)):
             raise SixvotesError(f"--revision chooses a version on the Hub, but {named[0]} is on this machine.")
-        if names is None:
-            folders = [detector_folder()]
-        else:
-            folders = [find_folder(name, revision, [BACKENDS[backend].downloads]) for name in named]
+        folders = []
+        for name in named:
+            if names is None or is_detector(name):
+                folders.append(detector_folder(backend))
+            else:
+                folders.append(find_folder(name, revision, [BACKENDS[backend].downloads]))
         models = [SavedModel.at(folder, str(name)) for folder, name in zip(folders, named, strict=True)]
         model = replace(SavedModel.together(models), backend=backend, outside=tuple(map(Path, _as_sequence(outside))))
         wanted = len(model.decisions.get("outside", ()))

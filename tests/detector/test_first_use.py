@@ -79,6 +79,20 @@ def test_every_command_knows_the_name(merges, cli, quick, tmp_path):
     cli("predict", "--revision", "main", "--text", "a").refused("--revision")
 
 
+def test_int8_needs_no_export_and_leaves_the_plain_detector_without_a_graph(merges, cli):
+    [rounded] = cli("predict", "--backend", "onnx-int8", "--text", "a post").lines
+    [exact] = cli("predict", "--text", "a post").lines
+    assert rounded["task1"]["scores"] == pytest.approx(exact["task1"]["scores"], abs=0.02)
+    assert cli("predict", "--model", "detector", "--backend", "onnx-int8", "--text", "a post").lines == [rounded]
+    assert len(merges) == 2
+    assert not (detector.detector_folder() / "onnx").exists()
+
+
+def test_without_torch_the_first_use_says_what_to_copy(merges, cli, monkeypatch):
+    monkeypatch.setattr(detector, "find_spec", lambda name: None)
+    cli("predict", "--backend", "onnx-int8", "--text", "a").refused(detector.place_in_cache("onnx-int8").name)
+
+
 def test_a_users_own_run_of_that_name_comes_first(merges, cli, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(trained("--config", "tfidf-svm", "--tasks", "task2"), "detector")
