@@ -54,7 +54,7 @@ def assert_equal_to_the_libraries(corpus, name, levels):
     [(["NO", "YES"], ["nominal"]), (["joke", "news", "rant"], ["nominal"]), ([1, 2, 3, 5, 10], ["ordinal", "nominal"])],
 )
 def test_random_votes_give_the_libraries_figures(labels, levels, seed):
-    corpus = read_corpus(random_votes(seed, labels))
+    corpus = read_corpus(random_votes(seed, labels), labels=list(map(str, labels)))  # unasked, 10 could be a code
     assert_equal_to_the_libraries(corpus, next(iter(corpus.gold)), levels)
 
 
