@@ -11,7 +11,7 @@ _PUBLIC = {
     "ReadOptions": ".data_prep.options",
     "SixvotesError": ".errors",
     "SixvotesModel": ".modeling.modeling_sixvotes",
-    "SixvotesTrainer": ".training.loop.trainer",
+    "SixvotesTrainer": ".training.trainer",
     "build_trainer": ".training.launch",
     "load_predictor": ".inference.saved_model",
     "measure_agreement": ".analysis.agreement",
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from .modeling.modeling_sixvotes import SixvotesModel as SixvotesModel
     from .training.launch import build_trainer as build_trainer
     from .training.launch import train_model as train_model
-    from .training.loop.trainer import SixvotesTrainer as SixvotesTrainer
+    from .training.trainer import SixvotesTrainer as SixvotesTrainer
 
 
 def __getattr__(name: str) -> Any:

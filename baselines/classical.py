@@ -17,10 +17,10 @@ from ..files import write_json
 from ..metrics.gold import Gold
 from ..metrics.scheme import Floats, Ints
 from ..metrics.scores import constant_class
-from ..migrations import format_2_cleaner
 from ..modeling.cleanups_sixvotes import cleaner
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.heads import Head, heads_by_name
+from ..storage.migrations import format_2_cleaner
 from .estimators import CONSTANTS, ESTIMATORS, Arrays
 
 _AUXILIARIES = (

@@ -94,9 +94,9 @@ class SixvotesTrainer:
 
     def __init__(self, arguments, posts, flags=()):
         from sixvotes.machine import keep_freed_memory
-        from sixvotes.training.network.building import build_model
+        from sixvotes.training.model import build_model
         from sixvotes.training.run_data import RunData, tasks_to_learn
-        from sixvotes.training.settings.applying import parse_settings
+        from sixvotes.training.settings import parse_settings
 
         keep_freed_memory()  # as the `train` command does
         self.folder = TemporaryDirectory()
@@ -107,8 +107,8 @@ class SixvotesTrainer:
         self.model, self.tokenizer = build_model(self.settings.model, self.data, self.settings.trainer)
 
     def __call__(self, count):
-        from sixvotes.training.loop.trainer_setup import make_trainer
         from sixvotes.training.network.embedding_rows import restore_whole_table
+        from sixvotes.training.trainer_setup import make_trainer
 
         self.settings.trainer.num_train_epochs = 1
         posts, start = self.data.training.take(np.arange(len(self.data.training))[:count]), time.perf_counter()

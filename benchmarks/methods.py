@@ -26,7 +26,7 @@ from sixvotes import SixvotesTrainer, read_corpus
 from sixvotes.commands.main import main as sixvotes
 from sixvotes.modeling.heads import heads_by_name, split_logits
 from sixvotes.training import run_data
-from sixvotes.training.settings.parsing import read_recipe
+from sixvotes.training.recipes import read_recipe
 
 ENCODER = read_recipe("panel")["model_name_or_path"]
 # The last epoch counts, so that dev picks nothing but the temperature.

@@ -43,7 +43,7 @@ class PlainRuntime(Peer):
         from tokenizers import Tokenizer
 
         from sixvotes.inference.backends.onnx_backend import onnx_runtime
-        from sixvotes.inference.checkpoints import read_config
+        from sixvotes.storage.checkpoints import read_config
 
         runtime, folder = onnx_runtime(), Path(arguments.model)
         from onnxruntime.quantization import quantize_dynamic

@@ -48,7 +48,7 @@ def run(flags: list[str]) -> None:
     if precision is not None and (for_f1 or not 0 < precision <= 1):
         parser.error("--target_precision lies between 0 and 1, and does not go with --tune_thresholds f1")
 
-    from ..publishing.run_folder import RunFolder
+    from ..storage.run_folder import RunFolder
 
     models = [named_model(arguments, name) for name in arguments.model]
     for model in models:
@@ -66,8 +66,8 @@ def run(flags: list[str]) -> None:
         if judged.sample or (precision and holds_picked_posts(judged.corpus)):
             raise SixvotesError("A blend cannot be fitted on lists from `review`. Give labelled random posts.")
 
-        from ..training.blending import model_part, outside_part, write_blend
-        from ..training.tuning.decisions import Aims
+        from ..training.thresholds import Aims
+        from ..training.workflows.blending import model_part, outside_part, write_blend
 
         corpus = judged.corpus
         labelled = [task for task in together.tasks if task.name in corpus.gold]

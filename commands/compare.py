@@ -22,9 +22,9 @@ from ..data_prep.tasks import choose_tasks
 from ..errors import SixvotesError
 from ..files import write_text
 from ..inference.answering import answer
-from ..inference.checkpoints import RECIPE_FILE
 from ..inference.saved_model import SavedModel
 from ..metrics.resampling import Scorable
+from ..storage.checkpoints import RECIPE_FILE
 from .flags import Parser, named_model, writing
 from .judging import Judged, posts_to_judge
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..training.settings.parsing import read_flags
+from ..training.recipes import read_flags
 from .flags import Parser
 from .train import train
 

@@ -10,12 +10,12 @@ from ..data_prep.data_sets import SAMPLE
 from ..data_prep.loading import read_posts
 from ..data_prep.posts import Posts
 from ..files import for_terminal, to_json
-from ..inference.backends import EXPORTED
-from ..inference.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder, is_hub_id
 from ..inference.saved_model import SavedModel
 from ..publishing.bundle import PRIVATE_PARTS, refuse_baselines
 from ..publishing.exporting import Export, check_lines
 from ..publishing.hub import Repository
+from ..storage.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder, is_hub_id
+from ..storage.formats import EXPORTED
 from .flags import Parser, input_files, print_next_step, read_options, switch
 
 logger = logging.getLogger(__name__)

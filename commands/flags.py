@@ -19,8 +19,8 @@ from ..data_prep.sources import local_files, require_source
 from ..data_prep.tasks import BUILT_IN
 from ..errors import SixvotesError, did_you_mean
 from ..files import claimed_files, for_terminal
-from ..inference.backends import BACKENDS
 from ..inference.saved_model import SavedModel
+from ..storage.formats import BACKENDS
 
 DEVICES = ("cpu", "cuda", "mps", "xpu", "hpu", "npu", "mlu", "musa", "mtia", "xla")
 SOURCE_FLAGS = ("data", "input", "gold", "predictions", "unlabelled", "context_file", "outside", "hatecheck")

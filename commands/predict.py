@@ -11,9 +11,9 @@ from pathlib import Path
 from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.tasks import choose_tasks
 from ..files import for_terminal, is_stream
-from ..inference.backends import BACKENDS
 from ..inference.job import FILE_FORMATS, Job, Row, columns_to_keep, join_processes, opened, write_rows
 from ..machine import launched_processes, show_log, use_all_cores
+from ..storage.formats import BACKENDS
 from .flags import Parser, named_model, print_next_step, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)

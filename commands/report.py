@@ -12,9 +12,9 @@ from ..analysis.scoring import RESAMPLES
 from ..data_prep.data_sets import SAMPLE_NOTICE
 from ..errors import import_extra
 from ..files import for_terminal
-from ..inference.checkpoints import LOG_FILE, read_json_file
 from ..inference.predictor import Predictor
 from ..inference.saved_model import SavedModel
+from ..storage.checkpoints import LOG_FILE, read_json_file
 from .flags import Parser, count, named_model, writing
 from .judging import posts_to_judge
 

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from ..files import sole_writer
-from ..inference.checkpoints import RECIPE_FILE
+from ..storage.checkpoints import RECIPE_FILE
 from ..sweeps.plan import plan_cells
 from ..sweeps.running import best_cells, run_sweep, weights_in
 from ..training.score_tables import METRICS, write_sweep_tables

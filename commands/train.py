@@ -7,8 +7,8 @@ import sys
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores, without_garbage_collection
+from ..training.recipes import Values, check_clashes, check_files, parse_values, read_flags
 from ..training.score_tables import beside_teacher_text, scores_text
-from ..training.settings.parsing import Values, check_clashes, check_files, parse_values, read_flags
 from .flags import print_next_step
 
 logger = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def run(flags: list[str]) -> None:
         print(SHORT_HELP, end="")
         raise SystemExit(0)
     if "--help_all" in flags:
-        from ..training.settings.applying import help_on_every_flag
+        from ..training.settings import help_on_every_flag
 
         print(help_on_every_flag(), end="")
         raise SystemExit(0)
@@ -81,8 +81,8 @@ def train(given: Values, shows_teacher: bool = False) -> None:
     # Imported late, because torch takes seconds.
     with without_garbage_collection():
         from ..training.launch import launch
-        from ..training.settings.applying import build_settings
-        from ..training.tuning.validation import HEADLINE, headline
+        from ..training.settings import build_settings
+        from ..training.validation import HEADLINE, headline
 
         gc.freeze()  # the libraries' objects stay, so the collector need never walk them
 

@@ -11,8 +11,8 @@ from ..analysis.traffic import traffic_text
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
-from ..inference.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder
-from ..training.settings.flags import CALIBRATIONS
+from ..storage.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder
+from ..training.arguments import CALIBRATIONS
 from .fitting import posts_to_fit_on
 from .flags import Parser, input_files, named_model, print_next_use, share
 
@@ -89,15 +89,15 @@ def run(flags: list[str]) -> None:
     task = model.task_named(arguments.task)
     _require_tunable(arguments, task)
 
-    from ..publishing.run_folder import RunFolder
+    from ..storage.run_folder import RunFolder
 
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, model)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
         judged = posts_to_fit_on(arguments, model, task)
         corpus = judged.corpus
 
-        from ..training.retuning import retune
-        from ..training.tuning.decisions import CONFIDENCE, Aims, Goal
+        from ..training.thresholds import CONFIDENCE, Aims, Goal
+        from ..training.workflows.retuning import retune
 
         confidence = arguments.confidence or CONFIDENCE
         goal = Goal(arguments.target_precision, arguments.target_recall, confidence, arguments.review_budget)

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from ..errors import SixvotesError
 from ..files import cache_folder
-from ..inference.backends import EXPORTED
+from ..storage.formats import EXPORTED
 
 logger = logging.getLogger(__name__)
 

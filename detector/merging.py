@@ -11,11 +11,11 @@ from tqdm import tqdm
 
 from ..errors import SixvotesError, hub_reason
 from ..inference.backends.torch_backend import TorchPredictor
-from ..inference.checkpoints import CARD_FILE, SEEN_FILE, read_object
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.modeling_sixvotes import SixvotesModel
 from ..modeling.pieces_sixvotes import Pieces
 from ..modeling.tokenization_sixvotes import SixvotesTokenizer
+from ..storage.checkpoints import CARD_FILE, SEEN_FILE, read_object
 from ..training.network.embedding_rows import add_emoji
 from ..training.network.encoders import load_encoder
 from . import ADAPTER, SETTINGS, SHIPPED

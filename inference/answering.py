@@ -18,7 +18,7 @@ from ..metrics.icm import Statistics
 from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, best_answers, gold_if_answered, nearest_shares, outcomes
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
-from ..migrations import format_2_window_column, is_older, upgraded
+from ..storage.migrations import format_2_window_column, is_older, upgraded
 
 Forecasts = Mapping[str, Forecast]
 

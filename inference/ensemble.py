@@ -14,7 +14,7 @@ from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from ..metrics.forecast import AnnotatorTables, Forecast
 from ..metrics.scheme import Bools, Floats
-from ..migrations import has_reversed_bands
+from ..storage.migrations import has_reversed_bands
 from .answering import Forecasts, Rules, TaskRule, panels_of
 from .predictor import Predictor
 

@@ -30,7 +30,7 @@ from ..data_prep.run_origin import SEEN_MARKS
 from ..errors import SixvotesError
 from ..files import files_in, replacing, spreadsheet_text, to_json, write_json
 from ..machine import launched_processes, require_connected, require_launcher
-from .checkpoints import read_object
+from ..storage.checkpoints import read_object
 from .predictor import CHUNK_POSTS, Predictor, marked_answers
 from .saved_model import SavedModel
 

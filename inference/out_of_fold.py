@@ -5,8 +5,8 @@ from dataclasses import replace
 from ..data_prep.corpus import Corpus
 from ..data_prep.runs import Run, matched
 from ..errors import SixvotesError
+from ..storage.checkpoints import METRICS_FILE, OUT_OF_FOLD_FILE, read_object
 from .answering import Forecasts
-from .checkpoints import METRICS_FILE, OUT_OF_FOLD_FILE, read_object
 from .ensemble import OutsidePredictor
 from .saved_model import SavedModel
 

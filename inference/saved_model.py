@@ -15,20 +15,17 @@ import numpy as np
 from ..configs import read_yaml
 from ..data_prep.corpus import Corpus
 from ..data_prep.data_sets import SAMPLE_NOTICE
-from ..data_prep.judging import FITTED, LEARNT, STOCK_PHRASE, UNSEEN, Exposure, are_new_posts
+from ..data_prep.judging import LEARNT, STOCK_PHRASE, Exposure, are_new_posts
 from ..data_prep.options import ModelInputOptions, ReadOptions
-from ..data_prep.posts import Posts, PostSet
+from ..data_prep.posts import Posts
 from ..data_prep.run_origin import Origin
 from ..data_prep.runs import Run
 from ..data_prep.splits import group_numbers, with_whole_groups
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
-from ..files import files_in, write_json
+from ..files import files_in
 from ..metrics.scheme import Bools, Floats, Ints
-from ..migrations import ensemble_parts, format_2_aims, is_older
-from .answering import Rules, rules_from_config
-from .backends import BACKENDS, EXPORTED, SAFETENSORS
-from .checkpoints import (
+from ..storage.checkpoints import (
     DETECTOR,
     ENSEMBLE_FILE,
     GRAPH_FILES,
@@ -36,15 +33,17 @@ from .checkpoints import (
     OUT_OF_FOLD_FILE,
     RECIPE_FILE,
     RUN_FILES,
-    SEEN_FILE,
     detector_folder,
     find_folder,
     is_detector,
     is_hub_id,
     read_config,
     read_listing,
-    read_object,
 )
+from ..storage.formats import BACKENDS, EXPORTED, SAFETENSORS
+from ..storage.migrations import ensemble_parts, format_2_aims, is_older
+from ..storage.seen_posts import SeenPosts
+from .answering import Rules, rules_from_config
 from .ensemble import Ensemble, OutsidePredictor, WithStandIns, merge_rules, with_decisions
 from .predictor import Predictor
 
@@ -73,44 +72,6 @@ def load_predictor(
 
 def _as_sequence(names: Models) -> Sequence[str | Path]:
     return [names] if isinstance(names, str | Path) else names
-
-
-@dataclass(frozen=True)
-class SeenPosts:
-    """This record stays local, since it tells whether a post was in the data."""
-
-    learnt: PostSet = PostSet()  # by this model, its teacher, or the model that it continues
-    fitted: PostSet = PostSet()  # they chose an epoch, a calibration, a threshold or a weight
-    is_complete: bool = True  # or else a model without a record had a part in it
-    stock_phrases: PostSet = PostSet()  # the learnt posts that are short, and that several people wrote
-
-    def __or__(self, other: "SeenPosts") -> "SeenPosts":
-        return SeenPosts(
-            learnt=self.learnt | other.learnt,
-            fitted=self.fitted | other.fitted,
-            is_complete=self.is_complete and other.is_complete,
-            stock_phrases=self.stock_phrases | other.stock_phrases,
-        )
-
-    def familiarity(self, posts: Posts, context_columns: Sequence[str] | None = None) -> Ints:
-        """Return UNSEEN, FITTED, STOCK_PHRASE or LEARNT for each post, to a model that reads these columns."""
-        levels = {STOCK_PHRASE: self.stock_phrases, LEARNT: self.learnt, FITTED: self.fitted}
-        return np.select([known.holds(posts, context_columns) for known in levels.values()], list(levels), UNSEEN)
-
-    @staticmethod
-    def read(folder: Path) -> "SeenPosts":
-        if not (path := folder / SEEN_FILE).is_file():
-            return SeenPosts(is_complete=False)
-        stored = read_object(path)
-        try:
-            learnt, fitted = PostSet.decoded(stored["learnt"]), PostSet.decoded(stored["fitted"])
-            return SeenPosts(learnt, fitted, stored["complete"], PostSet.decoded(stored.get("stock_phrases", "")))
-        except (KeyError, TypeError, ValueError):
-            raise SixvotesError(f"{path} is damaged. Copy it again, or delete it to do without it.") from None
-
-    def write(self, folder: Path) -> None:
-        stored = {"learnt": self.learnt.encoded(), "fitted": self.fitted.encoded(), "complete": self.is_complete}
-        write_json(folder / SEEN_FILE, stored | {"stock_phrases": self.stock_phrases.encoded()})
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,10 @@ from .. import modeling
 from ..data_prep.reading.table import name_key
 from ..errors import SixvotesError
 from ..files import files_in, to_json
-from ..inference.checkpoints import (
+from ..inference.saved_model import SavedModel
+from ..modeling.older_transformers import for_older_versions
+from ..storage.card_edits import CardEdits, is_final, is_handwritten
+from ..storage.checkpoints import (
     CARD_FILE,
     CODE,
     ENSEMBLE_FILE,
@@ -25,11 +28,8 @@ from ..inference.checkpoints import (
     read_kind,
     read_object,
 )
-from ..inference.saved_model import SavedModel
-from ..modeling.older_transformers import for_older_versions
+from ..storage.run_folder import RunFolder
 from .card import model_card, public_recipe
-from .card_edits import CardEdits, is_final, is_handwritten
-from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

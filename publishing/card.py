@@ -15,9 +15,9 @@ from huggingface_hub import EvalResult, ModelCardData
 from ..configs import read_yaml
 from ..data_prep.data_sets import DATA_SETS
 from ..files import cache_folder, markdown_text, write_text
-from ..inference.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
 from ..inference.saved_model import SavedModel
-from .card_edits import MARKER, TEMPLATE, CardEdits, is_handwritten
+from ..storage.card_edits import MARKER, TEMPLATE, CardEdits, is_handwritten
+from ..storage.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
 
 logger = logging.getLogger(__name__)
 

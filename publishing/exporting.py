@@ -12,12 +12,12 @@ from typing import Any
 from ..data_prep.posts import Posts
 from ..errors import SixvotesError
 from ..files import files_in, sole_writer
-from ..inference.backends import EXPORTED
-from ..inference.checkpoints import GRAPH_FILES
 from ..inference.saved_model import SavedModel
+from ..storage.checkpoints import GRAPH_FILES
+from ..storage.formats import EXPORTED
+from ..storage.run_folder import RunFolder
 from .bundle import PRIVATE_PARTS, bundle, write_bundle
 from .hub import Repository
-from .run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

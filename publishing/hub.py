@@ -16,9 +16,9 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ..errors import SixvotesError, http_status, hub_reason
-from ..inference.checkpoints import CARD_FILE, MODEL_FILES
+from ..storage.checkpoints import CARD_FILE, MODEL_FILES
+from ..storage.run_folder import FOREIGN
 from .bundle import bundle, sparing_card
-from .run_folder import FOREIGN
 
 logger = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ import torch
 
 from ..data_prep.posts import Posts
 from ..errors import SixvotesError, first_line, import_extra
-from ..inference.backends import EXPORTED
 from ..inference.backends.graphs import WEIGHTS_KEY, weights_digest
 from ..inference.backends.onnx_backend import OnnxPredictor, onnx_runtime
 from ..inference.backends.torch_backend import TorchPredictor, head_outputs, load
+from ..storage.formats import EXPORTED
+from ..storage.run_folder import staged
 from .drift import Drift, texts_to_check
 from .int8 import quantize
-from .run_folder import staged
 
 logger = logging.getLogger(__name__)
 

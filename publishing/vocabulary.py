@@ -15,10 +15,10 @@ from tokenizers import Tokenizer
 from ..data_prep.posts import Post, Posts
 from ..errors import SixvotesError
 from ..files import files_in, write_text
-from ..inference.backends import SAFETENSORS
 from ..inference.backends.torch_backend import TorchPredictor, load, silencing_transformers
+from ..storage.formats import SAFETENSORS
+from ..storage.run_folder import staged, stale_files
 from .drift import Drift
-from .run_folder import staged, stale_files
 
 LONGEST_NGRAM = 3  # characters
 MIN_POSTS, HELD_OUT = 100, 500

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..configs import SWEEPS, find_yaml, read_yaml
 from ..errors import SixvotesError
-from ..training.settings.parsing import (
+from ..training.recipes import (
     Values,
     check_files,
     known_settings,

@@ -15,14 +15,14 @@ import numpy as np
 
 from ..errors import SixvotesError, first_line
 from ..files import write_json
-from ..inference.checkpoints import METRICS_FILE, read_object
 from ..inference.saved_model import SavedModel
 from ..machine import keep_freed_memory, show_log
 from ..metrics.scores import LOWER_IS_BETTER
-from ..publishing.run_folder import RunFolder
+from ..storage.checkpoints import METRICS_FILE, read_object
+from ..storage.run_folder import RunFolder
+from ..training.recipes import Values, parse_values
 from ..training.score_tables import write_sweep_tables
-from ..training.settings.parsing import Values, parse_values
-from ..training.tuning.validation import headline
+from ..training.validation import headline
 from .plan import Cell
 
 logger = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
 
 def _train(given: Values) -> None:
     from ..training.launch import launch
-    from ..training.settings.applying import build_settings
+    from ..training.settings import build_settings
 
     show_log()
     keep_freed_memory()
@@ -84,10 +84,10 @@ def _train(given: Values) -> None:
 
 def _check_finished(cells: dict[Path, Cell]) -> None:
     """Refuse a finished cell that `train` would not resume, because its settings or its data were others."""
-    from ..training.ensembles import check_trained_on
-    from ..training.loop.checkpoints import check_same_settings
+    from ..training.resuming import check_same_settings
     from ..training.run_data import load_data
-    from ..training.settings.applying import build_settings
+    from ..training.settings import build_settings
+    from ..training.workflows.ensembles import check_trained_on
 
     logging.disable()  # what there is to say of the data was said when it was trained on
     checked = set()

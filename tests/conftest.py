@@ -111,7 +111,7 @@ def make_trainer(quick, tmp_path):
     """A Trainer on the sample, as `train` builds it."""
     from sixvotes.training.run import prepare_trainer
     from sixvotes.training.run_data import load_data
-    from sixvotes.training.settings.applying import parse_settings
+    from sixvotes.training.settings import parse_settings
 
     def make(*flags, family="bert"):
         parsed = parse_settings([*quick(family), "--output_dir", str(tmp_path / "run"), *map(str, flags)])

@@ -9,7 +9,7 @@ from transformers import pipeline
 from sixvotes import load_predictor, read_corpus
 from sixvotes.data_prep.disguises import DISGUISES
 from sixvotes.data_prep.posts import Post
-from sixvotes.training.objective.disguising import Disguiser
+from sixvotes.training.augmentation import Disguiser
 from support import scores_of, write_csv
 from tiny_encoders import WORDS
 

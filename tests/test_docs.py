@@ -12,7 +12,7 @@ from sixvotes.commands.main import COMMANDS, main
 from sixvotes.data_prep.tasks import load_tasks
 from sixvotes.detector import place_in_cache
 from sixvotes.sweeps.plan import plan_cells
-from sixvotes.training.settings.applying import parse_settings
+from sixvotes.training.settings import parse_settings
 from stand_ins import hub
 from support import (
     DEV,

@@ -19,14 +19,14 @@ from ..errors import SixvotesError
 from ..machine import environment, require_connected, signed_in
 from ..publishing.card import write_card
 from ..publishing.hub import Repository
-from ..publishing.run_folder import RunFolder
-from .ensembles import train_ensemble
-from .loop.trainer import SixvotesTrainer
+from ..storage.run_folder import RunFolder
+from .recipes import DEFAULT_RECIPE, known_settings, parse_values
 from .run import prepare_trainer, train_one
 from .run_data import RunData, input_files, load_data
-from .settings.applying import build_settings
-from .settings.arguments import Settings
-from .settings.parsing import DEFAULT_RECIPE, known_settings, parse_values
+from .settings import build_settings
+from .trainer import SixvotesTrainer
+from .training_arguments import Settings
+from .workflows.ensembles import train_ensemble
 
 logger = logging.getLogger(__name__)
 

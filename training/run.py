@@ -16,20 +16,20 @@ from ..errors import SixvotesError
 from ..files import write_json, write_text
 from ..inference.answering import rules_from_config
 from ..inference.backends.torch_backend import HeadPredictor
-from ..inference.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
 from ..modeling.configuration_sixvotes import SixvotesConfig
-from ..publishing.run_folder import RunFolder
-from .kept_tasks import keep_tasks
-from .loop.checkpoints import check_same_data, check_same_settings, checkpoint_to_resume
-from .loop.trainer import SixvotesTrainer
-from .loop.trainer_setup import check_plan, make_trainer
-from .network.building import build_model, task_settings
+from ..storage.checkpoints import LOG_FILE, METRICS_FILE, RECIPE_FILE
+from ..storage.run_folder import RunFolder
+from .calibration import calibrate
+from .model import build_model, task_settings
+from .network.kept_tasks import keep_tasks
+from .resuming import check_same_data, check_same_settings, checkpoint_to_resume
 from .run_data import RunData
-from .settings.applying import resolved_recipe
-from .settings.arguments import Settings
-from .tuning.calibration import calibrate
-from .tuning.decisions import Aims, decide_and_report
-from .tuning.validation import beside_teacher, validate, warn_of_constant_answers
+from .settings import resolved_recipe
+from .thresholds import Aims, decide_and_report
+from .trainer import SixvotesTrainer
+from .trainer_setup import check_plan, make_trainer
+from .training_arguments import Settings
+from .validation import beside_teacher, validate, warn_of_constant_answers
 
 logger = logging.getLogger(__name__)
 

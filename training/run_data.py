@@ -24,12 +24,13 @@ from ..data_prep.sources import local_files
 from ..data_prep.splits import Splits, complete_validation, group_numbers, read_splits, with_whole_groups
 from ..data_prep.tasks import Task, choose_tasks
 from ..errors import SixvotesError
-from ..inference.checkpoints import find_folder, is_detector, is_hub_id, kind_of, read_object, sixvotes_settings
-from ..inference.saved_model import SavedModel, SeenPosts
+from ..inference.saved_model import SavedModel
 from ..metrics.scheme import MAX_PANEL_SIZE, Bools
-from ..migrations import trained_on_repeats
-from .objective.learners import VOTE_HEADS
-from .settings.arguments import Settings
+from ..storage.checkpoints import find_folder, is_detector, is_hub_id, kind_of, read_object, sixvotes_settings
+from ..storage.migrations import trained_on_repeats
+from ..storage.seen_posts import SeenPosts
+from .targets import VOTE_HEADS
+from .training_arguments import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from ...errors import SixvotesError
-from ..checkpoints import read_object
-from . import SAFETENSORS
+from ...storage.checkpoints import read_object
+from ...storage.formats import SAFETENSORS
 
 
 def cpu_has_bf16() -> bool:

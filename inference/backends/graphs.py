@@ -14,10 +14,10 @@ from tokenizers import Tokenizer
 from ...data_prep.posts import Posts
 from ...errors import SixvotesError, first_line
 from ...metrics.scheme import join_rows
+from ...storage.checkpoints import read_config, read_kind, read_object
+from ...storage.formats import EXPORTED, SAFETENSORS
 from ..answering import Forecasts, forecasts_from, rules_from_config
-from ..checkpoints import read_config, read_kind, read_object
 from ..predictor import Predictor, in_chunks
-from . import EXPORTED, SAFETENSORS
 from .batching import CPU_BATCH_TOKENS, Batch, Batcher
 
 WEIGHTS_KEY = "sixvotes_weights"  # in a graph's metadata, the `weights_digest` of the checkpoint that it was made from

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import SixvotesError, import_extra
 from ...machine import environment, usable_cores
-from . import EXPORTED
+from ...storage.formats import EXPORTED
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch
 from .graphs import GraphPredictor, find_graph
 

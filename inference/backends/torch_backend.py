@@ -19,10 +19,10 @@ from ...modeling.configuration_sixvotes import SixvotesConfig
 from ...modeling.heads import AnnotatorsHead, heads_by_name, split_logits
 from ...modeling.older_transformers import for_older_versions
 from ...modeling.tokenization_sixvotes import SixvotesTokenizer
+from ...storage.checkpoints import MODEL_KINDS, SETTINGS_FILES, read_kind, read_object
+from ...storage.formats import SAFETENSORS
 from ..answering import Forecasts, forecasts_from, rules_from_config
-from ..checkpoints import MODEL_KINDS, SETTINGS_FILES, read_kind, read_object
 from ..predictor import Predictor, in_chunks
-from . import SAFETENSORS
 from .batching import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Batch, Batcher, Segments
 from .devices import dtype_for, require_kernels
 

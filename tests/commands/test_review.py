@@ -367,7 +367,7 @@ def test_a_new_calibration_does_not_disown_the_sample(review, tune, monkeypatch)
     def reorder(member, *others):
         monkeypatch.setattr("sixvotes.metrics.sample.SAME_ORDER", 1.1)  # no order of scores is near enough any more
 
-    monkeypatch.setattr("sixvotes.training.retuning._recalibrate", reorder)
+    monkeypatch.setattr("sixvotes.training.workflows.retuning._recalibrate", reorder)
     assert tune(queue, "--json").json["traffic"]["task1"]["drawn_for_this_model"]
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from sixvotes import build_trainer, read_corpus
 from sixvotes.data_prep.posts import Post, PostSet
-from sixvotes.inference.saved_model import SeenPosts
-from sixvotes.training import ensembles, launch, run
+from sixvotes.storage.seen_posts import SeenPosts
+from sixvotes.training.workflows import ensembles, launch, run
 from support import write_csv
 
 WORDS = ("--config", "tfidf-svm")

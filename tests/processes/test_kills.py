@@ -35,13 +35,13 @@ for arguments, owner, name, nth, number in json.load(sys.stdin):
     statuses.append(os.waitstatus_to_exitcode(os.wait()[1]))
 print(json.dumps(statuses))
 """
-TRAINER = "sixvotes.training.loop.trainer:SixvotesTrainer"
+TRAINER = "sixvotes.training.trainer:SixvotesTrainer"
 MOMENTS = {
     "before the first checkpoint": (TRAINER, "training_step", 2, signal.SIGKILL),
     "in a step": (TRAINER, "training_step", 7, signal.SIGKILL),
     "while saving": (TRAINER, "_save_optimizer_and_scheduler", 3, signal.SIGKILL),
     "in an epoch's evaluation": (TRAINER, "evaluate", 1, signal.SIGKILL),
-    "while calibrating": ("sixvotes.training.tuning.calibration", "fit_calibration", 1, signal.SIGKILL),
+    "while calibrating": ("sixvotes.training.calibration", "fit_calibration", 1, signal.SIGKILL),
     "while moving the model into place": ("pathlib:Path", "replace", 12, signal.SIGKILL),
     "by Ctrl-C": (TRAINER, "training_step", 3, signal.SIGINT),
     "by SIGTERM, in an epoch's last step": (TRAINER, "training_step", 4, signal.SIGTERM),
@@ -85,7 +85,7 @@ def test_prediction_resumes_without_losing_or_repeating_a_row(cli, trained, tmp_
 
 @pytest.mark.parametrize("file", ["optimizer.pt", "tokenizer.json"])
 def test_a_full_disk_keeps_the_last_checkpoint(file, cli, quick, trained, tmp_path, monkeypatch):
-    from sixvotes.training.loop.trainer import SixvotesTrainer
+    from sixvotes.training.trainer import SixvotesTrainer
 
     save = SixvotesTrainer._save_checkpoint
 
@@ -106,5 +106,5 @@ def test_a_full_disk_keeps_the_last_checkpoint(file, cli, quick, trained, tmp_pa
 def test_a_lack_of_memory_names_a_remedy(cli, quick, tmp_path, monkeypatch):
     import torch
 
-    monkeypatch.setattr("sixvotes.training.loop.trainer.batch_loss", lambda *_: torch.empty(2**58))
+    monkeypatch.setattr("sixvotes.training.trainer.batch_loss", lambda *_: torch.empty(2**58))
     cli("train", *quick(), "--output_dir", tmp_path).refused("not enough memory", "--per_device_train_batch_size")

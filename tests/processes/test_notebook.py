@@ -7,7 +7,7 @@ import shutil
 import nbformat
 from nbclient import NotebookClient
 
-from sixvotes.training.settings.parsing import read_recipe
+from sixvotes.training.recipes import read_recipe
 from stand_ins import HubState, hub
 from support import ROOT
 

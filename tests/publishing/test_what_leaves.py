@@ -7,7 +7,7 @@ from huggingface_hub import ModelCard
 
 from sixvotes import load_predictor
 from sixvotes.publishing.bundle import bundle, sparing_card
-from sixvotes.publishing.card_edits import MARKER
+from sixvotes.storage.card_edits import MARKER
 from support import DEV, write_csv
 
 PEOPLE = ("ana.smith@example.com", "bo@example.com", "cy@example.com")

@@ -10,8 +10,8 @@ import pytest
 
 from sixvotes.configs import SWEEPS
 from sixvotes.sweeps.plan import plan_cells
-from sixvotes.training.settings.applying import build_settings
-from sixvotes.training.settings.parsing import parse_values
+from sixvotes.training.recipes import parse_values
+from sixvotes.training.settings import build_settings
 from support import DEV
 
 SWEEP = """

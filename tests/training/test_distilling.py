@@ -14,7 +14,7 @@ from transformers import pipeline
 from sixvotes import build_trainer, load_predictor, read_corpus
 from sixvotes.data_prep.posts import Post
 from sixvotes.modeling.heads import heads_by_name, split_logits
-from sixvotes.training.objective.teaching import fragments, teacher_columns, teacher_loss
+from sixvotes.training.teacher import fragments, teacher_columns, teacher_loss
 from support import DEV, rated_records, scores_of, write_csv, write_json
 from tiny_encoders import WORDS
 

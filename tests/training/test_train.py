@@ -8,7 +8,7 @@ import pytest
 from sixvotes import load_predictor
 from sixvotes.configs import RECIPES
 from sixvotes.data_prep.tasks import built_in
-from sixvotes.training.settings.applying import parse_settings
+from sixvotes.training.settings import parse_settings
 from support import DEV, ROOT, python, same_weights, write_csv
 
 

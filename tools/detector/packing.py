@@ -10,8 +10,8 @@ from sources import SEED, written_posts
 from sixvotes.data_prep.posts import PostSet
 from sixvotes.detector import ADAPTER, SETTINGS, SHIPPED, TYPICAL_POSTS
 from sixvotes.files import write_json, write_text
-from sixvotes.inference.checkpoints import DETECTOR, read_object
-from sixvotes.inference.saved_model import SeenPosts
+from sixvotes.storage.checkpoints import DETECTOR, read_object
+from sixvotes.storage.seen_posts import SeenPosts
 
 ENCODER_REVISION = "4328cf26390c98c5e3c738b4460a05b95f4911f5"
 SHIPPED_RANK = 68  # the most that keeps the file under 20 MB

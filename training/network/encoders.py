@@ -17,9 +17,9 @@ from transformers.convert_slow_tokenizer import SpmConverter
 
 from ...errors import SixvotesError, first_line, hub_reason
 from ...inference.backends.torch_backend import load, silencing_transformers
-from ...inference.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id, kind_of
-from ...migrations import upgraded
 from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
+from ...storage.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id, kind_of
+from ...storage.migrations import upgraded
 
 logger = logging.getLogger(__name__)
 

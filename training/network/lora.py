@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...errors import SixvotesError, import_extra
 from ...inference.backends.torch_backend import TorchPredictor
 from ...machine import without_hub_kernels
-from ..settings.flags import ModelArguments
+from ..arguments import ModelArguments
 
 LARGE_MODEL = 10**9  # from this many weights on, the finished model is saved in half precision too
 

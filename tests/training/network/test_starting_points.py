@@ -27,7 +27,7 @@ def test_training_the_rows_in_use_equals_training_all(family, cli, quick, few_wo
     flags += ["--learning_rate", 0.001, "--save_steps", 2, "--save_total_limit", 9, "--output_dir"]
     assert "word embeddings in use" in cli(*flags, tmp_path / "used").err
     with monkeypatch.context() as patch:
-        patch.setattr("sixvotes.training.loop.trainer_setup.train_used_rows", lambda *_: None)
+        patch.setattr("sixvotes.training.trainer_setup.train_used_rows", lambda *_: None)
         cli(*flags, tmp_path / "all")
     for name in ("used", "all"):  # each kind of checkpoint resumes
         (tmp_path / f"{name}-resumed").mkdir()

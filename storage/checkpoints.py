@@ -1,0 +1,177 @@
+"""The files and the kinds of checkpoints, and how they are found and read. No torch."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from .. import modeling
+from ..baselines.estimators import CONSTANTS, ESTIMATORS
+from ..errors import SixvotesError, first_line, hub_reason
+from ..files import files_in, write_json
+from .formats import EXPORTED, SAFETENSORS
+from .migrations import CHECKPOINT_FORMAT, upgraded
+
+DETECTOR = "detector"  # the ready-made model's name, wherever a model is named
+ENSEMBLE_FILE = "ensemble.json"
+ENSEMBLE_FORMAT = 2  # only fitted weights and thresholds need it; a plain average is written as 1
+RECIPE_FILE = "resolved_recipe.yaml"
+METRICS_FILE = "validation_metrics.json"
+VALIDATION_FILE = "validation_predictions.jsonl"
+OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
+LOG_FILE = "training_log.json"
+OWNED_FILE = "run_files.json"
+SEEN_FILE = "seen_posts.json"
+CARD_FILE = "README.md"
+GRAPH_FILES = [f"{backend.graph}*" for backend in EXPORTED.values()]
+CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
+SETTINGS_FILES = ("config.json", "tokenizer_config.json")
+WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "tokenizer.json")
+# What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
+MODEL_FILES = (
+    *(*WEIGHT_FILES, *GRAPH_FILES, *SETTINGS_FILES, *CODE),
+    *("words.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
+)
+RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
+DOWNLOADS_FOR_A_COPY = (SAFETENSORS, CARD_FILE, *(backend.downloads for backend in EXPORTED.values()))
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    """A kind of model says how it is built, loaded, saved and exported. Its class is imported on first use."""
+
+    architectures: tuple[str, ...]  # the values of --architecture that make it
+    model_class: str
+    loader: str = "from_pretrained"  # the methods that read and write a finished model
+    saver: str = "save_pretrained"
+    is_network: bool = True  # the Trainer trains it; otherwise its class has `fit`
+    is_baseline: bool = False  # its vocabulary is the training text, so it is neither exported nor continued
+    has_code: bool = False  # the code in `modeling` travels with it
+    has_one_head: bool = False
+    heads: tuple[str, ...] = ()  # the values of --heads and --pooling that it takes, if not all
+    poolings: tuple[str, ...] = ()
+
+    @property
+    def model(self) -> Any:
+        return resolve_name(f"sixvotes.{self.model_class}")
+
+
+MODEL_KINDS = {  # by `model_type`
+    "sixvotes": ModelKind(("sixvotes",), "modeling.modeling_sixvotes:SixvotesModel", has_code=True),
+    "sixvotes-stock": ModelKind(
+        ("stock",), "modeling.stock:StockModel", "from_bare", "save_bare", has_one_head=True, heads=("hard", "soft")
+    ),
+    "sixvotes-lstm": ModelKind(("lstm",), "baselines.lstm:LstmModel", is_baseline=True, poolings=("last", "attention")),
+    "sixvotes-classical": ModelKind(
+        (*CONSTANTS, *ESTIMATORS),
+        "baselines.classical:ClassicalModel",
+        is_network=False,
+        is_baseline=True,
+        heads=("hard",),
+    ),
+}
+ARCHITECTURES = {name: kind for kind in MODEL_KINDS.values() for name in kind.architectures}
+
+
+def sixvotes_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return sixvotes' settings from a config. A `stock` checkpoint keeps them under one key of an ordinary config."""
+    return dict(config["sixvotes"] if isinstance(config.get("sixvotes"), dict) else config)
+
+
+def kind_of(config: Mapping[str, Any]) -> ModelKind | None:
+    return MODEL_KINDS.get(str(sixvotes_settings(config).get("model_type")))
+
+
+def is_detector(name: str | Path) -> bool:
+    """Return whether the name means the ready-made model. A user's run in a folder of that name comes first."""
+    marks_of_a_run = ("config.json", ENSEMBLE_FILE, OWNED_FILE, "checkpoint-*", "member-*")
+    return name == DETECTOR and not files_in(Path(name), *marks_of_a_run)
+
+
+def detector_folder(backend: str = "torch") -> Path:
+    """Return the detector's folder. The import is by name, since the set-up needs torch and this module does not."""
+    return Path(resolve_name("sixvotes.detector:detector_folder")(backend))
+
+
+def is_hub_id(name: str | Path) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))) and not Path(name).exists() and name != DETECTOR
+
+
+def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = (SAFETENSORS,)) -> Path:
+    """Return a model's folder. From the Hub, fetch the settings and the files that match `patterns`, but never code."""
+    if is_detector(name):
+        return detector_folder()
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path
+    # A mistyped runs/mine must not fetch a stranger's model.
+    if not is_hub_id(name) or len(path.parts) != 2 or path.parent.exists():
+        raise SixvotesError(
+            f"{name}: no such folder. Give the --output_dir of a finished run, a Hub id, or `detector`."
+        )
+
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.json", f"*{RECIPE_FILE}", *patterns]
+    try:
+        return Path(
+            snapshot_download(str(name), revision=revision, allow_patterns=wanted, ignore_patterns="*checkpoint-*")
+        )
+    except Exception as error:  # the client's network, access and naming errors share no base class
+        raise SixvotesError(
+            f"{name}: no such folder, and it could not be fetched from the Hub ({hub_reason(error)}). "
+            "Check the name and --revision; for a private model, run `hf auth login`."
+        ) from None
+
+
+def read_json_file(path: Path) -> Any:
+    """Return the file's content, or None if there is no such file."""
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else None
+    except (ValueError, RecursionError) as error:
+        raise SixvotesError(f"{path} is not valid JSON: {first_line(error)}.") from None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    content = read_json_file(path)
+    return content if isinstance(content, dict) else {}
+
+
+def read_listing(folder: Path) -> dict[str, Any]:
+    listing = read_object(folder / ENSEMBLE_FILE)
+    is_whole = listing.get("members") and sum(listing.get("parts", ())) in (0, len(listing["members"]))
+    if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not is_whole:
+        raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
+    return listing
+
+
+def write_listing(folder: Path, members: Sequence[Path], parts: Sequence[int], fitted: Mapping[str, Any]) -> None:
+    listing = {"format_version": ENSEMBLE_FORMAT if fitted else 1, "members": [member.name for member in members]}
+    write_json(folder / ENSEMBLE_FILE, {**listing, "parts": list(parts), **fitted})
+
+
+def update_config(folder: Path, settings: Mapping[str, Any]) -> None:
+    config = read_object(folder / "config.json")
+    config.get("sixvotes", config).update(settings)
+    write_json(folder / "config.json", config)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = sixvotes_settings(read_object(folder / "config.json"))
+    if not str(config.get("model_type")).startswith("sixvotes"):
+        raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
+    version = config.get("format_version", 1)
+    if not isinstance(version, int) or version > CHECKPOINT_FORMAT or not kind_of(config):
+        raise SixvotesError(
+            f"{folder} has format {version}, and this sixvotes reads up to {CHECKPOINT_FORMAT}; upgrade sixvotes."
+        )
+    if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
+        raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
+    return upgraded(config)
+
+
+def read_kind(folder: Path) -> ModelKind:
+    return MODEL_KINDS[read_config(folder)["model_type"]]

@@ -1,0 +1,187 @@
+"""The folder that a command saves a model in. It is locked, holds none of the inputs, and changes only as a whole."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..errors import SixvotesError
+from ..files import files_in, sole_writer, write_json
+from .card_edits import CardEdits
+from .checkpoints import (
+    CARD_FILE,
+    ENSEMBLE_FILE,
+    GRAPH_FILES,
+    LOG_FILE,
+    MODEL_FILES,
+    OWNED_FILE,
+    RECIPE_FILE,
+    RUN_FILES,
+    SEEN_FILE,
+    WEIGHT_FILES,
+    read_object,
+)
+from .formats import EXPORTED
+
+# sixvotes never writes these, but transformers would read them together with its model.
+FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
+STAGING = ".saving-*"
+_SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """List the checkpoints, oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
+    found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
+    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
+
+
+def _marks_completion(path: Path) -> bool:
+    """Return whether the file says that a model or graph is whole. Such a file is removed first and added last."""
+    graphs = [Path(backend.graph).name for backend in EXPORTED.values()]
+    return path.name in ("config.json", ENSEMBLE_FILE, *graphs)
+
+
+@contextmanager
+def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder. Only if the block succeeds, `replaced` go and its files move into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=STAGING[:-1], ignore_cleanup_errors=True) as name:
+        yield Path(name)
+        for path in sorted(replaced, key=_marks_completion, reverse=True):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
+        for file in sorted(files, key=lambda file: (_marks_completion(file), -len(file.parts))):
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (name / file).replace(folder / file)
+    for abandoned in folder.glob(STAGING):
+        shutil.rmtree(abandoned, ignore_errors=True)  # Windows keeps a file that is still open
+
+
+def stale_files(folder: Path) -> list[Path]:
+    """Return the files that would answer in place of new weights that are saved in this folder."""
+    RunFolder(folder).refuse_foreign_files()
+    return files_in(folder, *WEIGHT_FILES, *GRAPH_FILES, ENSEMBLE_FILE)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @staticmethod
+    @contextmanager
+    def claimed(path: Path, inputs: Iterable[Path]) -> Iterator["RunFolder"]:
+        """Hold the lock for the block, so that what is checked in it still holds at the last rename."""
+        with sole_writer(path):
+            folder = RunFolder(path)
+            folder.refuse_to_replace(inputs)
+            folder.refuse_foreign_files()
+            yield folder
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / "config.json").is_file() or (self.path / ENSEMBLE_FILE).is_file()
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        return checkpoints_in(self.path)
+
+    @property
+    def members(self) -> list["RunFolder"]:
+        """List an ensemble's members, finished or not. member-1.new will take the place of member-1."""
+        named = [path for path in self.path.glob("member-*/") if re.fullmatch(r"member-[0-9]+(\.new)?", path.name)]
+        folders = map(RunFolder, sorted(named))
+        return [run for run in folders if run.is_finished or (run.path / RECIPE_FILE).exists() or run.checkpoints]
+
+    @property
+    def results(self) -> list[Path]:
+        """List the files that are named as a run's files are, whoever wrote them."""
+        return files_in(self.path, *MODEL_FILES, *RUN_FILES)
+
+    @property
+    def is_half_saved(self) -> bool:
+        return any(self.path.glob(STAGING))
+
+    def _owned_files(self) -> list[Path]:
+        """List a run's files, and the graphs made from them. If the run kept no record, the files' names decide."""
+        if not (recorded := read_object(self.path / OWNED_FILE).get("files")):
+            return self.results
+        names = {OWNED_FILE, SEEN_FILE, *_SAVED_BY_HAND, *recorded} - {CARD_FILE}
+        return [path for path in self.path.iterdir() if path.name in names] + files_in(self.path, *GRAPH_FILES)
+
+    def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
+        """Refuse if saving would replace an input file. The Hub's cache has links, so both ends of a link count."""
+        replaced = [path for folder in (self, *self.members) for path in (*folder.results, *folder.checkpoints)]
+        places = {path.parent.resolve() / path.name for path in replaced}
+        for path in inputs:
+            for place in (path.resolve(), path.parent.resolve() / path.name):
+                if not places.isdisjoint([place, *place.parents]):
+                    raise SixvotesError(
+                        f"The new model would replace {path}, which is among its inputs. Choose another --output_dir."
+                    )
+
+    def refuse_foreign_files(self) -> None:
+        if found := [name for name in FOREIGN if (self.path / name).exists()]:
+            raise SixvotesError(
+                f"{self.path} holds another model's {' and '.join(found)}, which transformers would apply to the new "
+                "one. Choose another folder, or remove that model first."
+            )
+
+    def require_room_for_a_copy(self, overwrite: bool) -> None:
+        """Refuse to replace a training run, which is slow to make again, or anything else without `overwrite`."""
+        if any((folder.path / LOG_FILE).exists() or folder.checkpoints for folder in (self, *self.members)):
+            raise SixvotesError(
+                f"{self.path} holds a training run, which only `train` replaces. Choose another folder."
+            )
+        if not overwrite and any(not path.name.startswith(".sixvotes.") for path in self.path.iterdir()):
+            raise SixvotesError(f"{self.path} is not empty. Choose another --output_dir, or pass --overwrite.")
+
+    def remove_checkpoints(self) -> None:
+        for path in self.checkpoints:
+            shutil.rmtree(path)
+
+    @contextmanager
+    def saving(self, members: Mapping[Path, Path] = {}, lists_files: bool = True) -> Iterator[Path]:
+        """Yield the folder in which to write the results. An earlier model goes only when they are ready.
+
+        `members` maps each member of a new ensemble to the folder in which it was trained.
+        """
+        with staged(self.path, self._owned_files()) as scratch:
+            yield scratch
+            if lists_files:
+                names = sorted(path.name for path in scratch.iterdir() if path.is_file())
+                write_json(scratch / OWNED_FILE, {"files": names})
+            if earlier := [member for member in self.members if member.path not in members.values()]:
+                (self.path / ENSEMBLE_FILE).unlink(missing_ok=True)  # first, so that old and new are never read as one
+            for member in earlier:
+                member._remove()
+            if members:
+                self.remove_checkpoints()
+            for place, trained in members.items():
+                if trained != place:
+                    _replace_member(trained, place)
+
+    def _remove(self) -> None:
+        """Remove the run. Anything else that a user put in the folder stays, and then so does the folder."""
+        for path in self._owned_files():
+            path.unlink()
+        if not CardEdits.read([self.path / CARD_FILE]):
+            (self.path / CARD_FILE).unlink(missing_ok=True)
+        self.remove_checkpoints()
+        graph_folders = [(self.path / pattern).parent for pattern in GRAPH_FILES]
+        for folder in (*graph_folders, self.path):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _replace_member(successor: Path, place: Path) -> None:
+    if place.exists():
+        for users_file in place.iterdir():
+            users_file.replace(successor / users_file.name)
+        place.rmdir()
+    successor.rename(place)

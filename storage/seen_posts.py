@@ -1,0 +1,52 @@
+"""The record of the posts that a model has learnt from, or was fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..data_prep.judging import FITTED, LEARNT, STOCK_PHRASE, UNSEEN
+from ..data_prep.posts import Posts, PostSet
+from ..errors import SixvotesError
+from ..files import write_json
+from ..metrics.scheme import Ints
+from .checkpoints import SEEN_FILE, read_object
+
+
+@dataclass(frozen=True)
+class SeenPosts:
+    """This record stays local, since it tells whether a post was in the data."""
+
+    learnt: PostSet = PostSet()  # by this model, its teacher, or the model that it continues
+    fitted: PostSet = PostSet()  # they chose an epoch, a calibration, a threshold or a weight
+    is_complete: bool = True  # or else a model without a record had a part in it
+    stock_phrases: PostSet = PostSet()  # the learnt posts that are short, and that several people wrote
+
+    def __or__(self, other: "SeenPosts") -> "SeenPosts":
+        return SeenPosts(
+            learnt=self.learnt | other.learnt,
+            fitted=self.fitted | other.fitted,
+            is_complete=self.is_complete and other.is_complete,
+            stock_phrases=self.stock_phrases | other.stock_phrases,
+        )
+
+    def familiarity(self, posts: Posts, context_columns: Sequence[str] | None = None) -> Ints:
+        """Return UNSEEN, FITTED, STOCK_PHRASE or LEARNT for each post, to a model that reads these columns."""
+        levels = {STOCK_PHRASE: self.stock_phrases, LEARNT: self.learnt, FITTED: self.fitted}
+        return np.select([known.holds(posts, context_columns) for known in levels.values()], list(levels), UNSEEN)
+
+    @staticmethod
+    def read(folder: Path) -> "SeenPosts":
+        if not (path := folder / SEEN_FILE).is_file():
+            return SeenPosts(is_complete=False)
+        stored = read_object(path)
+        try:
+            learnt, fitted = PostSet.decoded(stored["learnt"]), PostSet.decoded(stored["fitted"])
+            return SeenPosts(learnt, fitted, stored["complete"], PostSet.decoded(stored.get("stock_phrases", "")))
+        except (KeyError, TypeError, ValueError):
+            raise SixvotesError(f"{path} is damaged. Copy it again, or delete it to do without it.") from None
+
+    def write(self, folder: Path) -> None:
+        stored = {"learnt": self.learnt.encoded(), "fitted": self.fitted.encoded(), "complete": self.is_complete}
+        write_json(folder / SEEN_FILE, stored | {"stock_phrases": self.stock_phrases.encoded()})

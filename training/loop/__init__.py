@@ -1,1 +1,0 @@
-"""The Trainer, its batches, its checkpoints and its progress."""

@@ -1,0 +1,175 @@
+"""A fresh network and tokenizer for the tasks at hand."""
+
+import logging
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from ..data_prep.data_sets import known_sets, uses_sample
+from ..data_prep.posts import whole_texts
+from ..errors import SixvotesError, first_line, import_extra
+from ..machine import without_hub_kernels
+from ..metrics.decoding import default_thresholds
+from ..metrics.scores import statistics_of
+from ..modeling.cleanups_sixvotes import cleanup_steps
+from ..modeling.context_sixvotes import reserved_for_context
+from ..modeling.modeling_sixvotes import T5_FAMILY
+from ..modeling.pieces_sixvotes import Pieces
+from ..modeling.tokenization_sixvotes import SixvotesTokenizer
+from ..storage.checkpoints import is_hub_id
+from ..storage.migrations import CHECKPOINT_FORMAT
+from .arguments import ModelArguments
+from .network.continuing import carry_over
+from .network.embedding_rows import add_emoji
+from .network.encoders import Pretrained, load_encoder
+from .network.lora import keep_half, quantise
+from .optimization import freeze_layers, keep_layers, remove_dropout
+from .run_data import RunData, inherited_credit
+from .targets import design_heads
+from .training_arguments import SixvotesArguments
+
+logger = logging.getLogger(__name__)
+
+
+def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
+    """Return the part of a config that every kind of model has."""
+    tasks, corpus = data.tasks, data.training
+    heads = design_heads(tasks, arguments.heads, corpus)
+    cleanup = [name for name in arguments.cleanup if name != "none"]
+    credit = inherited_credit(data.earlier_models)
+    predicts_shares = arguments.heads != "hard"
+    sources = [corpus, data.unlabelled] if data.unlabelled else [corpus]
+    return {
+        "format_version": CHECKPOINT_FORMAT,
+        "text_column": data.text_column,
+        "context_columns": data.context,
+        "cleanup": cleanup,
+        "cleanup_steps": len(cleanup_steps(cleanup)),
+        "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],
+        "heads": heads,
+        "statistics": {task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
+        "thresholds": {task.name: default_thresholds(task.scheme, predicts_shares).tolist() for task in tasks},
+        # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
+        "decoding": "top" if arguments.decode == "top" else "probability",
+        "trained_on_sample": any(map(uses_sample, sources)) or credit["trained_on_sample"],
+        "trained_on": list(dict.fromkeys(name for source in sources for name in known_sets(source))),
+        "trained_earlier_on": credit["trained_earlier_on"],
+        "fitted_on": known_sets(data.validation) if len(data.validation) else [],
+        "keeps_repeats": data.keeps_repeats,
+        "sources_digest": data.sources_digest(),
+        "fingerprints": [corpus.fingerprint(), data.validation.fingerprint()],
+    }
+
+
+def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
+    ids = {role: getattr(tokenizer, f"{role}_token_id") for role in ("cls", "sep", "bos", "eos", "pad")}
+    named = {f"{role}_token_id": ids[role] for role in ("bos", "eos", "pad")}
+    return {"special_token_ids": sorted(set(ids.values()) - {None}), **named}
+
+
+def _reserve_context(tokenizer: SixvotesTokenizer, settings: dict[str, Any]) -> None:
+    """Note in the config and in the tokenizer, which the stock pipeline asks, how much context a long post leaves."""
+    reserved = reserved_for_context(tokenizer.backend_tokenizer, tokenizer.model_max_length)
+    settings["least_context"] = reserved if settings["context_columns"] else 0
+    tokenizer.init_kwargs["least_context"] = settings["least_context"]
+
+
+def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
+    kind, settings = arguments.kind, task_settings(arguments, data)
+    # Without our code, the stock pipeline could only cut a long post, and would give it another score.
+    long_posts = "cut" if arguments.long_posts == "whole" and not kind.has_code else arguments.long_posts
+    settings |= {"head_dropout": arguments.head_dropout, "long_posts": long_posts}
+    if kind.is_baseline:
+        words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
+        tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)
+        _reserve_context(tokenizer, settings)
+        settings |= {"vocab_size": len(words), "pooling": arguments.pooling, **_token_settings(tokenizer)}
+        return kind.model(kind.model.config_class(**settings)), tokenizer
+    if kind.has_one_head and len(settings["heads"]) > 1:
+        names = ", ".join(task.name for task in data.tasks)
+        raise SixvotesError(
+            f"This kind of model answers one task, without annotator groups. Choose --tasks from {names}."
+        )
+    model, tokenizer = _around_encoder(arguments, settings, loop)
+    if not arguments.lora_rank:  # whose adapters learn in every layer
+        freeze_layers(model, arguments)
+    if not arguments.encoder_dropout:
+        remove_dropout(model.encoder)
+    recomputes = getattr(loop, "activation_checkpointing", False) or getattr(loop, "gradient_checkpointing", False)
+    if recomputes and not model.encoder.supports_gradient_checkpointing:
+        family = model.encoder.config.model_type
+        raise SixvotesError(f"{family} cannot recompute its activations. Pass --activation_checkpointing false.")
+    return model, tokenizer
+
+
+def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pretrained:
+    """Load the encoder. Under LoRA, its frozen weights take the precision of training, or else stay as stored."""
+    if not arguments.lora_rank or arguments.kind.has_one_head:
+        return load_encoder(arguments.model_name_or_path, arguments.revision)
+    if arguments.load_in_4bit:
+        with without_hub_kernels():
+            import_extra("bitsandbytes", "qlora")
+    half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(loop.mixed_precision)
+    pretrained = load_encoder(arguments.model_name_or_path, arguments.revision, half or "auto")
+    keep_half(pretrained.encoder)
+    return pretrained
+
+
+def _pools_last_token(family: str) -> bool:
+    return family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+
+def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> SixvotesTokenizer:
+    name, config = arguments.model_name_or_path, pretrained.encoder.config
+    family = config.model_type
+    is_decoder = _pools_last_token(family) and family != "xlnet"  # which reads both ways, and has its CLS token last
+    if is_decoder and not pretrained.tokenizer.eos_token:
+        raise SixvotesError(f"{name} is a {family} with no end-of-text token, so it cannot be pooled.")
+    # RoBERTa's family spends two positions on padding. XLNet and T5 have no limit.
+    positions = getattr(config, "max_position_embeddings", -1)
+    max_length = min(arguments.max_length, positions - 2) if positions > 0 else arguments.max_length
+    return SixvotesTokenizer.wrap(pretrained.tokenizer, arguments.cleanup, max_length, append_eos=is_decoder)
+
+
+def _around_encoder(
+    arguments: ModelArguments, settings: dict[str, Any], loop: SixvotesArguments
+) -> tuple[Any, SixvotesTokenizer]:
+    name, pretrained = arguments.model_name_or_path, _load_pretrained(arguments, loop)
+    encoder, family = pretrained.encoder, pretrained.encoder.config.model_type
+    if arguments.kind.has_one_head and family in (*T5_FAMILY, "xlnet"):
+        raise SixvotesError(f"--architecture {arguments.architecture} cannot use a {family}. Use --config panel.")
+    if arguments.layers:
+        keep_layers(encoder, arguments.layers)
+    if _pools_last_token(family):
+        logger.info("%s is pooled at its last token, whatever --pooling says.", name)
+        encoder.config.use_cache = False
+    tokenizer = _build_tokenizer(pretrained, arguments)
+    if arguments.add_emoji and "punctuation" not in arguments.cleanup:
+        add_emoji(tokenizer, encoder)
+    _reserve_context(tokenizer, settings)
+    if settings["long_posts"] == "whole":
+        pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length, settings["least_context"])
+        settings["pieces"] = asdict(pieces)
+        tokenizer.init_kwargs["max_post_tokens"] = pieces.max_tokens
+    settings |= {
+        "encoder_config": encoder.config,
+        # Left out, this resets the encoder's attention, which then ignores the padding mask.
+        "attn_implementation": encoder.config._attn_implementation,
+        "pooling": "last" if _pools_last_token(family) else arguments.pooling,
+        "base_model": name if is_hub_id(name) else None,
+        **_token_settings(tokenizer),
+    }
+    try:
+        model = arguments.kind.model(arguments.kind.model.config_class(**settings), encoder)
+    except ValueError as error:
+        raise SixvotesError(
+            f"--architecture {arguments.architecture} cannot use {name}: {first_line(error)}."
+        ) from None
+    if pretrained.earlier:
+        carry_over(pretrained.earlier, model)
+    if arguments.load_in_4bit:
+        compute = encoder.get_input_embeddings().weight.dtype if loop.mixed_precision != "no" else torch.float32
+        quantise(encoder, loop.device, compute)
+    return model, tokenizer

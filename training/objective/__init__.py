@@ -1,1 +1,0 @@
-"""What each head learns from, and the loss."""

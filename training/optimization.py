@@ -1,0 +1,104 @@
+"""An encoder's layers: which are kept, which are frozen, and how fast each learns."""
+
+import logging
+import re
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ..errors import SixvotesError
+from .arguments import ModelArguments
+
+logger = logging.getLogger(__name__)
+
+_LAYER = re.compile(r"(?:^|\.)(?:layer|layers|h|blocks?)\.(\d+)\.")
+_EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")
+
+
+def keep_layers(encoder: Any, count: int) -> None:
+    """Keep `count` layers, evenly spread. Where a layer's kind follows from its place, keep the lowest ones."""
+    config = encoder.config
+    total, kinds = config.num_hidden_layers, getattr(config, "layer_types", None) or ()
+    stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList) and len(module) == total]
+    if count > total:
+        raise SixvotesError(f"--layers is {count}, but the encoder has {total}. To keep them all, pass --layers 0.")
+    if not stacks:
+        raise SixvotesError(f"The layers of {config.model_type} cannot be taken apart. Pass --layers 0.")
+    highest = count - 1 if len(set(kinds)) > 1 else total - 1
+    kept = np.linspace(0, highest, count).astype(int).tolist()
+    for place in sorted(set(range(total)) - set(kept), reverse=True):
+        del stacks[0][place]
+    config.num_hidden_layers = count
+    if "layer_types" in vars(config) and kinds:
+        config.layer_types = kinds[:count]
+    logger.info("Keeping layers %s of %d.", ", ".join(str(place + 1) for place in kept), total)
+
+
+def _layer_count(model: nn.Module) -> int:
+    matches = [_LAYER.search(name) for name, _ in model.named_parameters()]
+    return max((int(match[1]) + 1 for match in matches if match), default=0)
+
+
+def _depth_of(name: str, layers: int) -> int:
+    """Return a parameter's layer, counted from 1. Embeddings are at 0, and a final norm is in the top layer."""
+    if found := _LAYER.search(name):
+        return int(found[1]) + 1
+    return 0 if _EMBEDDING.search(name) else layers
+
+
+def freeze_layers(model: Any, arguments: ModelArguments) -> None:
+    """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag.
+
+    A frozen layer's attention loses its dropout, which Apple's GPU refuses where no input needs a gradient.
+    """
+    layers, wanted = _layer_count(model), arguments.freeze_layers
+    if wanted > layers:
+        raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
+    frozen = int(wanted if wanted >= 1 else wanted * layers)
+    for name, parameter in model.encoder.named_parameters():
+        if frozen and _depth_of(name, layers) <= frozen:
+            parameter.requires_grad_(False)
+    for name, module in model.encoder.named_modules():
+        layer = _LAYER.search(f"{name}.")
+        if layer and int(layer[1]) < frozen and "Attention" in type(module).__name__:
+            remove_dropout(module, recurse=False)
+    model.encoder.get_input_embeddings().requires_grad_(not arguments.freeze_word_embeddings and wanted < 1)
+
+
+def remove_dropout(model: nn.Module, recurse: bool = True) -> None:
+    """Set the rates of dropout to zero: everywhere in the model, or only in it and its children."""
+    for module in model.modules() if recurse else (model, *model.children()):
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+        # Some families keep a rate, and call the function.
+        for name, value in vars(module).items():
+            if "dropout" in name and type(value) is float:
+                vars(module)[name] = 0.0
+
+
+def parameter_groups(
+    model: Any, encoder_rate: float, head_rate: float, layer_decay: float, weight_decay: float
+) -> list[dict[str, Any]]:
+    """Group the parameters by depth, top layer first, because the Trainer logs the first group's rate.
+
+    Vectors, such as biases and norms, get no weight decay.
+    """
+    layers = _layer_count(model)
+    if layer_decay < 1 and not layers:
+        raise SixvotesError("This encoder's layers could not be told apart by name. Pass --layer_decay 1.")
+    in_encoder = set(model.encoder.parameters())
+    members: dict[tuple[int, bool], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            depth = _depth_of(name, layers) if parameter in in_encoder else -1
+            members.setdefault((depth, parameter.ndim > 1), []).append(parameter)
+    return [
+        {
+            "name": ("heads" if depth < 0 else f"depth_{depth}") + ("" if decays else "_no_decay"),
+            "params": members[depth, decays],
+            "lr": head_rate if depth < 0 else encoder_rate * layer_decay ** (layers - depth),
+            "weight_decay": weight_decay if decays else 0.0,
+        }
+        for depth, decays in sorted(members, reverse=True)
+    ]

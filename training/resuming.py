@@ -1,0 +1,198 @@
+"""The Trainer's checkpoints: when to save one, which to delete, and whether a run may resume from one."""
+
+import json
+import logging
+import shutil
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainerCallback, TrainerState
+
+from ..errors import SixvotesError
+from ..storage.checkpoints import RECIPE_FILE, read_config
+from ..storage.migrations import is_older
+from ..storage.run_folder import checkpoints_in
+from .settings import resolve
+
+logger = logging.getLogger(__name__)
+
+# The data is compared by its fingerprint instead. The others leave the weights as they are.
+_FREE_TO_CHANGE = (
+    "data validation *_column *_file separator encoding sheet positive_label log* save_* report_to run_name project "
+    "trackio_* disable_tqdm ddp_* dataloader_*workers dataloader_p* per_device_eval_batch_size *_checkpointing* "
+    "skip_memory_metrics torch_empty_cache_steps do_train do_eval"
+)
+_AFTER_TRAINING = "calibration tune_thresholds target_precision"
+_BATCH = "per_device_train_batch_size gradient_accumulation_steps"
+_LENGTH_AND_PRECISION = "num_train_epochs max_steps early_stopping_patience bf16 fp16 tf32 torch_compile*"
+
+
+def is_whole(checkpoint: Path) -> bool:
+    """Tell whether a checkpoint has all its files. The Trainer writes its state last, but deletes in any order."""
+    has_model = any(checkpoint.glob("*.safetensors")) and (checkpoint / "config.json").is_file()
+    has_state = [any(checkpoint.glob(pattern)) for pattern in ("optimizer*", "scheduler.pt", "rng_state*")]
+    is_partly_deleted = any(has_state) and not all(has_state)
+    if not has_model or is_partly_deleted:
+        return False
+    try:
+        return bool(json.loads((checkpoint / "trainer_state.json").read_text(encoding="utf-8")))
+    except (OSError, ValueError):
+        return False
+
+
+def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
+    if resume is None:
+        return None
+    if resume.lower() not in ("latest", "true"):
+        if not is_whole(Path(resume)):
+            raise SixvotesError(f"{resume} is not a whole checkpoint. Without a path, the latest one is used.")
+        return resume
+    whole = [path for path in checkpoints_in(folder) if is_whole(path)]
+    if not whole:
+        logger.info("%s has no checkpoint to resume from, so training starts from the beginning.", folder)
+        return None
+    return str(whole[-1])
+
+
+class CheckpointLimit(TrainerCallback):
+    """Applies --save_total_limit. The Trainer itself would delete any folder whose name starts like a checkpoint's."""
+
+    limit: int | None = None
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._delete_oldest(args, state, Path(args.output_dir) / f"checkpoint-{state.global_step}")
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._delete_oldest(args, state)
+
+    def _delete_oldest(self, args: Any, state: Any, *needed: Path) -> None:
+        if self.limit and self.limit > 0 and args.should_save:
+            needed_names = {Path(path).name for path in (*needed, state.best_model_checkpoint or "")}
+            found = checkpoints_in(Path(args.output_dir))
+            spare = [path for path in found if path.name not in needed_names]
+            for path in spare[: max(len(found) - self.limit, 0)]:
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _is_among(name: str, patterns: str) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns.split())
+
+
+def _posts_per_step(settings: Mapping[str, Any]) -> Any:
+    return settings.get("per_device_train_batch_size", 8) * settings.get("gradient_accumulation_steps", 1)
+
+
+def check_same_data(folder: Path, config: Mapping[str, Any]) -> None:
+    """Refuse a checkpoint of other data. The first release stored no fingerprints, so class statistics stand in."""
+    stored = {"context_columns": [], "fingerprints": config["fingerprints"]} | read_config(folder)
+    if kept := stored.get("kept_tasks"):  # they were added after training
+        stored["heads"] = [head for head in stored["heads"] if head["task"] not in kept]
+        stored["statistics"] = {task: figures for task, figures in stored["statistics"].items() if task not in kept}
+    for key in ("heads", "context_columns", "statistics", "fingerprints", "pooling", "cleanup", "custom_head"):
+        if key in config and stored.get(key) != config[key]:
+            other = "data" if key in ("statistics", "fingerprints") else key
+            raise SixvotesError(f"{folder} was trained with other {other}. Resume with the flags of that run.")
+    if not is_older(stored) and stored.get("sources_digest") != config.get("sources_digest"):
+        raise SixvotesError(
+            f"{folder} was trained with another teacher, starting model or --unlabelled posts than are there now. "
+            "Put those back, or start again with --overwrite_output_dir and without --resume_from_checkpoint."
+        )
+
+
+def check_same_settings(folder: Path, resolved: Mapping[str, Any], is_finished: bool) -> None:
+    """Refuse changed settings, so that the saved recipe gives the saved model.
+
+    An unfinished run may be made longer, or take smaller batches to save memory.
+    """
+    if not (folder / RECIPE_FILE).is_file():  # a checkpoint of the first release
+        return
+    # Parsed, not compared as text: a file from an earlier release lacks the newer settings.
+    stored, now = resolve(["--config", str(folder / RECIPE_FILE)]), resolved
+    changed = [name for name in {**stored, **now} if stored.get(name) != now.get(name)]
+    changed = [name for name in changed if not _is_among(name, _FREE_TO_CHANGE)]
+    allowed = ""
+    if not is_finished:
+        changed = [name for name in changed if not _is_among(name, _AFTER_TRAINING)]
+        allowed = _LENGTH_AND_PRECISION
+        if _posts_per_step(stored) == _posts_per_step(now):
+            allowed += f" {_BATCH}"
+    for name in changed:
+        change = f"--{name} was {stored.get(name, 'not set')}, and is {now.get(name, 'not set')} now"
+        if not _is_among(name, allowed):
+            raise SixvotesError(
+                f"{folder} was trained with other settings: {change}. Resume with the flags of that run, "
+                f"or with --config {folder / RECIPE_FILE}."
+            )
+        logger.warning("warning: %s. The saved recipe will therefore not give this very model again.", change)
+
+
+def had_stopped(checkpoint: str, args: Any) -> bool:
+    """Tell whether training was over when the checkpoint was saved. More steps or more epochs reopen it."""
+    state = TrainerState.load_from_json(str(Path(checkpoint) / "trainer_state.json"))
+    callbacks: Any = state.stateful_callbacks or {}
+    waited = callbacks.get("EarlyStoppingCallback", {}).get("attributes", {}).get("early_stopping_patience_counter", 0)
+    if 0 < args.early_stopping_patience <= waited:
+        return True
+    if 0 < args.max_steps < state.global_step:
+        raise SixvotesError(f"{checkpoint} has had {state.global_step} steps, so --max_steps cannot be fewer.")
+    if args.max_steps > 0:
+        return bool(state.global_step >= args.max_steps)
+    return bool((state.epoch or 0) >= args.num_train_epochs)
+
+
+class SafeStops(TrainerCallback):
+    """Saves only where a resumed run would continue exactly, and stops there on Ctrl-C."""
+
+    def __init__(self) -> None:
+        self.signalled = False
+        self.stopping = False  # as all processes agree
+        self.save_after_epoch = False
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """The first SIGINT or SIGTERM asks for a checkpoint after this step. A second stops at once."""
+
+        def ask_to_stop(*details: Any) -> None:
+            if self.signalled:
+                raise KeyboardInterrupt
+            self.signalled = True
+            logger.warning("\nStopping after this step. Interrupt again to stop at once, without saving it.")
+
+        self.signalled = self.stopping = False  # in a notebook, the same Trainer may start again
+        watched = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        earlier_handlers = {number: signal.signal(number, ask_to_stop) for number in watched}
+        try:
+            yield
+        finally:
+            for number, handler in earlier_handlers.items():
+                signal.signal(number, handler)
+        if self.signalled:
+            raise KeyboardInterrupt
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.stopping = self.signalled
+        if args.world_size > 1:
+            signals = torch.tensor(int(self.signalled), device=args.device)
+            torch.distributed.all_reduce(signals)
+            self.stopping = bool(signals)
+        control.should_save |= self.stopping
+        # Resumed from before it, a run would skip this epoch's evaluation, and might keep another model.
+        if args.eval_strategy == "epoch" and (state.epoch % 1 == 0 or control.should_training_stop):
+            self.save_after_epoch, control.should_save = control.should_save, False
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        control.should_save |= self.save_after_epoch
+        self.save_after_epoch = False
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        control.should_save |= args.load_best_model_at_end  # any evaluated model may turn out to be the best
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self.stopping:
+            raise KeyboardInterrupt

@@ -1,0 +1,111 @@
+"""The settings of one run, with transformers' `TrainingArguments` and the precision that suits the hardware."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainingArguments
+
+from ..data_prep.options import ReadOptions
+from ..errors import SixvotesError
+from ..inference.backends.devices import cpu_has_bf16, nvidia_capability
+from ..metrics.scores import LOWER_IS_BETTER
+from ..storage.checkpoints import ARCHITECTURES
+from .arguments import LoopArguments, ModelArguments, RunArguments, ensure
+
+
+@dataclass
+class SixvotesArguments(LoopArguments, TrainingArguments):
+    """`TrainingArguments`, and the fields that `SixvotesTrainer` adds."""
+
+    def __post_init__(self) -> None:
+        ensure(self.num_train_epochs > 0 or self.max_steps > 0, "--num_train_epochs must be above 0.")
+        by_loss = (self.metric_for_best_model or "loss").removeprefix("eval_") == "loss"
+        ensure(by_loss or not self.prediction_loss_only, "--prediction_loss_only needs --metric_for_best_model loss.")
+        ensure(bool(self.hub_model_id) or not self.push_to_hub, "--push_to_hub needs --hub_model_id OWNER/NAME.")
+        # The Trainer would upload checkpoints and its pickled arguments. sixvotes uploads the finished model.
+        self.upload, self.push_to_hub = self.push_to_hub, False
+        # Without this, several CPU processes would each take itself for the only one.
+        self.use_cpu = self.use_cpu or not torch.accelerator.is_available()
+        self.enable_jit_checkpoint = False  # `SafeStops` always saves on SIGTERM, and the two would clash
+        self.label_names = ["item"]
+        self.remove_unused_columns = False
+        if self.greater_is_better is None and self.metric_for_best_model:
+            self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
+        # transformers wants saving and evaluation on one schedule; `SixvotesTrainer` saves at each evaluation.
+        keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
+        # transformers would set TF32 here for good; `SixvotesTrainer` does while it trains.
+        backends: Any = torch.backends
+        fp32_precision = backends.fp32_precision
+        try:
+            super().__post_init__()
+        finally:
+            backends.fp32_precision = fp32_precision
+        self.load_best_model_at_end = keep_best
+        # A compiled model may not notice the hook that moves the word vectors.
+        clash = self.adversarial_distance and self.torch_compile
+        ensure(not clash, "--adversarial_distance does not work with --torch_compile. Leave one of them out.")
+
+    @property
+    def n_gpu(self) -> int:
+        """One for each process. With more, the Trainer would use DataParallel, and silently multiply the batch."""
+        return min(int(super().n_gpu), 1)
+
+    @property
+    def seed_of_data(self) -> int:
+        return self.seed if self.data_seed is None else self.data_seed
+
+
+@dataclass
+class Settings:
+    run: RunArguments
+    reading: ReadOptions
+    model: ModelArguments
+    trainer: SixvotesArguments
+    resolved: dict[str, Any]  # the recipe with the flags applied, as it is saved
+    loss: Callable[..., Any] | None = None  # from Python, for the Trainer's `task_loss`
+
+    @property
+    def folder(self) -> Path:
+        return Path(str(self.trainer.output_dir))
+
+
+def settle_precision(values: dict[str, Any]) -> None:
+    """Choose what the user, by a flag or through the launcher, has not chosen. Before Ampere there is only fp16."""
+    card = None if values["use_cpu"] else nvidia_capability()
+    is_modern, launcher = bool(card and card[0] >= 8), os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    # torch would say that it has bf16, and then emulate it slowly.
+    if card and not is_modern and (values["bf16"] or (launcher == "bf16" and not values["fp16"])):
+        raise SixvotesError("This GPU does not compute in bf16. Leave out --bf16, and it trains in fp16.")
+    is_free = launcher == "no" and not values["fp16"] and not values["bf16"]
+    if values["bf16"] is None:
+        on_cpu = values["use_cpu"] or not torch.accelerator.is_available()
+        pays_on_cpu = on_cpu and cpu_has_bf16() and not ARCHITECTURES[values["architecture"]].is_baseline
+        values["bf16"] = is_free and (is_modern or pays_on_cpu)
+    if values["fp16"] is None:
+        values["fp16"] = is_free and bool(card) and not is_modern
+    if values["tf32"] is None and is_modern:
+        values["tf32"] = True
+
+
+@contextmanager
+def allowing_tf32(tf32: bool | None) -> Iterator[None]:
+    """Allow or forbid TF32 in an NVIDIA card's matrix products for the block. None leaves the setting as it is.
+
+    torch has an old and a new switch, and setting the old one sets both. The compiler of torch 2.10 reads the old
+    one, which raises an error where the two disagree.
+    """
+    if tf32 is None or not nvidia_capability():
+        yield
+        return
+    matmul = torch.backends.cuda.matmul
+    was_allowed = matmul.fp32_precision == "tf32"
+    matmul.allow_tf32 = tf32
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = was_allowed

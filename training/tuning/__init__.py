@@ -1,1 +1,0 @@
-"""What validation items decide: scores, calibration and thresholds."""

@@ -1,0 +1,161 @@
+"""Scores of forecasts against a corpus: nested for the report, flat for the Trainer, and beside a teacher's."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data_prep.corpus import Corpus
+from ..data_prep.data_sets import known_sets, uses_sample
+from ..data_prep.flat_predictions import FOLD, HASH, ORIGIN, SEEN
+from ..data_prep.judging import FITTED
+from ..data_prep.posts import text_hash
+from ..data_prep.run_origin import SEEN_MARKS, Origin
+from ..inference.answering import Forecasts, Rules, answer, answer_rows
+from ..inference.job import write_jsonl
+from ..inference.predictor import Predictor
+from ..inference.saved_model import SavedModel
+from ..metrics.scheme import Floats, Ints
+from ..metrics.scores import score_task
+
+logger = logging.getLogger(__name__)
+
+TIMED_POSTS = 256
+HEADLINE = (
+    *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
+    *("icm_soft", "icm_soft_norm", "cross_entropy"),
+)
+
+
+def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
+    scores = {}
+    labelled = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
+    for name, answers in answer(labelled, rules, decode).items():
+        scores[name] = score_task(answers, corpus.gold[name], rules[name].task.scheme, corpus.languages)
+        if (predicted := forecasts[name].groups) is not None:
+            scores[name]["per_group"] = _group_scores(predicted, rules[name].groups, corpus, name)
+    return scores
+
+
+def write_predictions(
+    path: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str, folds: Ints | None = None
+) -> None:
+    """Write the answers as `predict` does. They are out of each post's fold in `folds`, or else of validation posts."""
+    rows = []
+    for place, answers in enumerate(answer_rows(forecasts, rules, decode)):
+        source = {} if corpus.has_ids else {HASH: text_hash(corpus.texts[place])}
+        mark = {SEEN: SEEN_MARKS[FITTED]} if folds is None else {FOLD: int(folds[place]) + 1}
+        rows.append({"id": corpus.ids[place], **answers, **source, **mark})
+    keep_together = corpus.files[0]["columns"].get("keep_together")
+    origin = Origin(tasks=[rule.task for rule in rules.values()], keep_together=keep_together, is_validation=True)
+    rows[0][ORIGIN] = origin.as_cell()
+    with path.open("w", encoding="utf-8") as file:
+        write_jsonl(rows, file)
+
+
+def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
+    """Return the scores under the chosen decoding, with those of the other decodings beside them."""
+    others = [other for other in ("probability", "icm") if other != decode]
+    return {
+        "decode": decode,
+        "data": [*known_sets(corpus), *(["sample"] if uses_sample(corpus) else [])],
+        "tasks": validate(forecasts, rules, corpus, decode),
+        "other_decodings": {other: validate(forecasts, rules, corpus, other) for other in others},
+    }
+
+
+def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
+    for name, answers in answer(forecasts, rules, decode).items():
+        gold, labels = corpus.gold[name], np.unique(np.asarray(answers.labels), axis=0)
+        if len(labels) == 1 and len(np.unique(gold.hard[gold.has_hard], axis=0)) > 1:
+            logger.warning(
+                "warning: the model answers %s to every validation post in %s. Train for longer, or try "
+                "--tune_thresholds f1, or for a neural network --class_weight_power 1.",
+                rules[name].task.scheme.named(labels[0].tolist()),
+                name,
+            )
+
+
+def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, task: str) -> dict[str, Any]:
+    """Report how often each group says YES, and how far that is from the other voters on the same posts."""
+    gold, scores = corpus.gold[task], {}
+    for group, chance in zip(groups, predicted.T, strict=True):
+        yes, votes = corpus.groups[task][group].T if group in corpus.groups.get(task, ()) else np.zeros((2, 0))
+        if votes.any():
+            compared = votes * (gold.voters > votes)
+            lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)
+            scores[group] = {
+                "votes": int(votes.sum()),
+                "yes_rate": float(yes.sum() / votes.sum()),
+                "predicted_yes_rate": float(np.average(chance, weights=votes)),
+                "gap_to_other_voters": float(np.average(lead, weights=compared)) if compared.any() else None,
+                "predicted_yes_rate_on_all_posts": float(chance.mean()),
+            }
+    return scores
+
+
+def _prefixed_scores(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
+    for name, value in scores.items():
+        if value is None or isinstance(value, float):
+            yield f"{prefix}_{name}", value
+        elif name in ("per_language", "per_difficulty"):
+            for part, part_scores in value.items():
+                yield from _prefixed_scores(f"{prefix}_{part}", part_scores)
+
+
+def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float | None]:
+    """Name the scores `TASK_METRIC` and `TASK_SLICE_METRIC`, and add each bare metric as its mean over the tasks."""
+    flat: dict[str, float | None] = {}
+    by_metric: dict[str, list[float | None]] = {name: [] for name in (*HEADLINE, "icm_norm")}
+    for task, task_scores in scores.items():
+        flat.update(_prefixed_scores(task, task_scores))
+        for name in HEADLINE:
+            if name in task_scores:
+                by_metric[name].append(task_scores[name])
+        has_panel = rules[task].task.scheme.panel_size > 1
+        by_metric["icm_norm"].append(task_scores["icm_soft_norm" if has_panel else "icm_hard_norm"])
+    for name, values in by_metric.items():
+        if values:
+            defined = [value for value in values if value is not None]
+            flat[name] = float(np.mean(defined)) if defined else None
+    return flat
+
+
+def headline(report: dict[str, Any]) -> dict[str, Any]:
+    """Return the part of a run's report that is printed."""
+    brief = {}
+    for task, scores in report.get("tasks", {}).items():
+        brief[task] = {name: scores[name] for name in HEADLINE if name in scores}
+    return {key: report[key] for key in ("output_dir", "commit", "posts", "note", "decode") if key in report} | {
+        "tasks": brief
+    }
+
+
+def _measure(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]) -> Any:
+    posts, start = corpus.posts[:TIMED_POSTS], time.perf_counter()
+    predictor.predict(posts)
+    return {
+        "posts_a_second": len(posts) / (time.perf_counter() - start),
+        "megabytes": sum(path.stat().st_size for folder in folders for path in folder.glob("*.safetensors")) / 1e6,
+        "f1_macro": {task: scores[task].get("f1_macro") for task in scores},
+    }
+
+
+def beside_teacher(
+    student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
+) -> dict[str, Any]:
+    """Measure both models on `corpus`, which `report` scored the student on. Both are warm, having answered it."""
+    predictor = teacher.predictor(device)
+    forecasts = predictor.forecast(corpus.posts)
+    shared = {task: forecast for task, forecast in forecasts.items() if task in report["tasks"]}
+    scores = validate(shared, predictor.rules, corpus, report["decode"])
+    return {
+        "teacher": _measure(predictor, teacher.members, corpus, scores),
+        "student": _measure(student, [folder], corpus, report["tasks"]),
+        "teacher_had_same_validation": all(
+            config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs
+        ),
+    }

@@ -1,0 +1,1 @@
+"""What is built from several runs or from finished models: seeds, folds, blends and tuned copies."""

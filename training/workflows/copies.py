@@ -1,0 +1,49 @@
+"""Copies of finished checkpoints, as the members of a blend or of a tuned model."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...data_prep.corpus import Corpus
+from ...data_prep.data_sets import known_sets
+from ...data_prep.posts import PostSet
+from ...inference.saved_model import SavedModel
+from ...publishing.bundle import installed_code
+from ...storage.checkpoints import CODE, MODEL_FILES, read_config, read_kind, update_config
+from ...storage.migrations import CHECKPOINT_FORMAT
+from ...storage.seen_posts import SeenPosts
+
+
+def copy_members(model: SavedModel, folder: Path) -> list[Path]:
+    """Copy the model's checkpoints in today's format, without bands. A single one goes into the folder itself."""
+    numbers = range(1, len(model.members) + 1)
+    copies = [folder] if model.is_single else [folder / f"member-{number}" for number in numbers]
+    for member, copy, config in zip(model.members, copies, model.configs, strict=True):
+        paths = [path for pattern in MODEL_FILES for path in member.glob(pattern)]
+        for path in paths:
+            target = copy / path.relative_to(member)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+        if read_kind(member).has_code:  # older code would refuse the newer format
+            for name in CODE:
+                shutil.copyfile(installed_code(name), copy / name)
+        harmless = {task.name: task.harmless for task in model.tasks}
+        settings = {
+            "format_version": CHECKPOINT_FORMAT,
+            "tasks": [task | {"harmless": harmless[task["name"]]} for task in config["tasks"]],
+            "bands": {},
+            "aims": {},
+            "tuned_backend": None,
+            "cleanup_steps": config.get("cleanup_steps", 0),
+        }
+        update_config(copy, settings)
+    return copies
+
+
+def record_fitting(members: Sequence[Path], corpus: Corpus) -> None:
+    """Note that the copies were fitted on the corpus, and credit its data sets."""
+    now_seen = SeenPosts(fitted=PostSet.of(corpus.posts))
+    for member in members:
+        (SeenPosts.read(member) | now_seen).write(member)
+        sets = [*read_config(member).get("fitted_on", ()), *known_sets(corpus)]
+        update_config(member, {"fitted_on": list(dict.fromkeys(sets))})
