@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from sixvotes import build_trainer, read_corpus
 from sixvotes.data_prep.posts import Post, PostSet
 from sixvotes.storage.seen_posts import SeenPosts
-from sixvotes.training.workflows import ensembles, launch, run
+from sixvotes.training import launch, run
+from sixvotes.training.workflows import ensembles
 from support import write_csv
 
 WORDS = ("--config", "tfidf-svm")
