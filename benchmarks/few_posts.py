@@ -1,14 +1,14 @@
-"""Macro-F1 after training on 16, 64 and 256 labelled posts: from the detector, from the raw encoder, and with SetFit.
+"""Macro-F1 after training on a few labelled posts with the default settings, from the raw encoder or the detector.
 
-    pip install setfit
-    python benchmarks/few_posts.py --germs germs --swsr SexComment.csv --results runs/few_posts.jsonl
+    python benchmarks/few_posts.py --sources DIR --results runs/few_posts.jsonl
 
-The detector never saw either set. Only posts of a tweet's length are used, and no test split. SWSR, by Jiang et al.,
-is in github.com/aggiejiang/SWSR. Results that are already in --results are not measured again.
+`DIR` has the folders edos, germs and swsr. Only posts of a tweet's length are used, and no test split. The detector has
+learnt EDOS, so it is no starting point there. Results that are already in --results are not measured again.
 """
 
 import argparse
 import json
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,105 +19,90 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sixvotes import load_predictor, read_corpus
 from sixvotes.commands.main import main as sixvotes
 
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SCORED_POSTS = 400
-FORTY_STEPS = ("--max_steps", "40", "--validation", "none", "--save_strategy", "no")
-SETFIT_STEPS = 60  # of 16 pairs. Its default, every pair, is 9 steps for 16 posts and over 2,000 for 256.
+SEEDS = (1, 2, 3)
+STARTS = {"raw": [], "detector": ["--model_name_or_path", "detector"]}
 
 
-def labelled_posts(arguments):
-    corpus = read_corpus(arguments.germs).only_split("train")
+def edos(folder):
+    rows = pd.read_csv(folder / "edos/edos_labelled_aggregated.csv").query("split == 'train'")
+    return pd.DataFrame({"text": rows.text, "label": rows.label_sexist == "sexist"})
+
+
+def germs(folder):
+    corpus = read_corpus(str(folder / "germs")).only_split("train")
     [gold] = corpus.gold.values()
-    germs = pd.DataFrame({"text": corpus.texts, "label": 2 * gold.yes > gold.voters})[2 * gold.yes != gold.voters]
-    swsr = pd.read_csv(arguments.swsr).rename(columns={"comment_text": "text"})[["text", "label"]]
-    for name, posts, longest in (("GERMS-AT", germs, 200), ("SWSR", swsr, 80)):
-        short = posts[posts.text.str.len() <= longest].drop_duplicates("text").astype({"label": int})
-        yield name, short.sample(frac=1, random_state=0)
+    posts = pd.DataFrame({"text": corpus.texts, "label": 2 * gold.yes > gold.voters})
+    is_tied = 2 * gold.yes == gold.voters
+    return posts[~is_tied & (posts.text.str.len() <= 200)]
+
+
+def swsr(folder):
+    """Chinese comments, by Jiang et al., from github.com/aggiejiang/SWSR."""
+    rows = pd.read_csv(folder / "swsr/SexComment.csv")
+    posts = pd.DataFrame({"text": rows.comment_text, "label": rows.label})
+    return posts[posts.text.str.len() <= 80]
+
+
+DATA = {reader.__name__: reader for reader in (edos, germs, swsr)}
 
 
 def draw(pool, size, seed):
-    """With the pool's share of sexist posts."""
+    """Return `size` posts, with the pool's share of sexist ones."""
     sexist = round(size * pool.label.mean())
     counts = {1: sexist, 0: size - sexist}
     parts = [pool[pool.label == label].sample(count, random_state=seed) for label, count in counts.items()]
     return pd.concat(parts).sample(frac=1, random_state=seed)
 
 
-def yes_scores(predictor, texts):
-    return next(iter(predictor.forecast(texts).values())).shares[:, 1]
-
-
-def trained(posts, texts, seed, *flags):
+def scores_after_training(posts, texts, flags):
     with TemporaryDirectory() as folder:
         posts.to_csv(f"{folder}/posts.csv", index=False)
         where = ["--data", f"{folder}/posts.csv", "--output_dir", f"{folder}/run"]
-        assert sixvotes(["train", *where, "--seed", str(seed), "--disable_tqdm", "true", *flags]) == 0
-        return yes_scores(load_predictor(f"{folder}/run"), texts)
+        if sixvotes(["train", *where, "--disable_tqdm", "true", *flags]):
+            raise SystemExit("train failed")
+        forecasts = load_predictor(f"{folder}/run").forecast(texts)
+    return next(iter(forecasts.values())).shares[:, 1]
 
 
-def from_detector(posts, texts, seed):
-    return trained(posts, texts, seed, "--model_name_or_path", "detector")
-
-
-def from_detector_for_longer(posts, texts, seed):
-    return trained(posts, texts, seed, "--model_name_or_path", "detector", *FORTY_STEPS)
-
-
-def from_raw_encoder(posts, texts, seed):
-    """The default three epochs would be too few steps for new heads."""
-    return trained(posts, texts, seed, *FORTY_STEPS)
-
-
-def with_setfit(posts, texts, seed):
-    from datasets import Dataset
-    from setfit import SetFitModel, Trainer, TrainingArguments
-
-    with TemporaryDirectory() as folder:
-        model = SetFitModel.from_pretrained(ENCODER)
-        steps = SETFIT_STEPS if len(posts) > 16 else -1
-        settings = TrainingArguments(folder, max_steps=steps, seed=seed, save_strategy="no", report_to="none")
-        Trainer(model, settings, train_dataset=Dataset.from_pandas(posts, preserve_index=False)).train()
-        return np.asarray(model.predict_proba(texts))[:, 1]
-
-
-METHODS = {
-    "detector": from_detector,
-    "longer": from_detector_for_longer,
-    "raw": from_raw_encoder,
-    "setfit": with_setfit,
-}
+def figures(labels, scores):
+    """`best_f1` has the threshold that suits the scored posts best, so it is a ceiling."""
+    at_each_threshold = [f1_score(labels, scores > threshold, average="macro") for threshold in np.unique(scores)]
+    return {
+        "f1": f1_score(labels, scores > 0.5, average="macro"),
+        "best_f1": max(at_each_threshold),
+        "auc": roc_auc_score(labels, scores),
+        "flagged": np.mean(scores > 0.5),
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--germs", required=True)
-    parser.add_argument("--swsr", required=True)
+    parser.add_argument("--sources", type=Path, required=True)
     parser.add_argument("--results", type=Path, required=True)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[64, 16, 256])
-    arguments = parser.parse_args()
+    parser.add_argument("--data", nargs="+", choices=DATA, default=["edos", "germs"])
+    parser.add_argument("--starts", nargs="+", choices=STARTS, default=["raw"])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[32, 64, 256])
+    arguments, train_flags = parser.parse_known_args()
     arguments.results.touch()
+    done = [json.loads(line) for line in arguments.results.read_text().splitlines()]
 
-    def measure(case, scored, find_scores, *given):
-        done = [json.loads(line) for line in arguments.results.read_text().splitlines()]
-        if not any(case.items() <= result.items() for result in done):
-            scores = find_scores(*given)
-            f1, auc = f1_score(scored.label, scores > 0.5, average="macro"), roc_auc_score(scored.label, scores)
+    for name in arguments.data:
+        posts = DATA[name](arguments.sources).drop_duplicates("text").astype({"label": int})
+        posts = posts.sample(frac=1, random_state=0)
+        scored = posts[:SCORED_POSTS]
+        for seed, size, start in product(SEEDS, arguments.sizes, arguments.starts):
+            case = {"data": name, "posts": size, "start": start, "seed": seed}
+            if any(case.items() <= result.items() for result in done):
+                continue
+            training = draw(posts[SCORED_POSTS:], size, seed)
+            flags = [*STARTS[start], "--seed", str(seed), *train_flags]
+            scores = scores_after_training(training, scored.text.tolist(), flags)
             with arguments.results.open("a") as file:
-                print(json.dumps(case | {"f1": f1, "auc": auc}), file=file)
+                print(json.dumps(case | figures(scored.label, scores)), file=file)
 
-    for name, posts in labelled_posts(arguments):
-        scored, pool = posts[:SCORED_POSTS], posts[SCORED_POSTS:]
-        texts = scored.text.tolist()
-        if "detector" in arguments.methods:
-            measure({"data": name, "posts": 0, "method": "detector"}, scored, yes_scores, load_predictor(), texts)
-        for size in arguments.sizes:
-            for method in arguments.methods:
-                for seed in (1, 2, 3):
-                    case = {"data": name, "posts": size, "method": method, "seed": seed}
-                    measure(case, scored, METHODS[method], draw(pool, size, seed), texts, seed)
-    results = pd.read_json(arguments.results, lines=True)
-    print(results.groupby(["data", "posts", "method"])[["f1", "auc"]].agg(["mean", "std"]).round(3))
+    results = pd.read_json(arguments.results, lines=True).drop(columns="seed")
+    print(results.groupby(["data", "posts", "start"]).agg(["mean", "std"]).round(3).to_string())
 
 
 if __name__ == "__main__":
