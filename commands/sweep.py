@@ -7,7 +7,8 @@ from ..files import sole_writer
 from ..storage.checkpoints import RECIPE_FILE
 from ..sweeps.plan import plan_cells
 from ..sweeps.running import best_cells, run_sweep, weights_in
-from ..training.score_tables import METRICS, write_sweep_tables
+from ..sweeps.tables import write_sweep_tables
+from ..training.score_tables import METRICS
 from .flags import Parser, print_next_step
 
 logger = logging.getLogger(__name__)

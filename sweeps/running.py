@@ -21,15 +21,13 @@ from ..metrics.scores import LOWER_IS_BETTER
 from ..storage.checkpoints import METRICS_FILE, read_object
 from ..storage.run_folder import RunFolder
 from ..training.recipes import Values, parse_values
-from ..training.score_tables import write_sweep_tables
 from ..training.validation import headline
 from .plan import Cell
+from .tables import Record, write_sweep_tables
 
 logger = logging.getLogger(__name__)
 
 CELL_FILE = "cell.json"
-
-Record = dict[str, Any]  # a cell's `values` and `seed`, and its `tasks` with their scores or else its `error`
 
 
 def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> dict[Path, Record]:
@@ -51,7 +49,7 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
             logger.warning("%s failed: %s", cell.name, failure)
         else:
             _prune_weights(records, keep, metric)
-            write_sweep_tables(list(records.values()), output)
+            write_sweep_tables([record for record in records.values() if record], output)
     failures = [record["error"] for record in records.values() if "error" in record]
     if len(failures) == len(cells):
         raise SixvotesError(f"No run of the sweep works. The first: {failures[0]}")

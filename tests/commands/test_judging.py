@@ -9,7 +9,7 @@ import pytest
 
 import sixvotes
 from sixvotes.data_prep.splits import fold_numbers, group_numbers
-from sixvotes.training.score_tables import write_sweep_tables
+from sixvotes.sweeps.tables import write_sweep_tables
 from support import write_csv, write_json
 
 WORDS = ("--config", "tfidf-svm")
