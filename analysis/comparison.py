@@ -6,20 +6,22 @@ and the intervals widen with the number of those comparisons, so that a false wi
 
 import csv
 import io
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+from tabulate import tabulate
 
 from ..files import markdown_text, spreadsheet_text
 from ..metrics.resampling import RISK, Scorable, interval, paired_differences, resample
 from ..metrics.scheme import Ints
 from ..metrics.scores import LOWER_IS_BETTER, overall_scores
+from .latex import METRIC_HEADERS, latex_table
 from .scoring import RESAMPLES, constant_answers
 from .terminal import bounds_text, printable, table
 
-METRICS = ("accuracy", "f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
+METRICS = tuple(METRIC_HEADERS)
 BASELINE = "always the commonest label"
 _FIGURES = ("mean", "std", "low", "high", "difference", "difference_low", "difference_high")
 
@@ -31,8 +33,13 @@ class Row:
     model: str
     task: str
     runs: int
-    figures: Mapping[str, Mapping[str, float]]  # by metric, those of _FIGURES that it has
+    figures: Mapping[str, dict[str, float]]  # by metric, those of _FIGURES that it has
     compared_with: str = ""
+    is_ensemble: bool = False  # of the model's seeds
+
+    @property
+    def title(self) -> str:
+        return f"{self.model} (ensemble)" if self.is_ensemble else self.model
 
     def score_text(self, metric: str) -> str:
         figures = self.figures[metric]
@@ -65,24 +72,37 @@ def _figures(runs: Sequence[Scorable], groups: Ints, resamples: int) -> dict[str
 
 
 def task_rows(
-    task: str, models: Mapping[str, Sequence[Scorable]], groups: Ints, resamples: int = RESAMPLES
+    task: str,
+    models: Mapping[str, Sequence[Scorable]],
+    groups: Ints,
+    resamples: int = RESAMPLES,
+    ensembles: Mapping[str, Sequence[Scorable]] = {},
 ) -> list[Row]:
-    """Return a row for the baseline and for each model. `models` has each model's runs, one per seed."""
-    reference, *others = models
+    """Return a row for the baseline, for each model and for each ensemble.
+
+    Args:
+        task: The name of the task that the runs answer.
+        models: Each model's runs, one for each seed. The first model is the one that the others are compared with.
+        groups: [posts] Posts with the same number are resampled together.
+        resamples: For the scores' intervals.
+        ensembles: By model, the ensemble of its seeds. It is one draw, whose luck is unknown, so it gets no test.
+    """
+    reference = next(iter(models))
     _, gold, scheme = models[reference][0]
     constant = [(constant_answers(gold, "majority"), gold, scheme)]
-    rows = [
-        Row(BASELINE, task, 1, _figures(constant, groups, resamples)),
-        Row(reference, task, len(models[reference]), _figures(models[reference], groups, resamples)),
-    ]
-    for name in others:
-        figures = _figures(models[name], groups, resamples)
-        tests = paired_differences(models[name], models[reference], groups, RISK / len(others))
-        for metric in set(METRICS) & set(tests):
-            figures[metric]["difference"] = tests[metric]["difference"]
-            if bounds := tests[metric]["interval"]:
-                figures[metric]["difference_low"], figures[metric]["difference_high"] = bounds
-        rows.append(Row(name, task, len(models[name]), figures, reference))
+    rows = [Row(BASELINE, task, 1, _figures(constant, groups, resamples))]
+    for name, runs in models.items():
+        row = Row(name, task, len(runs), _figures(runs, groups, resamples))
+        if name != reference:
+            tests = paired_differences(runs, models[reference], groups, RISK / (len(models) - 1))
+            for metric in set(METRICS) & set(tests):
+                row.figures[metric]["difference"] = tests[metric]["difference"]
+                if bounds := tests[metric]["interval"]:
+                    row.figures[metric]["difference_low"], row.figures[metric]["difference_high"] = bounds
+            row = replace(row, compared_with=reference)
+        rows.append(row)
+        if ensemble := ensembles.get(name):
+            rows.append(Row(name, task, len(ensemble), _figures(ensemble, groups, resamples), is_ensemble=True))
     return rows
 
 
@@ -92,6 +112,14 @@ class Comparison:
     task: str  # the task and the metric of the verdict
     metric: str
     notes_on_posts: Sequence[str] = ()
+
+    def renamed(self, names: Mapping[str, str]) -> "Comparison":
+        """Return the comparison with new names for the models that `names` lists."""
+        rows = []
+        for row in self.rows:
+            model = names.get(row.model, row.model)
+            rows.append(replace(row, model=model, compared_with=names.get(row.compared_with, row.compared_with)))
+        return replace(self, rows=rows)
 
     def _compared(self, task: str) -> list[Row]:
         return [row for row in self.rows if row.task == task and row.compared_with]
@@ -108,7 +136,7 @@ class Comparison:
             return "not to be told apart"
         return "better" if (figures["difference"] > 0) != (self.metric in LOWER_IS_BETTER) else "worse"
 
-    def verdict(self) -> str:
+    def verdict(self, metric_name: str | None = None) -> str:
         """Return one sentence, or nothing if there is only one model."""
         clauses = []
         for row in self._compared(self.task):
@@ -119,7 +147,7 @@ class Comparison:
             bounds = row.interval_text(self.metric, "difference_")
             evidence = f"{row.difference_text(self.metric)}, {self._interval_title(self.task)} {bounds}"
             clauses.append(f"{row.model} is {relation} ({evidence if bounds else 'too few posts for an interval'})")
-        return f"By {self.metric} on {self.task}, {'; '.join(clauses)}." if clauses else ""
+        return f"By {metric_name or self.metric} on {self.task}, {'; '.join(clauses)}." if clauses else ""
 
     def notes(self) -> list[str]:
         """Say what the figures cover, and what they do not."""
@@ -129,30 +157,41 @@ class Comparison:
                 "± is the standard deviation between seeds. A score's interval covers the choice of posts, and a "
                 "difference's also the spread between seeds."
             )
-        single = [row.model for row in self.rows if row.task == self.task and row.runs == 1 and row.model != BASELINE]
+        if any(row.is_ensemble for row in self.rows):
+            notes.append("An ensemble averages the predictions of the seeds, and has no part in the verdict.")
+        _, *rows = (row for row in self.rows if row.task == self.task)  # the first is the baseline
+        single = [row.model for row in rows if row.runs == 1 and not row.is_ensemble]
         if single and self._compared(self.task):
             notes.append(f"There is one run of {' and of '.join(single)}, so another seed could change the verdict.")
         return notes
 
-    def _paper_table(self, style: str, escape: Callable[[str], str]) -> str:
+    def _markdown_table(self) -> str:
         lines = []
         for row in self.rows:
-            lines.append([escape(row.model), escape(row.task), str(row.runs), *map(row.score_text, METRICS)])
+            lines.append(
+                [markdown_text(row.title), markdown_text(row.task), str(row.runs), *map(row.score_text, METRICS)]
+            )
             lines.append(["95% interval", "", "", *map(row.interval_text, METRICS)])
             if row.compared_with:
                 bounds = [row.interval_text(metric, "difference_") for metric in METRICS]
-                lines.append([escape(f"minus {row.compared_with}"), "", "", *map(row.difference_text, METRICS)])
+                lines.append([markdown_text(f"minus {row.compared_with}"), "", "", *map(row.difference_text, METRICS)])
                 lines.append([self._interval_title(row.task), "", "", *bounds])
-        return str(tabulate(lines, ["model", "task", "runs", *METRICS], style, disable_numparse=True))
+        return str(tabulate(lines, ["model", "task", "runs", *METRICS], "github", disable_numparse=True))
 
     def markdown(self) -> str:
         paragraphs = map(markdown_text, filter(None, [self.verdict(), *self.notes()]))
-        return "\n\n".join([self._paper_table("github", markdown_text), *paragraphs]) + "\n"
+        return "\n\n".join([self._markdown_table(), *paragraphs]) + "\n"
 
     def latex(self) -> str:
-        escapes = str.maketrans(LATEX_ESCAPE_RULES)  # tabulate applies them to the table
-        paragraphs = [printable(text).translate(escapes) for text in (self.verdict(), *self.notes()) if text]
-        return "\n\n".join([self._paper_table("latex_booktabs", printable), *paragraphs]).replace("±", r"$\pm$") + "\n"
+        """Return a table with one line for each row, and the verdict and the notes as its caption."""
+        rows_by_task = defaultdict(list)
+        for row in self.rows:
+            scores = map(row.score_text, METRICS)
+            rows_by_task[row.task].append([row.title, str(row.runs), *scores, row.interval_text(self.metric)])
+        metric_name = METRIC_HEADERS[self.metric].removesuffix(" ↓")
+        headers = ["Model", "Runs", *METRICS, f"95% CI, {metric_name}"]
+        posts, *notes = self.notes()
+        return latex_table(headers, rows_by_task, [posts, self.verdict(metric_name), *notes])
 
     def csv(self) -> str:
         text = io.StringIO()
@@ -163,13 +202,13 @@ class Comparison:
         for row in self.rows:
             numbers = [row.figures[metric].get(part) for metric in METRICS for part in _FIGURES]
             verdict = [self.outcome(row), self.metric] if self.outcome(row) else ["", ""]
-            model, task, reference = map(spreadsheet_text, (row.model, row.task, row.compared_with))
+            model, task, reference = map(spreadsheet_text, (row.title, row.task, row.compared_with))
             writer.writerow([model, task, row.runs, *numbers, reference, *verdict, notes])
         return text.getvalue()
 
     def summary(self) -> str:
         """Return a table of the verdict's metric alone, narrow enough for a terminal, and the verdict."""
         rows = [row for row in self.rows if row.task == self.task]
-        lines = [[row.model, row.runs, row.score_text(self.metric), row.interval_text(self.metric)] for row in rows]
+        lines = [[row.title, row.runs, row.score_text(self.metric), row.interval_text(self.metric)] for row in rows]
         scores = table(lines, [self.task, "runs", self.metric, "95% interval"])
         return "\n\n".join([scores, *map(printable, filter(None, [self.verdict(), *self.notes()]))]) + "\n"

@@ -37,7 +37,7 @@ SCORE_UNSEEN_POSTS = (
     "folder."
 )
 _HARD = ("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official")
-_SOFT = ("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy")
+_SOFT = ("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy", "js_distance")
 
 
 def score_predictions(

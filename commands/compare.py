@@ -2,18 +2,17 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..analysis.comparison import METRICS, Comparison, task_rows
+from ..analysis.comparison import BASELINE, METRICS, Comparison, task_rows
 from ..analysis.scoring import warnings_on_posts
-from ..configs import read_yaml
+from ..analysis.seed_studies import row_keys, row_titles, seed_runs, short_names
 from ..data_prep.corpus import Corpus
 from ..data_prep.data_sets import SAMPLE_NOTICE
 from ..data_prep.judging import posts_text
@@ -24,11 +23,12 @@ from ..files import write_text
 from ..inference.answering import answer
 from ..inference.saved_model import SavedModel
 from ..metrics.resampling import Scorable
-from ..storage.checkpoints import RECIPE_FILE
 from .flags import Parser, named_model, writing
 from .judging import Judged, posts_to_judge
 
 logger = logging.getLogger(__name__)
+
+Runs = dict[str, dict[str, list[Scorable]]]  # by task, and by the name of the model
 
 
 def run(flags: list[str]) -> None:
@@ -39,16 +39,29 @@ def run(flags: list[str]) -> None:
     parser.add_data("--data", "Of several splits, dev is used. For runs with --folds, give their training data.")
     parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="The verdict's. Choose before you look.")
     parser.add_argument("--task", help="The verdict's. Default: the first task that all runs answer.")
+    parser.add_argument(
+        "--names", nargs="+", action="extend", help="What the tables call the models. Seeds of one recipe count as one."
+    )
     parser.add_argument("--output_dir", type=Path, required=True, help="It gets results.md, .csv and .tex.")
     arguments = parser.parse_args(flags)
     if len({Path(name).resolve() for name in arguments.model}) < len(arguments.model):
         parser.error("--model names a run twice")
 
     models = [named_model(arguments, name) for name in arguments.model]
+    keys = row_keys(models)
+    titles = row_titles(arguments.model, keys)
+    names = arguments.names or row_titles(short_names(arguments.model), keys).values()
+    if not len(titles) == len(names) == len(set(names)):
+        parser.error(f"--names needs a different name for each of these {len(titles)}: {'; '.join(titles.values())}")
+    name_of = dict(zip(titles, names, strict=True))
+    models = [replace(model, name=name_of[key]) for model, key in zip(models, keys, strict=True)]
     paths = [arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex")]
     with writing(arguments, paths, *models):
         comparison = _compare(arguments, posts_to_judge(arguments, models))
-        for path, text in zip(paths, (comparison.markdown(), comparison.csv(), comparison.latex()), strict=True):
+        latex = comparison.renamed({BASELINE: "Majority class"}).latex()
+        if not arguments.names:  # outside a paper, a model goes by its path
+            comparison = comparison.renamed(dict(zip(names, titles.values(), strict=True)))
+        for path, text in zip(paths, (comparison.markdown(), comparison.csv(), latex), strict=True):
             write_text(path, text)
     print(comparison.summary() if sys.stdout.isatty() else comparison.markdown(), end="")
     logger.info("\nWrote every metric and difference to %s, .csv and .tex.", paths[0])
@@ -63,9 +76,9 @@ def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
     if not shared:
         notes.append("No task is answered by all runs, so the verdict leaves some out.")
 
-    runs = _answers_by_task_and_row(arguments, judged, tasks)
+    runs, ensembles = _answers_by_task_and_row(arguments, judged, tasks)
     groups = group_numbers(first)
-    rows = {task: task_rows(task, by_title, groups) for task, by_title in runs.items()}
+    rows = {task: task_rows(task, by_name, groups, ensembles=ensembles[task]) for task, by_name in runs.items()}
     has_metric = all(row.figures[arguments.metric] for row in rows[verdict_task])
     if len(runs[verdict_task]) > 1 and not has_metric:
         raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
@@ -77,24 +90,28 @@ def _notes(judged: Judged) -> list[str]:
     for model in judged.models:
         if model.has_any("trained_on_sample"):
             notes.append(f"{model.name} was trained on {SAMPLE_NOTICE}.")
-    return notes
+    return list(dict.fromkeys(notes))  # the seeds of one row have the same notes
 
 
 def _answers_by_task_and_row(
     arguments: argparse.Namespace, judged: Judged, tasks: list[dict[str, str]]
-) -> dict[str, dict[str, list[Scorable]]]:
-    """Let each model answer the posts. `tasks` has what `_labelled_tasks` returns for each."""
-    runs: dict[str, dict[str, list[Scorable]]] = defaultdict(lambda: defaultdict(list))
-    titles = _row_titles(judged.models)
-    for title, model, corpus, labelled in zip(titles, judged.models, judged.corpora, tasks, strict=True):
+) -> tuple[Runs, Runs]:
+    """Return the answers of each seed, and those of the ensembles. `tasks` has each model's `_labelled_tasks`."""
+    runs: Runs = defaultdict(lambda: defaultdict(list))
+    ensembles: Runs = defaultdict(lambda: defaultdict(list))
+    for model, corpus, labelled in zip(judged.models, judged.corpora, tasks, strict=True):
         logger.info("Scoring %s on %s.", model.name, posts_text(corpus))
-        predictor = model.predictor(arguments.device, out_of_fold=True)
-        rules = model.rules_out_of_fold(corpus.posts)
-        answers = answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
-        del predictor  # before the next model's weights are loaded
-        for name, task in labelled.items():
-            runs[name][title].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
-    return runs
+        jobs = [(seed_run, runs) for seed_run in seed_runs(model)]
+        if len(jobs) > 1:
+            jobs.append((model, ensembles))
+        for answering, found in jobs:
+            predictor = answering.predictor(arguments.device, out_of_fold=True)
+            rules = answering.rules_out_of_fold(corpus.posts)
+            answers = answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
+            del predictor  # before the next model's weights are loaded
+            for name, task in labelled.items():
+                found[name][model.name].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
+    return runs, ensembles
 
 
 def _labelled_tasks(model: SavedModel, corpus: Corpus, first: Corpus) -> dict[str, str]:
@@ -108,35 +125,3 @@ def _labelled_tasks(model: SavedModel, corpus: Corpus, first: Corpus) -> dict[st
             same = [name for name, gold in first.gold.items() if np.array_equal(gold.counts, corpus.gold[task].counts)]
             tasks[same[0] if same and task not in same and same[0] not in model.rules else task] = task
     return tasks
-
-
-def _recipe(model: SavedModel) -> dict[str, Any]:
-    """Return the run's settings. A blend, or a run without a recipe, gets some that no other run has."""
-    path = model.folders[0] / RECIPE_FILE
-    return read_yaml(path) if path.is_file() else {"name": model.name}
-
-
-def _row_keys(models: list[SavedModel]) -> list[str]:
-    """Return a key for each run, which runs share if only their seeds differ.
-
-    A run that repeats another's seed too must differ in something unrecorded, such as a loss from Python.
-    """
-    keys, earlier = [], []
-    for model in models:
-        settings, folder = _recipe(model), model.folders[0].name
-        seed = settings.pop("seed", None), settings.pop("data_seed", None), folder.startswith("member-") and folder
-        posts = hash(model.seen.learnt | model.seen.fitted)  # a recipe cannot tell two DataFrames apart
-        key = repr([sorted(settings.items()), model.is_single, model.configs[0].get("tuned_on"), posts])
-        earlier.append((key, seed))
-        keys.append(f"{key} {earlier.count((key, seed))}")
-    return keys
-
-
-def _row_titles(models: list[SavedModel]) -> list[str]:
-    keys = _row_keys(models)
-    titles: dict[str, str] = {}
-    for key in dict.fromkeys(keys):
-        names = [model.name for model, model_key in zip(models, keys, strict=True) if model_key == key]
-        title = os.path.commonprefix(names) + "*" if len(names) > 1 else names[0]  # noqa: RUF071
-        titles[key] = title if title not in titles.values() else ", ".join(names)
-    return [titles[key] for key in keys]

@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
+from ..analysis.latex import METRIC_HEADERS
 from ..files import sole_writer
 from ..storage.checkpoints import RECIPE_FILE
 from ..sweeps.plan import plan_cells
 from ..sweeps.running import best_cells, run_sweep, weights_in
 from ..sweeps.tables import write_sweep_tables
-from ..training.score_tables import METRICS
 from .flags import Parser, print_next_step
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def run(flags: list[str]) -> None:
         default="all",
         help="`best` deletes all weights but those of the best run for each set of tasks.",
     )
-    parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="What `best` means.")
+    parser.add_argument("--metric", choices=list(METRIC_HEADERS), default="f1_macro", help="What `best` means.")
     parser.add_argument("--overwrite", action="store_true", help="Train every cell again.")
     arguments, train_flags = parser.parse_known_args(flags)
 
@@ -36,7 +36,7 @@ def run(flags: list[str]) -> None:
     output = arguments.output_dir or Path(f"runs/sweep-{Path(arguments.config).stem}")
     with sole_writer(output):
         records = run_sweep(cells, output, arguments.keep_weights, arguments.metric, arguments.overwrite)
-        print(write_sweep_tables(list(records.values()), output), end="")
+        print(write_sweep_tables(list(records.values()), output, arguments.metric), end="")
     if any("note" in record for record in records.values()):
         logger.info("\nThe notes on these figures stand under the table in %s.", output / "results.md")
     best = best_cells(records, arguments.metric)[0]

@@ -165,7 +165,8 @@ def select_posts(exposures: Sequence[Exposure]) -> Selection:
 
 def _names(exposures: Sequence[Exposure], marked: Sequence[Bools]) -> str:
     """Name the models for which any post is marked."""
-    return " or ".join(exposure.who for exposure, rows in zip(exposures, marked, strict=True) if rows.any())
+    names = [exposure.who for exposure, rows in zip(exposures, marked, strict=True) if rows.any()]
+    return " or ".join(dict.fromkeys(names))
 
 
 def _notes_on_judged(exposure: Exposure, is_judged: Bools) -> list[str]:

@@ -13,9 +13,10 @@ import numpy as np
 
 from .gold import DIFFICULTIES, Gold
 from .icm import HardStatistics, Scores, SoftStatistics, Statistics, icm_hard, icm_soft, weighted_mean
+from .outcomes import js_distance
 from .scheme import Bools, Floats, Ints, Scheme, take_rows
 
-LOWER_IS_BETTER = ("cross_entropy",)
+LOWER_IS_BETTER = ("cross_entropy", "js_distance")
 SMOOTHING = 0.001  # stands for a share of 0 in the cross entropy
 
 
@@ -109,6 +110,9 @@ def soft_scores(
     scores.record_icm("icm_soft", lambda: icm_soft(shares[kept], gold[kept], scheme, statistics, weights))
     entropy = -(_smoothed(gold) * np.log2(_smoothed(shares))).sum(axis=1) * (1 if answered is None else answered)
     scores["cross_entropy"] = weighted_mean(entropy[kept], weights).tolist()
+    if not scheme.multi_label:  # whose shares are no distribution
+        distances = np.where(shares.any(axis=1), js_distance(shares, gold), 1)  # no answer is as far off as can be
+        scores["js_distance"] = weighted_mean(distances[kept], weights).tolist()
     return scores
 
 

@@ -49,7 +49,7 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
             logger.warning("%s failed: %s", cell.name, failure)
         else:
             _prune_weights(records, keep, metric)
-            write_sweep_tables([record for record in records.values() if record], output)
+            write_sweep_tables([record for record in records.values() if record], output, metric)
     failures = [record["error"] for record in records.values() if "error" in record]
     if len(failures) == len(cells):
         raise SixvotesError(f"No run of the sweep works. The first: {failures[0]}")
@@ -64,7 +64,7 @@ def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
     if failure:
         return record | {"error": failure}
     report = headline(read_object(folder / METRICS_FILE))
-    return record | {key: report[key] for key in ("tasks", "note") if key in report}
+    return record | {key: report[key] for key in ("tasks", "posts", "note") if key in report}
 
 
 def _train(given: Values) -> None:
@@ -133,15 +133,19 @@ def _failure_of(job: Callable[[Any], None], argument: Any) -> str | None:
     return None
 
 
+def _merit(record: Record, metric: str) -> float:
+    """Return the metric's mean over a cell's tasks, with the sign that makes higher better."""
+    values = [scores[metric] for scores in record["tasks"].values() if scores.get(metric) is not None]
+    if not values:
+        return -np.inf
+    return float(np.mean(values)) * (-1 if metric in LOWER_IS_BETTER else 1)
+
+
 def best_cells(records: dict[Path, Record], metric: str) -> list[Path]:
     """Return the best cell for each set of tasks, since only those scores compare."""
-
-    def merit(folder: Path) -> float:
-        values = [scores[metric] for scores in records[folder]["tasks"].values() if scores.get(metric) is not None]
-        return float(np.mean(values)) * (-1 if metric in LOWER_IS_BETTER else 1) if values else -np.inf
-
-    done = [folder for folder, record in records.items() if "tasks" in record]
-    return list({tuple(records[folder]["tasks"]): folder for folder in sorted(done, key=merit)}.values())
+    merits = {folder: _merit(record, metric) for folder, record in records.items() if "tasks" in record}
+    best = {tuple(records[folder]["tasks"]): folder for folder in sorted(merits, key=merits.__getitem__)}
+    return list(best.values())
 
 
 def weights_in(folder: Path) -> list[Path]:
@@ -152,6 +156,8 @@ def _prune_weights(records: dict[Path, Record], keep: str, metric: str) -> None:
     if keep == "all":
         return
     whole = {folder: record for folder, record in records.items() if "tasks" in record and weights_in(folder)}
+    if keep == "best":  # a cell of an earlier release may lack the metric, and is not the worse for that
+        whole = {folder: record for folder, record in whole.items() if _merit(record, metric) > -np.inf}
     for folder in whole.keys() - (best_cells(whole, metric) if keep == "best" else []):
         for weights in weights_in(folder):
             weights.unlink()

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+from tabulate import tabulate
 
+from ..analysis.latex import latex_table
 from ..files import markdown_text, spreadsheet_text, write_text
 from ..training.score_tables import METRICS
 
@@ -34,9 +35,14 @@ class GridPoint:
         std = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
         return mean, std
 
-    def runs_text(self, task: str) -> str:
+    def cells(self, task: str, metrics: Sequence[str]) -> list[str]:
+        """Return the number of runs and each metric's score, as they are printed."""
         done = len(self.scores.get(task, []))
-        return f"{done}, {len(self.errors)} failed" if self.errors else str(done)
+        cells = [f"{done}, {len(self.errors)} failed" if self.errors else str(done)]
+        for metric in metrics:
+            figures = self.mean_and_std(task, metric)
+            cells.append(" ± ".join(f"{figure:.3f}" for figure in figures if figure is not None))
+        return cells
 
 
 def _grid_points(records: Iterable[Record]) -> list[GridPoint]:
@@ -44,8 +50,8 @@ def _grid_points(records: Iterable[Record]) -> list[GridPoint]:
     for record in records:
         values = tuple(record["values"].values())
         point = points.setdefault(values, GridPoint(values))
-        if "note" in record and record["note"] not in point.notes:
-            point.notes.append(record["note"])
+        posts = f"Scored on {record['posts']}." if "posts" in record else None
+        point.notes += [note for note in (posts, record.get("note")) if note and note not in point.notes]
         if "error" in record:
             point.errors.append(record["error"])
         for task, scores in record.get("tasks", {}).items():
@@ -76,47 +82,49 @@ def _notes(points: Sequence[GridPoint]) -> list[str]:
     return notes
 
 
-def _csv(axes: Sequence[str], by_task: Mapping[str, Sequence[GridPoint]]) -> str:
+def _csv(axes: Sequence[str], by_task: Mapping[str, Sequence[GridPoint]], metrics: Sequence[str]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     headers = [*map(spreadsheet_text, axes), "task", "runs", "failed"]
-    for metric in METRICS:
+    for metric in metrics:
         headers += [f"{metric}_mean", f"{metric}_std"]
     writer.writerow([*headers, "error", "notes"])
     for task, points in by_task.items():
         for point in points:
             row: list[object] = [*map(spreadsheet_text, [*point.values, task])]
             row += [len(point.scores.get(task, [])), len(point.errors)]
-            for metric in METRICS:
+            for metric in metrics:
                 row += point.mean_and_std(task, metric)
             first_error = point.errors[0] if point.errors else ""
             writer.writerow([*row, spreadsheet_text(first_error), spreadsheet_text(" ".join(point.notes))])
     return text.getvalue()
 
 
-def _table(axes: Sequence[str], by_task: Mapping[str, Sequence[GridPoint]], style: str, escape: Any) -> str:
-    rows = []
-    for task, points in by_task.items():
-        for point in points:
-            row = [*map(escape, [*point.values, task]), point.runs_text(task)]
-            for metric in METRICS:
-                figures = point.mean_and_std(task, metric)
-                row.append(" ± ".join(f"{figure:.3f}" for figure in figures if figure is not None))
-            rows.append(row)
-    headers = [*map(escape, axes), "task", "runs", *METRICS]
-    return str(tabulate(rows, headers, style, disable_numparse=True)) + "\n"
+def write_sweep_tables(records: Sequence[Record], folder: Path, metric: str = "f1_macro") -> str:
+    """Write results.md, .csv and .tex from the records of the cells that have run. Return the Markdown table.
 
-
-def write_sweep_tables(records: Sequence[Record], folder: Path) -> str:
-    """Write results.md, .csv and .tex from the records of the cells that have run. Return the Markdown table."""
+    The tables have the usual metrics, and the one by which the sweep ranks its cells.
+    """
+    metrics = list(dict.fromkeys([*METRICS, metric]))
     axes = list(records[0]["values"])
     points = _grid_points(records)
     by_task = _points_by_task(points)
     notes = _notes(points)
-    markdown = _table(axes, by_task, "github", markdown_text)
-    write_text(folder / "results.csv", _csv(axes, by_task))
-    latex = _table(axes, by_task, "latex_booktabs", str).replace("±", r"$\pm$")  # tabulate escapes the table's cells
-    escapes = str.maketrans(LATEX_ESCAPE_RULES)
-    write_text(folder / "results.tex", latex + "".join(f"\n{note.translate(escapes)}\n" for note in notes))
+    write_text(folder / "results.csv", _csv(axes, by_task, metrics))
+
+    markdown_rows = []
+    latex_rows = defaultdict(list)
+    for task, task_points in by_task.items():
+        for point in task_points:
+            cells = point.cells(task, metrics)
+            markdown_rows.append([*map(markdown_text, [*point.values, task]), *cells])
+            latex_rows[task].append([*point.values, *cells])
+
+    headers = [axis.replace("_", " ").capitalize() for axis in axes]
+    caption = ["Validation scores, and after any ± their standard deviation between seeds.", *notes]
+    write_text(folder / "results.tex", latex_table([*headers, "Runs", *metrics], latex_rows, caption))
+
+    headers = [*map(markdown_text, axes), "task", "runs", *metrics]
+    markdown = f"{tabulate(markdown_rows, headers, 'github', disable_numparse=True)}\n"
     write_text(folder / "results.md", markdown + "".join(f"\n{markdown_text(note)}\n" for note in notes))
     return markdown

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 TIMED_POSTS = 256
 HEADLINE = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
-    *("icm_soft", "icm_soft_norm", "cross_entropy"),
+    *("icm_soft", "icm_soft_norm", "cross_entropy", "js_distance"),
 )
 
 

@@ -9,6 +9,7 @@ import pytest
 from support import DEV, rated_records, write_csv, write_json
 
 WORDS, CONSTANT = ("--config", "tfidf-logistic-regression"), ("--config", "majority")
+FOREST = ("--config", "tfidf-random-forest", "--tasks", "task1")
 
 
 @pytest.fixture(scope="module")
@@ -47,17 +48,73 @@ def test_cross_validated_runs_get_one_verdict_in_every_table(compare, folded, tm
     assert 0 < words.f1_macro_difference_low < words.f1_macro_difference < words.f1_macro_difference_high
     assert (words.verdict, words.compared_with, rows.verdict.count()) == ("better", str(folded[0]), 1)
     markdown, latex = ((tmp_path / f"results.{kind}").read_text(encoding="utf-8") for kind in ("md", "tex"))
-    assert result.out == markdown and "results.md" in result.err and r"By f1\_macro" in latex
+    assert result.out == markdown and "results.md" in result.err and "By Macro-F1" in latex
     for text in (markdown, latex):
         assert f"{words.f1_macro_low:.3f} to {words.f1_macro_high:.3f}" in text
-        assert f"{words.accuracy_difference_low:+.3f} to {words.accuracy_difference_high:+.3f}" in text
+        assert f"{words.f1_macro_difference_low:+.3f} to {words.f1_macro_difference_high:+.3f}" in text
         assert text.count(" is better than ") == 1 and "another seed could change" in text
+    assert f"{words.accuracy_difference_low:+.3f} to {words.accuracy_difference_high:+.3f}" in markdown
+    assert f"& {folded[1].name} & 1 &" in latex and str(folded[1].parent) not in latex
+    assert rf"\textbf{{{words.f1_macro_mean:.3f}}}" in latex and rf"{{{constant.f1_macro_mean:.3f}}}" not in latex
+    assert r"\caption{Scored on 200 posts." in latex and "out of fold" in latex
 
 
 def test_the_verdict_follows_the_order_and_the_metrics_direction(compare, folded):
     assert " is worse than " in compare(*folded[::-1])[0].out
-    _, rows = compare(*folded, "--metric", "cross_entropy")
-    assert rows.cross_entropy_difference[2] < 0 and rows.verdict[2] == "better"
+    for metric in ("cross_entropy", "js_distance"):
+        _, rows = compare(*folded, "--metric", metric)
+        assert rows[f"{metric}_difference"][2] < 0 and rows.verdict[2] == "better"
+
+
+def own_score(run, part="tasks"):
+    return json.loads((run / "validation_metrics.json").read_text())[part]["task1"]["cross_entropy"]
+
+
+def test_a_run_with_seeds_is_a_seed_study_with_a_row_for_its_ensemble(compare, trained):
+    study, constant = trained(*FOREST, "--seeds", 1, 2, 3), trained(*CONSTANT, "--tasks", "task1")
+    result, rows = compare(constant, study, "--metric", "cross_entropy", data=DEV)
+    members = [study / f"member-{number}" for number in (1, 2, 3)]
+    each = [own_score(member) for member in members]
+    assert rows.model[2:].tolist() == [str(study), f"{study} (ensemble)"] and rows.runs.tolist() == [1, 1, 3, 1]
+    assert rows.cross_entropy_mean[2:].tolist() == pytest.approx([np.mean(each), own_score(study)])
+    assert rows.cross_entropy_std[2] == pytest.approx(np.std(each, ddof=1)) and np.std(each) > 0
+    assert rows.verdict.notna().tolist() == [False, False, True, False] and "97.5%" not in result.out
+    assert f"There is one run of {constant}, so" in (rows.notes[0])
+    one_by_one = compare(constant, *members, data=DEV)[1]
+    assert one_by_one.cross_entropy_difference_low[2] == pytest.approx(rows.cross_entropy_difference_low[2])
+
+
+def test_further_seeds_join_a_study_and_repeated_ones_do_not(compare, trained):
+    study = trained(*FOREST, "--seeds", 1, 2, 3)
+    assert compare(study, trained(*FOREST, "--seed", 4), data=DEV)[1].runs.tolist() == [1, 4, 1]
+    assert compare(study, trained(*FOREST, "--seed", 3), data=DEV)[1].runs.tolist() == [1, 3, 1, 1]
+    assert compare(study, study / "member-1", data=DEV)[1].runs.tolist() == [1, 3, 1, 1]
+
+
+def test_with_folds_each_seed_is_a_whole_cross_validation(compare, trained, posts):
+    flags = [*FOREST[:2], "--data", posts, "--folds", 3, "--data_seed", 0]
+    study = trained(*flags, "--seeds", 1, 2)
+    each = [own_score(trained(*flags, "--seed", seed), "out_of_fold") for seed in (1, 2)]
+    rows = compare(study)[1]
+    assert rows.runs.tolist() == [1, 2, 1] and rows.cross_entropy_std[1] == pytest.approx(np.std(each, ddof=1))
+    assert rows.cross_entropy_mean[1:].tolist() == pytest.approx([np.mean(each), own_score(study, "out_of_fold")])
+
+
+def test_a_blend_or_a_tuned_copy_is_no_seed_study(compare, trained, cli, tmp_path):
+    study = trained(*FOREST, "--seeds", 1, 2, 3)
+    cli("blend", "--model", study, trained(*WORDS), "--data", DEV, "--output_dir", tmp_path / "blend")
+    cli("tune", "--model", study, "--data", DEV, "--output_dir", tmp_path / "tuned")
+    rows = compare(tmp_path / "blend", tmp_path / "tuned", data=DEV)[1]
+    assert rows.runs[rows.task == "task1"].tolist() == [1, 1, 1]
+
+
+def test_the_users_names_stand_in_every_table(compare, folded, tmp_path):
+    _, rows = compare(*folded, "--names", "Constant", "Words & 50%")
+    assert rows.model[1:].tolist() == ["Constant", "Words & 50%"] and rows.compared_with[2] == "Constant"
+    latex = (tmp_path / "results.tex").read_text(encoding="utf-8")
+    assert r"Words \& 50\% is better than Constant" in latex and folded[0].name not in latex + rows.notes[0]
+    for names in (["one"], ["same", "same"], ["a", "b", "a"]):
+        compare(*folded, "--names", *names)[0].refused("--names", "each of these 2")
 
 
 def test_more_models_widen_the_intervals_and_equals_are_not_told_apart(compare, folded, trained, posts):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import jensenshannon
 
 from sixvotes.metrics.icm import icm_soft
 from sixvotes.metrics.scores import Answers, overall_scores, review_curve, score_task, scores_given_yes, statistics_of
@@ -36,6 +37,15 @@ def test_equal_to_pyevall(task, soft, seed, tmp_path):
     ours = overall_scores(Answers(labels, shares), gold, scheme)
     for name, value in pyevall_scores(*paths, scheme, soft).items():
         assert ours[name] == pytest.approx(value, abs=1e-9), name
+
+
+@pytest.mark.parametrize("task", ["task1", "task2"])
+def test_the_jensen_shannon_distance_is_scipys_and_a_missing_answer_is_the_furthest(task):
+    gold, scheme = simulated_gold(task, 40, 0), EXIST[task].scheme
+    _, shares = random_run(scheme, 40, 0)
+    expected = jensenshannon(shares, gold.soft, base=2, axis=1)
+    shares[0], expected[0] = 0, 1
+    assert overall_scores(Answers(shares=shares), gold, scheme)["js_distance"] == pytest.approx(expected.mean())
 
 
 def test_equal_to_pyevall_where_its_tail_underflows(tmp_path):

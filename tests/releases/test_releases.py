@@ -101,6 +101,13 @@ def test_stored_recipes_train_and_stored_models_continue_and_export(release, cli
         assert_holds(printed(f"{command} {name}-copy"), release["answers"][f"{command} {name}"])
 
 
+def test_a_stored_ensemble_is_a_seed_study(release, cli, tmp_path, monkeypatch):
+    restore(release, tmp_path, monkeypatch)
+    cli("compare", "--model", "ensemble", "--data", "posts.csv", "--tasks_file", "tasks.yaml", "--output_dir", "table")
+    rows = [line.split(",")[:3] for line in Path("table/results.csv").read_text(encoding="utf-8").splitlines()]
+    assert rows[2:] == [["ensemble", "rude", "2"], ["ensemble (ensemble)", "rude", "1"]]
+
+
 def test_an_interrupted_ensemble_keeps_its_finished_member(release, cli, tmp_path, monkeypatch):
     restore(release, tmp_path, monkeypatch)
     Path("stopped").mkdir()
