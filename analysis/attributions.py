@@ -42,6 +42,7 @@ class Word:
     end: int
     attribution: float
     pooling_weight: float | None
+    is_read: bool = False  # false for the words after the last one that the model read
 
 
 @dataclass
@@ -191,11 +192,16 @@ def _words(text: str, sequence: int, tokens: Sequence[_Token]) -> list[Word]:
     for run in re.finditer(r"\S+", text):
         bounds = [run.start(), *(at for at in range(run.start() + 1, run.end()) if at in cuts), run.end()]
         words += [Word(text[start:end], start, end, 0.0, no_weight) for start, end in pairwise(bounds)]
+    read_count = 0
     for token in tokens if words else ():
-        word = words[bisect_right(words, token.start, hi=len(words) - 1, key=lambda word: word.end)]
+        place = bisect_right(words, token.start, hi=len(words) - 1, key=lambda word: word.end)
+        read_count = max(read_count, place + 1)
+        word = words[place]
         word.attribution += token.attribution
         if word.pooling_weight is not None:
             word.pooling_weight += token.pooling_weight or 0
+    for word in words[:read_count]:
+        word.is_read = True
     return words
 
 

@@ -17,7 +17,7 @@ from ..inference.predictor import Predictor
 from ..metrics.scheme import Bools, Ints
 from ..modeling.modeling_sixvotes import showing_attention
 from .attributions import KEPT_TOKENS, TOLERANCE, explain, progress_bar
-from .pages import FAINTEST, STRONG, spaced, verdict
+from .pages import FAINTEST, STRONG, magnification, spaced, verdict
 from .terminal import printable, table
 
 logger = logging.getLogger(__name__)
@@ -113,20 +113,23 @@ def explanation_report(
     }
 
 
-def _marked(words: Sequence[Mapping[str, Any]], colour: bool) -> str:
-    """Join the words. With `colour`, a word is red if it raises the score and blue if it lowers it."""
+def _marked(whole: str, words: Sequence[Mapping[str, Any]], times: int, colour: bool) -> str:
+    """Join the words of a text. With `colour`, a word is red if it raises the score and blue if it lowers it."""
     line = ""
-    for space, word in spaced(words):
-        size, text = abs(word["attribution"]), printable(word["word"])
+    for space, word in spaced(whole, words):
+        size = abs(word["attribution"]) * times
+        text = printable(word["word"])
         style = ("31" if word["attribution"] > 0 else "34") + (";1;4" if size >= STRONG else "")
-        line += space + (f"\x1b[{style}m{text}\x1b[0m" if colour and size >= FAINTEST else text)
+        line += " " if space else ""
+        line += f"\x1b[{style}m{text}\x1b[0m" if colour and size >= FAINTEST else text
     return line
 
 
 def _post_text(post: Mapping[str, Any], task: str, method: str, colour: bool) -> str:
-    lines = [_marked(post["words"], colour)]
+    times = magnification(post)
+    lines = [_marked(post["text"], post["words"], times, colour)]
     if post["context_words"]:
-        lines.append("Context: " + _marked(post["context_words"], colour))
+        lines.append("Context: " + _marked(post["context"], post["context_words"], times, colour))
     lines += map(printable, verdict(post, task))
     if post["truncated"]:
         lines.append(f"The {' and the '.join(post['unread'])} went unread, and could change the answer.")

@@ -8,12 +8,21 @@ import jinja2
 
 # Every heat map has this one scale of attributions, so that its colours compare across posts.
 FAINTEST, STRONG, FULL = 0.01, 0.05, 0.4
+SHORT_POST_WORDS = 40
 
 
-def spaced(words: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Yield each word with the space before it. Chinese, for one, has none."""
-    for place, word in enumerate(words):
-        yield " " if place and words[place - 1]["end"] < word["start"] else "", word
+def spaced(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Yield each word of a text with the spaces and line breaks before it. Chinese, for one, has none."""
+    end = words[0]["start"] if words else 0
+    for word in words:
+        yield text[end : word["start"]], word
+        end = word["end"]
+
+
+def magnification(post: Mapping[str, Any]) -> int:
+    """Return how many times stronger a post's words are shaded, since a long post shares its score among many."""
+    read_words = sum(word["is_read"] for word in post["words"] + post["context_words"])
+    return max(read_words // SHORT_POST_WORDS, 1)
 
 
 def verdict(post: Mapping[str, Any], task: str) -> tuple[str, str]:
@@ -37,6 +46,7 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"spaced": spaced, "verdict": verdict, "FAINTEST": FAINTEST, "STRONG": STRONG, "FULL": FULL}
+    environment.globals |= {"spaced": spaced, "verdict": verdict, "magnification": magnification}
+    environment.globals |= {"FAINTEST": FAINTEST, "STRONG": STRONG, "FULL": FULL}
     environment.filters["figure"] = lambda value: "-" if value is None else f"{value:.3f}"
     return environment.get_template(template).render(**values)

@@ -12,6 +12,8 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
+from ..metrics.scheme import Floats
+
 PLOT_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")  # how their names end
 MAX_CLASSES = 30  # a larger matrix cannot be read
 BLUE, RED, GREY = "#23569b", "#c8452f", "#aab2c0"
@@ -53,6 +55,17 @@ def _tick_labels(labels: Sequence[str]) -> list[str]:
     ]
 
 
+def shades(matrix: Mapping[str, Any]) -> Floats:
+    """Return how dark each cell of a matrix is, from 0 to 1: its share of its row.
+
+    A multi-label task's last column counts the posts that rightly lack a label. They are most posts, and stay white.
+    """
+    counts = np.array(matrix["counts"], dtype=float)
+    if matrix["rows"] != matrix["columns"]:
+        counts[:, -1] = 0
+    return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9))
+
+
 @_styled
 def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
     """Draw the matrices for a paper. The page has them as tables, which a browser shows in any script and size."""
@@ -65,7 +78,7 @@ def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
             _tick_labels(matrix["rows"]),
             _tick_labels(matrix["columns"]),
         )
-        shade = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+        shade = shades(matrix)
         longest = min(max(map(len, rows + columns)), 30)
         side = max(3.2, 0.8 + 0.07 * longest + 0.45 * len(rows))  # in inches
         axes = _axes(across, down, (side + 0.4, side))
@@ -126,6 +139,7 @@ def training_plots(log: Sequence[Mapping[str, Any]]) -> list[Plot]:
             if entries := [entry for entry in log if entry.get(key) is not None]:
                 axes.plot(*_columns(entries, "epoch", key), marker=".", color=colour, label=title)
         if axes.lines:
-            axes.legend(frameon=False)
+            # Inside the axes, or with the lines' dots, its samples would pass for data.
+            axes.figure.legend(loc="outside upper center", ncols=2, frameon=False, markerscale=0)
             plots.append(_saved(axes, name, caption))
     return plots

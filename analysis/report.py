@@ -27,7 +27,7 @@ from .attributions import explain, progress_bar
 from .auditing import NOTE, audit_tables
 from .explaining import ReceivedAttention
 from .pages import render
-from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, task_plots, training_plots
+from .plots import MAX_CLASSES, PLOT_KINDS, matrix_plots, shades, task_plots, training_plots
 from .review_lists import most_doubtful
 from .scoring import baselines, warnings_on_posts
 from .terminal import bounds_text, table
@@ -101,18 +101,24 @@ def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any
 def confident_errors(
     labels: Bools, forecast: Forecast, corpus: Corpus, task: Task, limit: int
 ) -> dict[int, dict[str, Any]]:
-    """Describe the wrong answers by row. The answer with a score furthest from the gold comes first."""
+    """Describe the wrong answers by row. The one of which the model was surest comes first."""
     gold, classes = corpus.gold[task.name], np.array(task.classes)
     wrong = (labels != gold.hard) & gold.has_hard[:, None]
     gaps = np.abs(forecast.shares - gold.hard) * wrong
-    rows = [row for row in np.argsort(-gaps.max(axis=1), kind="stable") if wrong[row].any()][:limit]
+    # With one label, the model is as sure as the score of the label that it gave, whatever the gold's score is.
+    confidences = gaps if task.multi_label else forecast.shares * labels
+    order = np.argsort(-confidences.max(axis=1), kind="stable")
+    rows = order[wrong.any(axis=1)[order]][:limit].tolist()
     errors = {}
     for row in rows:
         skipped = int(task.scheme.binary or task.hierarchical)  # a heat map of NO would only mirror the others
-        column = int(gaps[row, skipped:].argmax()) + skipped
+        column = int(confidences[row].argmax())
+        if column < skipped:
+            column = int(gaps[row, skipped:].argmax()) + skipped
         errors[row] = {
             "id": corpus.ids[row],
             "text": corpus.texts[row],
+            "context": "\n".join(filter(None, corpus.contexts[row].values())),
             "predicted": classes[labels[row]].tolist(),
             "gold": classes[gold.hard[row]].tolist(),
             "label": task.classes[column],
@@ -183,6 +189,7 @@ def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], pa
         report=report,
         metrics=METRIC_TITLES,
         max_classes=MAX_CLASSES,
+        shades=shades,
         task_plots=by_task,
         training_plots=curves,
         annotator_tables={name: annotator_table(described) for name, described in report["annotators"].items()},

@@ -76,6 +76,13 @@ def test_every_piece_of_a_long_post_is_explained(learnt):
     assert attributions(found).sum() == pytest.approx(found.score - found.baseline_score, abs=1e-5)
 
 
+def test_the_words_after_the_last_one_read_are_marked(trained):
+    predictor = load_predictor(trained("--config", "stock", "--cleanup", "urls", *LEARNT, family="gpt2"))
+    [short, long] = explain(predictor, [TEXTS[0], "Women can't drive " * 400], "task1")
+    assert all(word.is_read for word in short.words) and long.unread == ["end of the post"]
+    assert [word.is_read for word in long.words] == [word.attribution != 0 for word in long.words]
+
+
 def test_long_work_shows_its_progress(learnt, capsys, monkeypatch):
     at_once = {"delay": 0, "mininterval": 0}
     monkeypatch.setattr("sixvotes.analysis.attributions.tqdm", lambda **options: tqdm(**options | at_once))

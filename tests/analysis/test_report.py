@@ -1,13 +1,15 @@
 import json
 import re
 import shutil
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from sixvotes import read_corpus
+from sixvotes import load_predictor, read_corpus
 from sixvotes.analysis.pages import render
+from sixvotes.analysis.plots import training_plots
 from sixvotes.commands.main import main
 from support import DEV, browser_page, write_csv, write_hatecheck, write_json
 
@@ -119,14 +121,62 @@ def test_long_foreign_and_rare_labels(cli, trained, show, tmp_path, monkeypatch)
 
 
 def explained(text, attributions, score):
-    spans = [match.span() for match in re.finditer(r"[a-z]+|\S", text)]
-    words = [
-        {"word": text[start:end], "start": start, "end": end, "attribution": value, "pooling_weight": 0.5}
-        for (start, end), value in zip(spans, attributions, strict=True)
-    ]
+    """The words beyond the attributions went unread."""
+    words = []
+    for match, value in zip_longest(re.finditer(r"[a-z]+|\S", text), attributions):
+        word = {"word": match[0], "start": match.start(), "end": match.end(), "pooling_weight": 0.5}
+        words.append(word | {"attribution": value or 0, "is_read": value is not None})
+    unread = ["end of the post"] if len(words) > len(attributions) else []
     answer = {"label": "YES" if score > 0.5 else "NO", "scores": {"YES": score}}
-    post = {"id": text, "answer": answer, "label": "YES", "score": score, "baseline_score": 0.01, "truncated": False}
-    return post | {"words": words, "context_words": []}
+    post = {"id": "1", "text": text, "answer": answer, "label": "YES", "score": score, "baseline_score": 0.01}
+    return post | {"words": words, "context": "", "context_words": [], "truncated": bool(unread), "unread": unread}
+
+
+def test_a_long_posts_heat_map_marks_its_words_its_lines_and_where_reading_stopped(show, tmp_path):
+    text = "calm " * 199 + "calm\n\n" + "vile " * 20 + "calm " * 180 + "never read"
+    post = explained(text, [0.0001] * 200 + [0.1] + [0.005] * 19 + [0.0001] * 180, 0.3)
+    report = {"task": "sexist", "method": "quick", "posts": [post]}
+    (tmp_path / "heat.html").write_text(render("explain.html", title="Heat", report=report), encoding="utf-8")
+    page = show(tmp_path / "heat.html")
+    assert page.locator("p.heat .raises").all_inner_texts() == ["vile"] * 20
+    assert page.inner_text("p.heat") == text.replace("never", "reading stopped here never")
+    assert page.locator(".unread").all_inner_texts() == ["never", "read"] and "10 times" in page.inner_text("body")
+
+
+def test_a_phone_keeps_the_tasks_names_in_view_and_absent_labels_are_not_shaded(folder, show):
+    page = show(folder / "report.html")
+    scores = page.locator(".scroll").first
+    assert scores.evaluate("table => { table.scrollLeft = 1000; return table.scrollLeft }") > 50
+    assert scores.get_by_text("task1").bounding_box()["x"] >= 0
+    cells = page.locator(".matrix", has_text="absent").locator("tr").nth(2).locator("td")
+    shares = [float(cell.get_attribute("style").split()[-1]) for cell in cells.all()]
+    assert shares[-1] == 0 and sum(shares) == pytest.approx(1, abs=0.02)
+
+
+def test_a_legend_stands_outside_its_plot_and_has_no_dots(monkeypatch):
+    monkeypatch.setattr("sixvotes.analysis.plots._saved", lambda axes, *_: axes)
+    [axes] = training_plots([{"epoch": 1, "loss": 0.5, "eval_loss": 0.6}])
+    axes.figure.draw_without_rendering()
+    [legend] = axes.figure.legends
+    assert legend.get_window_extent().y0 > axes.get_window_extent().y1
+    assert [line.get_markersize() for line in legend.get_lines()] == [0, 0]
+
+
+def test_errors_are_ranked_by_the_wrong_labels_score_and_show_their_context(cli, trained, show, tmp_path):
+    def rows(name, shift):
+        kinds = ("threat", "insult", "mockery")
+        texts = [f"{name}{n} " + f"k{n % 3} " * (1 + n % 4) + f"k{n % 5 % 3}" for n in range(60)]
+        return [{"text": text, "parent": f"up {n}", "label": kinds[(n + shift) % 3]} for n, text in enumerate(texts)]
+
+    seen, new = write_csv(tmp_path / "seen.csv", rows("seen", 0)), write_csv(tmp_path / "new.csv", rows("new", 1))
+    model = trained("--config", "tfidf-logistic-regression", "--data", seen, "--context_column", "parent")
+    assert cli("report", "--model", model, "--data", new, "--bootstrap", 0, "--output_dir", tmp_path).status == 0
+    [(name, task)] = json.loads((tmp_path / "report.json").read_text(encoding="utf-8"))["tasks"].items()
+    answers = [row[name] for row in load_predictor(model).predict(rows("new", 1))]
+    wrong = [own for own, row in zip(answers, rows("new", 1), strict=True) if own["label"] != row["label"]]
+    surest = sorted((own["scores"][own["label"]] for own in wrong), reverse=True)
+    assert [error["score"] for error in task["errors"]] == pytest.approx(surest[:8])
+    assert re.search(r"Context:\s+up \d+", show(tmp_path / "report.html").inner_text(".card"))
 
 
 def test_heat_maps_share_one_scale_and_give_their_numbers(show, tmp_path):
