@@ -13,7 +13,19 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..data_prep.corpus import Corpus
-from ..data_prep.reviews import ANSWER, EXACT_ID, ID, ID_PREFIX, PLACE, SAMPLE, TASK, TEXT, context_title
+from ..data_prep.reviews import (
+    ANSWER,
+    EXACT_ID,
+    ID,
+    ID_PREFIX,
+    LANGUAGE,
+    PLACE,
+    SAMPLE,
+    TASK,
+    TEXT,
+    context_title,
+    has_room_for_language,
+)
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import replacing, spreadsheet_text, write_json, write_text
@@ -71,6 +83,9 @@ def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, l
         sampled = draw_sample(corpus, harm_scores(forecast, task), ~labels[:, task.harmless_column], sample_size)
     listed = _listed_rows(corpus, ranked, limit, sampled)
     needs_exact_ids = corpus.has_ids and any(_may_be_reformatted(corpus.ids[row]) for row in listed)
+    has_languages = any(corpus.languages) and has_room_for_language(corpus.contexts[0])
+    # Where no label is known to be harmless, there is only the score of the model's own label.
+    scores = harm_scores(forecast, task) if task.can_flag else (forecast.shares * labels).max(axis=1)
     rows = []
     for row in listed:
         cells: dict[str, Any] = {ID: corpus.ids[row]} if corpus.has_ids else {}
@@ -78,10 +93,12 @@ def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, l
         for column, text in corpus.contexts[row].items():
             cells[context_title(column)] = text
         cells[ANSWER] = ""
+        if has_languages:
+            cells[LANGUAGE] = corpus.languages[row]
         if gold:
             cells["given_label"] = "|".join(classes[gold.hard[row]])
         cells["model_label"] = "|".join(classes[labels[row]])
-        cells["model_score"] = round(float(forecast.shares[row, labels[row]].max()), 3)
+        cells["model_score"] = round(float(scores[row]), 3)
         cells[TASK] = name
         if sampled:
             cells[SAMPLE], cells[PLACE] = sampled.get(row, ("", ""))

@@ -26,7 +26,7 @@ from ..errors import SixvotesError
 from ..metrics.sample import STRATA, Sample, draw_rows, strata_of, traffic_estimates
 from ..metrics.scheme import Bools, Floats
 from . import attrition
-from .terminal import table
+from .terminal import bounds_text, table
 
 NO_SAMPLE = (
     "`review` picks unusual posts, so a list without --sample is no sample of the traffic. To measure or to tune a "
@@ -242,6 +242,24 @@ def traffic_of_run(
     return traffic_estimates(sample, scores, is_flagged, harm) | {"notes": notes}
 
 
+def _estimate_cells(figure: Mapping[str, Any]) -> list[str | None]:
+    estimate = f"{figure['estimate']:.3f}" if figure["interval"] else None
+    return [estimate, bounds_text(figure["interval"])]
+
+
+def language_text(traffic: Mapping[str, Any]) -> str:
+    """Tabulate the precision and the recall in each language, which `tune` reports under `per_language`."""
+    rows = []
+    for key, title in (("flagged", "flagged"), ("not_allowed", "reviewed or removed")):
+        for language, figures in traffic["per_language"].items():
+            if key in figures:
+                precision = _estimate_cells(figures[key]["precision"])
+                recall = _estimate_cells(figures[key]["recall"])
+                rows.append([language, figures["reviewed_posts"], title, *precision, *recall])
+    interval = f"{traffic['confidence']:.0%} interval"
+    return table(rows, ["language", "sampled", "posts that are", "precision", interval, "recall", interval])
+
+
 def traffic_text(traffic: Mapping[str, Any]) -> str:
     """Tabulate the estimates, if there are any, above their notes."""
     notes = list(traffic.get("notes", ()))
@@ -249,10 +267,7 @@ def traffic_text(traffic: Mapping[str, Any]) -> str:
         return "\n".join(notes)
     rows = []
     for name, meaning in _MEANINGS.items():
-        estimate = traffic[name]["estimate"]
-        interval = traffic[name]["interval"]
-        figures = (f"{estimate:.3f}", f"{interval[0]:.3f} to {interval[1]:.3f}") if interval else (None, None)
-        rows.append([name, *figures, meaning])
+        rows.append([name, *_estimate_cells(traffic[name]), meaning])
     if not traffic["drawn_for_this_model"]:
         notes.append("Another model drew this sample, so the intervals are wider than with a sample by this model.")
     headers = ["on the traffic", "estimate", f"{traffic['confidence']:.0%} interval", ""]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.terminal import table
-from ..analysis.traffic import traffic_text
+from ..analysis.traffic import language_text, traffic_text
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
@@ -62,6 +62,19 @@ def _require_tunable(arguments: argparse.Namespace, task: Task) -> None:
         )
 
 
+def _bands_table(bands: Mapping[str, Mapping[str, Any]]) -> str:
+    """Tabulate each action that a post can get. The last column says how many harmful posts slip through."""
+    harm = {}
+    for action, band in bands.items():
+        harm[action] = band["share_of_posts"] * (band["share_flagged_by_people"] or 0)
+    all_harm = sum(harm.values()) or 1
+    rows = []
+    for action, band in bands.items():
+        if band["from_score"] <= 1:
+            rows.append([action, *band.values(), harm[action] / all_harm])
+    return table(rows, ["action", "from a score of", "share of the posts", "of those, harmful", "of all harmful posts"])
+
+
 def _report_text(report: Mapping[str, Any], task: Task, is_weighted: bool) -> str:
     per_class, traffic = report["tasks"][task.name]["per_class"], report["traffic"].get(task.name)
     thresholds = dict(zip(per_class, report["thresholds"][task.name], strict=True))
@@ -74,10 +87,11 @@ def _report_text(report: Mapping[str, Any], task: Task, is_weighted: bool) -> st
     if traffic:
         parts.append(traffic_text(traffic))
     if bands := report["bands"].get(task.name):
-        rows = [[action, *figures.values()] for action, figures in bands.items() if figures["from_score"] <= 1]
-        parts.append(table(rows, ["action", "from a score of", "share of the posts", "of those, harmful"]))
+        parts.append(_bands_table(bands))
         if bands["remove"]["from_score"] > 1:
             parts.append("No post is removed, since that needs a --target_precision which these posts support.")
+    if traffic and "per_language" in traffic:
+        parts.append(language_text(traffic))
     return "\n\n".join([*parts, report.get("note", "")]).rstrip()
 
 

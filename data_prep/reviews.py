@@ -3,7 +3,7 @@
 import logging
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 ID = "post_id"
 TEXT = "text"
+LANGUAGE = "lang"
 ANSWER = "reviewed_label"
 TASK = "review_task"
 SAMPLE = "random_sample"
@@ -55,6 +56,11 @@ def _own_columns(table: Table) -> dict[str, str]:
 def context_title(name: str) -> str:
     """Return the title of a context's column in a list. That is its name, unless the list has such a column itself."""
     return f"context_{name}" if name_key(name) in _OWN_TITLES else name
+
+
+def has_room_for_language(context: Iterable[str]) -> bool:
+    """Tell whether a list's column `lang` is the posts' language, and not a context of that name."""
+    return LANGUAGE not in map(name_key, context)
 
 
 def is_review(table: Table) -> bool:
@@ -150,6 +156,8 @@ def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
         found = ", ".join(sorted(tasks)[:3]) or "none"
         raise SixvotesError(f"{table.name}: {TASK} must name one task in all rows, but has {found}.")
     columns = _post_columns(table, context) | {ANSWER: _answers(table)}
+    if LANGUAGE in titles and has_room_for_language(context):
+        columns[LANGUAGE] = table.columns[titles[LANGUAGE]]
     return tasks.pop(), replace(table, columns=columns, answer_columns=[], split="")
 
 
@@ -179,6 +187,7 @@ def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[List
     columns = dict(review_table(table, context)[1].columns)
     answers = columns.pop(ANSWER)
     ids = columns.pop(ID, None)
+    columns.pop(LANGUAGE, None)
     posts = []
     for row, (mark, answer) in enumerate(zip(marks, answers, strict=True)):
         texts = [cell_text(cells[row]) for cells in columns.values()]

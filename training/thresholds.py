@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.splits import group_numbers
@@ -19,7 +20,7 @@ from ..metrics.forecast import Forecast
 from ..metrics.gold import Gold
 from ..metrics.operating_points import NEVER, cut_for_precision, cut_for_recall, review_start
 from ..metrics.sample import Sample, traffic_estimates
-from ..metrics.scheme import Floats
+from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import f1_per_class
 from ..storage.checkpoints import METRICS_FILE, VALIDATION_FILE
 from .validation import validation_report, write_predictions
@@ -319,4 +320,29 @@ def _traffic_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus, sample:
             is_flagged = ~likeliest_labels(name, forecasts, rules)[rows, task.harmless_column]
             scores, harm = harm_scores(forecast, task)[rows], gold.harm(task.harmless_column)[rows]
             figures[name] = traffic_estimates(sample.take(rows), scores, is_flagged, harm)
+            selections = {"flagged": is_flagged}
+            if rules[name].bands:
+                selections["not_allowed"] = scores >= rules[name].bands["review"]
+            languages = np.array(corpus.languages)[rows]
+            if any(languages):
+                figures[name]["per_language"] = _by_language(languages, sample.take(rows), scores, selections, harm)
+    return figures
+
+
+def _by_language(
+    languages: NDArray[np.str_], sample: Sample, scores: Floats, selections: Mapping[str, Bools], harm: Floats
+) -> dict[str, Any]:
+    """Estimate each language's precision and recall, for each way of selecting posts. All arrays have shape [posts].
+
+    The other languages' posts stay in the sample, as harmless and unselected. The intervals then allow for a language's
+    harmful posts in the strata where the sample happens to have none of that language.
+    """
+    figures = {}
+    for language in np.unique(languages).tolist():
+        in_language = languages == language
+        entry: dict[str, Any] = {"reviewed_posts": int(in_language.sum())}
+        for name, is_selected in selections.items():
+            estimates = traffic_estimates(sample, scores, is_selected & in_language, harm * in_language)
+            entry[name] = {"precision": estimates["precision"], "recall": estimates["recall"]}
+        figures[language or "unknown"] = entry
     return figures

@@ -174,7 +174,11 @@ def test_the_queue_starts_at_the_threshold_and_refusals(cli, trained, tmp_path):
     model, output = trained("--config", "tfidf-svm", "--tasks", "task1"), tmp_path / "queue.csv"
     review = ["review", "--model", model, "--data", DEV, "--output", output]
     cli(*review, "--mislabelled").refused("--folds")
-    assert cli(*review).status == 0 and pd.read_csv(output)["model_score"].is_monotonic_increasing
+    assert cli(*review).status == 0
+    sheet = pd.read_csv(output)
+    assert (sheet["model_score"] - 0.5).abs().round(3).is_monotonic_increasing
+    harm = [row["task1"]["scores"]["YES"] for row in load_predictor(model).predict(sheet["text"].tolist())]
+    assert sheet["model_score"].tolist() == pytest.approx(harm, abs=1e-3) and min(harm) < 0.5
     cli(*review).refused("--overwrite")
 
 
@@ -290,10 +294,34 @@ def test_targets_and_budgets_are_met_on_the_traffic_and_not_on_the_sheet(review,
     assert len((tmp_path / "tuned" / "validation_predictions.jsonl").read_text().splitlines()) == 400
 
 
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "json"])
+def test_a_sheet_keeps_the_language_and_tune_measures_each(review, tune, tmp_path, suffix):
+    """The model finds nothing in the second language, where harm goes by another word."""
+    rows = [row | {"lang": "en"} for row in site_posts(8000, 150, 0.3)]
+    rows += [row | {"lang": "es", "text": row["text"].replace("bad", "good")} for row in site_posts(9000, 100, 0.3)]
+    queue = review(f"queue.{suffix}", "--sample", 250, data=write_csv(tmp_path / "day.csv", rows))
+    found = tune(queue, "--review_budget", 0.4, "--json").json["traffic"]["task1"]["per_language"]
+    answers = pd.DataFrame([row["task1"] for row in load_predictor(tmp_path / "tuned").predict(rows)])
+    harmful = np.array([label_of(row["text"]) == "YES" for row in rows])
+    english = np.arange(250) < 150
+    for key, chosen in (("flagged", answers["label"] == "YES"), ("not_allowed", answers["action"] != "allow")):
+        assert found["en"][key]["precision"]["estimate"] == pytest.approx(harmful[english & chosen].mean())
+        assert found["en"][key]["recall"]["estimate"] == pytest.approx(chosen[english & harmful].mean())
+    assert found["es"]["reviewed_posts"] == 100 and found["es"]["flagged"]["recall"]["estimate"] == 0
+    assert re.search(r"\nes +100 +reviewed or removed", tune(queue, "--review_budget", 0.4).out)
+
+
+def test_a_context_called_lang_is_listed_once(cli, trained, tmp_path):
+    model, queue = trained("--config", "tfidf-svm", "--tasks", "task1", "--context_column", "lang"), tmp_path / "q.csv"
+    assert cli("review", "--model", model, "--data", DEV, "--output", queue).status == 0
+    fill_in(queue, lambda text: "YES")
+    assert {post.context["lang"] for post in read_corpus(queue, context_column="lang").posts} == {"en", "es"}
+
+
 def test_the_top_of_a_sheet_is_a_sample_too_and_parts_of_a_sheet_are_pooled(review, tune, tmp_path):
     queue = review("queue.csv", "--sample", 200)
     rows = read_rows(queue)
-    doubtful = [float(row["model_score"]) for row in rows if not row["random_sample"]]
+    doubtful = [round(abs(float(row["model_score"]) - 0.5), 3) for row in rows if not row["random_sample"]]
     assert len(doubtful) == 100 and doubtful == sorted(doubtful)
     assert 40 <= sum(row["random_sample"].startswith("flagged") for row in rows[:150]) <= 60
     top = write_csv(tmp_path / "top.csv", rows[:150] + [row | {"reviewed_label": ""} for row in rows[150:]])
