@@ -1,7 +1,9 @@
 """The server under load, beside bulk prediction and a plain FastAPI wrapper around the stock pipeline.
 
     python benchmarks/load.py --model RUN --backends torch onnx-int8
+    python benchmarks/load.py --model detector --backends onnx-int8 --no_wrapper --flood_seconds 0
 
+Our server writes its decision log throughout, and the benchmark checks that the log has every answer.
 Run it on an idle machine. The clients run on it too, each sending one post of EDOS's dev split at a time.
 """
 
@@ -11,10 +13,12 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -101,35 +105,55 @@ def bulk(predictor, texts):
     return len(texts) / (time.perf_counter() - start)
 
 
+def our_server(arguments, backend, texts, log):
+    """Return the medians of posts a second, p50, p99 and the share of bulk, over rounds in which the two take turns."""
+    predictor = load_predictor(arguments.model, backend)
+    flags = ["--model", arguments.model, "--backend", backend, "--port", "0", "--decision_log", log]
+    with server("-m", "sixvotes", "serve", *flags) as (process, port):
+        warm_up = texts[:64]
+        bulk(predictor, warm_up)
+        asyncio.run(steady(port, warm_up, arguments.clients))
+        rounds = []
+        for _ in range(arguments.rounds):
+            rate, p50, p99 = asyncio.run(steady(port, texts, arguments.clients))
+            bulk_rate = bulk(predictor, texts)
+            print(f"{backend}: {rate:.1f} posts a second served, and {bulk_rate:.1f} in bulk", flush=True)
+            rounds.append([rate, p50, p99, rate / bulk_rate])
+        assert len(log.read_text().splitlines()) == len(warm_up) + arguments.rounds * len(texts)
+        medians = np.median(rounds, axis=0)
+        if arguments.flood_seconds:
+            flood_rate = 10 * medians[0]
+            statuses, memory = asyncio.run(flood(port, process, texts, flood_rate, arguments.flood_seconds))
+            print(f"{backend} at {flood_rate:.0f} requests a second: {statuses}. MB each second: {memory}", flush=True)
+    return medians
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", required=True)
     parser.add_argument("--backends", nargs="+", default=["torch"])
+    parser.add_argument("--data", default="edos", help="Its dev split is sent.")
     parser.add_argument("--posts", type=int, default=640)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--flood_seconds", type=int, default=30)
+    parser.add_argument("--no_wrapper", action="store_true", help="Leave out the plain FastAPI wrapper.")
     arguments = parser.parse_args()
-    texts = read_corpus("edos").only_split("dev").texts[: arguments.posts]
+    texts = read_corpus(arguments.data).only_split("dev").texts[: arguments.posts]
 
-    def measure(port, part=1):
-        return asyncio.run(steady(port, texts[: len(texts) // part], arguments.clients))
-
-    with server("-c", PLAIN, arguments.model) as (_, port):
-        measure(port, part=10)
-        plain = np.median([measure(port, part=2) for _ in range(arguments.rounds)], axis=0)
-    rows = [["FastAPI around the stock pipeline", *plain, 1.0, None]]
-    for backend in arguments.backends:
-        predictor = load_predictor(arguments.model, backend)
-        with server("-m", "sixvotes", "serve", "--model", arguments.model, "--backend", backend, "--port", "0") as own:
-            bulk(predictor, texts[:64]), measure(own[1], part=10)
-            turns = [(*measure(own[1]), bulk(predictor, texts)) for _ in range(arguments.rounds)]
-            rate, p50, p99, whole = np.median(turns, axis=0)
-            rows.append([f"sixvotes, {backend}", rate, p50, p99, rate / plain[0], rate / whole])
-            statuses, memory = asyncio.run(flood(own[1], own[0], texts, 10 * rate, arguments.flood_seconds))
-            print(f"{backend} at {10 * rate:.0f} requests a second: {statuses}. MB each second: {memory}", flush=True)
-    headers = ["", "Posts a second", "p50, ms", "p99, ms", "Ratio", "Share of bulk"]
-    print(tabulate(rows, headers, tablefmt="github", floatfmt=("", ".1f", ".0f", ".0f", ".2f", ".0%")))
+    rows = []
+    if not arguments.no_wrapper:
+        with server("-c", PLAIN, arguments.model) as (_, port):
+            asyncio.run(steady(port, texts[: len(texts) // 10], arguments.clients))
+            half = texts[: len(texts) // 2]
+            rounds = [asyncio.run(steady(port, half, arguments.clients)) for _ in range(arguments.rounds)]
+        rows.append(["FastAPI around the stock pipeline", *np.median(rounds, axis=0), None])
+    with tempfile.TemporaryDirectory() as folder:
+        for backend in arguments.backends:
+            rows.append([f"sixvotes, {backend}", *our_server(arguments, backend, texts, Path(folder, backend))])
+    headers = ["", "Posts a second", "p50, ms", "p99, ms", "Share of bulk", "Ratio to the first row"]
+    rows = [[*row, row[1] / rows[0][1]] for row in rows]
+    print(tabulate(rows, headers, tablefmt="github", floatfmt=("", ".1f", ".0f", ".0f", ".0%", ".2f")))
 
 
 if __name__ == "__main__":

@@ -5,12 +5,18 @@ import logging
 import os
 import socket
 import sys
+from pathlib import Path
 
-from ..errors import import_extra
+from ..detector import SHIPPED
+from ..errors import SixvotesError, import_extra
+from ..inference.saved_model import SavedModel
+from ..storage.card_edits import card_metadata
+from ..storage.checkpoints import CARD_FILE, DETECTOR
 from .flags import Parser, count, named_model
 
 logger = logging.getLogger(__name__)
 
+DIGEST_LENGTH = 16
 _WELCOME = """
 route                            for
 -------------------------------  ------------------------------
@@ -29,6 +35,27 @@ def _is_public(host: str) -> bool:
     except (OSError, UnicodeError):
         return True
     return not all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)
+
+
+def _card_languages(model: SavedModel) -> set[str]:
+    """Return the languages that the model's card names. A tuned copy of the detector also has the detector's."""
+    folders = list(model.folders)
+    if model.listed("trained_on") == [DETECTOR]:
+        folders.append(SHIPPED)
+    languages: set[str] = set()
+    for folder in folders:
+        named = card_metadata(folder / CARD_FILE).get("language") or []
+        languages.update(map(str, named if isinstance(named, list) else [named]))
+    return set() if "multilingual" in languages else languages
+
+
+def _require_writable_log(path: Path, model: SavedModel) -> None:
+    if path.resolve() in map(Path.resolve, model.files):
+        raise SixvotesError(f"{path} is one of the model's files. Give --decision_log another name.")
+    try:
+        path.open("ab").close()
+    except OSError as error:
+        raise SixvotesError(f"Cannot write the --decision_log {path}: {error.strerror}.") from None
 
 
 def run(flags: list[str]) -> None:
@@ -50,6 +77,7 @@ def run(flags: list[str]) -> None:
         default=128,
         help="Posts that may wait, plus one for every 500 characters. More get a 429.",
     )
+    parser.add_argument("--decision_log", type=Path, help="Append each decision, without its text, to this file.")
     arguments = parser.parse_args(flags)
     api_key = os.environ.get("SIXVOTES_API_KEY") if arguments.api_key is None else arguments.api_key
     if api_key is not None and not (api_key.isascii() and api_key.split() == [api_key]):
@@ -61,19 +89,25 @@ def run(flags: list[str]) -> None:
             f"other machines can reach --host {arguments.host!r}, so set SIXVOTES_API_KEY; "
             "or pass --no_api_key if anyone who can reach it may use the model"
         )
-    for module in ("fastapi", "uvicorn", "prometheus_client"):
+    for module in ("fastapi", "hjson", "prometheus_client", "py3langid", "uvicorn"):
         import_extra(module, "serve")
 
     from ..serving.app import listen, make_app, serve
+    from ..serving.model import ServedModel
     from ..serving.perspective import read_attributes
 
     model = named_model(arguments)
     task, attributes = model.task_named(arguments.task).name, read_attributes(arguments.attribute, model.rules)
+    if arguments.decision_log:
+        _require_writable_log(arguments.decision_log, model)
+    # The port is only tried now. While the model loads, a proxy must be turned away, so that it asks another replica.
+    listen(arguments.host, arguments.port).close()
+    predictor = model.predictor(arguments.device)
+    decode = arguments.decode or predictor.decode
+    predictor.predict([dict.fromkeys(["text", *predictor.context_columns], "a")], decode)  # the first call is slow
+    served = ServedModel(predictor, decode, task, model.digest()[:DIGEST_LENGTH], model.backend, _card_languages(model))
+    app = make_app(served, attributes, api_key, arguments.max_queue, arguments.decision_log)
     with listen(arguments.host, arguments.port) as listener:
-        predictor = model.predictor(arguments.device)
-        decode = arguments.decode or predictor.decode
-        predictor.predict([dict.fromkeys(["text", *predictor.context_columns], "a")], decode)  # the first call is slow
-        app = make_app(predictor, decode, task, attributes, api_key, arguments.max_queue)
         host, port = listener.getsockname()[:2]
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logger.info("Serving on %s", address)

@@ -24,30 +24,37 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from .. import __version__
 from ..data_prep.posts import Post
 from ..errors import SixvotesError
-from ..inference.predictor import Predictor, marked_answers
+from ..inference.predictor import marked_answers
+from .decisions import DecisionRecorder
+from .model import Rows, ServedModel
 from .perspective import PERSPECTIVE, Attributes, perspective_error, perspective_routes
 from .predict_routes import predict_routes
-from .service import MAX_CHARACTERS, Refusal, Rows, Service, SharedBatches
+from .service import MAX_CHARACTERS, Refusal, Service, SharedBatches
 
 MAX_BODY_BYTES = 500_000
 BODY_SECONDS = 10
+DIGEST_HEADER = "X-Model-Digest"
 ABANDONED = 499  # as nginx counts it
 SHUTDOWN_SECONDS = 60
 IDLE_SECONDS = 75  # longer than clients keep a connection, or one would send just as it is closed
 
 
 class Gate:
-    """Every POST passes the key, room in the queue and the limits on its body, and its outcome is counted."""
+    """Every POST passes the key, room in the queue and the limits on its body, and its outcome is counted.
+
+    Each reply gets a header with the model's digest, since other clients' formats have no place for it in the body.
+    """
 
     def __init__(
         self,
         app: ASGIApp,
         api_key: str | None,
-        queue: SharedBatches,
+        service: Service,
         routes: Collection[str],
         registry: CollectorRegistry,
     ) -> None:
-        self.app, self.api_key, self.queue, self.routes = app, api_key, queue, routes
+        self.app, self.api_key, self.queue, self.routes = app, api_key, service.batches, routes
+        self.digest = service.model.digest
         self.requests = Counter("sixvotes_requests", "Requests, by outcome.", ("route", "status"), registry=registry)
         self.seconds = Histogram("sixvotes_request_seconds", "The time to an answer.", registry=registry)
 
@@ -59,7 +66,9 @@ class Gate:
 
         async def send_noting_status(message: Message) -> None:
             nonlocal status
-            status = message.get("status", status)
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                MutableHeaders(scope=message)[DIGEST_HEADER] = self.digest
             await send(message)
 
         try:
@@ -138,20 +147,29 @@ def _page() -> HTMLResponse:
 
 
 def make_app(
-    predictor: Predictor, decode: str, task: str, attributes: Attributes, api_key: str | None, max_queue: int
+    model: ServedModel, attributes: Attributes, api_key: str | None, max_queue: int, decision_log: Path | None = None
 ) -> FastAPI:
+    """Put the routes, the queue and the gate around a model.
+
+    Args:
+        model: It answers every route.
+        attributes: The task and label behind each of Perspective's attributes.
+        api_key: If there is one, every POST must send it.
+        max_queue: The places in the queue. A request that finds no room gets a 429.
+        decision_log: A file to which each decision is appended.
+    """
     registry = CollectorRegistry()
     sizes = Histogram("sixvotes_batch_posts", "Posts answered together.", buckets=(1, 4, 16, 64), registry=registry)
 
     def answer(posts: list[Post]) -> Rows:
         sizes.observe(len(posts))
-        return marked_answers(predictor, posts, decode)
+        return marked_answers(model.predictor, posts, model.decode)
 
-    service = Service(predictor, SharedBatches(answer, max_queue))
+    service = Service(model, SharedBatches(answer, max_queue), DecisionRecorder(model, decision_log, registry))
     Gauge("sixvotes_queue", "Places taken in the queue.", registry=registry).set_function(lambda: service.batches.taken)
     # FastAPI's own pages would load scripts from elsewhere.
     app = FastAPI(title="sixvotes", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
-    for router in (predict_routes(service, task), perspective_routes(service, attributes)):
+    for router in (predict_routes(service), perspective_routes(service, attributes)):
         app.include_router(router)
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _error_response)
@@ -161,9 +179,8 @@ def make_app(
     async def health() -> dict[str, Any]:
         return {
             "status": "ok",
-            "tasks": {name: rule.task.classes for name, rule in predictor.rules.items()},
-            "context": predictor.context_columns,
-            "decode": decode,
+            "version": __version__,
+            **model.description(),
             "max_characters": MAX_CHARACTERS,
             "needs_key": bool(api_key),
         }
@@ -172,9 +189,7 @@ def make_app(
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    app.add_middleware(
-        Gate, api_key=api_key, queue=service.batches, routes=set(app.openapi()["paths"]), registry=registry
-    )
+    app.add_middleware(Gate, api_key=api_key, service=service, routes=set(app.openapi()["paths"]), registry=registry)
     return app
 
 

@@ -1,16 +1,21 @@
 """Perspective's `comments:analyze`, for comment systems that were built on it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Request
+import hjson
+from fastapi import APIRouter, Depends, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
 
 from ..errors import SixvotesError
 from ..inference.answering import Rules
+from .decisions import decision_score
+from .languages import UNDETERMINED, base_language, detect_language
 from .service import Refusal, Service, Text
 
 logger = logging.getLogger(__name__)
@@ -21,40 +26,65 @@ _STATUSES = {401: "UNAUTHENTICATED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED"
 Attributes = Mapping[str, tuple[str, str]]  # a task and a label; an empty label stands for any but NO
 
 
-class Comment(BaseModel):
+class Message(BaseModel):
+    """As in all of Google's APIs, a field may be spelt `clientToken` or `client_token`."""
+
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+
+class Comment(Message):
     text: Text = ""
     type: Literal["PLAIN_TEXT"] = "PLAIN_TEXT"
 
 
-class Thread(BaseModel):
+class Thread(Message):
     article: Comment = Comment()
-    parentComment: Comment = Comment()
+    parent_comment: Comment = Comment()
 
 
-class Context(BaseModel):
+class Context(Message):
     entries: list[Comment] = []
-    articleAndParentComment: Thread = Thread()
+    article_and_parent_comment: Thread = Thread()
 
     @property
     def text(self) -> str:
         """Join the context with the nearest comment first, since the end of a long context is cut."""
-        thread = self.articleAndParentComment
-        return "\n".join(part.text for part in (thread.parentComment, *self.entries, thread.article) if part.text)
+        thread = self.article_and_parent_comment
+        return "\n".join(part.text for part in (thread.parent_comment, *self.entries, thread.article) if part.text)
 
 
-class Wanted(BaseModel):
-    scoreType: Literal["PROBABILITY"] = "PROBABILITY"
-    scoreThreshold: float | None = None
+class AttributeParameters(Message):
+    score_type: Literal["PROBABILITY"] = "PROBABILITY"
+    score_threshold: float | None = None
 
 
-class Analyze(BaseModel):
-    """The other fields, such as `doNotStore`, concern what Perspective stored. Nothing is stored here."""
+class AnalyzeRequest(Message):
+    """The other fields, such as `doNotStore`, concern what Perspective stored. No comment is stored here."""
 
     comment: Comment = Comment()
-    requestedAttributes: dict[Text, Wanted] = {}
+    requested_attributes: dict[Text, AttributeParameters] = {}
     languages: list[Text] = []
+    drop_unsupported_attributes: bool = False
     context: Context | None = None
-    clientToken: Text | None = None
+    client_token: Text | None = None
+
+    @property
+    def echo(self) -> dict[str, Any]:
+        """Return the field that every reply repeats, if it was given."""
+        return self.model_dump(include={"client_token"}, by_alias=True, exclude_none=True)
+
+
+async def _parse_request(request: Request) -> AnalyzeRequest:
+    """Read a body as leniently as Perspective did. Its own samples have keys without quotes."""
+    try:
+        return AnalyzeRequest.model_validate(hjson.loads(await request.body()))
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+    except (ValueError, OverflowError, IndexError, RecursionError):
+        raise Refusal(400, "The body is not valid JSON.") from None
+
+
+LenientRequest = Annotated[AnalyzeRequest, Depends(_parse_request)]
 
 
 def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
@@ -89,43 +119,69 @@ def _warn_of_feedback() -> None:
     logger.warning("warning: a client sends feedback, which is discarded. `sixvotes review` brings decisions back.")
 
 
+def _check_request(asked: AnalyzeRequest, attributes: Attributes) -> None:
+    if not asked.comment.text.strip():
+        raise Refusal(400, "Comment must be non-empty.", "COMMENT_EMPTY")
+    if not asked.requested_attributes:
+        raise Refusal(400, "Missing requested_attributes.", "NO_REQUESTED_ATTRIBUTES")
+    if unknown := set(asked.requested_attributes) - set(attributes):
+        known = ", ".join(attributes) or "none; its operator names them with --attribute"
+        raise Refusal(400, f"Unknown requested attribute: {unknown.pop()}. This server has {known}.")
+
+
+def _is_supported(languages: Sequence[str], supported: Collection[str]) -> bool:
+    """Tell whether a model is for one of a comment's languages. Where either side is unknown, it is taken to be."""
+    accepted = {UNDETERMINED, *map(base_language, supported)}
+    return not supported or not accepted.isdisjoint(map(base_language, languages))
+
+
+async def _score_comment(asked: AnalyzeRequest, service: Service, attributes: Attributes) -> dict[str, Any]:
+    """Return the reply's `attributeScores`, with `truncated` if a part of the comment went unread."""
+    predictor = service.model.predictor
+    text = asked.comment.text
+    # Clients send a context whether or not it is read, as it was not by Perspective.
+    context = asked.context.text if asked.context and predictor.context_columns else None
+    [row] = await service.answer([service.post(text, context, post_id=asked.client_token or "")])
+    attribute_scores = {}
+    for name, parameters in asked.requested_attributes.items():
+        task, label = attributes[name]
+        scores = row[task]["scores"]
+        value = scores[label] if label else decision_score(scores, predictor.rules[task].task)
+        if value >= (parameters.score_threshold or 0):
+            score = {"value": value, "type": "PROBABILITY"}
+            whole_text = {"begin": 0, "end": len(text.encode("utf-16-le")) // 2, "score": score}
+            attribute_scores[name] = {"summaryScore": score, "spanScores": [whole_text]}
+    mark = {"truncated": True} if "truncated" in row else {}
+    return {"attributeScores": attribute_scores, **mark}
+
+
 def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
+    """Return Perspective's two methods, and the document by which Google's clients find them."""
     router = APIRouter()
+    if attributes:
+        detect_language("")  # the first call takes a second
 
     @router.post(f"{PERSPECTIVE}analyze")
-    async def analyze(asked: Analyze) -> JSONResponse:
-        text = asked.comment.text
-        if not text.strip():
-            raise Refusal(400, "Comment must be non-empty.", "COMMENT_EMPTY")
-        if not asked.requestedAttributes:
-            raise Refusal(400, "Missing requested_attributes.", "NO_REQUESTED_ATTRIBUTES")
-        if unknown := set(asked.requestedAttributes) - set(attributes):
-            known = ", ".join(attributes) or "none; its operator names them with --attribute"
-            raise Refusal(400, f"Unknown requested attribute: {unknown.pop()}. This server has {known}.")
-        # Clients send a context whether or not it is read, as it was not by Perspective.
-        context = asked.context.text if asked.context and service.predictor.context_columns else None
-        [row] = await service.answer([service.post(text, context)])
-        attribute_scores = {}
-        for name, wanted in asked.requestedAttributes.items():
-            task, label = attributes[name]
-            scores = row[task]["scores"]
-            if label:
-                value = scores[label]
-            else:
-                value = 1 - list(scores.values())[service.predictor.rules[task].task.harmless_column]
-            if value >= (wanted.scoreThreshold or 0):
-                score = {"value": value, "type": "PROBABILITY"}
-                whole = {"begin": 0, "end": len(text.encode("utf-16-le")) // 2, "score": score}
-                attribute_scores[name] = {"summaryScore": score, "spanScores": [whole]}
-        echoed = asked.model_dump(include={"languages", "clientToken"}, exclude_none=True)
-        mark = {"truncated": True} if "truncated" in row else {}
-        return JSONResponse({"attributeScores": attribute_scores, **echoed, **mark})
+    async def analyze(asked: LenientRequest) -> JSONResponse:
+        """Score a comment. The body is Perspective's: `comment.text`, `requestedAttributes` and any `languages`."""
+        _check_request(asked, attributes)
+        detected = [detect_language(asked.comment.text)]
+        languages = asked.languages or detected
+        if _is_supported(languages, service.model.languages):
+            reply = await _score_comment(asked, service, attributes)
+        elif asked.drop_unsupported_attributes:
+            reply = {"attributeScores": {}}
+        else:
+            supported = ", ".join(sorted(service.model.languages))
+            message = f"This model does not support request languages: {', '.join(languages)}. It has {supported}."
+            raise Refusal(400, message, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE")
+        return JSONResponse(reply | {"languages": languages, "detectedLanguages": detected} | asked.echo)
 
     @router.post(f"{PERSPECTIVE}suggestscore")
-    async def suggest_score(asked: Analyze) -> dict[str, Any]:
+    async def suggest_score(asked: LenientRequest) -> dict[str, Any]:
         """Acknowledged, so that clients go on working, and discarded."""
         _warn_of_feedback()
-        return asked.model_dump(include={"clientToken"}, exclude_none=True)
+        return asked.echo
 
     @router.get("/$discovery/rest", include_in_schema=False)
     async def discovery(request: Request) -> dict[str, Any]:

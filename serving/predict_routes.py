@@ -21,7 +21,7 @@ class Asked(Exact):
     text: Text
     context: Text | dict[str, Text] | None = Field(None, description="One text, or one for each context column.")
     annotators: list[Text] = Field([], max_length=MAX_ANNOTATORS, description="Who will judge the post.")
-    id: Text | int | None = Field(None, description="It is echoed.")
+    id: Text | int | None = Field(None, description="It is echoed, and names the post in the decision log.")
 
 
 class Pair(Exact):
@@ -50,22 +50,33 @@ def _ranked(row: dict[str, Any], task: str) -> list[dict[str, Any]]:
     return [{"label": label, "score": score, **mark} for label, score in by_score]
 
 
-def predict_routes(service: Service, task: str) -> APIRouter:
+def predict_routes(service: Service) -> APIRouter:
     router = APIRouter()
+    task = service.model.task
 
     @router.post("/predict")
     async def predict(asked: Asked | list[Asked]) -> JSONResponse:
         """Every task's answer to one post, or a list of those to a list of posts."""
         items = asked if isinstance(asked, list) else [asked]
-        rows = await service.answer([service.post(item.text, item.context, item.annotators) for item in items])
-        rows = [row if item.id is None else {"id": item.id, **row} for item, row in zip(items, rows, strict=True)]
+        posts = []
+        for item in items:
+            post_id = "" if item.id is None else str(item.id)
+            posts.append(service.post(item.text, item.context, item.annotators, post_id))
+        rows = []
+        for item, post, answers in zip(items, posts, await service.answer(posts), strict=True):
+            row = answers | {"model_digest": service.model.digest}
+            if item.id is not None:
+                row = {"id": item.id} | row
+            elif post.id:
+                row = {"id": post.id} | row
+            rows.append(row)
         return JSONResponse(rows if isinstance(asked, list) else rows[0])
 
     @router.post("/")
     async def text_classification(asked: Inputs) -> JSONResponse:
         """One task's labels by falling score. There is a list for each post, even if there is only one."""
         parameters = asked.parameters or Parameters.model_construct()
-        function = "sigmoid" if service.predictor.rules[task].task.multi_label else "softmax"
+        function = "sigmoid" if service.model.predictor.rules[task].task.multi_label else "softmax"
         if parameters.function_to_apply not in (None, function):
             raise Refusal(422, f"The scores are shares, so function_to_apply can only be {function}.")
         items = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]

@@ -10,13 +10,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
+from uuid import uuid4
 
 from pydantic import BeforeValidator
 
 from ..data_prep.posts import Post, encodable
 from ..errors import SixvotesError
-from ..inference.predictor import Predictor
+from .decisions import DecisionRecorder
+from .model import Rows, ServedModel
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +28,6 @@ CHARACTERS_PER_PLACE = 500  # a long post takes several places, so that the queu
 PLACES_PER_TURN = 64
 PAUSE_SECONDS = 0.003  # in which the clients that were just answered can send again
 
-Rows = list[dict[str, Any]]
 Text = Annotated[str, BeforeValidator(lambda given: encodable(given) if isinstance(given, str) else given)]
 
 
@@ -116,24 +117,39 @@ def _refusal(error: Exception) -> Refusal:
 
 @dataclass
 class Service:
-    predictor: Predictor
-    batches: SharedBatches
+    """What every route asks: it checks the posts, queues them, and records the decisions."""
 
-    def post(self, text: str, context: str | dict[str, str] | None = None, annotators: Sequence[str] = ()) -> Post:
-        columns = self.predictor.context_columns
+    model: ServedModel
+    batches: SharedBatches
+    recorder: DecisionRecorder
+
+    def post(
+        self, text: str, context: str | dict[str, str] | None = None, annotators: Sequence[str] = (), post_id: str = ""
+    ) -> Post:
+        """Make a post of a request's fields, or refuse a field that the model would ignore.
+
+        `context` is one text, or one for each context column. With a decision log, a post without an id gets one.
+        """
+        predictor = self.model.predictor
+        columns = predictor.context_columns
         if context and not columns:
             raise Refusal(422, "This model was trained without context. Leave it out.")
-        if annotators and not self.predictor.knows_annotators:
+        if annotators and not predictor.knows_annotators:
             raise Refusal(422, "This model knows no annotators by name. Leave them out.")
         if isinstance(context, dict) and (unknown := set(context) - set(columns)):
             raise Refusal(422, f"This model's context is {', '.join(columns)}, and has no {unknown.pop()}.")
         named = context if isinstance(context, dict) else dict(zip(columns, [context or ""], strict=False))
-        return Post(text, {name: named.get(name, "") for name in columns}, tuple(annotators))
+        if self.recorder.log and not post_id:
+            post_id = uuid4().hex
+        return Post(text, {name: named.get(name, "") for name in columns}, tuple(annotators), post_id)
 
     async def answer(self, posts: Sequence[Post]) -> Rows:
+        """Return each post's answers, or refuse a request that is too large."""
         if len(posts) > MAX_POSTS:
             raise Refusal(413, f"A request may have {MAX_POSTS} posts. Send these in several requests.")
         if sum(post.characters for post in posts) > MAX_CHARACTERS:
             message = f"A request may have {MAX_CHARACTERS:,} characters of text. Send less at once."
             raise Refusal(413, message, "COMMENT_TOO_LONG")
-        return await self.batches.answer(posts) if posts else []
+        rows = await self.batches.answer(posts) if posts else []
+        self.recorder.record(posts, rows)
+        return rows

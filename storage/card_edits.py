@@ -76,6 +76,11 @@ def _blocks(body: str) -> Iterator[tuple[str, str, bool]]:
         yield section, block, is_ours
 
 
+def card_metadata(path: Path) -> dict[str, Any]:
+    """Return the front matter of a card, which need not exist."""
+    return _split(_text_of(path))[0]
+
+
 def is_handwritten(path: Path) -> bool:
     """Tell whether a person wrote the whole README. The Hub's first one holds only metadata, and is no card."""
     body = _split(_text_of(path))[1]

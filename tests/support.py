@@ -205,6 +205,12 @@ def forked(script, *arguments, cwd=".", stdin="", **environment):
     return subprocess.CompletedProcess(script, status, out, err)
 
 
+def served(predictor, decode="probability", digest="abc", languages=()):
+    from sixvotes.serving.model import ServedModel
+
+    return ServedModel(predictor, decode, next(iter(predictor.rules)), digest, "torch", languages)
+
+
 @contextmanager
 def browser_page():
     """A page of a phone's width, with what its console said and the addresses that it asked for."""

@@ -35,6 +35,7 @@ DETECTOR_TASKS = ROOT / "tools" / "detector" / "tasks.yaml"
 MEASUREMENTS = ("results.md", "card")  # hours of work on real data
 LAUNCHER_FLAGS = {"--multi_gpu", "--num_processes", "--num_machines", "--machine_rank", "--cpu", "--mixed_precision"}
 LAUNCHER_FLAGS |= {"--main_process_ip", "--main_process_port"}
+LAUNCHER_FLAGS |= {"--name", "--restart"}  # Docker's
 QUICK = "--max_steps 2 --add_emoji false --disguised_copies 0 --disable_tqdm true"
 UNTIL_IT_LEARNS = "--max_steps 60 --learning_rate 0.003 --freeze_word_embeddings false --freeze_layers 0 --pooling mean"
 SHORTER = {
@@ -90,7 +91,7 @@ def arguments_of(line):
     if line.startswith("curl"):
         return shlex.split(line)
     if not (found := re.match(r"(?:sixvotes (\w+)|(?:accelerate launch|python) .*?(train|predict)\.py)(.*)", line)):
-        assert line.split()[0] in ("make", "pip", "source"), line
+        assert line.split()[0] in ("make", "pip", "source", "docker"), line
         return None
     command = found[1] or found[2]
     shorter = "" if "--campaign germs" in line else SHORTER.get(command, "")

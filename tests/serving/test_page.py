@@ -2,15 +2,18 @@
 
 import re
 import threading
+from copy import copy
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import uvicorn
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from sixvotes import load_predictor
 from sixvotes.serving.app import listen, make_app
-from support import browser_page, rated_records, write_json
+from support import browser_page, rated_records, served, write_json
 
 KEY, POST = "a-secret-key", "Women are too emotional to run a company."
 
@@ -55,7 +58,7 @@ def visit(server, browser, predictor):
     page, problems, requests = browser
 
     def open_page(model=predictor, decode="probability", key=None):
-        server.app = make_app(model, decode, next(iter(model.rules)), {}, key, 8)
+        server.app = make_app(served(model, decode), {}, key, 8)
         problems.clear()
         page.goto(server.address)
         return page
@@ -152,6 +155,44 @@ def test_a_slow_answer_replaces_the_old_one_at_once_and_is_asked_for_once(visit,
     assert "A second post" in shown(page)
     answer_to(page)  # behind any repeat in the queue
     assert [post.text for post in asked] == ["A second post", POST]
+
+
+def test_an_edit_takes_the_verdict_away_and_a_late_answer_does_not_bring_it_back(visit, predictor, monkeypatch):
+    page, is_asked, may_answer, forecast = visit(), threading.Event(), threading.Event(), predictor.forecast
+    answer_to(page)
+    page.get_by_label("Post").press("x")
+    assert page.inner_text("#answer") == ""
+
+    def slow_forecast(posts):
+        is_asked.set()
+        may_answer.wait(30)
+        return forecast(posts)
+
+    monkeypatch.setattr(predictor, "forecast", slow_forecast)
+    send(page, "The old post")
+    assert is_asked.wait(30)
+    send(page, "The new post")
+    may_answer.set()
+    assert "The new post" in (text := shown(page)) and "The old post" not in text
+
+
+def test_a_tuned_model_shows_why_its_label_is_not_the_higher_bar(visit, predictor):
+    assert "threshold" not in answer_to(visit()).partition("task2")[0]
+    tuned = copy(predictor)
+    rule = replace(tuned.rules["task1"], thresholds=np.array([0.013, 0.987]), bands={"review": 0.25, "remove": 2.0})
+    tuned.rules = tuned.rules | {"task1": rule}
+    text = answer_to(visit(tuned))
+    assert text.startswith("task1: NO") and "The threshold for YES is 98.7%." in text
+    assert "scores for harm: review 25%." in text and "Each label has its own threshold" in text and "Model abc" in text
+
+
+def test_the_context_fields_follow_the_model(visit, server, predictor, trained):
+    page = visit(load_predictor(trained("--context_column", "lang")))
+    page.get_by_label("Context: lang").fill("es")
+    answer_to(page)
+    assert page.get_by_label("Context: lang").input_value() == "es"
+    server.app = make_app(served(predictor), {}, None, 8)
+    assert answer_to(page).startswith("task1") and page.get_by_label("Context: lang").count() == 0
 
 
 def test_scores_that_are_no_shares_are_not_called_so(visit):

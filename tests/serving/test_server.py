@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 
 from sixvotes import load_predictor
 from sixvotes.serving.app import make_app
-from support import python
+from support import python, served
 
 KEY, POST = "a-secret-key", "Women are too emotional to run a company."
 ANALYZE = f"/v1alpha1/comments:analyze?key={KEY}"
@@ -62,7 +62,8 @@ def half_sent(server, body):
 
 def test_its_own_route_gives_the_whole_answer(server, expected):
     status, row = ask(server, "/predict", {"text": POST, "id": 7})
-    assert status == 200 and row.pop("id") == 7 and row.keys() == expected.keys()
+    assert status == 200 and row.pop("id") == 7 and row.keys() == {*expected, "model_digest"}
+    assert row["model_digest"] == ask(server, "/health")[1]["model_digest"]
     for task, own in expected.items():
         assert row[task].keys() == own.keys() and row[task]["scores"] == pytest.approx(own["scores"], abs=1e-6)
     rows = ask(server, "/predict", [{"text": " "}, {"text": "half an emoji \ud83d"}])[1]
@@ -85,7 +86,11 @@ def test_requests_shaped_as_corals(server, expected):
     span = {"begin": 0, "end": len(POST), "score": score}
     assert ask(server, ANALYZE, body, key="") == (
         200,
-        {"attributeScores": {"SEXISM": {"summaryScore": score, "spanScores": [span]}}, "languages": ["es"]},
+        {
+            "attributeScores": {"SEXISM": {"summaryScore": score, "spanScores": [span]}},
+            "languages": ["es"],
+            "detectedLanguages": ["en"],
+        },
     )
     wanted = {"requestedAttributes": {"SEXISM": {"scoreThreshold": 1}, "DIRECT": {}}, "spanAnnotations": True}
     found = ask(server, ANALYZE, {"comment": {"text": "a\U0001f600"}} | wanted)[1]["attributeScores"]
@@ -124,7 +129,7 @@ def test_truncation_is_honoured_and_every_route_says_when_it_happened(server):
 
 def test_a_context_model_reads_perspectives_context(trained):
     predictor = load_predictor(trained("--context_column", "lang"))
-    app = make_app(predictor, "probability", "task1", {"SEXISM": ("task1", "")}, None, 8)
+    app = make_app(served(predictor), {"SEXISM": ("task1", "")}, None, 8)
     [alone, expected] = (
         row["task1"]["scores"]["YES"] for row in predictor.predict([POST, {"text": POST, "lang": "es"}])
     )

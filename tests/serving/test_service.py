@@ -1,10 +1,12 @@
 import asyncio
 import socket
 import threading
+from types import SimpleNamespace as Namespace
 
 import pytest
 
 from sixvotes.data_prep.posts import Post
+from sixvotes.inference.saved_model import SavedModel
 from sixvotes.serving.service import Refusal, Service, SharedBatches
 
 
@@ -48,7 +50,7 @@ def test_a_failure_stays_with_its_request_and_out_of_the_log(caplog):
 
 
 def test_context_is_taken_by_name_or_as_one_text():
-    service = Service(type("Trained", (), {"context_columns": ("parent", "earlier")}), None)
+    service = Service(Namespace(predictor=Namespace(context_columns=("parent", "earlier"))), None, Namespace(log=None))
     assert service.post("a", {"earlier": "c", "parent": "b"}).context_for(("parent", "earlier")) == "b\nc"
     assert service.post("a", "b\nc").context_for(("parent", "earlier")) == "b\nc"
     with pytest.raises(Refusal, match="no parnet"):
@@ -59,6 +61,8 @@ def test_what_cannot_serve_is_refused_before_the_model_loads(cli, trained):
     serve = ["serve", "--model", trained()]
     cli(*serve, "--attribute", "TOXICITY").refused("NAME=TASK")
     cli(*serve, "--attribute", "A=task2:RUDE").refused("DIRECT")
+    cli(*serve, "--decision_log", trained() / "none" / "log.jsonl").refused("--decision_log", "No such file")
+    cli(*serve, "--decision_log", trained() / "config.json").refused("model's files")
     cli(*serve, "--api_key", "").refused("not empty")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         cli(*serve, "--port", taken.getsockname()[1]).refused("--port")
@@ -71,3 +75,19 @@ def test_a_person_at_a_terminal_is_told_what_to_try_but_not_the_key(cli, trained
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     printed = cli(*serve).out
     assert "curl http://127.0.0.1:" in printed and "Bearer KEY" in printed and "a-secret" not in printed
+
+
+def test_the_port_turns_callers_away_while_the_model_loads(cli, trained, monkeypatch):
+    """Or else a proxy would wait for this replica, and not ask the other."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    load, outcomes = SavedModel.predictor, []
+
+    def call(*_):
+        with socket.socket() as caller:
+            outcomes.append(caller.connect_ex(address) == 0)
+
+    monkeypatch.setattr(SavedModel, "predictor", lambda *given: call() or load(*given))
+    monkeypatch.setattr("sixvotes.serving.app.serve", call)
+    assert cli("serve", "--model", trained(), "--port", address[1]).status == 0
+    assert outcomes == [False, True]
