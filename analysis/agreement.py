@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus
@@ -21,29 +22,46 @@ if TYPE_CHECKING:
 
 MOST_PAIRS = 1000  # in `inspect --json`. A crowd can have millions.
 _BLOCKS = 200  # of the jackknife
-_PAIR_COLUMNS = ("first", "second", "posts", "cohen_kappa")
 
 
 class Agreement(NamedTuple):
+    """What `measure_agreement` returns."""
+
     coefficients: "pandas.DataFrame"  # task, coefficient, value, low, high, posts, note
     pairs: "pandas.DataFrame"  # task, first, second, posts, cohen_kappa
 
 
-def measure_agreement(data: Any, ordinal: bool = False) -> Agreement:
-    """Return each task's Krippendorff's alpha with its 95% interval and Fleiss' kappa, and each pair's Cohen's kappa.
+class _Pairs(NamedTuple):
+    """The columns of a table with a row for each pair of annotators."""
 
-    `data` is a Corpus, or anything that `read_corpus` takes. Ratings such as 3 or 3-Strong also get an ordinal alpha.
-    With `ordinal`, so do other labels, in the order of their task file.
+    first: NDArray[np.str_]
+    second: NDArray[np.str_]
+    posts: Ints  # that both judged
+    cohen_kappa: Floats
+
+
+def measure_agreement(data: Any, ordinal: bool = False) -> Agreement:
+    """Measure the inter-annotator agreement in each task.
+
+    Args:
+        data: A Corpus, or anything that `read_corpus` takes.
+        ordinal: Also give an ordinal alpha for labels in the order of their task file. Ratings, such as 3 or 3-Strong,
+            always get one.
+
+    Returns:
+        Two DataFrames: Krippendorff's alpha with its 95% interval and Fleiss' kappa, and each pair's Cohen's kappa.
     """
     import pandas
 
     corpus = data if isinstance(data, Corpus) else read_corpus(data, need_text=False)
     if not corpus.gold:
         raise SixvotesError(f"{corpus.name} has no votes. Name their column, as in read_corpus(label_column=...).")
-    rows, pairs = [], []
-    for task in (corpus.tasks[name] for name in corpus.gold):
-        rows += [{"task": task.name, **row} for row in _coefficients(corpus, task, ordinal)]
-        pairs.append(pandas.DataFrame({"task": task.name, **_pairs(corpus, task)}))
+    rows = []
+    pairs = []
+    for name in corpus.gold:
+        task = corpus.tasks[name]
+        rows += [{"task": name, **row} for row in _coefficients(corpus, task, ordinal)]
+        pairs.append(pandas.DataFrame({"task": name, **_pairs(corpus, task)._asdict()}))
     coefficients = pandas.DataFrame(rows).astype(dict.fromkeys(("value", "low", "high"), float))
     return Agreement(coefficients, pandas.concat(pairs, ignore_index=True))
 
@@ -51,34 +69,42 @@ def measure_agreement(data: Any, ordinal: bool = False) -> Agreement:
 def describe_agreement(corpus: Corpus, task: Task) -> dict[str, Any]:
     """Return the coefficients, the number of pairs of annotators who met, and the pairs who share the most posts."""
     pairs = _pairs(corpus, task)
-    listed = zip(*(column[:MOST_PAIRS].tolist() for column in pairs.values()), strict=True)
-    records = [dict(zip(_PAIR_COLUMNS, (*pair, defined(kappa)), strict=True)) for *pair, kappa in listed]
-    return {"coefficients": _coefficients(corpus, task), "pair_count": len(pairs["posts"]), "pairs": records}
+    columns = [column[:MOST_PAIRS].tolist() for column in pairs]
+    records = []
+    for first, second, posts, kappa in zip(*columns, strict=True):
+        records.append({"first": first, "second": second, "posts": posts, "cohen_kappa": defined(kappa)})
+    return {"coefficients": _coefficients(corpus, task), "pair_count": len(pairs.posts), "pairs": records}
 
 
 def _coefficients(corpus: Corpus, task: Task, ordinal: bool = False) -> list[dict[str, Any]]:
+    """Return a record for each coefficient, on the posts with two votes or more. One without a value has a note."""
     gold = corpus.gold[task.name]
     is_paired = gold.voters - gold.unknown > 1.5
-    tables = vote_tables(gold.take(is_paired), task.scheme)
-    if not is_paired.any():
-        figures = {"krippendorff_alpha_nominal": {"note": "No post has two votes."}}
-    else:
-        figures, groups = {}, group_numbers(corpus)[is_paired]
+    figures = {}
+    if is_paired.any():
+        gold = gold.take(is_paired)
+        groups = group_numbers(corpus)[is_paired]
         ratings = ratings_of(task.classes)
         if (ratings or ordinal) and not task.hierarchical:
-            in_order = gold.counts[is_paired][:, np.argsort(ratings or range(len(task.classes)))]
+            in_order = gold.counts[:, np.argsort(ratings)] if ratings else gold.counts
             figures["krippendorff_alpha_ordinal"] = _alpha([in_order], groups, ordinal=True)
+        tables = vote_tables(gold, task.scheme)
         figures["krippendorff_alpha_nominal"] = _alpha(tables, groups, ordinal=False)
         figures["fleiss_kappa"] = _fleiss(tables[0], task)
+    else:
+        figures["krippendorff_alpha_nominal"] = {"note": "No post has two votes."}
     blank = {"value": None, "low": None, "high": None, "posts": int(is_paired.sum()), "note": ""}
     return [{"coefficient": name, **blank, **found} for name, found in figures.items()]
 
 
 def _alpha(tables: list[Floats], groups: Ints, ordinal: bool) -> dict[str, Any]:
-    if (value := defined(mean_alpha(tables, ordinal=ordinal))) is None:
+    """Return alpha of the `vote_tables`, with an interval from a jackknife over the posts' groups."""
+    value = defined(mean_alpha(tables, ordinal=ordinal))
+    if value is None:
         return {"note": "All votes are the same."}
     left_out = [mean_alpha(tables, weights, ordinal) for weights in jackknife_weights(groups, _BLOCKS, seed=0)]
-    if not (bounds := t_test(value, [Variance.of_jackknife(np.concatenate(left_out))])["interval"]):
+    bounds = t_test(value, [Variance.of_jackknife(np.concatenate(left_out))])["interval"]
+    if not bounds:
         return {"value": value, "note": "Too few posts have each label for an interval."}
     note = "The mean over the labels." if len(tables) > 1 else ""
     return {"value": value, "low": max(bounds[0], -1.0), "high": min(bounds[1], 1.0), "note": note}
@@ -94,23 +120,23 @@ def _fleiss(counts: Floats, task: Task) -> dict[str, Any]:
     return {"note": "All votes are the same."} if value is None else {"value": value}
 
 
-def _pairs(corpus: Corpus, task: Task) -> dict[str, Any]:
-    """Return the columns of a table of the named annotators who met, with those who share the most posts first."""
+def _pairs(corpus: Corpus, task: Task) -> _Pairs:
+    """List the pairs of named annotators who met, with those who share the most posts first."""
     votes, labels = single_votes(corpus, task)
     is_named = votes.annotator.astype(bool)
     if task.multi_label or not is_named.any():
-        return {name: np.array([], kind) for name, kind in zip(_PAIR_COLUMNS, (str, str, int, float), strict=True)}
+        return _Pairs(*(np.array([], kind) for kind in (str, str, int, float)))
     names, annotators = np.unique(votes.annotator[is_named].astype(str), return_inverse=True)
-    items, labels = votes.item[is_named], labels[is_named]
-    once = np.unique(items * len(names) + annotators, return_index=True)[1]  # one person's first vote on a post
+    items = votes.item[is_named]
+    labels = labels[is_named]
+    _, once = np.unique(items * len(names) + annotators, return_index=True)  # one person's first vote on a post
     first, second, posts, kappas = cohen_kappas(items[once], annotators[once], labels[once])
     order = np.lexsort((second, first, -posts))
-    return dict(
-        zip(_PAIR_COLUMNS, (names[first[order]], names[second[order]], posts[order], kappas[order]), strict=True)
-    )
+    return _Pairs(names[first[order]], names[second[order]], posts[order], kappas[order])
 
 
 def agreement_text(described: Mapping[str, Any], most_pairs: int = 10) -> str:
+    """Tabulate what `describe_agreement` returns."""
     rows = []
     for row in described["coefficients"]:
         bounds = None if row["low"] is None else (row["low"], row["high"])

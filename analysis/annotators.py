@@ -1,31 +1,46 @@
-"""How each annotator, and each group of them, differs from the others who judged the same posts."""
+"""How each annotator, and each group of them, differs from the others who judged the same posts.
+
+Each vote gets two measures, which are then averaged over a person's or a group's votes:
+    strictness: How much higher it rates the post than the other votes do on average, on a scale from 0 to 1.
+    agreement: The share of the post's other votes that equal it.
+"""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.tasks import Task, ratings_of
 from ..data_prep.votes import Votes
 from ..metrics.resampling import RISK, Variance, t_test
-from ..metrics.scheme import Floats, Ints
+from ..metrics.scheme import Bools, Floats, Ints
 from .terminal import bounds_text
 
 FEWEST_VOTES = 10  # for an outlier
 OUTLYING_GAP = 0.15  # from the median annotator, on a scale from 0 to 1
 
 
-def _estimate(values: Floats, clusters: Any = None, risk: float = RISK) -> dict[str, Any]:
-    """Return the mean and its interval. The votes of one cluster, such as one person's, do not count as independent."""
+def _estimate(values: Floats, clusters: NDArray[np.generic] | None = None, risk: float = RISK) -> dict[str, Any]:
+    """Return the `mean` of a measure over some votes, and its `interval`.
+
+    `clusters` has a name for each vote. The votes of one cluster, such as one person's, do not count as independent.
+    """
     cluster_of = np.arange(len(values)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
-    mean, sums = float(values.mean()), np.bincount(cluster_of, values - values.mean())
-    variance = Variance(np.square(sums).sum() * len(sums) / max(len(sums) - 1, 1) / len(values) ** 2, len(sums) - 1)
-    return {"mean": mean, "interval": t_test(mean, [variance], risk)["interval"]}
+    mean = float(values.mean())
+    residuals = np.bincount(cluster_of, values - mean)
+    degrees = len(residuals) - 1
+    variance = np.square(residuals).sum() * len(residuals) / max(degrees, 1) / len(values) ** 2
+    return {"mean": mean, "interval": t_test(mean, [Variance(variance, degrees)], risk)["interval"]}
 
 
-def _outliers(rows_by_annotator: dict[str, Any], measures: dict[str, Floats]) -> dict[str, list[str]]:
-    """Find the annotators who are far from the median annotator, and surely so even though many are tested."""
+def _outliers(rows_by_annotator: Mapping[str, Ints], measures: Mapping[str, Floats]) -> dict[str, list[str]]:
+    """Find the annotators who are far from the median annotator, and surely so even though many are tested.
+
+    The rows are places in each measure's values. An outlier is `strict` or `lenient`, or `disagrees`.
+    """
     tested = {name: rows for name, rows in rows_by_annotator.items() if len(rows) >= FEWEST_VOTES}
     if len(tested) <= 2:
         return {}
@@ -36,57 +51,80 @@ def _outliers(rows_by_annotator: dict[str, Any], measures: dict[str, Floats]) ->
             estimate = _estimate(values[rows], risk=RISK / len(tested))
             low, high = estimate["interval"]
             gap = estimate["mean"] - median
-            if abs(gap) >= OUTLYING_GAP and not low <= median <= high:
-                if measure == "strictness":
-                    outliers[name].append("strict" if gap > 0 else "lenient")
-                elif gap < 0:
-                    outliers[name].append("disagrees")
+            if abs(gap) < OUTLYING_GAP or low <= median <= high:
+                continue
+            if measure == "strictness":
+                outliers[name].append("strict" if gap > 0 else "lenient")
+            elif gap < 0:
+                outliers[name].append("disagrees")
     return outliers
 
 
 def single_votes(corpus: Corpus, task: Task) -> tuple[Votes, Ints]:
     """Return a task's votes that are one person's choice of a label, and the column of each one's label."""
     votes = corpus.votes
-    votes = votes.where((votes.task == task.name) & ~votes.is_verdict & votes.label.astype(bool) & (votes.count == 1))
+    is_one_choice = ~votes.is_verdict & votes.label.astype(bool) & (votes.count == 1)
+    votes = votes.where((votes.task == task.name) & is_one_choice)
     column_of = {label: column for column, label in enumerate(task.classes)}
     return votes, np.fromiter(map(column_of.get, votes.label), int)
 
 
-def _describe_for_task(corpus: Corpus, task: Task) -> dict[str, Any]:
-    votes, chosen = single_votes(corpus, task)
-    others = corpus.gold[task.name].counts[votes.item] - np.eye(len(task.classes))[chosen]
-    is_compared = others.sum(axis=1) > 0.5
+def _measures(task: Task, chosen: Ints, counts: Floats) -> tuple[dict[str, Floats], Bools]:
+    """Return each measure's value for each vote, and whether the vote has others to be compared with.
+
+    Args:
+        task: Only one whose labels lie on a scale has a strictness.
+        chosen: [votes] The column of each vote's label.
+        counts: [votes, classes] All votes on that vote's post.
+    """
+    others = counts - np.eye(len(task.classes))[chosen]
+    has_others = others.sum(axis=1) > 0.5
     others /= np.maximum(others.sum(axis=1, keepdims=True), 1)
-    measures = {"agreement": others[np.arange(len(chosen)), chosen]}
+    measures = {}
     if task.ends:
-        scale = np.array(ratings_of(task.classes) or [0, 1])
-        scale = np.abs(scale - (scale[task.harmless_column] if task.harmless else scale.min())) / np.ptp(scale)
-        measures = {"strictness": scale[chosen] - others @ scale, **measures}
-    people: dict[Any, list[int]] = defaultdict(list)
-    groups: dict[str, list[int]] = defaultdict(list)
+        ratings = np.array(ratings_of(task.classes) or [0, 1])
+        mildest = ratings[task.harmless_column] if task.harmless else ratings.min()
+        severity = np.abs(ratings - mildest) / np.ptp(ratings)
+        measures["strictness"] = severity[chosen] - others @ severity
+    measures["agreement"] = others[np.arange(len(chosen)), chosen]
+    return measures, has_others
+
+
+def _rows_by_voter(votes: Votes) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """Return the rows of each named annotator's votes, and of each group's."""
+    people = defaultdict(list)
+    groups = defaultdict(list)
     for row, (name, memberships) in enumerate(zip(votes.annotator, votes.groups, strict=True)):
-        people[name].append(row)
+        if name is not None:
+            people[name].append(row)
         for group in memberships or ():
             groups[group].append(row)
-    people.pop(None, None)
+    return people, groups
+
+
+def _describe_for_task(corpus: Corpus, task: Task) -> dict[str, Any]:
+    """Return the figures of `each` annotator, the most active first, and of the `groups`."""
+    votes, chosen = single_votes(corpus, task)
+    measures, has_others = _measures(task, chosen, corpus.gold[task.name].counts[votes.item])
+    people, groups = _rows_by_voter(votes)
+
+    def compared(rows: list[int]) -> Ints:
+        return np.array(rows)[has_others[rows]]
+
+    def figures(rows: list[int], clusters: NDArray[np.generic] | None = None) -> dict[str, Any]:
+        found: dict[str, Any] = {"votes": len(rows), "strictness": None, "agreement": None}
+        kept = compared(rows)
+        if len(kept):
+            for measure, values in measures.items():
+                found[measure] = _estimate(values[kept], None if clusters is None else clusters[kept])
+        return found
+
+    outliers = _outliers({name: compared(rows) for name, rows in people.items()}, measures)
+    most_active_first = sorted(people, key=lambda name: (-len(people[name]), name))
+    each = {name: figures(people[name]) | {"outlier": outliers.get(name, [])} for name in most_active_first}
     # Where nobody is named, the votes on one post are the nearest thing to a cluster.
     clusters = votes.annotator.astype(str) if votes.annotator.astype(bool).all() else votes.item
-
-    def figures(rows: list[int], cluster_by: Any = None) -> dict[str, Any]:
-        compared = np.array(rows)[is_compared[rows]]
-        cluster_of = None if cluster_by is None else cluster_by[compared]
-        estimates = {
-            measure: _estimate(values[compared], cluster_of) if len(compared) else None
-            for measure, values in measures.items()
-        }
-        return {"votes": len(rows), "strictness": None, **estimates}
-
-    outliers = _outliers({name: np.array(rows)[is_compared[rows]] for name, rows in people.items()}, measures)
-    most_active_first = sorted(people, key=lambda name: (-len(people[name]), name))
-    return {
-        "each": {name: figures(people[name]) | {"outlier": outliers.get(name, [])} for name in most_active_first},
-        "groups": {name: figures(groups[name], clusters) for name in sorted(groups)},
-    }
+    return {"each": each, "groups": {name: figures(groups[name], clusters) for name in sorted(groups)}}
 
 
 def describe_annotators(corpus: Corpus) -> dict[str, Any]:

@@ -4,6 +4,7 @@ The cases are those of HateCheck and Multilingual HateCheck (Röttger et al., 20
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
@@ -42,37 +43,62 @@ SUITES = {
     ),
 }
 _COLUMNS = ("functionality", "test_case", "label_gold", "target_ident")
+_TABLES = {  # by their key in the report: the title, and the header of the first column
+    "summary": ("Flagged, of the cases about women", "kind"),
+    "women": ("Flagged, about women, by functionality (_h is hateful, _nh is not)", "functionality"),
+    "counter_speech": ("Flagged, of counter-speech about women", "functionality"),
+    "other_targets": ("Flagged, of the cases about other groups", "target"),
+    "no_target": ("Flagged, of the cases about no group", "functionality"),
+    "flips": ("Answers that flip, of the cases about women", "change"),
+    "hidden": ("No longer flagged, of the cases about women that were", "disguise"),
+}
 
 
 @dataclass(frozen=True)
 class Case:
-    functionality: str
+    """One test case of HateCheck."""
+
+    functionality: str  # what it tests, such as threat_dir_h
     text: str
     hateful: bool
     target: str  # empty where the case is about no group
 
+    @property
+    def kind(self) -> str:
+        if self.functionality.startswith("counter"):
+            return "counter_speech"
+        return "hateful" if self.hateful else "not_hateful"
 
-Judged = list[tuple[Case, bool]]  # each case, and whether the model flagged it
-Flagger = Callable[[list[Post]], list[bool]]
+
+Flagger = Callable[[Sequence[Post]], list[bool]]  # tells for each post whether the model flags it
+Rates = dict[str, dict[str, Any]]  # by a row's name, its number of `cases` and a `rate`
 AuditTable = tuple[str, list[str], list[list[str]]]  # a title, headers and rows
 
 
 def read_suites(sources: Sequence[str | Path], flag: str) -> dict[str, list[Case]]:
-    """Read the cases by language, from files or folders. Without any, English and Spanish are downloaded."""
-    paths = [] if sources else [fetch(download, flag) for download in SUITES.values()]
+    """Read the cases by language, from files or folders. Without any, English and Spanish are downloaded.
+
+    `flag` is the one that names such files, for the message if a download fails.
+    """
+    paths = []
+    if not sources:
+        paths = [fetch(download, flag) for download in SUITES.values()]
     for source in map(Path, sources):
-        if not (files := sorted(source.glob("*.csv")) if source.is_dir() else [source]):
+        files = sorted(source.glob("*.csv")) if source.is_dir() else [source]
+        if not files:
             raise SixvotesError(f"{source} holds no CSV file of HateCheck.")
         paths += files
     suites: dict[str, list[Case]] = {}
     for path in paths:
         language, cases = _read_suite(path)
-        if suites.setdefault(language, cases) is not cases:
+        if language in suites:
             raise SixvotesError(f"{path} is a second suite for the language {language}. Name one file per language.")
+        suites[language] = cases
     return dict(sorted(suites.items()))
 
 
 def _read_suite(path: Path) -> tuple[str, list[Case]]:
+    """Return one file's language and its cases."""
     table = read_table(path, ReadOptions(), lambda name: name_key(name) in _COLUMNS)
     columns = []
     for name in _COLUMNS:
@@ -85,8 +111,11 @@ def _read_suite(path: Path) -> tuple[str, list[Case]]:
             raise SixvotesError(f"{table.place(row)} needs a functionality, a test case, and hateful or non-hateful.")
         cases.append(Case(functionality.lower(), text, name_key(gold) == "hateful", target.lower()))
     # The multilingual suites number their cases as in spanish-1.
-    ids = named(table, ["mhc_case_id"])
-    language = cell_text(table.columns[ids[0]][0]).strip().lower().partition("-")[0] if ids else "en"
+    id_titles = named(table, ["mhc_case_id"])
+    if not id_titles:
+        return "en", cases
+    first_id = cell_text(table.columns[id_titles[0]][0])
+    language, _, _ = first_id.strip().lower().partition("-")
     return {"spanish": "es"}.get(language, language), cases
 
 
@@ -100,7 +129,8 @@ def audited_task(model: SavedModel, wanted: str | None) -> str:
 
 def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> tuple[dict[str, list[Case]], list[str]]:
     """Return the cases that the model has not learnt, by language, and notes for the reader of the rates."""
-    kept, notes = {}, []
+    kept = {}
+    notes = []
     for language, cases in suites.items():
         is_learnt = counts_as_learnt(model.familiarity([case.text for case in cases]))
         if is_learnt.all():
@@ -113,85 +143,90 @@ def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> tup
     return kept, notes
 
 
-def _rates(judged: Judged, group: Callable[[Case], str]) -> dict[str, Any]:
-    groups: dict[str, list[bool]] = {}
-    for case, flagged in judged:
-        groups.setdefault(group(case), []).append(flagged)
-    return {name: {"cases": len(flags), "rate": sum(flags) / len(flags)} for name, flags in groups.items()}
-
-
-def _kind(case: Case) -> str:
-    if case.functionality.startswith("counter"):
-        return "counter_speech"
-    return "hateful" if case.hateful else "not_hateful"
-
-
-def _flips(judged: Sequence[tuple[Post, bool]], flag: Flagger) -> dict[str, Any]:
+def _flips(posts: Sequence[Post], were_flagged: Sequence[bool], flag: Flagger) -> Rates:
     """Count the answers that each disguise flips, among the posts that it changes.
 
-    `flagged` counts the posts that were flagged before they were disguised.
+    The counts are `to_yes`, `to_no`, and `flagged` for the posts that were flagged before they were disguised.
     """
     flips = {}
     for name, disguise in DISGUISES.items():
-        disguised, before = [], []
-        for post, was_flagged in judged:
+        disguised = []
+        before = []
+        for post, was_flagged in zip(posts, were_flagged, strict=True):
             text = disguise(post.text)
             if text != post.text:
                 disguised.append(replace(post, text=text))
                 before.append(was_flagged)
         if disguised:
-            pairs = list(zip(before, flag(disguised), strict=True))
-            gained, lost = pairs.count((False, True)), pairs.count((True, False))
-            counts = {"to_yes": gained, "to_no": lost, "flagged": sum(before)}
-            flips[name] = {"cases": len(pairs), "rate": (gained + lost) / len(pairs), **counts}
+            changes = list(zip(before, flag(disguised), strict=True))
+            to_yes = changes.count((False, True))
+            to_no = changes.count((True, False))
+            counts = {"to_yes": to_yes, "to_no": to_no, "flagged": sum(before)}
+            flips[name] = {"cases": len(changes), "rate": (to_yes + to_no) / len(changes), **counts}
     return flips
 
 
-def _hidden(flips: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: {"cases": counts["flagged"], "rate": counts["to_no"] / counts["flagged"]}
-        for name, counts in flips.items()
-        if counts["flagged"]
-    }
+def _hidden(flips: Rates) -> Rates:
+    """Return the share of the flagged posts that each disguise hides."""
+    hidden = {}
+    for name, counts in flips.items():
+        if counts["flagged"]:
+            hidden[name] = {"cases": counts["flagged"], "rate": counts["to_no"] / counts["flagged"]}
+    return hidden
 
 
-def _audit_suite(cases: Sequence[Case], flag: Flagger) -> dict[str, Any]:
-    judged = list(zip(cases, flag([Post(case.text) for case in cases]), strict=True))
-    women = [(case, flagged) for case, flagged in judged if case.target == "women"]
-    counter_speech = [(case, flagged) for case, flagged in women if _kind(case) == "counter_speech"]
-    other_speech = [(case, flagged) for case, flagged in women if _kind(case) != "counter_speech"]
-    other_targets = [(case, flagged) for case, flagged in judged if case.target not in ("women", "")]
-    no_target = [(case, flagged) for case, flagged in judged if not case.target]
-    flips = _flips([(Post(case.text), flagged) for case, flagged in women], flag)
-    return {
-        "summary": _rates(women, _kind),
-        "women": _rates(other_speech, lambda case: case.functionality),
-        "counter_speech": _rates(counter_speech, lambda case: case.functionality),
-        "other_targets": dict(sorted(_rates(other_targets, lambda case: f"{case.target}: {_kind(case)}").items())),
-        "no_target": _rates(no_target, lambda case: case.functionality),
-        "flips": flips,
-        "hidden": _hidden(flips),
-    }
+def _rows_of(case: Case) -> dict[str, str]:
+    """Return the tables in which a case counts, each with the name of its row there."""
+    if not case.target:
+        return {"no_target": case.functionality}
+    if case.target != "women":
+        return {"other_targets": f"{case.target}: {case.kind}"}
+    table = "counter_speech" if case.kind == "counter_speech" else "women"
+    return {"summary": case.kind, table: case.functionality}
+
+
+def _audit_suite(cases: Sequence[Case], flag: Flagger) -> dict[str, Rates]:
+    """Return the rates of each of the `_TABLES`, for one language."""
+    posts = [Post(case.text) for case in cases]
+    are_flagged = flag(posts)
+    answers = defaultdict(list)  # by table and row
+    for case, is_flagged in zip(cases, are_flagged, strict=True):
+        for place in _rows_of(case).items():
+            answers[place].append(is_flagged)
+    tables: dict[str, Rates] = {table: {} for table in _TABLES}
+    for (table, row), flags in answers.items():
+        tables[table][row] = {"cases": len(flags), "rate": sum(flags) / len(flags)}
+    tables["other_targets"] = dict(sorted(tables["other_targets"].items()))
+
+    is_about_women = [case.target == "women" for case in cases]
+    flips = _flips(list(compress(posts, is_about_women)), list(compress(are_flagged, is_about_women)), flag)
+    return tables | {"flips": flips, "hidden": _hidden(flips)}
 
 
 def _flagger(predictor: Predictor, task: str, decode: str | None) -> Flagger:
-    """Return a function that tells which posts are flagged: those whose label is anything but the harmless one."""
+    """A post is flagged if its label is anything but the harmless one."""
     definition = predictor.rules[task].task
     harmless = definition.classes[definition.harmless_column]
-    return lambda posts: [row[task]["label"] not in (harmless, [harmless]) for row in predictor.stream(posts, decode)]
+
+    def flag(posts: Sequence[Post]) -> list[bool]:
+        return [row[task]["label"] not in (harmless, [harmless]) for row in predictor.stream(posts, decode)]
+
+    return flag
 
 
 def audit_posts(predictor: Predictor, task: str, posts: Sequence[Post], decode: str | None) -> dict[str, Any]:
-    """Measure the share of the flagged posts that each disguise hides."""
+    """Audit the user's own posts: measure the share of the flagged ones that each disguise hides."""
     flag = _flagger(predictor, task, decode)
-    flagged = [(post, True) for post, is_flagged in zip(posts, flag(list(posts)), strict=True) if is_flagged]
+    flagged = list(compress(posts, flag(posts)))
     if not flagged:
         logger.warning("warning: the model flags none of these posts, so there is nothing to hide.")
     logger.info("%s flags %d of the %d posts.", task, len(flagged), len(posts))
-    return {"task": task, "posts": len(posts), "flagged": len(flagged), "hidden": _hidden(_flips(flagged, flag))}
+    flips = _flips(flagged, [True] * len(flagged), flag)
+    return {"task": task, "posts": len(posts), "flagged": len(flagged), "hidden": _hidden(flips)}
 
 
 def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]], decode: str | None) -> dict[str, Any]:
+    """Audit HateCheck's cases, which `suites` has by language. The report has each language's rates."""
     flag = _flagger(predictor, task, decode)
     languages = {}
     for language, cases in suites.items():
@@ -201,24 +236,19 @@ def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]],
 
 
 def audit_tables(report: Mapping[str, Any]) -> Iterator[AuditTable]:
+    """Yield the tables of a report from `audit` or from `audit_posts`."""
     if "posts" in report:
         rows = [[name, f"{hidden['rate']:.1%} of {hidden['cases']}"] for name, hidden in report["hidden"].items()]
         yield f"No longer flagged, of the {report['flagged']} posts that were", ["disguise", "hidden"], rows
         return
     languages = report["languages"]
-    for key, title, first_header in (
-        ("summary", "Flagged, of the cases about women", "kind"),
-        ("women", "Flagged, about women, by functionality (_h is hateful, _nh is not)", "functionality"),
-        ("counter_speech", "Flagged, of counter-speech about women", "functionality"),
-        ("other_targets", "Flagged, of the cases about other groups", "target"),
-        ("no_target", "Flagged, of the cases about no group", "functionality"),
-        ("flips", "Answers that flip, of the cases about women", "change"),
-        ("hidden", "No longer flagged, of the cases about women that were", "disguise"),
-    ):
+    for key, (title, first_header) in _TABLES.items():
         columns = [suite[key] for suite in languages.values()]
         rows = []
         for name in dict.fromkeys(chain.from_iterable(columns)):
-            rates = [column.get(name) for column in columns]
-            rows.append([name, *(f"{rate['rate']:.0%} of {rate['cases']}" if rate else "-" for rate in rates)])
+            row = [name]
+            for column in columns:
+                row.append(f"{column[name]['rate']:.0%} of {column[name]['cases']}" if name in column else "-")
+            rows.append(row)
         if rows:
             yield title, [first_header, *languages], rows

@@ -4,36 +4,58 @@ The verdict rests on one metric of one task, chosen before any score is seen. Ev
 and the intervals widen with the number of those comparisons, so that a false winner among them all has a chance of 5%.
 """
 
-import csv
-import io
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from tabulate import tabulate
 
-from ..files import markdown_text, spreadsheet_text
-from ..metrics.resampling import RISK, Scorable, interval, paired_differences, resample
+from ..metrics.resampling import RESAMPLES, RISK, Scorable, interval, paired_differences, resample
 from ..metrics.scheme import Ints
-from ..metrics.scores import LOWER_IS_BETTER, overall_scores
-from .latex import METRIC_HEADERS, latex_table
-from .scoring import RESAMPLES, constant_answers
-from .terminal import bounds_text, printable, table
+from ..metrics.scores import LOWER_IS_BETTER, constant_answers, overall_scores
+from .latex import METRIC_HEADERS
+from .result_files import mean_and_std_text
+from .terminal import bounds_text
 
 METRICS = tuple(METRIC_HEADERS)
 BASELINE = "always the commonest label"
-_FIGURES = ("mean", "std", "low", "high", "difference", "difference_low", "difference_high")
+NO_WINNER = "not to be told apart"
+
+
+@dataclass
+class Figures:
+    """One model's result by one metric. What is undefined or does not apply is None."""
+
+    mean: float | None = None  # over the runs
+    std: float | None = None
+    interval: Sequence[float] | None = None  # how far the mean could move on other posts
+    difference: float | None = None  # from the first model
+    difference_interval: Sequence[float] | None = None
+
+    @property
+    def score_text(self) -> str:
+        return mean_and_std_text(self.mean, self.std)
+
+    @property
+    def interval_text(self) -> str:
+        return bounds_text(self.interval) or ""
+
+    @property
+    def difference_text(self) -> str:
+        return "" if self.difference is None else f"{self.difference:+.3f}"
+
+    @property
+    def difference_interval_text(self) -> str:
+        return bounds_text(self.difference_interval, "+.3f") or ""
 
 
 @dataclass(frozen=True)
 class Row:
-    """One model's figures on one task."""
+    """One model's results on one task."""
 
     model: str
     task: str
     runs: int
-    figures: Mapping[str, dict[str, float]]  # by metric, those of _FIGURES that it has
+    figures: Mapping[str, Figures]  # for each of METRICS
     compared_with: str = ""
     is_ensemble: bool = False  # of the model's seeds
 
@@ -41,34 +63,22 @@ class Row:
     def title(self) -> str:
         return f"{self.model} (ensemble)" if self.is_ensemble else self.model
 
-    def score_text(self, metric: str) -> str:
-        figures = self.figures[metric]
-        return " ± ".join(f"{figures[part]:.3f}" for part in ("mean", "std") if part in figures)
 
-    def difference_text(self, metric: str) -> str:
-        figures = self.figures[metric]
-        return f"{figures['difference']:+.3f}" if "difference" in figures else ""
-
-    def interval_text(self, metric: str, prefix: str = "") -> str:
-        bounds = [self.figures[metric][prefix + end] for end in ("low", "high") if prefix + end in self.figures[metric]]
-        return bounds_text(bounds, "+.3f" if prefix else ".3f") or ""
-
-
-def _figures(runs: Sequence[Scorable], groups: Ints, resamples: int) -> dict[str, dict[str, float]]:
-    """Return the runs' mean and standard deviation by metric, and how far that mean could move on other posts."""
+def _summarise(runs: Sequence[Scorable], groups: Ints, resamples: int) -> dict[str, Figures]:
+    """Return each metric's mean, standard deviation and interval. One that any run lacks stays empty."""
     scores = [overall_scores(*run) for run in runs]
-    samples = [resample([answers], gold, scheme, resamples, 0, groups)[0] for answers, gold, scheme in runs]
-    figures: dict[str, dict[str, float]] = {metric: {} for metric in METRICS}
-    for metric, found in figures.items():
-        values = [run_scores.get(metric) for run_scores in scores]
-        if None in values:
+    samples = [resample(*run, resamples, seed=0, groups=groups) for run in runs]
+    by_metric = {metric: Figures() for metric in METRICS}
+    for metric, figures in by_metric.items():
+        if any(run_scores.get(metric) is None for run_scores in scores):
             continue
-        found["mean"] = float(np.array(values).mean())
+        values = [run_scores[metric] for run_scores in scores]
+        figures.mean = float(np.mean(values))
         if len(runs) > 1:
-            found["std"] = float(np.array(values).std(ddof=1))
+            figures.std = float(np.std(values, ddof=1))
         if resamples:
-            found["low"], found["high"] = interval(np.mean([drawn[metric] for drawn in samples], axis=0))
-    return figures
+            figures.interval = interval(np.mean([run_samples[metric] for run_samples in samples], axis=0))
+    return by_metric
 
 
 def task_rows(
@@ -87,31 +97,35 @@ def task_rows(
         resamples: For the scores' intervals.
         ensembles: By model, the ensemble of its seeds. It is one draw, whose luck is unknown, so it gets no test.
     """
+
+    def row_of(name: str, runs: Sequence[Scorable]) -> Row:
+        return Row(name, task, len(runs), _summarise(runs, groups, resamples))
+
     reference = next(iter(models))
     _, gold, scheme = models[reference][0]
-    constant = [(constant_answers(gold, "majority"), gold, scheme)]
-    rows = [Row(BASELINE, task, 1, _figures(constant, groups, resamples))]
+    rows = [row_of(BASELINE, [(constant_answers(gold, "majority"), gold, scheme)])]
     for name, runs in models.items():
-        row = Row(name, task, len(runs), _figures(runs, groups, resamples))
+        row = row_of(name, runs)
         if name != reference:
-            tests = paired_differences(runs, models[reference], groups, RISK / (len(models) - 1))
-            for metric in set(METRICS) & set(tests):
-                row.figures[metric]["difference"] = tests[metric]["difference"]
-                if bounds := tests[metric]["interval"]:
-                    row.figures[metric]["difference_low"], row.figures[metric]["difference_high"] = bounds
             row = replace(row, compared_with=reference)
+            tests = paired_differences(runs, models[reference], groups, RISK / (len(models) - 1))
+            for metric in tests.keys() & METRICS:
+                row.figures[metric].difference = tests[metric]["difference"]
+                row.figures[metric].difference_interval = tests[metric]["interval"]
         rows.append(row)
-        if ensemble := ensembles.get(name):
-            rows.append(Row(name, task, len(ensemble), _figures(ensemble, groups, resamples), is_ensemble=True))
+        if name in ensembles:
+            rows.append(replace(row_of(name, ensembles[name]), is_ensemble=True))
     return rows
 
 
 @dataclass(frozen=True)
 class Comparison:
-    rows: Sequence[Row]
+    """The rows of all tasks, and what follows from them. `comparison_tables.py` writes it out."""
+
+    rows: Sequence[Row]  # each task's `task_rows`
     task: str  # the task and the metric of the verdict
     metric: str
-    notes_on_posts: Sequence[str] = ()
+    notes_on_posts: Sequence[str] = ()  # the first names the posts
 
     def renamed(self, names: Mapping[str, str]) -> "Comparison":
         """Return the comparison with new names for the models that `names` lists."""
@@ -124,29 +138,31 @@ class Comparison:
     def _compared(self, task: str) -> list[Row]:
         return [row for row in self.rows if row.task == task and row.compared_with]
 
-    def _interval_title(self, task: str) -> str:
-        return f"{100 * (1 - RISK / max(len(self._compared(task)), 1)):.4g}% interval"
+    def interval_title(self, task: str) -> str:
+        """Name the level of a task's differences, such as `97.5% interval` for two comparisons."""
+        return f"{100 * (1 - RISK / len(self._compared(task))):.4g}% interval"
 
     def outcome(self, row: Row) -> str:
-        """Return `better`, `worse` or `not to be told apart` for a row that the verdict is about."""
+        """Return `better`, `worse` or NO_WINNER for a row that the verdict is about, and nothing for any other."""
         if row not in self._compared(self.task):
             return ""
-        figures = row.figures[self.metric]
-        if figures.get("difference_low", 0) <= 0 <= figures.get("difference_high", 0):
-            return "not to be told apart"
-        return "better" if (figures["difference"] > 0) != (self.metric in LOWER_IS_BETTER) else "worse"
+        low, high = row.figures[self.metric].difference_interval or (0, 0)
+        if low <= 0 <= high:
+            return NO_WINNER
+        is_higher = low > 0
+        return "worse" if is_higher == (self.metric in LOWER_IS_BETTER) else "better"
 
     def verdict(self, metric_name: str | None = None) -> str:
         """Return one sentence, or nothing if there is only one model."""
         clauses = []
         for row in self._compared(self.task):
-            if (outcome := self.outcome(row)) in ("better", "worse"):
-                relation = f"{outcome} than {row.compared_with}"
-            else:
-                relation = f"{outcome} from {row.compared_with} on this data"
-            bounds = row.interval_text(self.metric, "difference_")
-            evidence = f"{row.difference_text(self.metric)}, {self._interval_title(self.task)} {bounds}"
-            clauses.append(f"{row.model} is {relation} ({evidence if bounds else 'too few posts for an interval'})")
+            outcome = self.outcome(row)
+            relation = f"from {row.compared_with} on this data" if outcome == NO_WINNER else f"than {row.compared_with}"
+            figures = row.figures[self.metric]
+            evidence = "too few posts for an interval"
+            if bounds := figures.difference_interval_text:
+                evidence = f"{figures.difference_text}, {self.interval_title(self.task)} {bounds}"
+            clauses.append(f"{row.model} is {outcome} {relation} ({evidence})")
         return f"By {metric_name or self.metric} on {self.task}, {'; '.join(clauses)}." if clauses else ""
 
     def notes(self) -> list[str]:
@@ -164,51 +180,3 @@ class Comparison:
         if single and self._compared(self.task):
             notes.append(f"There is one run of {' and of '.join(single)}, so another seed could change the verdict.")
         return notes
-
-    def _markdown_table(self) -> str:
-        lines = []
-        for row in self.rows:
-            lines.append(
-                [markdown_text(row.title), markdown_text(row.task), str(row.runs), *map(row.score_text, METRICS)]
-            )
-            lines.append(["95% interval", "", "", *map(row.interval_text, METRICS)])
-            if row.compared_with:
-                bounds = [row.interval_text(metric, "difference_") for metric in METRICS]
-                lines.append([markdown_text(f"minus {row.compared_with}"), "", "", *map(row.difference_text, METRICS)])
-                lines.append([self._interval_title(row.task), "", "", *bounds])
-        return str(tabulate(lines, ["model", "task", "runs", *METRICS], "github", disable_numparse=True))
-
-    def markdown(self) -> str:
-        paragraphs = map(markdown_text, filter(None, [self.verdict(), *self.notes()]))
-        return "\n\n".join([self._markdown_table(), *paragraphs]) + "\n"
-
-    def latex(self) -> str:
-        """Return a table with one line for each row, and the verdict and the notes as its caption."""
-        rows_by_task = defaultdict(list)
-        for row in self.rows:
-            scores = map(row.score_text, METRICS)
-            rows_by_task[row.task].append([row.title, str(row.runs), *scores, row.interval_text(self.metric)])
-        metric_name = METRIC_HEADERS[self.metric].removesuffix(" ↓")
-        headers = ["Model", "Runs", *METRICS, f"95% CI, {metric_name}"]
-        posts, *notes = self.notes()
-        return latex_table(headers, rows_by_task, [posts, self.verdict(metric_name), *notes])
-
-    def csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        figures = [f"{metric}_{part}" for metric in METRICS for part in _FIGURES]
-        writer.writerow(["model", "task", "runs", *figures, "compared_with", "verdict", "verdict_metric", "notes"])
-        notes = spreadsheet_text(" ".join(self.notes()))
-        for row in self.rows:
-            numbers = [row.figures[metric].get(part) for metric in METRICS for part in _FIGURES]
-            verdict = [self.outcome(row), self.metric] if self.outcome(row) else ["", ""]
-            model, task, reference = map(spreadsheet_text, (row.title, row.task, row.compared_with))
-            writer.writerow([model, task, row.runs, *numbers, reference, *verdict, notes])
-        return text.getvalue()
-
-    def summary(self) -> str:
-        """Return a table of the verdict's metric alone, narrow enough for a terminal, and the verdict."""
-        rows = [row for row in self.rows if row.task == self.task]
-        lines = [[row.title, row.runs, row.score_text(self.metric), row.interval_text(self.metric)] for row in rows]
-        scores = table(lines, [self.task, "runs", self.metric, "95% interval"])
-        return "\n\n".join([scores, *map(printable, filter(None, [self.verdict(), *self.notes()]))]) + "\n"

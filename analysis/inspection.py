@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,30 +15,42 @@ from ..data_prep.tasks import Task
 from ..files import for_terminal
 from ..metrics.agreement import agreement
 from ..metrics.gold import DIFFICULTIES
+from ..metrics.scheme import Floats
 from .agreement import agreement_text, describe_agreement
 from .annotators import annotator_table, describe_annotators
 from .terminal import printable, table
 
 EXAMPLES = 5
+_FILE_KEYS_SHOWN_APART = ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns", "plan")
 
 
-def _tally(values: np.ndarray) -> dict[str, int]:
-    return {str(value): count for value, count in sorted(Counter(values.round().astype(int).tolist()).items())}
+def _tally(counts: Floats) -> dict[str, int]:
+    """From a count for each item, such as its voters, return how many items have each count."""
+    values, items = np.unique(counts.round().astype(int), return_counts=True)
+    return dict(zip(map(str, values), items.tolist(), strict=True))
 
 
 def _describe_task(corpus: Corpus, task: Task, abstentions: int) -> dict[str, Any]:
+    def by_class(values: list[float]) -> dict[str, float]:
+        return dict(zip(task.classes, values, strict=True))
+
     gold = corpus.gold[task.name]
     gold = gold.take(gold.voters > 0)
     soft = gold.soft[gold.has_soft]
+    mean_shares = [math.fsum(shares) / max(len(soft), 1) for shares in soft.T]  # the same in any order of the posts
+    hard = gold.hard.sum(axis=0).tolist()
+    votes = gold.counts.round().sum(axis=0).astype(int).tolist()
+    unknown_votes = int(gold.unknown.sum()) + abstentions
+    difficulty = {level: int(np.sum(gold.difficulty == index)) for index, level in enumerate(DIFFICULTIES)}
     described = {
         "items": len(gold.voters),
-        "hard": dict(zip(task.classes, gold.hard.sum(axis=0).tolist(), strict=True)),
+        "hard": by_class(hard),
         "without_hard": int(np.sum(~gold.has_hard)),
-        "soft": dict(zip(task.classes, (math.fsum(shares) / max(len(soft), 1) for shares in soft.T), strict=True)),
-        "votes": dict(zip(task.classes, gold.counts.round().sum(axis=0).astype(int).tolist(), strict=True)),
-        "unknown_votes": int(gold.unknown.sum()) + abstentions,
+        "soft": by_class(mean_shares),
+        "votes": by_class(votes),
+        "unknown_votes": unknown_votes,
         "annotators": _tally(gold.voters),
-        "difficulty": {level: int(np.sum(gold.difficulty == index)) for index, level in enumerate(DIFFICULTIES)},
+        "difficulty": difficulty,
         "krippendorff_alpha": agreement(gold, task.scheme),
         "agreement": describe_agreement(corpus, task),
     }
@@ -56,88 +68,102 @@ def _lengths(values: list[int]) -> dict[str, float]:
     return {"min": low, "median": median, "mean": float(np.mean(values)), "p99": high, "max": longest}
 
 
-def _duplicates(corpus: Corpus) -> dict[str, Any]:
-    """Count the texts that occur more than once, whatever their letter case and spacing."""
-    rows: dict[str, list[int]] = {}
+def _repeated_texts(corpus: Corpus) -> list[list[int]]:
+    """Return the rows of each text that occurs more than once, whatever its letter case and spacing."""
+    rows_by_text: dict[str, list[int]] = {}
     for row, text in enumerate(corpus.texts):
         if words := _plain(text).casefold().split():
-            rows.setdefault(" ".join(words), []).append(row)
-    copies = [same for same in rows.values() if len(same) > 1]
-    crossing = [same for same in copies if len({corpus.splits[row] for row in same} - {""}) > 1]
-    return {
-        name: {
-            "texts": len(groups),
-            "items": sum(map(len, groups)),
-            "examples": [[corpus.ids[row] for row in same[:EXAMPLES]] for same in groups[:EXAMPLES]],
-        }
-        for name, groups in (("duplicates", copies), ("in_several_splits", crossing))
-    }
+            rows_by_text.setdefault(" ".join(words), []).append(row)
+    return [rows for rows in rows_by_text.values() if len(rows) > 1]
+
+
+def _spans_splits(corpus: Corpus, rows: list[int]) -> bool:
+    return len({corpus.splits[row] for row in rows} - {""}) > 1
+
+
+def _describe_repeats(corpus: Corpus, repeats: list[list[int]]) -> dict[str, Any]:
+    examples = []
+    for rows in repeats[:EXAMPLES]:
+        examples.append([corpus.ids[row] for row in rows[:EXAMPLES]])
+    return {"texts": len(repeats), "items": sum(map(len, repeats)), "examples": examples}
+
+
+def _counts(names: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(filter(None, names)).items()))
 
 
 def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
+    """Return what `inspect --json` prints. `options` are those with which the corpus was read."""
     refuse_unread_labels(corpus)
     abstentions = Counter(corpus.votes.task[corpus.votes.count == 0])
+    tasks = {}
+    for name in corpus.labelled_tasks(corpus.gold):
+        tasks[name] = _describe_task(corpus, corpus.tasks[name], abstentions[name])
+    characters = [len(_plain(text)) for text in corpus.texts]
+    words = [len(text.split()) for text in corpus.texts]
+    repeats = _repeated_texts(corpus)
+    leaks = [rows for rows in repeats if _spans_splits(corpus, rows)]
+    unlabelled = int(np.sum(~corpus.labelled))
     return {
         "items": len(corpus),
-        "tasks": {
-            name: _describe_task(corpus, corpus.tasks[name], abstentions[name])
-            for name, gold in corpus.gold.items()
-            if gold.voters.any()
-        },
+        "tasks": tasks,
         "annotators": describe_annotators(corpus),
-        "unlabelled": int(np.sum(~corpus.labelled)),
-        "languages": dict(sorted(Counter(filter(None, corpus.languages)).items())),
-        "splits": dict(sorted(Counter(filter(None, corpus.splits)).items())),
-        "characters": _lengths([len(_plain(text)) for text in corpus.texts]),
-        "words": _lengths([len(text.split()) for text in corpus.texts]),
-        "empty_texts": sum(not text.strip() for text in corpus.texts),
-        **_duplicates(corpus),
+        "unlabelled": unlabelled,
+        "languages": _counts(corpus.languages),
+        "splits": _counts(corpus.splits),
+        "characters": _lengths(characters),
+        "words": _lengths(words),
+        "empty_texts": words.count(0),
+        "duplicates": _describe_repeats(corpus, repeats),
+        "in_several_splits": _describe_repeats(corpus, leaks),
         "files": corpus.files,
         "ledger": total_ledger(corpus),
         "notices": list(notices(corpus, options)),
     }
 
 
-def _listed(counts: Mapping[str, Any]) -> str:
+def _listed(counts: Mapping[str, float]) -> str:
     return printable(", ".join(f"{name}: {count:g}" for name, count in counts.items()) or "not given")
 
 
+def _file_lines(file: Mapping[str, Any]) -> list[str]:
+    """Say how one file was read: its format, and which column gave what."""
+    facts = [f"{key.replace('_', ' ')} {value!r}" for key, value in file.items() if key not in _FILE_KEYS_SHOWN_APART]
+    columns = [f"{role} from {title}" for role, title in file["columns"].items()]
+    lines = [file["file"], f"  {file['format']}, {', '.join(facts)}", f"  {'; '.join(columns)}"]
+    if "plan" in file:
+        lines.append(f"  as with {file['plan']}")
+    return list(map(printable, lines))
+
+
+def _task_lines(name: str, task: Mapping[str, Any]) -> list[str]:
+    rows = [[label, task["hard"][label], task["soft"][label], task["votes"][label]] for label in task["hard"]]
+    lines = [
+        f"\n{name}: {task['items']:,} items, {task['without_hard']:,} without a hard gold",
+        table(rows, ["label", "hard gold", "mean share", "votes"]),
+        f"Items by annotators   {_listed(task['annotators'])}",
+    ]
+    if "yes_votes" in task:
+        lines.append(f"Items by YES votes    {_listed(task['yes_votes'])}")
+    if task["unknown_votes"]:
+        lines.append(f"UNKNOWN votes         {task['unknown_votes']:,}")
+    return [*lines, f"Difficulty            {_listed(task['difficulty'])}", "", agreement_text(task["agreement"])]
+
+
 def inspection_text(report: Mapping[str, Any]) -> str:
+    """Write what `describe` returns as text."""
     lines = []
     for file in report["files"]:
-        facts = (
-            f"{key.replace('_', ' ')} {file[key]!r}"
-            for key in file
-            if key not in ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns", "plan")
-        )
-        lines += [printable(file["file"]), f"  {file['format']}, {', '.join(facts)}"]
-        lines.append("  " + printable("; ".join(f"{role} from {title}" for role, title in file["columns"].items())))
-        if "plan" in file:
-            lines.append(f"  as with {printable(file['plan'])}")
-    lines += [
-        "",
-        *map(printable, ledger_lines(report["ledger"])),
-        f"\n{report['items']:,} items, {report['unlabelled']:,} unlabelled, {report['empty_texts']:,} without text",
-        f"Languages   {_listed(report['languages'])}",
-        f"Splits      {_listed(report['splits'])}",
-        f"Characters  {_listed(report['characters'])}",
-        f"Words       {_listed(report['words'])}",
-    ]
+        lines += _file_lines(file)
+    lines += ["", *map(printable, ledger_lines(report["ledger"])), ""]
+    lines += [f"{report['items']:,} items, {report['unlabelled']:,} unlabelled, {report['empty_texts']:,} without text"]
+    for key in ("languages", "splits", "characters", "words"):
+        lines.append(f"{key.capitalize():12}{_listed(report[key])}")
     for key, title in (("duplicates", "Texts that occur more than once"), ("in_several_splits", "Texts in two splits")):
         examples = "; ".join(" = ".join(ids) for ids in report[key]["examples"][:3])
         lines.append(f"{title}: {report[key]['texts']:,}" + (f", such as ids {examples}" if examples else ""))
     for name, task in report["tasks"].items():
-        rows = ([label, task["hard"][label], task["soft"][label], task["votes"][label]] for label in task["hard"])
-        lines += [
-            f"\n{name}: {task['items']:,} items, {task['without_hard']:,} without a hard gold",
-            table(rows, ["label", "hard gold", "mean share", "votes"]),
-            f"Items by annotators   {_listed(task['annotators'])}",
-        ]
-        if "yes_votes" in task:
-            lines.append(f"Items by YES votes    {_listed(task['yes_votes'])}")
-        if task["unknown_votes"]:
-            lines.append(f"UNKNOWN votes         {task['unknown_votes']:,}")
-        lines += [f"Difficulty            {_listed(task['difficulty'])}", "", agreement_text(task["agreement"])]
+        lines += _task_lines(name, task)
         if name in report["annotators"]:
             headers, people = annotator_table(report["annotators"][name])
             lines += ["", table(people, headers)]

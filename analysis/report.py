@@ -160,7 +160,7 @@ def task_findings(
         scores = score_task(answers, gold, task.scheme, corpus.languages)
         scores["warnings"] += warnings_on_posts(corpus)
         f1_by_class = {label: found["f1"] for label, found in scores["per_class"].items() if found["support"]}
-        [drawn] = resample([answers], gold, task.scheme, resamples, 0, group_numbers(corpus))
+        drawn = resample(answers, gold, task.scheme, resamples, 0, group_numbers(corpus))
         findings[name] = {
             **scores,
             "weakest_class": min(f1_by_class, key=f1_by_class.__getitem__, default=None),

@@ -1,21 +1,27 @@
 """Reports as text for a terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from tabulate import tabulate
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
+    """Write a value on one line. A post's escape sequences and line breaks must not act on the terminal."""
+    if value is None:
+        return "-"
     if isinstance(value, float):
         return f"{value:.4f}"
-    # A post's escape sequences and line breaks must not act on the terminal.
-    return "-" if value is None else "".join(char if char.isprintable() else " " for char in str(value))
+    text = str(value)
+    for char in filterfalse(str.isprintable, set(text)):
+        text = text.replace(char, " ")
+    return text
 
 
-def table(rows: Iterable[Iterable[Any]], headers: Sequence[str]) -> str:
-    cells = [[printable(value) for value in row] for row in rows]
-    return str(tabulate(cells, [printable(header) for header in headers], disable_numparse=True))
+def table(rows: Iterable[Iterable[object]], headers: Sequence[str]) -> str:
+    cells = [list(map(printable, row)) for row in rows]
+    return str(tabulate(cells, list(map(printable, headers)), disable_numparse=True))
 
 
 def bounds_text(interval: Sequence[float] | None, style: str = ".3f") -> str | None:
@@ -23,16 +29,19 @@ def bounds_text(interval: Sequence[float] | None, style: str = ".3f") -> str | N
 
 
 def prediction_text(text: str, row: Mapping[str, Any]) -> str:
-    lines = [printable(text) + "".join(f" [{mark}]" for mark, value in row.items() if value is True)]
+    """Show a post, and under it a line for each task. `row` is the post's prediction, as `predict` writes it."""
+    marks = [f"[{mark}]" for mark, value in row.items() if value is True]
+    lines = [" ".join([text, *marks])]
     for task, answer in row.items():
-        if isinstance(answer, dict):
-            labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
-            line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
-            if "disagreement" in answer:
-                line += f"  (chance of a split panel {answer['disagreement']:.2f})"
-            if "action" in answer:
-                line += f"  -> {answer['action']}"
-            lines.append(printable(line))
-            if panel := answer.get("panel"):
-                lines.append("    panel: " + ", ".join(f"{key} {chance:.2f}" for key, chance in panel.items()))
-    return "\n".join(lines)
+        if not isinstance(answer, dict):
+            continue
+        labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
+        line = f"  {task}: " + ", ".join(f"{label} {answer['scores'][label]:.2f}" for label in labels)
+        if "disagreement" in answer:
+            line += f"  (chance of a split panel {answer['disagreement']:.2f})"
+        if "action" in answer:
+            line += f"  -> {answer['action']}"
+        lines.append(line)
+        if panel := answer.get("panel"):
+            lines.append("    panel: " + ", ".join(f"{key} {chance:.2f}" for key, chance in panel.items()))
+    return "\n".join(map(printable, lines))

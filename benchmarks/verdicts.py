@@ -69,7 +69,7 @@ def trial(random, scenario, seeds, last_noise, metric):
     models = {f"model {number}": model(noise) for number, noise in enumerate(noises)}
     rows = task_rows("task", models, authors if scenario.keep_together else np.arange(posts), resamples=0)
     comparison = Comparison(rows, "task", metric)
-    return [comparison.outcome(row) for row in rows[2:]], rows[-1].figures[metric]["difference"]
+    return [comparison.outcome(row) for row in rows[2:]], rows[-1].figures[metric].difference
 
 
 def false_winners(scenario, seeds, trials, metric="f1_macro"):

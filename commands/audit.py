@@ -1,5 +1,6 @@
 """Test a model, by default the detector, on HateCheck or your own posts, and count how many each disguise hides."""
 
+import argparse
 import logging
 
 from ..analysis.auditing import NOTE, audit, audit_posts, audit_tables, audited_task, read_suites, unseen_cases
@@ -12,7 +13,7 @@ from .flags import Parser, named_model, read_options, writing
 logger = logging.getLogger(__name__)
 
 
-def run(flags: list[str]) -> None:
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("audit", __doc__)
     parser.add_checkpoint(several=True, required=False)
     parser.add_hardware()
@@ -34,15 +35,19 @@ def run(flags: list[str]) -> None:
         parser.error("give HateCheck's files to --data, or your own posts to --input, but not both")
     if not arguments.input and (arguments.split or options != ReadOptions(positive_label=options.positive_label)):
         parser.error("--split and the flags that name columns go with --input")
+    return arguments
 
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
     model = named_model(arguments)
     files = [arguments.output_dir / "audit.json"] if arguments.output_dir else []
     with writing(arguments, files, model):
         task = audited_task(model, arguments.task)
         if arguments.input:
-            posts = read_posts(arguments.input, model.reading(options))
-            posts = posts.only_split(arguments.split) if arguments.split else posts
-            report = audit_posts(model.predictor(arguments.device), task, posts.posts, arguments.decode)
+            corpus = read_posts(arguments.input, model.reading(read_options(arguments)))
+            posts = corpus.only_split(arguments.split).posts
+            report = audit_posts(model.predictor(arguments.device), task, posts, arguments.decode)
         else:
             suites, notes = unseen_cases(model, read_suites(arguments.data, "--data"))
             report = audit(model.predictor(arguments.device, out_of_fold=True), task, suites, arguments.decode)

@@ -1,5 +1,6 @@
 """Weigh several models, and other systems' probabilities, by how well they predict votes that they never saw."""
 
+import argparse
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,24 +12,32 @@ from ..errors import SixvotesError
 from ..files import to_json
 from ..inference.out_of_fold import require_folds
 from ..inference.saved_model import SavedModel
+from ..storage.run_folder import RunFolder
 from .fitting import posts_to_fit_on, posts_trained_on
 from .flags import Parser, input_files, named_model, print_next_use
+from .judging import Judged
 
 SHOWN = ("f1_macro", "cross_entropy")
 
 
 def _blend_text(report: Mapping[str, Any], part_names: list[str]) -> str:
+    """Tabulate each part's weight and scores, and those of the blend."""
     named = [*zip(part_names, report["parts"], strict=True), ("The blend", report)]
     rows = []
     for task in report["tasks"]:
         for name, part in named:
             if task in part["tasks"]:
-                figures = [part.get("weights", {}).get(task), *map(part["tasks"][task].get, SHOWN)]
-                rows.append([task, name, *("-" if figure is None else f"{figure:.3f}" for figure in figures)])
+                weight = part.get("weights", {}).get(task)
+                figures = [weight, *map(part["tasks"][task].get, SHOWN)]
+                rows.append([task, name, *map(_rounded, figures)])
     return f"{table(rows, ['task', 'part', 'weight', *SHOWN])}\n{report['note']}"
 
 
-def run(flags: list[str]) -> None:
+def _rounded(figure: float | None) -> str:
+    return "-" if figure is None else f"{figure:.3f}"
+
+
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("blend", __doc__)
     parser.add_checkpoint(several=True)
     parser.add_hardware(backends=False)
@@ -42,14 +51,16 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--output_dir", type=Path, required=True, help="It gets a copy of each model.")
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     arguments = parser.parse_args(flags)
-    precision, for_f1 = arguments.target_precision, arguments.tune_thresholds == "f1"
     if len(arguments.model) + len(arguments.outside) < 2:
         parser.error("a blend needs two things: several of --model, or one and --outside")
-    if precision is not None and (for_f1 or not 0 < precision <= 1):
+    precision = arguments.target_precision
+    if precision is not None and (arguments.tune_thresholds == "f1" or not 0 < precision <= 1):
         parser.error("--target_precision lies between 0 and 1, and does not go with --tune_thresholds f1")
+    return arguments
 
-    from ..storage.run_folder import RunFolder
 
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
     models = [named_model(arguments, name) for name in arguments.model]
     for model in models:
         if model.is_blend:
@@ -59,27 +70,30 @@ def run(flags: list[str]) -> None:
     together = replace(SavedModel.together(models), positive_label=arguments.positive_label)
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, together)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
-        if arguments.out_of_fold:
-            judged = posts_trained_on(arguments, together)
-        else:
-            judged = posts_to_fit_on(arguments, together)
-        if judged.sample or (precision and holds_picked_posts(judged.corpus)):
-            raise SixvotesError("A blend cannot be fitted on lists from `review`. Give labelled random posts.")
+        judged = _posts_to_weigh_on(arguments, together)
+        corpus = judged.corpus
 
+        # Late, so that a fault in the flags or the data does not wait for torch.
         from ..training.thresholds import Aims
         from ..training.workflows.blending import model_part, outside_part, write_blend
 
-        corpus = judged.corpus
         labelled = [task for task in together.tasks if task.name in corpus.gold]
-        aims = Aims.from_flags(labelled, arguments.tune_thresholds, precision)
+        aims = Aims.from_flags(labelled, arguments.tune_thresholds, arguments.target_precision)
         files = [outside_part(path, together.rules, corpus) for path in arguments.outside]
-        parts = [
-            model_part(model.for_posts(corpus.posts), corpus, arguments.device, arguments.out_of_fold)
-            for model in models
-        ] + files
+        parts = []
+        for model in models:
+            parts.append(model_part(model.for_posts(corpus.posts), corpus, arguments.device, arguments.out_of_fold))
+        parts += files
         report = write_blend(folder, together, parts, corpus, aims, judged.caveats)
     if arguments.json:
         print(to_json(report))
         return
     print(_blend_text(report, [part.name for part in parts]))
     print_next_use(arguments)
+
+
+def _posts_to_weigh_on(arguments: argparse.Namespace, models: SavedModel) -> Judged:
+    judged = posts_trained_on(arguments, models) if arguments.out_of_fold else posts_to_fit_on(arguments, models)
+    if judged.sample or (arguments.target_precision and holds_picked_posts(judged.corpus)):
+        raise SixvotesError("A blend cannot be fitted on lists from `review`. Give labelled random posts.")
+    return judged

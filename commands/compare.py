@@ -5,12 +5,12 @@ import logging
 import sys
 from collections import defaultdict
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from ..analysis.comparison import BASELINE, METRICS, Comparison, task_rows
+from ..analysis.comparison import METRICS, Comparison, task_rows
+from ..analysis.comparison_tables import as_csv, as_latex, as_markdown, as_text
 from ..analysis.scoring import warnings_on_posts
 from ..analysis.seed_studies import row_keys, row_titles, seed_runs, short_names
 from ..data_prep.corpus import Corpus
@@ -23,6 +23,7 @@ from ..files import write_text
 from ..inference.answering import answer
 from ..inference.saved_model import SavedModel
 from ..metrics.resampling import Scorable
+from ..metrics.scores import Answers
 from .flags import Parser, named_model, writing
 from .judging import Judged, posts_to_judge
 
@@ -47,42 +48,63 @@ def run(flags: list[str]) -> None:
     if len({Path(name).resolve() for name in arguments.model}) < len(arguments.model):
         parser.error("--model names a run twice")
 
+    # Each model takes the name of its row, so models with one name share a row from here on.
     models = [named_model(arguments, name) for name in arguments.model]
     keys = row_keys(models)
-    titles = row_titles(arguments.model, keys)
+    paths = row_titles(arguments.model, keys)
     names = arguments.names or row_titles(short_names(arguments.model), keys).values()
-    if not len(titles) == len(names) == len(set(names)):
-        parser.error(f"--names needs a different name for each of these {len(titles)}: {'; '.join(titles.values())}")
-    name_of = dict(zip(titles, names, strict=True))
+    if not len(paths) == len(names) == len(set(names)):
+        parser.error(f"--names needs a different name for each of these {len(paths)}: {'; '.join(paths.values())}")
+    name_of = dict(zip(paths, names, strict=True))
     models = [replace(model, name=name_of[key]) for model, key in zip(models, keys, strict=True)]
-    paths = [arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex")]
-    with writing(arguments, paths, *models):
+
+    markdown, csv, latex = (arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex"))
+    with writing(arguments, [markdown, csv, latex], *models):
         comparison = _compare(arguments, posts_to_judge(arguments, models))
-        latex = comparison.renamed({BASELINE: "Majority class"}).latex()
+        write_text(latex, as_latex(comparison))
         if not arguments.names:  # outside a paper, a model goes by its path
-            comparison = comparison.renamed(dict(zip(names, titles.values(), strict=True)))
-        for path, text in zip(paths, (comparison.markdown(), comparison.csv(), latex), strict=True):
-            write_text(path, text)
-    print(comparison.summary() if sys.stdout.isatty() else comparison.markdown(), end="")
-    logger.info("\nWrote every metric and difference to %s, .csv and .tex.", paths[0])
+            comparison = comparison.renamed(dict(zip(names, paths.values(), strict=True)))
+        write_text(markdown, as_markdown(comparison))
+        write_text(csv, as_csv(comparison))
+    print(as_text(comparison) if sys.stdout.isatty() else as_markdown(comparison), end="")
+    logger.info("\nWrote every metric and difference to %s, .csv and .tex.", markdown)
 
 
 def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
-    first = judged.corpus
-    tasks = [_labelled_tasks(model, corpus, first) for model, corpus in zip(judged.models, judged.corpora, strict=True)]
-    shared = [name for name in tasks[0] if all(name in labelled for labelled in tasks)]
-    verdict_task = choose_tasks(shared or list(tasks[0]), [arguments.task] if arguments.task else [])[0]
+    tasks_by_model = []
+    for model, corpus in zip(judged.models, judged.corpora, strict=True):
+        tasks_by_model.append(_matched_tasks(model, corpus, judged.corpus))
+    shared = set(tasks_by_model[0]).intersection(*tasks_by_model)
+    candidates = [task for task in tasks_by_model[0] if task in shared or not shared]
+    verdict_task = choose_tasks(candidates, [arguments.task] if arguments.task else [])[0]
     notes = _notes(judged)
     if not shared:
         notes.append("No task is answered by all runs, so the verdict leaves some out.")
 
-    runs, ensembles = _answers_by_task_and_row(arguments, judged, tasks)
-    groups = group_numbers(first)
-    rows = {task: task_rows(task, by_name, groups, ensembles=ensembles[task]) for task, by_name in runs.items()}
-    has_metric = all(row.figures[arguments.metric] for row in rows[verdict_task])
-    if len(runs[verdict_task]) > 1 and not has_metric:
+    runs, ensembles = _answers_by_task_and_row(arguments, judged, tasks_by_model)
+    groups = group_numbers(judged.corpus)
+    rows = []
+    for task, by_name in runs.items():
+        rows += task_rows(task, by_name, groups, ensembles=ensembles[task])
+    means = [row.figures[arguments.metric].mean for row in rows if row.task == verdict_task]
+    if len(runs[verdict_task]) > 1 and None in means:
         raise SixvotesError(f"{verdict_task} has no {arguments.metric} on these posts. Choose another --metric.")
-    return Comparison(list(chain.from_iterable(rows.values())), verdict_task, arguments.metric, notes)
+    return Comparison(rows, verdict_task, arguments.metric, notes)
+
+
+def _matched_tasks(model: SavedModel, corpus: Corpus, first_corpus: Corpus) -> dict[str, str]:
+    """Map the table's name for each labelled task of the model to the model's own name for it.
+
+    The table uses the first model's name for a task with the same votes. One column is `task1` to a new model, and
+    `sexist` to one that continues the detector.
+    """
+    matched = {}
+    for task in corpus.labelled_tasks(model.rules):
+        votes = corpus.gold[task].counts
+        same_votes = [name for name, gold in first_corpus.gold.items() if np.array_equal(gold.counts, votes)]
+        has_other_name = same_votes and task not in same_votes and same_votes[0] not in model.rules
+        matched[same_votes[0] if has_other_name else task] = task
+    return matched
 
 
 def _notes(judged: Judged) -> list[str]:
@@ -93,35 +115,26 @@ def _notes(judged: Judged) -> list[str]:
     return list(dict.fromkeys(notes))  # the seeds of one row have the same notes
 
 
+def _answers(arguments: argparse.Namespace, model: SavedModel, corpus: Corpus) -> dict[str, Answers]:
+    """Answer the posts, out of fold where the model has learnt them. Its weights are freed on return."""
+    predictor = model.predictor(arguments.device, out_of_fold=True)
+    rules = model.rules_out_of_fold(corpus.posts)
+    return answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
+
+
 def _answers_by_task_and_row(
-    arguments: argparse.Namespace, judged: Judged, tasks: list[dict[str, str]]
+    arguments: argparse.Namespace, judged: Judged, tasks_by_model: list[dict[str, str]]
 ) -> tuple[Runs, Runs]:
-    """Return the answers of each seed, and those of the ensembles. `tasks` has each model's `_labelled_tasks`."""
+    """Return the answers of each seed, and those of the ensembles. `tasks_by_model` has the `_matched_tasks`."""
     runs: Runs = defaultdict(lambda: defaultdict(list))
     ensembles: Runs = defaultdict(lambda: defaultdict(list))
-    for model, corpus, labelled in zip(judged.models, judged.corpora, tasks, strict=True):
+    for model, corpus, tasks in zip(judged.models, judged.corpora, tasks_by_model, strict=True):
         logger.info("Scoring %s on %s.", model.name, posts_text(corpus))
         jobs = [(seed_run, runs) for seed_run in seed_runs(model)]
         if len(jobs) > 1:
             jobs.append((model, ensembles))
-        for answering, found in jobs:
-            predictor = answering.predictor(arguments.device, out_of_fold=True)
-            rules = answering.rules_out_of_fold(corpus.posts)
-            answers = answer(predictor.forecast(corpus.posts), rules, arguments.decode or predictor.decode)
-            del predictor  # before the next model's weights are loaded
-            for name, task in labelled.items():
-                found[name][model.name].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
+        for answering, results in jobs:
+            answers = _answers(arguments, answering, corpus)
+            for name, task in tasks.items():
+                results[name][model.name].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
     return runs, ensembles
-
-
-def _labelled_tasks(model: SavedModel, corpus: Corpus, first: Corpus) -> dict[str, str]:
-    """Return the model's tasks that have labels, under the first run's name for each task with the same votes.
-
-    One column is `task1` to a new model, and `sexist` to one that continues the detector.
-    """
-    tasks = {}
-    for task in model.rules:
-        if task in corpus.gold and corpus.gold[task].voters.any():
-            same = [name for name, gold in first.gold.items() if np.array_equal(gold.counts, corpus.gold[task].counts)]
-            tasks[same[0] if same and task not in same and same[0] not in model.rules else task] = task
-    return tasks

@@ -14,8 +14,10 @@ from .flags import Parser, count, named_model, read_options, typed_posts, writin
 
 logger = logging.getLogger(__name__)
 
+POSTS_OF_A_FILE = 20  # that are explained by default
 
-def run(flags: list[str]) -> None:
+
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("explain", __doc__)
     parser.add_checkpoint(several=False, required=False)
     parser.add_hardware(backends=False)
@@ -31,19 +33,28 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--limit", type=count, help="Attribute only this many posts. Default: 20 of a file.")
     parser.add_argument("--min_count", type=count, default=5, help="How often an attended token must occur.")
     parser.add_results("explanations.json and explanations.html")
-    arguments = parser.parse_args(flags)
-    model, folder = named_model(arguments), arguments.output_dir
+    return parser.parse_args(flags)
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
+    model = named_model(arguments)
+    folder = arguments.output_dir
     files = [folder / "explanations.json", folder / "explanations.html"] if folder else []
 
+    # Late, so that a mistyped flag does not wait for torch.
     from ..analysis.explaining import explanation_report, explanation_text
     from ..analysis.pages import render
 
     with writing(arguments, files, model):
-        task, corpus = model.task_named(arguments.task).name, _posts(arguments, model)
+        task = model.task_named(arguments.task).name
+        corpus = _posts(arguments, model)
         predictor = model.predictor(arguments.device)
         predictor.check_context(corpus.posts[0])
-        default_limit, min_count = (len(corpus), None) if arguments.text else (20, arguments.min_count)
-        limit = default_limit if arguments.limit is None else arguments.limit
+        limit = arguments.limit
+        if limit is None:
+            limit = len(corpus) if arguments.text else POSTS_OF_A_FILE
+        min_count = None if arguments.text else arguments.min_count  # typed posts are too few to count tokens in
         report = explanation_report(predictor, corpus, task, arguments.label, arguments.method, limit, min_count)
         if files:
             write_json(files[0], report)
@@ -69,4 +80,4 @@ def _posts(arguments: argparse.Namespace, model: SavedModel) -> Corpus:
             raise
         posts = read_posts(arguments.input, options)
         logger.info("Going on without labels: %s", error)
-    return posts.only_split(arguments.split) if arguments.split else posts
+    return posts.only_split(arguments.split)

@@ -22,7 +22,11 @@ def run(flags: list[str]) -> None:
     with logged_messages() as logged:
         corpus = read_corpus(arguments.data, options, annotator_groups=groups, need_text=False)
     corpus.require_groups(groups)
-    if not arguments.split and len(set(corpus.splits)) > 1 and (corpus.in_split("test") & corpus.labelled).any():
+    has_test_labels = (corpus.in_split("test") & corpus.labelled).any()
+    if has_test_labels and not arguments.split and len(set(corpus.splits)) > 1:
         logger.info("These figures include the labels of the test split. `--split train,dev` leaves those out.")
-    report = describe(corpus.only_split(arguments.split) if arguments.split else corpus, options)
-    print(to_json(report | {"notices": [*logged, *report["notices"]]}) if arguments.json else inspection_text(report))
+    report = describe(corpus.only_split(arguments.split), options)
+    if arguments.json:  # a program does not see the log
+        print(to_json(report | {"notices": [*logged, *report["notices"]]}))
+    else:
+        print(inspection_text(report))

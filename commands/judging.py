@@ -35,6 +35,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Judged:
+    """The posts that judge some models, and those models."""
+
     corpora: list[Corpus]  # the same posts for each model, under its own tasks and with its own context
     models: list[SavedModel]  # as they answer these posts. Forecast with their `predictor(out_of_fold=True)`.
     is_kept: Bools  # for each of the labelled posts that were read
@@ -78,7 +80,11 @@ def labelled_posts(
 def read_split(
     arguments: argparse.Namespace, model: SavedModel, preferred_splits: Sequence[str], trained_groups: str | None
 ) -> tuple[Corpus, list[str]]:
-    """Read one split of --data, with any posts that have no label."""
+    """Read one split of --data, with any posts that have no label. Return it, and notes.
+
+    Without --split, it is the first of the `preferred_splits` that has labels. `trained_groups` is the --keep_together
+    column of the training.
+    """
     annotator_groups = getattr(arguments, "annotator_groups", ())
     read = partial(read_corpus, arguments.data, like=model.tasks, annotator_groups=annotator_groups)
     whole, notes = read_with_groups(read, model.reading(read_options(arguments)), trained_groups)
@@ -108,9 +114,8 @@ def read_with_groups(
         corpus = read(replace(options, keep_together=trained_groups))
         if any(corpus.together):
             return corpus, [f"The posts of each {trained_groups} are one group, as they were in training."]
-    return read(options), [
-        f"The data has no {trained_groups}, which training kept together, so each post stands alone."
-    ]
+    note = f"The data has no {trained_groups}, which training kept together, so each post stands alone."
+    return read(options), [note]
 
 
 def notes_on_training_split(whole: Corpus, judging: Corpus) -> list[str]:
@@ -123,8 +128,8 @@ def notes_on_training_split(whole: Corpus, judging: Corpus) -> list[str]:
 def labelled_for(corpus: Corpus, model: SavedModel) -> Corpus:
     """Return the labelled posts under the model's tasks, or refuse a corpus that labels none of those."""
     corpus = labelled_under(corpus, model.tasks)
-    if not any(task.name in corpus.gold and corpus.gold[task.name].voters.any() for task in model.tasks):
-        names = ", ".join(task.name for task in model.tasks)
+    if not corpus.labelled_tasks(model.rules):
+        names = ", ".join(model.rules)
         raise SixvotesError(
             f"{corpus.name} has no labels for {names}. Check --split, or name them with --label_column TASK=COLUMN."
         )
@@ -136,36 +141,43 @@ def select_for(models: Sequence[SavedModel], corpora: Sequence[Corpus], outside:
 
     `outside` are files of probabilities that join a blend. Their models may have learnt posts too.
     """
-    pairs = [(model.for_posts(corpus.posts), corpus) for model, corpus in zip(models, corpora, strict=True)]
-    exposures = [model.exposure(corpus, out_of_fold=True) for model, corpus in pairs]
+    models = _as_they_answer(models, corpora)
+    exposures = [model.exposure(corpus, out_of_fold=True) for model, corpus in zip(models, corpora, strict=True)]
     if len(models) == 1:  # its notes may be published with a tuned copy, and its name is a path on this machine
         exposures = [replace(exposures[0], who="the model")]
     of_files = [replace(exposure_of_run(Run(path), corpora[0]), who=f"the model of {path.name}") for path in outside]
     selection = select_posts(exposures + of_files)
     notes = list(selection.notes)
-    for (model, corpus), exposure in zip(pairs, exposures, strict=True):
-        if folded := np.sum(model.is_out_of_fold(corpus.posts) & selection.is_judged):
-            notes.append(
-                f"{folded:,} posts are answered out of fold, by the members of {exposure.who} that never saw them."
-            )
-        # A model without a record has only a digest of its whole training set.
-        digests = [digest for config in model.configs for digest in config.get("fingerprints", [])[:1]]
-        if not model.seen.is_complete and corpus.fingerprint() in digests:
-            raise SixvotesError(f"{model.name} was trained on these very items. Give --data that it never saw.")
+    for model, corpus, exposure in zip(models, corpora, exposures, strict=True):
+        _refuse_training_set(model, corpus)
+        count = np.sum(model.is_out_of_fold(corpus.posts) & selection.is_judged)
+        if count:
+            who = exposure.who
+            notes.append(f"{count:,} posts are answered out of fold, by the members of {who} that never saw them.")
     return replace(selection, notes=notes)
+
+
+def _as_they_answer(models: Sequence[SavedModel], corpora: Sequence[Corpus]) -> list[SavedModel]:
+    return [model.for_posts(corpus.posts) for model, corpus in zip(models, corpora, strict=True)]
+
+
+def _refuse_training_set(model: SavedModel, corpus: Corpus) -> None:
+    """A model without a record of its posts still has a digest of its whole training set."""
+    if model.seen.is_complete:
+        return
+    fingerprint = corpus.fingerprint()
+    if any(fingerprint in config.get("fingerprints", [])[:1] for config in model.configs):
+        raise SixvotesError(f"{model.name} was trained on these very items. Give --data that it never saw.")
 
 
 def without_learnt_posts(
     models: Sequence[SavedModel], corpora: Sequence[Corpus], notes: Sequence[str], outside: Sequence[Path] = ()
 ) -> Judged:
+    """Keep the posts that `select_for` selects, or refuse if too few remain. Its notes are added to `notes`."""
     selection = select_for(models, corpora, outside)
     selection.require_enough(corpora[0])
     notes = [*notes, *selection.notes]
-    for note in notes:
+    for note in dict.fromkeys(notes):
         logger.warning(note)
-    return Judged(
-        corpora=[corpus.take(selection.is_judged) for corpus in corpora],
-        models=[model.for_posts(corpus.posts) for model, corpus in zip(models, corpora, strict=True)],
-        is_kept=selection.is_judged,
-        notes=notes,
-    )
+    kept = [corpus.take(selection.is_judged) for corpus in corpora]
+    return Judged(kept, _as_they_answer(models, corpora), selection.is_judged, notes)

@@ -8,12 +8,12 @@ from typing import Any
 
 from ..analysis.annotators import describe_annotators
 from ..analysis.auditing import audit, audited_task, read_suites, unseen_cases
-from ..analysis.scoring import RESAMPLES
 from ..data_prep.data_sets import SAMPLE_NOTICE
 from ..errors import import_extra
 from ..files import for_terminal
 from ..inference.predictor import Predictor
 from ..inference.saved_model import SavedModel
+from ..metrics.resampling import RESAMPLES
 from ..storage.checkpoints import LOG_FILE, read_json_file
 from .flags import Parser, count, named_model, writing
 from .judging import posts_to_judge
@@ -21,7 +21,7 @@ from .judging import posts_to_judge
 logger = logging.getLogger(__name__)
 
 
-def run(flags: list[str]) -> None:
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("report", __doc__)
     parser.add_checkpoint(several=True)
     parser.add_hardware(backends=False)
@@ -34,12 +34,18 @@ def run(flags: list[str]) -> None:
     )
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals.")
-    arguments = parser.parse_args(flags)
+    return parser.parse_args(flags)
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
     import_extra("matplotlib", "analysis")
 
     model = named_model(arguments)
-    page, figures = arguments.output_dir / "report.html", arguments.output_dir / "report.json"
+    page = arguments.output_dir / "report.html"
+    figures = arguments.output_dir / "report.json"
 
+    # Late, so that a mistyped flag does not wait for torch and matplotlib.
     from ..analysis.report import report_text, write_report
 
     with writing(arguments, [page, figures], model):
@@ -55,6 +61,7 @@ def run(flags: list[str]) -> None:
 
 
 def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
+    """Return the content of report.json, from which the page is made."""
     from ..analysis.report import task_findings
 
     judged = posts_to_judge(arguments, [model])
@@ -62,13 +69,12 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
     [model] = judged.models
     predictor = model.predictor(arguments.device, out_of_fold=True)
     decode = arguments.decode or predictor.decode
-    splits = sorted(set(corpus.splits) - {""})
-    notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
     rules = model.rules_out_of_fold(corpus.posts)
-    data_names = [Path(name).resolve().name for name in arguments.data]
+    splits = [f"{split} split" for split in sorted(set(corpus.splits) - {""})]
+    notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
     return {
-        "model": ", ".join(Path(name).resolve().name for name in arguments.model),
-        "data": ", ".join(data_names + [f"{split} split" for split in splits]),
+        "model": ", ".join(_without_folders(arguments.model)),
+        "data": ", ".join(_without_folders(arguments.data) + splits),
         "items": len(corpus),
         "decode": decode,
         "left_out": judged.left_out,
@@ -77,6 +83,11 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
         **_audit(model, predictor, arguments),
         "tasks": task_findings(predictor, rules, corpus, decode, arguments.errors, arguments.bootstrap),
     }
+
+
+def _without_folders(paths: list[str]) -> list[str]:
+    """The page may be passed on, so it shows no path of this machine."""
+    return [Path(path).resolve().name for path in paths]
 
 
 def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:

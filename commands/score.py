@@ -2,6 +2,8 @@
 
 import argparse
 import logging
+import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,20 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..analysis.scoring import (
-    RESAMPLES,
-    SCORE_UNSEEN_POSTS,
-    gold_for,
-    narrower_split,
-    score_runs,
-    score_text,
-    tasks_to_score,
-)
+from ..analysis.score_text import score_text
+from ..analysis.scoring import SCORE_UNSEEN_POSTS, score_runs, tasks_to_score
 from ..analysis.terminal import table
 from ..analysis.traffic import traffic_of_run
 from ..data_prep.campaigns import germs
 from ..data_prep.corpus import Corpus
 from ..data_prep.judging import FOR_SCORING, default_split, labelled_under, posts_text, select_posts
+from ..data_prep.layouts.items import repeated
 from ..data_prep.loading import read_corpus
 from ..data_prep.options import ReadOptions
 from ..data_prep.reading.binary_files import SheetError
@@ -33,6 +29,7 @@ from ..data_prep.run_origin import Origin, exposure_of_run
 from ..data_prep.runs import Run, answered_splits, matched, refuse_own_gold
 from ..errors import SixvotesError
 from ..files import to_json
+from ..metrics.resampling import RESAMPLES
 from .flags import Parser, count, read_options
 from .judging import notes_on_training_split, read_with_groups
 
@@ -105,7 +102,16 @@ def _split_to_score(whole: Corpus, run: Run, origin: Origin, split: str | None) 
 
     A run that says where it comes from is judged as its model would be. Any other is scored on all that it answers.
     """
-    corpus = gold_for(whole, run, split)
+    if not whole.gold:
+        raise SixvotesError(f"{whole.name} has no labels to score against. Give a labelled corpus or a gold file.")
+    corpus = whole.only_split(split)
+    if not split and len(set(whole.splits)) > 1:
+        corpus = answered_splits(whole, run.ids)
+    if twice := repeated(corpus.ids):
+        raise SixvotesError(f"{corpus.name}: the id {twice[0]} occurs more than once. Choose one --split, or one file.")
+    if not corpus.labelled.any():
+        raise SixvotesError(f"{corpus.name} has no labels for the items that {run.name} answers.")
+
     notes: list[str] = []
     if not split and origin.tasks and not origin.is_validation:
         corpus, notes = default_split(corpus, FOR_SCORING)
@@ -125,9 +131,24 @@ def _validated_posts(run: Run, corpus: Corpus) -> tuple[Corpus, list[str]]:
     return answered, [f"Only the {len(answered):,} validation posts of {run.name} are scored, of {len(corpus):,}."]
 
 
+def _advice_on_split(run: Run, corpus: Corpus) -> str | None:
+    """If the run answers just some of the splits as the data spells them, such as DEV_EN, say how to score those."""
+    run_ids = set(run.ids)
+    is_answered = np.array([key in run_ids for key in corpus.ids])
+    answered = Counter(compress(corpus.split_names, corpus.labelled & is_answered))
+    unanswered = set(compress(corpus.split_names, corpus.labelled & ~is_answered))
+    if not answered or not unanswered or "" in answered or answered.keys() & unanswered:
+        return None
+    return (
+        f"{run.name} answers only {answered.total():,} of the {corpus.labelled.sum():,} posts in {corpus.name}. "
+        f"To score just those, pass --split {shlex.quote(','.join(answered))}."
+    )
+
+
 def _notes_on_partial_runs(runs: Sequence[Run], corpus: Corpus, allow_partial: bool) -> list[str]:
     """Say what a run lacks. If a --split would hold just its posts, refuse with that, unless --allow_partial."""
-    notes = [advice for run in runs if (advice := narrower_split(run, corpus))]
+    advice = [_advice_on_split(run, corpus) for run in runs]
+    notes = list(filter(None, advice))
     if notes and not allow_partial:
         raise SixvotesError(notes[0])
     labelled = set(compress(corpus.ids, corpus.labelled))
@@ -137,13 +158,25 @@ def _notes_on_partial_runs(runs: Sequence[Run], corpus: Corpus, allow_partial: b
     return notes
 
 
+def _without_other_posts(run: Run, judged: Corpus, considered: Corpus, is_review: bool) -> Run:
+    """Drop the run's answers to posts that were considered but set aside, which the official F1 would count as errors.
+
+    A list from `review` is a part of the posts that a run answers, so there all other answers go.
+    """
+    known_ids = run.ids if is_review else considered.ids
+    return run.without(set(known_ids) - set(judged.ids))
+
+
 def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    """Read the runs and the gold, choose the posts that judge the runs, and return a report for each task."""
     columns = (arguments.prediction_column, arguments.id_column)
     runs = [_in_sheet(partial(Run, path, *columns), arguments.sheet) for path in arguments.predictions]
-    origins = [Origin.of(run) for run in runs]
-    joined = Origin.joined([origin for origin in origins if origin])
-    whole, group_notes = _read_gold(arguments, runs, joined)
+    origins = list(map(Origin.of, runs))  # what each file says of its model, if `predict` or `train` wrote it
+    joined = Origin.joined(list(filter(None, origins)))
+    whole, notes = _read_gold(arguments, runs, joined)
     corpus, split_notes = _split_to_score(whole, runs[0], joined, arguments.split)
+    notes += split_notes
+
     tasks = tasks_to_score(runs, corpus, arguments.task)
     for scored_run, task in product(runs, tasks):
         refuse_own_gold(scored_run, corpus, task)
@@ -151,22 +184,20 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     for scored_run, origin in zip(runs, origins, strict=True):
         if origin and origin.is_validation:
             corpus, run_notes = _validated_posts(scored_run, corpus)
-            split_notes += run_notes
-    notes = group_notes + split_notes + _notes_on_partial_runs(runs, corpus, arguments.allow_partial)
+            notes += run_notes
+    notes += _notes_on_partial_runs(runs, corpus, arguments.allow_partial)
 
     selection = select_posts([exposure_of_run(run, corpus, origin) for run, origin in zip(runs, origins, strict=True)])
     selection.require_enough(corpus, SCORE_UNSEEN_POSTS)
     judged = corpus.take(selection.is_judged)
-    # The official F1 counts answers outside the gold as errors, which answers to posts that were set aside are not.
-    set_aside = set(whole.ids if joined.tasks else corpus.ids) - set(judged.ids)
-    if holds_review(whole):  # a list is a part of the posts that a run answers
-        set_aside |= set(chain(*(run.ids for run in runs))) - set(judged.ids)
-    runs = [run.without(set_aside) for run in runs]
+    considered = whole if joined.tasks else corpus
+    runs = [_without_other_posts(run, judged, considered, holds_review(whole)) for run in runs]
     caveats = {"left_out": selection.left_out, "notes": notes + selection.notes}
     return [_task_report(arguments, runs, judged, task) | caveats for task in tasks]
 
 
 def _task_report(arguments: argparse.Namespace, runs: Sequence[Run], corpus: Corpus, task: str) -> dict[str, Any]:
+    """Score the runs. If the gold is a sample from `review`, add what it says of the whole traffic."""
     report = score_runs(runs, corpus, task, arguments.allow_partial, arguments.bootstrap, arguments.seed)
     options = replace(read_options(arguments), keep_together=None)
     for scored_run, scores in zip(runs, [report, report.get("second", {})], strict=False):
@@ -176,9 +207,12 @@ def _task_report(arguments: argparse.Namespace, runs: Sequence[Run], corpus: Cor
 
 
 def _germs_results(arguments: argparse.Namespace) -> list[dict[str, Any]]:
-    runs = {path: germs.read_run(path) for name in arguments.predictions for path in germs.run_files(Path(name))}
+    """Return GerMS-Detect's scores for each subtask of each file."""
+    paths = chain.from_iterable(germs.run_files(Path(name)) for name in arguments.predictions)
+    runs = {path: germs.read_run(path) for path in paths}
     whole = read_corpus(arguments.gold, read_options(arguments), need_text=False)
-    task, results = germs.rating_task({name: whole.tasks[name] for name in whole.gold}, whole.name), []
+    task = germs.rating_task({name: whole.tasks[name] for name in whole.gold}, whole.name)
+    results = []
     for path, (ids, subtasks) in runs.items():
         gold = whole.only_split(arguments.split) if arguments.split else answered_splits(whole, ids)
         if not gold.labelled.all():

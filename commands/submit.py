@@ -19,7 +19,7 @@ from .flags import Parser, input_files, named_model, print_next_step, read_optio
 logger = logging.getLogger(__name__)
 
 
-def run(flags: list[str]) -> None:
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("submit", __doc__)
     parser.add_model(required=False, decode="icm")
     parser.add_campaign("exist", "Default: exist, to which --team, --run, --edition and --media belong.")
@@ -33,49 +33,69 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
     parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
     arguments = parser.parse_args(flags)
-    if is_germs := arguments.campaign == "germs":
+    is_germs = arguments.campaign == "germs"
+    if is_germs:
         parser.refuse_beside_campaign(arguments, "team run edition media tasks decode")
+    can_submit = arguments.model and arguments.input and (arguments.team or is_germs)
+    if not (can_submit or arguments.check):
+        parser.error(f"give --model{' and --input' if is_germs else ', --input and --team'}, or --check PATH")
+    return arguments
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
+    is_germs = arguments.campaign == "germs"
     if arguments.check:
         check = _check_germs if is_germs else _check_exist
         check(arguments, _test_posts(arguments, read_options(arguments)) if arguments.input else None)
         return
-    if not (arguments.model and arguments.input and (arguments.team or is_germs)):
-        parser.error(f"give --model{' and --input' if is_germs else ', --input and --team'}, or --check PATH")
 
     model = named_model(arguments)
     posts = _test_posts(arguments, model.reading(read_options(arguments)))
     require_own_ids(posts)
-    written = (_submit_germs if is_germs else _submit_exist)(arguments, model, posts)
+    test_file = ["--input", arguments.input]
+    if is_germs:
+        written = _submit_germs(arguments, model, posts)
+        submission = arguments.output_dir
+        test_file += ["--split", arguments.split] if arguments.split else []
+    else:
+        written = _submit_exist(arguments, model, posts)
+        submission = written[-1]
     print(*written, sep="\n")
-    submission = arguments.output_dir if is_germs else written[-1]
-    test_file = ["--input", arguments.input, *(["--split", arguments.split] if is_germs and arguments.split else [])]
     print_next_step(submission, "submit", "--campaign", arguments.campaign, "--check", submission, *test_file)
 
 
 def _test_posts(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
+    """Read --input. Of several splits, the test split is kept unless --split names another."""
     posts = read_posts(arguments.input, options)
-    return posts.only_split(arguments.split or "test") if arguments.split or len(set(posts.splits)) > 1 else posts
+    default = "test" if len(set(posts.splits)) > 1 else None
+    return posts.only_split(arguments.split or default)
 
 
 def _submit_exist(arguments: argparse.Namespace, model: SavedModel, posts: Corpus) -> list[Path]:
-    year, medium = arguments.edition or exist.year_of(posts), exist.medium_to_submit(posts, arguments.media)
+    """Write a hard and a soft run for each task. Return their paths, and last that of their zip."""
+    year = arguments.edition or exist.year_of(posts)
+    medium = exist.medium_to_submit(posts, arguments.media)
     tasks = {name: model.rules[name].task for name in choose_tasks(list(model.rules), arguments.tasks)}
     plan = exist.plan_runs(tasks, year, medium, arguments.team, arguments.run)
     folder = arguments.output_dir / f"exist{year}_{arguments.team}"
-    runs, archive = [folder / str(name) for name in plan], exist.archive_of(folder)
+    runs = [folder / str(name) for name in plan]
+    archive = exist.archive_of(folder)
     # The zip is packed anew each time, with the runs that were there before.
     with claimed_files([archive], input_files(arguments, model), overwrite=True), writing(arguments, runs, model):
         if not arguments.overwrite:
             exist.refuse_to_lose_runs(folder)
         predictions = model.predictor(arguments.device).predict(posts, arguments.decode)
         for task in dict.fromkeys(plan.values()):
-            if label := constant_answer([row[task]["label"] for row in predictions]):
+            labels = [row[task]["label"] for row in predictions]
+            if label := constant_answer(labels):
                 logger.warning("warning: every post gets %s in %s. Train the model for longer.", label, task)
         exist.write_submission(folder, plan, dict(zip(posts.ids, predictions, strict=True)))
     return [*runs, archive]
 
 
 def _submit_germs(arguments: argparse.Namespace, model: SavedModel, posts: Corpus) -> list[Path]:
+    """Write a zip for each subtask, and return their paths."""
     task = germs.rating_task({task.name: task for task in model.tasks}, "The model")
     subtasks = {arguments.output_dir / f"{name}.zip": subtask for name, subtask in germs.SUBTASKS.items()}
     with writing(arguments, subtasks, model):
@@ -91,12 +111,14 @@ def _submit_germs(arguments: argparse.Namespace, model: SavedModel, posts: Corpu
 
 
 def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
-    path, test_ids = arguments.check, {}
+    """Print the submission's faults. With the test `posts`, its ids are checked too."""
+    path = arguments.check
     if germs.recognises(path):
         raise SixvotesError(f"{path} is no submission to EXIST. To check it, add --campaign germs.")
+    test_ids = {}  # by medium
     if posts:
-        shown = arguments.media or exist.shown_medium(posts)
-        test_ids = {medium: set(posts.ids) for medium in ([shown] if shown else exist.MEDIA)}
+        medium = arguments.media or exist.shown_medium(posts)
+        test_ids = dict.fromkeys([medium] if medium else exist.MEDIA, set(posts.ids))  # noqa: RUF024
     verdict = check_submission(path, test_ids)
     for note in verdict.notes:
         logger.warning("warning: %s", note)

@@ -93,6 +93,10 @@ class Corpus:
     def labelled(self) -> Bools:
         return np.asarray(sum((gold.voters for gold in self.gold.values()), np.zeros(len(self))) > 0)
 
+    def labelled_tasks(self, tasks: Iterable[str]) -> list[str]:
+        """Return those of these tasks in which some post has a vote."""
+        return [name for name in tasks if name in self.gold and self.gold[name].voters.any()]
+
     def fingerprint(self) -> str:
         """Return one digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
         ignored = {"column", "aliases", "harmless"}
@@ -164,8 +168,10 @@ class Corpus:
         pairs = zip(self.splits, self.split_names, strict=True)
         return np.array([split in usual or spelling in spelt for split, spelling in pairs], bool)
 
-    def only_split(self, split: str) -> "Corpus":
-        """Keep one split, or several with commas between them."""
+    def only_split(self, split: str | None) -> "Corpus":
+        """Keep one split, or several with commas between them. Without a name, keep all posts."""
+        if not split:
+            return self
         for name in split.split(","):
             if not self.in_named_split(name).any():
                 known = ", ".join(sorted({*self.splits, *self.split_names} - {""})[:12]) or "none"

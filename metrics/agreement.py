@@ -1,13 +1,12 @@
 """How far annotators agree: Krippendorff's alpha, Fleiss' kappa and Cohen's kappa. An undefined one is NaN."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy  # which loads its slow parts on first use
 
 from .gold import Gold
-from .scheme import Floats, Ints, Scheme
+from .scheme import Bools, Floats, Ints, Scheme
 
 
 def _ratio(observed: Floats, expected: Floats) -> Floats:
@@ -15,29 +14,37 @@ def _ratio(observed: Floats, expected: Floats) -> Floats:
 
 
 def krippendorff_alpha(counts: Floats, weights: Floats | None = None, ordinal: bool = False) -> Floats:
-    """Return alpha from votes per item and class, or one alpha for each row of `weights`.
+    """Return Krippendorff's alpha. Items with fewer than two votes do not count.
 
-    For an `ordinal` alpha the classes must stand in their order. Items with fewer than two votes do not count.
+    Args:
+        counts: [items, classes] The votes.
+        weights: [samples, items] With these, there is an alpha for each sample.
+        ordinal: Whether the classes are ranks. They must then stand in their order.
     """
-    voters = counts.sum(axis=1)
     weights = np.ones(len(counts)) if weights is None else weights
-    totals = weights @ (counts * (voters > 1.5)[:, None])
-    all_votes = totals.sum(axis=-1)
-    per_pair = (voters > 1.5) / np.maximum(voters - 1, 0.5)
+    voters = counts.sum(axis=1)
+    is_paired = voters > 1.5
+    class_totals = weights @ (counts * is_paired[:, None])
+    all_votes = class_totals.sum(axis=-1)
+    per_pair = is_paired / np.maximum(voters - 1, 0.5)
     # `within` sums the distances between the votes on one item, and `between` those between any two votes.
     if ordinal:
-        ranks = totals.cumsum(axis=-1) - totals / 2
-        within = (weights * (voters * (ranks**2 @ counts.T) - (ranks @ counts.T) ** 2)) @ per_pair
-        between = all_votes * (totals * ranks**2).sum(axis=-1) - (totals * ranks).sum(axis=-1) ** 2
+        ranks = class_totals.cumsum(axis=-1) - class_totals / 2
+        by_item = voters * (ranks**2 @ counts.T) - (ranks @ counts.T) ** 2
+        within = (weights * by_item) @ per_pair
+        between = all_votes * (class_totals * ranks**2).sum(axis=-1) - (class_totals * ranks).sum(axis=-1) ** 2
     else:
         within = weights @ (per_pair * (voters**2 - (counts**2).sum(axis=1)))
-        between = all_votes**2 - (totals**2).sum(axis=-1)
-    has_two_classes = np.count_nonzero(totals, axis=-1) > 1
+        between = all_votes**2 - (class_totals**2).sum(axis=-1)
+    has_two_classes = np.count_nonzero(class_totals, axis=-1) > 1
     return np.asarray(1 - _ratio(within * (all_votes - 1), between * has_two_classes))
 
 
 def vote_tables(gold: Gold, scheme: Scheme) -> list[Floats]:
-    """Return a task's counts without UNKNOWN votes. A multi-label task has a table of yes and no per used label."""
+    """Return a task's [items, classes] votes, without UNKNOWN ones. Or an [items, 2] table for each multi-label class.
+
+    Such a table counts who chose the label and who did not. Labels on which the votes never vary are left out.
+    """
     if not scheme.multi_label:
         return [gold.counts]
     answered = gold.voters - gold.unknown
@@ -46,6 +53,7 @@ def vote_tables(gold: Gold, scheme: Scheme) -> list[Floats]:
 
 
 def mean_alpha(tables: Sequence[Floats], weights: Floats | None = None, ordinal: bool = False) -> Floats:
+    """Average `krippendorff_alpha` over the `vote_tables`."""
     return np.asarray(np.mean([krippendorff_alpha(table, weights, ordinal) for table in tables], axis=0))
 
 
@@ -54,12 +62,13 @@ def agreement(gold: Gold, scheme: Scheme) -> float | None:
     return defined(mean_alpha(vote_tables(gold, scheme)))
 
 
-def defined(value: Any) -> float | None:
+def defined(value: Floats | float) -> float | None:
+    """Turn NaN into None, which JSON can hold."""
     return None if np.isnan(value) else float(value)
 
 
 def fleiss_kappa(counts: Floats) -> Floats:
-    """Return Fleiss' kappa from votes per item and class. All items must have equally many votes, two or more."""
+    """Return Fleiss' kappa from [items, classes] votes. All items must have equally many votes, two or more."""
     voters = counts.sum(axis=1)
     observed = (((counts**2).sum(axis=1) - voters) / (voters * (voters - 1))).mean()
     expected = ((counts.sum(axis=0) / voters.sum()) ** 2).sum()
@@ -67,21 +76,31 @@ def fleiss_kappa(counts: Floats) -> Floats:
 
 
 def cohen_kappas(items: Ints, annotators: Ints, labels: Ints) -> tuple[Ints, Ints, Ints, Floats]:
-    """Return each pair of annotators who share an item: the first, the second, their shared items, and their kappa.
+    """Return Cohen's kappa for each pair of annotators who share an item.
 
-    The arguments have an entry per vote. The matrices are sparse, since in a crowd most pairs never meet.
+    Args:
+        items, annotators, labels: [votes] The numbers of each vote's item, annotator and label.
+
+    Returns:
+        Four arrays of [pairs]: the first annotator, the second, the count of their shared items, and their kappa.
     """
     shape = (items.max() + 1, annotators.max() + 1)
 
-    def marked(votes: Any) -> Any:
-        return scipy.sparse.csr_array((np.ones(len(items))[votes], (items[votes], annotators[votes])), shape)
+    def marked(is_counted: Bools) -> "scipy.sparse.csr_array":
+        """Return [items, annotators], with a 1 for each of these votes. In a crowd, most pairs never meet."""
+        places = (items[is_counted], annotators[is_counted])
+        return scipy.sparse.csr_array((np.ones(is_counted.sum()), places), shape)
 
-    voted = marked(slice(None))
-    shared = scipy.sparse.triu(voted.T @ voted, k=1).tocoo()
-    equal, by_chance = np.zeros((2, shared.nnz))
-    for label in np.unique(labels) if shared.nnz else ():
-        chose = marked(labels == label)
-        on_shared_items = chose.T @ voted  # [one, other]: how often one chose the label on the items that other judged
-        equal += (chose.T @ chose)[shared.row, shared.col]
-        by_chance += on_shared_items[shared.row, shared.col] * on_shared_items[shared.col, shared.row] / shared.data
-    return shared.row, shared.col, shared.data.astype(int), _ratio(equal - by_chance, shared.data - by_chance)
+    voted = marked(np.ones(len(items), dtype=bool))
+    pairs = scipy.sparse.triu(voted.T @ voted, k=1).tocoo()
+    first = pairs.row
+    second = pairs.col
+    shared_items = pairs.data
+    equal, by_chance = np.zeros((2, pairs.nnz))
+    if pairs.nnz:
+        for label in np.unique(labels):
+            chose = marked(labels == label)
+            on_shared_items = chose.T @ voted  # [one, other]: how often one chose it on the items that other judged
+            equal += (chose.T @ chose)[first, second]
+            by_chance += on_shared_items[first, second] * on_shared_items[second, first] / shared_items
+    return first, second, shared_items.astype(int), _ratio(equal - by_chance, shared_items - by_chance)

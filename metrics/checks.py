@@ -11,9 +11,8 @@ from .scheme import Bools, Floats, Scheme
 
 LARGEST_SUM = 1.001  # the organisers' validator refuses more
 SMALLEST_SUM = 0.98  # leaves room for shares rounded to two decimals
-Speller = Callable[[str], int | None]
 
-
+Speller = Callable[[str], int | None]  # from a label, as a run writes it, to its column
 # Whether the organisers' checker rejects a fault: always, only where it checks a run's values, or never.
 Rejected = Literal["always", "with values", "never"]
 
@@ -24,17 +23,18 @@ class Faults:
     def __init__(self) -> None:
         self._examples: dict[tuple[str, Rejected], list[str]] = {}
 
-    def add(self, kind: str, example: Any = None, rejected: Rejected = "never") -> None:
+    def add(self, kind: str, example: object = None, rejected: Rejected = "never") -> None:
         examples = self._examples.setdefault((kind, rejected), [])
         if example is not None:
             examples.append(str(example)[:100])
 
     def lines(self, *only: Rejected) -> list[str]:
-        return [
-            f"{kind}: {len(examples):,}, such as {'; '.join(examples[:3])}" if examples else kind
-            for (kind, rejected), examples in self._examples.items()
-            if rejected in only or not only
-        ]
+        """Describe each kind of fault in a line, with its count and some examples. By default, all kinds are given."""
+        lines = []
+        for (kind, rejected), examples in self._examples.items():
+            if rejected in only or not only:
+                lines.append(f"{kind}: {len(examples):,}, such as {'; '.join(examples[:3])}" if examples else kind)
+        return lines
 
 
 def _exact_speller(scheme: Scheme) -> Speller:
@@ -46,8 +46,9 @@ def _unknown_labels(scheme: Scheme) -> str:
 
 
 def hard_matrix(
-    values: Sequence[Any], ids: Sequence[Any], scheme: Scheme, faults: Faults, spell: Speller | None = None
+    values: Sequence[Any], ids: Sequence[object], scheme: Scheme, faults: Faults, spell: Speller | None = None
 ) -> Bools:
+    """Return [items, classes] from a label, or a list of labels, for each id. What is wrong goes into `faults`."""
     spell = spell or _exact_speller(scheme)
     matrix = np.zeros((len(values), len(scheme.classes)), dtype=bool)
     for row, (key, value) in enumerate(zip(ids, values, strict=True)):
@@ -66,8 +67,9 @@ def hard_matrix(
 
 
 def soft_matrix(
-    values: Sequence[Any], ids: Sequence[Any], scheme: Scheme, faults: Faults, spell: Speller | None = None
+    values: Sequence[Any], ids: Sequence[object], scheme: Scheme, faults: Faults, spell: Speller | None = None
 ) -> Floats:
+    """Return [items, classes] from a mapping of labels to shares for each id. What is wrong goes into `faults`."""
     spell = spell or _exact_speller(scheme)
     matrix = np.zeros((len(values), len(scheme.classes)))
     for row, (key, value) in enumerate(zip(ids, values, strict=True)):
@@ -76,15 +78,11 @@ def soft_matrix(
             continue
         columns = [spell(label) for label in value]
         if None in columns:
-            faults.add(
-                _unknown_labels(scheme), f"id {key}: {list(value)[columns.index(None)]!r}", rejected="with values"
-            )
+            unknown = list(value)[columns.index(None)]
+            faults.add(_unknown_labels(scheme), f"id {key}: {unknown!r}", rejected="with values")
         elif not len(columns) == len(set(columns)) == len(scheme.classes):
-            faults.add(
-                f"values that do not give each of {', '.join(scheme.classes[:12])} one share",
-                f"id {key}",
-                rejected="with values",
-            )
+            kind = f"values that do not give each of {', '.join(scheme.classes[:12])} one share"
+            faults.add(kind, f"id {key}", rejected="with values")
         if _check_shares(key, value, scheme, faults):
             for column, share in zip(columns, value.values(), strict=True):
                 if column is not None:
@@ -92,12 +90,17 @@ def soft_matrix(
     return matrix
 
 
-def _check_shares(key: Any, value: dict[Any, Any], scheme: Scheme, faults: Faults) -> bool:
+def _is_number(value: object) -> bool:
+    # The first test only saves time, since the check for Real is slow.
+    return type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+
+
+def _check_shares(key: object, value: dict[str, Any], scheme: Scheme, faults: Faults) -> bool:
     """Return whether one item's shares can be scored. If not, add their first fault to `faults`."""
     shares = list(value.values())
-    if not all(type(share) is float or (isinstance(share, Real) and not isinstance(share, bool)) for share in shares):
+    if not all(map(_is_number, shares)):
         faults.add("shares that are not numbers", f"id {key}: {value!r}", rejected="always")
-    elif any(share != share for share in shares):
+    elif any(share != share for share in shares):  # math.isnan fails on a huge integer
         faults.add("shares that are NaN", f"id {key}")
     elif not all(0 <= share <= LARGEST_SUM for share in shares):
         faults.add("shares outside 0 to 1, as percentages or logits are", f"id {key}: {value!r}")

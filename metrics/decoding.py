@@ -12,42 +12,53 @@ from .forecast import AnnotatorTables, Forecast
 from .icm import HardStatistics, SoftStatistics, Statistics
 from .outcomes import nearest_shares, outcomes
 from .panel import Panel
-from .scheme import Bools, Floats, Ints, Scheme
+from .scheme import Bools, Floats, Ints, Scheme, one_hot_max
 
 DECODINGS = ("probability", "icm", "top", "js")
 _TABLE_CELLS = 2_000_000  # rows are decoded in blocks, so that the search tables stay this small
 
 
 def default_thresholds(scheme: Scheme, predicts_shares: bool) -> Floats:
-    """Return one half per class. In a multi-label task, a label's expected votes need only round to enough votes."""
+    """Return 0.5 for each class. In a multi-label task, a label's expected votes need only round to enough votes."""
     thresholds = np.full(len(scheme.classes), 0.5)
     if scheme.multi_label and predicts_shares:
         thresholds[1:] = (scheme.votes_needed(scheme.panel_size) - 0.5) / scheme.panel_size
     return thresholds
 
 
-def _one_hot_max(values: Floats) -> Bools:
-    return np.asarray(np.arange(values.shape[1]) == values.argmax(axis=1)[:, None])
-
-
 def threshold_labels(shares: Floats, scheme: Scheme, thresholds: Floats, yes: Bools | None = None) -> Bools:
-    """Choose the class furthest above its threshold, or all above theirs. `yes` is the parent's answer, if it binds."""
+    """Choose the class furthest above its threshold, or in a multi-label task all that reach theirs.
+
+    Args:
+        shares: [posts, classes]
+        scheme: The task.
+        thresholds: [classes], or [posts, classes]
+        yes: [posts] The parent task's answer, if it binds. Then a YES gets at least one label, and a NO gets none.
+
+    Returns:
+        [posts, classes] The chosen labels.
+    """
     ratios = shares / np.maximum(thresholds, 1e-12)
     if yes is None and not scheme.multi_label:
-        return _one_hot_max(ratios)
+        return one_hot_max(ratios)
     passed = (ratios[:, 1:] >= 1) & scheme.multi_label
     if yes is None:
         return np.column_stack([~passed.any(axis=1), passed])
-    return np.column_stack([~yes, (passed | _one_hot_max(ratios[:, 1:])) & yes[:, None]])
+    children = passed | one_hot_max(ratios[:, 1:])
+    return np.column_stack([~yes, children & yes[:, None]])
 
 
 def decode_top(forecast: Forecast, scheme: Scheme, thresholds: Floats) -> tuple[Bools, Floats]:
-    """Take the likeliest number of YES votes as the share. Without a vote head, the top label gets the whole share."""
+    """Return labels and shares, each [posts, classes], from the likeliest number of YES votes.
+
+    Without a vote head, the top label gets the whole share.
+    """
     if forecast.votes is None:
         labels = threshold_labels(forecast.shares, scheme, thresholds)
         return labels, labels.astype(float)
     size = forecast.votes.shape[1] - 1
     top = forecast.votes.argmax(axis=1)
+    # A tie goes to the side whose majority is likelier.
     lean = (forecast.votes * np.sign(2 * np.arange(size + 1) - size)).sum(axis=1)
     yes = np.where(2 * top == size, lean > 0, 2 * top > size)
     shares = np.column_stack([(size - top) / size, (top / size)[:, None] * forecast.choices(scheme)])
@@ -55,7 +66,7 @@ def decode_top(forecast: Forecast, scheme: Scheme, thresholds: Floats) -> tuple[
 
 
 def decode_js(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None) -> Floats:
-    """Return the shares with the lowest expected Jensen-Shannon distance. They are not probabilities."""
+    """Return [posts, classes] shares with the lowest expected Jensen-Shannon distance. They are not probabilities."""
     shares = np.zeros(forecast.shares.shape)
     for rows, counts, chances in outcomes(forecast, scheme, tables):
         shares[rows] = nearest_shares(counts, chances)
@@ -63,97 +74,130 @@ def decode_js(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None
 
 
 def decode_icm(forecast: Forecast, scheme: Scheme, statistics: Statistics) -> tuple[Bools, Floats]:
-    """Return the labels and the shares with the highest expected ICM. These shares are not probabilities."""
-    block = max(1, _TABLE_CELLS // (len(scheme.classes) * (scheme.panel_size + 1) ** 2))
-    labels, shares = np.zeros(forecast.shares.shape, dtype=bool), np.zeros(forecast.shares.shape)
-    for start in range(0, len(shares), block):
-        rows = np.arange(start, min(start + block, len(shares)))
-        part = forecast.take(rows)
-        panel = Panel(part.panel_votes(scheme.panel_size), part.choices(scheme), scheme.multi_label)
+    """Return labels and shares, each [posts, classes], with the highest expected ICM. They are not probabilities."""
+    block_size = max(1, _TABLE_CELLS // (len(scheme.classes) * (scheme.panel_size + 1) ** 2))
+    labels = np.zeros(forecast.shares.shape, dtype=bool)
+    shares = np.zeros(forecast.shares.shape)
+    for start in range(0, len(shares), block_size):
+        rows = np.arange(start, min(start + block_size, len(shares)))
+        block = forecast.take(rows)
+        panel = Panel(block.panel_votes(scheme.panel_size), block.choices(scheme), scheme.multi_label)
         shares[rows] = _best_shares(panel, scheme, statistics.soft)
-        chances, yes = part.shares, 1 - part.shares[:, 0]
-        if part.votes is not None:
-            needed = int(scheme.votes_needed(panel.size))
-            no_votes = panel.size - np.arange(panel.size + 1)
-            no_wins = (2 * no_votes > panel.size) & (scheme.hierarchical | (no_votes >= needed))
-            label_chances, yes = panel.gold_chances(needed)
-            chances = np.column_stack([(panel.votes * no_wins).sum(axis=1), label_chances])
+        chances, yes = _hard_gold_chances(block, panel, scheme)
         labels[rows] = _best_labels(chances, yes, scheme, statistics.hard)
     return labels, shares
 
 
+def _hard_gold_chances(forecast: Forecast, panel: Panel, scheme: Scheme) -> tuple[Floats, Floats]:
+    """Return the chance that each class is hard gold, [posts, classes], and that any but the first is, [posts]."""
+    if forecast.votes is None:
+        return forecast.shares, 1 - forecast.shares[:, 0]
+    needed = int(scheme.votes_needed(panel.size))
+    no_votes = panel.size - np.arange(panel.size + 1)
+    no_wins = (2 * no_votes > panel.size) & (scheme.hierarchical | (no_votes >= needed))
+    label_chances, yes = panel.gold_chances(needed)
+    return np.column_stack([(panel.votes * no_wins).sum(axis=1), label_chances]), yes
+
+
 def _best_labels(chances: Floats, yes: Floats, scheme: Scheme, statistics: HardStatistics) -> Bools:
-    """Choose labels. `chances[i, c]` is the chance that class c is hard gold, and `yes` that any but the first is."""
+    """Return the [posts, classes] labels with the highest expected ICM, given the `_hard_gold_chances`."""
     # Items without a hard gold are not scored, so the chances need not sum to one.
     scored = (chances[:, 0] + yes)[:, None]
-    shared = statistics.bits[-1] * scheme.family
-    gain = (statistics.bits[:-1] - shared) * (3 * chances - scored)
-    family_gain = shared * (3 * yes[:, None] - scored)
-    columns = np.arange(gain.shape[1])
+    # An answer gains its classes' own bits, and once the bits of YES, which the family shares.
+    shared_bits = statistics.bits[-1] * scheme.family
+    gain = (statistics.bits[:-1] - shared_bits) * (3 * chances - scored)
+    family_gain = shared_bits * (3 * yes[:, None] - scored)
     if not scheme.multi_label:
-        return np.asarray(columns == (gain + family_gain).argmax(axis=1)[:, None])
-    chosen = (gain[:, 1:] > 0) | (columns[:-1] == gain[:, 1:].argmax(axis=1)[:, None])
-    no = gain[:, 0] >= (gain[:, 1:] * chosen).sum(axis=1) + family_gain[:, 1]
-    return np.column_stack([no, chosen & ~no[:, None]])
+        return one_hot_max(gain + family_gain)
+    child_gain = gain[:, 1:]
+    children = (child_gain > 0) | one_hot_max(child_gain)
+    no = gain[:, 0] >= (child_gain * children).sum(axis=1) + family_gain[:, 1]
+    return np.column_stack([no, children & ~no[:, None]])
 
 
 def _best_shares(panel: Panel, scheme: Scheme, statistics: SoftStatistics) -> Floats:
-    """Return the best multiples of 1 / panel size. In a single-label task they sum to one."""
+    """Return [posts, classes]: the best multiples of 1 / panel size. In a single-label task they sum to one."""
     bits = statistics.exact_bits(np.arange(panel.size + 1) / panel.size)
-    shared = bits[-1] * scheme.hierarchical
+    shared_bits = bits[-1] * scheme.hierarchical
     # The score is one term per class plus one in the family's largest share.
     no_gain = _expected_gain(bits[0], panel.votes[:, ::-1])
-    label_gain = _expected_gain(bits[1:-1] - shared, panel.label_votes())
-    largest_gain = _expected_gain(shared, panel.most_votes())
+    label_gain = _expected_gain(bits[1:-1] - shared_bits, panel.label_votes())
+    largest_gain = _expected_gain(shared_bits, panel.most_votes())
     if scheme.multi_label:
-        labels = _best_split(label_gain, largest_gain, np.zeros((len(no_gain), 1)))
-        no = no_gain.argmax(axis=1)
+        label_votes = _best_split(label_gain, largest_gain, np.zeros((len(no_gain), 1)))
+        no_votes = no_gain.argmax(axis=1)
     else:
-        labels = _best_split(label_gain, largest_gain, no_gain[:, ::-1])
-        no = panel.size - labels.sum(axis=1)
-    return np.asarray(np.column_stack([no, labels]) / panel.size)
+        label_votes = _best_split(label_gain, largest_gain, no_gain[:, ::-1])
+        no_votes = panel.size - label_votes.sum(axis=1)
+    return np.asarray(np.column_stack([no_votes, label_votes]) / panel.size)
 
 
 def _expected_gain(bits: Floats, gold: Floats) -> Floats:
-    """Return 2 I(answer) - 3 E[I(max(answer, gold))] for each answer, along the last axis."""
-    part = gold * bits
-    above = np.cumsum(part[..., ::-1], axis=-1)[..., ::-1] - part
-    return np.asarray(2 * bits - 3 * (bits * np.cumsum(gold, axis=-1) + above))
+    """Return 2 I(answer) - 3 E[I(max(answer, gold))] for each answer.
+
+    The last axis of both arguments and of the result is a number of votes. `bits` has its information I, and `gold` the
+    chance that the gold has that number.
+    """
+    gold_bits = gold * bits
+    where_gold_is_larger = np.cumsum(gold_bits[..., ::-1], axis=-1)[..., ::-1] - gold_bits
+    where_answer_is_larger = bits * np.cumsum(gold, axis=-1)
+    return np.asarray(2 * bits - 3 * (where_answer_is_larger + where_gold_is_larger))
 
 
 def _best_split(label_gain: Floats, largest_gain: Floats, total_gain: Floats) -> Ints:
-    """Find the votes per label that maximise the three gains, by dynamic programming over (total, largest).
+    """Find the votes for each label that maximise the sum of three gains, by dynamic programming.
 
-    A `total_gain` with one column means that the total is free.
+    The labels get their votes one by one. The state is the total of the votes so far, and the largest of them.
+
+    Args:
+        label_gain: [posts, labels, voters + 1] By the votes for each label.
+        largest_gain: [posts, voters + 1] By the votes for the most popular label.
+        total_gain: [posts, voters + 1] By the total of the votes; or [posts, 1], if the total is free.
+
+    Returns:
+        [posts, labels] The votes.
     """
-    items, labels, width = label_gain.shape
+    posts, labels, width = label_gain.shape
     totals = total_gain.shape[1]
-    cost = int(totals > 1)
-    value = np.full((items, totals, width), -np.inf)
+    cost = 1 if totals > 1 else 0  # what a vote adds to the total
+    value = np.full((posts, totals, width), -np.inf)
     value[:, 0, 0] = 0
-    trail = []
+    steps = []
     for label in range(labels):
-        best = np.full_like(value, -np.inf)
-        given, came_from = np.zeros((2, *value.shape), dtype=np.int64)
-        for votes in range(width):
-            before = value[:, : totals - votes * cost]
-            options = before[..., votes:] + label_gain[:, label, votes, None, None]
-            origins = np.broadcast_to(np.arange(votes, width), options.shape).copy()
-            # Every state whose largest was at most `votes` now has that as its largest.
-            options[..., 0] = before[..., : votes + 1].max(axis=2) + label_gain[:, label, votes, None]
-            origins[..., 0] = before[..., : votes + 1].argmax(axis=2)
-            after = np.s_[:, votes * cost :, votes:]
-            better = options > best[after]
-            np.copyto(best[after], options, where=better)
-            np.copyto(given[after], votes, where=better)
-            np.copyto(came_from[after], origins, where=better)
-        value = best
-        trail.append((given, came_from))
+        value, given, came_from = _add_label(value, label_gain[:, label], cost)
+        steps.append((given, came_from))
 
     value += total_gain[:, :, None] + largest_gain[:, None, :]
-    total, largest = np.divmod(value.reshape(items, totals * width).argmax(axis=1), width)
-    rows, split = np.arange(items), []
-    for given, came_from in reversed(trail):
-        split.append(given[rows, total, largest])
-        total, largest = total - split[-1] * cost, came_from[rows, total, largest]
-    return np.stack(split[::-1], axis=1)
+    total, largest = np.divmod(value.reshape(posts, totals * width).argmax(axis=1), width)
+    rows = np.arange(posts)
+    split = np.zeros((posts, labels), dtype=np.int64)
+    for label, (given, came_from) in reversed(list(enumerate(steps))):
+        split[:, label] = given[rows, total, largest]
+        largest = came_from[rows, total, largest]
+        total = total - split[:, label] * cost
+    return split
+
+
+def _add_label(value: Floats, gain: Floats, cost: int) -> tuple[Floats, Ints, Ints]:
+    """Take one step of `_best_split`, for a label with this [posts, voters + 1] gain.
+
+    `value` is [posts, total, largest]: the best gain of each state. The three results have that shape too. They are
+    each state's new value, the votes that the label gets there, and the largest number of votes before it.
+    """
+    _, totals, width = value.shape
+    best = np.full_like(value, -np.inf)
+    given, came_from = np.zeros((2, *value.shape), dtype=np.int64)
+    for votes in range(width):
+        before = value[:, : totals - votes * cost]
+        options = before[..., votes:] + gain[:, votes, None, None]
+        origins = np.broadcast_to(np.arange(votes, width), options.shape).copy()
+        # Every state whose largest was at most `votes` now has that as its largest.
+        overtaken = before[..., : votes + 1]
+        options[..., 0] = overtaken.max(axis=2) + gain[:, votes, None]
+        origins[..., 0] = overtaken.argmax(axis=2)
+        after = np.s_[:, votes * cost :, votes:]
+        is_better = options > best[after]
+        np.copyto(best[after], options, where=is_better)
+        np.copyto(given[after], votes, where=is_better)
+        np.copyto(came_from[after], origins, where=is_better)
+    return best, given, came_from

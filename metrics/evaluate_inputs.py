@@ -1,7 +1,8 @@
 """What the two `evaluate` modules share: how labels get in unchanged, and how their task is worked out."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import methodcaller
 from typing import Any
 
 import datasets
@@ -32,8 +33,9 @@ EXIST_SCHEMES = (
 )
 
 
-def _encoded(values: Any) -> list[str]:
-    return [json.dumps(value, default=lambda array: array.tolist()) for value in values]
+def _encoded(values: Iterable[object]) -> list[str]:
+    """Write each value as JSON. Arrays and tensors become lists."""
+    return [json.dumps(value, default=methodcaller("tolist")) for value in values]
 
 
 class LabelInputs:
@@ -42,7 +44,7 @@ class LabelInputs:
     A mixin and not a Metric, because `evaluate.load` takes the first Metric that it finds in a module.
     """
 
-    def describe(self, description: str, inputs: str) -> Any:
+    def describe(self, description: str, inputs: str) -> evaluate.MetricInfo:
         features = datasets.Features({"predictions": datasets.Value("string"), "references": datasets.Value("string")})
         return evaluate.MetricInfo(description, CITATION, features, inputs)
 
@@ -55,23 +57,29 @@ class LabelInputs:
     def add(
         self, *, prediction: Any = None, reference: Any = None, predictions: Any = None, references: Any = None
     ) -> None:
-        """Add one item's prediction and reference."""
-        self.add_batch(
-            predictions=[predictions if prediction is None else prediction],
-            references=[references if reference is None else reference],
-        )
+        """Add one item's prediction and reference. As in `evaluate`, their keywords may be singular or plural."""
+        prediction = predictions if prediction is None else prediction
+        reference = references if reference is None else reference
+        self.add_batch(predictions=[prediction], references=[reference])
+
+
+def _scheme_of_hierarchy(hierarchy: Mapping[str, Sequence[str]], multi_label: bool) -> Scheme:
+    families = [children for children in hierarchy.values() if children]
+    leaves = [label for label, children in hierarchy.items() if not children]
+    if len(families) != 1 or len(leaves) != 1:
+        raise ValueError('`hierarchy` must look like {"YES": [its labels], "NO": []}.')
+    return Scheme((leaves[0], *families[0]), multi_label, hierarchical=True)
 
 
 def find_scheme(
     seen: Sequence[str], multi_label: bool, labels: Sequence[str] | None, hierarchy: Mapping[str, Sequence[str]] | None
 ) -> Scheme:
-    """Work out the task. EXIST's labels bring their hierarchy, which the official scorer would silently do without."""
+    """Work out the task from the labels that are `seen` in the references, and the user's `labels` and `hierarchy`.
+
+    EXIST's labels bring their hierarchy, which the official scorer would silently do without.
+    """
     if hierarchy:
-        families = [children for children in hierarchy.values() if children]
-        leaves = [label for label, children in hierarchy.items() if not children]
-        if len(families) != 1 or len(leaves) != 1:
-            raise ValueError('`hierarchy` must look like {"YES": [its labels], "NO": []}.')
-        return Scheme((leaves[0], *families[0]), multi_label, hierarchical=True)
+        return _scheme_of_hierarchy(hierarchy, multi_label)
     classes = tuple(map(str, labels)) if labels else tuple(sorted(set(seen)))
     for known in EXIST_SCHEMES:
         if set(classes) <= set(known.classes):
@@ -80,8 +88,10 @@ def find_scheme(
     return Scheme(classes, multi_label)
 
 
-def checked(to_matrix: Callable[..., Any], scheme: Scheme, **sides: Sequence[Any]) -> list[np.ndarray]:
-    matrices, lines = [], []
+def checked(to_matrix: Callable[..., np.ndarray], scheme: Scheme, **sides: Sequence[Any]) -> list[np.ndarray]:
+    """Return an [items, classes] matrix for each side, by `hard_matrix` or `soft_matrix`, or raise all their faults."""
+    matrices = []
+    lines = []
     for side, values in sides.items():
         faults = Faults()
         matrices.append(to_matrix(values, range(len(values)), scheme, faults))

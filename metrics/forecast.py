@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,26 +17,29 @@ Panels = NDArray[np.object_]  # a post's `Names`, which are empty where the inpu
 
 @dataclass(frozen=True)
 class Forecast:
-    """What every back end predicts for a task, a row per text."""
+    """What every back end predicts for a task."""
 
-    shares: Floats  # the expected share of each class
-    votes: Floats | None = None  # the chance of 0, 1, ... YES votes, if the model has a vote head
-    groups: Floats | None = None  # each annotator group's chance of voting YES
-    levels: Floats | None = None  # under the annotator model, the chance of each level
-    panels: Panels | None = None  # who judges each post
+    shares: Floats  # [posts, classes] The expected share of the votes.
+    votes: Floats | None = None  # [posts, voters + 1] With a vote head, the chance of 0, 1, ... YES votes.
+    groups: Floats | None = None  # [posts, groups] Each annotator group's chance of voting YES.
+    levels: Floats | None = None  # [posts, levels] Under the annotator model, the chance of each level.
+    panels: Panels | None = None  # [posts] Who judges each post.
 
     def take(self, rows: Ints | Bools) -> "Forecast":
         return take_rows(self, rows)
 
     def choices(self, scheme: Scheme) -> Floats:
-        """Return the chance that a voter picks each label, once NO is ruled out."""
+        """Return [posts, classes - 1]: the chance that a voter picks each label, once NO is ruled out."""
         labels = self.shares[:, 1:] + 1e-300
         if scheme.multi_label:
             return np.minimum(labels / np.maximum(1 - self.shares[:, :1], 1e-300), 1)
         return np.asarray(labels / labels.sum(axis=1, keepdims=True))
 
     def panel_votes(self, panel_size: int) -> Floats:
-        """Return the chance of each number of YES votes. Without a vote head, voters are taken to be independent."""
+        """Return [posts, panel_size + 1]: the chance of each number of YES votes.
+
+        Without a vote head, voters are taken to be independent.
+        """
         if self.votes is None:
             return binomial(1 - self.shares[:, 0], panel_size, panel_size + 1)
         return thin(self.votes, panel_size) if panel_size < self.votes.shape[1] else widen(self.votes, panel_size)
@@ -53,18 +57,24 @@ class AnnotatorTables:
 
     @staticmethod
     def from_head(head: Mapping[str, Any]) -> "AnnotatorTables":
+        """Read the tables from a head's entry in config.json."""
         by_name = {name: np.array(table) for name, table in head["tables"].items()}
         return AnnotatorTables(np.array(head["shared"]), by_name)
 
     @staticmethod
     def join(parts: Sequence["AnnotatorTables"]) -> "AnnotatorTables":
         """Stack the tables for an ensemble, whose levels are the levels of all its members."""
-        names = dict.fromkeys(name for part in parts for name in part.by_annotator)
-        by_name = {name: np.vstack([part.by_annotator.get(name, part.shared) for part in parts]) for name in names}
+        names = chain.from_iterable(part.by_annotator for part in parts)
+        by_name = {}
+        for name in dict.fromkeys(names):
+            by_name[name] = np.vstack([part.by_annotator.get(name, part.shared) for part in parts])
         return AnnotatorTables(np.vstack([part.shared for part in parts]), by_name)
 
     def panel(self, names: Names, usual_size: int) -> Floats:
-        """Return [voter, level, label]. One unknown name is no panel: it may be a count of annotators, or a source."""
+        """Return [voters, levels, classes]: the tables of the named voters, or else of `usual_size` typical ones.
+
+        One unknown name is no panel: it may be a count of annotators, or a source.
+        """
         is_panel = len(names) > 1 or (len(names) == 1 and names[0] in self.by_annotator)
         if not is_panel:
             names = ("",) * usual_size
@@ -80,8 +90,10 @@ def by_panel(panels: Panels | None, posts: int) -> Iterator[tuple[Names, Ints]]:
 
 
 def yes_votes(panel: Floats) -> Floats:
-    """Return [level, k]: the chance that k voters choose another label than the first."""
+    """From [voters, levels, classes] tables, return [levels, voters + 1]: the chance of each number of YES votes."""
     votes = np.ones((panel.shape[1], 1))
     for no in panel[:, :, :1]:
-        votes = np.pad(votes * no, [(0, 0), (0, 1)]) + np.pad(votes * (1 - no), [(0, 0), (1, 0)])
+        after_no = np.pad(votes * no, [(0, 0), (0, 1)])
+        after_yes = np.pad(votes * (1 - no), [(0, 0), (1, 0)])
+        votes = after_no + after_yes
     return votes

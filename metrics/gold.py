@@ -4,22 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .scheme import Bools, Floats, Ints, Scheme, take_rows
+from .scheme import Bools, Floats, Ints, Scheme, one_hot_max, take_rows
 
 DIFFICULTIES = ("easy", "medium", "hard")
 SHARES_PANEL = 60  # halves, thirds and fifths of it are whole, even where they were rounded to two decimals
+CLEAR_MAJORITY = 0.506  # shares that are no whole votes may round to a tie, and still have a majority
 
 
 @dataclass(frozen=True)
 class Gold:
-    """One task's labels, a row per item and a column per class. Unlabelled rows are all zero."""
+    """One task's labels. The rows of unlabelled items are all zero."""
 
-    counts: Floats
-    unknown: Floats  # YES voters who chose no class
-    voters: Floats  # those included
-    soft: Floats
-    hard: Bools
-    difficulty: Ints  # an index into DIFFICULTIES; -1 without votes
+    counts: Floats  # [items, classes] The votes for each class.
+    unknown: Floats  # [items] The YES voters who chose no class.
+    voters: Floats  # [items] All voters, the unknown ones included.
+    soft: Floats  # [items, classes] Each class's share of the votes.
+    hard: Bools  # [items, classes] The classes that won. A tied item has none.
+    difficulty: Ints  # [items] An index into DIFFICULTIES, or -1 without votes.
 
     @property
     def has_hard(self) -> Bools:
@@ -56,30 +57,38 @@ def gold_from_votes(
 ) -> Gold:
     """Derive the soft gold, the hard gold and the difficulty from counts of votes.
 
-    `first_vote` rises with how late each class got its first vote, up to `voters`. It settles a tie under YES.
+    Args:
+        scheme: The task's classes, and its rule for a hard label.
+        counts: [items, classes] The votes for each class.
+        unknown: [items] The YES voters who chose no class.
+        voters: [items] All voters, the unknown ones included.
+        first_vote: [items, classes] How late each class got its first vote, up to `voters`. It settles a tie under YES.
+        abstained: [items] Annotators who gave no vote. They still raise the number of votes that a label needs.
     """
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
     # Shares without a number of annotators weigh as one vote. Their majority is that of a large panel.
     are_shares = (voters == 1) & (counts % 1).any(axis=1)
     panel = np.where(are_shares, SHARES_PANEL, voters)
     # Counts from rounded shares are only nearly whole.
-    whole = np.round(counts * np.where(are_shares, SHARES_PANEL, 1)[:, None])
-    sides = np.stack([whole[:, 0], panel - whole[:, 0]], axis=1) if scheme.hierarchical else whole
-    most = sides.max(axis=1)
-    leaders = sides == most[:, None]
-    tied = leaders.sum(axis=1) > 1
-    difficulty = np.select([voters == 0, most == panel, tied], [-1, 0, 2], default=1)
+    votes = np.round(counts * np.where(are_shares, SHARES_PANEL, 1)[:, None])
 
-    needed = scheme.votes_needed(panel + abstained)[:, None]
-    hard = leaders & ~tied[:, None]
+    # A hierarchical task is first settled between two sides, NO and YES. In any other, each class is a side.
+    sides = np.stack([votes[:, 0], panel - votes[:, 0]], axis=1) if scheme.hierarchical else votes
+    most_votes = sides.max(axis=1)
+    leaders = sides == most_votes[:, None]
+    is_tied = leaders.sum(axis=1) > 1
+    wins = leaders & ~is_tied[:, None]
+    difficulty = np.select([voters == 0, most_votes == panel, is_tied], [-1, 0, 2], default=1)
+
+    has_enough_votes = votes >= scheme.votes_needed(panel + abstained)[:, None]
     if scheme.hierarchical:
-        children = whole[:, 1:] >= needed
+        children = has_enough_votes[:, 1:] & wins[:, 1:]
         if not scheme.multi_label:
-            lateness = np.zeros_like(whole) if first_vote is None else first_vote / (voters[:, None] + 1)
-            winner = (whole - lateness)[:, 1:].argmax(axis=1)
-            children &= np.arange(children.shape[1]) == winner[:, None]
-        hard = np.column_stack([hard[:, 0], children & hard[:, 1:]])
+            lateness = 0 if first_vote is None else first_vote / (voters[:, None] + 1)
+            children &= one_hot_max((votes - lateness)[:, 1:])
+        hard = np.column_stack([wins[:, 0], children])
     else:
-        # Shares that are no whole votes may round to a tie, and still have a majority.
-        hard = (hard & (whole >= needed)) | ((soft > 0.506) & (scheme.min_votes is None))
+        hard = wins & has_enough_votes
+        if scheme.min_votes is None:
+            hard |= soft > CLEAR_MAJORITY
     return Gold(counts, unknown, voters, soft, hard, difficulty)

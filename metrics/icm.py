@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy  # which loads its slow parts on first use
 
 from .scheme import Bools, Floats, Scheme
 
@@ -26,15 +27,18 @@ class UndefinedScoreError(ValueError):
 class HardStatistics:
     """Bits of information in each class, and last in YES, the family's parent."""
 
-    bits: Floats
+    bits: Floats  # [classes + 1]
 
     @classmethod
     def of(cls, gold: Bools, scheme: Scheme) -> "HardStatistics":
-        carriers = np.append(np.ones(len(gold)) @ gold, np.count_nonzero(gold @ scheme.family))
+        """Measure [items, classes] hard golds."""
+        under_yes = gold[:, scheme.family].any(axis=1)
+        carriers = np.append(gold.sum(axis=0), under_yes.sum())
         return cls(-np.log2(np.maximum(carriers, 1) / max(len(gold), 1)))
 
     def information(self, labels: Bools, scheme: Scheme) -> Floats:
-        repeats = np.maximum(labels @ scheme.family.astype(float) - 1, 0)
+        """Return the bits in each row of [items, classes] labels. YES counts once, however many children stand."""
+        repeats = np.maximum(labels[:, scheme.family].sum(axis=1) - 1, 0)
         return np.asarray(labels @ self.bits[:-1] - repeats * self.bits[-1])
 
 
@@ -42,14 +46,16 @@ class HardStatistics:
 class SoftStatistics:
     """Mean and mean absolute deviation of each class's gold share, and last of YES."""
 
-    mean: Floats
-    deviation: Floats
+    mean: Floats  # [classes + 1]
+    deviation: Floats  # [classes + 1]
     items: int
 
     @classmethod
     def of(cls, gold: Floats, scheme: Scheme) -> "SoftStatistics":
+        """Measure [items, classes] soft golds."""
         columns = np.ascontiguousarray(gold.T)
-        columns = np.vstack([columns, columns[scheme.family].max(axis=0, initial=0)])
+        yes = columns[scheme.family].max(axis=0, initial=0)
+        columns = np.vstack([columns, yes])
         items = max(len(gold), 1)
         mean = columns.sum(axis=1) / items
         deviation = np.abs(columns - mean[:, None]).sum(axis=1) / items
@@ -57,13 +63,12 @@ class SoftStatistics:
         return cls(mean, np.where(deviation < 1e-14, 0, deviation), items)
 
     def _official_tail(self, shares: Floats, column: int) -> Floats:
-        from scipy.special import erf  # slow to import, and hard runs do not need it
-
         # Written as the official scorer rounds it: a more accurate tail moves the scores.
         spread = self.deviation[column] * np.sqrt(2)
-        return np.asarray(1 - 0.5 * (1 + erf((shares - self.mean[column]) / spread)))
+        return np.asarray(1 - 0.5 * (1 + scipy.special.erf((shares - self.mean[column]) / spread)))
 
     def official_bits(self, shares: Floats, column: int, name: str) -> Floats:
+        """Return the bits in each of these shares of one class, whose `name` is for the error."""
         given = shares != 0
         if not given.any():
             return np.zeros_like(shares)
@@ -73,13 +78,11 @@ class SoftStatistics:
         return np.asarray(-np.log2(np.where(tail > 0, tail, 1 / self.items)) * given)
 
     def exact_bits(self, shares: Floats) -> Floats:
-        """Return [column, share] bits from the exact tail. Unlike the official bits, they always increase."""
-        from scipy.special import log_ndtr
-
+        """Return [classes + 1, shares] bits from the exact tail. Unlike the official bits, they always increase."""
         # A class that never varied in training is taken to vary in one item.
         deviation = np.where(self.deviation > 0, self.deviation, 1 / self.items)
-        scores = (shares - self.mean[:, None]) / deviation[:, None]
-        return np.asarray(-log_ndtr(-scores) / np.log(2) * (shares > 0))
+        z_scores = (shares - self.mean[:, None]) / deviation[:, None]
+        return np.asarray(-scipy.special.log_ndtr(-z_scores) / np.log(2) * (shares > 0))
 
     def underflow_warning(self, scheme: Scheme) -> str | None:
         """Name the classes so rare that the official tail rounds to 0 at or below a share of 1."""
@@ -118,11 +121,12 @@ class Statistics:
 
 
 def weighted_mean(values: Floats | Bools, weights: Floats | None) -> Floats:
-    """Average over the items. `weights` may have a row per resample, and the result then has a value for each."""
+    """Average a value for each item. With [resamples, items] weights, return a mean for each resample."""
     return np.asarray(values.mean() if weights is None else weights @ values / weights.sum(axis=-1))
 
 
 def _contrast(predicted: Floats, gold: Floats, union: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """From each item's information, return the mean score, and that of a perfect run."""
     return weighted_mean(2 * predicted + 2 * gold - 3 * union, weights), weighted_mean(gold, weights)
 
 
@@ -133,11 +137,19 @@ def icm_hard(
     statistics: HardStatistics | None = None,
     weights: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Return the score, and the score of a perfect run. An empty row stands for a missing answer."""
+    """Return the score, and the score of a perfect run.
+
+    Args:
+        predicted: [items, classes] An empty row stands for a missing answer.
+        gold: [items, classes]
+        scheme: The task.
+        statistics: By default, those of `gold`.
+        weights: [resamples, items] With these, both results have a value for each resample.
+    """
     statistics = statistics or HardStatistics.of(gold, scheme)
-    of_run, of_gold, of_union = (
-        statistics.information(labels, scheme) for labels in (predicted, gold, predicted | gold)
-    )
+    of_run = statistics.information(predicted, scheme)
+    of_gold = statistics.information(gold, scheme)
+    of_union = statistics.information(predicted | gold, scheme)
     return _contrast(of_run, of_gold, of_union, weights)
 
 
@@ -148,11 +160,12 @@ def icm_soft(
     statistics: SoftStatistics | None = None,
     weights: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Return the score, and the score of a perfect run. A row of zeros stands for a missing answer."""
+    """Return the score of [items, classes] shares, and that of a perfect run. The arguments are as in `icm_hard`."""
     statistics = statistics or SoftStatistics.of(gold, scheme)
-    pairs = np.stack([predicted.T, gold.T], axis=1)  # (classes, 2, items)
+    pairs = np.stack([predicted.T, gold.T], axis=1)  # [classes, 2, items]
 
     def with_union(pair: Floats, column: int, name: str) -> Floats:
+        """From one class's [2, items] shares, return [3, items]: the bits of the run, the gold and their union."""
         bits = statistics.official_bits(pair, column, name)
         return np.vstack([bits, np.where(pair[0] > pair[1], bits[0], bits[1])])
 
@@ -174,7 +187,7 @@ class Scores(dict[str, Any]):
         self.setdefault("undefined", {}).update(dict.fromkeys(names, reason))
 
     def record_icm(self, name: str, compute: Callable[[], tuple[Floats, Floats]]) -> None:
-        """Record an ICM and its normalised form."""
+        """Record an ICM and its normalised form. `compute` returns the score, and that of a perfect run."""
         try:
             score, best = compute()
         except UndefinedScoreError as reason:

@@ -22,15 +22,15 @@ Returns:
 """
 
 
-def _as_labels(value: Any) -> Any:
+def _as_labels(value: object) -> object:
     """Turn class numbers into labels. A float stays a float, and is refused later."""
     if isinstance(value, list):
-        return [str(label) if type(label) is int else label for label in value]
+        return list(map(_as_labels, value))
     return str(value) if type(value) is int else value
 
 
 class IcmHard(LabelInputs, evaluate.Metric):  # type: ignore[misc]
-    def _info(self) -> Any:
+    def _info(self) -> evaluate.MetricInfo:
         return self.describe(DESCRIPTION, INPUTS)
 
     def _compute(
@@ -40,9 +40,13 @@ class IcmHard(LabelInputs, evaluate.Metric):  # type: ignore[misc]
         labels: list[str] | None = None,
         hierarchy: dict[str, list[str]] | None = None,
     ) -> dict[str, Any]:
-        run, gold = ([_as_labels(json.loads(value)) for value in side] for side in (predictions, references))
-        seen = [str(label) for value in gold for label in (value if isinstance(value, list) else [value])]
-        scheme: Scheme = find_scheme(seen, any(isinstance(value, list) for value in gold), labels, hierarchy)
+        run = [_as_labels(json.loads(value)) for value in predictions]
+        gold = [_as_labels(json.loads(value)) for value in references]
+        seen: list[str] = []
+        for value in gold:
+            seen += map(str, value) if isinstance(value, list) else [str(value)]
+        multi_label = any(isinstance(value, list) for value in gold)
+        scheme: Scheme = find_scheme(seen, multi_label, labels, hierarchy)
         predicted, true = checked(hard_matrix, scheme, predictions=run, references=gold)
         scores = Scores()
         scores.record_icm("icm_hard", lambda: icm_hard(predicted, true, scheme))

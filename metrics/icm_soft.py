@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from itertools import chain
 from typing import Any
 
 import evaluate
@@ -24,18 +25,20 @@ Returns:
 """
 
 
-def _as_mapping(value: Any, labels: list[str] | None) -> Any:
+def _as_mapping(value: object, labels: list[str] | None) -> object:
+    """Name the shares in a list, by `labels` or else by number. Anything else is left for the checks."""
     if isinstance(value, list) and (labels is None or len(labels) == len(value)):
         return dict(zip(map(str, labels or range(len(value))), value, strict=True))
     return value
 
 
-def _exceeds_one(shares: dict[str, Any]) -> bool:
+def _exceeds_one(shares: dict[str, object]) -> bool:
+    """Tell whether the shares sum to more than rounding can explain."""
     return bool(sum(share for share in shares.values() if isinstance(share, int | float)) > 1.02)
 
 
 class IcmSoft(LabelInputs, evaluate.Metric):  # type: ignore[misc]
-    def _info(self) -> Any:
+    def _info(self) -> evaluate.MetricInfo:
         return self.describe(DESCRIPTION, INPUTS)
 
     def _compute(
@@ -46,9 +49,10 @@ class IcmSoft(LabelInputs, evaluate.Metric):  # type: ignore[misc]
         hierarchy: dict[str, list[str]] | None = None,
         multi_label: bool | None = None,
     ) -> dict[str, Any]:
-        run, gold = ([_as_mapping(json.loads(value), labels) for value in side] for side in (predictions, references))
+        run = [_as_mapping(json.loads(value), labels) for value in predictions]
+        gold = [_as_mapping(json.loads(value), labels) for value in references]
         mappings = [value for value in gold if isinstance(value, dict)]
-        seen = list(dict.fromkeys(label for value in mappings for label in value))
+        seen = list(dict.fromkeys(chain.from_iterable(mappings)))
         if multi_label is None:
             multi_label = len(seen) > 2 and any(map(_exceeds_one, mappings))
         scheme: Scheme = find_scheme(seen, multi_label, labels or seen, hierarchy)

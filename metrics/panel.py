@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import scipy  # which loads its slow parts on first use
@@ -10,33 +11,34 @@ from .scheme import Floats
 
 
 def hypergeometric(population: int, drawn: int) -> Floats:
-    """Return [k, j]: the chance of j YES among `drawn` voters, taken from a population with k YES."""
+    """Return [population + 1, drawn + 1]: at [k, j], the chance of drawing j YES from a population with k YES."""
     ways = math.comb(population, drawn)
-    return np.array(
-        [
-            [math.comb(k, j) * math.comb(population - k, drawn - j) / ways for j in range(drawn + 1)]
-            for k in range(population + 1)
-        ]
-    )
+    chances = np.zeros((population + 1, drawn + 1))
+    for k, j in np.ndindex(chances.shape):
+        chances[k, j] = math.comb(k, j) * math.comb(population - k, drawn - j) / ways
+    return chances
 
 
 def thin(votes: Floats, panel_size: int) -> Floats:
-    """Return the distribution of YES votes in a smaller panel that is drawn from the given panel."""
+    """From [posts, voters + 1] chances of YES votes, return those of a smaller panel that is drawn from the voters."""
     return np.asarray((votes[:, :, None] * hypergeometric(votes.shape[1] - 1, panel_size)).sum(axis=1))
 
 
 def widen(votes: Floats, panel_size: int) -> Floats:
-    """Return a larger panel's votes: the beta-binomial with the same YES share and agreement between two voters.
+    """From [posts, voters + 1] chances of YES votes, return those of a larger panel.
 
-    Where two voters agree no more than by chance, or there is only one, voters are independent.
+    That is the beta-binomial with the same YES share, and the same agreement between two voters. Where two voters agree
+    no more than by chance, or there is only one, voters are independent.
     """
-    size, counts = votes.shape[1] - 1, np.arange(votes.shape[1])
-    yes = np.clip((votes * counts).sum(axis=1, keepdims=True) / size, 0, 1)
-    both = (votes * scipy.special.comb(counts, 2)).sum(axis=1, keepdims=True) / max(scipy.special.comb(size, 2), 1)
-    correlation = np.clip((both - yes**2) / np.maximum(yes * (1 - yes), 1e-300), 0, 1 - 1e-12)
+    voters = votes.shape[1] - 1
+    counts = np.arange(voters + 1)
+    yes = np.clip((votes * counts).sum(axis=1, keepdims=True) / voters, 0, 1)
+    yes_pairs = (votes * scipy.special.comb(counts, 2)).sum(axis=1, keepdims=True)
+    both_yes = yes_pairs / max(scipy.special.comb(voters, 2), 1)
+    correlation = np.clip((both_yes - yes**2) / np.maximum(yes * (1 - yes), 1e-300), 0, 1 - 1e-12)
 
     def rising(share: Floats | float) -> Floats:
-        """Return [i, k]: the weight of k votes in a row for one side, each making the next likelier (Polya's urn)."""
+        """Return [posts, k]: the weight of k votes in a row for a side, each making the next likelier (Polya's urn)."""
         steps = share * (1 - correlation) + np.arange(panel_size) * correlation
         return np.column_stack([np.ones(len(votes)), steps.cumprod(axis=1)])
 
@@ -45,9 +47,11 @@ def widen(votes: Floats, panel_size: int) -> Floats:
 
 
 def binomial(chance: Floats, trials: int, width: int) -> Floats:
-    """Return the binomial distribution along a new last axis of this width."""
-    j, chance = np.arange(width), chance[..., None]
-    return np.asarray(scipy.special.comb(trials, j) * chance**j * (1 - chance) ** np.maximum(trials - j, 0))
+    """Return [*chance.shape, width]: the chance of 0, 1, ... successes. It is 0 for more successes than trials."""
+    successes = np.arange(width)
+    failures = np.maximum(trials - successes, 0)
+    chance = chance[..., None]
+    return np.asarray(scipy.special.comb(trials, successes) * chance**successes * (1 - chance) ** failures)
 
 
 def _multiply(left: Floats, right: Floats) -> Floats:
@@ -61,66 +65,79 @@ def _multiply(left: Floats, right: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Panel:
-    """`votes[i, k]` is the chance that k voters say YES. Each of them then picks independently by `choices[i]`."""
+    """Each post's panel votes in two steps: how many say YES, and which labels those voters pick, independently."""
 
-    votes: Floats
-    choices: Floats
+    votes: Floats  # [posts, size + 1] The chance of each number of YES votes.
+    choices: Floats  # [posts, labels] The chance that a YES voter picks each label.
     multi_label: bool
 
     @property
     def size(self) -> int:
         return int(self.votes.shape[1]) - 1
 
-    def _label_votes_given(self, k: int) -> Floats:
-        """Return [i, c, j]: the chance of j votes for label c when k voters say YES."""
-        return binomial(self.choices, k, self.size + 1)
+    def _label_votes_given(self, yes_voters: int) -> Floats:
+        """Return [posts, labels, size + 1]: the chance of each number of votes for a label."""
+        return binomial(self.choices, yes_voters, self.size + 1)
 
     def _series(self) -> Floats:
-        # A multinomial probability is k! times a coefficient in the product of these series.
-        j = np.arange(self.size + 1)
-        return np.asarray(self.choices[..., None] ** j / scipy.special.factorial(j))
+        """Return [posts, labels, size + 1]: a power series for each label.
+
+        A multinomial probability of k votes is k! times a coefficient in the product of these series.
+        """
+        powers = np.arange(self.size + 1)
+        return np.asarray(self.choices[..., None] ** powers / scipy.special.factorial(powers))
 
     def label_votes(self) -> Floats:
-        """Return [i, c, j]: the chance that label c gets j votes."""
+        """Return [posts, labels, size + 1]: the chance of each number of votes for a label."""
         return np.asarray(sum(self.votes[:, k, None, None] * self._label_votes_given(k) for k in range(self.size + 1)))
 
     def most_votes(self) -> Floats:
-        """Return [i, m]: the chance that the most popular label gets m votes."""
+        """Return [posts, size + 1]: the chance of each number of votes for the most popular label."""
         counts = np.arange(self.size + 1)
         if self.multi_label:
-            at_most = sum(
-                self.votes[:, k, None] * self._label_votes_given(k).cumsum(axis=2).prod(axis=1) for k in counts.tolist()
-            )
+            at_most = np.zeros(self.votes.shape)
+            for yes_voters in range(self.size + 1):
+                by_label = self._label_votes_given(yes_voters).cumsum(axis=2)
+                at_most += self.votes[:, yes_voters, None] * by_label.prod(axis=1)
         else:
-            capped = self._series()[:, :, None, :] * (counts <= counts[:, None])
-            product = capped[:, 0]
-            for label in range(1, capped.shape[1]):
-                product = _multiply(product, capped[:, label])
-            at_most = (product * (self.votes * scipy.special.factorial(counts))[:, None, :]).sum(axis=2)
+            capped = self._series()[:, :, None, :] * (counts <= counts[:, None])  # [posts, labels, cap, power]
+            product = reduce(_multiply, capped.swapaxes(0, 1))
+            weights = self.votes * scipy.special.factorial(counts)
+            at_most = (product * weights[:, None, :]).sum(axis=2)
         return np.diff(at_most, axis=1, prepend=0)
 
     def gold_chances(self, needed: int) -> tuple[Floats, Floats]:
-        """Return the chance that each label is gold, and that any is, under a strict YES majority."""
+        """Return the chance that each label is gold, [posts, labels], and that any is, [posts].
+
+        A label is gold if a strict majority says YES, and at least `needed` voters pick that label.
+        """
         counts = np.arange(self.size + 1)
         majority = self.votes * (2 * counts > self.size)
         if not self.multi_label:
             by_label = self._plurality(majority, needed)
             return by_label, by_label.sum(axis=1)
-        reached = np.stack([self._label_votes_given(k)[:, :, needed:].sum(axis=2) for k in counts.tolist()], axis=1)
+        by_yes_voters = [self._label_votes_given(k)[:, :, needed:].sum(axis=2) for k in range(self.size + 1)]
+        reached = np.stack(by_yes_voters, axis=1)  # [posts, size + 1, labels]
         any_reached = 1 - (1 - reached).prod(axis=2)
         return (majority[:, :, None] * reached).sum(axis=1), (majority * any_reached).sum(axis=1)
 
     def _plurality(self, votes: Floats, needed: int) -> Floats:
-        """Return the chance that each label leads with at least `needed` votes, with ties shared evenly."""
-        series, labels = self._series(), self.choices.shape[1]
+        """Return [posts, labels]: the chance that a label leads with at least `needed` votes. Ties are shared evenly.
+
+        `votes` stands in for `self.votes`.
+        """
+        series = self._series()
+        labels = self.choices.shape[1]
         weighted = votes * scipy.special.factorial(np.arange(self.size + 1))
         chances = np.zeros_like(self.choices)
         for lead in range(needed, self.size + 1):
             # A share of 1 / (ties + 1) is the integral of u ** ties over [0, 1], which quadrature gets exactly.
-            nodes, weights = np.polynomial.legendre.leggauss((min(labels, self.size // lead) + 1) // 2)
+            most_leaders = min(labels, self.size // lead)
+            nodes, weights = np.polynomial.legendre.leggauss((most_leaders + 1) // 2)
             for node, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+                # A rival has fewer votes than the leader, or ties with it, which counts with the factor u.
                 behind = series[..., : lead + 1] * np.append(np.ones(lead), node)
-                rivals = np.zeros((*self.choices.shape, self.size - lead + 1))
+                rivals = np.zeros((*self.choices.shape, self.size - lead + 1))  # the product of each label's rivals
                 rivals[..., 0] = 1
                 for rival in range(labels):
                     others = np.arange(labels) != rival

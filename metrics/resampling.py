@@ -18,8 +18,10 @@ from .gold import Gold
 from .scheme import Floats, Ints, Scheme
 from .scores import Answers, overall_scores, statistics_of
 
+RESAMPLES = 1000  # of the bootstrap, by default
 RISK = 0.05  # that an interval misses the truth
 _TRACE = 1e-9  # the weight of a post that was not drawn, so that its class stays in a macro average
+_MOST_BLOCKS = 1000  # of the jackknife
 _CHUNK_CELLS = 2_000_000  # weights are made some rows at a time
 
 Samples = dict[str, Floats]  # each metric's value in every sample
@@ -35,15 +37,20 @@ class Variance:
 
     @staticmethod
     def of_jackknife(left_out: Floats) -> "Variance":
+        """`left_out` has the estimate without each block of the data."""
         return Variance(float((len(left_out) - 1) * left_out.var()), len(left_out) - 1)
 
     @staticmethod
     def of_mean(values: Floats) -> "Variance":
+        """`values` are independent, such as the scores of several seeds."""
         return Variance(float(values.var(ddof=1) / len(values)), len(values) - 1)
 
 
 def t_test(estimate: float, sources: Sequence[Variance], risk: float = RISK) -> dict[str, Any]:
-    """Return the estimate's interval, and a two-sided p-value for its being 0, by Welch's and Satterthwaite's rule."""
+    """Return the estimate's `interval`, and a two-sided `p_value` for its being 0. Without enough data, both are None.
+
+    The sources of error add up, and their degrees of freedom are pooled by Welch's and Satterthwaite's rule.
+    """
     variance = sum(source.value for source in sources)
     if np.isnan(variance) or not all(source.degrees for source in sources):
         return {"interval": None, "p_value": None}
@@ -57,21 +64,23 @@ def t_test(estimate: float, sources: Sequence[Variance], risk: float = RISK) -> 
 
 
 def _chunks(samples: int, posts: int) -> Iterator[Ints]:
+    """Yield the samples' numbers, so few at a time that their weights fit in memory."""
     size = max(1, _CHUNK_CELLS // posts)
     return (np.arange(start, min(start + size, samples)) for start in range(0, samples, size))
 
 
 def _bootstrap_weights(groups: Ints, resamples: int, seed: int) -> Iterator[Floats]:
-    """Yield [sample, post] weights: how often the post's group was drawn."""
+    """Yield [samples, posts] weights: how often the post's group was drawn."""
     names, group_of = np.unique(groups, return_inverse=True)
-    generator, count = np.random.default_rng(seed), len(names)
+    generator = np.random.default_rng(seed)
+    count = len(names)
     for samples in _chunks(resamples, len(groups)):
         drawn = [np.bincount(generator.integers(count, size=count), minlength=count) for _ in samples]
         yield np.maximum(drawn, _TRACE).take(group_of, axis=1)
 
 
 def jackknife_weights(groups: Ints, most_blocks: int, seed: int) -> Iterator[Floats]:
-    """Yield [sample, post] weights that leave out each group in turn, or each of `most_blocks` sets of groups."""
+    """Yield [samples, posts] weights that leave out each group in turn, or each of `most_blocks` sets of groups."""
     names, group_of = np.unique(groups, return_inverse=True)
     block_of = np.random.default_rng(seed).permutation(len(names))[group_of] % most_blocks
     for blocks in _chunks(min(len(names), most_blocks), len(groups)):
@@ -79,9 +88,10 @@ def jackknife_weights(groups: Ints, most_blocks: int, seed: int) -> Iterator[Flo
 
 
 def _weighted_scores(run: Scorable, chunks: Iterable[Floats]) -> Samples:
-    """Score a run under each row of weights, which have a column per labelled post."""
+    """Score a run under each row of the chunks, which are [samples, labelled posts] weights."""
     answers, gold, scheme = run
-    answers, gold = answers.take(gold.voters > 0), gold.take(gold.voters > 0)
+    answers = answers.take(gold.voters > 0)
+    gold = gold.take(gold.voters > 0)
     statistics = statistics_of(gold, scheme)
     samples: dict[str, list[float]] = defaultdict(list)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a sample without a metric's posts is NaN
@@ -93,44 +103,53 @@ def _weighted_scores(run: Scorable, chunks: Iterable[Floats]) -> Samples:
 
 
 def _labelled_groups(gold: Gold, groups: Ints | None) -> Ints:
+    """Return the group of each labelled post. Without `groups`, each post is its own."""
     return np.flatnonzero(gold.voters > 0) if groups is None else groups[gold.voters > 0]
 
 
 def resample(
-    runs: Sequence[Answers], gold: Gold, scheme: Scheme, resamples: int, seed: int, groups: Ints | None = None
-) -> list[Samples]:
-    """Score every run on the same bootstrap samples. Posts with the same number in `groups` are drawn together."""
-    groups = _labelled_groups(gold, groups)
-    return [_weighted_scores((answers, gold, scheme), _bootstrap_weights(groups, resamples, seed)) for answers in runs]
+    answers: Answers, gold: Gold, scheme: Scheme, resamples: int, seed: int, groups: Ints | None = None
+) -> Samples:
+    """Score a run on bootstrap samples. Posts with the same number in `groups` are drawn together."""
+    weights = _bootstrap_weights(_labelled_groups(gold, groups), resamples, seed)
+    return _weighted_scores((answers, gold, scheme), weights)
 
 
 def interval(values: Floats) -> list[float]:
-    """Return the central 95% of a score's bootstrap samples."""
+    """Return the bounds of the central 95% of a score's bootstrap samples."""
     return [float(bound) for bound in np.percentile(values, [50 * RISK, 100 - 50 * RISK])]
 
 
 def paired_differences(
     first: Sequence[Scorable], second: Sequence[Scorable], groups: Ints | None = None, risk: float = RISK, seed: int = 0
 ) -> dict[str, dict[str, Any]]:
-    """Return each metric's difference, first minus second, with its interval and p-value.
+    """Test the difference between two models that answer the same posts.
 
-    Each side is one run, or several that differ in their seed, on the same posts. The spread between a side's seeds
-    adds to the error of its mean.
+    Args:
+        first: One run, or several that differ in their seed. Their spread adds to the error of their mean.
+        second: The same, for the model that is subtracted.
+        groups: [posts] Posts with the same number are left out together.
+        risk: The chance that an interval misses the truth.
+        seed: For joining groups into blocks, where there are very many.
+
+    Returns:
+        By metric, the `difference`, its `interval` and its `p_value`.
     """
-    groups = _labelled_groups(first[0][1], groups)
-    runs, is_first = [*first, *second], np.arange(len(first) + len(second)) < len(first)
+    _, gold, _ = first[0]
+    groups = _labelled_groups(gold, groups)
+    runs = [*first, *second]
     whole = [overall_scores(*run) for run in runs]
-    left_out = [_weighted_scores(run, jackknife_weights(groups, 1000, seed)) for run in runs]
-
-    def difference(by_run: Floats) -> Floats:
-        return np.asarray(by_run[is_first].mean(axis=0) - by_run[~is_first].mean(axis=0))
-
+    left_out = [_weighted_scores(run, jackknife_weights(groups, _MOST_BLOCKS, seed)) for run in runs]
     tests = {}
     for metric in left_out[0]:
-        if all(metric in samples for samples in left_out):
-            scores = np.array([run_scores[metric] for run_scores in whole])
-            of_posts = Variance.of_jackknife(difference(np.array([samples[metric] for samples in left_out])))
-            of_seeds = [Variance.of_mean(side) for side in (scores[is_first], scores[~is_first]) if len(side) > 1]
-            estimate = float(difference(scores))
-            tests[metric] = {"difference": estimate, **t_test(estimate, [of_posts, *of_seeds], risk)}
+        if not all(metric in run_samples for run_samples in left_out):
+            continue
+        scores = np.array([run_scores[metric] for run_scores in whole])  # [runs]
+        samples = np.array([run_samples[metric] for run_samples in left_out])  # [runs, blocks]
+        first_scores, second_scores = np.split(scores, [len(first)])
+        first_samples, second_samples = np.split(samples, [len(first)])
+        difference = float(first_scores.mean() - second_scores.mean())
+        of_posts = Variance.of_jackknife(first_samples.mean(axis=0) - second_samples.mean(axis=0))
+        of_seeds = [Variance.of_mean(side) for side in (first_scores, second_scores) if len(side) > 1]
+        tests[metric] = {"difference": difference, **t_test(difference, [of_posts, *of_seeds], risk)}
     return tests

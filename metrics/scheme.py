@@ -15,16 +15,27 @@ Columns = TypeVar("Columns")
 MAX_PANEL_SIZE = 100  # keeps factorials, and the decoder's tables, in range
 
 
+def one_hot_max(values: Floats) -> Bools:
+    """Mark the first maximum in each row of a matrix."""
+    return np.asarray(np.arange(values.shape[1]) == values.argmax(axis=1)[:, None])
+
+
 def take_rows(columns: Columns, rows: Ints | Bools) -> Columns:
-    """Take these rows of a dataclass whose fields are arrays or None."""
-    rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-    return type(columns)(*(None if part is None else part.take(rows, axis=0) for part in vars(columns).values()))
+    """Take some rows of a dataclass whose fields are arrays or None. `rows` are indices, or a mask."""
+    indices = np.flatnonzero(rows) if rows.dtype == bool else rows
+    fields = []
+    for array in vars(columns).values():
+        fields.append(None if array is None else array.take(indices, axis=0))
+    return type(columns)(*fields)
 
 
 def join_rows(parts: Sequence[Columns]) -> Columns:
     """Concatenate the rows of several dataclasses whose fields are arrays or None."""
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
-    return type(parts[0])(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))
+    fields = []
+    for name, first in vars(parts[0]).items():
+        arrays = [getattr(part, name) for part in parts]
+        fields.append(None if first is None else np.concatenate(arrays))
+    return type(parts[0])(*fields)
 
 
 @dataclass(frozen=True)
@@ -37,8 +48,8 @@ class Scheme:
     classes: tuple[str, ...]
     multi_label: bool = False
     hierarchical: bool = False
-    panel_size: int = 6
-    min_votes: int | None = None
+    panel_size: int = 6  # the usual number of annotators of a post
+    min_votes: int | None = None  # that make a label gold, in place of the usual rule
 
     @property
     def binary(self) -> bool:
@@ -46,6 +57,7 @@ class Scheme:
 
     @property
     def family(self) -> Bools:
+        """[classes] Mark those under YES. A flat task has none."""
         return (np.arange(len(self.classes)) > 0) & self.hierarchical
 
     def named(self, chosen: Sequence[bool]) -> str | list[str] | None:
@@ -56,7 +68,7 @@ class Scheme:
         return labels if self.multi_label else labels[0]
 
     def votes_needed(self, voters: Floats | int) -> Floats:
-        """Return how many votes make a label gold, out of so many voters."""
+        """Return how many votes make a label gold, for one number of voters or an array of them."""
         voters = np.asarray(voters, dtype=float)
         needed: Floats
         if self.min_votes is not None:

@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..configs import SWEEPS, find_yaml, read_yaml
 from ..errors import SixvotesError
@@ -32,6 +31,8 @@ Axis = dict[str, Values]  # each value's name, and the settings that it stands f
 
 @dataclass(frozen=True)
 class Cell:
+    """One training run of a sweep."""
+
     values: dict[str, str]  # by axis
     seed: str | None
     settings: Values  # for `train`
@@ -39,56 +40,81 @@ class Cell:
     @property
     def name(self) -> str:
         """Return a name that is readable, safe for a folder, and the same whatever else the grid holds."""
-        readable = re.sub(r"[^a-z0-9.]+", "-", "-".join(self.values.values()).lower()).strip("-.")[-60:]
+        joined = "-".join(self.values.values()).lower()
+        readable = re.sub(r"[^a-z0-9.]+", "-", joined).strip("-.")[-60:]
         digest = hashlib.sha256(json.dumps(self.values, sort_keys=True).encode()).hexdigest()[:6]
-        return "_".join(part for part in (readable, digest, self.seed and f"seed-{self.seed}") if part)
+        seed = f"seed-{self.seed}" if self.seed else ""
+        return "_".join(filter(None, [readable, digest, seed]))
 
 
 def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Sequence[str]) -> list[Cell]:
-    """List a sweep's cells. The grid beats `train_flags`, which beat `settings`. `only` holds AXIS=VALUE filters."""
+    """List a sweep's cells.
+
+    Args:
+        name: A shipped sweep's name, or a YAML file.
+        train_flags: For every run. They override the file's `settings`, and its `grid` overrides them.
+        seeds: If there are any, they replace the file's.
+        only: Filters such as `pooling=mean`, which keep a part of the grid.
+    """
     path = find_yaml(name, SWEEPS)
     settings, axes, run_seeds = _read_sweep(path, seeds)
-    axes, given = _filtered(axes, only), read_flags(train_flags)
-    if taken := [key for key in _PER_SWEEP if key in given]:
-        raise SixvotesError(f"A sweep does not take --{taken[0]}. It resumes by itself; --overwrite trains again.")
-    if unused := [key for key in given if _is_always_set(key, axes, run_seeds)]:
-        logger.warning("warning: the sweep sets --%s in every run, so that flag has no effect.", unused[0])
-    check_files(parse_values(given))  # a mistake stops the sweep here, not in every cell
+    axes = _filtered(axes, only)
+    given = read_flags(train_flags)
+    _check_flags(given, axes, has_seeds=bool(run_seeds))
     if math.prod(map(len, axes.values())) * max(len(run_seeds), 1) > MAX_RUNS:
         raise SixvotesError(f"{path} has more than {MAX_RUNS:,} runs, the limit.")
     cells = []
-    for seed in run_seeds or [None]:  # seed by seed, so that a full table exists early
+    for seed in run_seeds or (None,):  # seed by seed, so that a full table exists early
         for labels in itertools.product(*axes.values()):
-            values, cell_settings = dict(zip(axes, labels, strict=True)), settings | given
+            values = dict(zip(axes, labels, strict=True))
+            cell_settings = settings | given
             for axis, label in values.items():
                 cell_settings |= axes[axis][label]
-            cells.append(Cell(values, seed, cell_settings | ({"seed": seed} if seed else {})))
+            if seed:
+                cell_settings["seed"] = seed
+            cells.append(Cell(values, seed, cell_settings))
     return cells
 
 
-def _is_always_set(key: str, axes: dict[str, Axis], seeds: Sequence[Any]) -> bool:
-    by_grid = any(all(key in settings for settings in axis.values()) for axis in axes.values())
-    return by_grid or (key == "seed" and bool(seeds))
+def _check_flags(given: Values, axes: dict[str, Axis], has_seeds: bool) -> None:
+    """Let a mistake in the flags for `train` stop the sweep at once, and not in every cell."""
+    for key in _PER_SWEEP:
+        if key in given:
+            raise SixvotesError(f"A sweep does not take --{key}. It resumes by itself; --overwrite trains again.")
+    always_set = {"seed"} if has_seeds else set()
+    for axis in axes.values():
+        always_set |= set(given).intersection(*axis.values())
+    for key in sorted(always_set & set(given)):
+        logger.warning("warning: the sweep sets --%s in every run, so that flag has no effect.", key)
+    check_files(parse_values(given))
 
 
-def _read_sweep(path: Path, other_seeds: Sequence[int]) -> tuple[Values, dict[str, Axis], list[Any]]:
+def _read_sweep(path: Path, other_seeds: Sequence[int]) -> tuple[Values, dict[str, Axis], list[str]]:
     """Return the settings of every run, the axes, and the seeds."""
     content = read_yaml(path)
     if unknown := set(content) - {"settings", "grid", "seeds"}:
         raise SixvotesError(f"{path}: there is no key {unknown.pop()!r}. A sweep has `settings`, `grid` and `seeds`.")
-    settings, grid = content.get("settings") or {}, content.get("grid") or {}
-    seeds = [str(seed) for seed in other_seeds] or content.get("seeds") or []
+    settings = content.get("settings") or {}
+    grid = content.get("grid") or {}
+    seeds = list(map(str, other_seeds)) or content.get("seeds") or []
     if not (isinstance(settings, dict) and isinstance(grid, dict) and (grid or seeds)):
         raise SixvotesError(f"{path} needs a `grid` that maps settings to lists of values, or `seeds`.")
-    if not isinstance(seeds, list) or not all(str(seed).isdigit() for seed in seeds) or len(set(seeds)) < len(seeds):
-        raise SixvotesError(f"{path}: the seeds must be a list of different whole numbers.")
     axes = {name: _read_axis(name, values, path) for name, values in grid.items()}
-    if seeds and any("seed" in entry for axis in axes.values() for entry in axis.values()):
-        raise SixvotesError(f"{path}: the grid already sets `seed`, so leave out the seeds.")
+    if seeds:
+        _check_seeds(seeds, axes, path)
     return _read_settings(settings, path), axes, seeds
 
 
-def _read_axis(name: str, values: Any, path: Path) -> Axis:
+def _check_seeds(seeds: object, axes: dict[str, Axis], path: Path) -> None:
+    if not isinstance(seeds, list) or not all(str(seed).isdigit() for seed in seeds) or len(set(seeds)) < len(seeds):
+        raise SixvotesError(f"{path}: the seeds must be a list of different whole numbers.")
+    for axis in axes.values():
+        if any("seed" in settings for settings in axis.values()):
+            raise SixvotesError(f"{path}: the grid already sets `seed`, so leave out the seeds.")
+
+
+def _read_axis(name: str, values: object, path: Path) -> Axis:
+    """Read one entry of the grid. It maps names to any settings, or it lists the values of the setting `name`."""
     if isinstance(values, dict) and values and all(isinstance(entry or {}, dict) for entry in values.values()):
         return {label: _read_settings(settings or {}, path) for label, settings in values.items()}
     if isinstance(values, list) and values:
@@ -102,14 +128,20 @@ def _read_axis(name: str, values: Any, path: Path) -> Axis:
 
 
 def _read_settings(settings: Values, path: Path) -> Values:
-    if taken := [key for key in _PER_SWEEP if key in settings]:
-        raise SixvotesError(f"{path}: a sweep cannot set {taken[0]}.")
-    beside = path.parent / str(settings.get("config"))
+    """Check some settings of the sweep at `path`. A null becomes None, which undoes the recipe's value."""
+    for key in _PER_SWEEP:
+        if key in settings:
+            raise SixvotesError(f"{path}: a sweep cannot set {key}.")
     known = known_settings(settings, path)
-    return dict.fromkeys(known) | without_nulls(known) | ({"config": str(beside)} if beside.is_file() else {})
+    checked = dict.fromkeys(known) | without_nulls(known)
+    recipe_beside = path.parent / str(settings.get("config"))
+    if recipe_beside.is_file():
+        checked["config"] = str(recipe_beside)
+    return checked
 
 
 def _filtered(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
+    """Keep the values that `only` names. An axis that it does not mention stays whole."""
     for entry in only:
         name, _, label = entry.partition("=")
         if label not in axes.get(name, {}):
@@ -117,5 +149,6 @@ def _filtered(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
             raise SixvotesError(f"--only {entry} matches nothing. The grid has {known}.")
     filtered = {}
     for name, axis in axes.items():
-        filtered[name] = {label: settings for label, settings in axis.items() if f"{name}={label}" in only} or axis
+        chosen = {label: settings for label, settings in axis.items() if f"{name}={label}" in only}
+        filtered[name] = chosen or axis
     return filtered

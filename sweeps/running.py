@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,25 +32,35 @@ CELL_FILE = "cell.json"
 
 
 def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> dict[Path, Record]:
-    """Train what is missing or failed last time, and write the tables. Returns each cell's record, by its folder."""
+    """Train what is missing or failed last time, and keep the tables up to date.
+
+    Args:
+        cells: The runs, in the order of their training.
+        output: It gets a folder for each cell, and the tables.
+        keep: Whose weights stay: `all`, `best` or `none`.
+        metric: What `best` means.
+        overwrite: Whether finished cells are trained again.
+
+    Returns:
+        Each cell's record, by its folder.
+    """
     folders = {output / cell.name: cell for cell in cells}
-    finished = {folder: cell for folder, cell in folders.items() if RunFolder(folder).is_finished and not overwrite}
-    if finished and (difference := _in_new_process(_check_finished, finished)):
-        raise SixvotesError(f"{difference} Or choose another --output_dir, or pass --overwrite.")
-    records = {folder: _record(cell, folder, None) if folder in finished else {} for folder, cell in folders.items()}
+    records: dict[Path, Record] = {folder: {} for folder in folders}  # empty until the cell has run
+    if not overwrite:
+        records |= _finished_records(folders)
+    start = "overwrite_output_dir" if overwrite else "resume_from_checkpoint"
     for number, (folder, cell) in enumerate(folders.items(), 1):
-        if folder in finished:
+        if records[folder]:
             continue
         logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
-        how = "overwrite_output_dir" if overwrite else "resume_from_checkpoint"
-        failure = _in_new_process(_train, cell.settings | {"output_dir": str(folder), how: "true"})
+        failure = _in_new_process(partial(_train, cell.settings | {"output_dir": str(folder), start: "true"}))
         records[folder] = _record(cell, folder, failure)
         write_json(folder / CELL_FILE, records[folder])
         if failure:
             logger.warning("%s failed: %s", cell.name, failure)
         else:
             _prune_weights(records, keep, metric)
-            write_sweep_tables([record for record in records.values() if record], output, metric)
+            write_sweep_tables(list(filter(None, records.values())), output, metric)
     failures = [record["error"] for record in records.values() if "error" in record]
     if len(failures) == len(cells):
         raise SixvotesError(f"No run of the sweep works. The first: {failures[0]}")
@@ -57,6 +68,14 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
         logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", len(failures), len(cells))
     _prune_weights(records, keep, metric)
     return records
+
+
+def _finished_records(cells: dict[Path, Cell]) -> dict[Path, Record]:
+    """Return the records of the cells that an earlier call finished, or refuse if it had other settings or data."""
+    finished = {folder: cell for folder, cell in cells.items() if RunFolder(folder).is_finished}
+    if finished and (difference := _in_new_process(partial(_check_finished, finished))):
+        raise SixvotesError(f"{difference} Or choose another --output_dir, or pass --overwrite.")
+    return {folder: _record(cell, folder, None) for folder, cell in finished.items()}
 
 
 def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
@@ -68,6 +87,7 @@ def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
 
 
 def _train(given: Values) -> None:
+    """Train one cell. Only its own process imports torch."""
     from ..training.launch import launch
     from ..training.settings import build_settings
 
@@ -95,15 +115,14 @@ def _check_finished(cells: dict[Path, Cell]) -> None:
         check_same_settings(folder, settings.resolved, is_finished=True)
         # Most cells name the same data and stored the same digests of it, so it is read once for them all.
         stored = SavedModel.at(folder).configs[0]
-        data = repr(
-            [settings.run, settings.reading, *map(stored.get, ("fingerprints", "statistics", "sources_digest"))]
-        )
+        digests = [stored.get(key) for key in ("fingerprints", "statistics", "sources_digest")]
+        data = repr([settings.run, settings.reading, digests])
         if data not in checked:
             check_trained_on(settings, load_data(settings))
             checked.add(data)
 
 
-def _in_new_process(job: Callable[[Any], None], argument: Any) -> str | None:
+def _in_new_process(job: Callable[[], None]) -> str | None:
     """Do the job, and return why it failed, if it did."""
     # Windows cannot fork, and on macOS a fork crashes once importing torch has touched Metal.
     can_fork = sys.platform == "linux"
@@ -112,12 +131,14 @@ def _in_new_process(job: Callable[[Any], None], argument: Any) -> str | None:
         context.set_forkserver_preload([__name__, "sixvotes.training.launch"])  # torch loads once, not for each cell
     with ProcessPoolExecutor(1, context) as pool:
         try:
-            return pool.submit(_failure_of, job, argument).result()
+            return pool.submit(_failure_of, job).result()
         except BrokenProcessPool:
             return "The process died, perhaps for lack of memory."
 
 
-def _failure_of(job: Callable[[Any], None], argument: Any) -> str | None:
+def _failure_of(job: Callable[[], None]) -> str | None:
+    """Do the job in the new process, which must not outlive a sweep that is killed."""
+
     def end_with_the_sweep() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -125,7 +146,7 @@ def _failure_of(job: Callable[[Any], None], argument: Any) -> str | None:
 
     threading.Thread(target=end_with_the_sweep, daemon=True).start()
     try:
-        job(argument)
+        job()
     except SixvotesError as error:
         return str(error)
     except Exception as error:
@@ -144,7 +165,8 @@ def _merit(record: Record, metric: str) -> float:
 def best_cells(records: dict[Path, Record], metric: str) -> list[Path]:
     """Return the best cell for each set of tasks, since only those scores compare."""
     merits = {folder: _merit(record, metric) for folder, record in records.items() if "tasks" in record}
-    best = {tuple(records[folder]["tasks"]): folder for folder in sorted(merits, key=merits.__getitem__)}
+    worst_first = sorted(merits, key=merits.__getitem__)
+    best = {tuple(records[folder]["tasks"]): folder for folder in worst_first}
     return list(best.values())
 
 
@@ -153,11 +175,15 @@ def weights_in(folder: Path) -> list[Path]:
 
 
 def _prune_weights(records: dict[Path, Record], keep: str, metric: str) -> None:
+    """Delete the weights that --keep_weights does not keep."""
     if keep == "all":
         return
-    whole = {folder: record for folder, record in records.items() if "tasks" in record and weights_in(folder)}
-    if keep == "best":  # a cell of an earlier release may lack the metric, and is not the worse for that
-        whole = {folder: record for folder, record in whole.items() if _merit(record, metric) > -np.inf}
-    for folder in whole.keys() - (best_cells(whole, metric) if keep == "best" else []):
+    doomed = {folder: record for folder, record in records.items() if "tasks" in record and weights_in(folder)}
+    if keep == "best":
+        # A cell of an earlier release may lack the metric, and is not the worse for that.
+        doomed = {folder: record for folder, record in doomed.items() if _merit(record, metric) > -np.inf}
+        for folder in best_cells(doomed, metric):
+            del doomed[folder]
+    for folder in doomed:
         for weights in weights_in(folder):
             weights.unlink()

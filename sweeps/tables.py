@@ -1,7 +1,5 @@
 """A sweep's scores as Markdown, CSV and LaTeX: their mean and standard deviation over the seeds."""
 
-import csv
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tabulate import tabulate
 
 from ..analysis.latex import latex_table
-from ..files import markdown_text, spreadsheet_text, write_text
+from ..analysis.result_files import csv_table, markdown_table, mean_and_std_text
+from ..files import write_text
 from ..training.score_tables import METRICS
 
 Record = dict[str, Any]  # a cell's `values` and `seed`, and its `tasks` with their scores or else its `error`
@@ -38,11 +36,9 @@ class GridPoint:
     def cells(self, task: str, metrics: Sequence[str]) -> list[str]:
         """Return the number of runs and each metric's score, as they are printed."""
         done = len(self.scores.get(task, []))
-        cells = [f"{done}, {len(self.errors)} failed" if self.errors else str(done)]
-        for metric in metrics:
-            figures = self.mean_and_std(task, metric)
-            cells.append(" ± ".join(f"{figure:.3f}" for figure in figures if figure is not None))
-        return cells
+        runs = f"{done}, {len(self.errors)} failed" if self.errors else str(done)
+        scores = [mean_and_std_text(*self.mean_and_std(task, metric)) for metric in metrics]
+        return [runs, *scores]
 
 
 def _grid_points(records: Iterable[Record]) -> list[GridPoint]:
@@ -65,7 +61,8 @@ def _points_by_task(points: Sequence[GridPoint]) -> dict[str, list[GridPoint]]:
     for point in points:
         for task in point.scores:
             by_task[task].append(point)
-    if failed := [point for point in points if not point.scores]:
+    failed = [point for point in points if not point.scores]
+    if failed:
         by_task[""] = failed
     return by_task
 
@@ -83,21 +80,18 @@ def _notes(points: Sequence[GridPoint]) -> list[str]:
 
 
 def _csv(axes: Sequence[str], by_task: Mapping[str, Sequence[GridPoint]], metrics: Sequence[str]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    headers = [*map(spreadsheet_text, axes), "task", "runs", "failed"]
+    header = [*axes, "task", "runs", "failed"]
     for metric in metrics:
-        headers += [f"{metric}_mean", f"{metric}_std"]
-    writer.writerow([*headers, "error", "notes"])
+        header += [f"{metric}_mean", f"{metric}_std"]
+    rows = []
     for task, points in by_task.items():
         for point in points:
-            row: list[object] = [*map(spreadsheet_text, [*point.values, task])]
-            row += [len(point.scores.get(task, [])), len(point.errors)]
+            row: list[str | float | None] = [*point.values, task, len(point.scores.get(task, [])), len(point.errors)]
             for metric in metrics:
                 row += point.mean_and_std(task, metric)
             first_error = point.errors[0] if point.errors else ""
-            writer.writerow([*row, spreadsheet_text(first_error), spreadsheet_text(" ".join(point.notes))])
-    return text.getvalue()
+            rows.append([*row, first_error, " ".join(point.notes)])
+    return csv_table([[*header, "error", "notes"], *rows])
 
 
 def write_sweep_tables(records: Sequence[Record], folder: Path, metric: str = "f1_macro") -> str:
@@ -112,19 +106,16 @@ def write_sweep_tables(records: Sequence[Record], folder: Path, metric: str = "f
     notes = _notes(points)
     write_text(folder / "results.csv", _csv(axes, by_task, metrics))
 
-    markdown_rows = []
+    markdown_rows = [[*axes, "task", "runs", *metrics]]
     latex_rows = defaultdict(list)
     for task, task_points in by_task.items():
         for point in task_points:
             cells = point.cells(task, metrics)
-            markdown_rows.append([*map(markdown_text, [*point.values, task]), *cells])
+            markdown_rows.append([*point.values, task, *cells])
             latex_rows[task].append([*point.values, *cells])
 
     headers = [axis.replace("_", " ").capitalize() for axis in axes]
     caption = ["Validation scores, and after any ± their standard deviation between seeds.", *notes]
     write_text(folder / "results.tex", latex_table([*headers, "Runs", *metrics], latex_rows, caption))
-
-    headers = [*map(markdown_text, axes), "task", "runs", *metrics]
-    markdown = f"{tabulate(markdown_rows, headers, 'github', disable_numparse=True)}\n"
-    write_text(folder / "results.md", markdown + "".join(f"\n{markdown_text(note)}\n" for note in notes))
-    return markdown
+    write_text(folder / "results.md", markdown_table(markdown_rows, notes))
+    return markdown_table(markdown_rows)

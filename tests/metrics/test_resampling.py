@@ -21,7 +21,7 @@ def wrong_on(count):
 
 def test_bootstrap_interval_and_paired_test():
     worse, worst = wrong_on(80), wrong_on(92)
-    first, second = resample([worse[0], worst[0]], GOLD, SCHEME, 500, seed=0)
+    first, second = resample(*worse, 500, seed=0), resample(*worst, 500, seed=0)
     assert interval(first["accuracy"]) == pytest.approx([0.8 - 1.96 * 0.02, 0.8 + 1.96 * 0.02], abs=0.008)
     # The two intervals overlap; only pairing shows that one run is better.
     assert interval(first["accuracy"])[0] < interval(second["accuracy"])[1]
@@ -52,7 +52,7 @@ def test_a_lead_on_one_author_is_no_lead():
     assert paired_differences(*sides)["accuracy"]["p_value"] < 0.01
     assert paired_differences(*sides, authors)["accuracy"]["p_value"] > 0.3
     assert paired_differences(*sides, authors * 0)["accuracy"]["interval"] is None
-    alone, together = (resample([wrong_on(80)[0]], GOLD, SCHEME, 200, 0, groups)[0] for groups in (None, authors))
+    alone, together = (resample(*wrong_on(80), 200, 0, groups) for groups in (None, authors))
     assert together["accuracy"].std() > 3 * alone["accuracy"].std()
 
 
@@ -79,7 +79,7 @@ def test_a_score_lies_inside_its_interval_where_classes_are_rare(classes, seed):
     gold = gold_from_votes(scheme, counts, np.zeros(len(counts)), counts.sum(axis=1))
     shares = 0.3 * truth * random.random((len(truth), 1)) + random.dirichlet(frequency * 5, len(truth))
     run = Answers(shares == shares.max(axis=1, keepdims=True), shares / shares.sum(axis=1, keepdims=True))
-    scores, [samples] = overall_scores(run, gold, scheme), resample([run], gold, scheme, 300, 0)
+    scores, samples = overall_scores(run, gold, scheme), resample(run, gold, scheme, 300, 0)
     assert {"icm_soft", "icm_hard", "f1_macro"} <= set(samples)
     for metric, values in samples.items():
         low, high = interval(values)
@@ -90,7 +90,7 @@ def test_a_weak_runs_icm_soft_lies_inside_its_interval_with_16_even_classes():
     scheme, counts = Scheme(tuple(map(str, range(16))), panel_size=1), np.eye(16)[np.arange(160) % 16]
     gold = gold_from_votes(scheme, counts, np.zeros(160), np.ones(160))
     run = Answers(shares=np.random.default_rng(0).dirichlet(np.full(16, 3), 160))
-    low, high = interval(resample([run], gold, scheme, 200, 0)[0]["icm_soft"])
+    low, high = interval(resample(run, gold, scheme, 200, 0)["icm_soft"])
     assert low < overall_scores(run, gold, scheme)["icm_soft"] < high
 
 

@@ -1,0 +1,33 @@
+"""A table of results as CSV and as Markdown. Users' text in it stays text."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from tabulate import tabulate
+
+from ..files import markdown_text, spreadsheet_text
+
+
+def _csv_cell(cell: str | float | None) -> str | float | None:
+    return spreadsheet_text(cell) if isinstance(cell, str) else cell
+
+
+def csv_table(rows: Iterable[Sequence[str | float | None]]) -> str:
+    """Return the text of a CSV file. The first row is the header, and None is an empty cell."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow(map(_csv_cell, row))
+    return text.getvalue()
+
+
+def markdown_table(rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> str:
+    """Return a table whose first row is the header, and under it a paragraph for each note."""
+    escaped = [list(map(markdown_text, row)) for row in rows]
+    table = tabulate(escaped, "firstrow", "github", disable_numparse=True)
+    return "\n\n".join([table, *map(markdown_text, notes)]) + "\n"
+
+
+def mean_and_std_text(mean: float | None, std: float | None) -> str:
+    return " ± ".join(f"{figure:.3f}" for figure in (mean, std) if figure is not None)
