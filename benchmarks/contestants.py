@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from sys import stderr
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
@@ -108,11 +109,12 @@ class SixvotesTrainer:
 
     def __call__(self, count):
         from sixvotes.training.network.embedding_rows import restore_whole_table
-        from sixvotes.training.trainer_setup import make_trainer
+        from sixvotes.training.trainer_setup import create_trainer
 
         self.settings.trainer.num_train_epochs = 1
         posts, start = self.data.training.take(np.arange(len(self.data.training))[:count]), time.perf_counter()
-        make_trainer(self.settings, self.model, self.tokenizer, replace(self.data, training=posts)).train()
+        with patch("sixvotes.training.trainer_setup.build_model", return_value=(self.model, self.tokenizer)):
+            create_trainer(self.settings, replace(self.data, training=posts)).train()  # loading is not timed
         restore_whole_table(self.model.encoder)
         return time.perf_counter() - start, ""
 

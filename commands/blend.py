@@ -74,11 +74,11 @@ def run(flags: list[str]) -> None:
         corpus = judged.corpus
 
         # Late, so that a fault in the flags or the data does not wait for torch.
-        from ..training.thresholds import Aims
+        from ..training.thresholds import ThresholdCriteria
         from ..training.workflows.blending import model_part, outside_part, write_blend
 
         labelled = [task for task in together.tasks if task.name in corpus.gold]
-        aims = Aims.from_flags(labelled, arguments.tune_thresholds, arguments.target_precision)
+        aims = ThresholdCriteria.from_flags(labelled, arguments.tune_thresholds, arguments.target_precision)
         files = [outside_part(path, together.rules, corpus) for path in arguments.outside]
         parts = []
         for model in models:

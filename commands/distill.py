@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ..training.recipes import read_flags
 from .flags import Parser
 from .train import train
 
@@ -19,5 +18,7 @@ def run(flags: list[str]) -> None:
     parser.add_argument("--layers", help="How many of its layers to keep; 0 keeps all. Default: 4.")
     parser.add_argument("--output_dir", help="Where the student goes. Default: runs/student.")
     arguments, train_flags = parser.parse_known_args(flags)
-    given = {name: value for name, value in vars(arguments).items() if value}
-    train({"config": "student"} | read_flags(train_flags) | given, shows_teacher=True)
+    for name, value in vars(arguments).items():
+        if value:
+            train_flags += [f"--{name}", *value] if isinstance(value, list) else [f"--{name}={value}"]
+    train(["--config", "student", *train_flags], shows_teacher=True)

@@ -7,7 +7,6 @@ import sys
 
 from ..files import to_json
 from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores, without_garbage_collection
-from ..training.recipes import Values, check_clashes, check_files, parse_values, read_flags
 from ..training.score_tables import beside_teacher_text, scores_text
 from .flags import print_next_step
 
@@ -16,7 +15,7 @@ logger = logging.getLogger(__name__)
 SHORT_HELP = """\
 usage: sixvotes train [--data DATA ...] [--output_dir DIR] [--config RECIPE] [flags]
 
-Fine-tune a model on your annotators' votes. A recipe supplies the defaults, and flags beat it.
+Fine-tune a model on your annotators' votes. A recipe supplies the defaults, and flags override it.
 
 examples:
   sixvotes train --data posts.csv --model_name_or_path detector --output_dir runs/mine
@@ -69,18 +68,15 @@ def run(flags: list[str]) -> None:
 
         print(help_on_every_flag(), end="")
         raise SystemExit(0)
-    train(read_flags(flags))
+    train(flags)
 
 
-def train(given: Values, shows_teacher: bool = False) -> None:
+def train(flags: list[str], shows_teacher: bool = False) -> None:
     """Train, and end with the main scores: as tables for a person, and as JSON for a pipe."""
-    values = parse_values(given)
-    check_files(values)
-    check_clashes(values)
-
     # Imported late, because torch takes seconds.
     with without_garbage_collection():
         from ..training.launch import launch
+        from ..training.recipes import check_files, parse_values, read_flags
         from ..training.settings import build_settings
         from ..training.validation import HEADLINE, headline
 
@@ -89,6 +85,9 @@ def train(given: Values, shows_teacher: bool = False) -> None:
     require_launcher()
     use_all_cores()
     show_log(int(os.environ.get("RANK", 0)))
+    given = read_flags(flags)
+    values = parse_values(given)
+    check_files(values)
     settings = build_settings(values, given)
     keep_freed_memory()
     report = launch(settings)

@@ -110,13 +110,13 @@ def run(flags: list[str]) -> None:
         judged = posts_to_fit_on(arguments, model, task)
         corpus = judged.corpus
 
-        from ..training.thresholds import CONFIDENCE, Aims, Goal
+        from ..training.thresholds import CONFIDENCE, Goal, ThresholdCriteria
         from ..training.workflows.retuning import retune
 
         confidence = arguments.confidence or CONFIDENCE
         goal = Goal(arguments.target_precision, arguments.target_recall, confidence, arguments.review_budget)
-        aims = Aims(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
-        earlier = Aims.from_stored(model.aims)  # they are met again, unless the flags replace them
+        aims = ThresholdCriteria(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
+        earlier = ThresholdCriteria.from_stored(model.aims)  # they are met again, unless the flags replace them
         earlier = replace(earlier, f1=earlier.f1 and arguments.tune_thresholds != "none")
         required, aims, extra = list(aims.goals), aims.merged_with(earlier), judged.caveats
         report = retune(

@@ -171,12 +171,10 @@ def read_splits(
     validation: Sequence[Any],
     read: Callable[..., Corpus],
     options: ReadOptions,
-    keeps_repeats: bool = False,
 ) -> Splits:
     """Read the training and validation items, such that no training item repeats a post that will be scored.
 
-    `read` is `read_corpus` with the run's options. `keeps_repeats` is for resuming a run of an earlier release, which
-    trained on such repeats.
+    `read` is `read_corpus` with the run's options.
     """
     whole = read(data)
     corpus, test = _usable(whole), whole.take(whole.in_split("test"))
@@ -196,7 +194,7 @@ def read_splits(
         is_repeat &= ~(stock_phrases(training.posts) & training.in_split("train"))
     if is_repeat.all():
         raise SixvotesError(f"{corpus.name}: every training item repeats a dev or test post. Check the splits.")
-    if is_repeat.any() and (validation or not keeps_repeats):
+    if is_repeat.any():
         logger.info("Not training on %d items that repeat a validation or test post.", is_repeat.sum())
         training = training.take(~is_repeat)
     for note in notes_on_shared_groups(training, Corpus.join([held, test])):

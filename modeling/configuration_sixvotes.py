@@ -26,7 +26,7 @@ class SixvotesConfig(BaseConfig):
     special_token_ids: list[int] = field(default_factory=list)  # which the pooling leaves out
     cleanup: list[str] = field(default_factory=list)
     cleanup_steps: int = 0  # how many of the normalizers in tokenizer.json are the clean-ups'
-    long_posts: str = "cut"  # whole, windows or cut
+    long_posts: str = "cut"  # whole or cut, or in an earlier release's model windows
     pieces: dict[str, int] = field(default_factory=dict)  # for `whole`; see pieces_sixvotes.py
     text_column: str | None = None  # the training data's, if a flag named it
     context_columns: list[str] = field(default_factory=list)  # in the order in which they are read
@@ -51,7 +51,6 @@ class SixvotesConfig(BaseConfig):
     base_model: str | None = None
     tuned_on: str | None = None  # the digest of the posts and targets of `tune`
     fingerprints: list[str] = field(default_factory=list)  # the digests of the training and validation items
-    keeps_repeats: bool = False  # a run that an earlier release began still trains on repeats of dev and test posts
     sources_digest: str | None = None  # of any teacher, earlier model and unlabelled posts
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -27,7 +27,8 @@ OWNED_FILE = "run_files.json"
 SEEN_FILE = "seen_posts.json"
 CARD_FILE = "README.md"
 GRAPH_FILES = [f"{backend.graph}*" for backend in EXPORTED.values()]
-CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in ("__init__", "stock")]
+_NOT_COPIED = ("__init__", "losses", "stock")
+CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in _NOT_COPIED]
 SETTINGS_FILES = ("config.json", "tokenizer_config.json")
 WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "tokenizer.json")
 # What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.

@@ -1,5 +1,6 @@
 """How to read what an earlier release stored. Such a model keeps its own clean-ups and gives the scores it gave."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
@@ -10,6 +11,8 @@ from tokenizers import normalizers
 from ..data_prep.tasks import harmless_by_name, ratings_of
 from ..modeling.cleanups_sixvotes import CLEANUPS, LETTER, SMALL_CAPITALS, Cleanups, Rule, after_letter, cleaner
 
+logger = logging.getLogger(__name__)
+
 CHECKPOINT_FORMAT = 4  # `modeling` has its own copy, because it runs without this package
 _FORMAT_2_STEPS = {"look_alikes": 63, "entities": 5, "spelling": 8}  # every other clean-up had one
 
@@ -19,9 +22,12 @@ def is_older(config: Mapping[str, Any]) -> bool:
     return bool(config.get("format_version", 1) < 3)
 
 
-def trained_on_repeats(config: Mapping[str, Any]) -> bool:
-    """Tell whether an earlier release began the run. It trained on repeats of dev and test posts, and must go on so."""
-    return bool(config.get("keeps_repeats") or ("tasks" in config and is_older(config)))
+def upgraded_recipe(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Replace what a stored recipe or sweep names, but new runs are no longer offered."""
+    if settings.get("long_posts") != "windows":
+        return settings
+    logger.warning("warning: `long_posts: windows` raised false alarms and is retired, so it is read as `whole`.")
+    return {**settings, "long_posts": "whole"}
 
 
 def upgraded(config: Mapping[str, Any]) -> dict[str, Any]:

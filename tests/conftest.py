@@ -109,13 +109,13 @@ def with_graph(trained, tmp_path_factory):
 @pytest.fixture
 def make_trainer(quick, tmp_path):
     """A Trainer on the sample, as `train` builds it."""
-    from sixvotes.training.run import prepare_trainer
     from sixvotes.training.run_data import load_data
     from sixvotes.training.settings import parse_settings
+    from sixvotes.training.trainer_setup import create_trainer
 
     def make(*flags, family="bert"):
         parsed = parse_settings([*quick(family), "--output_dir", str(tmp_path / "run"), *map(str, flags)])
-        return prepare_trainer(parsed, load_data(parsed))
+        return create_trainer(parsed, load_data(parsed))
 
     return make
 

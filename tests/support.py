@@ -270,6 +270,13 @@ def run_commands(commands, **options):
     return {name: Result(*result) for name, result in zip(commands, results, strict=True)}
 
 
+def in_windows(model, copy):
+    """A copy of a model that cuts long posts, which reads them in windows as an earlier release's could."""
+    shutil.copytree(model, copy)
+    write_json(copy / "config.json", json.loads((copy / "config.json").read_text()) | {"long_posts": "windows"})
+    return copy
+
+
 def same_weights(one, other):
     first, second = (load_file(folder / "model.safetensors") for folder in (one, other))
     return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)

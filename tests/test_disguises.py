@@ -10,7 +10,7 @@ from sixvotes import load_predictor, read_corpus
 from sixvotes.data_prep.disguises import DISGUISES
 from sixvotes.data_prep.posts import Post
 from sixvotes.training.augmentation import Disguiser
-from support import scores_of, write_csv
+from support import in_windows, scores_of, write_csv
 from tiny_encoders import WORDS
 
 SENTENCE = "Women should never drive heavy trucks"
@@ -29,15 +29,15 @@ def test_a_disguise_repeats(text):
     assert all(disguise(text) == disguise(text) for disguise in DISGUISES.values())
 
 
-def showings(batcher, labels, epochs=30):
+def augmented(batcher, labels, epochs=30):
     corpus = read_corpus([{"text": f"{CALM[row % 30]} never drives", "label": own} for row, own in enumerate(labels)])
     disguiser = Disguiser(corpus, 0.25, batcher, seed=0)
-    return disguiser, [[disguiser.showing(row, epoch) for epoch in range(epochs)] for row in range(len(corpus))]
+    return disguiser, [[disguiser.augment(row, epoch) for epoch in range(epochs)] for row in range(len(corpus))]
 
 
 def test_disguises_change_by_epoch_fit_and_leave_the_plain_posts_their_balance(model_batcher):
-    disguiser, shown = showings(model_batcher, [1] * 10 + [0] * 40)
-    assert disguiser.showing(3, 7) == shown[3][7]
+    disguiser, shown = augmented(model_batcher, [1] * 10 + [0] * 40)
+    assert disguiser.augment(3, 7) == shown[3][7]
     disguised = [own.tokens for post in shown for own in post if own.tokens]
     assert 0.1 < len(disguised) / (50 * 30) < 0.3 and max(map(len, disguised)) <= model_batcher.max_length
     assert all(own.tokens is None or own.weight > 0 for post in shown for own in post)
@@ -46,7 +46,7 @@ def test_disguises_change_by_epoch_fit_and_leave_the_plain_posts_their_balance(m
 
 
 def test_topics_are_never_padded(model_batcher):
-    assert not showings(model_batcher, "abc" * 3, epochs=0)[0].fillers
+    assert not augmented(model_batcher, "abc" * 3, epochs=0)[0].fillers
 
 
 def test_disguises_cost_no_steps_and_differ_between_epochs(make_trainer):
@@ -67,8 +67,8 @@ def model(trained, tmp_path_factory):
     rows = [{"text": " ".join(random.permutation(own)), "label": row % 2} for row, own in enumerate(posts)]
     data = write_csv(tmp_path_factory.mktemp("words") / "posts.csv", rows)
     flags = "--max_steps 200 --learning_rate 0.003 --max_length 24 --pooling attention --freeze_word_embeddings false"
-    flags += " --layers 1 --disguised_copies 0.5 --add_emoji --long_posts windows"
-    return trained("--data", data, *flags.split())
+    flags += " --layers 1 --disguised_copies 0.5 --add_emoji --long_posts cut"
+    return in_windows(trained("--data", data, *flags.split()), data.parent / "model")
 
 
 @pytest.mark.parametrize("place", [0, 21, 22, 23, 100, 150])

@@ -1,6 +1,6 @@
 """sixvotes' own settings of `train`. The defaults here are neutral; a recipe supplies the tuned ones.
 
-Nothing here imports torch, so that a mistake is refused at once.
+Nothing here imports torch, so that other commands can name these choices in their help.
 """
 
 from dataclasses import dataclass
@@ -103,9 +103,7 @@ class ModelArguments:
     add_emoji: bool = flag(False, "Give each emoji that the vocabulary lacks a token of its own.")
     max_length: Annotated[int, Field(ge=4)] = flag(128, "The most tokens that the model reads at once.")
     long_posts: str = flag(
-        "cut",
-        "Learn and read a longer post `whole`, in pieces, or `cut` it. `windows` is for earlier recipes.",
-        choices=("whole", "cut", "windows"),
+        "cut", "Learn and read a longer post `whole`, in pieces, or `cut` it.", choices=("whole", "cut")
     )
     head_dropout: Dropout = flag(0.1, "Dropout before the output layer.")
     encoder_dropout: bool = flag(True, "Keep the encoder's own dropout while training.")
@@ -146,7 +144,7 @@ class LoopArguments:
         None, "For the pooling and the heads; --learning_rate by default."
     )
     lora_learning_rate: NonNegativeFloat = flag(5e-4, "For LoRA adapters, in place of --learning_rate.")
-    layer_decay: Share = flag(1.0, "Layer l of L learns at the rate times this to the power L - l.")
+    layer_decay: Share = flag(1.0, "Layer-wise decay: layer l of L learns at the rate times this to the power L - l.")
     contrastive_weight: Annotated[float, Field(ge=0, le=1)] = flag(
         0.0, "The loss is (1 - weight) * task loss + weight * contrastive loss. Pairs come from one device's batch."
     )

@@ -1,4 +1,4 @@
-"""Training posts in disguise. A disguised post takes the place of the plain one, so it costs no extra step."""
+"""Data augmentation, for --disguised_copies. A disguised post replaces the plain one, so it costs no extra step."""
 
 import random
 import re
@@ -19,7 +19,7 @@ from ..metrics.scheme import Bools
 # weighs against it, since every further sentence is another chance of a false alarm. Flagged posts are few, so
 # they are padded more often, and count for less each time.
 WEIGHTS = np.array([[0.3, 0.6, 0.12], [3, 0.3, 0.12]])  # in the loss
-RATES = np.array([[0.3, 0.16, 0.12], [3, 0.8, 0.12]])  # of being shown
+RATES = np.array([[0.3, 0.16, 0.12], [3, 0.8, 0.12]])  # of being drawn
 MISSPELLINGS = {"leet": 10, "spacing": 6, "many_typos": 6, "typo": 2, "look_alikes": 1, "invisible": 1, "styled": 1}
 TRIES = 10
 
@@ -45,8 +45,10 @@ def _with_ordinary_change(text: str, rng: random.Random) -> str:
     link += drawn(ascii_letters + digits, 4, 10)
     code = drawn(ascii_uppercase, 0, 2) + drawn(digits, 1, 3) + drawn(ascii_uppercase, 0, 2)
     at = rng.choice([0, *(gap.end() for gap in re.finditer(" ", text))])
-    linked, mentioning = f"{text} {link}", f"@{drawn(ascii_letters, 4, 9)} {text}"
-    return rng.choice((linked, mentioning, f"{text[:at]}{code} {text[at:]}", text.upper(), text.lower()))
+    mention = f"@{drawn(ascii_letters, 4, 9)}"
+    return rng.choice(
+        (f"{text} {link}", f"{mention} {text}", f"{text[:at]}{code} {text[at:]}", text.upper(), text.lower())
+    )
 
 
 def _flagged_and_harmless(corpus: Corpus) -> tuple[Bools, Bools]:
@@ -55,7 +57,8 @@ def _flagged_and_harmless(corpus: Corpus) -> tuple[Bools, Bools]:
     Where a task has no label that is known to be harmless, as with topics, no post is harmless. All posts are then
     disguised alike, and none is padded.
     """
-    flagged, harmless = np.zeros(len(corpus), dtype=bool), corpus.labelled
+    flagged = np.zeros(len(corpus), dtype=bool)
+    harmless = corpus.labelled
     for name, gold in corpus.gold.items():
         task = corpus.tasks[name]
         if not task.can_flag:
@@ -68,18 +71,20 @@ def _flagged_and_harmless(corpus: Corpus) -> tuple[Bools, Bools]:
 
 
 @dataclass(frozen=True)
-class Showing:
-    """A post in one epoch."""
+class Augmented:
+    """A training post as one epoch has it, with its weight in the loss."""
 
     tokens: list[int] | None  # None for the post as it is
     weight: float
 
 
 class Disguiser:
-    """A showing's weight makes up for how often it is drawn, so the plain posts keep their share of flagged ones."""
+    """Draws disguises. A weight makes up for how often each is drawn, so the share of flagged posts stays the same."""
 
     def __init__(self, corpus: Corpus, amount: float, batcher: Batcher, seed: int) -> None:
-        self.posts, self.batcher, self.seed = corpus.posts, batcher, seed
+        self.posts = corpus.posts
+        self.batcher = batcher
+        self.seed = seed
         self.flagged, harmless = _flagged_and_harmless(corpus)
         self.fillers = [corpus.texts[row] for row in np.flatnonzero(harmless) if corpus.texts[row].strip()]
         amounts = amount * np.array([1, bool(self.fillers), 1])
@@ -91,22 +96,25 @@ class Disguiser:
         self.context_tokens = batcher.least_context + MOST_SPECIAL_TOKENS if batcher.least_context else 0
         self.is_too_long = [bool(encoding.overflowing) for encoding in batcher.encode(self.posts)[0]]
 
-    def showing(self, row: int, epoch: int) -> Showing:
+    def augment(self, row: int, epoch: int) -> Augmented:
+        """Draw a post's disguise, if any. The draw depends only on the seed, the row and the epoch."""
         if self.is_too_long[row]:
-            return Showing(None, self.plain_weight)
+            return Augmented(None, self.plain_weight)
         rng = random.Random(f"{self.seed} {epoch} {row}")
-        post, is_flagged = self.posts[row], int(self.flagged[row])
+        post = self.posts[row]
+        is_flagged = int(self.flagged[row])
         changes: list[Change | None] = [None, _misspelt, self._padded, _with_ordinary_change]
         [kind] = rng.choices(range(len(changes)), self.chances[is_flagged])
-        change, weight = changes[kind], float(self.weights[is_flagged, kind])
+        change = changes[kind]
+        weight = float(self.weights[is_flagged, kind])
         if change is None:
-            return Showing(None, weight)
+            return Augmented(None, weight)
         plain = self._whole_tokens(post)
         for _ in range(TRIES):  # a disguise that the clean-up undoes would teach nothing
             tokens = self._whole_tokens(replace(post, text=change(post.text, rng)))
             if tokens not in (plain, None):
-                return Showing(tokens, weight)
-        return Showing(None, 0.0)  # or else the plain post would count for more than others
+                return Augmented(tokens, weight)
+        return Augmented(None, 0.0)  # or else the plain post would count for more than others
 
     def _whole_tokens(self, post: Post) -> list[int] | None:
         """Encode a post, or give None if it is longer than the model reads at once."""
@@ -118,7 +126,8 @@ class Disguiser:
         limit = self.batcher.max_length - self.context_tokens
         room = rng.choice((limit, rng.randint(limit // 3, limit))) - self._length(text)
         share_in_front = rng.random()
-        misses, special_tokens = 0, self._length("")
+        special_tokens = self._length("")
+        misses = 0
         while misses < TRIES // 2:
             filler = rng.choice(self.fillers)
             length = max(self._length(filler) - special_tokens, 1)

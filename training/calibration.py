@@ -1,4 +1,4 @@
-"""Fit each head's temperature, and optionally a bias per column, to the validation votes."""
+"""Temperature scaling: fit each head's temperature, and optionally a bias per column, to the validation votes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,8 @@ from ..inference.backends.batching import Segments
 from ..inference.backends.torch_backend import HeadPredictor, read_forecasts
 from ..metrics.scheme import Floats
 from ..modeling.heads import Head, Logits, SigmoidHead, heads_by_name, split_logits
-from .objective import head_losses, padded, target_columns
+from ..modeling.losses import head_losses
+from .targets import padded, target_columns
 
 # Gaussian priors, so that a small validation set moves the model only a little.
 LOG_SCALE_SPREAD = 1.0
@@ -29,11 +30,20 @@ def calibrate(
     kind: str,
     weights: Floats | None = None,
 ) -> None:
-    """Refit the heads of the tasks that the corpus labels. `logits` and `segments` are its posts, as they were read."""
+    """Fit the calibration of the tasks that the corpus labels, and store it in the predictor's config.
+
+    Args:
+        predictor: The model.
+        logits: Its raw outputs for the corpus, as [segment, column]. A long post has several segments.
+        segments: Which post each segment belongs to.
+        corpus: The labelled posts.
+        kind: `temperature` fits a scale for each head, and `vector` adds a bias for each column.
+        weights: How many posts of the traffic each post stands for, as [post]. By default all count alike.
+    """
     config = predictor.config
     # A new calibration may change how much each segment of a long post counts.
     for _ in range(1 if segments.none_split else SEGMENT_ROUNDS):
-        fitted = _fit_labelled_heads(predictor, _answering_logits(predictor, logits, segments), corpus, kind, weights)
+        fitted = _fit_labelled_heads(predictor, _logits_by_post(predictor, logits, segments), corpus, kind, weights)
         config.calibration = config.calibration | fitted
 
 
@@ -51,7 +61,7 @@ def _fit_labelled_heads(
 def calibrated_logits(predictor: HeadPredictor, posts: Posts) -> Logits:
     """Return the logits of each head that has columns, as [post, column], after the present calibration."""
     heads = heads_by_name(predictor.config.heads)
-    by_post = _answering_logits(predictor, *predictor.segment_logits(posts))
+    by_post = _logits_by_post(predictor, *predictor.segment_logits(posts))
     logits = split_logits(by_post.double(), heads, predictor.config.calibration)
     return {name: logits[name] for name, head in heads.items() if head.size}
 
@@ -74,8 +84,8 @@ def corrected(calibration: Mapping[str, Any], correction: Mapping[str, Any], hea
     return combined
 
 
-def _answering_logits(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments) -> torch.Tensor:
-    """Return a row of logits for each post that would give, by itself, what the post's segments give together."""
+def _logits_by_post(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments) -> torch.Tensor:
+    """Turn raw logits of [segment, column] into [post, column], which give what a post's segments give together."""
     if segments.none_split:
         return logits
     config = predictor.config
@@ -102,7 +112,15 @@ def fit_calibration(
 ) -> dict[str, Any]:
     """Fit every head to the votes, whatever it was trained on, so that its scores estimate shares.
 
-    `weights` say how many posts of the traffic each post stands for. By default all count alike.
+    Args:
+        head_logits: [post, column].
+        heads: The heads, by name.
+        corpus: The labelled posts.
+        with_bias: Whether to fit a bias for each column too.
+        weights: As in `calibrate`.
+
+    Returns:
+        For each head, the `scale` and the `bias` of its calibrated logits, `scale * logits + bias`.
     """
     columns = target_columns(corpus, heads, "panel")
     labels = {name: torch.tensor(padded(rows)).double() for name, rows in columns.items() if ":" in name}
@@ -114,7 +132,8 @@ def fit_calibration(
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         free = torch.tensor(values, requires_grad=True)
-        log_scale, bias = free[: len(heads)], free[len(heads) :] * with_bias
+        log_scale = free[: len(heads)]
+        bias = free[len(heads) :] * with_bias
         logits = split_logits(head_logits.double() * log_scale.exp()[head_of_column] + bias, heads, {})
         losses = [loss for name, loss in head_losses(logits, heads, labels).items() if heads[name].size]
         prior = (log_scale / LOG_SCALE_SPREAD).square().sum() + (bias / BIAS_SPREAD).square().sum()

@@ -1,8 +1,9 @@
-"""What the Trainer is shown: data sets of tokens beside the losses' columns, each epoch's disguises, and batches."""
+"""Data sets of tokens and targets, each epoch's augmentation of them, and their batches."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -16,9 +17,10 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.posts import Post, Posts
 from ..inference.backends.batching import Batcher
 from ..modeling.heads import Head
-from .augmentation import Disguiser, Showing
-from .objective import NO_TARGET, Columns, padded
+from ..modeling.losses import NO_CLASS
+from .augmentation import Augmented, Disguiser
 from .run_data import RunData
+from .targets import Columns, padded
 from .teacher import fragments, teacher_columns
 from .training_arguments import SixvotesArguments
 
@@ -36,15 +38,29 @@ def corpus_key(fingerprint: str) -> int:
 def training_set(
     data: RunData, labels: Columns, heads: dict[str, Head], batcher: Batcher, key: int, arguments: SixvotesArguments
 ) -> datasets.Dataset:
-    posts, rows = data.training.posts, rows_that_teach(labels)
+    """Build the training set.
+
+    Args:
+        data: The run's data, with any teacher and unlabelled posts.
+        labels: The `target_columns` of the training posts.
+        heads: The model's heads, by name.
+        batcher: It tokenizes the posts.
+        key: The `corpus_key` of the training posts.
+        arguments: The Trainer's arguments.
+
+    Returns:
+        A row for each post that has a label, then any --child_repeats, then the texts that only a teacher labels.
+    """
+    posts = data.training.posts
+    rows = labelled_rows(labels)
     if without_label := len(posts) - len(rows):
         logger.info("Leaving out %d items that have no label for these heads, such as tied votes.", without_label)
     reweighted, repeated_rows = repeated_for_children(labels, heads, arguments.child_repeats)
     if arguments.child_repeats and not repeated_rows:
         logger.warning("warning: --child_repeats has no effect, since no head learns a task under a parent.")
-    shown_rows = [*rows, *repeated_rows]
-    examples = [posts[row] for row in shown_rows]
-    columns = _take(reweighted | _item_column(key, len(posts)), shown_rows)
+    all_rows = [*rows, *repeated_rows]
+    examples = [posts[row] for row in all_rows]
+    columns = _take(reweighted | _item_column(key, len(posts)), all_rows)
     if data.teacher:
         further = _texts_for_the_teacher(data, arguments)
         teacher = data.teacher.predictor(str(arguments.device))
@@ -53,7 +69,7 @@ def training_set(
         blank = _row_without_votes(labels)
         columns = {name: column + [blank[name]] * len(further) for name, column in columns.items()}
         # A post keeps this forecast when it is disguised, so no disguise has fooled it.
-        columns |= _take(taught, [*shown_rows, *range(len(posts), len(posts) + len(further))])
+        columns |= _take(taught, [*all_rows, *range(len(posts), len(posts) + len(further))])
         examples += further
     return datasets.Dataset.from_dict(_token_columns(examples, batcher) | columns)
 
@@ -64,21 +80,22 @@ def validation_set(corpus: Corpus, labels: Columns, batcher: Batcher, key: int) 
     return datasets.Dataset.from_dict(_take(columns, np.argsort(columns["length"], kind="stable").tolist()))
 
 
-def rows_that_teach(columns: Columns) -> list[int]:
+def labelled_rows(columns: Columns) -> list[int]:
+    """Return the rows whose weight is above zero for some head."""
     weight_columns = [column for name, column in columns.items() if name.endswith(":weights")]
     return [row for row, weights in enumerate(zip(*weight_columns, strict=True)) if any(map(np.any, weights))]
 
 
 def repeated_for_children(columns: Columns, heads: dict[str, Head], repeats: int) -> tuple[Columns, list[int]]:
-    """Return the reweighted columns, and the rows to show again because they teach a child task.
+    """Return the reweighted columns, and the rows to repeat because they have a label in a child task.
 
-    A row's showings share its weight in the other heads, so that the model does not take flagged posts for more
+    A row's repeats share its weight in the other heads, so that the model does not take flagged posts for more
     common than they are.
     """
     if not repeats:
         return columns, []
     children = {f"{name}:weights" for name, head in heads.items() if head.parent}
-    rows = rows_that_teach({name: columns[name] for name in children})
+    rows = labelled_rows({name: columns[name] for name in children})
     reweighted = {name: list(column) for name, column in columns.items()}
     for name, column in reweighted.items():
         if name.endswith(":weights") and name not in children:
@@ -89,7 +106,8 @@ def repeated_for_children(columns: Columns, heads: dict[str, Head], repeats: int
 
 def _texts_for_the_teacher(data: RunData, arguments: SixvotesArguments) -> list[Post]:
     """Return the texts that only the teacher labels: the unlabelled posts, and fragments of all posts."""
-    posts, further = data.training.posts, data.unlabelled_posts()
+    posts = data.training.posts
+    further = data.unlabelled_posts()
     if left_out := len(data.unlabelled or ()) - len(further):
         logger.info("Leaving out %d unlabelled posts that are empty, or repeat a validation or test post.", left_out)
     further += fragments([*posts, *further], arguments.fragments, arguments.seed)
@@ -104,7 +122,7 @@ def _row_without_votes(labels: Columns) -> dict[str, Any]:
         if name.endswith(":weights"):
             row[name] = column[0] * 0
         else:
-            row[name] = column[0] if ":" in name else NO_TARGET
+            row[name] = column[0] if ":" in name else NO_CLASS
     return row
 
 
@@ -113,11 +131,9 @@ def _token_columns(posts: Posts, batcher: Batcher) -> Columns:
     encodings, unread = batcher.encode_whole(posts)
     for part, count in Counter(chain(*unread)).items():
         logger.info("In %d of %d texts, the %s goes unread.", count, len(posts), part)
-    return {
-        "input_ids": [encoding.ids for encoding in encodings],
-        "attention_mask": [encoding.attention_mask for encoding in encodings],
-        "length": list(map(len, encodings)),
-    }
+    ids = [encoding.ids for encoding in encodings]
+    masks = [encoding.attention_mask for encoding in encodings]
+    return {"input_ids": ids, "attention_mask": masks, "length": list(map(len, ids))}
 
 
 def _item_column(key: int, count: int) -> Columns:
@@ -126,7 +142,10 @@ def _item_column(key: int, count: int) -> Columns:
 
 
 def _take(columns: Columns, rows: Sequence[int]) -> Columns:
-    return {name: [column[row] for row in rows] for name, column in columns.items()}
+    taken = {}
+    for name, column in columns.items():
+        taken[name] = [column[row] for row in rows]
+    return taken
 
 
 def collate(collate_tokens: Callable[[list[Any]], Any], examples: list[dict[str, Any]]) -> Any:
@@ -150,13 +169,16 @@ class EpochClock(TrainerCallback):
         self.epoch.fill_(int(state.epoch or 0))
 
 
-class DisguisedExamples(Dataset[dict[str, Any]]):
-    """The training set as the current epoch shows it. `key` names the corpus that the disguiser knows."""
+class AugmentedDataset(Dataset[dict[str, Any]]):
+    """The training set with the current epoch's disguises. `key` names the corpus that the disguiser knows."""
 
     def __init__(self, plain: Any, disguiser: Disguiser, key: int, clock: EpochClock) -> None:
-        self.plain, self.disguiser, self.key, self.epoch = plain, disguiser, key, clock.epoch
-        self._showings: dict[int, Showing] = {}
-        self._showings_epoch = -1
+        self.plain = plain
+        self.disguiser = disguiser
+        self.key = key
+        self.epoch = clock.epoch
+        self._cache: dict[int, Augmented] = {}
+        self._cached_epoch = -1
 
     def __len__(self) -> int:
         return len(self.plain)
@@ -166,29 +188,31 @@ class DisguisedExamples(Dataset[dict[str, Any]]):
         key, row = example["item"]
         if key != self.key:
             return example
-        showing = self._showing(row)
+        augmented = self._augmented(row)
         for name, values in example.items():
             if name.endswith(":weights"):
-                example[name] = [showing.weight * value for value in values]
-        if tokens := showing.tokens:
+                example[name] = [augmented.weight * value for value in values]
+        if tokens := augmented.tokens:
             example |= {"input_ids": tokens, "attention_mask": [1] * len(tokens), "length": len(tokens)}
         return example
 
     def lengths(self) -> list[int]:
         lengths = []
         for (key, row), plain in zip(self.plain["item"][:], self.plain["input_ids"][:], strict=True):
-            disguised = self._showing(row).tokens if key == self.key else None
+            disguised = self._augmented(row).tokens if key == self.key else None
             lengths.append(len(disguised or plain))
         return lengths
 
-    def _showing(self, row: int) -> Showing:
-        if self._showings_epoch != int(self.epoch):
-            self._showings, self._showings_epoch = {}, int(self.epoch)
-        if row not in self._showings:
-            self._showings[row] = self.disguiser.showing(row, self._showings_epoch)
-        return self._showings[row]
+    def _augmented(self, row: int) -> Augmented:
+        if self._cached_epoch != int(self.epoch):
+            self._cache = {}
+            self._cached_epoch = int(self.epoch)
+        if row not in self._cache:
+            self._cache[row] = self.disguiser.augment(row, self._cached_epoch)
+        return self._cache[row]
 
 
+@dataclass
 class ShuffledLengthGroups(Sampler[int]):
     """Yields batches of similar length in random order. `lengths` gives the examples' lengths in the current epoch.
 
@@ -196,9 +220,11 @@ class ShuffledLengthGroups(Sampler[int]):
     model drifts with it.
     """
 
-    def __init__(self, count: int, lengths: Callable[[], Sequence[int]], batch_size: int, seed: int) -> None:
-        self.count, self.lengths, self.batch_size, self.seed = count, lengths, batch_size, seed
-        self.epoch = 0
+    count: int
+    lengths: Callable[[], Sequence[int]]
+    batch_size: int
+    seed: int
+    epoch: int = 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch

@@ -6,12 +6,14 @@ DataFrame, a Dataset, a DatasetDict or a list of dicts.
 
 import logging
 import random
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from transformers import TrainerCallback
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.sources import each_source, is_named
@@ -20,12 +22,14 @@ from ..machine import environment, require_connected, signed_in
 from ..publishing.card import write_card
 from ..publishing.hub import Repository
 from ..storage.run_folder import RunFolder
+from .custom_loss import TaskLoss, check_task_loss
 from .recipes import DEFAULT_RECIPE, known_settings, parse_values
-from .run import prepare_trainer, train_one
+from .run import train_one
 from .run_data import RunData, input_files, load_data
 from .settings import build_settings
 from .trainer import SixvotesTrainer
-from .training_arguments import Settings
+from .trainer_setup import create_trainer
+from .training_arguments import NAMED_EXTENSIONS, Extensions, Settings
 from .workflows.ensembles import train_ensemble
 
 logger = logging.getLogger(__name__)
@@ -33,70 +37,123 @@ logger = logging.getLogger(__name__)
 _IN_MEMORY = "data that was in memory"  # in the saved recipe, so that repeating it asks for the data
 
 
-def train_model(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> dict[str, Any]:
-    """Do all that `sixvotes train` does. Returns the validation report, with `output_dir` and `tasks`.
+def train_model(
+    config: str | Path = DEFAULT_RECIPE,
+    *,
+    callbacks: Sequence[TrainerCallback] | None = None,
+    trainer_class: type[SixvotesTrainer] | None = None,
+    loss: TaskLoss | None = None,
+    compute_loss_func: Callable[..., torch.Tensor] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Do all that `sixvotes train` does: train, calibrate, save, and write the model card.
 
-    `loss` takes a function that replaces each task's built-in loss, as `SixvotesTrainer.task_loss` describes.
+    Args:
+        config: A built-in recipe's name, or the path of a YAML file.
+        callbacks: transformers callbacks. With seeds or folds, every member's Trainer gets them.
+        trainer_class: A subclass of `SixvotesTrainer` to train with.
+        loss: Replaces each task's built-in loss. It takes the logits and the annotators' shares, both as
+            [post, label], and returns a loss for each post.
+        compute_loss_func: Replaces the whole loss. It takes the model's outputs, the whole batch and
+            `num_items_in_batch`, and returns the batch's mean loss.
+        **settings: The flags of `sixvotes train`, without the dashes.
+
+    Returns:
+        The validation report, with each task's metrics under `tasks`, and the model's folder under `output_dir`.
     """
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    extensions = Extensions(loss, compute_loss_func, trainer_class, tuple(callbacks or ()))
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     try:
         # Training seeds these generators, and transformers passes some settings on as environment variables.
         with environment(), torch.random.fork_rng(devices=[]):
-            return launch(_parse_keywords(config, known_settings(settings, "train_model")))
+            return launch(_parse_keywords(config, known_settings(settings, "train_model"), extensions))
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
 
 
-def build_trainer(config: str | Path = DEFAULT_RECIPE, **settings: Any) -> SixvotesTrainer:
-    """Build the Trainer with its model and data, for callbacks or a loop of your own. It does not calibrate.
+def build_trainer(
+    config: str | Path = DEFAULT_RECIPE,
+    *,
+    callbacks: Sequence[TrainerCallback] | None = None,
+    trainer_class: type[SixvotesTrainer] | None = None,
+    loss: TaskLoss | None = None,
+    compute_loss_func: Callable[..., torch.Tensor] | None = None,
+    **settings: Any,
+) -> SixvotesTrainer:
+    """Build the Trainer, for a hyperparameter search or a loop of your own. The arguments are `train_model`'s.
 
-    As any Trainer does, it seeds the random generators; `train_model` restores them. The Trainer's `predict` returns
-    the raw columns of every head. It scores only parts of its own data sets; for other posts, use `score_predictions`.
+    As any Trainer does, it seeds the random generators. It neither calibrates nor writes a card.
+
+    Returns:
+        A Trainer with its model, its data sets and `model_init`. Its `predict` gives the raw columns of every head,
+        as [post, column]. It scores only parts of its own data sets; for other posts, use `score_predictions`.
     """
-    parsed = _parse_keywords(config, known_settings(settings, "build_trainer"))
+    extensions = Extensions(loss, compute_loss_func, trainer_class, tuple(callbacks or ()))
+    parsed = _parse_keywords(config, known_settings(settings, "build_trainer"), extensions)
     if not parsed.model.kind.is_network or parsed.run.is_ensemble or parsed.trainer.upload:
         raise SixvotesError("A Trainer trains one network and uploads nothing. For these settings, use train_model.")
     if parsed.folder.is_file():
         raise SixvotesError(f"{parsed.folder} is a file. Give a folder.")
     with signed_in(parsed.trainer.hub_token):
-        return prepare_trainer(parsed, _checked_data(parsed).held_out(parsed.trainer.seed_of_data))
+        return create_trainer(parsed, _checked_data(parsed).held_out(parsed.trainer.seed_of_data))
 
 
-def _parse_keywords(config: str | Path, keywords: dict[str, Any]) -> Settings:
-    """Parse keywords as flags. The saved recipe can hold neither a loss nor data in memory, so it only names them."""
+def _parse_keywords(config: str | Path, keywords: dict[str, Any], extensions: Extensions) -> Settings:
+    """Parse keywords as flags. The saved recipe can hold neither code nor data in memory, so it only names them."""
     if not isinstance(config, str | Path):
         raise SixvotesError("The first argument is a recipe. Give the data as data=...")
-    given: dict[str, Any] = {"config": config}
-    if (loss := keywords.pop("loss", None)) is not None:
-        if not callable(loss):
-            raise SixvotesError(f"loss takes a function, not a {type(loss).__name__}.")
-        given["loss"] = getattr(loss, "__name__", type(loss).__name__)
-    sources = {}
+    given: dict[str, Any] = {"config": config, **_extension_names(extensions)}
+    in_memory = {}
     for name, value in keywords.items():
         if isinstance(value, np.generic | np.ndarray | range):
             value = np.asarray(value).tolist()
         if isinstance(value, Corpus):
             raise SixvotesError(f"{name} takes what read_corpus takes, not the Corpus that it returns.")
-        is_empty = isinstance(value, list | tuple) and not value
-        is_data = name == "data" or (name in ("validation", "unlabelled") and not is_empty)
-        if is_data and not isinstance(value, int | float | None):
-            sources[name] = each_source(value)
-            value = [
-                source if is_named(source) or isinstance(source, float) else _IN_MEMORY for source in sources[name]
-            ]
+        if _is_data(name, value):
+            sources = each_source(value)
+            value = list(map(_source_name, sources))
+            if _IN_MEMORY in value:
+                in_memory[name] = sources
         elif not isinstance(value, str | Path | int | float | list | tuple | dict | None):
             raise SixvotesError(f"{name} takes what its flag takes, not a {type(value).__name__}.")
-        given[name] = value
-    given = {name: value for name, value in given.items() if value not in (None, "")}
-    settings = build_settings(parse_values(given), given, loss)
-    vars(settings.run).update({name: data for name, data in sources.items() if _IN_MEMORY in given[name]})
+        if value not in (None, ""):
+            given[name] = value
+    settings = build_settings(parse_values(given), given, extensions)
+    vars(settings.run).update(in_memory)
     return settings
+
+
+def _extension_names(extensions: Extensions) -> dict[str, str]:
+    """Check what Python gave, and return the names under which the saved recipe records it."""
+    if extensions.loss is not None:
+        check_task_loss(extensions.loss)
+    subclass = extensions.trainer_class or SixvotesTrainer
+    if not (isinstance(subclass, type) and issubclass(subclass, SixvotesTrainer)):
+        raise SixvotesError(f"trainer_class takes a subclass of sixvotes.SixvotesTrainer, not {subclass!r}.")
+    names = {}
+    for name in NAMED_EXTENSIONS:
+        if (code := getattr(extensions, name)) is not None:
+            names[name] = getattr(code, "__name__", type(code).__name__)
+    return names
+
+
+def _is_data(name: str, value: Any) -> bool:
+    if isinstance(value, int | float | None):
+        return False
+    is_empty = isinstance(value, list | tuple) and not value
+    return name == "data" or (name in ("validation", "unlabelled") and not is_empty)
+
+
+def _source_name(source: Any) -> Any:
+    return source if is_named(source) or isinstance(source, float) else _IN_MEMORY
 
 
 def launch(settings: Settings) -> dict[str, Any]:
     """Train, save and perhaps upload a model or an ensemble, and return its validation report."""
-    run, arguments, folder = settings.run, settings.trainer, settings.folder
+    arguments = settings.trainer
+    folder = settings.folder
     require_connected(arguments.world_size)
     is_main_process = arguments.process_index == 0
     if arguments.upload and settings.model.kind.is_baseline:
@@ -110,7 +167,7 @@ def launch(settings: Settings) -> dict[str, Any]:
             private = arguments.hub_private_repo is not False
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision)
             repository.prepare()
-        report = train_ensemble(settings, data) if run.is_ensemble else train_one(settings, data)
+        report = train_ensemble(settings, data) if settings.run.is_ensemble else train_one(settings, data)
         if is_main_process:
             write_card(folder, arguments.hub_model_id, data.earlier_models)
         return report | ({"commit": repository.upload(folder)} if repository else {})
@@ -129,8 +186,10 @@ def _checked_data(settings: Settings) -> RunData:
 
 
 def _refuse_earlier_work(folder: RunFolder, settings: Settings) -> None:
-    path, members, checkpoints = folder.path, folder.members, folder.checkpoints
-    resume, is_ensemble = settings.trainer.resume_from_checkpoint, settings.run.is_ensemble
+    path = folder.path
+    members = folder.members
+    checkpoints = folder.checkpoints
+    resume = settings.trainer.resume_from_checkpoint
     other_way = "Choose another --output_dir, or pass --overwrite_output_dir."
     if folder.is_finished:
         raise SixvotesError(f"{path} already holds a run. {other_way}")
@@ -138,13 +197,20 @@ def _refuse_earlier_work(folder: RunFolder, settings: Settings) -> None:
         raise SixvotesError(
             f"{path} already holds an unfinished run. Continue it with --resume_from_checkpoint. Or else: {other_way}"
         )
-    # Beside members, the checkpoints are those of the model that is refitted.
-    resumes_checkpoints = settings.model.kind.is_network and (not is_ensemble or (members and settings.run.refit))
-    if (members and not is_ensemble) or (checkpoints and not resumes_checkpoints):
-        kind = "ensemble, with --seeds or --folds" if members and not is_ensemble else "single network"
+    if kind := _other_kind_of_run(folder, settings):
         raise SixvotesError(
             f"{path} holds an unfinished {kind}. Resume with the flags of that run. Or else: {other_way}"
         )
     # A run that was killed while it moved its model into place has left some of the files.
     if folder.results and not (resume and (members or folder.is_half_saved)):
         raise SixvotesError(f"Training would replace {folder.results[0]}. {other_way}")
+
+
+def _other_kind_of_run(folder: RunFolder, settings: Settings) -> str | None:
+    """Name the kind of the unfinished run in the folder, if these settings could not resume it."""
+    run = settings.run
+    if folder.members and not run.is_ensemble:
+        return "ensemble, with --seeds or --folds"
+    # Beside members, the checkpoints are those of the model that is refitted.
+    resumes_checkpoints = settings.model.kind.is_network and (not run.is_ensemble or (folder.members and run.refit))
+    return "single network" if folder.checkpoints and not resumes_checkpoints else None

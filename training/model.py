@@ -1,7 +1,8 @@
-"""A fresh network and tokenizer for the tasks at hand."""
+"""Build the network and its tokenizer: a pretrained encoder, a pooling, and a head for each task."""
 
 import logging
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import torch
@@ -35,31 +36,38 @@ logger = logging.getLogger(__name__)
 
 def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
     """Return the part of a config that every kind of model has."""
-    tasks, corpus = data.tasks, data.training
-    heads = design_heads(tasks, arguments.heads, corpus)
-    cleanup = [name for name in arguments.cleanup if name != "none"]
-    credit = inherited_credit(data.earlier_models)
-    predicts_shares = arguments.heads != "hard"
+    corpus = data.training
     sources = [corpus, data.unlabelled] if data.unlabelled else [corpus]
-    return {
+    credit = inherited_credit(data.earlier_models)
+    cleanup = [name for name in arguments.cleanup if name != "none"]
+    tasks = []
+    statistics = {}
+    thresholds = {}
+    for task in data.tasks:
+        tasks.append(task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}))
+        statistics[task.name] = statistics_of(corpus.gold[task.name], task.scheme).to_dict()
+        thresholds[task.name] = default_thresholds(task.scheme, arguments.heads != "hard").tolist()
+    # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
+    decoding = "top" if arguments.decode == "top" else "probability"
+    settings = {
         "format_version": CHECKPOINT_FORMAT,
         "text_column": data.text_column,
         "context_columns": data.context,
         "cleanup": cleanup,
         "cleanup_steps": len(cleanup_steps(cleanup)),
-        "tasks": [task.model_dump(mode="json", exclude_defaults=True, exclude={"abstention"}) for task in tasks],
-        "heads": heads,
-        "statistics": {task.name: statistics_of(corpus.gold[task.name], task.scheme).to_dict() for task in tasks},
-        "thresholds": {task.name: default_thresholds(task.scheme, predicts_shares).tolist() for task in tasks},
-        # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
-        "decoding": "top" if arguments.decode == "top" else "probability",
-        "trained_on_sample": any(map(uses_sample, sources)) or credit["trained_on_sample"],
-        "trained_on": list(dict.fromkeys(name for source in sources for name in known_sets(source))),
-        "trained_earlier_on": credit["trained_earlier_on"],
-        "fitted_on": known_sets(data.validation) if len(data.validation) else [],
-        "keeps_repeats": data.keeps_repeats,
+        "tasks": tasks,
+        "heads": design_heads(data.tasks, arguments.heads, corpus),
+        "statistics": statistics,
+        "thresholds": thresholds,
+        "decoding": decoding,
         "sources_digest": data.sources_digest(),
         "fingerprints": [corpus.fingerprint(), data.validation.fingerprint()],
+    }
+    return settings | {
+        "trained_on_sample": any(map(uses_sample, sources)) or credit["trained_on_sample"],
+        "trained_on": list(dict.fromkeys(chain(*map(known_sets, sources)))),
+        "trained_earlier_on": credit["trained_earlier_on"],
+        "fitted_on": known_sets(data.validation) if len(data.validation) else [],
     }
 
 
@@ -77,9 +85,11 @@ def _reserve_context(tokenizer: SixvotesTokenizer, settings: dict[str, Any]) -> 
 
 
 def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
-    kind, settings = arguments.kind, task_settings(arguments, data)
+    """Return an untrained model of the --architecture, with its lowest layers frozen, and its tokenizer."""
+    kind = arguments.kind
+    settings = task_settings(arguments, data)
     # Without our code, the stock pipeline could only cut a long post, and would give it another score.
-    long_posts = "cut" if arguments.long_posts == "whole" and not kind.has_code else arguments.long_posts
+    long_posts = arguments.long_posts if kind.has_code else "cut"
     settings |= {"head_dropout": arguments.head_dropout, "long_posts": long_posts}
     if kind.is_baseline:
         words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
@@ -122,7 +132,8 @@ def _pools_last_token(family: str) -> bool:
 
 
 def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> SixvotesTokenizer:
-    name, config = arguments.model_name_or_path, pretrained.encoder.config
+    name = arguments.model_name_or_path
+    config = pretrained.encoder.config
     family = config.model_type
     is_decoder = _pools_last_token(family) and family != "xlnet"  # which reads both ways, and has its CLS token last
     if is_decoder and not pretrained.tokenizer.eos_token:
@@ -136,8 +147,10 @@ def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> Sixvo
 def _around_encoder(
     arguments: ModelArguments, settings: dict[str, Any], loop: SixvotesArguments
 ) -> tuple[Any, SixvotesTokenizer]:
-    name, pretrained = arguments.model_name_or_path, _load_pretrained(arguments, loop)
-    encoder, family = pretrained.encoder, pretrained.encoder.config.model_type
+    name = arguments.model_name_or_path
+    pretrained = _load_pretrained(arguments, loop)
+    encoder = pretrained.encoder
+    family = encoder.config.model_type
     if arguments.kind.has_one_head and family in (*T5_FAMILY, "xlnet"):
         raise SixvotesError(f"--architecture {arguments.architecture} cannot use a {family}. Use --config panel.")
     if arguments.layers:

@@ -1,4 +1,4 @@
-"""An encoder's layers: which are kept, which are frozen, and how fast each learns."""
+"""An encoder's layers: how fast each learns (layer-wise decay), which are frozen, and which are kept."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from torch import nn
+from transformers import PreTrainedModel
 
 from ..errors import SixvotesError
 from .arguments import ModelArguments
@@ -14,12 +15,52 @@ logger = logging.getLogger(__name__)
 
 _LAYER = re.compile(r"(?:^|\.)(?:layer|layers|h|blocks?)\.(\d+)\.")
 _EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")
+_HEADS = -1  # stands for the depth of what is no part of the encoder
 
 
-def keep_layers(encoder: Any, count: int) -> None:
+def layerwise_parameter_groups(
+    model: Any, encoder_rate: float, head_rate: float, layer_decay: float, weight_decay: float
+) -> list[dict[str, Any]]:
+    """Group the trainable parameters for layer-wise learning rate decay, as Chen and Qi do.
+
+    Layer l of L learns at `encoder_rate * layer_decay ** (L - l)`. The embeddings count as layer 0.
+
+    Args:
+        model: The network, with its `encoder`.
+        encoder_rate: The learning rate of the top layer.
+        head_rate: The learning rate of the pooling and the heads.
+        layer_decay: The factor from one layer to the next lower one.
+        weight_decay: It applies to matrices, and not to biases and norms.
+
+    Returns:
+        The optimizer's parameter groups. The top layer is first, because the Trainer logs the first group's rate.
+    """
+    layers = _layer_count(model)
+    if layer_decay < 1 and not layers:
+        raise SixvotesError("This encoder's layers could not be told apart by name. Pass --layer_decay 1.")
+    in_encoder = set(model.encoder.parameters())
+    members: dict[tuple[int, bool], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            depth = _depth_of(name, layers) if parameter in in_encoder else _HEADS
+            members.setdefault((depth, parameter.ndim > 1), []).append(parameter)
+
+    groups = []
+    for depth, is_matrix in sorted(members, reverse=True):
+        name = "heads" if depth == _HEADS else f"depth_{depth}"
+        rate = head_rate if depth == _HEADS else encoder_rate * layer_decay ** (layers - depth)
+        group = {"name": name, "params": members[depth, is_matrix], "lr": rate, "weight_decay": weight_decay}
+        if not is_matrix:
+            group |= {"name": f"{name}_no_decay", "weight_decay": 0.0}
+        groups.append(group)
+    return groups
+
+
+def keep_layers(encoder: PreTrainedModel, count: int) -> None:
     """Keep `count` layers, evenly spread. Where a layer's kind follows from its place, keep the lowest ones."""
     config = encoder.config
-    total, kinds = config.num_hidden_layers, getattr(config, "layer_types", None) or ()
+    total = config.num_hidden_layers
+    kinds = getattr(config, "layer_types", None) or ()
     stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList) and len(module) == total]
     if count > total:
         raise SixvotesError(f"--layers is {count}, but the encoder has {total}. To keep them all, pass --layers 0.")
@@ -52,7 +93,8 @@ def freeze_layers(model: Any, arguments: ModelArguments) -> None:
 
     A frozen layer's attention loses its dropout, which Apple's GPU refuses where no input needs a gradient.
     """
-    layers, wanted = _layer_count(model), arguments.freeze_layers
+    layers = _layer_count(model)
+    wanted = arguments.freeze_layers
     if wanted > layers:
         raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
     frozen = int(wanted if wanted >= 1 else wanted * layers)
@@ -75,30 +117,3 @@ def remove_dropout(model: nn.Module, recurse: bool = True) -> None:
         for name, value in vars(module).items():
             if "dropout" in name and type(value) is float:
                 vars(module)[name] = 0.0
-
-
-def parameter_groups(
-    model: Any, encoder_rate: float, head_rate: float, layer_decay: float, weight_decay: float
-) -> list[dict[str, Any]]:
-    """Group the parameters by depth, top layer first, because the Trainer logs the first group's rate.
-
-    Vectors, such as biases and norms, get no weight decay.
-    """
-    layers = _layer_count(model)
-    if layer_decay < 1 and not layers:
-        raise SixvotesError("This encoder's layers could not be told apart by name. Pass --layer_decay 1.")
-    in_encoder = set(model.encoder.parameters())
-    members: dict[tuple[int, bool], list[nn.Parameter]] = {}
-    for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            depth = _depth_of(name, layers) if parameter in in_encoder else -1
-            members.setdefault((depth, parameter.ndim > 1), []).append(parameter)
-    return [
-        {
-            "name": ("heads" if depth < 0 else f"depth_{depth}") + ("" if decays else "_no_decay"),
-            "params": members[depth, decays],
-            "lr": head_rate if depth < 0 else encoder_rate * layer_decay ** (layers - depth),
-            "weight_decay": weight_decay if decays else 0.0,
-        }
-        for depth, decays in sorted(members, reverse=True)
-    ]

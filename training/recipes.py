@@ -1,62 +1,81 @@
-"""Flags, recipes and keywords become dicts, which are merged and then parsed once.
+"""Flags, recipes and keywords become dicts, which are merged and then checked once.
 
-Nothing here imports torch, so that a mistake is refused at once.
+`HfArgumentParser` makes the flags from the dataclasses in `SECTIONS`, and so supplies each setting's type and choices.
 """
 
-import ast
 import json
+from argparse import SUPPRESS, Action, ArgumentError
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
+from transformers import HfArgumentParser, TrainingArguments
+from transformers.hf_argparser import string_to_bool
 
 from ..configs import RECIPES, find_yaml, read_yaml
 from ..data_prep.options import ReadOptions
 from ..data_prep.sources import require_source
 from ..data_prep.splits import share_or_none
 from ..errors import SixvotesError, did_you_mean
+from ..storage.migrations import upgraded_recipe
 from .arguments import TRANSFORMERS_RANGES, LoopArguments, ModelArguments, RunArguments
+from .training_arguments import NAMED_EXTENSIONS, SixvotesArguments
 
 Values = dict[str, Any]  # by the name of the setting
 
 DEFAULT_RECIPE = "panel"
 MAX_EXTENSIONS = 20
-_SECTIONS = (RunArguments, ReadOptions, ModelArguments, LoopArguments)
+SECTIONS: Any = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _EMPTY = "[]"  # among the values of a flag, it forgets those before it
-_WHEN_BARE = {"resume_from_checkpoint": "latest", "fsdp": "true"}  # they are no switches, yet need no value
-_TYPES = {"bool": bool, "str | bool": bool, "int": int, "float": float, "list[str]": list[str]}
+_TYPES: dict[Any, type] = {string_to_bool: bool, int: int, float: float}
 _TYPES_IN_WORDS = {"bool": "true or false", "int": "a whole number", "float": "a number"}
 
 
-def _transformers_types() -> dict[str, Any]:
-    """Read the fields of `TrainingArguments` from its source, since importing it would load torch."""
-    if not (package := find_spec("transformers")):
-        raise ModuleNotFoundError(name="transformers")
-    module = ast.parse(Path(str(package.origin)).with_name("training_args.py").read_bytes())
-    [found] = [node for node in module.body if isinstance(node, ast.ClassDef) and node.name == "TrainingArguments"]
-    types = {}
-    for field in found.body:
-        if isinstance(field, ast.AnnAssign):
-            types[ast.unparse(field.target)] = _TYPES.get(ast.unparse(field.annotation).removesuffix(" | None"), str)
-    return types
+class TrainParser(HfArgumentParser):
+    """All flags of `train`."""
+
+    def __init__(self) -> None:
+        description = "The defaults are the default recipe's. A list replaces the recipe's list, and `[]` empties it."
+        options: Any = {"allow_abbrev": False, "exit_on_error": False, "conflict_handler": "resolve"}
+        super().__init__(SECTIONS, prog="sixvotes train", description=description, **options)
+        self.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
+        for name in NAMED_EXTENSIONS:
+            self.add_argument(f"--{name}", help=SUPPRESS)
+        if not hasattr(TrainingArguments, "activation_checkpointing"):  # an earlier version of transformers
+            self.add_argument("--activation_checkpointing", type=string_to_bool, help="--gradient_checkpointing")
+            self.add_argument("--activation_checkpointing_kwargs", help="--gradient_checkpointing_kwargs")
+
+
+class _GivenFlagsParser(TrainParser):
+    """Returns only the flags that were given, as text, since they are checked together with the recipe's values."""
+
+    def add_argument(self, *names: str, **options: Any) -> Action:
+        options["default"] = SUPPRESS
+        options.pop("choices", None)
+        if options.get("nargs") == "+":
+            options["action"] = "extend"
+        if options.pop("type", None) is string_to_bool:  # a recipe may have set any switch, so each has a --no_ form
+            options |= {"nargs": "?", "const": True}
+            name = names[0].removeprefix("--")
+            super().add_argument(f"--no_{name}", dest=name, action="store_false", default=SUPPRESS)
+        return super().add_argument(*names, **options)
+
+
+@cache
+def _actions() -> dict[str, Action]:
+    return {action.dest: action for action in TrainParser()._actions if action.nargs != 0}
 
 
 @cache
 def _setting_types() -> dict[str, Any]:
-    types = {"config": str, "loss": str, **_transformers_types(), **TRANSFORMERS_RANGES}
-    for section in _SECTIONS:
-        types |= get_type_hints(section, include_extras=True)
-    return types
-
-
-def _known_name(name: str) -> str | None:
-    """Return the setting that a name means, if any. Earlier versions of transformers say `gradient_checkpointing`."""
-    spellings = (name, name.replace("activation_checkpointing", "gradient_checkpointing"))
-    return next((spelling for spelling in spellings if spelling in _setting_types()), None)
+    types: dict[str, Any] = {}
+    for name, action in _actions().items():
+        types[name] = list[str] if action.nargs == "+" else _TYPES.get(action.type, str)
+    for section in (RunArguments, ReadOptions, ModelArguments, LoopArguments):
+        types |= get_type_hints(section, include_extras=True)  # with their ranges
+    return types | TRANSFORMERS_RANGES
 
 
 def _is_list(name: str) -> bool:
@@ -65,46 +84,35 @@ def _is_list(name: str) -> bool:
 
 def read_flags(words: Sequence[str]) -> Values:
     """Read a command line. A repeated flag's list grows, and of any other flag the last value holds."""
-    flags: list[list[str]] = []
-    for word in words:
-        if word.startswith("--"):
-            flags.append(word[2:].split("=", 1))
-        elif flags:
-            flags[-1].append(word)
-        else:
-            raise SixvotesError(f"{word} follows no flag. For data, write --data {word}.")
-    given: Values = {}
-    for flag, *values in flags:
-        name, values = _read_flag(flag.replace("-", "_"), values)
-        if not _is_list(name):
-            given[name] = values if values[1:] else values[0]
-            continue
-        for value in values:
-            given[name] = [] if value == _EMPTY else [*given.get(name, []), value]
+    try:
+        namespace, unknown = _GivenFlagsParser().parse_known_args(words)
+    except ArgumentError as error:
+        raise SixvotesError(f"{error}.") from None
+    if unknown and unknown[0].startswith("--"):
+        flag = unknown[0].partition("=")[0]
+        hint = did_you_mean(flag, [f"--{name}" for name in _actions()]) or " --help_all lists them."
+        raise SixvotesError(f"There is no flag {flag}.{hint}")
+    if unknown:
+        raise SixvotesError(
+            f"{unknown[0]} follows no flag, or one that takes only one value. For data, write --data {unknown[0]}."
+        )
+    given = known_settings(vars(namespace), "train")
+    for values in given.values():
+        while isinstance(values, list) and _EMPTY in values:
+            del values[: values.index(_EMPTY) + 1]
     return given
 
 
-def _read_flag(flag: str, values: list[str]) -> tuple[str, list[str]]:
-    """Return the setting that a flag names and its values, which a switch such as --bf16 or --no_bf16 implies."""
-    types = _setting_types()
-    if not (name := _known_name(flag.removeprefix("no_"))):
-        hint = did_you_mean(f"--{flag}", [f"--{known}" for known in types]) or " --help_all lists them."
-        raise SixvotesError(f"There is no flag --{flag}.{hint}")
-    if flag.startswith("no_"):
-        if types[name] is not bool or values:
-            raise SixvotesError(f"There is no flag --{flag} with a value, or for what is no switch. Use --{name}.")
-        return name, ["false"]
-    if not values and types[name] is not bool and name not in _WHEN_BARE:
-        raise SixvotesError(f"--{name} needs a value.")
-    return name, values or [_WHEN_BARE.get(name, "true")]
-
-
 def known_settings(settings: Mapping[str, Any], source: str | Path) -> Values:
-    """Refuse a key that is no setting. `source` is the file or function that was given the settings."""
+    """Refuse a key that is no setting. `source` is the name of the function, or the path of the file, that has them."""
+    if isinstance(source, Path):
+        settings = upgraded_recipe(settings)
     known = {}
-    for key, value in settings.items():
-        if not (name := _known_name(key)):
-            raise SixvotesError(f"{source}: there is no setting {key!r}.{did_you_mean(key, _setting_types())}")
+    for name, value in settings.items():
+        if name not in _actions():
+            raise SixvotesError(f"{source}: there is no setting {name!r}.{did_you_mean(name, _actions())}")
+        if not hasattr(TrainingArguments, "activation_checkpointing"):
+            name = name.replace("activation_checkpointing", "gradient_checkpointing")
         known[name] = value
     return known
 
@@ -127,11 +135,20 @@ def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> Values:
     return without_nulls(base | known_settings(recipe, path))
 
 
+def _as_word(value: Any) -> str:
+    return json.dumps(value) if isinstance(value, dict) else str(value)
+
+
 def _parse_value(name: str, value: Any) -> Any:
-    values = value if isinstance(value, list | tuple) else [value]
-    words = [json.dumps(value) if isinstance(value, dict) else str(value) for value in values]
+    """Check a value against its setting's choices, type and range, and return it with that type."""
+    words = list(map(_as_word, value if isinstance(value, list | tuple) else [value]))
     if len(words) != 1 and not _is_list(name):
         raise SixvotesError(f"--{name} takes one value, not {len(words)}.")
+    choices = list(map(str, _actions()[name].choices or ()))
+    for word in words:
+        if choices and word not in choices:
+            hint = did_you_mean(word, choices)
+            raise SixvotesError(f"--{name} takes one of {', '.join(choices)}, not {word!r}.{hint}")
     try:
         return TypeAdapter(_setting_types()[name]).validate_python(words if _is_list(name) else words[0])
     except ValidationError as error:
@@ -146,32 +163,18 @@ def parse_values(given: Values) -> Values:
     config = _parse_value("config", given.get("config", DEFAULT_RECIPE))
     values: Values = {"output_dir": f"runs/{Path(config).stem}"}
     for name, value in (read_recipe(config) | given).items():
+        if value is None or (value == [] and not _is_list(name)):  # these undo the recipe
+            continue
         try:
-            if value is not None and (value != [] or _is_list(name)):  # None and `report_to: []` undo the recipe
-                values[name] = _parse_value(name, value)
+            values[name] = _parse_value(name, value)
         except SixvotesError as error:
             raise error if name in given else SixvotesError(f"--config {config}: {error}") from None
-    for section in _SECTIONS:
-        check_choices(section, values)
     if values.get("resume_from_checkpoint", "").lower() == "false":
         del values["resume_from_checkpoint"]
     for kind in ("eval", "save"):
-        if given.get(f"{kind}_strategy") == "epoch":  # it beats a recipe's interval in steps
+        if given.get(f"{kind}_strategy") == "epoch":  # it overrides a recipe's interval in steps
             values.pop(f"{kind}_steps", None)
     return values
-
-
-def check_choices(section: Any, values: Values) -> None:
-    for field in fields(section):
-        if field.name in values and (choices := field.metadata.get("choices")):
-            for value in values[field.name] if _is_list(field.name) else [values[field.name]]:
-                if value not in choices:
-                    hint = did_you_mean(value, choices)
-                    raise SixvotesError(f"--{field.name} takes one of {', '.join(choices)}, not {value!r}.{hint}")
-
-
-def build_section(section: Any, values: Values) -> Any:
-    return section(**{field.name: values[field.name] for field in fields(section) if field.name in values})
 
 
 def check_files(values: Values) -> None:
@@ -179,9 +182,3 @@ def check_files(values: Values) -> None:
         if name != "validation" or not share_or_none(values.get(name, [])):
             for source in values.get(name, []):
                 require_source(source)
-
-
-def check_clashes(values: Values) -> None:
-    """Refuse sixvotes' own settings where they contradict each other, as each group does when it is built."""
-    for section in _SECTIONS:
-        build_section(section, values)

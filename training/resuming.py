@@ -1,4 +1,4 @@
-"""The Trainer's checkpoints: when to save one, which to delete, and whether a run may resume from one."""
+"""Exact resumes and safe stops: when to save a checkpoint, which to delete, and whether a run may resume from one."""
 
 import json
 import logging
@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import TrainerCallback, TrainerState
+from transformers import Trainer, TrainerCallback, TrainerState
 
 from ..errors import SixvotesError
 from ..storage.checkpoints import RECIPE_FILE, read_config
 from ..storage.migrations import is_older
 from ..storage.run_folder import checkpoints_in
 from .settings import resolve
+from .training_arguments import SixvotesArguments
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +32,63 @@ _FREE_TO_CHANGE = (
 _AFTER_TRAINING = "calibration tune_thresholds target_precision"
 _BATCH = "per_device_train_batch_size gradient_accumulation_steps"
 _LENGTH_AND_PRECISION = "num_train_epochs max_steps early_stopping_patience bf16 fp16 tf32 torch_compile*"
+
+
+class ResumableTrainer(Trainer):
+    """A Trainer that stops safely on Ctrl-C, and resumes only the run that a checkpoint belongs to."""
+
+    args: SixvotesArguments
+    model: Any  # a `SixvotesModel`, a `StockModel` or an `LstmModel`, perhaps inside peft's wrapper
+    resolved: dict[str, Any] | None = None  # the run's settings, which each checkpoint keeps
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._resumed_at_end = False
+        self._checkpoint_limit = CheckpointLimit()
+        self._stops = SafeStops()
+        self.add_callback(self._checkpoint_limit)
+        self.add_callback(self._stops)
+
+    def train(self, resume_from_checkpoint: Any = None, trial: Any = None, *args: Any, **kwargs: Any) -> Any:
+        folder = Path(self._get_output_dir(trial))
+        if resume_from_checkpoint is None and trial is None:
+            resume_from_checkpoint = self.args.resume_from_checkpoint
+        checkpoint = checkpoint_to_resume(folder, str(resume_from_checkpoint)) if resume_from_checkpoint else None
+        if checkpoint:
+            check_same_data(Path(checkpoint), self.model.config.to_dict())
+        # `create_trainer` has checked the checkpoint in the arguments, before it loaded the encoder.
+        if checkpoint and self.resolved and checkpoint != self.args.resume_from_checkpoint:
+            check_same_settings(Path(checkpoint), self.resolved, is_finished=False)
+        self._resumed_at_end = checkpoint is not None and had_stopped(checkpoint, self.args)
+        self._checkpoint_limit.folder = folder
+        self._checkpoint_limit.limit = self.args.save_total_limit
+        try:
+            with self._stops.listening(), temporarily_set(self.args, "save_total_limit", None):
+                return super().train(checkpoint, trial, *args, **kwargs)
+        except BaseException:
+            # On a full disk, the part that was written would keep it full.
+            last = folder / f"checkpoint-{self.state.global_step}"
+            if self.args.should_save and not is_whole(last):
+                shutil.rmtree(last, ignore_errors=True)
+            raise
+
+    def set_initial_training_values(self, *args: Any, **kwargs: Any) -> Any:
+        epochs, *others = super().set_initial_training_values(*args, **kwargs)
+        return 0 if self._resumed_at_end else epochs, *others  # it would go on past an early stop, or past --max_steps
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)
+        self.accelerator.wait_for_everyone()  # no public hook lies before the file that marks the checkpoint as whole
+
+
+@contextmanager
+def temporarily_set(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 def is_whole(checkpoint: Path) -> bool:
@@ -63,19 +121,20 @@ def checkpoint_to_resume(folder: Path, resume: str | None) -> str | None:
 class CheckpointLimit(TrainerCallback):
     """Applies --save_total_limit. The Trainer itself would delete any folder whose name starts like a checkpoint's."""
 
+    folder = Path()
     limit: int | None = None
 
-    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._delete_oldest(args, state, Path(args.output_dir) / f"checkpoint-{state.global_step}")
+    def on_save(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        self._delete_oldest(args, state, f"checkpoint-{state.global_step}")
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_train_end(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
         self._delete_oldest(args, state)
 
-    def _delete_oldest(self, args: Any, state: Any, *needed: Path) -> None:
+    def _delete_oldest(self, args: SixvotesArguments, state: TrainerState, just_saved: str = "") -> None:
         if self.limit and self.limit > 0 and args.should_save:
-            needed_names = {Path(path).name for path in (*needed, state.best_model_checkpoint or "")}
-            found = checkpoints_in(Path(args.output_dir))
-            spare = [path for path in found if path.name not in needed_names]
+            needed = (just_saved, Path(state.best_model_checkpoint or "").name)
+            found = checkpoints_in(self.folder)
+            spare = [path for path in found if path.name not in needed]
             for path in spare[: max(len(found) - self.limit, 0)]:
                 shutil.rmtree(path, ignore_errors=True)
 
@@ -97,7 +156,10 @@ def check_same_data(folder: Path, config: Mapping[str, Any]) -> None:
     for key in ("heads", "context_columns", "statistics", "fingerprints", "pooling", "cleanup", "custom_head"):
         if key in config and stored.get(key) != config[key]:
             other = "data" if key in ("statistics", "fingerprints") else key
-            raise SixvotesError(f"{folder} was trained with other {other}. Resume with the flags of that run.")
+            raise SixvotesError(
+                f"{folder} was trained with other {other}. Resume with the flags and the sixvotes version of that run, "
+                "or start again with --overwrite_output_dir and without --resume_from_checkpoint."
+            )
     if not is_older(stored) and stored.get("sources_digest") != config.get("sources_digest"):
         raise SixvotesError(
             f"{folder} was trained with another teacher, starting model or --unlabelled posts than are there now. "
@@ -113,17 +175,18 @@ def check_same_settings(folder: Path, resolved: Mapping[str, Any], is_finished: 
     if not (folder / RECIPE_FILE).is_file():  # a checkpoint of the first release
         return
     # Parsed, not compared as text: a file from an earlier release lacks the newer settings.
-    stored, now = resolve(["--config", str(folder / RECIPE_FILE)]), resolved
-    changed = [name for name in {**stored, **now} if stored.get(name) != now.get(name)]
-    changed = [name for name in changed if not _is_among(name, _FREE_TO_CHANGE)]
+    stored = resolve(["--config", str(folder / RECIPE_FILE)])
+    free = _FREE_TO_CHANGE
     allowed = ""
     if not is_finished:
-        changed = [name for name in changed if not _is_among(name, _AFTER_TRAINING)]
+        free += f" {_AFTER_TRAINING}"
         allowed = _LENGTH_AND_PRECISION
-        if _posts_per_step(stored) == _posts_per_step(now):
+        if _posts_per_step(stored) == _posts_per_step(resolved):
             allowed += f" {_BATCH}"
-    for name in changed:
-        change = f"--{name} was {stored.get(name, 'not set')}, and is {now.get(name, 'not set')} now"
+    for name in {**stored, **resolved}:
+        if stored.get(name) == resolved.get(name) or _is_among(name, free):
+            continue
+        change = f"--{name} was {stored.get(name, 'not set')}, and is {resolved.get(name, 'not set')} now"
         if not _is_among(name, allowed):
             raise SixvotesError(
                 f"{folder} was trained with other settings: {change}. Resume with the flags of that run, "
@@ -132,7 +195,7 @@ def check_same_settings(folder: Path, resolved: Mapping[str, Any], is_finished: 
         logger.warning("warning: %s. The saved recipe will therefore not give this very model again.", change)
 
 
-def had_stopped(checkpoint: str, args: Any) -> bool:
+def had_stopped(checkpoint: str, args: SixvotesArguments) -> bool:
     """Tell whether training was over when the checkpoint was saved. More steps or more epochs reopen it."""
     state = TrainerState.load_from_json(str(Path(checkpoint) / "trainer_state.json"))
     callbacks: Any = state.stateful_callbacks or {}
@@ -184,7 +247,8 @@ class SafeStops(TrainerCallback):
         control.should_save |= self.stopping
         # Resumed from before it, a run would skip this epoch's evaluation, and might keep another model.
         if args.eval_strategy == "epoch" and (state.epoch % 1 == 0 or control.should_training_stop):
-            self.save_after_epoch, control.should_save = control.should_save, False
+            self.save_after_epoch = control.should_save
+            control.should_save = False
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         control.should_save |= self.save_after_epoch

@@ -1,30 +1,24 @@
 """From parsed values to a run's `Settings` and its saved recipe.
 
-No setting is ignored: one that can never apply is refused, and one that is idle in this run is named.
+No setting is ignored: one that can never apply is refused here, and `idle_settings.py` names one that has no effect.
 """
 
-import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from copy import copy
 from dataclasses import MISSING, fields
-from typing import Any
 
 import torch
 import yaml
-from transformers import HfArgumentParser, Trainer, TrainingArguments, get_scheduler
+from transformers import TrainingArguments, get_scheduler
 from transformers.integrations.integration_utils import get_reporting_integration_callbacks
 
-from ..data_prep.options import ReadOptions
 from ..errors import SixvotesError, first_line
 from ..inference.backends.devices import require_kernels
-from ..machine import without_hub_kernels
-from .arguments import ModelArguments, RunArguments, ensure
-from .recipes import DEFAULT_RECIPE, Values, build_section, check_choices, parse_values, read_flags, read_recipe
-from .training_arguments import Settings, SixvotesArguments, settle_precision
+from .arguments import ensure
+from .idle_settings import optimizer_options, warn_of_idle_settings
+from .recipes import DEFAULT_RECIPE, SECTIONS, TrainParser, Values, parse_values, read_flags, read_recipe
+from .training_arguments import NAMED_EXTENSIONS, Extensions, Settings, SixvotesArguments, settle_precision
 
-logger = logging.getLogger(__name__)
-
-_SECTIONS = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 # What every recipe starts from, where transformers' own default does not suit fine-tuning with validation.
 _TRAINER_DEFAULTS = {
     "eval_strategy": "epoch",
@@ -54,12 +48,6 @@ _REFUSED = {
     "soft targets come from the votes; try --heads soft": "label_smoothing_factor",
 }
 _AS_SIXVOTES_DOES = {"hub_strategy": "end", "remove_unused_columns": False}
-_FOR_EVERY_MODEL = {
-    *(field.name for section in (RunArguments, ReadOptions) for field in fields(section)),
-    *("config", "output_dir", "resume_from_checkpoint", "seed", "data_seed", "architecture", "heads", "cleanup"),
-    *("decode", "use_cpu", "disable_tqdm"),
-}
-_OPTIMIZER_OPTIONS = ("optim_args", "adam_beta1", "adam_beta2", "adam_epsilon")
 
 
 def parse_settings(flags: list[str]) -> Settings:
@@ -67,36 +55,44 @@ def parse_settings(flags: list[str]) -> Settings:
     return build_settings(parse_values(given), given)
 
 
-def build_settings(parsed: Values, given: Collection[str], loss: Callable[..., Any] | None = None) -> Settings:
-    """Build a run's settings. `given` names those that the user set beside the recipe."""
-    defaults = _defaults()
-    values = defaults | parsed
-    if "loss" in values and loss is None:
-        raise SixvotesError(
-            f"These settings name a loss from Python, {values['loss']}, which only Python can supply: "
-            "sixvotes.train_model(RECIPE, loss=...). To train with the built-in loss, leave `loss` out."
-        )
-    for why, names in _REFUSED.items():
-        for name in names.split():
-            if values[name] not in (defaults[name], _AS_SIXVOTES_DOES.get(name, defaults[name])):
-                raise SixvotesError(f"--{name} does not apply: {why}. Leave it out.")
-    check_choices(TrainingArguments, parsed)
+def build_settings(parsed: Values, given: Collection[str], extensions: Extensions | None = None) -> Settings:
+    """Build a run's settings from `parse_values`. `given` names those that the user set beside the recipe."""
+    extensions = extensions or Extensions()
+    values = _defaults() | parsed
+    _refuse_what_cannot_apply(values, extensions)
     _settle_schedule(values)
     settle_precision(values)
     try:
-        run, reading, model, trainer = (build_section(section, values) for section in _SECTIONS)
+        run, reading, model, trainer = TrainParser().parse_dict(values, allow_extra_keys=True)
     except (ValueError, ImportError, TypeError) as error:
         raise SixvotesError(str(error)) from None
-    settings = Settings(run, reading, model, trainer, _resolved(parsed), loss)
+    settings = Settings(run, reading, model, trainer, _resolved(parsed), extensions)
+    trainer.run_name = trainer.run_name or settings.folder.resolve().name
+    trainer.tracked = settings.resolved | {"recipe": parsed.get("config", DEFAULT_RECIPE)}
     if model.kind.is_network:
         require_kernels(trainer.device)
         _try_optimizer_settings(trainer)
     else:
-        ensure(loss is None, f"--architecture {model.architecture} has no Trainer, so it cannot use a loss of yours.")
-        ensure(not run.teacher, f"--architecture {model.architecture} cannot learn from a --teacher.")
-        ensure(not run.annotator_groups, f"--architecture {model.architecture} cannot learn --annotator_groups.")
-    _warn_of_idle_settings(settings, given)
+        name = f"--architecture {model.architecture}"
+        ensure(extensions == Extensions(), f"{name} has no Trainer, so it takes no loss, callbacks or trainer_class.")
+        ensure(not run.teacher, f"{name} cannot learn from a --teacher.")
+        ensure(not run.annotator_groups, f"{name} cannot learn --annotator_groups.")
+    warn_of_idle_settings(settings, given)
     return settings
+
+
+def _refuse_what_cannot_apply(values: Values, extensions: Extensions) -> None:
+    for name in NAMED_EXTENSIONS:
+        if name in values and getattr(extensions, name) is None:
+            raise SixvotesError(
+                f"These settings name a {name} from Python, {values[name]}, which only Python can supply: "
+                f"sixvotes.train_model(RECIPE, {name}=...). To train without it, leave `{name}` out."
+            )
+    defaults = _defaults()
+    for why, names in _REFUSED.items():
+        for name in names.split():
+            if values[name] not in (defaults[name], _AS_SIXVOTES_DOES.get(name, defaults[name])):
+                raise SixvotesError(f"--{name} does not apply: {why}. Leave it out.")
 
 
 def resolve(flags: list[str]) -> Values:
@@ -110,20 +106,15 @@ def resolved_recipe(resolved: Values) -> str:
 
 
 def help_on_every_flag() -> str:
-    description = "The defaults are the default recipe's. A list replaces the recipe's list, and `[]` empties it."
-    parser = HfArgumentParser(_SECTIONS, prog="sixvotes train", description=description)  # type: ignore[arg-type]
+    parser = TrainParser()
     parser.add_argument("--help_all", action="help", help="Show this list.")
-    parser.add_argument("--config", default=DEFAULT_RECIPE, help="A recipe's name, or a YAML file of these flags.")
-    if not hasattr(TrainingArguments, "activation_checkpointing"):
-        parser.add_argument("--activation_checkpointing", nargs="?", help="The same as --gradient_checkpointing.")
-        parser.add_argument("--activation_checkpointing_kwargs", help="The same as --gradient_checkpointing_kwargs.")
     parser.set_defaults(**_TRAINER_DEFAULTS | read_recipe(DEFAULT_RECIPE))
     return str(parser.format_help())
 
 
 def _defaults() -> Values:
     defaults = {}
-    for section in _SECTIONS:
+    for section in SECTIONS:
         for field in fields(section):
             if field.init:
                 defaults[field.name] = field.default if field.default_factory is MISSING else field.default_factory()
@@ -132,12 +123,10 @@ def _defaults() -> Values:
 
 def _resolved(parsed: Values) -> Values:
     """Return all of sixvotes' own settings, and those of transformers that were changed or that matter most."""
-    only_if_changed = {field.name for field in fields(TrainingArguments)} - {
-        "seed",
-        "learning_rate",
-        *_TRAINER_DEFAULTS,
-    }
-    defaults, saved = _defaults(), {}
+    only_if_changed = {field.name for field in fields(TrainingArguments)}
+    only_if_changed -= {"seed", "learning_rate", *_TRAINER_DEFAULTS}
+    defaults = _defaults()
+    saved = {}
     for name, value in (defaults | parsed).items():
         is_left_out = name in _NOT_SAVED or value in (None, []) or (name in only_if_changed and value == defaults[name])
         if not is_left_out:
@@ -160,16 +149,11 @@ def _settle_schedule(values: Values) -> None:
         values.update(early_stopping_patience=0, metric_for_best_model=None)
 
 
-@without_hub_kernels()  # the optimizers in eight bits import bitsandbytes
-def _optimizer_options(arguments: SixvotesArguments) -> Any:
-    return Trainer.get_optimizer_cls_and_kwargs(arguments, torch.nn.Module())  # type: ignore[arg-type]
-
-
 def _try_optimizer_settings(arguments: SixvotesArguments) -> None:
     """Build a throwaway optimizer and schedule, so that a bad setting is refused before the model loads."""
     flags = "--optim, --optim_args or --adam_*"
     try:
-        kind, options = _optimizer_options(arguments)
+        kind, options = optimizer_options(arguments)
         optimizer = kind([torch.nn.Parameter(torch.zeros(2, 2))], **options)
         flags = "--lr_scheduler_type or --lr_scheduler_kwargs"
         get_scheduler(arguments.lr_scheduler_type, optimizer, 1, 10, dict(arguments.lr_scheduler_kwargs or {}))  # type: ignore[arg-type]
@@ -177,65 +161,3 @@ def _try_optimizer_settings(arguments: SixvotesArguments) -> None:
         get_reporting_integration_callbacks(arguments.report_to)
     except Exception as error:  # each optimizer and scheduler has errors of its own
         raise SixvotesError(f"{flags} cannot be used as given: {first_line(error)}.") from None
-
-
-def _missing_prerequisites(settings: Settings) -> dict[str, str]:
-    """Return the settings that depend on another, with what they lack in this run."""
-    run, model, trainer = settings.run, settings.model, settings.trainer
-    evaluating = "eval_delay eval_accumulation_steps per_device_eval_batch_size early_stopping_patience"
-    evaluating += " metric_for_best_model greater_is_better prediction_loss_only"
-    needs = [
-        ("lora_alpha lora_dropout lora_target_modules lora_learning_rate", model.lora_rank, "without --lora_rank"),
-        ("fp16", not (trainer.fp16 and trainer.use_cpu), "on a CPU, which trains in fp32 or with --bf16"),
-        (
-            "freeze_layers freeze_word_embeddings",
-            not model.lora_rank,
-            "with --lora_rank, which freezes the whole encoder",
-        ),
-        ("learning_rate", not model.lora_rank, "with --lora_rank; use --lora_learning_rate"),
-        ("contrastive_temperature", trainer.contrastive_weight, "without --contrastive_weight"),
-        ("teacher_weight fragments", run.teacher, "without --teacher"),
-        ("shuffle_length_groups", trainer.train_sampling_strategy == "group_by_length", "unless grouping by length"),
-        ("num_train_epochs", trainer.max_steps <= 0, "with --max_steps"),
-        ("warmup_steps lr_scheduler_kwargs", trainer.lr_scheduler_type != "constant", "with a constant learning rate"),
-        (evaluating, trainer.eval_strategy != "no", "without evaluation"),
-        ("calibration", run.validation != ["none"] or run.calibration == "none", "with --validation none"),
-        ("keep_together", run.validation != ["none"] or run.folds, "with --validation none and no --folds"),
-        ("eval_steps", trainer.eval_strategy == "steps", "without --eval_strategy steps"),
-        ("save_steps", trainer.save_strategy == "steps", "without --save_strategy steps"),
-        ("logging_steps", trainer.logging_strategy == "steps", "without --logging_strategy steps"),
-        (
-            "load_best_model_at_end",
-            "no" not in (trainer.eval_strategy, trainer.save_strategy),
-            "without evaluating and saving",
-        ),
-        ("hub_private_repo hub_revision", trainer.upload, "without --push_to_hub"),
-        ("remove_unused_columns hub_strategy", False, "here, since sixvotes batches and uploads by itself"),
-        ("bf16_full_eval fp16_full_eval include_for_metrics", False, "except in your own calls of a Trainer"),
-        (
-            "model_name_or_path revision freeze_layers freeze_word_embeddings add_emoji layers encoder_dropout",
-            not model.kind.is_baseline,
-            "in a baseline",
-        ),
-        ("add_emoji", "punctuation" not in model.cleanup, "with --cleanup punctuation, which removes them"),
-        ("long_posts", model.kind.has_code or model.long_posts != "whole", "as `whole` here, so long posts are cut"),
-        ("pooling head_dropout", not model.kind.has_one_head, "on transformers' own classifier"),
-    ]
-    unmet = {name: lack for names, is_met, lack in needs if not is_met for name in names.split()}
-    if trainer.world_size == 1:
-        unmet |= {field.name: "in one process" for field in fields(trainer) if field.name.startswith("ddp_")}
-    for name in _OPTIMIZER_OPTIONS if model.kind.is_network else ():
-        setattr(plain := copy(trainer), name, getattr(TrainingArguments, name))
-        if getattr(plain, name) != getattr(trainer, name) and _optimizer_options(plain) == _optimizer_options(trainer):
-            unmet[name] = "with this --optim"
-    return unmet
-
-
-def _warn_of_idle_settings(settings: Settings, given: Collection[str]) -> None:
-    """Name the given settings that have no effect. They are not refused, since one line may serve a whole sweep."""
-    unmet = _missing_prerequisites(settings)
-    if not settings.model.kind.is_network:
-        unmet |= {name: "in a baseline that is not a neural network" for name in given if name not in _FOR_EVERY_MODEL}
-    for lack in dict.fromkeys(unmet[name] for name in given if name in unmet):
-        names = [f"--{name}" for name in given if unmet.get(name) == lack]
-        logger.warning("warning: %s %s no effect %s.", ", ".join(names), "have" if names[1:] else "has", lack)

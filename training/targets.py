@@ -1,29 +1,28 @@
-"""How votes become a loss: which head a task gets, and for each kind of head, what it learns from an item."""
+"""From votes to targets: which head each task gets, and what `modeling/losses.py` compares that head with.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+`mode` is always the value of --heads.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import softmax
-from torch import Tensor
-from torch.nn import functional
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.tasks import Task, ratings_of
-from ..errors import SixvotesError
+from ..metrics.gold import Gold
 from ..metrics.panel import binomial, hypergeometric
-from ..metrics.scheme import Floats
-from ..modeling.heads import AnnotatorsHead, GroupsHead, Head, SigmoidHead, SumHead, VotesHead
+from ..metrics.scheme import Floats, Ints
+from ..modeling.heads import AnnotatorsHead, GroupsHead, Head, VotesHead
+from ..modeling.losses import NO_CLASS
 from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators
 
-VOTE_HEADS = ("panel", "vote_class", "annotators")  # among the values of --heads, here `mode`
+VOTE_HEADS = ("panel", "vote_class", "annotators")  # the modes that model the votes
 VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger panel
 
-Targets = Mapping[str, Any]  # arrays or tensors with a row per item. A row of zero `weights` teaches nothing.
-# A user's loss takes the logits and the annotators' shares, both as [post, label], and returns a loss for each post.
-TaskLoss = Callable[[Tensor, Tensor], Tensor]
+Targets = Mapping[str, np.ndarray | list[np.ndarray]]  # a row for each post
+Columns = dict[str, list[Any]]  # of a data set, by name
 
 
 def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[str, Any]]:
@@ -33,188 +32,164 @@ def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[
         heads.append({"task": task.name, "classes": list(task.classes), **_design_head(task, tasks, mode, corpus)})
     for name, groups in corpus.groups.items():
         if any(task.name == name for task in tasks):
-            classes = list(groups)
-            heads.append({"task": name, "classes": classes, "kind": "groups", "size": len(classes)})
+            heads.append({"task": name, "classes": list(groups), "kind": "groups", "size": len(list(groups))})
     return heads
 
 
 def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -> dict[str, Any]:
     """Return the first kind of head that suits the task, with the head's size and the fields of its class."""
     panel_size = task.scheme.panel_size
+    kind = "sigmoid" if task.multi_label else "softmax"
+    plain_head = {"kind": kind, "size": len(task.classes) - task.multi_label}  # NO is the absence of all labels
+    if mode not in VOTE_HEADS:
+        return plain_head
     is_rated = ratings_of(task.classes) and panel_size > 1 and frequent_annotators(corpus, task.name)
     if not task.hierarchical and (mode == "annotators" or (mode == "panel" and is_rated)):
-        fitted = fit_tables(corpus, task.name)
-        shared = _rounded(fitted.shared)
-        tables = {name: _rounded(table) for name, table in fitted.by_annotator.items()}
-        return {"kind": "annotators", "size": len(shared), "resolution": panel_size, "shared": shared, "tables": tables}
-    if mode in VOTE_HEADS and task.scheme.binary:
+        return _annotators_head(task, corpus)
+    if task.scheme.binary:
         voters = max(VOTE_CLASSES_PANEL, panel_size)
         return {"kind": "votes", "size": voters + 1, "resolution": panel_size if mode == "panel" else voters}
-    finer = {other.refines: other for other in tasks}.get(task.name)
-    if mode in VOTE_HEADS and finer:
+    if finer := {other.refines: other for other in tasks}.get(task.name):
         members = [task.classes[1:].index(finer.belongs_to[label]) for label in finer.classes[1:]]
         return {"kind": "sum", "size": 0, "parent": task.parent, "source": finer.name, "members": members}
-    kind = "sigmoid" if task.multi_label else "softmax"
-    if mode in VOTE_HEADS and task.parent:
+    if task.parent:
         return {"kind": kind, "size": len(task.classes) - 1, "parent": task.parent}
-    return {"kind": kind, "size": len(task.classes) - task.multi_label}
+    return plain_head
+
+
+def _annotators_head(task: Task, corpus: Corpus) -> dict[str, Any]:
+    fitted = fit_tables(corpus, task.name)
+    return {
+        "kind": "annotators",
+        "size": len(fitted.shared),
+        "resolution": task.scheme.panel_size,
+        "shared": _rounded(fitted.shared),
+        "tables": {name: _rounded(table) for name, table in fitted.by_annotator.items()},
+    }
 
 
 def _rounded(table: Floats) -> list[list[float]]:
-    """Round a table to short numbers for the config, so that each row still sums to one."""
+    """Round a table of [level, label] to short numbers for the config, so that each row still sums to one."""
     return np.diff(table.cumsum(axis=1).round(6), axis=1, prepend=0).round(6).tolist()  # type: ignore[no-any-return]
 
 
-def _class_factors(shares: Floats, weight: Any, power: float) -> Floats:
-    """Return a factor per class, so that rare classes count more and the mean weight stays the same."""
-    mass = (shares * weight[:, None]).sum(axis=0)
+def target_columns(corpus: Corpus, heads: dict[str, Head], mode: str, class_weight_power: float = 0) -> Columns:
+    """Return the columns that the losses read: `HEAD:TARGET` for each head, and `vote_class`."""
+    columns: Columns = {}
+    for name, head in heads.items():
+        for target, rows in head_targets(head, corpus, mode, class_weight_power).items():
+            columns[f"{name}:{target}"] = [np.asarray(row, dtype=np.float32) for row in rows]
+    first_task = next(iter(heads.values())).task
+    columns["vote_class"] = vote_classes(corpus, first_task).tolist()
+    return columns
+
+
+def padded(rows: list[Any]) -> list[list[float]]:
+    """Pad a head's column to one width with zeros, which as weights teach nothing."""
+    width = max(map(len, rows))
+    return [[*row, *[0.0] * (width - len(row))] for row in rows]
+
+
+def vote_classes(corpus: Corpus, task: str) -> Ints:
+    """Return the classes of the contrastive loss, as [post].
+
+    They are Chen and Qi's round(6 * YES share), or the hard label in a task that has no YES.
+    """
+    gold = corpus.gold[task]
+    scheme = corpus.tasks[task].scheme
+    if scheme.binary or scheme.hierarchical:
+        classes = np.round(VOTE_CLASSES_PANEL * gold.yes / np.maximum(gold.voters, 1))
+        return np.where(gold.voters > 0, classes, NO_CLASS).astype(int)
+    return np.where(gold.has_hard, gold.hard.argmax(axis=1), NO_CLASS)
+
+
+def head_targets(head: Head, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
+    """Return a head's targets, each with a row for each post.
+
+    Every head has `values`, which its loss compares the logits with, and `weights`. A post whose weights are zero
+    teaches nothing. Vote heads add the labels' `shares`, for a user's own loss.
+    """
+    if isinstance(head, GroupsHead):
+        return _group_targets(head, corpus)
+    gold = corpus.gold[head.task]
+    if not isinstance(head, VotesHead):
+        return _label_targets(head, gold, mode, class_weight_power)
+    weights = _post_weights(gold.soft, gold.voters > 0, class_weight_power)[:, None]
+    if isinstance(head, AnnotatorsHead):
+        return {"values": _level_likelihoods(head, corpus), "weights": weights, "shares": gold.soft}
+    return {**_panel_targets(gold, head.size - 1, mode), "weights": weights, "shares": gold.soft}
+
+
+def _panel_targets(gold: Gold, panel: int, mode: str) -> Targets:
+    """Return the targets of a head that predicts k, the number of YES votes in a hidden panel.
+
+    `values`, as [post, k], is the probability of the observed votes, given k. For a post with more voters than the
+    panel, which `exceeds_panel` marks, it is the probability of k in a panel that is drawn from those voters.
+    """
+    voters = gold.voters.round().astype(int)
+    yes = gold.yes.round().astype(int)
+    is_share = (voters == 1) & (gold.yes % 1 > 0)  # of annotators whose number is unknown, and so taken as large
+    values = np.eye(panel + 1)[np.round(panel * gold.soft[:, 1]).astype(int)]
+    if mode != "vote_class":
+        for count in set(voters.tolist()) - {0}:
+            table = hypergeometric(panel, count).T if count <= panel else hypergeometric(count, panel)
+            values[voters == count] = table[yes[voters == count]]
+        values[is_share] = binomial(gold.soft[is_share, 1].clip(0, 1), panel, panel + 1)
+    exceeds_panel = (voters > panel) | is_share
+    return {"values": values, "exceeds_panel": exceeds_panel[:, None]}
+
+
+def _level_likelihoods(head: AnnotatorsHead, corpus: Corpus) -> Floats:
+    """Return, as [post, level], numbers in proportion to the probability of the post's votes by their annotators."""
+    matrix = VoteMatrix.of(corpus, head.task, head.classes, list(head.tables))
+    tables = np.array([*head.tables.values(), head.shared])
+    return np.asarray(softmax(matrix.log_likelihood(tables), axis=1))
+
+
+def _label_targets(head: Head, gold: Gold, mode: str, class_weight_power: float) -> Targets:
+    """Return the targets of a head with a column for each label: the labels' shares, as [post, label]."""
+    post_weights: np.ndarray
+    if head.parent:
+        post_weights = np.maximum(gold.yes - gold.unknown, 0)  # each YES voter who chose is one observation
+        values = np.minimum(gold.counts[:, 1:] / np.maximum(post_weights, 1e-9)[:, None], 1)
+    else:
+        values, post_weights = (gold.hard, gold.has_hard) if mode == "hard" else (gold.soft, gold.has_soft)
+        values = values[:, int(head.multi_label) :]
+    weights = np.repeat(post_weights[:, None], values.shape[1], axis=1).astype(float)
+    if class_weight_power and head.multi_label:  # having a label and lacking it are its two classes
+        for column, has_label in enumerate(values.T.astype(float)):
+            shares = np.column_stack([1 - has_label, has_label])
+            weights[:, column] = _post_weights(shares, post_weights, class_weight_power)
+    elif class_weight_power:
+        weights *= _class_weights(values, post_weights, class_weight_power)
+    return {"values": values, "weights": weights}
+
+
+def _group_targets(head: GroupsHead, corpus: Corpus) -> Targets:
+    """Return each group's share of YES votes. A post lists only the `columns` of the groups that voted on it."""
+    groups = corpus.groups.get(head.task)
+    if not groups:
+        return dict.fromkeys(("values", "weights", "columns"), np.zeros((len(corpus), 0)))
+    column_of = {name: column for column, name in enumerate(head.classes)}
+    columns = np.array([column_of.get(name, -1) for name in groups])[groups.cast.indices]
+    cast = groups.cast.data * (columns >= 0)
+    row_ends = groups.cast.indptr[1:-1]
+    return {
+        "values": np.split(groups.yes.data / groups.cast.data, row_ends),
+        "weights": [votes / max(votes.sum(), 1) for votes in np.split(cast, row_ends)],
+        "columns": np.split(columns.clip(0), row_ends),
+    }
+
+
+def _class_weights(shares: Floats, post_weights: np.ndarray, power: float) -> Floats:
+    """Return a weight for each class of `shares`, [post, class]. Rare ones count more, and the mean stays the same."""
+    mass = (shares * post_weights[:, None]).sum(axis=0)
     factors = np.maximum(mass, 1.0) ** -power
     return np.asarray(factors * mass.sum() / max((factors * mass).sum(), 1e-12))
 
 
-def _item_weights(shares: Floats, weight: Any, power: float) -> Floats:
-    """Weigh each item as the classes of its votes weigh, for a loss that has no term for each class."""
-    return np.asarray(weight * (shares @ _class_factors(shares, weight, power)) if power else weight, dtype=float)
-
-
-def _weighted_task_loss(task_loss: TaskLoss, logits: Tensor, shares: Tensor, weights: Tensor) -> Tensor:
-    """Return a user's loss for each item, times the item's weight. The loss sees only the items that have a label."""
-    has_label = weights > 0
-    if not has_label.any():
-        return logits.sum(dim=-1) * 0  # distributed training needs a gradient for every parameter
-    losses, count = task_loss(logits[has_label], shares[has_label].to(logits)), int(has_label.sum())
-    if not isinstance(losses, Tensor) or losses.shape != (count,):
-        found = f"the shape {list(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
-        raise SixvotesError(
-            f"The loss must return a tensor with one number for each post, here of shape [{count}], but it returned "
-            f'{found}. Sum over the labels and not over the posts; torch\'s own losses need reduction="none".'
-        )
-    return weights * torch.zeros_like(weights).masked_scatter(has_label, losses.to(weights))
-
-
-@dataclass
-class Learner:
-    """A head with a column for each label learns the labels' shares of the votes, which are its `values`."""
-
-    head: Head
-
-    def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        gold = corpus.gold[self.head.task]
-        if self.head.parent:
-            weight = np.maximum(gold.yes - gold.unknown, 0)  # each YES voter who chose is one observation
-            values = np.minimum(gold.counts[:, 1:] / np.maximum(weight, 1e-9)[:, None], 1)
-        else:
-            values, weight = (gold.hard, gold.has_hard) if mode == "hard" else (gold.soft, gold.has_soft)
-            values = values[:, int(self.head.multi_label) :]
-        weights = np.repeat(weight[:, None], values.shape[1], axis=1).astype(float)
-        if class_weight_power and self.head.multi_label:  # having a label and lacking it are its two classes
-            for column, has_label in enumerate(values.T.astype(float)):
-                shares = np.column_stack([1 - has_label, has_label])
-                weights[:, column] = _item_weights(shares, weight, class_weight_power)
-        elif class_weight_power:
-            weights *= _class_factors(values, weight, class_weight_power)
-        return {"values": values, "weights": weights}
-
-    def loss(self, logits: Tensor, targets: Targets) -> Any:
-        """Return the loss of each item."""
-        return -(targets["weights"] * targets["values"] * logits.log_softmax(dim=-1)).sum(dim=-1)
-
-    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
-        """Return the loss of each item, with `task_loss` in place of the built-in one."""
-        weights = (targets["weights"] * targets["values"]).sum(dim=-1)
-        return _weighted_task_loss(task_loss, logits, targets["values"], weights)
-
-
-class SigmoidLearner(Learner):
-    """Each label is a question of its own, whose two answers are lacking the label and having it."""
-
-    def loss(self, logits: Tensor, targets: Targets) -> Any:
-        per_label = functional.binary_cross_entropy_with_logits(logits, targets["values"].to(logits), reduction="none")
-        return (targets["weights"] * per_label).sum(dim=-1)
-
-    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
-        answers = torch.stack([torch.zeros_like(logits), logits], dim=-1)
-        shares = torch.stack([1 - targets["values"], targets["values"]], dim=-1)
-        questions = zip(answers.unbind(1), shares.unbind(1), targets["weights"].unbind(1), strict=True)
-        return sum(_weighted_task_loss(task_loss, *question) for question in questions)
-
-
-class VotesLearner(Learner):
-    """`values[k]` is the chance of the observed votes given k, or of k given more voters than the head has."""
-
-    def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        gold, panel = corpus.gold[self.head.task], self.head.size - 1
-        voters, yes = gold.voters.round().astype(int), gold.yes.round().astype(int)
-        values = np.eye(panel + 1)[np.round(panel * gold.soft[:, 1]).astype(int)]
-        is_share = (voters == 1) & (gold.yes % 1 > 0)  # of annotators whose number is unknown, and so taken as large
-        if mode != "vote_class":
-            for count in set(voters.tolist()) - {0}:
-                # Fewer voters are drawn from the head's panel. From more voters, that panel is drawn.
-                table = hypergeometric(panel, count).T if count <= panel else hypergeometric(count, panel)
-                values[voters == count] = table[yes[voters == count]]
-            values[is_share] = binomial(gold.soft[is_share, 1].clip(0, 1), panel, panel + 1)
-        exceeds_panel = (voters > panel) | is_share
-        weights = _item_weights(gold.soft, voters > 0, class_weight_power)[:, None]
-        return {"values": values, "weights": weights, "shares": gold.soft, "exceeds_panel": exceeds_panel[:, None]}
-
-    def loss(self, logits: Tensor, targets: Targets) -> Any:
-        log_votes = logits.log_softmax(dim=-1)
-        likelihood = (log_votes + targets["values"].log()).logsumexp(dim=-1)
-        of_drawn_panel = (targets["values"] * log_votes).sum(dim=-1)
-        return -targets["weights"][:, 0] * torch.where(targets["exceeds_panel"][:, 0] > 0, of_drawn_panel, likelihood)
-
-    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
-        """The head's columns are not labels, so the loss gets the labels' shares that follow from the columns."""
-        shares, _ = self.head.shares_and_votes({}, {self.head.name: logits})
-        return _weighted_task_loss(
-            task_loss, shares.clamp_min(1e-30).log(), targets["shares"], targets["weights"][:, 0]
-        )
-
-
-class AnnotatorsLearner(VotesLearner):
-    """`values[k]` is in proportion to the chance of the observed votes, each by its own annotator, at level k."""
-
-    head: AnnotatorsHead
-
-    def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        head, gold = self.head, corpus.gold[self.head.task]
-        matrix = VoteMatrix.of(corpus, head.task, head.classes, list(head.tables))
-        values = softmax(matrix.log_likelihood(np.array([*head.tables.values(), head.shared])), axis=1)
-        weights = _item_weights(gold.soft, gold.voters > 0, class_weight_power)[:, None]
-        return {"values": values, "weights": weights, "shares": gold.soft}
-
-    def loss(self, logits: Tensor, targets: Targets) -> Any:
-        return -targets["weights"][:, 0] * (logits.log_softmax(dim=-1) + targets["values"].log()).logsumexp(dim=-1)
-
-
-class GroupsLearner(SigmoidLearner):
-    """An item lists only the groups that voted on it, so memory follows the votes."""
-
-    def targets(self, corpus: Corpus, mode: str, class_weight_power: float) -> Targets:
-        groups = corpus.groups.get(self.head.task)
-        if not groups:
-            return dict.fromkeys(("values", "weights", "columns"), np.zeros((len(corpus), 0)))
-        place = {name: column for column, name in enumerate(self.head.classes)}
-        columns = np.array([place.get(name, -1) for name in groups])[groups.cast.indices]
-        cast, ends = groups.cast.data * (columns >= 0), groups.cast.indptr[1:-1]
-        return {
-            "values": np.split(groups.yes.data / groups.cast.data, ends),
-            "weights": [votes / max(votes.sum(), 1) for votes in np.split(cast, ends)],
-            "columns": np.split(columns.clip(0), ends),
-        }
-
-    def loss(self, logits: Tensor, targets: Targets) -> Any:
-        return super().loss(logits.gather(1, targets["columns"].long()), targets)
-
-    def user_loss(self, task_loss: TaskLoss, logits: Tensor, targets: Targets) -> Any:
-        return self.loss(logits, targets)  # the groups are no task
-
-
-LEARNERS: dict[type[Head], type[Learner]] = {
-    Head: Learner,
-    SumHead: Learner,
-    SigmoidHead: SigmoidLearner,
-    GroupsHead: GroupsLearner,
-    VotesHead: VotesLearner,
-    AnnotatorsHead: AnnotatorsLearner,
-}
+def _post_weights(shares: Floats, post_weights: np.ndarray, power: float) -> Floats:
+    """Return the weights, as [post], times the class weights of each post's `shares`, which are [post, class]."""
+    if power:
+        post_weights = post_weights * (shares @ _class_weights(shares, post_weights, power))
+    return np.asarray(post_weights, dtype=float)

@@ -1,28 +1,36 @@
-"""Learning from a teacher: the texts that it labels, its forecasts as columns, and the loss against them."""
+"""Distillation: the texts that a teacher labels, its forecasts as targets, and a comparison with its student."""
 
 import random
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ..data_prep.corpus import Corpus
 from ..data_prep.posts import Post
 from ..inference.answering import TaskRule
 from ..inference.predictor import Predictor, in_chunks
+from ..inference.saved_model import SavedModel
 from ..metrics.forecast import Forecast
 from ..metrics.scheme import Floats
 from ..modeling.heads import AnnotatorsHead, GroupsHead, Head, Logits, SigmoidHead, VotesHead
+from ..modeling.losses import distillation_loss
+from .validation import validate
 
 PREFIX = "teacher/"  # of a column, before PART/HEAD
-_TINY = 1e-7
+TIMED_POSTS = 256
 
 
 def fragments(posts: Sequence[Post], per_post: float, seed: int) -> list[Post]:
     """Cut runs of words from posts, to show the student which part of a post the teacher's answer hangs on."""
-    rng, pieces = random.Random(seed), []
+    rng = random.Random(seed)
+    pieces = []
     long_enough = [post for post in posts if len(post.text.split()) > 2]
     for post in rng.choices(long_enough, k=round(per_post * len(long_enough))):
         words = post.text.split()
@@ -59,23 +67,65 @@ def teacher_columns(
     return columns
 
 
+def has_teacher(batch: Mapping[str, Tensor]) -> bool:
+    return any(key.startswith(PREFIX) for key in batch)
+
+
 def teacher_loss(logits: Logits, heads: dict[str, Head], batch: Mapping[str, Tensor], child_weight: float) -> Tensor:
-    """Sum the cross entropies against the teacher. As with real votes, a child task counts once for each voter."""
+    """Sum the heads' distillation losses. As with real votes, a child task counts once for each voter.
+
+    Args:
+        logits: Each head's logits, as [post, column].
+        heads: The student's heads, by name.
+        batch: Holds the `teacher_columns`, each as [post, class].
+        child_weight: The value of --child_loss_weight.
+
+    Returns:
+        A scalar.
+    """
     losses = []
     for key in batch:
         if not key.startswith(PREFIX):
             continue
         _, part, name = key.split("/", 2)
-        head, wanted = heads[name], batch[key]
+        head = heads[name]
         shares, votes = head.shares_and_votes(heads, logits)
         predicted = votes if part == "votes" else shares
         if part == "levels":
             predicted = head.shares(logits[name])
         assert predicted is not None
-        loss = -wanted * predicted.clamp_min(_TINY).log()
-        if isinstance(head, SigmoidHead):
-            loss = loss - (1 - wanted) * (1 - predicted).clamp_min(_TINY).log()
+        loss = distillation_loss(predicted, batch[key], multi_label=isinstance(head, SigmoidHead))
         parent = heads.get(head.parent or "")
         voters = parent.resolution if isinstance(parent, VotesHead) else 1
-        losses.append((child_weight * voters if parent else 1) * loss.sum(dim=-1).mean())
+        losses.append((child_weight * voters if parent else 1) * loss.mean())
     return torch.stack(losses).sum()
+
+
+def compare_with_teacher(
+    student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
+) -> dict[str, Any]:
+    """Measure both models on `corpus`, which `report` scored the student on. Both are warm, having answered it."""
+    predictor = teacher.predictor(device)
+    forecasts = predictor.forecast(corpus.posts)
+    shared = {task: forecast for task, forecast in forecasts.items() if task in report["tasks"]}
+    scores = validate(shared, predictor.rules, corpus, report["decode"])
+    same_validation = all(config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs)
+    return {
+        "teacher": _measure(predictor, teacher.members, corpus, scores),
+        "student": _measure(student, [folder], corpus, report["tasks"]),
+        "teacher_had_same_validation": same_validation,
+    }
+
+
+def _measure(
+    predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]
+) -> dict[str, Any]:
+    posts = corpus.posts[:TIMED_POSTS]
+    start = time.perf_counter()
+    predictor.predict(posts)
+    seconds = time.perf_counter() - start
+    size = 0
+    for folder in folders:
+        size += sum(path.stat().st_size for path in folder.glob("*.safetensors"))
+    f1_macro = {task: scores[task].get("f1_macro") for task in scores}
+    return {"posts_a_second": len(posts) / seconds, "megabytes": size / 1e6, "f1_macro": f1_macro}

@@ -1,18 +1,27 @@
-"""A Trainer for a model and its data: data sets, metrics, callbacks and progress."""
+"""The one place that builds a Trainer: its model, data sets, metrics and callbacks."""
 
 import difflib
 import logging
 import sys
+from copy import copy
 from functools import partial
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers.trainer
+from datasets import Dataset
 from tqdm.auto import tqdm
-from transformers import EarlyStoppingCallback, EvalPrediction, IntervalStrategy, PrinterCallback, ProgressCallback
-from transformers.utils.import_utils import is_in_notebook
+from transformers import (
+    EarlyStoppingCallback,
+    EvalPrediction,
+    IntervalStrategy,
+    PrinterCallback,
+    ProgressCallback,
+    TrainerCallback,
+)
 
 from ..data_prep.corpus import Corpus
 from ..errors import SixvotesError
@@ -20,14 +29,16 @@ from ..inference.answering import rules_from_config
 from ..inference.backends.torch_backend import batcher_of, read_forecasts
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.heads import heads_by_name
-from ..modeling.tokenization_sixvotes import SixvotesTokenizer
+from .arguments import ModelArguments
 from .augmentation import Disguiser
-from .dataset import corpus_key, rows_that_teach, training_set, validation_set
+from .dataset import corpus_key, labelled_rows, training_set, validation_set
+from .model import build_model, task_settings
 from .network.cpu_kernels import use_cpu_attention, use_cpu_dropout
 from .network.embedding_rows import train_used_rows
 from .network.lora import add_adapters
-from .objective import extra_weights, target_columns
+from .resuming import check_same_data, check_same_settings, checkpoint_to_resume
 from .run_data import RunData
+from .targets import Columns, target_columns
 from .trainer import SixvotesTrainer
 from .training_arguments import Settings, SixvotesArguments
 from .validation import flatten, validate
@@ -35,147 +46,184 @@ from .validation import flatten, validate
 logger = logging.getLogger(__name__)
 
 
-def _flat_scores(head_logits: Any, corpus: Corpus, config: SixvotesConfig, decode: str) -> dict[str, float | None]:
-    rules = rules_from_config(config.to_dict())
-    forecasts = read_forecasts(torch.as_tensor(head_logits), config, corpus.posts)
-    return flatten(validate(forecasts, rules, corpus, decode), rules)
+def create_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
+    """Build the Trainer for data that is split already. What can be checked without the encoder is checked first."""
+    arguments = copy(settings.trainer)
+    planned = task_settings(settings.model, data)
+    config = SixvotesConfig(**planned)
+    heads = heads_by_name(config.heads)
+    targets = target_columns(data.training, heads, settings.model.heads, arguments.class_weight_power)
+    _settle_checkpoint(arguments, settings.resolved, planned)
+    _check_targets(arguments, config, targets)
+    _settle_evaluation(arguments, config, data.validation, settings.model.decode)
 
+    transformers.set_seed(arguments.seed)
+    model, tokenizer = build_model(settings.model, data, arguments)
+    batcher = batcher_of(model, tokenizer)
+    training_key, validation_key = map(corpus_key, config.fingerprints)
+    train_dataset = training_set(data, targets, heads, batcher, training_key, arguments)
+    eval_dataset = None
+    if len(data.validation):
+        eval_targets = target_columns(data.validation, heads, settings.model.heads)
+        eval_dataset = validation_set(data.validation, eval_targets, batcher, validation_key)
+    _log_plan(arguments, data, len(labelled_rows(targets)))
 
-def _compute_metrics(
-    settings: Settings, config: SixvotesConfig, data: RunData, prediction: EvalPrediction
-) -> dict[str, float]:
-    keys, rows = np.asarray(prediction.label_ids).T
-    corpus_keys = [corpus_key(fingerprint) for fingerprint in config.fingerprints]
-    if len(set(keys)) > 1 or keys[0] not in corpus_keys:
-        raise SixvotesError(
-            "A Trainer scores items of its own training or validation set. For others, use score_predictions."
+    def model_init() -> Any:
+        new_model, _ = build_model(settings.model, data, arguments)
+        return _prepare_model(new_model, settings.model, arguments, train_dataset)
+
+    extensions = settings.extensions
+    callbacks = list(extensions.callbacks)
+    if arguments.early_stopping_patience:
+        callbacks.append(EarlyStoppingCallback(arguments.early_stopping_patience))
+    trainer_class = extensions.trainer_class or SixvotesTrainer
+    try:
+        trainer = trainer_class(
+            model=_prepare_model(model, settings.model, arguments, train_dataset),
+            args=arguments,
+            train_dataset=train_dataset,
+            eval_dataset=eval_dataset,
+            processing_class=tokenizer,
+            compute_loss_func=extensions.compute_loss_func,
+            compute_metrics=partial(_compute_metrics, arguments, config, data, settings.model.decode),
+            callbacks=callbacks,
         )
-    corpus = (data.training, data.validation)[corpus_keys.index(keys[0])].take(rows)
-    scores = _flat_scores(prediction.predictions, corpus, config, settings.model.decode)
-    defined = {name: value for name, value in scores.items() if value is not None}
-    best = (settings.trainer.metric_for_best_model or "loss").removeprefix("eval_")
-    # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
-    worst = -np.inf if settings.trainer.greater_is_better else np.inf
-    return defined if best == "loss" else {best: worst} | defined
+    except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
+        raise SixvotesError(str(error)) from error
+    trainer.model_init = model_init  # the constructor takes only one of `model` and `model_init`
+    trainer.task_loss = extensions.loss
+    trainer.resolved = settings.resolved
+    trainer.seen = data.seen
+    if arguments.disguised_copies:
+        trainer.disguiser = Disguiser(data.training, arguments.disguised_copies, batcher, arguments.seed)
+    _shorten_progress(trainer)
+    return trainer
 
 
-def check_plan(settings: Settings, config: SixvotesConfig, data: RunData) -> None:
-    """Check what the heads and the data alone can show, before an encoder is loaded, and settle how to evaluate."""
-    arguments, validation = settings.trainer, data.validation
-    rows = rows_that_teach(target_columns(data.training, heads_by_name(config.heads), settings.model.heads))
-    if not rows:
+def _settle_checkpoint(arguments: SixvotesArguments, resolved: dict[str, Any], config: dict[str, Any]) -> None:
+    """Turn --resume_from_checkpoint into the path of a checkpoint of this very run, or into None."""
+    checkpoint = checkpoint_to_resume(Path(str(arguments.output_dir)), arguments.resume_from_checkpoint)
+    arguments.resume_from_checkpoint = checkpoint
+    if checkpoint:
+        check_same_settings(Path(checkpoint), resolved, is_finished=False)
+        check_same_data(Path(checkpoint), config)
+        logger.info("Resuming from %s.", checkpoint)
+
+
+def _check_targets(arguments: SixvotesArguments, config: SixvotesConfig, targets: Columns) -> None:
+    count = len(labelled_rows(targets))
+    if not count:
         raise SixvotesError("No training item has a label that these heads can learn from.")
-    if arguments.dataloader_drop_last and len(rows) < arguments.train_batch_size * arguments.world_size:
-        raise SixvotesError(f"--dataloader_drop_last would drop all {len(rows)} training items. Use a smaller batch.")
+    if arguments.dataloader_drop_last and count < arguments.train_batch_size * arguments.world_size:
+        raise SixvotesError(f"--dataloader_drop_last would drop all {count} training items. Use a smaller batch.")
     for name, rule in rules_from_config(config.to_dict()).items():
-        if rule.tables and rule.task.harmless != rule.task.classes[0]:
+        if not rule.tables:
+            continue
+        logger.info("%s uses the annotator model, with tables for %d people.", name, len(rule.tables.by_annotator))
+        if rule.task.harmless != rule.task.classes[0]:
             logger.warning(
                 "warning: in the answers under `panel`, %s's first label, %r, is NO and every other is YES. "
                 "To change their order, list the labels in a --tasks_file.",
                 name,
                 rule.task.classes[0],
             )
-    if len(validation):
-        untrained = np.zeros((len(validation), config.width))
-        _settle_best_metric(arguments, _flat_scores(untrained, validation, config, settings.model.decode))
-    else:
-        arguments.eval_strategy, arguments.load_best_model_at_end = IntervalStrategy.NO, False
-        arguments.early_stopping_patience, arguments.metric_for_best_model, arguments.eval_on_start = 0, None, False
 
 
-def make_trainer(
-    settings: Settings, model: Any, tokenizer: SixvotesTokenizer, data: RunData, resume: str | None = None
-) -> SixvotesTrainer:
-    arguments, config, mode = settings.trainer, model.config, settings.model.heads
-    heads, batcher = heads_by_name(config.heads), batcher_of(model, tokenizer)
-    training, validation = data.training, data.validation
-    training_key, validation_key = map(corpus_key, config.fingerprints)
-    labels = target_columns(training, heads, mode, arguments.class_weight_power)
-    train_dataset = training_set(data, labels, heads, batcher, training_key, arguments)
-    if not settings.model.lora_rank and not settings.model.kind.is_baseline:
-        train_used_rows(model.encoder, train_dataset["input_ids"], resume)
-
-    eval_dataset = None
-    if len(validation):
-        eval_dataset = validation_set(validation, target_columns(validation, heads, mode), batcher, validation_key)
-    logger.info(
-        "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
-        ", ".join(task.name for task in data.tasks),
-        len(rows_that_teach(labels)),
-        len(validation),
-        arguments.device,
-        arguments.world_size,
-        torch.get_num_threads(),
-    )
-    config.trained_in = (
-        "fp32" if arguments.fp16 and arguments.use_cpu else arguments.mixed_precision.replace("no", "fp32")
-    )
-    _log_batch(arguments, config.trained_in)
-    if arguments.use_cpu and not arguments.torch_compile:
-        use_cpu_dropout(model)
-        use_cpu_attention(model.encoder)
-    patience = arguments.early_stopping_patience
-    try:
-        trainer = SixvotesTrainer(
-            model=add_adapters(model, settings.model) if settings.model.lora_rank else model,
-            args=arguments,
-            train_dataset=train_dataset,
-            eval_dataset=eval_dataset,
-            processing_class=tokenizer,
-            compute_metrics=partial(_compute_metrics, settings, config, data),
-            callbacks=[EarlyStoppingCallback(patience)] if patience > 0 else [],
-        )
-    except (ValueError, RuntimeError) as error:  # such as a `report_to` that is not installed
-        raise SixvotesError(str(error)) from None
-    trainer.resolved, trainer.seen = settings.resolved, data.seen
-    if arguments.disguised_copies:
-        trainer.disguiser = Disguiser(training, arguments.disguised_copies, batcher, arguments.seed)
-    # The third, which a notebook gets, would draw a column for every metric.
-    for callback in (PrinterCallback, ProgressCallback, transformers.trainer.DEFAULT_PROGRESS_CALLBACK):
-        trainer.remove_callback(callback)
-    trainer.add_callback(Progress())
-    return trainer
-
-
-def _log_batch(arguments: SixvotesArguments, precision: str) -> None:
-    parts = (arguments.train_batch_size, arguments.gradient_accumulation_steps, arguments.world_size)
-    logger.info("Batch: %d posts, as %d x %d accumulated x %d processes, in %s.", prod(parts), *parts, precision)
-    if arguments.device.type == "cuda" and arguments.world_size == 1 and (cards := torch.cuda.device_count()) > 1:
-        logger.warning("warning: one of the %d GPUs is in use. For all, use `accelerate launch --multi_gpu`.", cards)
-
-
-def _settle_best_metric(arguments: SixvotesArguments, reported: dict[str, float | None]) -> None:
-    name = (arguments.metric_for_best_model or "loss").removeprefix("eval_")
+def _settle_evaluation(arguments: SixvotesArguments, config: SixvotesConfig, validation: Corpus, decode: str) -> None:
+    """Turn evaluation off without validation posts. With them, make sure that --metric_for_best_model is defined."""
+    if not len(validation):
+        arguments.eval_strategy = IntervalStrategy.NO
+        arguments.eval_on_start = False
+        arguments.load_best_model_at_end = False
+        arguments.early_stopping_patience = 0
+        arguments.metric_for_best_model = None
+        return
+    name = arguments.best_metric
     if name == "loss":
         return
+    reported = _flat_scores(np.zeros((len(validation), config.width)), validation, config, decode)
     if name not in reported:
         close = difflib.get_close_matches(name, [*reported, "loss"], n=5, cutoff=0)
         raise SixvotesError(f"--metric_for_best_model {name} is not reported. The nearest are: {', '.join(close)}.")
     if reported[name] is None:
         logger.warning("%s is undefined on these validation items, so the best model is chosen by loss.", name)
-        arguments.metric_for_best_model, arguments.greater_is_better = "loss", False
+        arguments.metric_for_best_model = "loss"
+        arguments.greater_is_better = False
 
 
-class Progress(ProgressCallback):
-    """The Trainer's bar, with short lines on standard error where it would print every metric on standard output."""
+def _prepare_model(model: Any, options: ModelArguments, arguments: SixvotesArguments, train_dataset: Dataset) -> Any:
+    """Add what only training needs: trainable embedding rows, faster CPU kernels, or LoRA's adapters."""
+    model.config.trained_in = arguments.precision
+    if not options.lora_rank and not options.kind.is_baseline:
+        train_used_rows(model.encoder, train_dataset["input_ids"], arguments.resume_from_checkpoint)
+    if arguments.use_cpu and not arguments.torch_compile:
+        use_cpu_dropout(model)
+        use_cpu_attention(model.encoder)
+    return add_adapters(model, options) if options.lora_rank else model
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if state.is_world_process_zero:
-            # In a log file, a bar that redraws on every step would bury the other lines.
-            pause = 0.1 if sys.stderr.isatty() or is_in_notebook() else 30
-            self.training_bar = tqdm(
-                desc="Training", total=state.max_steps, dynamic_ncols=True, disable=args.disable_tqdm, mininterval=pause
-            )
-        self.current_step = 0
 
-    def on_prediction_step(self, args: Any, *others: Any, **kwargs: Any) -> None:
-        if sys.stderr.isatty() and not args.disable_tqdm:
-            super().on_prediction_step(args, *others, **kwargs)
+def _compute_metrics(
+    arguments: SixvotesArguments, config: SixvotesConfig, data: RunData, decode: str, prediction: EvalPrediction
+) -> dict[str, float]:
+    """Score the Trainer's predictions, which are [post, column]. Its labels are each post's corpus key and row."""
+    keys, rows = np.asarray(prediction.label_ids).T
+    corpora = dict(zip(map(corpus_key, config.fingerprints), (data.training, data.validation), strict=True))
+    if len(set(keys)) > 1 or keys[0] not in corpora:
+        raise SixvotesError(
+            "A Trainer scores items of its own training or validation set. For others, use score_predictions."
+        )
+    scores = _flat_scores(np.asarray(prediction.predictions), corpora[keys[0]].take(rows), config, decode)
+    defined = {name: value for name, value in scores.items() if value is not None}
+    if arguments.best_metric == "loss":
+        return defined
+    # The Trainer needs its metric at every evaluation. Where that is undefined, the model ranks last.
+    worst = -np.inf if arguments.greater_is_better else np.inf
+    return {arguments.best_metric: worst} | defined
+
+
+def _flat_scores(
+    head_logits: np.ndarray, corpus: Corpus, config: SixvotesConfig, decode: str
+) -> dict[str, float | None]:
+    rules = rules_from_config(config.to_dict())
+    forecasts = read_forecasts(torch.as_tensor(head_logits), config, corpus.posts)
+    return flatten(validate(forecasts, rules, corpus, decode), rules)
+
+
+def _log_plan(arguments: SixvotesArguments, data: RunData, labelled_posts: int) -> None:
+    logger.info(
+        "Learning %s from %d items, validating on %d. Device: %s. Processes: %d. CPU threads: %d.",
+        ", ".join(task.name for task in data.tasks),
+        labelled_posts,
+        len(data.validation),
+        arguments.device,
+        arguments.world_size,
+        torch.get_num_threads(),
+    )
+    parts = (arguments.train_batch_size, arguments.gradient_accumulation_steps, arguments.world_size)
+    message = "Batch: %d posts, as %d x %d accumulated x %d processes, in %s."
+    logger.info(message, prod(parts), *parts, arguments.precision)
+    if arguments.device.type == "cuda" and arguments.world_size == 1 and (cards := torch.cuda.device_count()) > 1:
+        logger.warning("warning: one of the %d GPUs is in use. For all, use `accelerate launch --multi_gpu`.", cards)
+
+
+class ShortLog(TrainerCallback):
+    """Writes the main figures to standard error. transformers would print all to standard output, amid the JSON."""
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        wanted = ["epoch", "loss", "eval_loss", f"eval_{str(args.metric_for_best_model).removeprefix('eval_')}"]
-        for extra in extra_weights(args):
-            wanted += ["task_loss", f"{extra}_loss"]
+        wanted = ["epoch", "loss", "eval_loss", f"eval_{args.best_metric}"]
+        if args.contrastive_weight:
+            wanted += ["task_loss", "contrastive_loss"]
         shown = [f"{name} {logs[name]:.4g}" for name in dict.fromkeys(wanted) if name in logs]
         if state.is_world_process_zero and len(shown) > 1:
             tqdm.write("  ".join(shown), file=sys.stderr)
+
+
+class ShortLogWithBar(ShortLog, ProgressCallback):
+    """transformers' own progress bar, with the short log."""
+
+
+def _shorten_progress(trainer: SixvotesTrainer) -> None:
+    # The third, which a notebook gets, would draw a column for every metric.
+    for callback in (PrinterCallback, ProgressCallback, transformers.trainer.DEFAULT_PROGRESS_CALLBACK):
+        trainer.remove_callback(callback)
+    trainer.add_callback(ShortLog if trainer.args.disable_tqdm else ShortLogWithBar)

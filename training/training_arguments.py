@@ -1,34 +1,48 @@
 """The settings of one run, with transformers' `TrainingArguments` and the precision that suits the hardware."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from transformers import TrainingArguments
+from transformers import TrainerCallback, TrainingArguments
 
-from ..data_prep.options import ReadOptions
+from ..data_prep.options import ReadOptions, flag
 from ..errors import SixvotesError
 from ..inference.backends.devices import cpu_has_bf16, nvidia_capability
 from ..metrics.scores import LOWER_IS_BETTER
 from ..storage.checkpoints import ARCHITECTURES
 from .arguments import LoopArguments, ModelArguments, RunArguments, ensure
 
+if TYPE_CHECKING:
+    from .custom_loss import TaskLoss
+    from .trainer import SixvotesTrainer
+
+# These `Extensions` change the weights, so a saved recipe names them. Only Python can supply them again.
+NAMED_EXTENSIONS = ("loss", "compute_loss_func", "trainer_class")
+
 
 @dataclass
 class SixvotesArguments(LoopArguments, TrainingArguments):
     """`TrainingArguments`, and the fields that `SixvotesTrainer` adds."""
 
+    report_to: list[str] = flag([], "Trackers to log to, such as `tensorboard`, `mlflow` and `wandb`.")
+    resume_from_checkpoint: str | None = flag(
+        None, "Continue an interrupted run from this checkpoint, or else from its latest.", nargs="?", const="latest"
+    )
+
     def __post_init__(self) -> None:
         ensure(self.num_train_epochs > 0 or self.max_steps > 0, "--num_train_epochs must be above 0.")
-        by_loss = (self.metric_for_best_model or "loss").removeprefix("eval_") == "loss"
+        by_loss = self.best_metric == "loss"
         ensure(by_loss or not self.prediction_loss_only, "--prediction_loss_only needs --metric_for_best_model loss.")
         ensure(bool(self.hub_model_id) or not self.push_to_hub, "--push_to_hub needs --hub_model_id OWNER/NAME.")
         # The Trainer would upload checkpoints and its pickled arguments. sixvotes uploads the finished model.
-        self.upload, self.push_to_hub = self.push_to_hub, False
+        self.upload = self.push_to_hub
+        self.push_to_hub = False
+        self.tracked: dict[str, Any] = {}  # the run's other settings, such as its encoder and its data
         # Without this, several CPU processes would each take itself for the only one.
         self.use_cpu = self.use_cpu or not torch.accelerator.is_available()
         self.enable_jit_checkpoint = False  # `SafeStops` always saves on SIGTERM, and the two would clash
@@ -37,7 +51,8 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         if self.greater_is_better is None and self.metric_for_best_model:
             self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
         # transformers wants saving and evaluation on one schedule; `SixvotesTrainer` saves at each evaluation.
-        keep_best, self.load_best_model_at_end = self.load_best_model_at_end, False
+        keep_best = self.load_best_model_at_end
+        self.load_best_model_at_end = False
         # transformers would set TF32 here for good; `SixvotesTrainer` does while it trains.
         backends: Any = torch.backends
         fp32_precision = backends.fp32_precision
@@ -55,9 +70,32 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         """One for each process. With more, the Trainer would use DataParallel, and silently multiply the batch."""
         return min(int(super().n_gpu), 1)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the trackers record as the run's parameters."""
+        return self.tracked | dict(super().to_dict())
+
+    @property
+    def best_metric(self) -> str:
+        return (self.metric_for_best_model or "loss").removeprefix("eval_")
+
+    @property
+    def precision(self) -> str:
+        """Return `fp32`, `bf16` or `fp16`. A CPU does not train in fp16."""
+        return "fp32" if self.fp16 and self.use_cpu else str(self.mixed_precision).replace("no", "fp32")
+
     @property
     def seed_of_data(self) -> int:
         return self.seed if self.data_seed is None else self.data_seed
+
+
+@dataclass(frozen=True)
+class Extensions:
+    """What only Python can give to a run. `train_model` describes each."""
+
+    loss: "TaskLoss | None" = None
+    compute_loss_func: Callable[..., torch.Tensor] | None = None
+    trainer_class: "type[SixvotesTrainer] | None" = None
+    callbacks: Sequence[TrainerCallback] = ()
 
 
 @dataclass
@@ -67,7 +105,7 @@ class Settings:
     model: ModelArguments
     trainer: SixvotesArguments
     resolved: dict[str, Any]  # the recipe with the flags applied, as it is saved
-    loss: Callable[..., Any] | None = None  # from Python, for the Trainer's `task_loss`
+    extensions: Extensions
 
     @property
     def folder(self) -> Path:
@@ -77,19 +115,24 @@ class Settings:
 def settle_precision(values: dict[str, Any]) -> None:
     """Choose what the user, by a flag or through the launcher, has not chosen. Before Ampere there is only fp16."""
     card = None if values["use_cpu"] else nvidia_capability()
-    is_modern, launcher = bool(card and card[0] >= 8), os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-    # torch would say that it has bf16, and then emulate it slowly.
-    if card and not is_modern and (values["bf16"] or (launcher == "bf16" and not values["fp16"])):
+    is_modern = bool(card and card[0] >= 8)
+    is_older = bool(card) and not is_modern
+    launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    wants_bf16 = values["bf16"] or (launcher == "bf16" and not values["fp16"])
+    if is_older and wants_bf16:  # torch would say that it has bf16, and then emulate it slowly
         raise SixvotesError("This GPU does not compute in bf16. Leave out --bf16, and it trains in fp16.")
-    is_free = launcher == "no" and not values["fp16"] and not values["bf16"]
+    is_free = launcher == "no" and not any([values["fp16"], values["bf16"]])
     if values["bf16"] is None:
-        on_cpu = values["use_cpu"] or not torch.accelerator.is_available()
-        pays_on_cpu = on_cpu and cpu_has_bf16() and not ARCHITECTURES[values["architecture"]].is_baseline
-        values["bf16"] = is_free and (is_modern or pays_on_cpu)
+        values["bf16"] = is_free and (is_modern or _bf16_pays_on_cpu(values))
     if values["fp16"] is None:
-        values["fp16"] = is_free and bool(card) and not is_modern
+        values["fp16"] = is_free and is_older
     if values["tf32"] is None and is_modern:
         values["tf32"] = True
+
+
+def _bf16_pays_on_cpu(values: dict[str, Any]) -> bool:
+    on_cpu = values["use_cpu"] or not torch.accelerator.is_available()
+    return on_cpu and cpu_has_bf16() and not ARCHITECTURES[values["architecture"]].is_baseline
 
 
 @contextmanager

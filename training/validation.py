@@ -1,8 +1,7 @@
-"""Scores of forecasts against a corpus: nested for the report, flat for the Trainer, and beside a teacher's."""
+"""Scores of forecasts against a corpus: nested for the report, and flat for the Trainer."""
 
 import logging
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,11 @@ from ..data_prep.posts import text_hash
 from ..data_prep.run_origin import SEEN_MARKS, Origin
 from ..inference.answering import Forecasts, Rules, answer, answer_rows
 from ..inference.job import write_jsonl
-from ..inference.predictor import Predictor
-from ..inference.saved_model import SavedModel
 from ..metrics.scheme import Floats, Ints
 from ..metrics.scores import score_task
 
 logger = logging.getLogger(__name__)
 
-TIMED_POSTS = 256
 HEADLINE = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
     *("icm_soft", "icm_soft_norm", "cross_entropy", "js_distance"),
@@ -31,6 +27,7 @@ HEADLINE = (
 
 
 def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
+    """Score the forecasts of the corpus's posts. Returns the metrics of each task that the corpus labels."""
     scores = {}
     labelled = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
     for name, answers in answer(labelled, rules, decode).items():
@@ -59,9 +56,10 @@ def write_predictions(
 def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
     """Return the scores under the chosen decoding, with those of the other decodings beside them."""
     others = [other for other in ("probability", "icm") if other != decode]
+    sample = ["sample"] if uses_sample(corpus) else []
     return {
         "decode": decode,
-        "data": [*known_sets(corpus), *(["sample"] if uses_sample(corpus) else [])],
+        "data": [*known_sets(corpus), *sample],
         "tasks": validate(forecasts, rules, corpus, decode),
         "other_decodings": {other: validate(forecasts, rules, corpus, other) for other in others},
     }
@@ -69,7 +67,8 @@ def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode
 
 def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
     for name, answers in answer(forecasts, rules, decode).items():
-        gold, labels = corpus.gold[name], np.unique(np.asarray(answers.labels), axis=0)
+        gold = corpus.gold[name]
+        labels = np.unique(np.asarray(answers.labels), axis=0)
         if len(labels) == 1 and len(np.unique(gold.hard[gold.has_hard], axis=0)) > 1:
             logger.warning(
                 "warning: the model answers %s to every validation post in %s. Train for longer, or try "
@@ -80,20 +79,28 @@ def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus,
 
 
 def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, task: str) -> dict[str, Any]:
-    """Report how often each group says YES, and how far that is from the other voters on the same posts."""
-    gold, scores = corpus.gold[task], {}
-    for group, chance in zip(groups, predicted.T, strict=True):
-        yes, votes = corpus.groups[task][group].T if group in corpus.groups.get(task, ()) else np.zeros((2, 0))
-        if votes.any():
-            compared = votes * (gold.voters > votes)
-            lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)
-            scores[group] = {
-                "votes": int(votes.sum()),
-                "yes_rate": float(yes.sum() / votes.sum()),
-                "predicted_yes_rate": float(np.average(chance, weights=votes)),
-                "gap_to_other_voters": float(np.average(lead, weights=compared)) if compared.any() else None,
-                "predicted_yes_rate_on_all_posts": float(chance.mean()),
-            }
+    """Report how often each group says YES, and how far that is from the other voters on the same posts.
+
+    `predicted` is each group's probability of voting YES, as [post, group].
+    """
+    gold = corpus.gold[task]
+    scores = {}
+    for group, probability in zip(groups, predicted.T, strict=True):
+        if group not in corpus.groups.get(task, ()):
+            continue
+        yes, votes = corpus.groups[task][group].T
+        if not votes.any():
+            continue
+        compared = votes * (gold.voters > votes)
+        lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)
+        gap = float(np.average(lead, weights=compared)) if compared.any() else None
+        scores[group] = {
+            "votes": int(votes.sum()),
+            "yes_rate": float(yes.sum() / votes.sum()),
+            "predicted_yes_rate": float(np.average(probability, weights=votes)),
+            "gap_to_other_voters": gap,
+            "predicted_yes_rate_on_all_posts": float(probability.mean()),
+        }
     return scores
 
 
@@ -131,31 +138,4 @@ def headline(report: dict[str, Any]) -> dict[str, Any]:
         brief[task] = {name: scores[name] for name in HEADLINE if name in scores}
     return {key: report[key] for key in ("output_dir", "commit", "posts", "note", "decode") if key in report} | {
         "tasks": brief
-    }
-
-
-def _measure(predictor: Predictor, folders: Sequence[Path], corpus: Corpus, scores: Mapping[str, Any]) -> Any:
-    posts, start = corpus.posts[:TIMED_POSTS], time.perf_counter()
-    predictor.predict(posts)
-    return {
-        "posts_a_second": len(posts) / (time.perf_counter() - start),
-        "megabytes": sum(path.stat().st_size for folder in folders for path in folder.glob("*.safetensors")) / 1e6,
-        "f1_macro": {task: scores[task].get("f1_macro") for task in scores},
-    }
-
-
-def beside_teacher(
-    student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
-) -> dict[str, Any]:
-    """Measure both models on `corpus`, which `report` scored the student on. Both are warm, having answered it."""
-    predictor = teacher.predictor(device)
-    forecasts = predictor.forecast(corpus.posts)
-    shared = {task: forecast for task, forecast in forecasts.items() if task in report["tasks"]}
-    scores = validate(shared, predictor.rules, corpus, report["decode"])
-    return {
-        "teacher": _measure(predictor, teacher.members, corpus, scores),
-        "student": _measure(student, [folder], corpus, report["tasks"]),
-        "teacher_had_same_validation": all(
-            config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs
-        ),
     }

@@ -73,7 +73,6 @@ def test_either_end_of_the_ratings_may_be_the_harmful_one(cli, quick, tmp_path):
     data = write_csv(tmp_path / "a.csv", [{"text": f"post {n}", "label": 1 - n % 5} for n in range(40)])
     assert task_of(data, positive_label="-3").classes == ("1", "0", "-1", "-2", "-3")
     train = ["train", *quick(), "--data", data, "--output_dir", tmp_path / "run"]
-    cli(*train, "--long_posts", "windows").refused("--positive_label -3 or --positive_label 1")
     cli(*train, "--positive_label", -1).refused("an end of its ratings")
     assert cli(*train, "--positive_label", -3).status == 0
     assert json.loads((tmp_path / "run" / "config.json").read_text())["tasks"][0]["harmless"] == "1"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sixvotes import load_predictor, read_corpus
 from sixvotes.inference import job
 from sixvotes.inference.backends.batching import Batcher
-from support import DEV, scores_of, write_csv, write_json
+from support import DEV, in_windows, scores_of, write_csv, write_json
 
 
 @given(st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=30), max_size=40), st.integers(1, 100))
@@ -122,8 +122,9 @@ def test_an_overwritten_output_keeps_its_permissions_and_its_link(cli, trained, 
 
 
 @pytest.mark.parametrize("long_posts", ["cut", "windows"])
-def test_a_repeated_text_is_answered_once(trained, long_posts):
-    predictor, seen = load_predictor(trained("--long_posts", long_posts)), []
+def test_a_repeated_text_is_answered_once(trained, long_posts, tmp_path):
+    model = trained("--long_posts", "cut")
+    predictor, seen = load_predictor(model if long_posts == "cut" else in_windows(model, tmp_path / "model")), []
     texts = ["a post", "another, longer post", "a post", "word " * 500, "A POST", "a post"]
     alone = [predictor.predict(text)[0] for text in texts]
     predictor.model.register_forward_hook(lambda model, inputs, outputs: seen.append(len(outputs.head_logits)))

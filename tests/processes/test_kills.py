@@ -106,5 +106,5 @@ def test_a_full_disk_keeps_the_last_checkpoint(file, cli, quick, trained, tmp_pa
 def test_a_lack_of_memory_names_a_remedy(cli, quick, tmp_path, monkeypatch):
     import torch
 
-    monkeypatch.setattr("sixvotes.training.trainer.batch_loss", lambda *_: torch.empty(2**58))
+    monkeypatch.setattr("sixvotes.training.trainer.head_losses", lambda *_: torch.empty(2**58))
     cli("train", *quick(), "--output_dir", tmp_path).refused("not enough memory", "--per_device_train_batch_size")

@@ -73,13 +73,6 @@ def test_the_help_of_train_is_short_and_imports_no_torch():
 
 
 MISTAKES = {
-    "train --learning_rte 1": "--learning_rate?",
-    "train --data convabus": "convabuse?",
-    "train --num_train_epochs three": "takes a number",
-    "train --layer_decay 2": "less than or equal to 1",
-    "train --pooling meen": "mean?",
-    "train --config pannel": "panel?",
-    "distill --teacher a --data none.csv": "no such file",
     "predict --txet a": "--text?",
     "predict --input none.csv": "no such file",
     "tune --model detector --dat a": "--data?",

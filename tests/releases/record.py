@@ -47,7 +47,6 @@ MODELS = {
     "folds": f"--config tfidf-svm --tasks rude {DATA} --folds 2",
     "refit": f"--config tfidf-svm --tasks rude {DATA} --folds 2 --refit --tune_thresholds f1",
     "grouped": "--config tfidf-svm --data unsafe.csv --keep_together author --folds 2",
-    "windows": f"{TINY} --tasks rude --long_posts windows",
     "unsafe": TINY.replace(DATA, "--data unsafe.csv --folds 2"),
     "raters": TINY.replace(DATA, "--data ratings.csv --label_column rating --heads annotators --positive_label 3"),
 }

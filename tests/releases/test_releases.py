@@ -20,6 +20,7 @@ RETRAINING = "train --config svm/resolved_recipe.yaml --output_dir svm-again"
 TRAINED_ON_REPEATS = ("f3661cd", "3111df3")
 # Its official F1 counted the answers to posts outside the sheet as errors.
 SCORING_A_SHEET = "score --gold sheet.csv --predictions traffic.jsonl --bootstrap 0 --json"
+RETIRED = {"--long_posts windows"}  # as the changelog says
 UNCHANGED = [
     (commit, command)
     for commit, pinned in RELEASES.items()
@@ -108,13 +109,17 @@ def test_a_stored_ensemble_is_a_seed_study(release, cli, tmp_path, monkeypatch):
     assert rows[2:] == [["ensemble", "rude", "2"], ["ensemble (ensemble)", "rude", "1"]]
 
 
-def test_an_interrupted_ensemble_keeps_its_finished_member(release, cli, tmp_path, monkeypatch):
-    restore(release, tmp_path, monkeypatch)
+@pytest.mark.parametrize("commit", RELEASES)
+def test_an_interrupted_ensemble_keeps_a_finished_member_that_learnt_no_dev_post(commit, cli, tmp_path, monkeypatch):
+    restore(RELEASES[commit], tmp_path, monkeypatch)
     Path("stopped").mkdir()
     Path("ensemble/member-1").rename("stopped/member-1")
     flags = ["--config", "ensemble/resolved_recipe.yaml", "--output_dir", "stopped", "--resume_from_checkpoint"]
     result = cli("train", *flags)
-    assert result.status == 0 and "Training member-2" in result.err and "Training member-1" not in result.err
+    if commit in TRAINED_ON_REPEATS:
+        result.refused("other data", "--overwrite_output_dir")
+    else:
+        assert result.status == 0 and "Training member-2" in result.err and "Training member-1" not in result.err
 
 
 def test_bands_that_removed_harmless_posts_are_gone_until_the_model_is_tuned_again(cli, tmp_path, monkeypatch):
@@ -150,7 +155,9 @@ def test_names_signatures_and_flags_are_kept(release):
     stock = {"--split", *(f"--{field.name}" for field in dataclasses.fields(TrainingArguments))}
     for command, flags in release["flags"].items():
         assert {
-            flag for flag in set(flags) - set(now["flags"][command]) if " " not in flag or flag.split()[0] not in stock
+            flag
+            for flag in set(flags) - RETIRED - set(now["flags"][command])
+            if " " not in flag or flag.split()[0] not in stock
         } == set()
 
 

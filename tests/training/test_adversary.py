@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from sixvotes.training.objective import adversarial_step
+from sixvotes.training.adversarial import adversarial_step
 from tiny_encoders import FAMILIES
 
 

@@ -194,5 +194,5 @@ def test_a_gpu_predicts_as_the_cpu_does(trained):
 
 @gpu
 def test_a_full_gpu_names_a_remedy(cli, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr("sixvotes.training.trainer.batch_loss", lambda *_: torch.empty(2**42, device="cuda"))
+    monkeypatch.setattr("sixvotes.training.trainer.head_losses", lambda *_: torch.empty(2**42, device="cuda"))
     cli("train", *quick(), "--output_dir", tmp_path).refused("not enough memory")

@@ -1,6 +1,5 @@
 import itertools
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,12 +9,10 @@ from hypothesis import strategies as st
 
 from sixvotes import read_corpus
 from sixvotes.modeling.heads import heads_by_name, split_logits
+from sixvotes.modeling.losses import head_losses, supervised_contrastive_loss
 from sixvotes.training.dataset import repeated_for_children
-from sixvotes.training.objective import contrastive_loss, head_losses, padded, target_columns
-from sixvotes.training.targets import VotesLearner, design_heads
+from sixvotes.training.targets import design_heads, head_targets, padded, target_columns
 from support import EXIST, corpus_of
-
-SETTINGS = SimpleNamespace(contrastive_temperature=0.3)
 
 
 @given(st.lists(st.integers(-1, 3), min_size=1, max_size=10), st.integers(0, 100))
@@ -28,15 +25,13 @@ def test_contrastive_loss_equals_a_plain_loop(classes, seed):
         if positives := [j for j in closeness if classes[j] == classes[i]]:
             terms.append(-np.mean([math.log(closeness[j] / sum(closeness.values())) for j in positives]))
     expected = np.mean(terms) if terms else 0
-    assert contrastive_loss({"features": features}, torch.tensor(classes), SETTINGS).item() == pytest.approx(
-        expected, abs=1e-5
-    )
+    assert supervised_contrastive_loss(features, torch.tensor(classes), 0.3).item() == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("classes", [[0], [0, 1, 2], [-1, -1]])
 def test_contrastive_loss_without_positives_is_zero_with_finite_gradients(classes):
     features = torch.randn(len(classes), 5, requires_grad=True)
-    loss = contrastive_loss({"features": features}, torch.tensor(classes), SETTINGS)
+    loss = supervised_contrastive_loss(features, torch.tensor(classes), 0.3)
     loss.backward()
     assert loss.item() == 0 and features.grad.isfinite().all()
 
@@ -97,5 +92,5 @@ def test_repeats_multiply_what_a_child_task_learns_and_leave_its_parent_alone(re
 def test_a_share_without_a_total_is_learnt_as_that_share():
     corpus = read_corpus([{"text": "a", "label": 0.7}, {"text": "b", "label": 0.25}])
     [head] = heads_by_name(design_heads(list(corpus.tasks.values()), "panel", corpus)).values()
-    targets = VotesLearner(head).targets(corpus, "panel", 0)
+    targets = head_targets(head, corpus, "panel", 0)
     assert targets["exceeds_panel"].all() and targets["values"] @ np.arange(7) / 6 == pytest.approx([0.7, 0.25])

@@ -15,7 +15,7 @@ def parsed(line):
     return parse_values(read_flags(line.split()))
 
 
-def test_every_field_of_transformers_is_found_in_its_source():
+def test_every_field_of_transformers_is_a_setting():
     names = dict.fromkeys(field.name for field in fields(TrainingArguments) if field.init)
     assert known_settings(names, "transformers") == names
 
@@ -25,13 +25,16 @@ def test_every_field_of_transformers_is_found_in_its_source():
     [
         ("--learning-rate=1e-5", "learning_rate", 1e-5),
         ("--seed 1 --seed 2", "seed", 2),
-        ("--seeds=1 2 --seeds 3", "seeds", [1, 2, 3]),
+        ("--seeds 1 2 --seeds=3", "seeds", [1, 2, 3]),
         ("--cleanup urls --cleanup [] case", "cleanup", ["case"]),
         ("--cleanup []", "cleanup", []),
         ("--bf16 --seed 1", "bf16", True),
         ("--bf16 No", "bf16", False),
         ("--no_encoder_dropout", "encoder_dropout", False),
         ("--no-dataloader-pin-memory", "dataloader_pin_memory", False),
+        ("--no_add_emoji", "add_emoji", False),
+        ("--tf32 --seed 1", "tf32", True),
+        ("--report_to tensorboard mlflow", "report_to", ["tensorboard", "mlflow"]),
         ("--max_steps -1", "max_steps", -1),
         ("--separator ~", "separator", "~"),
         ("--label_column a=b", "label_column", ["a=b"]),
@@ -48,18 +51,24 @@ def test_spellings(line, name, expected):
     ("line", "words"),
     [
         ("posts.csv", "--data posts.csv"),
-        ("--output_dir", "needs a value"),
+        ("--output_dir", "expected one argument"),
         ("--seed 1 2", "one value"),
         ("--seed 1.5", "a whole number"),
         ("--seeds 1 -1", "greater than or equal to 0"),
         ("--bf16 perhaps", "true or false"),
-        ("--no_seed", "Use --seed"),
+        ("--no_seed", "--seed?"),
         ("--cleanup case url", "Did you mean urls?"),
         ("--train_sampling_strategy sequental", "Did you mean sequential?"),
         ("--eval_strategy epch", "epoch"),
         ("--refit", "needs --folds"),
         ("--refit --folds 2 --seeds 1 2", "--seeds"),
         ("--loss focal", "train_model"),
+        ("--learning_rte 1", "--learning_rate?"),
+        ("--data convabus", "convabuse?"),
+        ("--num_train_epochs three", "takes a number"),
+        ("--layer_decay 2", "less than or equal to 1"),
+        ("--config pannel", "panel?"),
+        ("--long_posts windows", "one of whole, cut"),
     ],
 )
 def test_mistakes(line, words, cli):
@@ -89,3 +98,9 @@ def test_a_saved_recipe_resolves_to_itself(name, tmp_path):
 def test_a_mistyped_keyword():
     with pytest.raises(SixvotesError, match="Did you mean learning_rate"):
         train_model(learning_rte=1)
+
+
+def test_a_stored_recipe_with_windows_reads_long_posts_whole(tmp_path, caplog):
+    (tmp_path / "old.yaml").write_text("long_posts: windows")
+    assert parse_settings(["--config", str(tmp_path / "old.yaml")]).model.long_posts == "whole"
+    assert "retired" in caplog.text

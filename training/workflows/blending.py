@@ -21,7 +21,8 @@ from ...metrics.scheme import Floats
 from ...publishing.card import write_card
 from ...storage.checkpoints import write_listing
 from ...storage.run_folder import RunFolder
-from ..thresholds import Aims, decide_and_report
+from ..reporting import fit_thresholds_and_report
+from ..thresholds import ThresholdCriteria
 from ..validation import validate
 from .copies import copy_members, record_fitting
 
@@ -55,12 +56,16 @@ def outside_part(path: Path, rules: Rules, corpus: Corpus) -> Part:
 
 
 def _log_likelihood(shares: Floats, gold: Gold, multi_label: bool) -> float:
-    shares, soft = shares[gold.has_soft].clip(1e-6, 1 - 1e-6), gold.soft[gold.has_soft]
+    """Return the log likelihood of the votes' shares under the predicted `shares`, which are [post, label]."""
+    shares = shares[gold.has_soft].clip(1e-6, 1 - 1e-6)
+    soft = gold.soft[gold.has_soft]
     return float((soft * np.log(shares) + multi_label * (1 - soft) * np.log1p(-shares)).sum())
 
 
 def _fit_family(members: Sequence[Forecasts], tasks: Rules, corpus: Corpus) -> list[float]:
-    answered_by, shares = {}, {}
+    """Return the members' likeliest weights for a task and its children."""
+    answered_by = {}
+    shares = {}
     for name in tasks:
         if name in corpus.gold:
             answered_by[name] = np.array([name in member for member in members])
@@ -102,7 +107,12 @@ def _blended_thresholds(parts: Sequence[Part], task: str, weights: Sequence[floa
 
 
 def write_blend(
-    folder: RunFolder, models: SavedModel, parts: Sequence[Part], corpus: Corpus, aims: Aims, extra: dict[str, Any]
+    folder: RunFolder,
+    models: SavedModel,
+    parts: Sequence[Part],
+    corpus: Corpus,
+    criteria: ThresholdCriteria,
+    extra: dict[str, Any],
 ) -> dict[str, Any]:
     """Fit and save the blend, and return its validation report. `parts` lists the models first, then the files."""
     rules = merge_rules([part.rules for part in parts])
@@ -118,18 +128,19 @@ def write_blend(
         scores = validate(labelled, part.rules, corpus, "probability")
         part_reports.append({"weights": {task: weights[task][place] for task in part.rules}, "tasks": scores})
     listing: dict[str, Any] = {"weights": {task: _weights_per_member(parts, weights[task]) for task in weights}}
-    if outside_tasks := [list(part.rules) for part in parts if not part.members]:
+    outside_tasks = [list(part.rules) for part in parts if not part.members]
+    if outside_tasks:
         listing["outside"] = outside_tasks
     with folder.saving() as scratch:
         members = copy_members(replace(models, decisions=listing), scratch)
         record_fitting(members, corpus)
-        decisions, report = decide_and_report(
+        decisions, report = fit_thresholds_and_report(
             scratch,
             average(forecasts, rules, weights),
             rules,
             corpus,
-            aims,
-            required=list(aims.goals)[:1],
+            criteria,
+            required=list(criteria.goals)[:1],
             fitted=["weights"],
             extra={"parts": part_reports, **extra},
         )

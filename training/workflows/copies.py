@@ -7,6 +7,7 @@ from pathlib import Path
 from ...data_prep.corpus import Corpus
 from ...data_prep.data_sets import known_sets
 from ...data_prep.posts import PostSet
+from ...files import files_in
 from ...inference.saved_model import SavedModel
 from ...publishing.bundle import installed_code
 from ...storage.checkpoints import CODE, MODEL_FILES, read_config, read_kind, update_config
@@ -17,10 +18,11 @@ from ...storage.seen_posts import SeenPosts
 def copy_members(model: SavedModel, folder: Path) -> list[Path]:
     """Copy the model's checkpoints in today's format, without bands. A single one goes into the folder itself."""
     numbers = range(1, len(model.members) + 1)
-    copies = [folder] if model.is_single else [folder / f"member-{number}" for number in numbers]
+    copies = [folder / f"member-{number}" for number in numbers]
+    if model.is_single:
+        copies = [folder]
     for member, copy, config in zip(model.members, copies, model.configs, strict=True):
-        paths = [path for pattern in MODEL_FILES for path in member.glob(pattern)]
-        for path in paths:
+        for path in files_in(member, *MODEL_FILES):
             target = copy / path.relative_to(member)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)

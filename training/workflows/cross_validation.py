@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
@@ -20,12 +19,18 @@ from ...metrics.forecast import AnnotatorTables
 from ...metrics.scheme import Ints, join_rows
 from ...modeling.heads import heads_by_name
 from ...storage.checkpoints import METRICS_FILE, read_config, read_object
-from ..run import Trained, train
+from ..run import Trained, fit_baseline, train_network
 from ..run_data import RunData
+from ..tracking import tracked_apart
+from ..trainer_setup import create_trainer
 from ..training_arguments import Settings
 from ..validation import headline, validate
 
 logger = logging.getLogger(__name__)
+
+
+def merged_rules(members: Sequence[Path]) -> Rules:
+    return merge_rules([SavedModel.at(member).rules for member in members])
 
 
 def mean_forecasts(members: Sequence[Path], corpus: Corpus, rules: Rules, device: str) -> Forecasts:
@@ -55,20 +60,20 @@ class OutOfFold:
             )
         if not selection.is_judged.any():
             return None
-        corpus, folds = data.training.take(selection.is_judged), folds[selection.is_judged]
+        corpus = data.training.take(selection.is_judged)
+        folds = folds[selection.is_judged]
         parts = [mean_forecasts(members[fold], corpus.take(folds == fold), rules, device) for fold in np.unique(folds)]
         original_order = np.argsort(np.argsort(folds, kind="stable"))
-        fold_rules = [
-            merge_rules([SavedModel.at(member).rules for member in members[fold]]) for fold in sorted(members)
-        ]
-        forecasts, item_rules = {}, {}
+        fold_rules = [merged_rules(members[fold]) for fold in sorted(members)]
+        forecasts = {}
+        item_rules = {}
         for task, rule in rules.items():
             forecasts[task] = join_rows([part[task] for part in parts]).take(original_order)
             thresholds = np.array([by_task[task].thresholds for by_task in fold_rules])
             item_rules[task] = replace(rule, thresholds=thresholds[folds])
             if (levels := forecasts[task].levels) is not None:
                 # Each fold has its own annotators' tables. They are stacked, and a post has only its fold's levels.
-                tables = [fold_tables for by_task in fold_rules if (fold_tables := by_task[task].tables)]
+                tables = list(filter(None, [by_task[task].tables for by_task in fold_rules]))
                 item_rules[task] = replace(item_rules[task], tables=AnnotatorTables.join(tables))
                 stacked = np.eye(len(tables))[folds][:, :, None] * levels[:, None, :]
                 forecasts[task] = replace(forecasts[task], levels=stacked.reshape(len(levels), -1))
@@ -91,9 +96,10 @@ class OutOfFold:
         std: dict[str, Any] = {task: {} for task in main_scores}
         for task, scores in main_scores.items():
             for metric in scores:
-                defined = [value for fold in folds if (value := fold["tasks"][task].get(metric)) is not None]
+                values = [fold["tasks"][task].get(metric) for fold in folds]
+                defined = [value for value in values if value is not None]
                 mean[task][metric] = float(np.mean(defined)) if defined else None
-                std[task][metric] = float(np.std(defined, ddof=1)) if defined[1:] else None
+                std[task][metric] = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
         summary: dict[str, Any] = {"folds": folds, "mean": mean, "std": std, "pooled": main_scores}
         if self.notes:
             summary["note"] = " ".join(self.notes)
@@ -115,14 +121,18 @@ def refit(settings: Settings, data: RunData, members: Sequence[Path]) -> Trained
     # An earlier release's report has no calibration, but its config does.
     reports = [read_config(member) | read_object(member / METRICS_FILE) for member in members]
     share = float(np.median([report.get("share_of_steps", 1) for report in reports]))
-    arguments = copy(settings.trainer)
-    arguments.num_train_epochs = round(arguments.num_train_epochs * share, 6)
-    if arguments.max_steps > 0:
-        arguments.max_steps = ceil(round(arguments.max_steps * share, 6))
     logger.info("Refitting one model on all %d items.", len(data.training))
     if share < 1:
         logger.info("The folds were best after %.0f%% of their steps, so it is trained only so long.", 100 * share)
-    trained = train(replace(settings, trainer=arguments), data)
+    with tracked_apart(settings, "refit") as shortened:
+        arguments = shortened.trainer
+        arguments.num_train_epochs = round(arguments.num_train_epochs * share, 6)
+        if arguments.max_steps > 0:
+            arguments.max_steps = ceil(round(arguments.max_steps * share, 6))
+        if settings.model.kind.is_network:
+            trained = train_network(create_trainer(shortened, data), data)
+        else:
+            trained = fit_baseline(settings, data)
     config = trained.predictor.config
     config.calibration = _mean_calibration([report.get("calibration", {}) for report in reports], config.heads)
     return trained
@@ -132,7 +142,8 @@ def _mean_calibration(calibrations: Sequence[Mapping[str, Any]], heads: Any) -> 
     mean = {}
     for name, head in heads_by_name(heads).items():
         fits = [calibration[name] for calibration in calibrations if name in calibration]
-        if fits := [fit for fit in fits if len(fit["bias"]) == head.size]:  # a fold may lack a group of annotators
+        fits = [fit for fit in fits if len(fit["bias"]) == head.size]  # a fold may lack a group of annotators
+        if fits:
             scale = float(np.exp(np.mean([np.log(fit["scale"]) for fit in fits])))
             mean[name] = {"scale": scale, "bias": np.mean([fit["bias"] for fit in fits], axis=0).tolist()}
     return mean

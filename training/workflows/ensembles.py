@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -15,20 +14,28 @@ from ...data_prep.splits import fold_numbers
 from ...errors import SixvotesError
 from ...files import write_json, write_text
 from ...inference.answering import Rules
-from ...inference.ensemble import merge_rules
-from ...inference.saved_model import SavedModel
 from ...metrics.scheme import Ints
-from ...storage.checkpoints import METRICS_FILE, OUT_OF_FOLD_FILE, RECIPE_FILE, VALIDATION_FILE, write_listing
+from ...storage.checkpoints import (
+    METRICS_FILE,
+    OUT_OF_FOLD_FILE,
+    RECIPE_FILE,
+    VALIDATION_FILE,
+    read_config,
+    write_listing,
+)
+from ...storage.migrations import is_older
 from ...storage.run_folder import RunFolder
 from ..model import task_settings
+from ..reporting import fit_thresholds_and_report
 from ..resuming import check_same_data, check_same_settings
-from ..run import train_one
+from ..run import save_trained, train_one
 from ..run_data import RunData
 from ..settings import resolved_recipe
-from ..thresholds import Aims, decide_and_report
+from ..thresholds import ThresholdCriteria
+from ..tracking import tracked_apart
 from ..training_arguments import Settings
 from ..validation import validation_report, write_predictions
-from .cross_validation import OutOfFold, mean_forecasts, refit
+from .cross_validation import OutOfFold, mean_forecasts, merged_rules, refit
 
 logger = logging.getLogger(__name__)
 
@@ -44,11 +51,13 @@ class Member:
     fold: int  # that it never sees
     seed: int
     data: RunData
+    name: str  # in the trackers, such as fold2-seed42
 
 
 def _plan(settings: Settings, data: RunData) -> tuple[list[Member], Ints]:
     """Return a member for each fold and seed, and each training item's fold, which is -1 without folds."""
-    run, data_seed = settings.run, settings.trainer.seed_of_data
+    run = settings.run
+    data_seed = settings.trainer.seed_of_data
     if run.folds:
         folds = fold_numbers(data.training, run.folds, data_seed)
     else:
@@ -57,7 +66,8 @@ def _plan(settings: Settings, data: RunData) -> tuple[list[Member], Ints]:
     members = []
     for number, (fold, seed) in enumerate(product(range(run.folds or 1), run.seeds or [settings.trainer.seed]), 1):
         member_data = data.without_fold(folds == fold).held_out(data_seed)
-        members.append(Member(settings.folder / f"member-{number}", fold, seed, member_data))
+        name = f"fold{fold + 1}-seed{seed}" if run.folds else f"seed{seed}"
+        members.append(Member(settings.folder / f"member-{number}", fold, seed, member_data, name))
     return members, folds
 
 
@@ -68,7 +78,8 @@ def check_trained_on(settings: Settings, data: RunData) -> None:
     else:
         models = {settings.folder: data.held_out(settings.trainer.seed_of_data)}
     for folder, model_data in models.items():
-        check_same_data(folder, task_settings(settings.model, model_data))
+        if not is_older(read_config(folder)):  # those also learnt repeats of dev posts, so their data always differs
+            check_same_data(folder, task_settings(settings.model, model_data))
 
 
 def train_ensemble(settings: Settings, data: RunData) -> dict[str, Any]:
@@ -86,10 +97,11 @@ def train_ensemble(settings: Settings, data: RunData) -> dict[str, Any]:
     for member, (place, is_done) in zip(members, places, strict=True):
         if not is_done:
             logger.info("Training %s of %d.", member.folder.name, len(members))
-            arguments = copy(settings.trainer)
-            arguments.output_dir, arguments.seed = str(place), member.seed
-            train_one(replace(for_members, trainer=arguments), member.data)
-            if arguments.should_save:
+            with tracked_apart(for_members, member.name) as member_settings:
+                member_settings.trainer.output_dir = str(place)
+                member_settings.trainer.seed = member.seed
+                train_one(member_settings, member.data)
+            if settings.trainer.should_save:
                 RunFolder(place).remove_checkpoints()
     return _save(settings, data, members, [place for place, _ in places], folds)
 
@@ -121,7 +133,7 @@ def _save(settings: Settings, data: RunData, members: list[Member], places: list
     refitted = refit(settings, data, places) if run.refit else None
     if not settings.trainer.should_save:
         return {}
-    rules = merge_rules([SavedModel.at(place).rules for place in places])
+    rules = merged_rules(places)
     by_fold: dict[int, list[Path]] = {}
     for member, place in zip(members, places, strict=True):
         by_fold.setdefault(member.fold, []).append(place)
@@ -129,24 +141,28 @@ def _save(settings: Settings, data: RunData, members: list[Member], places: list
     scored = data if run.folds else members[0].data
     trained_in = {member.folder: place for member, place in zip(members, places, strict=True)}
     with RunFolder(settings.folder).saving(trained_in) as folder:
-        decisions, report = _decide_and_report(folder, settings, places, rules, scored, out_of_fold)
+        decisions, report = _fit_and_report(folder, settings, places, rules, scored, out_of_fold)
         if refitted:
             refitted.predictor.config.update(decisions)
-            refitted.save(folder, settings)
+            save_trained(settings, refitted, folder)
         else:
             write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
             write_listing(folder, list(trained_in), [len(members)], decisions if run.tunes_thresholds else {})
     return {"output_dir": str(settings.folder), **report}
 
 
-def _decide_and_report(
+def _fit_and_report(
     folder: Path, settings: Settings, members: Sequence[Path], rules: Rules, data: RunData, folds: OutOfFold | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fit the thresholds and write the report, on the validation items if they can serve, or else out of fold."""
-    run, decode, dev = settings.run, settings.model.decode, data.validation
-    aims = Aims.from_flags([rule.task for rule in rules.values()], run.tune_thresholds, run.target_precision)
+    run = settings.run
+    decode = settings.model.decode
+    dev = data.validation
+    criteria = ThresholdCriteria.from_flags(data.tasks, run.tune_thresholds, run.target_precision)
     if folds and (run.refit or not len(dev)):
-        decisions, report = decide_and_report(folder, folds.forecasts, rules, folds.corpus, aims, decode=decode)
+        decisions, report = fit_thresholds_and_report(
+            folder, folds.forecasts, rules, folds.corpus, criteria, decode=decode
+        )
         # Those thresholds have seen every fold, so they serve new posts. The scores come from each fold's own.
         report |= validation_report(folds.forecasts, folds.rules, folds.corpus, decode)
         report["posts"] = posts_text(folds.corpus)
@@ -155,7 +171,9 @@ def _decide_and_report(
     elif len(dev):
         forecasts = mean_forecasts(members, dev, rules, str(settings.trainer.device))
         extra = {"posts": posts_text(dev), "note": f"{_ON_VALIDATION} {data.validation_note}".strip()}
-        decisions, report = decide_and_report(folder, forecasts, rules, dev, aims, decode=decode, extra=extra)
+        decisions, report = fit_thresholds_and_report(
+            folder, forecasts, rules, dev, criteria, decode=decode, extra=extra
+        )
     else:
         return {}, {}
     if folds:

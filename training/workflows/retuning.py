@@ -24,7 +24,8 @@ from ...storage.formats import BACKENDS
 from ...storage.run_folder import RunFolder
 from ...storage.seen_posts import SeenPosts
 from ..calibration import calibrate, calibrated_logits, corrected, fit_correction
-from ..thresholds import Aims, decide_and_report
+from ..reporting import fit_thresholds_and_report
+from ..thresholds import ThresholdCriteria
 from .copies import copy_members, record_fitting
 
 logger = logging.getLogger(__name__)
@@ -124,14 +125,14 @@ def retune(
     folder: RunFolder,
     corpus: Corpus,
     sample: Sample | None,
-    aims: Aims,
+    criteria: ThresholdCriteria,
     required: list[str],
     calibration: str,
     device: str | None,
     extra: dict[str, Any],
 ) -> dict[str, Any]:
     """Save a tuned copy of the model, and return the report. The goals of the `required` tasks must be met."""
-    for name, goal in aims.goals.items():
+    for name, goal in criteria.goals.items():
         if goal.review_budget or model.rules[name].task.scheme.binary:
             model.rules[name].task.require_harm("The target that this model was tuned for")
     fitted = ["calibration"] if calibration != "none" else []
@@ -141,7 +142,7 @@ def retune(
     with folder.saving() as scratch, TemporaryDirectory(ignore_cleanup_errors=True) as for_folds:
         members = copy_members(model, scratch)
         for member in members:
-            tuned_on = f"{corpus.fingerprint()} {calibration} {aims.stored()}"
+            tuned_on = f"{corpus.fingerprint()} {calibration} {criteria.stored()}"
             update_config(member, {"decoding": "probability", "tuned_on": tuned_on})  # only it has thresholds
         listing = {key: value for key, value in model.decisions.items() if key != "tuned_backend"}
         copy = replace(model, folders=(scratch,), members=tuple(members), decisions=listing)
@@ -149,12 +150,12 @@ def retune(
             copy = _recalibrated(copy, corpus, sample.weights, calibration, device, Path(for_folds))
         forecasts = copy.predictor(device, out_of_fold=True).forecast(corpus.posts)
         rules = _with_untuned_thresholds(copy, corpus) if fitted else copy.rules
-        decisions, report = decide_and_report(
+        decisions, report = fit_thresholds_and_report(
             scratch,
             forecasts,
             rules,
             corpus,
-            aims,
+            criteria,
             required=required,
             fitted=fitted,
             extra=extra,
