@@ -58,7 +58,8 @@ def _look_alikes() -> Iterator[Rule]:
 
 def _spelling() -> Iterator[Rule]:
     """Join four or more single letters into a word, and turn digits in a word into letters. `1st` and `50kg` stay."""
-    gap, word = r"[ .*_\-]", r"[\p{L}\p{N}'\x{2019}]"
+    gap = r"[ .*_\-]"
+    word = r"[\p{L}\p{N}'\x{2019}]"
     places = (
         f"(?<={(LETTER + gap) * before})(?<!{word}{(LETTER + gap) * before})"
         f"(?={LETTER}(?:{gap}{LETTER}){{{3 - before}}}(?!{word}))"
@@ -92,8 +93,12 @@ def _compiled(pattern: str, replacement: str) -> normalizers.Normalizer:
 
 
 def cleanup_steps(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> list[normalizers.Normalizer]:
-    steps = [step for name in rules if name in cleanup for step in rules[name]]
-    return [_compiled(*step) if isinstance(step, tuple) else step for step in steps]
+    steps = []
+    for name in rules:
+        if name in cleanup:
+            for step in rules[name]:
+                steps.append(_compiled(*step) if isinstance(step, tuple) else step)
+    return steps
 
 
 def cleaner(cleanup: Sequence[str], rules: Cleanups = CLEANUPS) -> normalizers.Normalizer:

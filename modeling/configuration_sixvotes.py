@@ -79,10 +79,12 @@ class SixvotesConfig(BaseConfig):
     def activate(self, task: str | None = None) -> Head:
         """Make `logits`, and so the stock pipeline, answer this task. Return the task's head."""
         heads = {name: head for name, head in heads_by_name(self.heads).items() if head.output == "scores"}
-        was_active, self.active_task = self.active_task, task or self.active_task or next(iter(heads))
+        was_active = self.active_task
+        self.active_task = task or self.active_task or next(iter(heads))
         if self.active_task not in heads:
             raise ValueError(f"active_task is {self.active_task!r}, but this model's tasks are {', '.join(heads)}")
-        head, names = heads[self.active_task], list((self.id2label or {}).values())
+        head = heads[self.active_task]
+        names = list((self.id2label or {}).values())
         unnamed = [f"LABEL_{index}" for index in range(len(head.classes))]
         default_names = [unnamed, *(other.classes for other in heads.values())]
         if not was_active or names in default_names:  # any other names are the caller's, and stay
@@ -92,7 +94,8 @@ class SixvotesConfig(BaseConfig):
                 f"num_labels is {len(names)}, but {head.task} has {len(head.classes)} labels. Choose an active_task "
                 f"from {', '.join(heads)}, or learn new labels with `sixvotes train --model_name_or_path`"
             )
-        self.id2label, self.label2id = dict(enumerate(names)), {label: index for index, label in enumerate(names)}
+        self.id2label = dict(enumerate(names))
+        self.label2id = {label: index for index, label in enumerate(names)}
         self.problem_type = "multi_label_classification" if head.multi_label else "single_label_classification"
         return head
 

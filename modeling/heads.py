@@ -1,4 +1,7 @@
-"""What the output layer's columns mean: a class per kind of head, from raw logits to calibrated shares and votes."""
+"""What the output layer's columns mean: a class per kind of head, from raw logits to calibrated shares and votes.
+
+The output layer is one `nn.Linear` for all tasks. A head is a run of its columns, and has no weights of its own.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +11,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-Logits = dict[str, Tensor]  # by head
+Logits = dict[str, Tensor]  # by head, each as [post, column]
 SharesAndVotes = tuple[Tensor, Tensor | None]  # each class's share, and the distribution of YES votes if there is one
 
 
@@ -30,17 +33,28 @@ class Head:
         return self.task if self.output == "scores" else f"{self.task}/{self.output}"
 
     def logits(self, columns: Logits) -> Tensor:
+        """Return this head's logits, as [post, column], from every head's own columns."""
         return columns[self.name]
 
     def shares(self, logits: Tensor) -> Tensor:
-        """Turn this head's logits into shares, before any parent is applied."""
+        """Turn this head's logits into shares, both as [post, column], before any parent is applied."""
         return logits.softmax(dim=-1)
 
     def mixed(self, logits: Tensor, mean: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return the logits whose shares are a `mean` over rows of the shares of `logits`."""
+        """Turn logits of [piece, column] into those of [post, column] whose shares are the pieces' `mean`."""
         return mean(logits.softmax(dim=-1)).clamp_min(1e-30).log()
 
     def shares_and_votes(self, heads: dict[str, "Head"], logits: Logits) -> SharesAndVotes:
+        """Compute the task's forecast. In a child task, P(label) = P(YES) * P(label | YES).
+
+        Args:
+            heads: All heads, by name.
+            logits: All heads' logits.
+
+        Returns:
+            Each label's share of the votes, as [post, label]. Then the probability of each number of YES votes, as
+            [post, panel size + 1], or None if neither this head nor its parent models that.
+        """
         chances = self.shares(logits[self.name])
         if self.parent:
             sides, votes = heads[self.parent].shares_and_votes(heads, logits)
@@ -67,7 +81,8 @@ class SigmoidHead(Head):
 class GroupsHead(SigmoidHead):
     """This head gives each annotator group's chance of voting YES."""
 
-    multi_label, output = False, "groups"
+    multi_label = False
+    output = "groups"
 
 
 @dataclass(kw_only=True)
@@ -78,11 +93,11 @@ class SumHead(Head):
     members: list[int]
 
     def logits(self, columns: Logits) -> Tensor:
-        parts = [
-            [column for column, owner in enumerate(self.members) if owner == label]
-            for label in range(len(self.classes) - 1)
-        ]
-        return torch.stack([columns[self.source][:, part].logsumexp(dim=-1) for part in parts], dim=-1)
+        sums = []
+        for label in range(len(self.classes) - 1):
+            part = [column for column, owner in enumerate(self.members) if owner == label]
+            sums.append(columns[self.source][:, part].logsumexp(dim=-1))
+        return torch.stack(sums, dim=-1)
 
 
 @dataclass(kw_only=True)
@@ -91,16 +106,18 @@ class VotesHead(Head):
 
     resolution: int  # the task's panel size, under the name that checkpoints store
 
-    def votes_by_column(self) -> list[list[float]]:
-        voters, reported = self.size - 1, self.resolution
-        return [
-            [comb(k, j) * comb(voters - k, reported - j) / comb(voters, reported) for j in range(reported + 1)]
-            for k in range(voters + 1)
-        ]
+    def yes_probability(self, column: int, yes: int) -> float:
+        """Return the probability of so many YES votes among `resolution`, given the column. It is hypergeometric."""
+        voters = self.size - 1
+        return comb(column, yes) * comb(voters - column, self.resolution - yes) / comb(voters, self.resolution)
 
     def shares_and_votes(self, heads: dict[str, Head], logits: Logits) -> SharesAndVotes:
-        columns, reported = logits[self.name], self.resolution
-        votes = (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(self.votes_by_column())).sum(dim=1)
+        columns = logits[self.name]
+        reported = self.resolution
+        table = []  # [column, YES votes]
+        for column in range(self.size):
+            table.append([self.yes_probability(column, yes) for yes in range(reported + 1)])
+        votes = (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(table)).sum(dim=1)
         share = torch.arange(reported + 1, dtype=votes.dtype, device=votes.device) / reported
         return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
 
@@ -112,11 +129,10 @@ class AnnotatorsHead(VotesHead):
     shared: list[list[float]]  # the typical annotator's, for whom the shares are given
     tables: dict[str, list[list[float]]]  # by annotator
 
-    def votes_by_column(self) -> list[list[float]]:
-        reported = self.resolution
-        return [
-            [comb(reported, j) * yes**j * no ** (reported - j) for j in range(reported + 1)] for no, yes in self.shared
-        ]
+    def yes_probability(self, column: int, yes: int) -> float:
+        """At a given level, typical annotators vote independently, so this is binomial."""
+        no_rate, yes_rate = self.shared[column]
+        return comb(self.resolution, yes) * yes_rate**yes * no_rate ** (self.resolution - yes)
 
     def shares_and_votes(self, heads: dict[str, Head], logits: Logits) -> SharesAndVotes:
         if len(self.classes) == 2:
@@ -136,7 +152,15 @@ HEAD_KINDS = {
 
 
 def top_shares(shares: Tensor, votes: Tensor) -> Tensor:
-    """Return the shares with the likeliest number of YES votes in place of the expected number."""
+    """Decode as Chen and Qi do: the share of YES is k / panel size, for the likeliest number k of YES votes.
+
+    Args:
+        shares: The expected shares, as [post, label], with NO first.
+        votes: The probability of each k, as [post, panel size + 1].
+
+    Returns:
+        The new shares, as [post, label].
+    """
     size = votes.shape[1] - 1
     share = torch.arange(size + 1, dtype=votes.dtype, device=votes.device) / size
     yes = share[votes.argmax(dim=-1)]
@@ -152,7 +176,7 @@ def heads_by_name(stored: list[dict[str, Any]]) -> dict[str, Head]:
 
 
 def split_logits(head_logits: Tensor, heads: dict[str, Head], calibration: dict[str, Any]) -> Logits:
-    """Split the output layer's columns into each head's calibrated logits."""
+    """Split the output layer's [post, column] into each head's logits, and apply any `calibration` of that head."""
     columns = {}
     for name, part in zip(heads, head_logits.split([head.size for head in heads.values()], dim=-1), strict=True):
         fit = calibration.get(name)

@@ -33,7 +33,8 @@ class SplitBatch:
 
     @staticmethod
     def of(pieces: Pieces, input_ids: Any, attention_mask: Tensor, inputs_embeds: Any) -> "SplitBatch":
-        owners, by_piece = [], []
+        owners = []
+        by_piece = []
         for row, row_mask in enumerate(attention_mask):
             real = row_mask.nonzero()[:, 0]
             # Among embeddings no separator can be found, so any context counts as part of the post.
@@ -43,7 +44,8 @@ class SplitBatch:
                 by_piece.append(real[positions])
         rows = by_piece[0].new_tensor(owners)
         padded = nn.utils.rnn.pad_sequence(by_piece, batch_first=True, padding_value=-1)
-        ids, embeds = (None if given is None else given[rows[:, None], padded] for given in (input_ids, inputs_embeds))
+        ids = None if input_ids is None else input_ids[rows[:, None], padded]
+        embeds = None if inputs_embeds is None else inputs_embeds[rows[:, None], padded]
         is_long = attention_mask.sum(dim=1) > pieces.length
         return SplitBatch((ids, (padded >= 0).long(), embeds), rows, padded, attention_mask.shape, is_long)
 
@@ -55,12 +57,12 @@ class SplitBatch:
             yield (ids[group], mask[group], None) if embeds is None else (None, mask[group], embeds[group])
 
     def mean(self, values: Tensor, weights: Tensor) -> Tensor:
-        """Average a row for each piece into a row for each post."""
+        """Average values of [piece, column] into [post, column], with `weights` of [piece]."""
         by_post = (torch.arange(self.shape[0], device=self.rows.device)[:, None] == self.rows) * weights.float()
         return ((by_post / by_post.sum(dim=1, keepdim=True))[:, :, None] * values).sum(dim=1).to(values.dtype)
 
     def rejoined(self, vectors: Tensor) -> Tensor:
-        """Put each token's vector back in its place in the post. The special tokens get the first piece's vectors."""
+        """Turn vectors of [piece, token, size] into [post, token, size]. Special tokens get the first piece's."""
         whole = vectors.new_zeros(*self.shape, vectors.shape[-1])
         for piece in reversed(range(len(vectors))):
             is_real = self.positions[piece] >= 0
@@ -75,11 +77,18 @@ def encoder_class(config: Any) -> Any:
 
 @dataclass
 class SixvotesOutput(ModelOutput):
-    """`logits` answer the active task in the form that the stock pipeline expects."""
+    """What the network returns. A long post's pieces are joined already.
+
+    Attributes:
+        loss: Cross entropy against `labels`, if they were given. `SixvotesTrainer` computes its own loss instead.
+        logits: The active task's calibrated logits, as [post, label], as the stock pipeline expects them.
+        head_logits: The output layer's columns for all heads, before calibration, as [post, column].
+        features: The pooled vector, as [post, hidden size].
+    """
 
     loss: Tensor | None = None
     logits: Tensor | None = None
-    head_logits: Tensor | None = None  # every head's columns, before calibration, with a long post's pieces joined
+    head_logits: Tensor | None = None
     features: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
@@ -97,7 +106,15 @@ def showing_attention(encoder: Any) -> Iterator[None]:
 
 
 class SixvotesModel(PreTrainedModel):
-    """`active_task` and `decoding` choose, at load time, what `logits` hold."""
+    """The network: `encoder`, then `pooling`, dropout, and the output layer `heads`.
+
+    Args:
+        config: The tasks, their heads and their calibration.
+        encoder: A pretrained encoder. By default, one is built from the config.
+        active_task: The task that `logits` answer. By default, the first.
+        decoding: `probability`, or `top` for the likeliest number of YES votes.
+        head: The module that `use_head` was given before the model was saved.
+    """
 
     config: SixvotesConfig
     config_class = SixvotesConfig
@@ -129,10 +146,12 @@ class SixvotesModel(PreTrainedModel):
         if config.decoding not in ("probability", "top"):
             raise ValueError(f"decoding is 'probability' or 'top' here; for {config.decoding!r} use `sixvotes predict`")
         config.auto_map = getattr(config, "auto_map", {}) | {"AutoModel": "modeling_sixvotes.SixvotesEncoder"}
-        self.active_head, self.named_heads = config.activate(active_task), heads_by_name(config.heads)
+        self.active_head = config.activate(active_task)
+        self.named_heads = heads_by_name(config.heads)
         self.num_labels = config.num_labels
         if encoder is None:
-            encoder_config, dtype = config.encoder_config, torch.get_default_dtype()
+            encoder_config = config.encoder_config
+            dtype = torch.get_default_dtype()
             encoder = encoder_class(encoder_config).from_config(encoder_config, trust_remote_code=False, dtype=dtype)
             if encoder_config.model_type in T5_FAMILY:  # transformers 5.3 would leave the table's second name empty
                 encoder.set_input_embeddings(encoder.get_input_embeddings())
@@ -159,7 +178,8 @@ class SixvotesModel(PreTrainedModel):
             shape = list(head.to(self.device).eval()(pooled).shape)
         if shape != [2, self.config.width]:
             raise ValueError(f"The head must return [2, {self.config.width}] for 2 posts, but it returned {shape}.")
-        self.heads, self.config.custom_head = head.train(self.training), type(head).__name__
+        self.heads = head.train(self.training)
+        self.config.custom_head = type(head).__name__
 
     @can_return_tuple
     def forward(
@@ -171,16 +191,22 @@ class SixvotesModel(PreTrainedModel):
         in_pieces: bool = True,
         **options: Any,
     ) -> SixvotesOutput:
-        """`labels` are the active task's: a class's number, or a share for each label. `options` go to the encoder.
+        """Run the network.
 
-        A model that reads long posts whole splits them here, unless the caller has done that and turns off `in_pieces`.
+        Args:
+            input_ids: [post, token].
+            attention_mask: [post, token]. It is zero for padding.
+            labels: The active task's classes as [post], or its shares as [post, label].
+            inputs_embeds: [post, token, hidden size], in place of `input_ids`.
+            in_pieces: Whether to split long posts here. Turn it off if they are split already.
+            **options: They go to the encoder.
         """
         split = self._split(input_ids, attention_mask, inputs_embeds) if in_pieces else None
         if split:
             encoded = self._encode_pieces(split, options)
         else:
             encoded = self.encode(input_ids, attention_mask, inputs_embeds, **options)
-        features, loss = encoded.pooler_output, None
+        features = encoded.pooler_output
         head_logits = self.heads(self.dropout(features)).float()
         calibrated = split_logits(head_logits, self.named_heads, self.config.calibration)
         shares, votes = self.active_head.shares_and_votes(self.named_heads, calibrated)
@@ -191,6 +217,7 @@ class SixvotesModel(PreTrainedModel):
             features = split.mean(features, weights)
             votes = None if votes is None else split.mean(votes, weights)
         logits = self._as_logits(shares)
+        loss = None
         if labels is not None and self.active_head.multi_label:
             loss = nn.functional.binary_cross_entropy_with_logits(logits, labels.float())
         elif labels is not None:
@@ -226,7 +253,7 @@ class SixvotesModel(PreTrainedModel):
         return BaseModelOutputWithPooling(pooler_output=torch.cat(features))
 
     def _piece_weights(self, task: str, calibrated: Logits) -> Tensor:
-        """Return each piece's weight in a task's answer. If no label is known to be harmless, all are equal."""
+        """Return the weights, as [piece], in a task's answer. If no label is known to be harmless, all are equal."""
         shares, _ = self.named_heads[task].shares_and_votes(self.named_heads, calibrated)
         column = self.config.harmless_column(task)
         return torch.ones_like(shares[:, 0]) if column is None else odds_weights(shares[:, column])
@@ -260,6 +287,7 @@ class SixvotesModel(PreTrainedModel):
         return torch.where(split.is_long[:, None], torch.cat(joined, dim=-1), as_they_are)
 
     def encode(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any, **options: Any) -> Any:
+        """Run the encoder and the pooling, without splitting. `pooler_output` is [post, hidden size]."""
         if (input_ids is None) == (inputs_embeds is None):
             raise ValueError("Give either input_ids or inputs_embeds.")
         special = self._special_tokens(input_ids, inputs_embeds)

@@ -29,7 +29,8 @@ else:
 def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
     """Spell an encoder's rotary settings as version 4 does, which would otherwise silently take its defaults."""
     rope = encoder.get("rope_parameters") or {}
-    full, sliding = rope.get("full_attention") or rope, rope.get("sliding_attention") or {}
+    full = rope.get("full_attention") or rope
+    sliding = rope.get("sliding_attention") or {}
     if "rope_theta" not in full:
         return {}
     if encoder.get("model_type") == "modernbert":

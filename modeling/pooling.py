@@ -9,8 +9,13 @@ POOLINGS = ("cls", "attention", "add", "concat", "normalized_cls", "last", "mean
 class Pooling(nn.Module):
     """The four poolings of Shifat et al., the unit CLS vector of Chen and Qi, the last token, or the mean.
 
-    `cls` is a linear layer on the first token. `attention` is a learnt weighted mean of the text's own tokens. `add`
-    and `concat` join those two, and pass them through one more layer.
+    With h_i the vector of token i, and h_0 that of the CLS token:
+
+        cls             W h_0 + b
+        attention       c = sum_i softmax(w . h_i + b) h_i, over the text's own tokens
+        add             MLP(W h_0 + b + c)
+        concat          MLP([W h_0 + b; c])
+        normalized_cls  h_0 / |h_0|
     """
 
     def __init__(self, kind: str, width: int) -> None:
@@ -26,12 +31,22 @@ class Pooling(nn.Module):
             self.mlp = nn.Sequential(nn.Linear(width * (2 if kind == "concat" else 1), width), nn.GELU())
 
     def token_weights(self, hidden: Tensor, is_text_token: Tensor) -> Tensor:
-        """Return the attention on each token. All weights are zero for a text that has only special tokens."""
+        """Return the attention on each token, as [post, token]. It is all zero for a text of only special tokens."""
         scores = self.attend(hidden).squeeze(-1)
         weights: Tensor = scores.masked_fill(~is_text_token, torch.finfo(scores.dtype).min).softmax(dim=-1)
         return weights * is_text_token
 
     def forward(self, hidden: Tensor, attention_mask: Tensor, is_text_token: Tensor) -> Tensor:
+        """Pool the tokens' vectors.
+
+        Args:
+            hidden: The encoder's last layer, as [post, token, hidden size].
+            attention_mask: [post, token]. It is zero for padding.
+            is_text_token: [post, token]. It is false for padding and for special tokens.
+
+        Returns:
+            [post, hidden size].
+        """
         pooled: Tensor
         if self.kind == "last":
             positions = torch.arange(hidden.shape[1], device=hidden.device)

@@ -64,7 +64,8 @@ class StockModel(PreTrainedModel):
                 last.bias.copy_(last.bias * fitted["scale"] + last.bias.new_tensor(fitted["bias"]))
                 fitted["bias"] = [0.0] * len(fitted["bias"])
             fitted["scale"] = 1.0
-        names = {field.name for field in fields(SixvotesConfig)} - {field.name for field in fields(PreTrainedConfig)}
+        names = {field.name for field in fields(SixvotesConfig)}
+        names -= {field.name for field in fields(PreTrainedConfig)}
         names = names - {"encoder_config"} | {"model_type", "pad_token_id"}
         self.classifier.config.sixvotes = {name: getattr(self.config, name) for name in sorted(names)}
         self.classifier.save_pretrained(folder)

@@ -80,7 +80,8 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
                 fitted = fit(text, text_pair)
                 text, text_pair = (fitted, None) if isinstance(fitted, str) else fitted
             elif not isinstance(text_pair, str):
-                text, text_pair = [fit(post, context) for post, context in zip(text, text_pair, strict=True)], None
+                text = [fit(post, context) for post, context in zip(text, text_pair, strict=True)]
+                text_pair = None
         # A model that reads a long post in pieces takes more tokens than it reads at once.
         if not kwargs.get("max_length") and kwargs.get("padding") != "max_length":
             kwargs["max_length"] = self.init_kwargs.get("max_post_tokens")

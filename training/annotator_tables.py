@@ -51,7 +51,7 @@ class VoteMatrix:
         return np.asarray(self.counts @ np.log(tables).transpose(0, 2, 1).reshape(-1, tables.shape[1]))
 
     def by_level(self, levels: Floats, labels: int) -> Floats:
-        """Count the votes that were cast at each level, as [annotator, level, label]."""
+        """Count the votes cast at each level, as [annotator, level, label], from probabilities as [item, level]."""
         return np.asarray(self.counts.T @ levels).reshape(-1, labels, levels.shape[1]).transpose(0, 2, 1)
 
 
@@ -62,7 +62,8 @@ def _as_chances(weights: Floats) -> Floats:
 
 def fit_tables(corpus: Corpus, task: str) -> AnnotatorTables:
     """Fit the tables by expectation maximisation, from levels spread evenly from the lowest label to the highest."""
-    labels, names = corpus.tasks[task].classes, frequent_annotators(corpus, task)
+    labels = corpus.tasks[task].classes
+    names = frequent_annotators(corpus, task)
     matrix = VoteMatrix.of(corpus, task, labels, names)
     ranks = np.argsort(np.argsort(ratings_of(labels) or range(len(labels))))
     places = np.linspace(-0.5, len(labels) - 0.5, max(LEVELS, len(labels) + 2))

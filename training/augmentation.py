@@ -33,8 +33,10 @@ def _misspelt(text: str, rng: random.Random) -> str:
         return changed
     # People also leave some letters as they are, and write @ and $.
     signs = {"4": "@", "5": "$", "1": "!"}
-    pairs = zip(text, changed, strict=True)
-    return "".join(old if old == new else rng.choice((old, new, signs.get(new, new))) for old, new in pairs)
+    letters = []
+    for old, new in zip(text, changed, strict=True):
+        letters.append(old if old == new else rng.choice((old, new, signs.get(new, new))))
+    return "".join(letters)
 
 
 def _with_ordinary_change(text: str, rng: random.Random) -> str:

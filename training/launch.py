@@ -181,7 +181,8 @@ def _checked_data(settings: Settings) -> RunData:
     if not settings.run.overwrite_output_dir:
         _refuse_earlier_work(folder, settings)
     data = load_data(settings)
-    folder.refuse_to_replace(path for model in data.earlier_models for path in model.files)
+    for model in data.earlier_models:
+        folder.refuse_to_replace(model.files)
     return data
 
 

@@ -155,7 +155,9 @@ def _around_encoder(
         raise SixvotesError(f"--architecture {arguments.architecture} cannot use a {family}. Use --config panel.")
     if arguments.layers:
         keep_layers(encoder, arguments.layers)
+    pooling = arguments.pooling
     if _pools_last_token(family):
+        pooling = "last"
         logger.info("%s is pooled at its last token, whatever --pooling says.", name)
         encoder.config.use_cache = False
     tokenizer = _build_tokenizer(pretrained, arguments)
@@ -170,7 +172,7 @@ def _around_encoder(
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
         "attn_implementation": encoder.config._attn_implementation,
-        "pooling": "last" if _pools_last_token(family) else arguments.pooling,
+        "pooling": pooling,
         "base_model": name if is_hub_id(name) else None,
         **_token_settings(tokenizer),
     }

@@ -1,6 +1,7 @@
 """A run's main scores as tables for the terminal."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from tabulate import tabulate
@@ -22,7 +23,7 @@ def scores_text(report: Report) -> str:
     if folds := report.get("cross_validation"):
         lines = {f"fold {fold['fold']}": fold["tasks"] for fold in folds["folds"]}
         lines |= {name: folds[name] for name in ("mean", "std", "pooled")}
-        rows = [[task, name, *map(lines[name][task].get, METRICS)] for task in folds["pooled"] for name in lines]
+        rows = [[task, name, *map(lines[name][task].get, METRICS)] for task, name in product(folds["pooled"], lines)]
         parts.append(f"Cross-validation:\n{_table(rows, ['task', '', *METRICS])}")
         if folds.get("note", "") not in report.get("note", ""):
             parts.append(folds["note"])
@@ -39,9 +40,11 @@ def scores_text(report: Report) -> str:
 
 
 def beside_teacher_text(comparison: Report) -> str:
-    tasks, rows = list(comparison["student"]["f1_macro"]), []
+    tasks = list(comparison["student"]["f1_macro"])
+    rows = []
     for role in ("teacher", "student"):
         figures = comparison[role]
-        speed, size = round(figures["posts_a_second"]), round(figures["megabytes"])
+        speed = round(figures["posts_a_second"])
+        size = round(figures["megabytes"])
         rows.append([role, speed, size, *map(figures["f1_macro"].get, tasks)])
     return _table(rows, ["", "posts a second, torch", "MB", *(f"macro-F1 {task}" for task in tasks)])

@@ -49,7 +49,8 @@ def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -
     if task.scheme.binary:
         voters = max(VOTE_CLASSES_PANEL, panel_size)
         return {"kind": "votes", "size": voters + 1, "resolution": panel_size if mode == "panel" else voters}
-    if finer := {other.refines: other for other in tasks}.get(task.name):
+    finer = {other.refines: other for other in tasks}.get(task.name)
+    if finer:
         members = [task.classes[1:].index(finer.belongs_to[label]) for label in finer.classes[1:]]
         return {"kind": "sum", "size": 0, "parent": task.parent, "source": finer.name, "members": members}
     if task.parent:
@@ -174,11 +175,9 @@ def _group_targets(head: GroupsHead, corpus: Corpus) -> Targets:
     columns = np.array([column_of.get(name, -1) for name in groups])[groups.cast.indices]
     cast = groups.cast.data * (columns >= 0)
     row_ends = groups.cast.indptr[1:-1]
-    return {
-        "values": np.split(groups.yes.data / groups.cast.data, row_ends),
-        "weights": [votes / max(votes.sum(), 1) for votes in np.split(cast, row_ends)],
-        "columns": np.split(columns.clip(0), row_ends),
-    }
+    shares = np.split(groups.yes.data / groups.cast.data, row_ends)
+    weights = [votes / max(votes.sum(), 1) for votes in np.split(cast, row_ends)]
+    return {"values": shares, "weights": weights, "columns": np.split(columns.clip(0), row_ends)}
 
 
 def _class_weights(shares: Floats, post_weights: np.ndarray, power: float) -> Floats:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sized
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import Tensor
 from torch.utils.data import SequentialSampler
 from transformers.trainer import TRAINING_ARGS_NAME
@@ -223,6 +225,21 @@ class BaseTrainer(ResumableTrainer):
             if not (folder / "config.json").exists():  # LoRA saves only its adapters
                 self.model.config.to_json_file(folder / "config.json")
             share_weights(folder)
+
+    def _load_best_model(self) -> None:
+        """Read only the weights that training can change. Frozen word embeddings are most of a multilingual model.
+
+        That lowers the default recipe's peak memory from 2.47 to 2.07 GB (ConvAbuse, 30 steps in bf16 on a CPU).
+        """
+        path = Path(str(self.state.best_model_checkpoint)) / "model.safetensors"
+        if not path.is_file():  # adapters, or weights in several files
+            super()._load_best_model()
+            return
+        optimized = set(chain(*(group["params"] for group in self.create_optimizer().param_groups)))
+        frozen = {name for name, weights in self.model.named_parameters() if weights not in optimized}
+        with safe_open(path, "pt") as stored:
+            changed = {name: stored.get_tensor(name) for name in set(stored.keys()) - frozen}
+            self.model.load_state_dict(changed, strict=False)
 
 
 def _lengths(examples: Any) -> list[int]:

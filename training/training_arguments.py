@@ -115,8 +115,9 @@ class Settings:
 def settle_precision(values: dict[str, Any]) -> None:
     """Choose what the user, by a flag or through the launcher, has not chosen. Before Ampere there is only fp16."""
     card = None if values["use_cpu"] else nvidia_capability()
-    is_modern = bool(card and card[0] >= 8)
-    is_older = bool(card) and not is_modern
+    generation = card[0] if card else 0
+    is_modern = generation >= 8
+    is_older = 0 < generation < 8
     launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     wants_bf16 = values["bf16"] or (launcher == "bf16" and not values["fp16"])
     if is_older and wants_bf16:  # torch would say that it has bf16, and then emulate it slowly

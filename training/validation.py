@@ -94,9 +94,10 @@ def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, ta
         compared = votes * (gold.voters > votes)
         lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)
         gap = float(np.average(lead, weights=compared)) if compared.any() else None
+        total = votes.sum()
         scores[group] = {
-            "votes": int(votes.sum()),
-            "yes_rate": float(yes.sum() / votes.sum()),
+            "votes": int(total),
+            "yes_rate": float(yes.sum() / total),
             "predicted_yes_rate": float(np.average(probability, weights=votes)),
             "gap_to_other_voters": gap,
             "predicted_yes_rate_on_all_posts": float(probability.mean()),

@@ -16,31 +16,39 @@ logger = logging.getLogger(__name__)
 @torch.no_grad()
 def carry_over(earlier: Any, model: Any) -> None:
     """Copy the earlier model's pooling and heads. Its calibration and thresholds fit only its own weights."""
-    old, new = earlier.config, model.config
+    old = earlier.config
+    new = model.config
     new.base_model = new.base_model or old.base_model
     new.has_trimmed_vocabulary = old.has_trimmed_vocabulary
     if old.context_columns and not new.context_columns:
         logger.warning("warning: the earlier model read context. Without --context_column, this one will not.")
-    if isinstance(earlier, StockModel) and isinstance(model, StockModel) and old.heads == new.heads:
+    is_same_kind = type(earlier) is type(model)
+    if is_same_kind and isinstance(model, StockModel) and old.heads == new.heads:
         model.load_state_dict(earlier.state_dict())
         logger.info("Continuing with the earlier encoder and classifier.")
         return
-    if not (isinstance(earlier, SixvotesModel) and isinstance(model, SixvotesModel) and old.pooling == new.pooling):
-        is_same_kind = isinstance(earlier, SixvotesModel) and isinstance(model, SixvotesModel)
-        remedy = f" To keep its heads, pass --pooling {old.pooling}." if is_same_kind else ""
-        logger.warning("warning: the earlier model has another pooling or head, so only its encoder is kept.%s", remedy)
+    has_our_heads = is_same_kind and isinstance(model, SixvotesModel)
+    if has_our_heads and old.pooling == new.pooling:
+        model.pooling.load_state_dict(earlier.pooling.state_dict())
+        _copy_heads(earlier, model)
         return
-    model.pooling.load_state_dict(earlier.pooling.state_dict())
+    remedy = f" To keep its heads, pass --pooling {old.pooling}." if has_our_heads else ""
+    logger.warning("warning: the earlier model has another pooling or head, so only its encoder is kept.%s", remedy)
+
+
+def _copy_heads(earlier: SixvotesModel, model: SixvotesModel) -> None:
     sources = _matching_heads(earlier, model)
-    old_rows, new_rows = _rows(earlier), _rows(model)
+    kept = []
     for name, source in sources.items():
-        rows, harmless = old_rows[source], {_harmless_column(earlier, source), _harmless_column(model, name)}
+        old_rows = _rows(earlier)[source]
+        new_rows = _rows(model)[name]
+        harmless = {_harmless_column(earlier, source), _harmless_column(model, name)}
         if harmless == {0, 1} and earlier.named_heads[source].classes != model.named_heads[name].classes:
-            rows = rows.flip(0)  # a vote head's columns count the votes for the second label
+            old_rows = old_rows.flip(0)  # a vote head's columns count the votes for the second label
         # Under LoRA the earlier model is loaded in half precision, and the heads learn in full.
-        model.heads.weight[new_rows[name]] = earlier.heads.weight[rows].float()
-        model.heads.bias[new_rows[name]] = earlier.heads.bias[rows].float()
-    kept = [name if name == source else f"{source} as {name}" for name, source in sources.items()]
+        model.heads.weight[new_rows] = earlier.heads.weight[old_rows].float()
+        model.heads.bias[new_rows] = earlier.heads.bias[old_rows].float()
+        kept.append(name if name == source else f"{source} as {name}")
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
     dropped = [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]
     if dropped and not any(name == source for name, source in sources.items()):  # or else see kept_tasks.py

@@ -42,7 +42,10 @@ def use_cpu_dropout(model: nn.Module) -> None:
 def _attend(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
-    """Attend as torch does, whose own kernel draws its dropout masks slowly, and widens bf16 again."""
+    """Attend as torch does, whose own kernel draws its dropout masks slowly, and widens bf16 again.
+
+    `query`, `key` and `value` are [post, attention head, token, size]. The result is [post, token, head, size].
+    """
     is_plain = key.shape == query.shape and not getattr(module, "is_causal", True) and "position_bias" not in options
     if not (module.training and is_plain and query.shape[2] <= MAX_ATTENTION_TOKENS):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)

@@ -21,7 +21,8 @@ _EMOJI_BLOCKS = (range(0x2600, 0x27C0), range(0x1F300, 0x1F650), range(0x1F680, 
 def add_emoji(tokenizer: Any, encoder: Any) -> None:
     """Add a token for each emoji that would read as the unknown token. It starts as the mean of its name's words."""
     symbols = [chr(code) for code in chain(*_EMOJI_BLOCKS) if unicodedata.category(chr(code)) in ("So", "Sk")]
-    unknown, backend = tokenizer.unk_token_id, tokenizer.backend_tokenizer
+    unknown = tokenizer.unk_token_id
+    backend = tokenizer.backend_tokenizer
     missing = [symbol for symbol in symbols if unknown in backend.encode(symbol, add_special_tokens=False).ids]
     if not missing:
         return
@@ -60,6 +61,7 @@ class UsedRows(nn.Module):
         self.register_state_dict_pre_hook(UsedRows._update_table)
 
     def forward(self, ids: Tensor) -> Tensor:
+        """Look up token ids of [post, token], as vectors of [post, token, hidden size]."""
         slots = self.slots[ids]
         trained = nn.functional.embedding(slots.clamp_min(0), self.used_rows)
         return torch.where((slots >= 0).unsqueeze(-1), trained, nn.functional.embedding(ids, self.weight))
@@ -82,7 +84,8 @@ def train_used_rows(encoder: Any, texts: Iterable[Sequence[int]], resume: str | 
     if resume:
         used = _rows_in_checkpoint(resume)
     else:
-        used = sorted({token for ids in texts for token in ids} - {table.padding_idx})
+        tokens = set(chain.from_iterable(texts))
+        used = sorted(tokens - {table.padding_idx})
     if used and 2 * len(used) < len(table.weight):  # otherwise a second copy costs more than it saves
         logger.info("Training the %d word embeddings in use, of %d.", len(used), len(table.weight))
         encoder.set_input_embeddings(UsedRows(table, torch.tensor(used)))
@@ -100,7 +103,8 @@ def _rows_in_checkpoint(checkpoint: str) -> list[int]:
         tensors |= load_file(path)
     for name in tensors:
         if name.endswith(".used_rows"):
-            table, trained = tensors[name.removesuffix("used_rows") + "weight"], tensors[name]
+            table = tensors[name.removesuffix("used_rows") + "weight"]
+            trained = tensors[name]
             rows: list[int] = []
             for row, vector in enumerate(table):
                 if len(rows) < len(trained) and torch.equal(vector, trained[len(rows)]):

@@ -11,19 +11,17 @@ from typing import Any
 import torch
 import transformers
 from safetensors import SafetensorError
-from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
-from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer, PreTrainedTokenizerFast
-from transformers.convert_slow_tokenizer import SpmConverter
+from transformers import CONFIG_MAPPING, AutoConfig, AutoTokenizer, PreTrainedConfig
+from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 from ...errors import SixvotesError, first_line, hub_reason
 from ...inference.backends.torch_backend import load, silencing_transformers
 from ...modeling.modeling_sixvotes import T5_FAMILY, encoder_class
 from ...storage.checkpoints import ENSEMBLE_FILE, find_folder, is_detector, is_hub_id, kind_of
 from ...storage.migrations import upgraded
+from .slow_tokenizers import add_unknown_rows, as_fast
 
 logger = logging.getLogger(__name__)
-
-_PROBES = ("She said: it's not THAT hard, is it?!", "@ana ¿qué tal? 1,000 días #sí https://example.com/a 😀")
 
 
 @dataclass
@@ -53,7 +51,7 @@ def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) ->
             raise ValueError("no such folder. Check --model_name_or_path")
         if (Path(name) / ENSEMBLE_FILE).is_file():
             raise ValueError("it is an ensemble; name one of its members")
-        stored, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)
+        stored, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
         kind = kind_of(stored)
         if not kind:
             return _load_plain_encoder(name, stored, dtype, {"revision": revision, "trust_remote_code": False})
@@ -77,30 +75,37 @@ def _encoder_config(name: str, stored: dict[str, Any], options: dict[str, Any]) 
     return AutoConfig.from_pretrained(name, **options)
 
 
-def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: dict[str, Any]) -> Pretrained:
-    config = _encoder_config(name, stored, options)
-    family, text_config = config.model_type, getattr(config, "text_config", config)
+def _text_config(config: PreTrainedConfig) -> PreTrainedConfig:
+    """Return the config of the part that reads text, which for most models is the whole."""
+    family = config.model_type
+    text_config = getattr(config, "text_config", config)
     if (config.is_encoder_decoder and family not in T5_FAMILY) or not hasattr(text_config, "vocab_size"):
         raise ValueError(f"it is a {family}, which is neither a text encoder, a T5 nor a decoder-only language model")
-    has_text_part = text_config is not config
-    if has_text_part and text_config.model_type not in transformers.models.auto.modeling_auto.MODEL_MAPPING_NAMES:
+    if text_config is not config and text_config.model_type not in MODEL_MAPPING_NAMES:
         raise ValueError(f"it is a {family}, whose text part transformers cannot load alone")
+    return text_config
+
+
+def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: dict[str, Any]) -> Pretrained:
+    config = _encoder_config(name, stored, options)
+    text_config = _text_config(config)
     original = AutoTokenizer.from_pretrained(name, config=config, **options)
     if len(original) <= len(original.all_special_ids):
         raise ValueError("it has no tokenizer")
-    tokenizer = original if hasattr(original, "backend_tokenizer") else _as_fast(original)
+    tokenizer = original if hasattr(original, "backend_tokenizer") else as_fast(original)
     with silencing_transformers():
         options |= {"config": config, "dtype": dtype, "output_loading_info": True}
         options["use_kernels"] = False  # or else, on a GPU, transformers runs unpinned code from the Hub
         encoder, report = encoder_class(config).from_pretrained(name, **options)
-    if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
+    missing = [key for key in report["missing_keys"] if "pooler" not in key]
+    if missing:
         logger.warning("%s lacks %d weights, such as %s. They start at random.", name, len(missing), missing[0])
-    if has_text_part:
+    if text_config is not config:
         logger.info("Using only the text part of %s.", name)
         text_parts = (part for part in encoder.modules() if type(getattr(part, "config", None)) is type(text_config))
         encoder = next(text_parts, encoder)
     if tokenizer is not original:
-        _add_unknown_rows(encoder, original, tokenizer)
+        add_unknown_rows(encoder, original, tokenizer)
     rows = encoder.get_input_embeddings().num_embeddings
     if rows < len(tokenizer):
         logger.warning("warning: the last %d tokens of %s have no embedding, and get one.", len(tokenizer) - rows, name)
@@ -110,65 +115,5 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: 
             ids = torch.tensor([tokenizer("a short post")["input_ids"]])
             encoder(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state[0, ids.shape[1] - 1]
     except Exception as error:  # each architecture fails in its own way
-        raise ValueError(f"it is a {family}, which cannot encode text alone ({first_line(error)})") from None
+        raise ValueError(f"it is a {config.model_type}, which cannot encode text alone ({first_line(error)})") from None
     return Pretrained(encoder, tokenizer)
-
-
-def _from_fast_bpe(slow: Any) -> Tokenizer:
-    """Convert BERTweet's BPE, which marks a piece that goes on with @@. The library marks one that ends a word."""
-    vocabulary = {}
-    for token, row in slow.get_vocab().items():
-        if token in slow.all_special_tokens:
-            vocabulary[token] = row
-        elif token.endswith("@@"):
-            vocabulary[token.removesuffix("@@")] = row
-        else:
-            vocabulary[f"{token}</w>"] = row
-    merges = [pair for pair in sorted(slow.bpe_ranks, key=slow.bpe_ranks.get) if len(pair) == 2]
-    pieces = dict.fromkeys(piece for pair in merges for piece in (*pair, "".join(pair)))
-    missing = [piece for piece in pieces if piece not in vocabulary]
-    vocabulary |= {piece: row for row, piece in enumerate(missing, _size(slow))}
-    backend = Tokenizer(models.BPE(vocabulary, merges, unk_token=slow.unk_token, end_of_word_suffix="</w>"))
-    backend.pre_tokenizer = pre_tokenizers.Split(Regex(r"\S+\n?"), "removed", invert=True)
-    return backend
-
-
-def _as_fast(slow: Any) -> Any:
-    """Rebuild a tokenizer that exists only in Python, so that a checkpoint can carry it. New ids mean unknown."""
-    refusal = ValueError(f"its {type(slow).__name__} exists only in Python, and cannot be stored in a checkpoint")
-    if hasattr(slow, "bpe_ranks") and any(token.endswith("@@") for token in slow.get_vocab()):
-        backend = _from_fast_bpe(slow)
-    elif hasattr(slow, "sp_model"):
-        backend = SpmConverter(slow).converted()
-    else:
-        raise refusal
-    if getattr(slow, "normalization", False):
-        logger.warning("warning: this tokenizer's own normalisation of tweets is left out. --cleanup takes its place.")
-        slow.normalization = False
-    single = slow.build_inputs_with_special_tokens(["$A"])
-    pair = slow.build_inputs_with_special_tokens(["$A"], ["$B"])
-    names = {row: slow.convert_ids_to_tokens(row) for row in pair if isinstance(row, int)}
-    backend.post_processor = processors.TemplateProcessing(
-        single=[names.get(entry, entry) for entry in single],
-        pair=[names.get(entry, entry) for entry in pair],
-        special_tokens=[(token, row) for row, token in names.items()],
-    )
-    fast = PreTrainedTokenizerFast(tokenizer_object=backend, **slow.special_tokens_map)
-    slow_size = _size(slow)
-    for text in _PROBES:
-        ids = [row if row < slow_size else slow.unk_token_id for row in fast(text)["input_ids"]]
-        if ids != slow(text)["input_ids"]:
-            raise refusal
-    return fast
-
-
-def _size(tokenizer: Any) -> int:
-    return int(max(tokenizer.get_vocab().values())) + 1
-
-
-@torch.no_grad()
-def _add_unknown_rows(encoder: Any, slow: Any, fast: Any) -> None:
-    """Give the unknown token's embedding to each piece that only the library needs, as a step to longer pieces."""
-    if _size(fast) > _size(slow):
-        table = encoder.resize_token_embeddings(_size(fast), mean_resizing=False).weight
-        table[_size(slow) :] = table[slow.unk_token_id]
