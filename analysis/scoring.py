@@ -14,7 +14,7 @@ from ..data_prep.corpus import Corpus
 from ..data_prep.judging import labelled_under, select_posts
 from ..data_prep.loading import read_corpus
 from ..data_prep.posts import Post
-from ..data_prep.reading.table import table_from_records
+from ..data_prep.reading.records import table_from_records
 from ..data_prep.reviews import holds_review
 from ..data_prep.runs import Run
 from ..data_prep.splits import group_numbers
@@ -58,7 +58,7 @@ def score_predictions(
         raise SixvotesError(f"Expected a labelled corpus and {len(gold)} predictions for it, not {len(answers)}.")
     numbered = replace(gold, ids=[str(number) for number in range(len(gold))])  # ids may repeat across splits
     rows = [{**row, "id": key} for key, row in zip(numbered.ids, answers, strict=True)]
-    run = Run(table_from_records("The predictions", rows, range(1, len(rows) + 1), "item"))
+    run = Run(table_from_records("The predictions", enumerate(rows, 1)))
 
     judged, caveats = _judged_posts(predictions, numbered)
     runs = [run.without(set(numbered.ids) - set(judged.ids))]

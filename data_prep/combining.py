@@ -3,13 +3,14 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..errors import SixvotesError
-from ..metrics.scheme import Bools, Ints
+from ..metrics.gold import Gold
+from ..metrics.scheme import Bools
 from .corpus import Corpus
 from .file_roles import file_readings
 from .ledger import transfer
@@ -23,6 +24,7 @@ NO_POST = -1
 
 
 def has_text(part: Corpus) -> bool:
+    """Tell whether one file's corpus has posts, and not only labels."""
     return "text" in part.files[0]["columns"]
 
 
@@ -76,7 +78,7 @@ def _match_labels(parts: Sequence[Corpus], every: Corpus, matches: list[int]) ->
 
 
 class _Merger:
-    """`every` has the items of all files after each other, and `matches` leads from each item to its post."""
+    """Decides which of the files' votes count. `every` has the items of all files after each other."""
 
     def __init__(self, parts: Sequence[Corpus], tables: Sequence[Table], options: ReadOptions) -> None:
         """The files of posts must come first."""
@@ -87,92 +89,86 @@ class _Merger:
         with_text = list(filter(has_text, parts))
         matches = _match_posts(with_text, options)
         _match_labels(parts[len(with_text) :], self.every, matches)
-        self.matches = np.array(matches)
+        self.matches = np.array(matches)  # of each item, its post
         self.file_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-        self.votes = self.every.votes
-        self.is_counted = np.ones(len(self.votes.item), dtype=bool)
         self.panels: dict[int, dict[str, None]] = {}  # of the posts on which several files vote
+        # These have an entry for each vote.
+        self.items = self.every.votes.item
+        self.files = self.file_of[self.items]
+        self.votes = replace(self.every.votes, item=self.matches[self.items])
+        self.is_counted = np.ones(len(self.items), dtype=bool)
 
     def rows_of(self, task: str, files: Sequence[int]) -> Bools:
-        """Mark the rows of `votes` that these files have for a task."""
-        return np.asarray((self.votes.task == task) & np.isin(self.file_of[self.votes.item], files))
+        """Mark the votes that these files cast on any post."""
+        return np.asarray((self.votes.task == task) & np.isin(self.files, files) & (self.votes.item != NO_POST))
 
-    def counted(self, rows: Bools) -> Votes:
-        """Return these rows of `votes`, each under its post."""
-        votes = self.votes.where(rows & (self.matches[self.votes.item] != NO_POST))
-        return replace(votes, item=self.matches[votes.item])
+    def gold_of(self, task: str, rows: Bools) -> Gold:
+        return self.votes.where(rows).gold(self.every.tasks[task], len(self.every))
 
-    def leave_out(self, rows: Bools, reason: str) -> None:
-        """Take these rows of `votes` out of the count, and note that in their files' ledgers."""
-        votes = self.votes.where(rows & self.is_counted)
-        self.is_counted &= ~rows
-        moved: Counter[tuple[int, str]] = Counter()
-        for item, task, voters in zip(votes.item, votes.task, votes.voters, strict=True):
-            moved[self.file_of[item], task] += voters
-        for (number, task), count in moved.items():
-            transfer(self.parts[number].files[0]["ledger"]["answers"][task], count, "votes", reason)
+    def leave_out(self, rows: Bools | list[int], reason: str) -> None:
+        """Take these votes out of the count, and note that in their files' ledgers."""
+        self.is_counted[rows] = False
+        for file, task, voters in zip(self.files[rows], self.votes.task[rows], self.votes.voters[rows], strict=True):
+            transfer(self.parts[file].files[0]["ledger"]["answers"][task], voters, "votes", reason)
 
     def pool_votes(self, task: str, files: list[int]) -> None:
         """Count the files' votes together. Where they meet on a post, it must be declared whose votes they are."""
-        voted = np.isin(self.file_of, files) & (self.every.gold[task].voters > 0) & (self.matches != NO_POST)
-        shared = np.flatnonzero(np.bincount(self.matches[voted], minlength=1) > 1)
+        rows = self.rows_of(task, files)
+        is_cast = rows & (self.every.gold[task].voters[self.items] > 0)
+        shared = np.flatnonzero(np.bincount(self.matches[np.unique(self.items[is_cast])]) > 1)
         if not len(shared):
             return
-        rows = self.rows_of(task, files) & np.isin(self.matches[self.votes.item], shared)
         is_named = self.votes.annotator.astype(bool)
+        is_shared = is_cast & np.isin(self.votes.item, shared)
         is_declared = self.options.annotator_file or self.options.annotator_column in ("files", "rows")
-        if not is_declared and (rows & ~is_named & (self.every.gold[task].voters[self.votes.item] > 0)).any():
-            tables = [self.tables[number] for number in np.unique(self.file_of[self.votes.item[rows]])]
+        if not is_declared and not is_named[is_shared].all():
+            tables = [self.tables[number] for number in np.unique(self.files[is_shared])]
             cause = (
                 f"{', '.join(table.name for table in tables[:5])} label {len(shared):,} of the same posts, and do not "
                 "say whose labels those are. Leave out any file that only repeats another"
             )
             raise AmbiguousError(cause, file_readings(tables))
         logger.info("%s: %d posts have votes in several files, which are counted together.", task, len(shared))
-        self._leave_out_second_votes(self.rows_of(task, files) & is_named & self.is_counted)
+        self._leave_out_second_votes(rows & is_named)
 
     def _leave_out_second_votes(self, named: Bools) -> None:
         answers: dict[tuple[int, str], dict[int, list[int]]] = {}  # rows of `votes`, by post and annotator, and by item
         for row in np.flatnonzero(named).tolist():
-            item = self.votes.item[row]
-            by_item = answers.setdefault((self.matches[item], self.votes.annotator[row]), {})
-            by_item.setdefault(item, []).append(row)
-        is_second = np.zeros(len(named), dtype=bool)
+            by_item = answers.setdefault((self.votes.item[row], self.votes.annotator[row]), {})
+            by_item.setdefault(self.items[row], []).append(row)
         for (post, annotator), by_item in answers.items():
             self.panels.setdefault(post, {})[annotator] = None
-            (first_item, first), *others = by_item.items()
-            for item, rows in others:
+            first, *others = by_item.values()
+            for rows in others:
                 if set(self.votes.label[rows]) != set(self.votes.label[first]):
-                    files = " and ".join(self.parts[self.file_of[one]].name for one in (first_item, item))
+                    files = " and ".join(self.parts[self.files[own[0]]].name for own in (first, rows))
                     raise SixvotesError(f"{annotator!r} labels the id {self.every.ids[post]} differently in {files}.")
-                is_second[rows] = True
-        self.leave_out(is_second, "repeated")
+                self.leave_out(rows, "repeated")
 
     def add_gold(self, task: str, number: int, earlier: list[int]) -> Votes:
         """Let a gold file give the votes of posts that have none, and return its verdicts on the other posts.
 
         Hard gold has the last word on the hard label. Soft gold must agree with the votes, and any gold with its kind.
         """
-        definition = self.every.tasks[task]
-        count = len(self.every)
-        is_hard = _is_hard(self.parts[number], task)
-        rivals = earlier
-        if is_hard:
+        rows = self.rows_of(task, [number])
+        new = self.gold_of(task, rows)
+        so_far = rival = self.gold_of(task, self.rows_of(task, earlier) & self.is_counted)
+        if is_hard := _is_hard(self.parts[number], task):
             rivals = [other for other in earlier if self.tables[other].is_gold and _is_hard(self.parts[other], task)]
-        new = self.counted(self.rows_of(task, [number])).gold(definition, count)
-        rival = self.counted(self.rows_of(task, rivals) & (self.is_counted | is_hard)).gold(definition, count)
-        clash = (rival.voters > 0) & (new.voters > 0) & ~np.isclose(rival.soft, new.soft, atol=0.01).all(axis=1)
+            rival = self.gold_of(task, self.rows_of(task, rivals))
+        clash = (rival.voters * new.voters > 0) & ~np.isclose(rival.soft, new.soft, atol=0.01).all(axis=1)
         if clash.any():
             raise SixvotesError(
                 f"{self.parts[number].name} gives the id {self.every.ids[clash.argmax()]} other labels for {task} than "
                 "another file does. Give only one of them."
             )
-        has_votes = self.counted(self.rows_of(task, earlier)).gold(definition, count).voters > 0
-        self.leave_out(self.rows_of(task, [number]) & has_votes[self.matches[self.votes.item]], "summaries")
-        return Votes.of().with_verdicts(definition, new.hard, has_votes & (new.voters > 0) & is_hard)
+        has_both = so_far.voters * new.voters > 0
+        self.leave_out(rows & (so_far.voters[self.votes.item] > 0), "summaries")
+        return Votes.of().with_verdicts(self.every.tasks[task], new.hard, has_both & is_hard)
 
     def merged_votes(self) -> Votes:
-        self.leave_out(self.matches[self.votes.item] == NO_POST, "without_post")
+        """Return the votes that count, and the gold files' verdicts, each under its post."""
+        self.leave_out(self.votes.item == NO_POST, "without_post")
         verdicts = []
         for task in self.every.gold:
             files = [number for number, part in enumerate(self.parts) if task in part.gold]
@@ -182,7 +178,7 @@ class _Merger:
             for number in sorted(golds, key=golds.__getitem__):
                 verdicts.append(self.add_gold(task, number, earlier))
                 earlier.append(number)
-        return self.counted(self.is_counted).plus(*verdicts)
+        return self.votes.where(self.is_counted).plus(*verdicts)
 
 
 def _is_hard(part: Corpus, task: str) -> bool:
@@ -190,18 +186,23 @@ def _is_hard(part: Corpus, task: str) -> bool:
     return bool(gold.voters.max() <= 1 and not (gold.counts % 1).any())
 
 
-def _splits_of_posts(every: Corpus, matches: Ints) -> list[str]:
-    """A post without a split takes that of its labels, so that test labels are never trained on."""
+def _with_merged_details(every: Corpus, matches: Sequence[int], panels: Mapping[int, Iterable[str]]) -> Corpus:
+    """Give each post the annotators, the values of --keep_together and the split of the items that match it."""
+    annotators = list(every.annotators)
+    together = list(every.together)
     splits = list(every.splits)
-    for row, post in enumerate(matches.tolist()):
-        if post == NO_POST or not every.splits[row] or every.splits[post]:
+    for row, post in enumerate(matches):
+        if post == NO_POST:
             continue
-        if splits[post] not in ("", every.splits[row]):
+        annotators[post] = tuple(panels.get(post) or annotators[post] or annotators[row])
+        together[post] = tuple(sorted({*together[post], *together[row]}))
+        # A post without a split takes that of its labels, so that test labels are never trained on.
+        splits[post] = splits[post] or splits[row]
+        if not every.splits[post] and splits[row] not in ("", splits[post]):
             raise SixvotesError(
                 f"The id {every.ids[post]} has labels in the {splits[post]} and the {splits[row]} split."
             )
-        splits[post] = every.splits[row]
-    return splits
+    return replace(every, annotators=annotators, together=together, splits=splits)
 
 
 def _warn_of_edited_texts(merged: Corpus) -> None:
@@ -227,14 +228,6 @@ def combined(parts: Sequence[Corpus], tables: Sequence[Table], options: ReadOpti
     if is_post.all():
         return every
     votes = files.merged_votes()
-    panels = list(every.annotators)
-    together = list(every.together)
-    for row in np.flatnonzero(~is_post & (matches != NO_POST)):
-        post = matches[row]
-        panels[post] = panels[post] or panels[row]
-        together[post] = tuple(sorted({*together[post], *together[row]}))
-    panels = [tuple(files.panels.get(row, panel)) for row, panel in enumerate(panels)]
-    merged = replace(every, annotators=panels, together=together, splits=_splits_of_posts(every, matches))
-    merged = merged.with_votes(votes, every.gold).take(is_post)
+    merged = _with_merged_details(every, matches.tolist(), files.panels).with_votes(votes, every.gold).take(is_post)
     _warn_of_edited_texts(merged)
     return merged

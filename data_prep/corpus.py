@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..errors import SixvotesError
 from ..metrics.gold import DIFFICULTIES, Gold
 from ..metrics.scheme import Bools, Ints
 from .posts import Post
-from .reading.table import name_key
+from .reading.table import SPLITS, name_key
 from .tasks import Task, label_key
 from .votes import GroupVotes, Votes
 
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
     import datasets
     import pandas
 
-SPLITS = {
-    "train": ("train", "training", "trn"),
-    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval", "evaluation"),
-    "test": ("test", "testing", "tst", "holdout", "heldout"),
-}
 _ALWAYS_HASHED = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
 _PER_ITEM = (*_ALWAYS_HASHED, "together")
 
@@ -38,16 +33,28 @@ def _breadth(task: Task) -> tuple[int, int]:
 
 @dataclass(frozen=True, repr=False)
 class Corpus:
-    """`gold` and `groups` are derived from `votes`. `tasks` may also define a parent that has no `gold` of its own."""
+    """Posts with their votes, as `read_corpus` returns them. Every list but `files` has an entry for each post.
+
+    Attributes:
+        ids: The posts' ids, or their numbers from 1 where the file has none.
+        texts: The posts.
+        languages: Codes such as `en`, or empty.
+        splits: `train`, `dev`, `test`, or empty.
+        tasks: The definition of each task, by name. That includes a parent that has no `gold` of its own.
+        gold: Each task's counts, shares and hard labels, with a row for each post. It is derived from `votes`.
+        groups: Each task's votes by group of annotators, if groups were asked for. It is derived from `votes` too.
+        files: How each file was read, as `inspect` shows it.
+        votes: The long table of all votes.
+    """
 
     ids: list[str]
     texts: list[str]
     languages: list[str]
-    splits: list[str]  # train, dev, test, or empty
+    splits: list[str]
     tasks: dict[str, Task] = field(default_factory=dict)
     gold: dict[str, Gold] = field(default_factory=dict)
-    groups: dict[str, GroupVotes] = field(default_factory=dict)  # by task
-    files: list[dict[str, Any]] = field(default_factory=list)  # how each was read
+    groups: dict[str, GroupVotes] = field(default_factory=dict)
+    files: list[dict[str, Any]] = field(default_factory=list)
     votes: Votes = field(default_factory=Votes.of)
     contexts: list[Mapping[str, str]] = field(default_factory=list)
     annotators: list[tuple[str, ...]] = field(default_factory=list)
@@ -77,6 +84,7 @@ class Corpus:
 
     @property
     def posts(self) -> list[Post]:
+        """Return what a model is asked about each item: its text, its context and its annotators."""
         ids = self.ids if self.has_ids else [""] * len(self)
         return list(map(Post, self.texts, self.contexts, self.annotators, ids))
 
@@ -91,6 +99,7 @@ class Corpus:
 
     @property
     def labelled(self) -> Bools:
+        """Mark the items that have a vote in any task."""
         return np.asarray(sum((gold.voters for gold in self.gold.values()), np.zeros(len(self))) > 0)
 
     def labelled_tasks(self, tasks: Iterable[str]) -> list[str]:
@@ -109,9 +118,11 @@ class Corpus:
         return digest.hexdigest()
 
     def in_split(self, *splits: str) -> Bools:
+        """Mark the items of these splits. An empty name stands for the items without one."""
         return np.array([split in splits for split in self.splits], dtype=bool)
 
     def take(self, rows: Ints | Bools) -> "Corpus":
+        """Return the items that `rows` numbers or marks, in that order, with their votes. An item may repeat."""
         rows = np.arange(len(self))[rows]
         columns: dict[str, Any] = {
             name: list(map(getattr(self, name).__getitem__, rows.tolist())) for name in _PER_ITEM
@@ -149,13 +160,12 @@ class Corpus:
         return redefined.with_votes(votes, [task.name])
 
     def without_unused_labels(self, keep: Collection[str]) -> "Corpus":
-        """Drop the optional labels that no vote uses."""
+        """Drop the optional labels that no vote uses, except those to `keep`."""
         corpus = self
-        kept = set(map(label_key, keep))
         for name, gold in self.gold.items():
             task = self.tasks[name]
-            unused = {label for label in task.optional_labels if not gold.counts[:, task.classes.index(label)].any()}
-            unused = {label for label in unused if label_key(label) not in kept}
+            kept = set(map(label_key, [*keep, *compress(task.classes, gold.counts.sum(axis=0))]))
+            unused = {label for label in task.optional_labels if label_key(label) not in kept}
             if unused:
                 corpus = corpus.with_task(task.without(unused))
         return corpus
@@ -169,7 +179,7 @@ class Corpus:
         return np.array([split in usual or spelling in spelt for split, spelling in pairs], bool)
 
     def only_split(self, split: str | None) -> "Corpus":
-        """Keep one split, or several with commas between them. Without a name, keep all posts."""
+        """Return the posts of one `split`, such as `dev`, or of several, as in `train,dev`. None keeps all posts."""
         if not split:
             return self
         for name in split.split(","):
@@ -181,6 +191,7 @@ class Corpus:
         return self.take(self.in_named_split(split))
 
     def require_groups(self, attributes: Collection[str]) -> None:
+        """Refuse unless the votes are grouped by each of these annotators' attributes, such as gender."""
         found = {group.partition("=")[0] for group in chain(*self.groups.values())}
         if missing := set(attributes) - found:
             raise SixvotesError(f"{self.name} does not give each voter's {missing.pop()}. Check --annotator_groups.")
@@ -203,7 +214,9 @@ class Corpus:
         if len(parts) == 1:
             return parts[0]
         tasks: dict[str, Task] = {}
+        files: dict[str, dict[str, Any]] = {}
         for part in parts:
+            files |= {file["file"]: file for file in part.files}
             for name, task in part.tasks.items():
                 tasks[name] = max(tasks.get(name, task), task, key=_breadth)
         votes = []
@@ -216,9 +229,6 @@ class Corpus:
         columns: dict[str, Any] = {}
         for name in _PER_ITEM:
             columns[name] = list(chain.from_iterable(getattr(part, name) for part in parts))
-        files: dict[str, dict[str, Any]] = {}
-        for part in parts:
-            files |= {file["file"]: file for file in part.files}
         labelled = set().union(*(part.gold for part in parts))
         return Corpus(**columns, tasks=tasks, files=list(files.values())).with_votes(Votes.plus(*votes), labelled)
 

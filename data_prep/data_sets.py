@@ -14,7 +14,7 @@ from ..configs import TASKS, read_yaml
 from ..errors import SixvotesError, hub_reason
 from ..files import cache_folder, replacing
 from .corpus import Corpus
-from .reading.table import MAX_FILE_BYTES, Table, cell_text, checked, name_key
+from .reading.table import MAX_FILE_BYTES, Table, cell_text, name_key
 from .tasks import BUILT_IN
 
 logger = logging.getLogger(__name__)
@@ -104,11 +104,8 @@ _ENTRIES = {name: read_yaml(TASKS / f"{name}.yaml").get("data_set") for name in 
 DATA_SETS = {name: DataSet(**entry) for name, entry in _ENTRIES.items() if entry}
 
 
-def in_usual_layout(table: Table) -> Table:
-    return checked(_from_convabuse(table) if len(table) else table)
-
-
 def split_of_download(path: Path) -> str:
+    """Return the split of a known data set's file, by its name. Any other file has none."""
     splits: dict[str, str] = {}
     for known in DATA_SETS.values():
         splits |= {file.unpacked_name: file.split for file in known.downloads}
@@ -120,6 +117,7 @@ def _is_sample(file: str) -> bool:
 
 
 def uses_sample(corpus: Corpus) -> bool:
+    """Tell whether any file of the corpus is the bundled sample."""
     return any(_is_sample(file["file"]) for file in corpus.files)
 
 
@@ -159,7 +157,7 @@ def _convabuse_answers(ticked: set[str]) -> tuple[str, str, list[str]] | None:
     return "YES", "EXPLICIT" if "explicit" in ticked else "IMPLICIT", kinds or ["OTHER"]
 
 
-def _from_convabuse(table: Table) -> Table:
+def from_convabuse(table: Table) -> Table:
     """Turn ConvAbuse's 17 one-hot columns per annotator into lists of votes. Any other table stays as it is."""
     if not {"example_id", "user", *_EARLIER_TURNS, "Annotator8_is_abuse.-3"} <= set(table.columns):
         return table

@@ -8,11 +8,10 @@ from itertools import chain
 from pathlib import Path
 
 from ..errors import SixvotesError
-from .corpus import SPLITS
-from .layouts.columns import ROLES, named, split_named_by, text_columns
+from .layouts.columns import ROLES, named, text_columns
 from .layouts.vote_columns import VOTER
 from .options import AmbiguousError, Flags, ReadOptions
-from .reading.table import BARE_LINES, KEY_COLUMN, Table, name_key
+from .reading.table import BARE_LINES, KEY_COLUMN, SPLITS, Table, name_key, split_named_by
 
 _COPY_OR_BATCH = re.compile(r"[\W_]*(\(\d+\)|copy|(batch|part|round|week|v)[\W_]*\d+)$", re.I)
 _SPLIT_WORD = re.compile(rf"[\W_]*(?<![a-z])({'|'.join(chain(*SPLITS.values()))})(?![a-z])[\W_]*", re.I)
@@ -44,26 +43,27 @@ def _annotators(tables: Sequence[Table], options: ReadOptions) -> list[str]:
     return names
 
 
+def _is_called(name: str, file: str | Path) -> bool:
+    return name == Path(file).name or Path(name).expanduser().resolve() == Path(file).resolve()
+
+
 def _place_of(name: str, tables: Sequence[Table]) -> int:
     """Find the table that a flag names by its path, its file's name, or its sheet's."""
-    for place, table in enumerate(tables):
-        if Path(name).expanduser().resolve() == Path(table.name).resolve():
-            return place
-    for place, table in enumerate(tables):
-        if name in (Path(table.name).name, table.read_as.get("sheet")):
-            return place
-    raise SixvotesError(
-        f"{name!r} is not among the files and sheets that are read. Give it with them, and then name it in "
-        "--gold_file FILE or --annotator_file NAME=FILE."
-    )
+    places = [at for at, table in enumerate(tables) if name in (table.name, table.read_as.get("sheet"))]
+    places = places or [at for at, table in enumerate(tables) if _is_called(name, table.name)]
+    if len(places) != 1:
+        raise SixvotesError(
+            f"{name!r} is not among the files and sheets that are read, or could be several of them. Give it with "
+            "them, and then name it by its full path in --gold_file FILE or --annotator_file NAME=FILE."
+        )
+    return places[0]
 
 
 def without_roles_of(files: Collection[Path], options: ReadOptions) -> ReadOptions:
     """Drop the roles of these files, for reading a run's other files: its data without its validation set, say."""
 
     def is_kept(entry: str) -> bool:
-        name = Path(entry.rpartition("=")[2])
-        return not any(name.expanduser().resolve() == file.resolve() or str(name) == file.name for file in files)
+        return not any(_is_called(entry.rpartition("=")[2], file) for file in files)
 
     gold_file = list(filter(is_kept, options.gold_file))
     return replace(options, gold_file=gold_file, annotator_file=list(filter(is_kept, options.annotator_file)))

@@ -41,7 +41,11 @@ def flat(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def to_dataframe(predictions: Iterable[Mapping[str, Any]]) -> "pandas.DataFrame":
-    """Return a row per prediction, in their order, with the columns that `predict` writes to a table."""
+    """Return a row per prediction, in their order, with the columns that `predict` writes to a table.
+
+    Args:
+        predictions: What `Predictor.predict` returns, with a dict for each post.
+    """
     import pandas
 
     rows = []

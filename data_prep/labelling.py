@@ -11,12 +11,11 @@ import numpy as np
 from ..errors import SixvotesError
 from .campaigns.exist import medium_of
 from .corpus import Corpus
-from .layouts.cell_syntax import Ballots, CellError, in_a_list, is_missing, unpack
+from .layouts.cell_syntax import CellError, in_a_list, is_missing, unpack
 from .layouts.columns import ROLES, VOTER_NAMES, leaf, named, nested_answers
-from .layouts.contents import distinct
 from .layouts.items import Items, counted_rows
 from .layouts.plan import Layout, Plan
-from .reading.table import Table, cell_text, name_key
+from .reading.table import Ballots, Table, cell_text, name_key
 from .tally import CellReader, ColumnVotes, read_votes
 from .tasks import Task
 from .votes import Objects, Votes
@@ -61,6 +60,7 @@ def _said_of_voters(items: Items, rows: Rows, titles: Sequence[str]) -> Names:
 
 
 def annotators_of(items: Items, rows: Rows = None) -> Names:
+    """Return each item's annotators, or an empty list if no column names them. `rows` are those that count."""
     table = items.table
     roles = items.roles
     if roles.annotator or roles.rows_are:
@@ -114,7 +114,7 @@ def _cell_of_item(cells: list[Any], items: Items, reader: CellReader) -> Any:
     if len(cells) == 1 and (reader.layout.holds == "votes" or not items.roles.rows_are):
         return cells[0]
     if reader.layout.holds == "votes":
-        return Ballots(chain.from_iterable(map(reader.entries, cells)))
+        return Ballots(chain.from_iterable(reader.entries(cell)[0] for cell in cells))
     return Ballots(cells)
 
 
@@ -141,19 +141,15 @@ def _of_each_vote(names: Names, read: ColumnVotes) -> Objects:
     return every[np.where(known, (sizes.cumsum() - sizes)[item] + read.seats, -1)]
 
 
-def _voters(corpus: Corpus, table: Table, reader: CellReader, cells: list[Any], read: ColumnVotes) -> Names:
+def _voters(corpus: Corpus, table: Table, layout: Layout, read: ColumnVotes) -> Names:
     """Name each item's voters: by a mapping's keys, a column of annotators, the columns' titles, or the file."""
-    layout = reader.layout
-    if layout.holds == "votes" and not layout.is_per_annotator:
-        parsed = {repr(cell): reader.parse(cell) for _, cell in distinct(cells)}
-        keys = {pattern: tuple(votes) for pattern, votes in parsed.items() if isinstance(votes, dict)}
-        if keys:
-            return [keys.get(repr(cell), ()) for cell in cells]
+    if any(read.names):
+        return list(read.names)
     if any(corpus.annotators):
         return corpus.annotators
     if layout.is_per_annotator:
-        return [layout.columns] * len(cells)
-    return [(table.annotator,) if read.panel_sizes.max() == 1 else ()] * len(cells)
+        return [layout.columns] * len(corpus)
+    return [(table.annotator,) if read.panel_sizes.max() == 1 else ()] * len(corpus)
 
 
 def _groups(items: Items, rows: Rows, voters: Names, read: ColumnVotes, attributes: Sequence[str]) -> Objects:
@@ -219,20 +215,13 @@ def labelled_corpus(
         read = read_votes(task, cells, parent, items.place, layout, _totals(items, layout))
         if not read.votes.voters.any():
             continue
-        voters = _voters(corpus, table, CellReader(task, layout), cells, read)
+        voters = _voters(corpus, table, layout, read)
         groups = _groups(items, rows, voters, read, annotator_groups if task.scheme.binary else ())
-        votes = replace(read.votes, annotator=_of_each_vote(voters, read), groups=groups)
-        corpus = corpus.with_votes(corpus.votes.plus(votes), [name])
-        _note_in_file(corpus.files[0], name, layout, _answers_ledger(items, votes, repeats))
-    return _with_answered_tasks(corpus)
-
-
-def _with_answered_tasks(corpus: Corpus) -> Corpus:
-    """Keep the tasks that have votes, and their parents."""
-    parents = {corpus.tasks[name].parent for name in corpus.gold}
-    return replace(
-        corpus, tasks={name: task for name, task in corpus.tasks.items() if name in {*corpus.gold, *parents}}
-    )
+        read.votes.annotator[:] = _of_each_vote(voters, read)
+        corpus = corpus.with_votes(corpus.votes.plus(replace(read.votes, groups=groups)), [name])
+        _note_in_file(corpus.files[0], name, layout, _answers_ledger(items, read.votes, repeats))
+    answered = {*corpus.gold, *(corpus.tasks[name].parent for name in corpus.gold)}
+    return replace(corpus, tasks={task.name: task for task in plan.tasks if task.name in answered})
 
 
 def _note_in_file(file: dict[str, Any], task: str, layout: Layout, answers: dict[str, int]) -> None:

@@ -39,7 +39,7 @@ def transfer(entries: dict[str, int], count: float, source: str, target: str) ->
 
 
 def total_ledger(corpus: Corpus) -> dict[str, Any]:
-    """Of all files, whichever split is looked at."""
+    """Sum the ledgers of all the corpus's files, whichever split it holds."""
     rows: Counter[str] = Counter()
     answers: dict[str, Counter[str]] = {}
     for file in corpus.files:
@@ -50,6 +50,8 @@ def total_ledger(corpus: Corpus) -> dict[str, Any]:
 
 
 def ledger_lines(ledger: Mapping[str, Any]) -> list[str]:
+    """Word a ledger, with a line for the rows and one for each task's answers."""
+
     def line(title: str, entries: Mapping[str, int]) -> str:
         parts = ", ".join(f"{entries[reason]:,} {words}" for reason, words in REASONS.items() if reason in entries)
         return f"{sum(entries.values()):,} {title}: {parts}."
@@ -59,12 +61,13 @@ def ledger_lines(ledger: Mapping[str, Any]) -> list[str]:
 
 
 def refuse_unread_labels(corpus: Corpus) -> None:
-    """A file with labels must not pass for one without."""
+    """Ask the reader's question if no labels were read, but some columns could hold them."""
     if corpus.question:
         raise SixvotesError(corpus.question())
 
 
 def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
+    """Yield what `inspect` and `train` tell the user about a corpus that was read with these `options`."""
     for name in corpus.gold:
         yield from _which_label_means_harm(corpus, name, options.positive_label or "")
         if abstain := corpus.tasks[name].abstain:
@@ -93,9 +96,7 @@ def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> I
         counted = f", so the second, {task.classes[1]!r}, is counted as YES" if task.scheme.binary else ""
         yield f"{name}: it is not known which label means harm{counted}. {flags} says which."
     elif task.scheme.binary:
-        positive = (
-            positive_label if positive_label and task.opposite_of(positive_label) else task.opposite_of(task.harmless)
-        )
+        positive = positive_label if task.opposite_of(positive_label) else task.opposite_of(task.harmless)
         yield f"{name}: the positive label, which stands for YES, is {positive!r}."
     else:
         yield f"{name}: the harmless label is {task.harmless!r}, and every other counts as harm."

@@ -28,7 +28,7 @@ from .layouts.planner import KnownTasks, make_plans
 from .options import AmbiguousError, Flags, ModelInputOptions, ReadOptions
 from .posts import Post
 from .question import question
-from .reading.table import BARE_LINES, Table
+from .reading.table import BARE_LINES, KEY_COLUMN, Table
 from .reviews import ANSWER, TEXT, is_review, joined_reviews, review_table, with_named_context, with_review
 from .sources import Sources, read_sources
 from .tasks import InferredTask, Task, load_tasks
@@ -57,6 +57,10 @@ def read_corpus(
         keep_labels: Optional labels that stay although no vote uses them, as those of `like` do.
         need_text: Whether to refuse sources that hold no posts.
         **reading: Fields of `options`.
+
+    Returns:
+        The posts in the order of the sources, with their votes. Where the declarations leave a doubt, a
+        `SixvotesError` offers the flags that settle it.
     """
     unknown = set(reading) - {field.name for field in fields(ReadOptions)}
     if unknown or not isinstance(options, ReadOptions | None):
@@ -73,9 +77,7 @@ def read_corpus(
     if unread:
         corpus = replace(corpus, question=partial(question, unread, read, options))
     _log_reading(corpus, options, known)
-    for task in like:
-        keep_labels = {*keep_labels, *task.labels}
-    return corpus.without_unused_labels(keep_labels)
+    return corpus.without_unused_labels(set(keep_labels).union(*(task.labels for task in like)))
 
 
 def _log_reading(corpus: Corpus, options: ReadOptions, known: KnownTasks) -> None:
@@ -143,14 +145,15 @@ def _carry_out(
     panels: dict[str, tuple[str, ...]] = {}
     parts = []
     for table, plan in zip(tables, plans, strict=True):
-        unused = possible_label_columns(table, [*plan.roles.titles, *plan.label_titles])
+        used = plan.roles.titles + plan.label_titles
+        unused = possible_label_columns(table, used)
         if not plan.roles.text:
             _check_file_of_labels(table, plan, options, has_posts, unused)
         table = with_continued_rows_joined(_with_one_spelling(table, plan, spellings), plan.roles, plan.label_titles)
         items = gather_items(table, plan.roles)
         refuse_shared_ids(items)
         if plan.layouts:
-            object_to_recurring_posts(items, [*plan.roles.titles, *plan.label_titles], options)
+            object_to_recurring_posts(items, used, options)
         part = labelled_corpus(items, plan, annotator_groups, {} if plan.roles.text else panels)
         part.files[0]["plan"] = plan.as_flags()
         if unused and options.label_column != ["none"]:
@@ -231,10 +234,11 @@ def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequ
 
 
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
-    missing = f"no column {options.text_column!r}" if options.text_column else "no column with a usual name for posts"
-    cause = f"{table.name} has {missing}. --text_column names the one with the posts"
-    if sum(title.count(" ") > 3 for title in table.columns) > 2 or table.read_as.get("tool") == "Qualtrics":
-        cause += ". If each post has a column, as in a survey, reshape the file to id, text, annotator and label"
+    missing = repr(options.text_column) if options.text_column else "with a usual name for posts"
+    cause = (
+        f"{table.name} has no column {missing}. --text_column names the one with the posts. If each post has a column, "
+        "as in a survey, reshape the file to id, text, annotator and label"
+    )
     return AmbiguousError(cause, text_readings(table), table)
 
 
@@ -250,7 +254,7 @@ def items_to_answer(table: Table, options: ReadOptions) -> Items:
     if table.sibling_error:
         raise table.sibling_error
     roles = find_roles(table, options)
-    if roles.text is None and table.read_as["format"] == "JSON, keyed by id" and "value" in table.columns:
+    if roles.text is None and set(table.columns) == {KEY_COLUMN, "value"}:
         roles = replace(roles, text="value")
     if roles.text is None:
         raise _no_text(table, options)
@@ -260,7 +264,13 @@ def items_to_answer(table: Table, options: ReadOptions) -> Items:
 
 
 def posts_by_row(source: Any, context: Sequence[str], trained_on: Sequence[str | None]) -> list[Post]:
-    """Return exactly one post for each row of a table in memory."""
+    """Return exactly one post for each row of a table in memory.
+
+    Args:
+        source: A DataFrame, a Dataset or a list of dicts.
+        context: The columns to read as context.
+        trained_on: The column of posts of each of a model's members, or None for the usual titles.
+    """
     options = ModelInputOptions(context_column=list(context), trained_text_columns=trained_on)
     if len(tables := read_sources([source], options, header_names(options))) > 1:
         raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")

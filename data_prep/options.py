@@ -90,6 +90,7 @@ Flags = Mapping[str, str | list[str]]  # fields of ReadOptions
 
 
 def as_typed(flags: Flags) -> str:
+    """Spell flags as a user would type them in a shell."""
     words = []
     for name, given in flags.items():
         words += [f"--{name}", *([given] if isinstance(given, str) else given)]

@@ -19,7 +19,7 @@ from .layouts.items import Items
 from .loading import items_to_answer
 from .options import ReadOptions
 from .posts import Post, encodable
-from .reading.formats import Content, content_of, read_pieces, read_whole
+from .reading.formats import Content, content_of, read_pieces
 from .reading.table import Table, cell_text, is_blank
 from .sources import Preparer, Source, locate
 
@@ -41,6 +41,8 @@ class _NotInPiecesError(Exception):
 
 @dataclass
 class PostStream:
+    """Posts with their ids, which can be gone through any number of times."""
+
     read: Callable[[], Iterator[KeyedPost]]  # each call starts again from the first post
     total: int
     digest: str  # of every id and post, to tell whether an interrupted job had the same input
@@ -60,8 +62,8 @@ class PostStream:
         digest = hashlib.sha256()
         is_numbered = True
         for key, post in posts:
-            total = total + 1
-            is_numbered = is_numbered and isinstance(key, _RowNumber)
+            total += 1
+            is_numbered &= isinstance(key, _RowNumber)
             fields = [key, post.text, *post.context.items(), *post.annotators, *post.kept.items()]
             digest.update(json.dumps(fields).encode())
         return PostStream(read_again, total, digest.hexdigest(), is_numbered)
@@ -71,7 +73,14 @@ class PostStream:
 def stream_posts(
     sources: Sequence[str], options: ReadOptions, split: str | None = None, keep: Sequence[str] = ()
 ) -> Iterator[PostStream]:
-    """A fault anywhere in the input is raised here, before any work is done. Posts carry the columns to `keep`."""
+    """Open the posts of some sources as one stream. A fault anywhere in them is raised here, before any work is done.
+
+    Args:
+        sources: What `--input` names.
+        options: How to read them.
+        split: The split to keep, if not all.
+        keep: The columns whose cells each post carries in `Post.kept`.
+    """
     if options.keep_together:
         raise SixvotesError("--keep_together is for training. To repeat a column in the output, pass --keep_columns.")
     with ExitStack() as stack:
@@ -119,7 +128,7 @@ class _PostReader(Preparer):
         try:
             stream = PostStream.counted(posts(hashes), posts)
         except _NotInPiecesError:
-            return self.whole(source.with_split(read_whole(content, self.options, self.is_known)[0]))
+            return self.whole(source.with_split(next(read_pieces(content, self.options, self.is_known))))
         is_first = np.zeros(len(hashes), dtype=bool)
         is_first[np.unique(hashes, return_index=True)[1]] = True
         if is_first.all():

@@ -27,7 +27,7 @@ def encodable(text: str) -> str:
 
 
 def text_hash(text: str) -> str:
-    """Names a prediction's post where its id is only a row's number. The letter keeps it text in a spreadsheet."""
+    """Name a prediction's post where its id is only a row's number. The letter keeps it text in a spreadsheet."""
     return "t" + hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:12]
 
 
@@ -50,7 +50,7 @@ class Post:
         return post if isinstance(post, Post) else Post(post)
 
     def context_for(self, columns: Sequence[str]) -> str:
-        """As a model that was trained with these columns reads it. Context under other names is taken in its order."""
+        """Return the context as a model that was trained with these columns reads it. Other names keep their order."""
         names = columns if set(columns) <= set(self.context) else self.context
         return "\n".join(self.context[name] for name in names if self.context[name].strip())
 
@@ -59,7 +59,7 @@ Posts = Sequence[Post | str]
 
 
 def whole_texts(posts: Posts, columns: Sequence[str]) -> list[str]:
-    """For a bag of words, which cannot tell a post from its context."""
+    """Join each post to these `columns` of its context, for a bag of words, which cannot tell the two apart."""
     return [f"{post.text}\n{post.context_for(columns)}" for post in map(Post.of, posts)]
 
 
@@ -86,7 +86,7 @@ def _is_short(text: str) -> bool:
 
 
 def stock_phrases(posts: Sequence[Post]) -> Bools:
-    """Whether each is a short text that occurs more than once, as "ok" or "shut up" does when many people write it."""
+    """Mark the short texts that occur more than once, as "ok" or "shut up" does when many people write it."""
     short = {row: _identity(post) for row, post in enumerate(posts) if len(post.text.split()) < _TELLING_WORDS}
     counts = Counter(short.values())
     is_stock = np.zeros(len(posts), dtype=bool)
@@ -119,6 +119,7 @@ class PostSet:
         return PostSet(self.keys | other.keys)
 
     def holds(self, posts: Posts, columns: Sequence[str] | None = None) -> Bools:
+        """Mark the posts that are in the set. `columns` are those of the context that count, by default all."""
         found = np.zeros(len(posts), dtype=bool)
         for row, post in enumerate(posts if self.keys else ()):
             text, context = _identity(Post.of(post), columns)
@@ -126,6 +127,7 @@ class PostSet:
         return found
 
     def encoded(self) -> str:
+        """Return the set as text for a JSON file, which `decoded` reads."""
         return base64.b64encode(b"".join(sorted(self.keys))).decode()
 
     @staticmethod

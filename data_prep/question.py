@@ -22,7 +22,13 @@ Reader = Callable[[ReadOptions], tuple[Corpus, AmbiguousError | None]]  # the er
 
 
 def question(error: AmbiguousError, read: Reader, options: ReadOptions) -> str:
-    """Word the question: its cause, the table's columns, and the readings that work, with what each would count."""
+    """Word the question: its cause, the table's columns, and the readings that work, with what each would count.
+
+    Args:
+        error: What stopped the reading, with the flags to try.
+        read: Reads the same data again, under other options.
+        options: The flags that the user gave.
+    """
     silenced = logging.root.manager.disable
     logging.disable(logging.WARNING)  # what is said of a reading that nobody chose would only confuse
     try:
@@ -45,6 +51,8 @@ def _working(
     """Yield each reading that works. One that brings a further question yields that question's first answers."""
     for reading in error.readings[:MOST_TRIED] if questions_left else ():
         flags: dict[str, Any] = dict(reading)
+        if "abstain" in flags:  # the flag takes the place of an earlier one
+            flags["abstain"] = [*options.abstain, *flags["abstain"]]
         with suppress(SixvotesError):
             try:
                 corpus, further = read(replace(options, **flags))

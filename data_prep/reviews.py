@@ -2,7 +2,6 @@
 
 import logging
 import re
-import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,11 +14,11 @@ from ..errors import SixvotesError
 from ..files import from_spreadsheet_text
 from ..metrics.scheme import Ints
 from .corpus import Corpus
-from .layouts.cell_syntax import Ballots, is_missing
+from .layouts.cell_syntax import is_missing
 from .layouts.columns import header_names
 from .options import ReadOptions
-from .reading.formats import BLOCK_SIZE, Content, read_pieces
-from .reading.table import Table, cell_text, name_key
+from .reading.formats import BLOCK_SIZE, Content, read_pieces, suffix_of
+from .reading.table import Ballots, Table, cell_text, name_key
 
 logger = logging.getLogger(__name__)
 
@@ -64,11 +63,13 @@ def has_room_for_language(context: Iterable[str]) -> bool:
 
 
 def is_review(table: Table) -> bool:
+    """Tell whether a table is a list from `review`."""
     titles = _own_columns(table)
     return TASK in titles or {ANSWER, "model_label", "model_score"} <= set(titles)
 
 
 def holds_review(corpus: Corpus) -> bool:
+    """Tell whether any file of the corpus is a list from `review`."""
     return any(ANSWER in file["columns"].values() for file in corpus.files)
 
 
@@ -77,19 +78,22 @@ def holds_picked_posts(corpus: Corpus) -> bool:
     return holds_review(corpus) and "" in corpus.splits
 
 
+def is_review_file(path: Path) -> bool:
+    """Tell whether a file is a list from `review`, whatever the flags say of the user's other files."""
+    content = Content(path, str(path))
+    with suppress(SixvotesError):  # reading the file reports it
+        if suffix_of(path) == ".xlsx":
+            return any(map(is_review, read_pieces(content, ReadOptions(), header_names(ReadOptions()))))
+        return TASK.encode() in content.read(BLOCK_SIZE).replace(b"\0", b"")  # in UTF-16 too
+    return False
+
+
 def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
     """The flags that say how the user's files were saved do not hold for a list that `review` saved."""
-    if not (options.encoding or options.separator or options.sheet) or not path.is_file():
+    if not (options.encoding or options.separator or options.sheet) or not path.is_file() or not is_review_file(path):
         return options
-    content = Content(path, str(path))
-    with suppress(SixvotesError):  # then only the flags can read it
-        if zipfile.is_zipfile(path) or TASK.encode() in content.read(BLOCK_SIZE):
-            encoding = None if zipfile.is_zipfile(path) or content.encoding().startswith("utf") else options.encoding
-            plain = replace(options, encoding=encoding, separator=None, sheet=None)
-            first = next(read_pieces(content, plain, header_names(plain), 1))
-            if any(name_key(title) == TASK for title in first.columns) or "data" in first.columns:
-                return plain
-    return options
+    is_unicode = Content(path, str(path)).encoding().startswith("utf")
+    return ReadOptions(encoding=None if is_unicode else options.encoding)
 
 
 def _ids(table: Table) -> list[str] | None:
@@ -173,6 +177,7 @@ def _post_key(post_id: str, text: str, *context: str) -> PostKey:
 
 
 def post_keys(corpus: Corpus, by_id: bool) -> list[PostKey]:
+    """Return the key by which a list finds each of the corpus's posts. Without `by_id`, ids do not count."""
     ids = corpus.ids if by_id else [""] * len(corpus)
     rows = zip(ids, corpus.texts, corpus.contexts, strict=True)
     return [_post_key(post_id, text, *context.values()) for post_id, text, context in rows]
@@ -207,7 +212,10 @@ def joined_reviews(reviews: Sequence[Corpus]) -> Corpus:
 
 
 def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
-    """A new post is added. A known one keeps its votes if the reviewers agree with them, and otherwise gets theirs."""
+    """Merge the answers that a `reviewed` list gives for one task into the corpus.
+
+    A new post is added. A known one keeps its votes if the reviewers agree with them, and otherwise gets theirs.
+    """
     reviewed = reviewed.take(reviewed.labelled)
     if not all(map(str.strip, reviewed.texts)):
         raise SixvotesError(f"{reviewed.name} has an answer without its {TEXT}. Put the post back, or delete the row.")

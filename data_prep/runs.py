@@ -43,6 +43,15 @@ class Values:
 
 
 class Run:
+    """One system's predictions, with a row for each id.
+
+    Args:
+        source: A file, or a table that was read already.
+        column: The column of predictions, if its title does not say so.
+        id_column: The column of ids, likewise.
+        sheet: The sheet, if the file is a workbook.
+    """
+
     def __init__(
         self,
         source: str | Path | Table,
@@ -85,6 +94,7 @@ class Run:
         return not self.column and bool(layouts_by_name(self.table, task))
 
     def layouts(self, task: Task) -> list[Layout]:
+        """Find the columns that hold a task's predicted labels and shares."""
         return [Layout((self.column,))] if self.column else predicted_layouts(self.table, task)
 
     def _cells(self, layout: Layout, task: Task, faults: Faults, rows: int | None) -> list[Any]:
@@ -100,6 +110,7 @@ class Run:
         return cells
 
     def values(self, task: Task, faults: Faults, rows: int | None = None) -> Values:
+        """Parse a task's predictions, in the first `rows` or in all. Cells that cannot be read go into `faults`."""
         found = Values()
         for layout in self.layouts(task):
             cells = self._cells(layout, task, faults, rows)
@@ -133,7 +144,7 @@ class Run:
         return [label for label in labels if label_key(label) not in known]
 
     def probabilities(self, task: Task) -> Floats:
-        """Return every row's probabilities, in the order of the run."""
+        """Return every row's probabilities in the order of the run, with the shape (rows, classes)."""
         faults = Faults()
         if (cells := self.values(task, faults).soft) is None:
             raise SixvotesError(
@@ -146,7 +157,17 @@ class Run:
         return shares.clip(0, 1) if task.multi_label else shares / shares.sum(axis=1, keepdims=True)
 
     def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Any]:
-        """Return the run's answers in the gold's order, and per class the count of hard answers outside the gold."""
+        """Line the run up with the gold, or refuse it with a list of its faults.
+
+        Args:
+            task: The task.
+            ids: The id of each of the gold's items.
+            gold: The task's gold on those items.
+            partial: Whether the run may lack answers.
+
+        Returns:
+            The answers in the order of `ids`, and for each class the number of hard answers to other ids.
+        """
         faults = Faults()
         values = self.values(task, faults)
         if values.hard is None and values.soft is None:
@@ -255,13 +276,12 @@ def answered_splits(gold: Corpus, ids: Iterable[str]) -> Corpus:
 
 
 def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
+    """Refuse to score a column of the gold's own file against itself."""
     answers = set().union(*(layout.columns for layout in run.layouts(gold.tasks[task])))
     for file in gold.files:
-        run_path = Path(run.name)
-        gold_path = Path(file["file"])
-        is_same = run_path.is_file() and gold_path.is_file() and run_path.samefile(gold_path)
-        is_same &= file.get("sheet") == run.table.read_as.get("sheet")
-        if is_same and (both := answers & set(file["columns"].get(task, "").split(", "))):
+        is_same = Path(run.name).resolve() == Path(file["file"]).resolve()
+        both = answers.intersection(file["columns"].get(task, "").split(", "))
+        if both and is_same and file.get("sheet") == run.table.read_as.get("sheet"):
             raise SixvotesError(
                 f"{run.name}: {both.pop()!r} would be scored against itself. Name the run's column with "
                 "--prediction_column and the gold's with --label_column, or give another file."
@@ -270,13 +290,14 @@ def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
 
 def _check_row_numbers(run: Run, gold: Corpus, items: int) -> None:
     """A gold without ids can be matched to a run without hashes only by the rows' numbers."""
-    if not gold.has_ids and len(run.ids) > items:
+    if gold.has_ids:
+        return
+    if len(run.ids) > items:
         raise SixvotesError(
             f"{gold.name} has no ids, and {run.name} has {len(run.ids):,} rows for its {items:,} posts, so they "
             "cannot be matched by row number. Give both an id column, or run `sixvotes predict` on the gold."
         )
-    if not gold.has_ids:
-        logger.warning("warning: %s has no ids, so %s is matched to it by row number alone.", gold.name, run.name)
+    logger.warning("warning: %s has no ids, so %s is matched to it by row number alone.", gold.name, run.name)
 
 
 def matched(run: Run, gold: Corpus, items: int) -> Run:

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,25 +12,22 @@ from typing import Any, TypeAlias
 
 from ..errors import SixvotesError, did_you_mean
 from . import tool_exports
-from .corpus import SPLITS
-from .data_sets import DATA_SETS, SAMPLE, fetch, fetch_hub_dataset, in_usual_layout, split_of_download
-from .layouts.columns import find, find_roles, header_names, list_columns, split_named_by, with_together_column
+from .data_sets import DATA_SETS, SAMPLE, fetch, fetch_hub_dataset, from_convabuse, split_of_download
+from .layouts.columns import find, find_roles, list_columns, with_together_column
 from .layouts.items import read_ids
 from .layouts.nesting import unnested
 from .options import ReadOptions
 from .reading.formats import (
-    BLOCK_SIZE,
     STANDARD_INPUT,
     SUFFIXES,
-    Content,
     content_of,
+    read_pieces,
     read_table,
-    read_whole,
     suffix_of,
 )
 from .reading.records import holds_splits, read_object
-from .reading.table import KEY_COLUMN, KnownName, Table
-from .reviews import TASK, is_review, options_for_file
+from .reading.table import KEY_COLUMN, SPLITS, KnownName, Table, checked, split_named_by
+from .reviews import is_review, is_review_file, options_for_file
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +35,7 @@ Sources: TypeAlias = Any  # a path or a name, data in memory, or a list of those
 
 
 def each_source(sources: Sources) -> list[Any]:
-    """A list of dicts is one source."""
+    """Return the sources as a list. A list of dicts is one source."""
     if not isinstance(sources, list | tuple | Iterator):
         return [sources]
     if not (several := list(sources)):
@@ -48,6 +44,7 @@ def each_source(sources: Sources) -> list[Any]:
 
 
 def is_named(source: object) -> bool:
+    """Tell a path or a name from data in memory."""
     return isinstance(source, str | os.PathLike)
 
 
@@ -60,22 +57,26 @@ class Source:
     sibling_error: SixvotesError | None = None  # as in `Table`
 
     def with_split(self, table: Table) -> Table:
+        """Give one of the source's tables the split that the name of its sheet, or else of the source, says."""
         sheet = table.read_as["sheet"] if table.sibling_error else ""
         error = table.sibling_error or self.sibling_error
         return replace(table, split=split_named_by(sheet) or self.split, sibling_error=error)
 
 
 def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator[Source]:
-    """Without `gold`, a known data set's files that hold no posts are left out."""
-    names: Counter[str] = Counter()
-    for source in each_source(sources):
+    """Yield the files and the tables in memory that the sources stand for, and download any that need it.
+
+    Without `gold`, a known data set's files that hold no posts are left out.
+    """
+    for number, source in enumerate(each_source(sources), 1):
         if is_named(source) and (files := _files(str(source), gold)):
             yield from files
             continue
-        name = str(source) if is_named(source) else f"the {type(source).__name__}"
-        names[name] += 1
-        data = fetch_hub_dataset(name) if is_named(source) else source
-        for split, table in read_object(data, is_known, f"{name} {names[name]}" if names[name] > 1 else name).items():
+        name = f"the {type(source).__name__} {number}".removesuffix(" 1")
+        if is_named(source):
+            name = str(source)
+            source = fetch_hub_dataset(name)
+        for split, table in read_object(source, is_known, name).items():
             yield Source(table, split_named_by(split))
 
 
@@ -117,13 +118,13 @@ def _files(name: str, gold: bool) -> list[Source]:
 
 
 def _published_files(folder: Path, gold: bool) -> list[Source]:
-    """A known data set's, packed or not, if the folder has them all, or some and no other data."""
-    files = {file.name.removesuffix(".gz"): file for file in sorted(folder.iterdir()) if file.is_file()}
-    data = {name for name in files if suffix_of(name) in SUFFIXES and not name.startswith(".")}
+    """List a known data set's files, packed or not, if the folder has them all, or some and no other data."""
+    visible = sorted(folder.glob("[!.]*"))
+    files = {file.name.removesuffix(".gz"): file for file in visible if suffix_of(file) in SUFFIXES}
     for known in DATA_SETS.values():
         wanted = {download.unpacked_name: download.split for download in known.files(gold)}
-        is_part = len(data) > 1 and data <= {download.unpacked_name for download in known.downloads}
-        if len(wanted) > 1 and (is_part or wanted.keys() <= data):
+        is_part = len(files) > 1 and files.keys() <= {download.unpacked_name for download in known.downloads}
+        if len(wanted) > 1 and (is_part or wanted.keys() <= files.keys()):
             return [Source(files[name], split) for name, split in wanted.items() if name in files]
     return []
 
@@ -132,46 +133,34 @@ def _split_of(path: Path) -> str:
     return split_of_download(path) or split_named_by(path.name)
 
 
-def _is_list_from_review(path: Path) -> bool:
-    content = Content(path, str(path))
-    with suppress(SixvotesError):  # reading the file reports it
-        if suffix_of(path) == ".xlsx":
-            return any(map(is_review, read_whole(content, ReadOptions(), header_names(ReadOptions()))))
-        return TASK.encode() in content.read(BLOCK_SIZE).replace(b"\0", b"")  # in UTF-16 too
-    return False
-
-
 def _data_files(folder: Path) -> list[Path]:
-    """List a folder's data files, relative to it. EXIST's `evaluation` folder holds runs, and no posts."""
+    """List a folder's data files, relative to it. Of EXIST's, only the tweets are listed, if it has those."""
+    hidden = re.compile(r"(^|/)(\.|~\$|(golds|baselines|__macosx|readme|license)(/|\.\w+$))", re.I)
     files = [file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file()]
-    passed_over = "golds|baselines|__macosx|readme|license"
-    if any(file.name.startswith("EXIST") for file in files):
-        passed_over += "|evaluation"
-    hidden = re.compile(rf"(^|/)(\.|~\$|({passed_over})(/|\.\w+$))", re.I)
-    return [file for file in files if suffix_of(file) in SUFFIXES and not hidden.search(file.as_posix())]
-
-
-def _chosen(splits: dict[Path, str]) -> list[Path]:
-    """Beside a training file, leave out files without a split, and beside EXIST's tweets, its memes and videos."""
-    named = [file for file in splits if splits[file] or "train" not in splits.values()]
-    return [file for file in named if not re.search("meme|video", str(file).lower())] or named
+    files = [file for file in files if suffix_of(file) in SUFFIXES and not hidden.search(file.as_posix())]
+    if not any(file.name.startswith("EXIST") for file in files):
+        return files
+    posts = [file for file in files if "evaluation" not in file.parts]  # that folder holds runs
+    return [file for file in posts if not re.search("meme|video", str(file).lower())] or posts
 
 
 def _folder_sources(folder: Path, is_quiet: bool = False) -> list[Source]:
-    """List a folder's sources: the training files first, and any lists from `review` last."""
+    """List a folder's sources: the training files first, and any lists from `review` last.
+
+    Beside a training file, files without a split are left out.
+    """
     files = _data_files(folder)
     if not files:
         raise SixvotesError(f"{folder} holds no data file ({', '.join(SUFFIXES)}).")
-    reviews = [file for file in files if _is_list_from_review(folder / file)]
-    splits = {file: _split_of(file) or split_named_by(file.parent.name) for file in files if file not in reviews}
-    chosen = _chosen(splits)
-    skipped = sorted(set(splits) - set(chosen))
+    reviews = [file for file in files if is_review_file(folder / file)]
+    splits = {file: _split_of(file) or split_named_by(str(file.parent)) for file in files if file not in reviews}
+    taken = list(SPLITS) if "train" in splits.values() else [*SPLITS, ""]
+    skipped = [file for file in splits if splits[file] not in taken]
     if skipped and not is_quiet:
-        message = "%s: using %d files, and not the %d others, such as %s."
-        logger.info(message, folder, len(chosen), len(skipped), skipped[0])
+        logger.info("%s: leaving out %d files that have no split, such as %s.", folder, len(skipped), skipped[0])
     sources = []
-    for split in (*SPLITS, ""):
-        sources += _of_one_split(folder, [file for file in chosen if splits[file] == split], split)
+    for split in taken:
+        sources += _of_one_split(folder, [file for file in splits if splits[file] == split], split)
     return sources + [Source(folder / file, "") for file in reviews]
 
 
@@ -183,9 +172,7 @@ def _of_one_split(folder: Path, files: list[Path], split: str) -> list[Source]:
         "Name the files that you want, or a folder with one set."
     )
     is_one_set = len(files) == 1 or (split and len(stems) == 1)
-    if is_one_set:
-        return [Source(folder / file, split) for file in files]
-    return [Source(folder / file, split, error) for file in files]
+    return [Source(folder / file, split, None if is_one_set else error) for file in files]
 
 
 class Preparer:
@@ -200,9 +187,10 @@ class Preparer:
             self._add_context(read_table(path, ReadOptions(), self.is_known))
 
     def prepared(self, table: Table) -> Table:
+        """Return the table as the planner takes it: checked, through its tool's adapter, and without nesting."""
         for adapter in tool_exports.BEFORE_UNNESTING:
             table = adapter(table)
-        table = unnested(in_usual_layout(table), self.options, self.is_known)
+        table = unnested(checked(from_convabuse(table)), self.options, self.is_known)
         for adapter in tool_exports.AFTER_UNNESTING:
             table = adapter(table)
         if is_review(table):  # it carries its context
@@ -242,6 +230,7 @@ class Preparer:
 
 
 def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, gold: bool = True) -> list[Table]:
+    """Read every file and sheet of the sources as a table of plain columns. `gold` is as in `locate`."""
     preparer = Preparer(options, is_known)
     tables = []
     for source in locate(sources, is_known, gold):
@@ -249,7 +238,6 @@ def read_sources(sources: Sources, options: ReadOptions, is_known: KnownName, go
             found = [source.place]
         else:
             with content_of(source.place) as content:
-                flags = options_for_file(source.place, options)
-                found = read_whole(content, flags, is_known, tool_exports.label_studio)
+                found = list(read_pieces(content, options_for_file(source.place, options), is_known))
         tables += [preparer.prepared(source.with_split(table)) for table in found]
     return tables

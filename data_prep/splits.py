@@ -59,7 +59,8 @@ def _parts_of_whole_groups(corpus: Corpus, shares: Floats, seed: int, remedy: st
     counts = np.zeros((len(sizes), strata.shape[1]))
     np.add.at(counts, groups, strata)
     weights = counts / np.maximum(counts.sum(axis=0), 1)  # so that a rare label matters as much as a common one
-    filled, parts = np.zeros((len(shares), counts.shape[1])), np.zeros(len(sizes), dtype=np.int64)
+    filled = np.zeros((len(shares), counts.shape[1]))
+    parts = np.zeros(len(sizes), dtype=np.int64)
     order = np.argsort(-sizes * np.random.default_rng(seed).uniform(1, 2, len(sizes)))
     for done, group in enumerate(order):
         excess = (filled + counts[group] / 2) @ weights[group] / shares
@@ -89,6 +90,7 @@ def _positions(corpus: Corpus, seed: int) -> Floats:
 
 
 def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
+    """Mark about this `share` of the items, stratified by label and language. Copies and groups stay together."""
     if any(corpus.together):
         parts = _parts_of_whole_groups(corpus, np.array([1 - share, share]), seed, "pass --validation none")
         return np.asarray(parts == 1)
@@ -99,6 +101,7 @@ def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
 
 
 def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
+    """Give each item a fold from 0 to `folds` - 1, in the way that `hold_out` draws its part."""
     if any(corpus.together):
         return _parts_of_whole_groups(corpus, np.full(folds, 1 / folds), seed, "ask for fewer --folds")
     _, ranks = np.unique(_positions(corpus, seed), return_inverse=True)
@@ -177,7 +180,13 @@ def read_splits(
     `read` is `read_corpus` with the run's options.
     """
     whole = read(data)
-    corpus, test = _usable(whole), whole.take(whole.in_split("test"))
+    if options.split_column not in (None, "none") and not any(whole.splits):
+        raise SixvotesError(
+            f"{whole.name}: {options.split_column!r} names no split as train, dev or test, so every row would be "
+            "trained on. Rename its values, or pass --split_column none."
+        )
+    corpus = _usable(whole)
+    test = whole.take(whole.in_split("test"))
     for notice in [*ledger_lines(total_ledger(whole)), *notices(corpus, options)]:
         logger.info(notice)
     training, held, share = _divide(corpus, validation, read)
@@ -187,7 +196,8 @@ def read_splits(
         raise SixvotesError("Every training item is also in --validation. Leave it out to hold out a part.")
     if is_repeat.all():
         logger.warning("warning: the dev split holds every training post, so it cannot validate, and is left out.")
-        held, is_repeat = held.take(np.arange(0)), ~is_repeat
+        held = held.take(np.arange(0))
+        is_repeat = ~is_repeat
     is_repeat |= PostSet.of(test.take(test.labelled).posts).holds(training.posts)
     if not validation:
         # New posts will hold such phrases as often as the dev split does, so learning them flatters no score.

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,11 @@ import numpy as np
 from ..errors import SixvotesError
 from ..metrics.gold import Gold
 from ..metrics.scheme import Ints
-from .layouts.cell_syntax import Ballots, CellError, in_a_list, is_missing, label_text, number, parse_labels
+from .layouts.cell_syntax import CellError, in_a_list, is_missing, label_text, number, parse_labels
 from .layouts.plan import Layout
-from .reading.table import cell_text
+from .reading.table import Ballots, cell_text
 from .tasks import Task, label_key
-from .votes import Votes, spans
+from .votes import Objects, Votes
 
 MAX_VOTERS = 100_000
 TWO_DECIMALS = 0.0051  # how far a share that was rounded may be from the true one
@@ -38,6 +38,9 @@ class Row(NamedTuple):
     voters: float
 
 
+Tally = tuple[list[Row], int, tuple[str, ...]]  # a cell's votes, its number of seats, and any names of its voters
+
+
 class Parent(NamedTuple):
     """The votes on the same post in the parent task, if it has one."""
 
@@ -46,9 +49,12 @@ class Parent(NamedTuple):
 
 
 class ColumnVotes(NamedTuple):
+    """A task's votes, and where in its item's cell each stands."""
+
     votes: Votes
     seats: Ints  # of each row of `votes`
     panel_sizes: Ints  # of each item, the seats in its cell
+    names: Sequence[tuple[str, ...]]  # of each item, the voter in each seat, if the cell names them
 
 
 class CellReader:
@@ -59,14 +65,13 @@ class CellReader:
         self.task = task
         self.layout = layout
         self.groups_digits = groups_digits
-        self._read: dict[str, Answer] = {}  # few different answers occur, so each is read once
-        self.answers: dict[str, Answer] = dict.fromkeys(map(label_key, task.abstain), ABSTAINED)
-        if task.hierarchical or task.abstention:
-            self.answers.setdefault("unknown", UNKNOWN)
+        self.answers: dict[str, Answer] = {"unknown": UNKNOWN} if task.hierarchical or task.abstention else {}
         for spelt, column in task.spellings().items():  # a task file may spell the rating 1 as 1.0
             self.answers |= dict.fromkeys([label_text(spelt), spelt], (task.classes[column],))
+        self.answers |= dict.fromkeys(map(label_key, task.abstain), ABSTAINED)  # even `none`, which usually means NO
 
     def parse(self, cell: Any) -> Any:
+        """Return what `parse_labels` makes of a cell. The task's own labels stay whole."""
         return parse_labels(cell, self.layout.separator, self.answers)
 
     def _label(self, label: Any) -> Answer:
@@ -102,40 +107,34 @@ class CellReader:
             raise CellError(f"one annotator cannot choose {' and '.join(chosen)}. For votes, pass --label_cells votes")
         return chosen or (UNKNOWN if UNKNOWN in answers else NO_ANSWER)
 
-    def entries(self, cell: Any, parent_voters: float = 0) -> list[Any]:
-        """Split a cell into one entry for each annotator."""
+    def entries(self, cell: Any, parent_voters: float = 0) -> tuple[list[Any], tuple[str, ...]]:
+        """Split a cell into one entry for each annotator. Also return their names, which only a mapping gives."""
         parsed = self.parse(cell)
         if isinstance(parsed, dict):
-            return list(parsed.values())
+            return list(parsed.values()), tuple(parsed)
         if isinstance(parsed, Ballots):
-            return parsed
-        if self.layout.holds != "votes":
-            return [parsed]
+            return parsed, ()
+        entries = [] if parsed is None else in_a_list(parsed)
         # Where `|` stands between annotators, `A;B` is one annotator's set of labels.
         has_inner_mark = isinstance(cell, str) and ";" in cell and "|" not in cell
-        is_one_set = self.task.multi_label and (parent_voters == 1 or has_inner_mark)
-        entries = [] if parsed is None else in_a_list(parsed)
-        if is_one_set and len(entries) not in (0, parent_voters) and list not in map(type, entries):
-            return [parsed]
-        return entries
+        may_be_set = self.task.multi_label and (parent_voters == 1 or has_inner_mark)
+        is_one_set = may_be_set and len(entries) not in (0, parent_voters) and list not in map(type, entries)
+        return [parsed] if is_one_set or self.layout.holds != "votes" else entries, ()
 
-    def vote_rows(self, cell: Any, parent: Parent) -> tuple[list[Row], int]:
-        """Return the votes in a cell of answers, and how many seats the cell has."""
-        answers = []
-        for entry in self.entries(cell, parent.voters):
-            if repr(entry) not in self._read:
-                self._read[repr(entry)] = self._answer(entry)
-            answers.append(self._read[repr(entry)])
+    def vote_rows(self, cell: Any, parent: Parent) -> Tally:
+        """Read a cell of answers."""
+        entries, names = self.entries(cell, parent.voters)
+        answers = list(map(self._answer, entries))
         absent = self._abstaining(answers, parent)
         rows = []
+        present = []
         for seat, answer in enumerate(answers):
             if seat in absent:
                 rows.append(Row(seat, None, 0, 0))
-            elif answer:
-                rows.append(Row(seat, answer[0], 1, 1))
-                rows += [Row(seat, label, 1, 0) for label in answer[1:]]
-        present = [answer for seat, answer in enumerate(answers) if seat not in absent]
-        return rows + self._implied_by_parent(present, parent), len(answers)
+            else:
+                rows += [Row(seat, label, 1, voters=label == answer[0]) for label in answer]
+                present.append(answer)
+        return rows + self._implied_by_parent(present, parent), len(answers), names
 
     def _abstaining(self, answers: list[Answer], parent: Parent) -> list[int]:
         """Return the seats that cast no vote. In a child task, any further UNKNOWN answers are those of YES voters."""
@@ -174,25 +173,27 @@ class CellReader:
             return {str(place): share for place, share in enumerate(parsed)}
         return parsed
 
-    def count_rows(self, cell: Any, total: Any, parent: Parent) -> list[Row]:
-        """Return the votes in a mapping from labels to counts or shares. `total` is the number of annotators."""
+    def count_rows(self, cell: Any, total: Any, parent: Parent) -> Tally:
+        """Read a mapping from labels to counts or shares. `total` is the number of annotators."""
         mapping = cell if self.layout.labels and cell else self._as_mapping(cell)
         values: dict[str | None, float] = Counter()  # type: ignore[assignment]
-        for label, value in mapping.items():
+        for key, value in mapping.items():
             if not is_missing(value):
-                if self._label(label) == ABSTAINED:
+                if self._label(key) == ABSTAINED:
                     raise CellError("`abstain` is for single answers. Of counts, leave that label's column out")
-                values[self._label(label)[0]] += self._number(value)
+                values[self._label(key)[0]] += self._number(value)
         if not values:
-            return []
+            return [], 0, ()
         total = parent.voters if is_missing(total) else self._number(total)
         if self.layout.holds == "shares":
             voters = _scale_shares(values, self.task, total, len(mapping))
         else:
             voters = _complete_counts(values, self.task, total, len(mapping), parent)
-        given = [label for label in (*self.task.classes, None) if values[label]]
-        rows = [Row(NO_SEAT, label, values[label], 0) for label in given]
-        return [rows[0]._replace(voters=voters), *rows[1:]] if rows else []
+        rows: list[Row] = []
+        for label in (*self.task.classes, None):
+            if values[label]:
+                rows.append(Row(NO_SEAT, label, values[label], 0 if rows else voters))
+        return rows, 0, ()
 
 
 def _fill_up(values: dict[str | None, float], task: Task, whole: float, given: int) -> None:
@@ -261,27 +262,26 @@ def read_votes(
     are_numbers = layout.holds in ("counts", "shares")
     has_decimals = are_numbers and any(re.search(r"\b0[.,]00", repr(cell)) for cell in cells)
     reader = CellReader(task, layout, groups_digits=layout.holds == "counts" and not has_decimals)
-    parents = [(0, 0)] * len(cells)
+    parents = [Parent()] * len(cells)
     if parent is not None:
-        parents = list(zip(parent.counts[:, 0].round().tolist(), parent.voters.tolist(), strict=True))
-    # Few patterns of votes occur, so each is read once.
-    patterns: dict[tuple[object, ...], int] = {}
-    tallies: list[tuple[list[Row], int]] = []
-    chosen = []
-    for item, (cell, votes_above, total) in enumerate(zip(cells, parents, totals or [None] * len(cells), strict=True)):
-        chosen.append(patterns.setdefault((repr(cell), type(cell), votes_above, repr(total)), len(patterns)))
-        try:
-            if chosen[-1] == len(tallies) and are_numbers:
-                tallies.append((reader.count_rows(cell, total, Parent(*votes_above)), NO_SEAT))
-            elif chosen[-1] == len(tallies):
-                tallies.append(reader.vote_rows(cell, Parent(*votes_above)))
-        except CellError as error:
-            raise SixvotesError(f"{place(item)}: {error}.") from None
-    rows = np.array(list(chain.from_iterable(tally for tally, _ in tallies)), dtype=object).reshape(
-        -1, len(Row._fields)
-    )
-    sizes, panels = np.array([(len(tally), panel) for tally, panel in tallies]).T
-    items, taken = spans((sizes.cumsum() - sizes)[chosen], sizes[chosen])
-    seat, label, count, voters = (column[taken] for column in rows.T)
+        parents = list(map(Parent, parent.counts[:, 0].round().tolist(), parent.voters.tolist()))
+    by_pattern: dict[
+        tuple[object, ...], tuple[Objects, int, tuple[str, ...]]
+    ] = {}  # few patterns occur, so each is read once
+    tallies = []
+    for item, (cell, above, total) in enumerate(zip(cells, parents, totals or [None] * len(cells), strict=True)):
+        pattern = (repr(cell), type(cell), above, repr(total))
+        if pattern not in by_pattern:
+            try:
+                rows, size, names = (
+                    reader.count_rows(cell, total, above) if are_numbers else reader.vote_rows(cell, above)
+                )
+            except CellError as error:
+                raise SixvotesError(f"{place(item)}: {error}.") from None
+            by_pattern[pattern] = np.array(rows, dtype=object).reshape(-1, len(Row._fields)), size, names
+        tallies.append(by_pattern[pattern])
+    blocks, panel_sizes, panels = zip(*tallies, strict=True)
+    items = np.repeat(np.arange(len(cells)), list(map(len, blocks)))
+    seat, label, count, voters = np.concatenate(blocks).T
     votes = Votes.of(items, task=task.name, label=label, count=count, voters=voters)
-    return ColumnVotes(votes, seat.astype(np.int64), panels[chosen])
+    return ColumnVotes(votes, seat.astype(np.int64), np.array(panel_sizes), panels)

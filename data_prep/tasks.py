@@ -53,7 +53,7 @@ def label_key(label: str) -> str:
 
 
 def ratings_of(labels: Sequence[str]) -> list[float] | None:
-    """Labels such as 3 or 3-Strong are ratings."""
+    """Return the number that each label starts with, as 3-Strong does. Any others, or just two, are no ratings."""
     matches = [re.match(r"-?\d+(\.\d+)?", label) for label in labels]
     ratings = [float(match[0]) for match in matches if match]
     return ratings if len(ratings) == len(labels) > 2 else None
@@ -77,7 +77,7 @@ def harmless_by_name(labels: Sequence[str]) -> str | None:
 
 
 def harmless_first(labels: Sequence[str], harmless: str | None) -> tuple[str, ...]:
-    """A scale is turned round, so that it keeps its order."""
+    """Put the `harmless` label first. A scale is turned round, so that it keeps its order."""
     if harmless is None:
         return tuple(labels)
     if labels[-1] == harmless:
@@ -139,6 +139,7 @@ class Task(BaseModel):
 
     @property
     def hierarchical(self) -> bool:
+        """Tell whether the task has a NO before its own labels, as a child and a multi-label task have."""
         return self.parent is not None or self.multi_label
 
     @property
@@ -148,6 +149,7 @@ class Task(BaseModel):
 
     @property
     def harmless_column(self) -> int:
+        """Return the place of the harmless label in `classes`, or 0 if it is not known."""
         return self.classes.index(self.harmless) if self.harmless else 0
 
     @property
@@ -172,7 +174,7 @@ class Task(BaseModel):
         return self.model_copy(update={"labels": harmless_first(self.labels, harmless), "harmless": harmless})
 
     def require_harm(self, purpose: str, other_way: str = "") -> None:
-        """Ask which label means harm, unless that is known."""
+        """Ask which label means harm, unless that is known. The message starts with `purpose`, and adds `other_way`."""
         if self.can_flag:
             return
         if not self.ends:
@@ -188,6 +190,7 @@ class Task(BaseModel):
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """Return the labels in the order of a gold's or a model's columns. Any implied NO comes first."""
         if not self.hierarchical:
             return self.labels
         return (self.no_label, *(label for label in self.labels if label != self.no_label))
@@ -197,6 +200,7 @@ class Task(BaseModel):
         return Scheme(self.classes, self.multi_label, self.hierarchical, self.panel_size or 6, self.min_votes)
 
     def without(self, unused: Collection[str]) -> Self:
+        """Return the task less these optional labels."""
         aliases = {alias: label for alias, label in self.aliases.items() if label not in unused}
         labels = tuple(label for label in self.labels if label not in unused)
         return self.model_copy(update={"labels": labels, "optional_labels": (), "aliases": aliases})
@@ -273,6 +277,7 @@ def _link_to_earlier(task: Task, earlier: dict[str, Task]) -> Task:
 
 @cache
 def built_in(name: str) -> tuple[Task, ...]:
+    """Return the tasks of a definition in `configs/tasks/`."""
     return tuple(load_tasks(name))
 
 

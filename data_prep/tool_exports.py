@@ -18,15 +18,17 @@ A new adapter goes into one of the two lists at the end.
 
 import json
 import re
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, compress
 from typing import Any
 
-from .layouts.cell_syntax import Ballots, CellError, label_text, unpack
-from .layouts.columns import ROLES, named, split_named_by
-from .reading.table import BARE_LINES, INDEX_COLUMN, KEY_COLUMN, Table, cell_text, name_key, table_from_records
+from ..errors import SixvotesError
+from .layouts.cell_syntax import CellError, label_text, unpack
+from .layouts.columns import ROLES, named
+from .reading.label_studio import CANCELLED
+from .reading.records import table_from_records
+from .reading.table import BARE_LINES, INDEX_COLUMN, KEY_COLUMN, Ballots, Table, cell_text, name_key, split_named_by
 
 _ARGILLA_STATUSES = {"submitted", "draft", "discarded"}
 
@@ -46,57 +48,18 @@ def _from(tool: str, table: Table, **changes: Any) -> Table:
     return replace(table, read_as=table.read_as | {"tool": tool}, **changes)
 
 
-def _is_annotation(entry: Any) -> bool:
-    results = entry.get("result") if isinstance(entry, dict) else None
-    return isinstance(results, list) and all(isinstance(result, dict) and "from_name" in result for result in results)
-
-
-def _choices(annotation: dict[str, Any], prefix: str) -> dict[str, Any]:
-    """Return one annotation's answers, by their column's title. Marked spans of a text are no votes on it."""
-    answers = {}
-    for result in annotation["result"]:
-        value = result.get("value")
-        if isinstance(value, dict) and "start" not in value:
-            for kind, answer in value.items():
-                answer = answer[0] if isinstance(answer, list) and len(answer) == 1 else answer
-                title = f"{prefix}.result.{result['from_name']}.{kind}"
-                answers[title] = sys.intern(answer) if isinstance(answer, str) else answer
-    return answers
-
-
-def _login(annotation: dict[str, Any]) -> Any:
-    person = annotation.get("completed_by")
-    return person.get("id") if isinstance(person, dict) else person
-
-
-def _label_studio_answers(tasks: list[list[Any]], title: str) -> tuple[dict[str, list[Any]], list[Ballots]]:
-    """Return a column of `Ballots` for each question, and who cast them. A cancelled annotation is no vote."""
-    answers: dict[str, list[Any]] = {}
-    logins = []
-    for row, annotations in enumerate(tasks):
-        cast = [entry for entry in annotations if not (entry.get("was_cancelled") or entry.get("skipped"))]
-        logins.append(Ballots(map(_login, cast)))
-        choices = [_choices(entry, title) for entry in cast]
-        for question in dict.fromkeys(chain(*choices)):
-            column = answers.get(question) or answers.setdefault(question, [None] * len(tasks))
-            column[row] = Ballots([chosen.get(question) for chosen in choices])
-    return answers, logins
-
-
 def label_studio(table: Table) -> Table:
-    """Its full JSON export. Each annotation is a vote, even where people shared a login."""
-    title = "annotations" if "annotations" in table.columns else "completions"
-    tasks = [cell or [] for cell in table.columns.get(title, ())]
-    if "data" not in table.columns or set(map(type, tasks)) != {list} or not all(map(_is_annotation, chain(*tasks))):
+    """Its full JSON export, whose annotations `reading/label_studio.py` has turned into `Ballots`."""
+    if CANCELLED not in table.columns:
         return table
-    answers, logins = _label_studio_answers(tasks, title)
-    columns = table.columns | {f"{title}.completed_by": logins, **answers}
-    del columns[title]
-    if set(map(type, columns["data"])) == {dict}:
-        data = table_from_records(table.name, columns.pop("data"), table.numbers, table.unit)
-        columns |= {f"data.{name}": cells for name, cells in data.columns.items()}
-    discarded = sum(map(len, tasks)) - sum(map(len, logins))
-    return _from("Label Studio", table, columns=columns, answer_columns=list(answers), withdrawn_in_cells=discarded)
+    columns = dict(table.columns)
+    if any(columns.pop("annotations", ())):
+        raise SixvotesError(f"{table.name} has annotations that Label Studio did not write. Export it again.")
+    data = table_from_records(table.name, zip(table.numbers, columns.pop("data"), strict=True), table.unit)
+    columns |= {f"data.{name}": cells for name, cells in data.columns.items()}
+    discarded = sum(filter(None, columns.pop(CANCELLED)))
+    answers = [title for title in columns if title.startswith("annotations.result.")]
+    return _from("Label Studio", table, columns=columns, answer_columns=answers, withdrawn_in_cells=discarded)
 
 
 def _short_answer(cell: Any) -> Any:
@@ -194,6 +157,7 @@ def prodigy(table: Table) -> Table:
 
 
 def mechanical_turk(table: Table) -> Table:
+    """A batch's results have a row for each assignment, which the requester may have rejected."""
     if not (status := named(table, ["assignment_status", "assignmentstatus"])):
         return table
     rejected = _rows_marked(table, name_key(status[0]), "rejected")
@@ -202,6 +166,7 @@ def mechanical_turk(table: Table) -> Table:
 
 
 def crowdflower(table: Table) -> Table:
+    """A judgment is tainted if its worker failed the test questions."""
     if "_tainted" not in table.columns:
         return table
     return _from("CrowdFlower", table, withdrawn_rows=_rows_marked(table, "tainted", "true"))
@@ -252,6 +217,5 @@ def exist_gold(table: Table) -> Table:
 
 
 # The first see nested cells as the file has them, and the others see a column for each field, such as `data.text`.
-# `label_studio` also runs on each piece of a file as it is read, which saves memory.
 BEFORE_UNNESTING = (label_studio, qualtrics, label_studio_short, doccano, argilla_1, fasttext, exist_gold)
 AFTER_UNNESTING = (argilla, prodigy, mechanical_turk, crowdflower, hub_data_set)

@@ -15,12 +15,6 @@ from .tasks import Task
 Objects = NDArray[np.object_]
 
 
-def spans(starts: Ints, sizes: Ints) -> tuple[Ints, Ints]:
-    """Return two arrays with an entry for every row that the spans cover: the span's number, and the row's."""
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) + (starts + sizes - sizes.cumsum())[owner]
-
-
 @dataclass(frozen=True)
 class Votes:
     """A row per label that was chosen, in the order of voting. Counts are rows without an annotator."""
@@ -51,16 +45,20 @@ class Votes:
         return Votes.of(item, task=task, label=label, count=count, voters=count, **columns)
 
     def where(self, rows: Ints | Bools) -> "Votes":
+        """Return the rows that are numbered or marked."""
         return take_rows(self, rows)
 
     def plus(self, *others: "Votes") -> "Votes":
+        """Return these rows, and then the others'."""
         return join_rows([self, *others])
 
     def on_items(self, items: Ints) -> "Votes":
         """Return the votes on these items. The items are numbered anew from 0."""
         order = np.argsort(self.item, kind="stable")
         start, end = (np.searchsorted(self.item[order], items, side) for side in ("left", "right"))
-        item, taken = spans(start, end - start)
+        sizes = end - start
+        item = np.repeat(np.arange(len(items)), sizes)
+        taken = np.arange(len(item)) + (end - sizes.cumsum())[item]
         return replace(self.where(order[taken]), item=item)
 
     def with_verdicts(self, task: Task, hard: Bools, items: Bools) -> "Votes":
@@ -70,6 +68,7 @@ class Votes:
         return self.where(~earlier).plus(Votes.counted(task.name, [*task.classes, None], settled, is_verdict=True))
 
     def gold(self, task: Task, items: int) -> Gold:
+        """Count a task's votes into its gold, which has a row for each of `items` items."""
         rows = np.flatnonzero(self.task == task.name)
         columns = {label: column for column, label in enumerate([*task.classes, None])}
         cell = self.item[rows] * len(columns) + np.fromiter(map(columns.__getitem__, self.label[rows]), np.int64)

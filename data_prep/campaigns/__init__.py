@@ -19,6 +19,7 @@ def campaign_names() -> list[str]:
 
 
 def require_own_ids(posts: Corpus) -> None:
+    """Refuse posts whose ids are missing or repeat, since a submission names each post by its id."""
     if not posts.has_ids or repeated(posts.ids):
         raise SixvotesError(f"{posts.name} must give each post its own id. Name the column with --id_column.")
 

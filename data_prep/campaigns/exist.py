@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,8 @@ class Medium(BaseModel):
 
     @property
     def test_ids(self) -> set[str]:
-        return {str(key) for first, last in self.test_ranges for key in range(first, last + 1)}
+        ranges = [range(first, last + 1) for first, last in self.test_ranges]
+        return set(map(str, chain(*ranges)))
 
     def schemes(self) -> dict[str, Scheme]:
         return {task.name: task.without(task.optional_labels).scheme for task in built_in(self.definition)}
@@ -49,7 +51,8 @@ class Edition(BaseModel):
 _DEFINITION = read_yaml(CAMPAIGNS / "exist.yaml")
 EDITIONS = {int(year): Edition(**entry) for year, entry in _DEFINITION["editions"].items()}  # the latest first
 MEDIA = {str(name): Medium(**entry) for name, entry in _DEFINITION["media"].items()}
-USUAL_YEAR, USUAL_MEDIUM = int(_DEFINITION["usual_year"]), next(iter(MEDIA))
+USUAL_YEAR = int(_DEFINITION["usual_year"])
+USUAL_MEDIUM = next(iter(MEDIA))
 RUN_NUMBERS = tuple(map(int, _DEFINITION["run_numbers"]))
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +17,7 @@ from ...errors import SixvotesError
 from ...metrics.outcomes import QUESTIONS, gold_if_answered, js_distance, macro_f1, sides
 from ...metrics.scheme import Floats, Ints
 from ..layouts.cell_syntax import CellError, label_text, number
-from ..layouts.columns import require_column
+from ..layouts.columns import named, require_column
 from ..layouts.items import read_ids, repeated
 from ..options import ReadOptions
 from ..reading.formats import read_table
@@ -36,6 +37,11 @@ class Subtask(BaseModel):
     answers: dict[str, str] = {}  # by column, one of QUESTIONS
     shares: dict[str, str] = {}  # by the start of their columns, one of SHARES
 
+    @property
+    def first_titles(self) -> list[str]:
+        """List the title of each answer's column, and of the first column of each kind of shares."""
+        return [*self.answers, *(f"{prefix}_0" for prefix in self.shares)]
+
     def scores(self, filled: Filled, rows: Sequence[int], counts: Floats) -> dict[str, float]:
         """Score these rows of a run against the gold's `counts` of votes. Runs are ranked by `score`, the mean."""
         scores = {}
@@ -47,9 +53,11 @@ class Subtask(BaseModel):
         return scores | {"score": float(np.mean(list(scores.values())))}
 
     def constant_columns(self, filled: Filled) -> list[str]:
+        """List the columns in which every post has the same answer."""
         return [name for name in self.answers | self.shares if constant_answer(filled[name].tolist())]
 
     def write(self, path: Path, ids: Sequence[str], filled: Filled) -> None:
+        """Write a run as the zip to submit."""
         columns: dict[str, Any] = {"id": ids}
         for name, question in self.answers.items():
             columns[name] = np.array(_choices(question))[filled[name]]
@@ -61,6 +69,7 @@ class Subtask(BaseModel):
         write_zip(path, {f"{path.stem}.tsv": text.getvalue().encode()})
 
     def read(self, table: Table) -> Filled:
+        """Read and check this subtask's columns of a run."""
         answers = {name: _read_answers(table, name, question) for name, question in self.answers.items()}
         return answers | {name: _read_shares(table, name, kind) for name, kind in self.shares.items()}
 
@@ -104,6 +113,7 @@ def _read_shares(table: Table, name: str, kind: str) -> Floats:
 
 
 def rating_task(tasks: Mapping[str, Task], owner: str) -> str:
+    """Name the one of `tasks` that has the campaign's ratings. A message calls their data or model `owner`."""
     for name, task in tasks.items():
         if list(map(label_key, task.classes)) == list(map(label_key, RATINGS)):
             return name
@@ -126,7 +136,8 @@ def recognises(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         header = file.readline(10_000).lower()
-    return any(name.encode() in header for subtask in SUBTASKS.values() for name in subtask.answers | subtask.shares)
+    titles = chain.from_iterable(subtask.first_titles for subtask in SUBTASKS.values())
+    return any(title.encode() in header for title in titles)
 
 
 def _table_in(path: Path) -> Table:
@@ -149,14 +160,10 @@ def read_run(path: Path, to_submit: bool = False) -> tuple[list[str], dict[str, 
     table = _table_in(path)
     if to_submit and table.read_as.get("separator") != "\t":
         raise SixvotesError(f"{path} is not separated by tabs, as {TITLE} requires. Save it as TSV.")
-    ids, titles = read_ids(table, require_column(table, "id", TITLE)), set(map(name_key, table.columns))
+    ids = read_ids(table, require_column(table, "id", TITLE))
     if twice := repeated(ids):
         raise SixvotesError(f"{path} has {len(twice)} repeated ids, such as {twice[0]}.")
-    found = {
-        name: subtask.read(table)
-        for name, subtask in SUBTASKS.items()
-        if titles & {*subtask.answers, *(f"{prefix}_0" for prefix in subtask.shares)}
-    }
+    found = {name: subtask.read(table) for name, subtask in SUBTASKS.items() if named(table, subtask.first_titles)}
     if not found:
         raise SixvotesError(f"{path} has the columns of no subtask of {TITLE}. `sixvotes submit` writes such files.")
     return ids, found

@@ -23,17 +23,12 @@ _NUMBER = re.compile(r"\s*-?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d{1,2})?\s*")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
-class Ballots(list[Any]):
-    """A list that is known to have one entry for each annotator."""
-
-    __slots__ = ()
-
-
 class CellError(ValueError):
     """What is wrong with one cell. The caller adds where the cell is."""
 
 
 def is_missing(cell: Any) -> bool:
+    """Tell whether a cell is blank, or says so in words such as `NA`."""
     return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS)
 
 
@@ -57,6 +52,7 @@ def is_number(cell: Any) -> bool:
 
 
 def number(cell: Any) -> float:
+    """Return the number in a cell, which may have a decimal comma, or raise a `CellError`."""
     try:
         return float(str(cell).replace(",", "."))
     except ValueError:

@@ -6,11 +6,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ...errors import SixvotesError, did_you_mean
-from ..corpus import SPLITS
 from ..options import AmbiguousError, ReadOptions
-from ..reading.table import KEY_COLUMN, KnownName, Table, name_key
+from ..reading.table import KEY_COLUMN, Ballots, KnownName, Table, name_key
 from ..tasks import BUILT_IN, Task, built_in
-from .cell_syntax import Ballots
 from .plan import ROWS_ARE, Roles
 
 # Earlier titles win, except for the text, where two different columns are ambiguous.
@@ -40,14 +38,6 @@ _NO_COLUMN = {"id": ("none",), "split": ("none",), "annotator": tuple(ROWS_ARE)}
 _CONTEXT = (
     "the context. Give it with --context_file, name other columns with --context_column, or pass --context_column none"
 )
-
-
-@lru_cache(maxsize=4096)
-def split_named_by(name: str) -> str:
-    """Return `train`, `dev` or `test` if just one is a word of the name, as in DEV_ES, TestData or testset."""
-    words = {re.sub(r"(data|set|split)+$", "", word) for word in re.findall(r"[a-z]+", name_key(name))}
-    found = [split for split, spellings in SPLITS.items() if words.intersection(spellings)]
-    return found[0] if len(found) == 1 else ""
 
 
 @lru_cache(maxsize=4096)
@@ -144,6 +134,7 @@ def _usual_text_columns(table: Table, options: ReadOptions) -> list[str]:
 
 
 def require_column(table: Table, name: str, flag: str) -> str:
+    """Return the title that `find` gives for a name, or refuse the `flag` that named it."""
     if not (found := find(table, name)):
         raise SixvotesError(
             f"{table.name} has no column {name!r} for {flag}.{did_you_mean(name, table.columns)} {list_columns(table)}"
@@ -152,6 +143,7 @@ def require_column(table: Table, name: str, flag: str) -> str:
 
 
 def list_columns(table: Table) -> str:
+    """Return a sentence that lists the table's columns, to end a message."""
     shown = [repr(title[:40]) for title in table.columns if title != KEY_COLUMN]
     return f"Its columns are {', '.join(shown[:20])}{', ...' if len(shown) > 20 else ''}."
 

@@ -6,15 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..reading.table import Table, name_key
+from ..reading.table import Ballots, Table, name_key
 from ..tasks import label_key
-from .cell_syntax import Ballots, CellError, in_a_list, is_missing, label_text, parse_labels
+from .cell_syntax import CellError, in_a_list, is_missing, label_text, parse_labels
 from .columns import VOTE_NAMES
 from .plan import Layout
 
 
 @dataclass
 class Contents:
+    """The labels in some cells, and the syntax in which they stand."""
+
     labels: dict[str, int] = field(default_factory=dict)  # each with its first row. Of mappings, the values.
     keys: dict[str, int] = field(default_factory=dict)  # the same for the keys of mappings
     has_panels: bool = False  # the syntax itself gives each annotator an entry
@@ -40,7 +42,7 @@ class Contents:
         self.has_blanks |= cell is None
         for entry in entries:
             labels = [label for label in in_a_list(entry) if isinstance(label, str)]
-            self.has_sets |= len(labels) > 1
+            self.has_sets |= len(set(labels)) > 1
             for label in labels:
                 self.labels.setdefault(label, row)
 
@@ -54,12 +56,14 @@ def distinct(cells: list[Any]) -> Iterator[tuple[int, Any]]:
             yield row, cell
 
 
-def contents_of(table: Table, layout: Layout, known: Container[str] = (), abstain: Sequence[str] = ()) -> Contents:
-    """Look through a layout's cells. `known` labels stay whole, as in `parse_labels`. `abstain` are no labels."""
+def contents_of(
+    cells: list[Any], separator: str = "", known: Container[str] = (), abstain: Sequence[str] = ()
+) -> Contents:
+    """Look through some cells. `separator` and `known` are as in `parse_labels`, and `abstain` are no labels."""
     contents = Contents()
-    for row, cell in distinct(layout.cells(table)):
+    for row, cell in distinct(cells):
         with suppress(CellError):  # reading the votes reports it, with its place
-            contents.add(parse_labels(cell, layout.separator, known), row)
+            contents.add(parse_labels(cell, separator, known), row)
     no_votes = set(map(label_key, abstain))
     contents.labels = {label: row for label, row in contents.labels.items() if label_key(label) not in no_votes}
     return contents

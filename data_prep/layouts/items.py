@@ -10,9 +10,8 @@ from typing import Any
 from ...errors import SixvotesError
 from ..options import AmbiguousError
 from ..posts import encodable
-from ..reading.table import Table, cell_text, is_blank, name_key
+from ..reading.table import Table, cell_text, is_blank, name_key, split_named_by
 from .cell_syntax import is_missing, is_number, label_text
-from .columns import split_named_by
 from .offers import annotator_readings
 from .plan import Roles
 
@@ -24,6 +23,8 @@ _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en
 
 @dataclass
 class Items:
+    """A table whose rows are gathered into items, which are its different posts. Methods give an entry per item."""
+
     table: Table
     roles: Roles
     row_ids: list[str] = field(default_factory=list)  # empty if the table has no ids
@@ -75,6 +76,7 @@ class Items:
         return self.first(_texts(self.table, self.roles.split))
 
     def splits(self, default: str) -> list[str]:
+        """Return `train`, `dev` or `test`, or the `default` where the column of splits says nothing."""
         spelt = self.split_names()
         by_tick = split_of_ticks(self.roles.split or "")
         splits = {text: by_tick.get(label_text(text).lower()) or split_named_by(text) for text in set(spelt)}
@@ -92,18 +94,16 @@ class Items:
 
 def split_of_ticks(title: str) -> dict[str, str]:
     """Map 1 and 0 to their splits under a title such as `is_test`. Under `is_valid` they may mean something else."""
-    if not (match := re.fullmatch(r"(is_|in_|for_)?(train|test)(ing)?(_set)?", name_key(title))):
+    if not (match := re.fullmatch(r"(is_|in_|for_)?((train)|test|hold_?out|held_?out)(ing)?(_set)?", name_key(title))):
         return {}
-    other = "train" if match[2] == "test" else "test"
-    return {"1": match[2], "true": match[2], "0": other, "false": other}
+    one, zero = ("train", "test") if match[3] else ("test", "train")
+    return {"1": one, "true": one, "0": zero, "false": zero}
 
 
 def _texts(table: Table, column: str | None, joiner: str | None = None) -> list[str]:
     """Return a column as text. With a `joiner`, a cell may list texts, as a post its words and a context its turns."""
     if column is None:
         return [""] * len(table)
-    if set(map(type, table.columns[column])) == {str}:
-        return list(table.columns[column])
     texts = []
     for row, cell in enumerate(table.columns[column]):
         if joiner and isinstance(cell, list) and set(map(type, cell)) <= {str}:
@@ -115,6 +115,7 @@ def _texts(table: Table, column: str | None, joiner: str | None = None) -> list[
 
 
 def read_ids(table: Table, column: str) -> list[str]:
+    """Return each row's id as text. One that is empty, or that a spreadsheet has rounded, brings a question."""
     ids = [text.strip().translate(_FULL_WIDTH) for text in _texts(table, column)]
     for row, (text, cell) in enumerate(zip(ids, table.columns[column], strict=True)):
         if not text or not text.isprintable():
@@ -132,8 +133,7 @@ def read_ids(table: Table, column: str) -> list[str]:
 
 
 def repeated(ids: list[str]) -> list[str]:
-    if len(set(ids)) == len(ids):  # which is much quicker to tell
-        return []
+    """List the ids that occur more than once."""
     return [key for key, count in Counter(ids).items() if count > 1]
 
 

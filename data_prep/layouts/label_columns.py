@@ -69,14 +69,13 @@ def label_column(
     if layout.labels:
         return _with_column_per_label(table, roles, layout, options)
     known = set(map(label_key, options.labels)).union(*(task.spellings() for task in tasks))
-    layout = replace(layout, separator=options.label_separator or layout.separator)
-    contents = contents_of(table, layout, known, options.abstain)
-    numbers = _as_numbers(table, roles, layout, contents, options, known)
-    if numbers:
+    layout = replace(layout, separator=options.label_separator or "")
+    contents = contents_of(layout.cells(table), layout.separator, known, options.abstain)
+    if numbers := _as_numbers(table, roles, layout, contents, options, known):
         return numbers
     if not layout.separator and (mark := _declared_mark(layout, contents.labels, known)):
         layout = replace(layout, separator=mark)
-        contents = contents_of(table, layout, known, options.abstain)
+        contents = contents_of(layout.cells(table), mark, known, options.abstain)
     contents.has_sets |= roles.rows_are == "labels" and _rows_differ(table, roles, layout)
     return LabelColumn(table, roles, layout, contents, contents.labels)
 
@@ -167,10 +166,7 @@ def _gives_numbers_by_label(
     is_gold = table.is_gold or _is_soft(layout)
     if is_gold or keys <= known | _YES_OR_NO | {"unknown"} or any(map(is_fraction, contents.labels)):
         return True
-    listed = [set(map(str, table.columns[title])) for title in named(table, ["annotators"])]
-    if all(re.fullmatch(rf"({VOTER}|user|[arw]) ?\d+", key) for key in keys) or all(
-        map(str(listed).count, contents.keys)
-    ):
+    if all(re.fullmatch(rf"({VOTER}|user|[arw]) ?\d+", key) for key in keys):
         return False
     cause = f"{table.name}: the numbers in {layout.columns[0]!r} could be the labels' counts, or the annotators' votes"
     raise AmbiguousError(f"{cause}. --label_cells says which", [{"label_cells": "counts"}, {"label_cells": "votes"}])

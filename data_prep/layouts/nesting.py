@@ -14,8 +14,8 @@ from itertools import chain
 from typing import Any
 
 from ..options import ReadOptions
-from ..reading.table import KnownName, Table, cell_text, is_blank, name_key
-from .cell_syntax import Ballots, CellError, in_a_list, is_number, unpack
+from ..reading.table import Ballots, KnownName, Table, cell_text, is_blank, name_key
+from .cell_syntax import CellError, in_a_list, is_number, unpack
 from .columns import ANSWER_NAMES, ROLES, VOTER_NAMES, flagged_names, leaf
 
 MAX_DEPTH = 6
@@ -27,7 +27,8 @@ Fields = Iterator[tuple[str, Any]]
 
 def _is_scores(cell: dict[str, Any]) -> bool:
     """Whether an object holds only counts, scores or readings. Such an object stays in its cell."""
-    return all(is_blank(value) or is_number(value) for value in cell.values()) and not _has_answer(cell)
+    are_numbers = all(is_blank(value) or is_number(value) for value in cell.values())
+    return are_numbers and not _has_answer(cell) and set(map(name_key, cell)).isdisjoint(ROLES["text"])
 
 
 def _has_answer(cell: dict[str, Any]) -> bool:
@@ -105,8 +106,6 @@ def _parsed(cells: list[Any]) -> list[Any]:
 
 def _is_nested(title: str, cells: list[Any], options: ReadOptions, is_known: KnownName) -> bool:
     """Tell whether to take a column apart. A mapping of votes under a known title stays whole."""
-    if set(map(type, cells)) == {str}:
-        return False
     objects = [cell for cell in cells if isinstance(cell, dict)]
     is_entered = any(name.startswith(f"{title}.") for name in flagged_names(options))
     holds_votes = is_known(title) and not _is_text(title, options) and not any(map(_has_answer, objects))
@@ -118,10 +117,11 @@ def _is_text(title: str, options: ReadOptions) -> bool:
 
 
 def unnested(table: Table, options: ReadOptions, is_known: KnownName) -> Table:
+    """Return the table with a column for each nested field. Texts, and a tool's answers, stay whole."""
     wanted = list(map(name_key, flagged_names(options)))
     columns: dict[str, list[Any]] = {}
     for title, given in table.columns.items():
-        cells = given if _is_text(title, options) or title in table.answer_columns else _parsed(given)
+        cells = given if _is_text(title, options) else _parsed(given)
         parts = {}
         if title not in table.answer_columns and _is_nested(title, cells, options, is_known):
             parts = _columns(cells, title, wanted)

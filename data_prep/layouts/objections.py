@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from ..options import AmbiguousError, Flags, ReadOptions
-from ..reading.table import Table, cell_text, name_key
+from ..reading.table import Table, cell_text, name_key, split_named_by
 from ..tasks import NO_WORDS, YES_WORDS, harmless_by_name, label_key, ratings_of
 from .cell_syntax import is_number, label_text
 from .columns import (
@@ -17,7 +17,6 @@ from .columns import (
     VAGUE_COLUMNS,
     VERDICT_COLUMNS,
     leaf,
-    split_named_by,
     stem,
 )
 from .contents import holds_several, never_agree
@@ -28,6 +27,8 @@ from .vote_columns import total_column
 
 NO_VOTE_WORDS = {"nl", "?", "skip", "skipped", "unsure"}
 _TRAIN_OR_TEST = re.compile(r"(^|_|public|private)(train|test|entrena|prueba|hold.?out|held.?out)")
+# The usual scales of 1 to 5 and 1 to 7, each with the number beside it that surveys use for "no answer".
+_BESIDE_A_USUAL_SCALE = {"0 1 2 3 4 5": "0", "1 2 3 4 5 6": "6", "0 1 2 3 4 5 6 7": "0", "1 2 3 4 5 6 7 8": "8"}
 MOST_COMPARED_LABELS = 50
 FEWEST_REPEATED_TEXTS = 5
 
@@ -135,7 +136,7 @@ def object_to_stray_labels(labels_by_table: Sequence[tuple[Table, Mapping[str, i
             raise AmbiguousError(f"{cause}, or take all for classes with --labels", [as_classes])
     compared = list(found)[:MOST_COMPARED_LABELS]
     codes = [] if has_sets else _off_the_scale(found)
-    causes = {found[key]: "lies apart from the other ratings, as a code for a missing answer does" for key in codes}
+    causes = {found[key]: "could be a rating, or a code for a missing answer" for key in codes}
     for number, key in enumerate(compared):
         cause = _slip(key, compared[:number]) or ("" if has_sets else _misfit(key, compared))
         if cause:
@@ -149,7 +150,12 @@ def object_to_stray_labels(labels_by_table: Sequence[tuple[Table, Mapping[str, i
 
 
 def _off_the_scale(labels: Collection[str]) -> list[str]:
-    """List the numbers that a gap parts from the scale, such as -99, -1 or 9 beside the ratings 1 to 5."""
+    """List the numbers that a gap parts from the scale, such as -99, -1 or 9 beside the ratings 1 to 5.
+
+    Nothing in the cells tells the ratings 0 to 5 from those of 1 to 5 with a code, so that must be declared too.
+    """
+    if code := _BESIDE_A_USUAL_SCALE.get(" ".join(sorted(labels))):
+        return [code]
     numbered = [label for label in labels if label.lstrip("-")[:1].isdigit()]
     ratings = ratings_of(numbered)
     if not ratings:

@@ -7,10 +7,10 @@ from itertools import chain, islice
 from ..options import Flags
 from ..reading.table import KEY_COLUMN, Table, cell_text, name_key
 from ..tasks import HARM_TITLES
-from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
-from .columns import LABEL_NAMES, PREDICTED_NAMES, ROLES, TOTAL_NAMES, VAGUE_COLUMNS, VOTER_NAMES, leaf, named
+from .cell_syntax import is_fraction, is_missing, is_number, label_text
+from .columns import LABEL_NAMES, PREDICTED_NAMES, ROLES, TOTAL_NAMES, VOTER_NAMES, leaf, named
 from .contents import contents_of, distinct, never_agree
-from .plan import TICKS, Layout
+from .plan import Layout
 from .vote_columns import annotator_layouts, topic_of, total_column
 
 SAMPLED_ROWS = 500
@@ -22,9 +22,10 @@ _DESCRIPTIVE_TITLE = re.compile(
     r"|fold|batch|round|set|date|time|year|month|created|updated|gender|age|country|location|ethnicity|education|lang"
     r"|language|status|project|title|assignments|likes|retweets|replies|meme|video|utc|timestamp|tainted|group|study"
     r"|levels?)(_|$))+(?<!^group)(?<!^level)|(id|user|author|predictions|drafts|unnamed|path|url|sensorial)(_.*)?|(.*_)?annotators(_.*)?"
-    r"|(.*_)?(ids?|key|index|date|time|at|seconds|url|path|status|cancelled|hash|users?|length|train|test)"
+    r"|(.*_)?(ids?|key|index|date|time|at|seconds|url|path|status|cancelled|hash|users?|length|train|test|h[oe]ld_?out)"
 )
-_PERSON_TITLE = re.compile(r"annotator|rater|coder|worker|judge|labell?er|reviewer|user|name", re.I)
+_PROMISING_WORDS = {"label", "labels", "gold", "final", "human", "votes", *HARM_TITLES}
+_TOTALS = (*TOTAL_NAMES, "count")
 _CONTEXT_TITLE = re.compile(r"context|parent|prev|templ|explan", re.I)
 
 
@@ -40,13 +41,12 @@ def few_values(table: Table, title: str) -> set[str]:
 
 def _only_describes(title: str) -> bool:
     key = name_key(title)
-    return bool(_DESCRIPTIVE_TITLE.fullmatch(key)) or key in (*TOTAL_NAMES, "count") or leaf(title) in VOTER_NAMES
+    return bool(_DESCRIPTIVE_TITLE.fullmatch(key)) or key in _TOTALS or leaf(title) in VOTER_NAMES
 
 
 def _could_hold_labels(table: Table, title: str) -> bool:
     """Judge by the column's first different cells alone, so that it does not matter how common any is."""
-    cells = [cell for _, cell in islice(distinct(table.columns[title]), SAMPLED_ROWS)]
-    contents = contents_of(Table("", {"": cells}, range(len(cells))), Layout(("",)))
+    contents = contents_of([cell for _, cell in islice(distinct(table.columns[title]), SAMPLED_ROWS)])
     labels = contents.keys or contents.labels
     if not labels or max(map(len, labels)) > LONGEST_LABEL or all(label.count(" ") > 2 for label in labels):
         return False
@@ -70,107 +70,90 @@ def possible_label_columns(table: Table, used: Collection[object]) -> list[str]:
 
 def _promise(title: str) -> int:
     """Rank a title by how much it sounds like labels that people gave."""
-    words = set(re.findall(r"[a-z]+", name_key(title)))
     if name_key(title) in PREDICTED_NAMES:
         return -1
-    if name_key(title) in VAGUE_COLUMNS:
-        return 0
-    return len(words & {"label", "labels", "gold", "final", "human", "votes"}) + len(words & HARM_TITLES)
+    return len(_PROMISING_WORDS.intersection(re.findall(r"[a-z]+", name_key(title))))
+
+
+def _without_names(table: Table, titles: list[str]) -> list[str]:
+    """Leave out the columns that name posts or people. Posts share labels, and annotators sometimes agree."""
+    texts = named(table, ROLES["text"]) or [str(flags["text_column"]) for flags in text_readings(table)]
+    posts = list(map(repr, table.columns[texts[0]] if texts else table.numbers))
+    names: set[str] = set()
+    for title in titles:
+        pairs = len(set(zip(posts, map(repr, table.columns[title]), strict=True)))
+        is_id = pairs == len(few_values(table, title)) > 3
+        if _promise(title) < 1 and (is_id or pairs == len(table) >= 2 * len(set(posts))):
+            names.add(title)
+    for layout in annotator_layouts(table):
+        if never_agree(table, layout):
+            names.update(layout.columns)
+    return [title for title in titles if title not in names] or titles
+
+
+def _are_alike(values: set[str], others: set[str]) -> bool:
+    is_part = values <= others or others <= values
+    return bool(values & others) and (is_part or all(map(is_number, values | others)))
+
+
+def _groups(table: Table, titles: list[str]) -> list[list[str]]:
+    """Group the columns that have the same kind of values. Those with blanks, as annotators leave, are a group too."""
+    unusual = [title for title in titles if name_key(title) not in (*LABEL_NAMES, *PREDICTED_NAMES)]
+    if len(unusual) == 1 and "label" in titles:  # which may be the first annotator's
+        unusual.insert(0, "label")
+    values = {title: few_values(table, title) for title in unusual[:MOST_VALUES]}
+    groups = []
+    for own in values.values():
+        alike = [title for title in values if _are_alike(values[title], own)]
+        with_blanks = [title for title in alike if any(map(is_missing, table.columns[title]))]
+        groups += [group for group in (with_blanks, alike) if len(group) > 1 and group not in groups]
+    return groups
+
+
+def _numbered_alike(groups: list[list[str]]) -> list[list[str]]:
+    numbered: dict[str, list[str]] = {}
+    for title in dict.fromkeys(chain(*groups)):
+        numbered.setdefault(re.sub(r"\d+", "", title), []).append(title)
+    return [group for group in numbered.values() if len(group) > 1]
 
 
 def _group_readings(table: Table, titles: list[str]) -> list[Flags]:
     """Read several columns as annotators, or as the labels' counts or ticks, whichever is likelier first."""
-    as_annotators: Flags = {"label_column": titles}
-    rows = []
-    for row in Layout(tuple(titles)).cells(table)[:SAMPLED_ROWS]:
-        filled = [cell for cell in row if not is_missing(cell)]
-        if not all(map(is_number, filled)):
-            return [as_annotators]
-        rows.append(list(map(number, filled)))
     counts = [f"{title}={title}" for title in titles]
-    sums = list(map(sum, rows))
-    for total in named(table, [*TOTAL_NAMES, "count"]):
-        if list(map(cell_text, sums)) == list(map(label_text, table.columns[total][:SAMPLED_ROWS])):
-            return [{"count_column": [*counts, f"total={total}"]}]
-    are_ticks = all(few_values(table, title) <= set(TICKS) for title in titles)
-    are_votes = any(len(row) < len(titles) or set(row) == {1} for row in rows)  # some skip a post, or all agree
-    are_labels = len(set(sums)) == 1 or (are_ticks and not are_votes) or any(map(HARM_TITLES.__contains__, titles))
-    return [{"count_column": counts}, as_annotators][:: 1 if are_labels else -1]
+    with_total: list[Flags] = [{"count_column": [*counts, f"total={total}"]} for total in named(table, _TOTALS)]
+    readings: list[Flags] = [{"label_column": titles}, {"count_column": counts}]
+    rows = [set(map(label_text, row)) for row in Layout(tuple(titles)).cells(table)[:SAMPLED_ROWS]]
+    if all("0" in row and "" not in row for row in rows) or not HARM_TITLES.isdisjoint(titles):
+        readings.reverse()  # annotators would sometimes skip a post, or all find it harmful
+    return with_total + readings
 
 
-def _are_alike(values: set[str], others: set[str]) -> bool:
-    return values <= others or others <= values or (all(map(is_number, values | others)) and bool(values & others))
-
-
-def _without_numbers(title: str) -> str:
-    return re.sub(r"\d+", "", title)
-
-
-def _groups(table: Table, titles: list[str], with_label: bool = False) -> list[list[str]]:
-    """List the columns that may belong together: those that are numbered alike, or else those with common values."""
-    numbered: dict[str, list[str]] = {}
-    for title in titles:
-        numbered.setdefault(_without_numbers(title), []).append(title)
-    values = {title: few_values(table, title) for title in titles}
-    usual = {*LABEL_NAMES, *PREDICTED_NAMES} - {"label" if with_label else None}
-    unusual = [title for title in titles if values[title] and name_key(title) not in usual]
-    groups = list(numbered.values())
-    for title in unusual[:10]:
-        alike = [other for other in unusual if _are_alike(values[other], values[title])]
-        groups.append([other for other in alike if any(map(is_missing, table.columns[other]))])
-        groups.append(alike)
-    different = dict.fromkeys(map(tuple, groups))
-    return [list(group) for group in different if len(group) > 1 and values[group[0]] & values[group[1]]]
-
-
-def _names_posts_or_people(table: Table, title: str, posts: Sequence[str]) -> bool:
-    """Posts share labels, and a post's annotators sometimes agree. Ids are never shared, and names never agree."""
-    if leaf(title) in LABEL_NAMES or _promise(title) > 0:
-        return False
-    cells = list(map(repr, table.columns[title]))
-    pairs = set(zip(posts, cells, strict=True))
-    is_id = len(pairs) == len(set(cells)) == len(few_values(table, title)) > 3
-    return is_id or len(pairs) == len(table) >= 2 * len(set(posts))
-
-
-def label_readings(table: Table, titles: Collection[str]) -> list[Flags]:
-    """Offer readings of these columns. Those that seem to hold ids or annotators are offered only if all do."""
-    titles = [title for title in table.columns if title in titles]
-    texts = named(table, ROLES["text"]) or [str(flags["text_column"]) for flags in text_readings(table)]
-    posts = list(map(repr, table.columns[texts[0]] if texts else range(len(table))))
-    names = {title for title in titles if _names_posts_or_people(table, title, posts)}
-    groups = [Layout(tuple(group)) for group in _groups(table, titles)]
-    for layout in chain(annotator_layouts(table), groups):
-        if all(map(_PERSON_TITLE.search, layout.columns)) and never_agree(table, layout):
-            names.update(layout.columns)
-    return _readings_of(table, [title for title in titles if title not in names] or titles)
-
-
-def _readings_of(table: Table, titles: list[str]) -> list[Flags]:
-    """Offer columns alone, as annotators or labels of one task, and as several tasks. Not every reading need work."""
-    groups = _groups(table, titles) or _groups(table, titles, with_label=True)  # `label` may be the first annotator's
-    singles: list[Flags] = [{"label_column": [title]} for title in sorted(titles, key=_promise, reverse=True)]
-    total = total_column(table)
-    if total and titles:
-        singles.insert(0, {"count_column": [f"YES={max(titles, key=_promise)}", f"total={total}"]})
-    together: list[Flags] = []
-    for group in groups[:2]:
-        together += _group_readings(table, group)
-    numbered = {topic_of(group): group for group in groups if len(set(map(_without_numbers, group))) == 1}
-    if len(numbered) > 1:
-        return [together[0], _as_tasks(numbered), *together[1:], *singles]
-    if numbered or "total=" in str(together[:1]):  # one annotator or one count alone is unlikely
-        return [together[0], *singles[:2], *together[1:], *singles[2:]]
-    own_tasks = _as_tasks({name_key(title): [title] for title in titles})
-    each = [own_tasks] if 1 < len(titles) <= 8 else []
-    return [*singles[:1], *together[:1], *singles[1:2], *together[1:2], *singles[2:4], *each, *singles[4:]]
-
-
-def _as_tasks(titles_by_task: dict[str, list[str]]) -> Flags:
+def _as_tasks(groups: list[list[str]]) -> Flags:
     entries = []
-    for task, titles in titles_by_task.items():
-        entries += [f"{task}={title}" for title in titles]
+    for titles in groups:
+        entries += [f"{topic_of(titles)}={title}" for title in titles]
     return {"label_column": entries}
+
+
+def label_readings(table: Table, columns: Collection[str]) -> list[Flags]:
+    """Offer these columns alone, as annotators or labels of one task, and as several tasks. Not every reading works."""
+    titles = _without_names(table, [title for title in table.columns if title in columns])
+    likeliest = sorted(titles, key=_promise, reverse=True)
+    singles: list[Flags] = [{"label_column": [title]} for title in likeliest]
+    if total := total_column(table):
+        singles.insert(0, {"count_column": [f"YES={likeliest[0]}", f"total={total}"]})
+    groups = _groups(table, titles)
+    numbered = _numbered_alike(groups)
+    together: list[Flags] = []
+    for group in (numbered or groups)[:2]:
+        together += _group_readings(table, group)
+    if len(numbered) > 1:
+        together.insert(1, _as_tasks(numbered))
+    if numbered or named(table, _TOTALS):  # one annotator or one count alone is unlikely
+        return [*together[:1], *singles[:1], *together[1:], *singles[1:]]
+    one_by_one = [[title] for title in titles]
+    each = [_as_tasks(one_by_one)] if 1 < len(titles) <= 8 else []
+    return [*singles[:1], *together[:1], *singles[1:2], *together[1:2], *singles[2:4], *each, *singles[4:]]
 
 
 def text_readings(table: Table) -> list[Flags]:

@@ -6,9 +6,9 @@ from itertools import chain
 from typing import Any, Literal
 
 from ..options import as_typed
-from ..reading.table import Table
+from ..reading.table import Ballots, Table
 from ..tasks import Task
-from .cell_syntax import Ballots, is_missing, label_text
+from .cell_syntax import is_missing, label_text
 
 TICKS = {"0": False, "1": True, "false": False, "true": True}
 ROWS_ARE = {"rows": "votes", "none": "labels", "distinct": "answers"}  # by what --annotator_column says
@@ -67,18 +67,13 @@ class Layout:
         rows = [dict(zip(self.labels, row, strict=True)) for row in zip(*columns, strict=True)]
         return list(map(ticked_labels, rows)) if self.holds == "ticks" else rows
 
-    def as_flags(self, task: Task) -> dict[str, str | list[str]]:
-        if self.labels:
-            total = [f"total={self.total}"] if self.total else []
-            return {"count_column": [*map("{}={}".format, self.labels, self.columns), *total]}
-        flags: dict[str, str | list[str]] = {"label_column": [f"{task.name}={title}" for title in self.columns]}
-        if self.separator:
-            flags["label_separator"] = self.separator
+    def label_cells(self, task: Task) -> str:
+        """Return what --label_cells would say of one column or of annotators' columns, if it is needed."""
         if self.holds != "answer":
-            flags["label_cells"] = "votes" if self.holds == "votes" else "counts"
-        elif task.multi_label:
-            flags["label_cells"] = "set_or_none" if self.blank_is_none else "set"
-        return flags
+            return "votes" if self.holds == "votes" else "counts"
+        if self.blank_is_none:
+            return "set_or_none"
+        return "set" if task.multi_label else ""
 
 
 def ticked_labels(ticks: Mapping[str, Any]) -> list[str] | None:
@@ -90,6 +85,8 @@ def ticked_labels(ticks: Mapping[str, Any]) -> list[str] | None:
 
 @dataclass(frozen=True)
 class Plan:
+    """Which of a table's columns describe the posts, and where each task's votes are."""
+
     roles: Roles
     tasks: Sequence[Task] = ()  # parents first. A parent may have no layout.
     layouts: dict[str, Layout] = field(default_factory=dict)  # by task
@@ -101,18 +98,18 @@ class Plan:
 
     def as_flags(self) -> str:
         """Spell out the plan as the flags that say the same."""
-        flags: dict[str, str | list[str]] = {}
-        for role in ("id", "text", "language", "split", "annotator"):
-            if title := getattr(self.roles, role):
-                flags[f"{role}_column"] = title
-        if self.roles.rows_are and not self.roles.annotator:
-            flags["annotator_column"] = next(mode for mode in ROWS_ARE if ROWS_ARE[mode] == self.roles.rows_are)
+        flags = {f"{role}_column": getattr(self.roles, role) for role in ("id", "text", "language", "split")}
+        modes = {meaning: mode for mode, meaning in ROWS_ARE.items()}
+        flags["annotator_column"] = self.roles.annotator or modes.get(self.roles.rows_are)
         for task in self.tasks:
-            if task.name in self.layouts:
-                own = self.layouts[task.name].as_flags(task)
-                for name in own.keys() & flags.keys() & {"label_column", "count_column"}:
-                    own[name] = [*flags[name], *own[name]]
-                flags |= own
-        if len(self.layouts) > 1:  # the tasks' definition says what their cells hold
-            flags.pop("label_cells", None)
-        return as_typed(flags)
+            layout = self.layouts.get(task.name)
+            if layout and layout.labels:
+                counts = list(map("{}={}".format, layout.labels, layout.columns))
+                total = [f"total={layout.total}"] if layout.total else []
+                flags.setdefault("count_column", []).extend(counts + total)
+            elif layout:
+                flags.setdefault("label_column", []).extend(f"{task.name}={title}" for title in layout.columns)
+                flags["label_separator"] = layout.separator
+                if len(self.layouts) == 1:  # of several tasks, their definition says what the cells hold
+                    flags["label_cells"] = layout.label_cells(task)
+        return as_typed({name: given for name, given in flags.items() if given})

@@ -31,7 +31,14 @@ _BARE_ANSWERS = {*_ZERO, *_ONE, "no", "yes", "n", "y", "nein", "ja", "si", "sí"
 def give_task(
     columns: Sequence[LabelColumn], options: ReadOptions, defined: Sequence[Task], like: Sequence[Task]
 ) -> None:
-    """Give a task to the columns, in any files, that answer one question."""
+    """Give a task to the columns, in any files, that answer one question.
+
+    Args:
+        columns: The columns. Their `task` and `definition` are set.
+        options: The flags.
+        defined: The tasks of a task file, one of which it must then be.
+        like: A model's tasks, which are preferred to the built-in ones.
+    """
     if defined:
         _give_known_task(columns, [defined])
         for column in columns:  # where no task fits, reading the votes reports the first stray label

@@ -1,7 +1,7 @@
 """The layouts that titles declare: by a usual title, by a task's name, by numbered annotators or by labels' names."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..reading.table import Table, name_key
 from ..tasks import HARM_TITLES, Task
@@ -135,55 +135,26 @@ def _filled(table: Table, titles: Sequence[str]) -> list[Layout]:
     return [Layout((title,)) for title in titles if not all(map(is_missing, table.columns[title]))]
 
 
-def _tool_answers(table: Table) -> list[Layout]:
-    """Beside its choices, a tool's form may have a field for comments."""
-    choices = [title for title in table.answer_columns if not _FREE_TEXT.search(title)]
-    return _filled(table, choices)
-
-
-def _one_label(table: Table) -> list[Layout]:
-    return _filled(table, named(table, ANSWER_COLUMNS + VERDICT_COLUMNS) + nested_answers(table))
-
-
-def _each_vote(table: Table) -> list[Layout]:
-    in_cells = [layout for layout in _one_label(table) if layout not in _shares(table) and holds_several(table, layout)]
-    in_columns = [layout for layout in annotator_layouts(table) if _filled(table, layout.columns)]
-    return in_columns + in_cells
-
-
-def _shares(table: Table) -> list[Layout]:
-    return _filled(table, named(table, ["soft_label"]))
-
-
-def _annotators_answer(table: Table) -> list[Layout]:
-    """With a row for each annotator, a column such as `majority` only repeats the post's verdict."""
-    return _filled(table, named(table, ANSWER_COLUMNS)) if named(table, ROLES["annotator"]) else []
-
-
-def _named_for_harm(table: Table) -> list[Layout]:
-    titles = [title for title in table.columns if _names_harm(stem(title))]
-    return _filled(table, titles)
-
-
-def _vague(table: Table) -> list[Layout]:
-    return _filled(table, named(table, VAGUE_COLUMNS))
-
-
-# The first kind that a table has is read, since the later ones can be derived from it. Two of a kind bring a question.
-USUAL_LAYOUTS: tuple[Callable[[Table], list[Layout]], ...] = (
-    _tool_answers,
-    _each_vote,
-    _shares,
-    _annotators_answer,
-    _one_label,
-    _named_for_harm,
-    _vague,
-)
-
-
 def usual_layouts(table: Table) -> list[Layout]:
-    """Return the layouts of the first kind that the table has."""
-    for find_layouts in USUAL_LAYOUTS:
-        if layouts := find_layouts(table):
-            return layouts
-    return []
+    """Return the layouts of the first kind that the table has, since the later kinds can be derived from it.
+
+    Two layouts of one kind bring a question.
+    """
+    choices = [title for title in table.answer_columns if not _FREE_TEXT.search(title)]  # a form may ask for comments
+    one_label = _filled(table, named(table, ANSWER_COLUMNS + VERDICT_COLUMNS) + nested_answers(table))
+    shares = _filled(table, named(table, ["soft_label"]))
+    votes_in_columns = [layout for layout in annotator_layouts(table) if _filled(table, layout.columns)]
+    votes_in_cells = [layout for layout in one_label if layout not in shares and holds_several(table, layout)]
+    # With a row for each annotator, a column such as `majority` only repeats the post's verdict.
+    own_answers = named(table, ANSWER_COLUMNS) if named(table, ROLES["annotator"]) else []
+    named_for_harm = [title for title in table.columns if _names_harm(stem(title))]
+    kinds = (
+        _filled(table, choices),
+        votes_in_columns + votes_in_cells,
+        shares,
+        _filled(table, own_answers),
+        one_label,
+        _filled(table, named_for_harm),
+        _filled(table, named(table, VAGUE_COLUMNS)),
+    )
+    return next(filter(None, kinds), [])

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from statistics import mode
+from typing import Any, NamedTuple
 
 from ...errors import SixvotesError
 from .table import (
@@ -25,22 +25,29 @@ from .table import (
     without_trailing_blanks,
 )
 
-SEPARATORS = (",", "\t", ";", "|")
 HEADER_SEARCH_ROWS = 50
 _VALUE = re.compile(r"-?[\d.]+|yes|no|true|false", re.I)
+# A quote that opens a cell of a TSV file, but does not enclose it.
+_STRAY_QUOTE = re.compile(r"""(^|\t)"(?!([^"\t]|"")*+"[\t\n])""")
+
+
+class Header(NamedTuple):
+    known: int  # its usual names
+    width: int  # its filled cells
+    row: int
 
 
 def _filled(row: Sequence[Any]) -> list[str]:
     return [cell_text(cell).strip() for cell in row[:MAX_COLUMNS] if not is_blank(cell)]
 
 
-def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> tuple[int, int, int]:
-    """The likeliest header's known names, its width and its index. Titles above it have fewer of both."""
-    best = (0, 0, 0)
-    for index, names in enumerate(map(_filled, rows[:HEADER_SEARCH_ROWS])):
+def find_header(rows: Sequence[Sequence[Any]], is_known: KnownName) -> Header:
+    """Find the likeliest header among the first rows. Titles above it have fewer usual names, or only one cell."""
+    best = Header(0, 0, 0)
+    for row, names in enumerate(map(_filled, rows[:HEADER_SEARCH_ROWS])):
         known = len({name_key(name) for name in names if len(name) < 200 and is_known(name)})
-        if known > best[0] or (len(names) > 1 >= best[1] and known == best[0]) or not best[1]:
-            best = (known, len(names), index)
+        if (known, min(len(names), 2)) > (best.known, min(best.width, 2)):
+            best = Header(known, len(names), row)
     return best
 
 
@@ -91,110 +98,87 @@ def _role(cells: tuple[str, ...], place: int) -> str:
     return "label" if len(set(cells)) < len(cells) else ""
 
 
-def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
-    before = csv.field_size_limit(MAX_CELL_CHARACTERS)  # it holds for the whole process
-    try:
-        return next(reader, None)
-    finally:
-        csv.field_size_limit(before)
-
-
-def _rows(
-    lines: Iterator[str], name: str, separator: str, quoted: bool = True, padded: bool = False
-) -> Iterator[NumberedRow]:
-    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+def _rows(lines: Iterable[str], name: str, separator: str, **dialect: Any) -> Iterator[NumberedRow]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     # The csv module takes a lone carriage return for a line's end. No text file holds a NUL, so that can stand in.
     masked = (line.replace("\r", "\0") for line in lines)
-    reader = csv.reader(masked, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True)
+    reader = csv.reader(masked, delimiter=separator, strict=True, **dialect)
     start = 1
     try:
-        while (row := _next_row(reader)) is not None:
+        for row in reader:
             yield start, [cell.replace("\0", "\n") for cell in row]
             start = reader.line_num + 1
     except csv.Error as error:
-        if "field limit" in str(error):
-            cause = f"a cell is longer than the limit of {MAX_CELL_CHARACTERS:,} characters"
-        elif "end of data" in str(error):
-            cause = "a quote is never closed. The file may be truncated"
-        else:
-            cause = 'text follows a closing quote. Inside quotes, write a quote as ""'
-        raise SixvotesError(f"{name}, line {start}: {cause}.") from None
+        raise SixvotesError(
+            f"{name}, line {start}: {error}. If a quote is never closed, the file may be truncated. Inside quotes, "
+            'write a quote as "".'
+        ) from None
 
 
 class Dialect(NamedTuple):
-    """How the top of a file reads with one separator. Of two, the greater is the likelier."""
+    """How the top of a file reads with one separator."""
 
-    known: int  # the header's usual names
-    is_regular: bool  # most rows are as wide as the header
-    width: int
-    fits_suffix: bool
     separator: str
     top: list[NumberedRow]
+    header: Header
+    widths: list[int]  # of the rows from the header down
+
+    def likelihood(self) -> tuple[int, bool, int]:
+        is_regular = 2 * sum(width >= self.header.width for width in self.widths[1:]) >= len(self.widths)
+        return self.header.known, is_regular or len(self.top) == 1, self.header.width
+
+    def is_table(self) -> bool:
+        """Without a telling suffix, one post that reads "sorry, text" must not pass for a header."""
+        known, width, row = self.header
+        if self.separator == "\t":  # posts would not all have the same number of tabs
+            return width > 1 and (known > 0 or (len(self.widths) > 2 and len(set(self.widths)) == 1))
+        return known > 1 and (self.separator != "," or not row)
 
 
 def sniff(lines: list[str], is_known: KnownName, separator: str | None, suffix: str) -> Dialect:
+    """Read a file's first `lines` with the `separator` that the flag gives, or else with the one that fits best."""
     if separator in ("tab", "\\t"):
         separator = "\t"
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise SixvotesError(f"--separator takes one character or `tab`, not {separator!r}.")
     dialects = []
-    for candidate in [separator] if separator else SEPARATORS:
+    for candidate in separator or ("\t,;|" if suffix in (".tsv", ".tab") else ",\t;|"):
         top: list[NumberedRow] = []
         with suppress(SixvotesError):
-            top.extend(islice(_rows(iter(lines), "", candidate, padded=True), HEADER_SEARCH_ROWS))
-        known, width, index = find_header([row for _, row in top], is_known)
-        widths = [len(row) for _, row in top[index:] if row]
-        is_regular = 2 * sum(count >= width for count in widths[1:]) > len(widths[1:]) or (len(top) == 1)
-        fits_suffix = candidate == "\t" and suffix in (".tsv", ".tab")
-        dialects.append(Dialect(known, is_regular, width, fits_suffix, candidate, top or [(0, [])]))
-    return max(dialects, key=lambda dialect: dialect[:4])
-
-
-def looks_like_table(dialect: Dialect, is_known: KnownName) -> bool:
-    """Without a telling suffix, one post that reads "sorry, text" must not pass for a header."""
-    widths = [len(row) for _, row in dialect.top if row]
-    if dialect.separator == "\t" and len(widths) > 2 and min(widths) == max(widths) > 1:
-        return True  # posts would not all have the same number of tabs
-    is_first_row = not find_header([row for _, row in dialect.top], is_known)[2]
-    enough_names = 1 if dialect.separator == "\t" else 2
-    return dialect.width > 1 and dialect.known >= enough_names and (dialect.separator != "," or is_first_row)
+            top.extend(islice(_rows(lines, "", candidate, skipinitialspace=True), HEADER_SEARCH_ROWS))
+        header = find_header([row for _, row in top], is_known)
+        widths = [len(row) for _, row in top[header.row :] if row]
+        dialects.append(Dialect(candidate, top or [(0, [])], header, widths))
+    return max(dialects, key=Dialect.likelihood)
 
 
 def _body(lines: Lines, name: str, separator: str, header: NumberedRow) -> Iterator[NumberedRow]:
-    start = header[0]
-    width = len(header[1])
+    start, titles = header
     header_line = next(islice(lines(), max(start - 1, 0), None))
-
-    def rows(quoted: bool) -> Iterator[NumberedRow]:
-        every = _rows(lines(), name, separator, quoted, padded=f"{separator} " in header_line)
-        return ((number, row) for number, row in every if number > start)
-
     # Many TSV files never quote, so a post that opens with a quote must not swallow the next rows.
-    if separator == "\t" and '"' not in header_line and any('"' in line for line in lines()):
-        widths = Counter(len(row) for _, row in rows(quoted=False))
-        if widths and set(widths) <= {0, width}:
-            try:
-                return rows(quoted=sum(1 for _ in rows(quoted=True)) >= widths.total() or width <= 1)
-            except SixvotesError:
-                return rows(quoted=False)
-    return rows(quoted=True)
+    quoting: int = csv.QUOTE_MINIMAL
+    if separator == "\t" and titles[1:] and '"' not in header_line and any(map(_STRAY_QUOTE.search, lines())):
+        tabs = {line.count("\t") for line in islice(lines(), start, None) if line.strip()}
+        quoting = csv.QUOTE_NONE if tabs == {len(titles) - 1} else quoting
+    rows = _rows(lines(), name, separator, quoting=quoting, skipinitialspace=f"{separator} " in header_line)
+    return ((number, row) for number, row in rows if number > start)
 
 
 def read_delimited(
     lines: Lines, name: str, separator: str, header: NumberedRow, is_known: KnownName, size: int | None
 ) -> Iterator[Table]:
-    named = max((index + 1 for index, title in enumerate(header[1]) if title.strip()), default=0)
+    """Read the rows under the `header`, in pieces of `size` rows or as one piece."""
+    titles = header[1]
     for rows in in_pieces(without_trailing_blanks(_body(lines, name, separator, header)), size):
         # Some programs leave the last, empty cells off every row.
-        widths = Counter(len(row) for _, row in rows if row)
-        [(usual, count)] = widths.most_common(1) or [(0, 0)]
-        if count > 1 and 1 < usual < named and not any(map(is_known, header[1][usual:])):
-            named = usual
+        usual = mode([len(row) for _, row in rows if row] or [0])
+        is_cut_alike = len(rows) > 2 and usual > 1 and not any(map(is_known, titles[usual:]))
+        expected = titles[:usual] if is_cut_alike else titles
         for number, row in rows:
-            if len(row) < named and any(cell.strip() for cell in row):
+            if _filled(expected[len(row) :]) and _filled(row):
                 raise SixvotesError(
-                    f"{name}, line {number} has only {len(row)} of the header's {named} cells. The file is truncated, "
-                    "the line is a note, or a post with a line break lacks quotes."
+                    f"{name}, line {number} has only {len(row)} of the header's {len(titles)} cells. The file is "
+                    "truncated, the line is a note, or a post with a line break lacks quotes."
                 )
         table = table_from_rows(name, rows, header, "line")
         table.read_as |= {"format": "delimited", "separator": separator}
@@ -202,7 +186,7 @@ def read_delimited(
 
 
 def read_lines(lines: Lines, name: str, size: int | None) -> Iterator[Table]:
-    """A blank line before the last post is an empty post, so that a post's number is its line's."""
+    """Read a post from each line. A blank line before the last is an empty post, so that posts keep their numbers."""
     for piece in in_pieces(without_trailing_blanks(enumerate(map(str.strip, lines()), 1)), size):
         numbers = [number for number, _ in piece]
         posts = [post for _, post in piece]

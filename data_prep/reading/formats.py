@@ -4,35 +4,34 @@ import gzip
 import io
 import json
 import logging
-import math
 import re
 import shutil
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from ...errors import SixvotesError
+from ...files import is_stream
 from ..options import ReadOptions
 from .binary_files import read_parquet, read_workbook
-from .delimited import header_of, looks_like_table, read_delimited, read_lines, sniff
+from .delimited import header_of, read_delimited, read_lines, sniff
 from .records import is_json_lines, read_json, read_json_lines
-from .table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES, KnownName, Table, checked, stacked
+from .table import MAX_FILE_BYTES, KnownName, Table, checked
 
 logger = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
 BLOCK_SIZE = 2**20
 ENCODING_SAMPLE = 8 * 2**20  # bytes. A later one that does not fit is refused, with its line.
-ENCODINGS = ("utf_8", "cp1252")
-WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be")
+SNIFFED_LINES = 1000
 _NOT_TEXT = "the file is binary, truncated, or mixes encodings. Save it as UTF-8, or pass --encoding."
-JSON_PIECE = 500  # items
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv")
 SUFFIXES = (*JSON_SUFFIXES, *TABLE_SUFFIXES, ".parquet", ".xlsx", ".txt")
@@ -67,46 +66,34 @@ class Content:
             raise SixvotesError(f"{self.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
 
     def encoding(self) -> str:
-        from charset_normalizer import from_bytes
-
+        """Return the Unicode encoding that the first bytes show, or Windows-1252 if no accent is written in UTF-8."""
         with self.open() as file:
             sample = file.read(ENCODING_SAMPLE) + file.readline(BLOCK_SIZE)
-        if len(sample) > ENCODING_SAMPLE:  # so that it does not end in half a character of UTF-16
-            sample = sample[: len(sample) // 2 * 2]
-        # Posts are too untidy for any threshold, and a few bytes would pass for Chinese in UTF-16.
-        candidates = ENCODINGS if json.detect_encoding(sample).startswith("utf-8") else WIDE_ENCODINGS
-        matches = from_bytes(sample, cp_isolation=list(candidates), threshold=math.inf, preemptive_behaviour=False)
-        names = list(chain.from_iterable(match.could_be_from_charset for match in matches))
-        found = "utf_8" if "utf_8" in names else next(iter(names), "utf_8")
-        if found == "cp1252" and not sample.decode(errors="ignore").isascii():
-            raise SixvotesError(f"{self.name} is only partly UTF-8: {_NOT_TEXT}")
-        return found.replace("_", "-").replace("cp", "windows-")
+        found = json.detect_encoding(sample)
+        if found != "utf-8" or sample.isascii() or not sample.decode(errors="ignore").isascii():
+            return found
+        return "windows-1252"
 
-    def blocks(self, encoding: str) -> Iterator[str]:
-        """Whole lines, many at a time."""
-        line = 1
+    def lines(self, encoding: str, newline: str | None) -> Iterator[str]:
+        """Yield the lines, which `newline` ends as in `open`. Each then ends in \\n."""
+        number = 1
         try:
             with self.open() as file:
-                text = io.TextIOWrapper(file, encoding, "surrogateescape", newline="\n")
-                while block := text.read(BLOCK_SIZE) + text.readline(MAX_FILE_BYTES):
-                    is_plain = block.isascii() and "\0" not in block  # which is much quicker to tell
-                    if not is_plain and (found := re.search("[\0\udc80-\udcff]", block)):
-                        line += block.count("\n", 0, found.start())
+                for line in io.TextIOWrapper(file, encoding, "surrogateescape", newline):
+                    if b"\0" in line.encode():  # which also fails at a byte that could not be decoded
                         raise UnicodeError
-                    yield block.lstrip("\ufeff" if line == 1 else "").rstrip("\x1a")
-                    line += block.count("\n")
-        except LookupError:
-            raise SixvotesError(f"--encoding {encoding} is not a known text encoding.") from None
+                    yield line.lstrip("\ufeff" if number == 1 else "").rstrip("\r\n\x1a") + "\n"
+                    number += 1
         except UnicodeError:
-            raise SixvotesError(f"{self.name}, line {line} is not {encoding} text: {_NOT_TEXT}") from None
+            raise SixvotesError(f"{self.name}, line {number} is not {encoding} text: {_NOT_TEXT}") from None
 
 
 @contextmanager
 def content_of(source: str | Path, any_size: bool = False) -> Iterator[Content]:
-    """A pipe can be read only once, so it is copied."""
+    """Open a path, or `-`. A pipe can be read only once, so it is copied, up to the limit unless of `any_size`."""
     path = Path(source)
     is_input = str(source) == STANDARD_INPUT
-    if is_input or (path.exists() and not path.is_file() and not path.is_dir()):
+    if is_input or is_stream(path):
         with TemporaryDirectory() as scratch:
             copy = Path(scratch) / "pipe"
             with sys.stdin.buffer if is_input else path.open("rb") as pipe, copy.open("wb") as file:
@@ -115,87 +102,78 @@ def content_of(source: str | Path, any_size: bool = False) -> Iterator[Content]:
     elif path.is_file():
         yield Content(path, str(source))
     else:
-        raise SixvotesError(
-            f"{source} is a folder. Name a file in it." if path.exists() else f"{source}: no such file."
-        )
+        raise SixvotesError(f"{source}: no such file. If it is a folder, name a file in it.")
 
 
 def suffix_of(path: str | Path) -> str:
+    """Return the suffix in lower case, before any `.gz`."""
     return Path(str(path).lower().removesuffix(".gz")).suffix
 
 
 def read_table(path: str | Path, options: ReadOptions, is_known: KnownName) -> Table:
-    """`is_known` tells a column's name from other text, and so a header from a title."""
+    """Read a file, or the one sheet that is meant, as a checked table. The arguments are as in `read_pieces`."""
     with content_of(path) as content:
-        table, *_ = read_whole(content, options, is_known)
+        table, *_ = read_pieces(content, options, is_known)
     if table.sibling_error:
         raise table.sibling_error
     return checked(table)
 
 
-def read_whole(
-    content: Content, options: ReadOptions, is_known: KnownName, compact: Callable[[Table], Table] | None = None
-) -> list[Table]:
-    """One table, or one for each sheet that could be meant. `compact` gets each piece before the next is read."""
-    try:
-        pieces = read_pieces(content, options, is_known, None)
-        pieces = map(compact, pieces) if compact else pieces
-        first = next(pieces)
-        return [stacked(chain([first], pieces))] if "JSON" in first.read_as["format"] else [first, *pieces]
-    except MemoryError:
-        raise SixvotesError(f"{content.name} is too large for the memory available. Split it.") from None
+def read_pieces(
+    content: Content, options: ReadOptions, is_known: KnownName, size: int | None = None
+) -> Iterator[Table]:
+    """Yield a file's tables, which are not yet `checked`. A workbook gives one for each sheet that could be meant.
 
-
-def read_pieces(content: Content, options: ReadOptions, is_known: KnownName, size: int | None) -> Iterator[Table]:
-    """Unchecked tables of `size` rows. Without a size, only JSON comes in pieces. A workbook comes by the sheet."""
+    Args:
+        content: The file.
+        options: The flags, of which the encoding, the separator and the sheet matter here.
+        is_known: Tells a column's title from other text, and so a header from the rows above it.
+        size: The rows in each table. By default, one table has them all.
+    """
     signature = content.read(4)
     if size is None or signature == b"PK\x03\x04":
         content.refuse_if_large()
-    if signature == b"PAR1" or (signature and suffix_of(content.name) == ".parquet"):
-        with content.open() as file:
-            yield from read_parquet(file, content.name, size)
-    elif signature == b"PK\x03\x04":
-        yield from read_workbook(content.read(), content.name, is_known, options)
-    else:
-        encoding = options.encoding or content.encoding()
-        if encoding == "windows-1252" and not options.encoding:
-            logger.info("%s is not UTF-8, so it is read as Windows-1252. --encoding overrides that.", content.name)
-        for table in _read_text(content, encoding, options, is_known, size):
-            table.read_as["encoding"] = encoding
-            yield table
-
-
-def _lines_of(text: str, line_end: str) -> Iterator[str]:
-    """Each ends in \\n. Unlike `str.splitlines`, this leaves a post's form feeds and Unicode separators alone."""
-    lines = text.replace("\r\n", "\n").replace(line_end, "\n").removesuffix("\n").split("\n")
-    return (line.rstrip("\r") + "\n" for line in lines)
+    try:
+        if signature == b"PAR1" or (signature and suffix_of(content.name) == ".parquet"):
+            with content.open() as file:
+                yield from read_parquet(file, content.name, size)
+        elif signature == b"PK\x03\x04":
+            yield from read_workbook(content.read(), content.name, is_known, options)
+        else:
+            encoding = options.encoding or content.encoding()
+            if encoding == "windows-1252" and not options.encoding:
+                logger.info("%s is not UTF-8, so it is read as Windows-1252. --encoding overrides that.", content.name)
+            for table in _read_text(content, encoding, options, is_known, size):
+                table.read_as["encoding"] = encoding
+                yield table
+    except MemoryError:
+        raise SixvotesError(f"{content.name} is too large for the memory available. Split it.") from None
+    except UnicodeError:
+        raise SixvotesError(f"{content.name} is not {encoding} text: {_NOT_TEXT}") from None
 
 
 def _read_text(
     content: Content, encoding: str, options: ReadOptions, is_known: KnownName, size: int | None
 ) -> Iterator[Table]:
     name = content.name
-    suffix = suffix_of(content.name)
-    start = next(filter(str.strip, content.blocks(encoding)), "")[:MAX_CELL_CHARACTERS]
-    # Only old Macs end lines with a carriage return alone. In any other file, one belongs to its cell.
-    line_end = "\r" if re.match(r"[^\r\n]*\r+[^\r\n]", start) else "\n"
-
-    def lines() -> Iterator[str]:
-        return chain.from_iterable(_lines_of(block, line_end) for block in content.blocks(encoding))
-
-    if not start:
+    suffix = suffix_of(name)
+    try:
+        start = content.read(BLOCK_SIZE).decode(encoding, "replace").lstrip("\ufeff")
+    except LookupError:
+        raise SixvotesError(f"--encoding {encoding} is not a known text encoding.") from None
+    if not start.strip():
         raise SixvotesError(f"{name} is empty.")
-    if len(re.findall(r"[\x01-\x08\x0e-\x19]", start[:2000])) > max(2, len(start[:2000]) // 50):
-        raise SixvotesError(f"{name} is a binary file. Save it as CSV, JSON, JSON Lines, Parquet or xlsx.")
+    # Only old Macs end lines with a carriage return alone. In any other file, one belongs to its cell.
+    lines = partial(content.lines, encoding, None if re.match(r"[^\r\n]*\r+[^\r\n]", start) else "\n")
     if options.separator == "none":
         return read_lines(lines, name, size)
     if suffix in JSON_SUFFIXES or _LOOKS_LIKE_JSON.match(start):
         if is_json_lines(lines()):
-            return read_json_lines(lines(), name, size or JSON_PIECE)
+            return read_json_lines(lines(), name, size)
         content.refuse_if_large()
-        return read_json("".join(content.blocks(encoding)), name, is_known, size or JSON_PIECE)
-    dialect = sniff(list(_lines_of(start, line_end)), is_known, options.separator, suffix)
-    if suffix in TABLE_SUFFIXES or options.separator or options.text_column or looks_like_table(dialect, is_known):
+        return read_json(content.read().decode(encoding).lstrip("\ufeff"), name, is_known, size)
+    dialect = sniff(list(islice(lines(), SNIFFED_LINES)), is_known, options.separator, suffix)
+    if suffix in TABLE_SUFFIXES or options.separator or options.text_column or dialect.is_table():
         header = header_of(dialect.top, is_known, name, bool(options.text_column))
         return read_delimited(lines, name, dialect.separator, header, is_known, size)
     return read_lines(lines, name, size)

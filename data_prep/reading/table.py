@@ -16,6 +16,11 @@ MAX_COLUMNS = 10_000
 KEY_COLUMN = "(key)"  # holds the keys of a JSON object of items
 INDEX_COLUMN = "(index)"  # holds the index of a DataFrame that pandas saved as JSON
 BARE_LINES = "one post per line"  # a format
+SPLITS = {
+    "train": ("train", "training", "trn"),
+    "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval", "evaluation"),
+    "test": ("test", "testing", "tst", "holdout", "heldout"),
+}
 
 KnownName = Callable[[str], bool]
 NumberedRow = tuple[int, Sequence[Any]]
@@ -23,8 +28,16 @@ Lines = Callable[[], Iterator[str]]  # each call starts again from the first lin
 Item = TypeVar("Item")
 
 
+class Ballots(list[Any]):
+    """A list in a cell that is known to have one entry for each annotator."""
+
+    __slots__ = ()
+
+
 @dataclass
 class Table:
+    """The cells of one file, sheet or DataFrame, by the title of their column."""
+
     name: str
     columns: dict[str, list[Any]]
     numbers: Sequence[int]  # where the user finds each row
@@ -46,9 +59,12 @@ class Table:
         return len(self.numbers)
 
     def place(self, row: int) -> str:
+        """Say where the user finds a row, as in `posts.csv, line 7`."""
         return f"{self.name}, {self.unit} {self.numbers[row]}"
 
     def take(self, rows: Sequence[int]) -> "Table":
+        """Return these rows, which may repeat, each with its place in the file."""
+
         def taken(cells: Sequence[Any]) -> list[Any]:
             return [cells[row] for row in rows]
 
@@ -60,34 +76,6 @@ class Table:
             together=self.together and (self.together[0], taken(self.together[1])),
             withdrawn_rows=withdrawn,
         )
-
-    def without_withdrawn(self) -> "Table":
-        """Leave out the withdrawn rows, unless none would remain."""
-        if not 0 < len(self.withdrawn_rows) < len(self):
-            return self
-        return self.take([row for row in range(len(self)) if row not in self.withdrawn_rows])
-
-
-def stacked(pieces: Iterable[Table]) -> Table:
-    """The rows of all pieces under each other. A piece that lacks a column has None there."""
-    columns: dict[str, list[Any]] = {}
-    titles: dict[str, str] = {}
-    numbers: list[int] = []
-    answers: list[str] = []
-    discarded = 0
-    for piece in pieces:
-        for title, cells in piece.columns.items():
-            spelt = titles.setdefault(_field_key(title), title)
-            column = columns.setdefault(title if spelt in piece.columns else spelt, [])
-            column += [None] * (len(numbers) - len(column)) + cells
-        numbers += piece.numbers
-        answers += [title for title in piece.answer_columns if title not in answers]
-        discarded += piece.withdrawn_in_cells
-        _refuse_if_sparse(piece.name, len(columns), len(numbers))
-    for column in columns.values():
-        column += [None] * (len(numbers) - len(column))
-    answers = [title for title in answers if title in columns]
-    return replace(piece, columns=columns, numbers=numbers, answer_columns=answers, withdrawn_in_cells=discarded)
 
 
 def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
@@ -102,6 +90,14 @@ def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
 def name_key(name: str) -> str:
     """A header in lower case, with `_` between its words."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).casefold()).strip("_")
+
+
+@lru_cache(maxsize=4096)
+def split_named_by(name: str) -> str:
+    """Return `train`, `dev` or `test` if just one is a word of the name, as in DEV_ES, TestData or testset."""
+    words = {re.sub(r"(data|set|split)+$", "", word) for word in re.findall(r"[a-z]+", name_key(name))}
+    found = [split for split, spellings in SPLITS.items() if words.intersection(spellings)]
+    return found[0] if len(found) == 1 else ""
 
 
 def is_blank(cell: Any) -> bool:
@@ -138,22 +134,25 @@ def _repeats_header(row: Sequence[Any], names: list[str]) -> bool:
 
 
 def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow, unit: str) -> Table:
-    """Blank rows are skipped, but in a single column they are empty cells, so that its rows keep their places."""
+    """Make a table of the `rows` under a `header`. Each comes with its number, which counts lines or rows (`unit`).
+
+    Blank rows are skipped, but in a single column they are empty cells, so that its rows keep their places.
+    """
     names = [cell_text(cell).strip() for cell in header[1]]
     if len(names) > MAX_COLUMNS:
         raise SixvotesError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit.")
-    numbers = list[int]()
-    kept = list[Sequence[Any]]()
+    numbers = []
+    kept = []
     blank_rows = 0
     for number, row in rows:
         if len(names) > 1 and all(map(is_blank, row)):
             blank_rows += 1
             continue
         if not all(map(is_blank, row[len(names) :])):
-            advice = "--separator" if len(names) > 1 else "--separator tab if each line is one post"
             raise SixvotesError(
                 f"{name}, {unit} {number} has {len(row)} cells, but the header in {unit} {header[0]} has "
-                f"{len(names)}. Put quotes around text that holds the separator, or pass {advice}."
+                f"{len(names)}. Put quotes around text that holds the separator, or pass --separator: "
+                "`tab` if each line is one post."
             )
         if row == header[1] or (names[1:] and _repeats_header(row, names)):
             raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
@@ -177,35 +176,8 @@ def _columns_under(names: list[str], rows: list[Sequence[Any]]) -> tuple[dict[st
     return columns, doubled
 
 
-@lru_cache(maxsize=4096)
-def _field_key(name: str) -> str:
-    """Fields that differ only in letter case or spacing are one column."""
-    return re.sub(r"[\s_]+", "", name.casefold())
-
-
-def _refuse_if_sparse(name: str, columns: int, rows: int) -> None:
-    if columns > MAX_COLUMNS or (columns > 100 and columns * rows > MAX_FILE_BYTES // 8):
-        raise SixvotesError(f"{name} has too many different field names to be a table.")
-
-
-def table_from_records(name: str, records: Sequence[Any], numbers: Sequence[int], unit: str) -> Table:
-    if records and all(isinstance(record, str) for record in records):
-        return Table(name, {"text": list(records)}, numbers, unit)
-    columns: dict[str, list[Any]] = {}
-    titles: dict[str, str] = {}
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise SixvotesError(f"{name}, {unit} {numbers[row]}: expected an object with named fields.")
-        for key, cell in record.items():
-            title = titles.setdefault(_field_key(key), key.strip())
-            if title not in columns:
-                _refuse_if_sparse(name, len(columns) + 1, len(records))
-                columns[title] = [None] * len(records)
-            columns[title][row] = cell
-    return Table(name, columns, numbers, unit)
-
-
 def checked(table: Table) -> Table:
+    """Return the table, or refuse it if it has no rows, a title twice, or a cell that is too long."""
     if table.doubled:
         raise SixvotesError(f"{table.name} has two different columns named {table.doubled[0]!r}. Rename one.")
     if not len(table):

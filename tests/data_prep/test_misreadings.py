@@ -1,7 +1,7 @@
 import pytest
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
-from support import write_csv
+from support import write_csv, write_json
 
 
 @pytest.mark.parametrize("labels", [("N", "Y"), ("nontoxic", "toxic"), ("not sexist", "sexist"), ("no_hate", "hate")])
@@ -71,3 +71,60 @@ def test_a_period_makes_no_further_label():
 def test_an_end_of_halves_that_are_ratings_can_mean_harm():
     rows = [{"text": f"post {n // 3}", "annotator": n % 3, "label": (0, 0.5, 1, 0, 0, 0)[n]} for n in range(6)]
     assert read_corpus(rows, labels=["0", "0.5", "1"], positive_label="1").tasks["label"].harmless == "0"
+
+
+def test_a_word_that_usually_means_no_may_be_declared_no_vote():
+    rows = [{"text": f"post {n}", "label": label} for n, label in enumerate(["yes", "no", "none"])]
+    assert read_corpus(rows, abstain="none").gold["task1"].voters.tolist() == [1, 1, 0]
+
+
+def test_two_fields_of_one_record_stay_two_columns():
+    rows = [{"text": "a", "verdict": "YES", "Verdict": "NO"}, {"Text": "b", "verdict": "YES", "Verdict": "NO"}]
+    corpus = read_corpus(rows, label_column="task1=verdict")
+    assert corpus.texts == ["a", "b"] and corpus.gold["task1"].yes.tolist() == [1, 1]
+
+
+def test_a_nested_post_may_be_a_number():
+    assert read_corpus([{"data": {"text": text}} for text in ("well done", "100")]).texts == ["well done", "100"]
+
+
+@pytest.mark.parametrize(("keys", "splits"), [(["test"], ["test"]), (["train", "val"], ["train", "dev"])])
+def test_the_key_of_a_list_may_name_its_split(keys, splits, tmp_path):
+    path = write_json(tmp_path / "a.json", {key: [{"text": key, "label": "NO"}] for key in keys})
+    assert read_corpus(path).splits == splits
+
+
+def test_an_answer_that_was_saved_twice_is_no_set_of_labels():
+    twice = [{"user": "ana", "label": "fine"}] * 2
+    corpus = read_corpus([{"text": "a", "annotations": [*twice, {"user": "bo", "label": "rude"}]}])
+    assert not corpus.tasks["label"].multi_label and corpus.gold["label"].counts.tolist() == [[1, 1]]
+
+
+def test_label_studio_with_relations_still_has_no_cancelled_votes():
+    def annotation(label, **more):
+        choice = {"from_name": "label", "value": {"choices": [label]}}
+        return {"result": [choice, {"type": "relation", "from_id": "x", "to_id": "y"}], **more}
+
+    task = {"data": {"text": "a"}, "annotations": [annotation("NO"), annotation("YES", was_cancelled=True)]}
+    assert read_corpus([task]).gold["task1"].counts.tolist() == [[1, 0]]
+
+
+def test_a_folder_keeps_its_files_about_videos_and_the_splits_of_its_subfolders(tmp_path):
+    for name in ("train.csv", "dev_video_comments.csv", "test/english/posts.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_csv(tmp_path / name, [{"text": name, "label": "NO"}])
+    assert read_corpus(tmp_path).splits == ["train", "dev", "test"]
+
+
+def test_a_name_that_two_files_have_makes_neither_the_gold(tmp_path):
+    for folder in ("ana", "final"):
+        (tmp_path / folder).mkdir()
+        write_csv(tmp_path / folder / "labels.csv", [{"text": "a", "label": "NO"}])
+    with pytest.raises(SixvotesError, match="could be several of them"):
+        read_corpus(sorted(tmp_path.glob("*/labels.csv")), gold_file="labels.csv")
+
+
+def test_training_refuses_a_column_of_splits_that_names_none(cli, tmp_path):
+    rows = [{"text": f"post {n}", "label": n % 2, "part": ("tr", "te")[n > 7]} for n in range(12)]
+    flags = ["--data", write_csv(tmp_path / "a.csv", rows), "--split_column", "part", "--output_dir", tmp_path / "run"]
+    cli("train", "--config", "majority", *flags).refused("'part' names no split")

@@ -47,6 +47,7 @@ def save(tmp_path):
         ("set", "Training", "TestSet"),
         ("fold", "train", "test"),
         ("is_test", 0, 1),
+        ("is_holdout", False, True),
         ("usage", "Training", "PublicTest"),
         ("part", "train", "holdout"),
     ],
@@ -234,6 +235,16 @@ def test_a_number_off_the_scale_is_asked_about(codes, repeats):
     assert corpus.tasks["label"].labels == ("1", "2", "4", "5") and corpus.gold["label"].voters.sum() == 4
     labels = list(map(str, [1, 2, 4, 5, *codes]))
     assert list(read_corpus(rows, labels=labels).tasks["label"].labels) == labels
+
+
+@pytest.mark.parametrize(("top", "code"), [(5, 0), (5, 6), (7, 0), (7, 8)])
+def test_a_number_beside_a_usual_scale_must_be_declared(top, code):
+    ratings = list(map(str, range(1, top + 1)))
+    rows = posts(label=[*ratings, code])
+    assert list(answered(rows, f"--abstain {code}").tasks["label"].labels) == ratings
+    assert len(answered(rows, f"--labels {' '.join(sorted([*ratings, str(code)]))}").tasks["label"].labels) == top + 1
+    with_two_codes = answered(posts(label=[*ratings, code, -99]), f"--abstain -99 {code}")
+    assert list(with_two_codes.tasks["label"].labels) == ratings
 
 
 @pytest.mark.parametrize(
