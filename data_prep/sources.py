@@ -129,8 +129,8 @@ def _published_files(folder: Path, gold: bool) -> list[Source]:
     return []
 
 
-def _split_of(path: Path) -> str:
-    return split_of_download(path) or split_named_by(path.name)
+def _split_of(path: Path, subfolders: str = "") -> str:
+    return split_of_download(path) or split_named_by(path.name) or split_named_by(subfolders)
 
 
 def _data_files(folder: Path) -> list[Path]:
@@ -153,7 +153,7 @@ def _folder_sources(folder: Path, is_quiet: bool = False) -> list[Source]:
     if not files:
         raise SixvotesError(f"{folder} holds no data file ({', '.join(SUFFIXES)}).")
     reviews = [file for file in files if is_review_file(folder / file)]
-    splits = {file: _split_of(file) or split_named_by(str(file.parent)) for file in files if file not in reviews}
+    splits = {file: _split_of(file, str(file.parent)) for file in files if file not in reviews}
     taken = list(SPLITS) if "train" in splits.values() else [*SPLITS, ""]
     skipped = [file for file in splits if splits[file] not in taken]
     if skipped and not is_quiet:

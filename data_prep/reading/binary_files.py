@@ -11,7 +11,7 @@ from ...errors import SixvotesError
 from ..options import ReadOptions
 from .delimited import HEADER_SEARCH_ROWS, find_header, header_of
 from .records import record_tables, with_class_names
-from .table import MAX_FILE_BYTES, KnownName, Table, is_blank, table_from_rows, without_trailing_blanks
+from .table import MAX_FILE_BYTES, KnownName, Table, is_blank, split_named_by, table_from_rows, without_trailing_blanks
 
 # What XML cannot hold, and the underscore of an escape that is meant literally. Any other _x0041_ is the post's own.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005F|FFF[EF])_")
@@ -78,7 +78,7 @@ def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
 
 
 def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Iterator[Table]:
-    """Yield the sheet that --sheet names, or else all those whose headers have the most usual names."""
+    """Yield the sheet that --sheet names, or else those that name a split or have the most usual titles."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             sheets = _sheets(content, name)
@@ -93,7 +93,8 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
     which = SheetError(f"{name} has the sheets {', '.join(known)}. Choose one of them with --sheet.")
     if options.sheet not in (None, *known):
         raise which
-    likely = [title for title in known if known[title] == max(known.values())]
+    most = max(known.values())
+    likely = [title for title in known if known[title] == most or (known[title] and split_named_by(title))]
     is_one = options.sheet or len(likely) == 1
     for title in [options.sheet] if options.sheet else likely:
         table = _sheet_table(sheets[title], name if is_one else f"{name}, sheet {title}", is_known, options)

@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 from sixvotes import SixvotesError, load_predictor, read_corpus
@@ -128,3 +129,14 @@ def test_training_refuses_a_column_of_splits_that_names_none(cli, tmp_path):
     rows = [{"text": f"post {n}", "label": n % 2, "part": ("tr", "te")[n > 7]} for n in range(12)]
     flags = ["--data", write_csv(tmp_path / "a.csv", rows), "--split_column", "part", "--output_dir", tmp_path / "run"]
     cli("train", "--config", "majority", *flags).refused("'part' names no split")
+
+
+def test_a_sheet_of_a_split_is_read_although_it_has_fewer_columns(tmp_path):
+    book = openpyxl.Workbook()
+    sheets = {"train": [("id", "text", "label"), (1, "a", "NO")], "dev": [("text", "label"), ("b", "YES")]}
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read_corpus(tmp_path / "a.xlsx").splits == ["train", "dev"]
