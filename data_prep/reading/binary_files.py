@@ -77,15 +77,19 @@ def _sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
     return sheets
 
 
-def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Iterator[Table]:
-    """Yield the sheet that --sheet names, or else those that name a split or have the most usual titles."""
+def _intact_sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            sheets = _sheets(content, name)
+            return _sheets(content, name)
     except (SixvotesError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
         raise SixvotesError(f"{name} is a truncated or damaged workbook ({error}). Save it again.") from None
+
+
+def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Iterator[Table]:
+    """Yield the sheet that --sheet names, or else those that name a split or have the most usual titles."""
+    sheets = _intact_sheets(content, name)
     headers = {title: find_header(rows, is_known) for title, rows in sheets.items()}
     known = {title: header.known for title, header in headers.items() if header.width}
     if not known:
