@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from tokenizers import Encoding
 from tqdm import tqdm
 
@@ -31,22 +32,28 @@ QUICK_STEPS = 5
 CAREFUL_STEPS = (32, 64, 128, 256, 512, 1024)
 TOLERANCE = 0.05  # of the change in score
 SMALLEST_CHANGE = 1e-3  # below it, a relative error says nothing
+_POST = 0  # the numbers that a tokenizer gives the two texts of a pair
+_CONTEXT = 1
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff01-\uff0f]")
 
 
 @dataclass
 class Word:
+    """One word of an explained text."""
+
     word: str
-    start: int
+    start: int  # in characters
     end: int
-    attribution: float
-    pooling_weight: float | None
+    attribution: float  # how far it moves the score
+    pooling_weight: float | None  # how much an attention pooling looked at it
     is_read: bool = False  # false for the words after the last one that the model read
 
 
 @dataclass
 class Explanation:
+    """One post's score for one label, and each word's part in it."""
+
     text: str
     answer: dict[str, Any]  # the task's answer, as `predict` gives it
     truncated: bool
@@ -61,56 +68,76 @@ class Explanation:
     context_words: list[Word]
 
 
-def progress_bar(title: str, posts: int) -> Any:
+def progress_bar(title: str, posts: int) -> tqdm:
     """Return a bar that appears only if the work is long. In a log file it seldom redraws."""
     pause = 0.1 if sys.stderr.isatty() else 10
     return tqdm(desc=title, total=posts, unit=" posts", delay=2, mininterval=pause, miniters=0, leave=False)
 
 
-class GradientPath:
-    """The path from one piece of a post with every token masked, at 0, to the real piece, at 1."""
+def _masked(predictor: TorchPredictor, token_ids: torch.Tensor) -> torch.Tensor:
+    """Return the [tokens] ids with all but the special tokens masked."""
+    # The mask is never padding or another special token: a model derives positions and what to pool from those.
+    tokenizer = predictor.tokenizer
+    special = predictor.config.special_token_ids
+    candidates = [tokenizer.mask_token_id, tokenizer.unk_token_id, *tokenizer(" the")["input_ids"]]
+    mask = next(token for token in candidates if token is not None and token not in special)
+    is_special = torch.isin(token_ids, token_ids.new_tensor(special))
+    return token_ids.where(is_special, mask)
 
-    def __init__(self, predictor: TorchPredictor, task: str, column: int, token_ids: list[int], bar: Any) -> None:
-        self.predictor, self.task, self.column, self.bar, self.steps = predictor, task, column, bar, 0
-        self.ids = torch.tensor(token_ids, device=predictor.model.device)
-        self.embed = predictor.model.encoder.get_input_embeddings()
+
+class GradientPath:
+    """The straight path from one piece of a post with every token masked, at 0, to the real piece, at 1.
+
+    Attributes:
+        baseline: The score at 0, for the label in `column` of the task.
+        score: The score at 1.
+        pooling_weights: Each token's weight in an attention pooling. Other poolings have none.
+    """
+
+    def __init__(self, predictor: TorchPredictor, task: str, column: int, token_ids: list[int], bar: tqdm) -> None:
+        self.predictor = predictor
+        self.task = task
+        self.column = column
+        self.bar = bar
+        self.steps = 0
         self.pooling_weights: list[float] = []
-        # The mask is never padding or another special token: a model derives positions and what to pool from those.
-        tokenizer, special = predictor.tokenizer, predictor.config.special_token_ids
-        candidates = [tokenizer.mask_token_id, tokenizer.unk_token_id, *tokenizer(" the")["input_ids"]]
-        mask = next(token for token in candidates if token is not None and token not in special)
-        masked_ids = self.ids.where(torch.isin(self.ids, self.ids.new_tensor(special)), mask)
+        model = predictor.model
+        self.ids = torch.tensor(token_ids, device=model.device)
+        self.embed = model.encoder.get_input_embeddings()
         with torch.no_grad(), ExitStack() as hooks:
-            if hasattr(getattr(predictor.model, "pooling", None), "attend"):
-                hooks.enter_context(predictor.model.pooling.register_forward_pre_hook(self._note_pooling_weights))
-            self.ends = self.embed(torch.stack([masked_ids, self.ids]))
+            if hasattr(getattr(model, "pooling", None), "attend"):
+                hooks.enter_context(model.pooling.register_forward_pre_hook(self._note_pooling_weights))
+            self.ends = self.embed(torch.stack([_masked(predictor, self.ids), self.ids]))  # [2, tokens, width]
             self.baseline, self.score = self._scores(self.ends).tolist()
 
-    def _note_pooling_weights(self, pooling: Any, inputs: Any) -> None:
+    def _note_pooling_weights(self, pooling: Any, inputs: tuple[torch.Tensor, ...]) -> None:
         hidden, _, is_text_token = inputs
-        self.pooling_weights = pooling.token_weights(hidden, is_text_token)[-1].tolist()
+        self.pooling_weights = pooling.token_weights(hidden, is_text_token)[-1].tolist()  # the last row is the real one
 
     def _scores(self, embeddings: torch.Tensor) -> torch.Tensor:
+        """Return [batch] scores, with these [batch, tokens, width] word embeddings in place of the piece's own."""
         ids = self.ids.repeat(len(embeddings), 1)
         # cuDNN's LSTM has no gradient outside training.
         with self.embed.register_forward_hook(lambda *_: embeddings), torch.backends.cudnn.flags(enabled=False):
             head_logits = self.predictor.model(ids, torch.ones_like(ids)).head_logits
         return head_outputs(head_logits, self.predictor.config)[f"{self.task}/scores"][:, self.column]
 
-    def at(self, places: Any) -> tuple[Floats, Floats]:
-        """Return for each place on the path the score, and how fast each token moves the score there."""
+    def at(self, places: ArrayLike) -> tuple[Floats, Floats]:
+        """For places from 0 to 1, return the [places] scores, and [places, tokens]: how fast each token moves them."""
         masked, real = self.ends
-        scores, slopes = [], []
+        direction = real - masked
+        scores = []
+        slopes = []
         batch_size = max(min(self.predictor.budget, KEPT_TOKENS) // len(self.ids), 1)
         for batch in real.new_tensor(places).split(batch_size):
-            embeddings = (masked + batch[:, None, None] * (real - masked)).requires_grad_()
+            embeddings = (masked + batch[:, None, None] * direction).requires_grad_()
             batch_scores = self._scores(embeddings)
             [gradients] = torch.autograd.grad(batch_scores.sum(), embeddings)
             scores += batch_scores.tolist()
-            slopes += (gradients.float() * (real - masked)).sum(dim=-1).tolist()
+            slopes += (gradients.float() * direction).sum(dim=-1).tolist()
             self.steps += len(batch)
             self.bar.set_postfix(step=self.steps, refresh=False)
-            self.bar.update(0)
+            self.bar.update(0)  # which redraws the bar if that is due
         return np.array(scores), np.array(slopes)
 
 
@@ -119,7 +146,8 @@ def _quick(path: GradientPath, allowed_gap: float) -> tuple[Floats, int]:
 
     Nearly all of the change happens on a short stretch of the path, which evenly spread steps would miss.
     """
-    places, scores = [0.0, 1.0], [path.baseline, path.score]
+    places = [0.0, 1.0]
+    scores = [path.baseline, path.score]
     slopes: list[Floats] = []
     for _ in range(QUICK_STEPS):
         stretch = int(np.argmax(np.abs(np.diff(scores)) * np.diff(places)))
@@ -130,7 +158,8 @@ def _quick(path: GradientPath, allowed_gap: float) -> tuple[Floats, int]:
         slopes.insert(stretch, slope)
     attributions = np.trapezoid([slopes[0], *slopes, slopes[-1]], places, axis=0)
     # The tokens share what the few steps missed, in proportion to their weight, so that the sum is right.
-    gap, weights = path.score - path.baseline - attributions.sum(), np.abs(attributions)
+    gap = path.score - path.baseline - attributions.sum()
+    weights = np.abs(attributions)
     return attributions + gap * weights / (weights.sum() or 1), QUICK_STEPS
 
 
@@ -138,12 +167,15 @@ def _careful(path: GradientPath, allowed_gap: float) -> tuple[Floats, int]:
     """Integrate by Gauss-Legendre, as Captum did for Shifat et al. The steps double until the attributions add up."""
     for steps in CAREFUL_STEPS:
         places, weights = np.polynomial.legendre.leggauss(steps)
-        attributions = weights / 2 @ path.at((places + 1) / 2)[1]
+        _, slopes = path.at((places + 1) / 2)  # the rule is for the range from -1 to 1
+        attributions = weights / 2 @ slopes
         if abs(path.score - path.baseline - attributions.sum()) <= allowed_gap:
             break
     return attributions, steps
 
 
+# A method takes a path, and how far the attributions' sum may be from the change in score. It returns each token's
+# attribution, and the number of steps.
 METHODS: dict[str, Callable[[GradientPath, float], tuple[Floats, int]]] = {
     "quick": _quick,
     "integrated_gradients": _careful,
@@ -153,25 +185,28 @@ METHODS: dict[str, Callable[[GradientPath, float], tuple[Floats, int]]] = {
 @dataclass
 class _Token:
     id: int
-    sequence: int | None  # 0 in the post, 1 in its context, and None if it is special
-    start: int
+    sequence: int | None  # _POST, _CONTEXT, or None for a special token
+    start: int  # in characters of that text
     attribution: float = 0.0
     pooling_weight: float | None = None
 
 
 def _tokens(encoding: Encoding, shift: int = 0) -> list[_Token]:
     """List the tokens of a text that starts `shift` characters into its post."""
-    fields = zip(encoding.ids, encoding.sequence_ids, encoding.offsets, strict=True)
-    return [_Token(token, sequence, start + (0 if sequence else shift)) for token, sequence, (start, _) in fields]
+    tokens = []
+    for token_id, sequence, (start, _) in zip(encoding.ids, encoding.sequence_ids, encoding.offsets, strict=True):
+        tokens.append(_Token(token_id, sequence, start if sequence == _CONTEXT else start + shift))
+    return tokens
 
 
 def _pieces(predictor: TorchPredictor, post: Post, task: str) -> Iterator[tuple[float, list[_Token]]]:
     """Yield the weight and the tokens of each part of the post that counts in its score."""
-    segments, weights = predictor.segments([post]), [1.0]
+    segments = predictor.segments([post])
+    weights = [1.0]
     if not segments.none_split:
         forecasts = read_forecasts(predictor.head_logits(segments.posts), predictor.config, segments.posts)
         weights = segments.weights(forecasts, predictor.rules, task).tolist()
-    if pieces := predictor.batcher.pieces:
+    if pieces := predictor.batcher.pieces:  # the network cuts the tokens into pieces; older ones get cut texts
         [whole], _ = predictor.batcher.encode_whole([post])
         tokens = _tokens(whole)
         for weight, places in zip(weights, pieces.positions(whole.ids), strict=True):
@@ -183,53 +218,63 @@ def _pieces(predictor: TorchPredictor, post: Post, task: str) -> Iterator[tuple[
             yield weight, _tokens(encoding, post.text.find(segment.text))
 
 
-def _words(text: str, sequence: int, tokens: Sequence[_Token]) -> list[Word]:
-    """Sum a text's tokens into its words. An unread word gets zero. In a script without spaces, a token is a word."""
-    no_weight = 0.0 if any(token.pooling_weight is not None for token in tokens) else None
-    tokens = [token for token in tokens if token.sequence == sequence]
+def _word_spans(text: str, tokens: Sequence[_Token]) -> Iterator[tuple[int, int]]:
+    """Yield where each word starts and ends. In a script without spaces, each token is a word."""
     cuts = {token.start for token in tokens if _UNSPACED.search(text, max(token.start - 1, 0), token.start + 1)}
-    words = []
     for run in re.finditer(r"\S+", text):
-        bounds = [run.start(), *(at for at in range(run.start() + 1, run.end()) if at in cuts), run.end()]
-        words += [Word(text[start:end], start, end, 0.0, no_weight) for start, end in pairwise(bounds)]
-    read_count = 0
-    for token in tokens if words else ():
-        place = bisect_right(words, token.start, hi=len(words) - 1, key=lambda word: word.end)
-        read_count = max(read_count, place + 1)
+        inner_cuts = [place for place in range(run.start() + 1, run.end()) if place in cuts]
+        yield from pairwise([run.start(), *inner_cuts, run.end()])
+
+
+def _words(text: str, sequence: int, all_tokens: Sequence[_Token]) -> list[Word]:
+    """Sum the tokens of one `sequence` into the words of its text. An unread word gets zero."""
+    has_pooling = any(token.pooling_weight is not None for token in all_tokens)
+    no_weight = 0.0 if has_pooling else None
+    tokens = [token for token in all_tokens if token.sequence == sequence]
+    words = [Word(text[start:end], start, end, 0.0, no_weight) for start, end in _word_spans(text, tokens)]
+    if not words:
+        return []
+    ends = [word.end for word in words[:-1]]  # the last word also takes any token after its end
+    places = [bisect_right(ends, token.start) for token in tokens]
+    for token, place in zip(tokens, places, strict=True):
         word = words[place]
         word.attribution += token.attribution
         if word.pooling_weight is not None:
             word.pooling_weight += token.pooling_weight or 0
-    for word in words[:read_count]:
+    for word in words[: max(places, default=-1) + 1]:
         word.is_read = True
     return words
 
 
-def _attribute(predictor: TorchPredictor, post: Post, task: str, column: int, method: str, bar: Any) -> dict[str, Any]:
-    """Integrate each piece of a post, and weigh it as the post's score does. Return fields of an `Explanation`."""
+class _Attribution(NamedTuple):
+    tokens: list[_Token]
+    baseline_score: float
+    completeness_error: float
+    steps: int  # of the piece that took the most
+
+
+def _attribute(predictor: TorchPredictor, post: Post, task: str, column: int, method: str, bar: tqdm) -> _Attribution:
+    """Integrate each piece of a post, and weigh it as the post's score does."""
     weights, pieces = zip(*_pieces(predictor, post, task), strict=True)
-    paths = [GradientPath(predictor, task, column, [token.id for token in piece], bar) for piece in pieces]
+    paths = []
+    for piece in pieces:
+        paths.append(GradientPath(predictor, task, column, [token.id for token in piece], bar))
     baseline, score = np.average([(path.baseline, path.score) for path in paths], axis=0, weights=weights).tolist()
-    change, most_steps = max(abs(score - baseline), SMALLEST_CHANGE), 0
+    change = max(abs(score - baseline), SMALLEST_CHANGE)
+    most_steps = 0
     for weight, piece, path in zip(weights, pieces, paths, strict=True):
         attributions, steps = METHODS[method](path, TOLERANCE * change)
         most_steps = max(most_steps, steps)
         for place, token in enumerate(piece):
             token.attribution = weight * float(attributions[place])
             token.pooling_weight = weight * path.pooling_weights[place] if path.pooling_weights else None
-    tokens, context = list(chain(*pieces)), post.context_for(predictor.context_columns)
-    return {
-        "baseline_score": baseline,
-        "completeness_error": abs(score - baseline - sum(token.attribution for token in tokens)) / change,
-        "steps": most_steps,
-        "words": _words(post.text, 0, tokens),
-        "context": context,
-        "context_words": _words(context, 1, tokens),
-    }
+    tokens = list(chain(*pieces))
+    gap = score - baseline - sum(token.attribution for token in tokens)
+    return _Attribution(tokens, baseline, abs(gap) / change, most_steps)
 
 
 def _default_label(shares: Floats, task: Task) -> str:
-    """Choose YES, or else the likeliest label other than NO."""
+    """From one post's [classes] shares, choose YES, or else the likeliest label other than NO."""
     is_no = (np.arange(len(task.classes)) == task.harmless_column) & (task.scheme.binary or task.hierarchical)
     return task.classes[np.where(is_no, -1, shares).argmax()]
 
@@ -237,7 +282,15 @@ def _default_label(shares: Floats, task: Task) -> str:
 def explain(
     predictor: TorchPredictor, posts: Posts, task: str, labels: Sequence[str] = (), method: str = "quick"
 ) -> list[Explanation]:
-    """Attribute each post's score for one label to its words."""
+    """Attribute each post's score for one label to its words.
+
+    Args:
+        predictor: A single network.
+        posts: Texts, or posts with their context.
+        task: The task whose score is explained.
+        labels: One for each post. By default it is YES, or else the likeliest label other than NO.
+        method: One of METHODS.
+    """
     definition = predictor.rules[task].task
     if unknown := set(labels) - set(definition.classes):
         raise SixvotesError(f"{task} has no label {unknown.pop()!r}. Choose from: {', '.join(definition.classes)}.")
@@ -245,7 +298,8 @@ def explain(
         return []
     forecasts = predictor.forecast(posts)
     unread = predictor.unread(posts)
-    answers, shares = list(answer_rows(forecasts, predictor.rules, predictor.decode)), forecasts[task].shares
+    answers = [row[task] for row in answer_rows(forecasts, predictor.rules, predictor.decode)]
+    shares = forecasts[task].shares
     if method != "quick":
         predictor.model.float()  # in half precision, the attributions would never add up
     explanations = []
@@ -253,9 +307,24 @@ def explain(
         for row, post in enumerate(map(Post.of, posts)):
             label = labels[row] if labels else _default_label(shares[row], definition)
             column = definition.classes.index(label)
-            score, found = float(shares[row, column]), _attribute(predictor, post, task, column, method, bar)
-            answer = answers[row][task]
-            is_cut = bool(unread[row])
-            explanations.append(Explanation(post.text, answer, is_cut, unread[row], label, score, **found))
+            found = _attribute(predictor, post, task, column, method, bar)
+            context = post.context_for(predictor.context_columns)
+            words = _words(post.text, _POST, found.tokens)
+            context_words = _words(context, _CONTEXT, found.tokens)
+            explanation = Explanation(
+                text=post.text,
+                answer=answers[row],
+                truncated=bool(unread[row]),
+                unread=unread[row],
+                label=label,
+                score=float(shares[row, column]),
+                baseline_score=found.baseline_score,
+                completeness_error=found.completeness_error,
+                steps=found.steps,
+                words=words,
+                context=context,
+                context_words=context_words,
+            )
+            explanations.append(explanation)
             bar.update()
     return explanations

@@ -22,13 +22,18 @@ from .terminal import printable, table
 
 logger = logging.getLogger(__name__)
 
-TOP_WORDS, TOP_TOKENS = 8, 10
+TOP_WORDS = 8  # of a post, in the terminal
+TOP_TOKENS = 10  # of a class
+_RED = "31"  # as a terminal codes them
+_BLUE = "34"
+_BOLD_UNDERLINED = "1;4"
 
 
 def _pieces_and_posts(predictor: TorchPredictor, posts: Posts) -> tuple[list[list[int]], Ints]:
     """Return the token ids of each piece that the model reads, and the row of its post."""
     splitter = predictor.batcher.pieces
-    pieces, owners = [], []
+    pieces = []
+    owners = []
     encodings, _ = predictor.batcher.encode_whole(posts)
     for row, encoding in enumerate(encodings):
         ids = np.array(encoding.ids)
@@ -38,49 +43,70 @@ def _pieces_and_posts(predictor: TorchPredictor, posts: Posts) -> tuple[list[lis
     return pieces, np.array(owners)
 
 
+def _received(layers: Sequence[torch.Tensor], mask: torch.Tensor) -> torch.Tensor:
+    """Return [batch, tokens]: the mean attention that each token gets from the other tokens.
+
+    Args:
+        layers: Each layer's [batch, heads, queries, keys] attention.
+        mask: [batch, tokens] It is 0 for padding.
+    """
+    attention = torch.stack([layer.mean(dim=1) for layer in layers]).mean(dim=0) * mask[:, :, None]
+    from_others = attention.sum(dim=1) - attention.diagonal(dim1=1, dim2=2)
+    others = (mask.sum(dim=1, keepdim=True) - 1).clamp_min(1)
+    return from_others / others
+
+
 class ReceivedAttention:
     """The attention that each ordinary token of the posts receives, over layers, heads and the other positions.
 
     The measure favours the tokens of short posts, where fewer tokens share the attention.
+
+    Attributes:
+        rows, tokens, attention: An entry for each occurrence of a token: its post's row, its id, and what it receives.
     """
 
     def __init__(self, predictor: TorchPredictor, posts: Posts) -> None:
-        self.tokenizer, encoder = predictor.tokenizer, predictor.model.encoder
+        self.tokenizer = predictor.tokenizer
+        encoder = predictor.model.encoder
         pieces, owners = _pieces_and_posts(predictor, posts)
         by_batch = []
         with showing_attention(encoder), torch.no_grad(), progress_bar("Measuring attention", len(pieces)) as bar:
             for batch in predictor.batcher.of_ids(pieces, min(predictor.budget, KEPT_TOKENS)):
                 tensors = predictor.tensors(batch)
-                mask = tensors["attention_mask"]
                 layers = encoder(**tensors, output_attentions=True).attentions
-                given = torch.stack([layer.mean(dim=1) for layer in layers]).mean(dim=0) * mask[:, :, None]
-                received = given.sum(dim=1) - given.diagonal(dim1=1, dim2=2)
-                received = received / (mask.sum(dim=1, keepdim=True) - 1).clamp_min(1)
+                received = _received(layers, tensors["attention_mask"]).float().cpu().numpy()
                 is_ordinary = ~np.isin(batch.input_ids, predictor.config.special_token_ids)
-                rows = owners[batch.rows][is_ordinary.nonzero()[0]]
-                by_batch.append((rows, batch.input_ids[is_ordinary], received.float().cpu().numpy()[is_ordinary]))
+                piece_of_token, _ = is_ordinary.nonzero()
+                rows = owners[batch.rows][piece_of_token]
+                by_batch.append((rows, batch.input_ids[is_ordinary], received[is_ordinary]))
                 bar.update(len(batch.rows))
         self.rows, self.tokens, self.attention = map(np.concatenate, zip(*by_batch, strict=True))
 
     @staticmethod
     def exists_in(predictor: TorchPredictor) -> bool:
+        """Tell a transformer from an LSTM."""
         return hasattr(predictor.model.encoder, "set_attn_implementation")
 
     def by_class(self, classes: Sequence[str], members: Bools, min_count: int = 5) -> dict[str, Any]:
-        """List each class's most attended tokens. `members` has a row per post and a column per class."""
+        """List each class's most attended tokens, of those that occur `min_count` times in its posts.
+
+        `members` is [posts, classes], and marks the posts of each class.
+        """
         found = {}
         for label, has_label in zip(classes, members.T, strict=True):
             in_class = has_label[self.rows]
             tokens, places, counts = np.unique(self.tokens[in_class], return_inverse=True, return_counts=True)
             means = np.bincount(places, self.attention[in_class], minlength=len(tokens)) / counts
-            ranked = [at for at in np.argsort(-means, kind="stable") if counts[at] >= min_count][:TOP_TOKENS]
+            order = np.argsort(-means, kind="stable")
+            top = order[counts[order] >= min_count][:TOP_TOKENS]
             found[label] = [
                 {"token": self._shown(int(tokens[at])), "attention": float(means[at]), "count": int(counts[at])}
-                for at in ranked
+                for at in top
             ]
         return found
 
     def _shown(self, token: int) -> str:
+        """Decode a token. One that is only a space, or a part of a character, goes by its name in the vocabulary."""
         text = str(self.tokenizer.decode([token])).strip()
         return text if text and "\ufffd" not in text else str(self.tokenizer.convert_ids_to_tokens(token))
 
@@ -88,21 +114,32 @@ class ReceivedAttention:
 def explanation_report(
     predictor: Predictor, corpus: Corpus, task: str, label: str | None, method: str, limit: int, min_count: int | None
 ) -> dict[str, Any]:
-    """Explain the first `limit` posts. Unless `min_count` is None, also list the attended tokens of all posts."""
+    """Return the content of explanations.json.
+
+    Args:
+        predictor: It must be a single network.
+        corpus: The posts. Their classes come from its gold, or else from the predictions.
+        task, label, method: As in `attributions.explain`, with one label for all posts.
+        limit: Only so many posts are explained. Attention is measured on all.
+        min_count: How often an attended token must occur. With None, attention is not measured.
+    """
     if not isinstance(predictor, TorchPredictor):
         raise SixvotesError("Only a single network can be explained: an encoder, an LSTM, or an ensemble's member.")
-    ids, posts = corpus.ids[:limit], corpus.posts[:limit]
+    posts = corpus.posts[:limit]
     if len(corpus) > limit:
         logger.info("Explaining the first %d of %d posts. --limit changes that.", limit, len(corpus))
     explanations = explain(predictor, posts, task, [label] * len(posts) if label else (), method)
-    if rough := sum(explanation.completeness_error > TOLERANCE for explanation in explanations):
+    rough = sum(explanation.completeness_error > TOLERANCE for explanation in explanations)
+    if rough:
         logger.warning("warning: for %d posts the attributions miss the change in score by over 5%%.", rough)
-    explained = [{"id": key, **asdict(explanation)} for key, explanation in zip(ids, explanations, strict=True)]
+    explained = [{"id": key, **asdict(explanation)} for key, explanation in zip(corpus.ids, explanations, strict=False)]
     report = {"task": task, "method": method, "posts": explained}
     if min_count is None or not ReceivedAttention.exists_in(predictor):
         return report
+
     if task in corpus.gold:
-        classes, members = corpus.tasks[task].classes, corpus.gold[task].hard
+        classes = corpus.tasks[task].classes
+        members = corpus.gold[task].hard
     else:
         logger.info("Predicting %d posts, to sort them into classes.", len(corpus))
         classes = predictor.rules[task].task.classes
@@ -113,16 +150,34 @@ def explanation_report(
     }
 
 
+def _coloured(text: str, attribution: float) -> str:
+    """Show a word in red if it raises the score, and in blue if it lowers it."""
+    if abs(attribution) < FAINTEST:
+        return text
+    style = _RED if attribution > 0 else _BLUE
+    if abs(attribution) >= STRONG:
+        style += f";{_BOLD_UNDERLINED}"
+    return f"\x1b[{style}m{text}\x1b[0m"
+
+
 def _marked(whole: str, words: Sequence[Mapping[str, Any]], times: int, colour: bool) -> str:
-    """Join the words of a text. With `colour`, a word is red if it raises the score and blue if it lowers it."""
+    """Join the words of a text on one line. For their colours, the attributions are magnified so many `times`."""
     line = ""
     for space, word in spaced(whole, words):
-        size = abs(word["attribution"]) * times
         text = printable(word["word"])
-        style = ("31" if word["attribution"] > 0 else "34") + (";1;4" if size >= STRONG else "")
         line += " " if space else ""
-        line += f"\x1b[{style}m{text}\x1b[0m" if colour and size >= FAINTEST else text
+        line += _coloured(text, word["attribution"] * times) if colour else text
     return line
+
+
+def _strongest_words(post: Mapping[str, Any], with_pooling: bool) -> str:
+    words = post["words"] + [word | {"word": f"{word['word']} (context)"} for word in post["context_words"]]
+    words.sort(key=lambda word: -abs(word["attribution"]))
+    headers = ["word", f"moves {post['label']} by"]
+    if with_pooling:
+        headers.append("pooling weight")
+    rows = [[word["word"], f"{word['attribution']:+.3f}", word["pooling_weight"]] for word in words[:TOP_WORDS]]
+    return table([row[: len(headers)] for row in rows], headers)
 
 
 def _post_text(post: Mapping[str, Any], task: str, method: str, colour: bool) -> str:
@@ -133,20 +188,19 @@ def _post_text(post: Mapping[str, Any], task: str, method: str, colour: bool) ->
     lines += map(printable, verdict(post, task))
     if post["truncated"]:
         lines.append(f"The {' and the '.join(post['unread'])} went unread, and could change the answer.")
-    words = post["words"] + [word | {"word": f"{word['word']} (context)"} for word in post["context_words"]]
-    strongest = sorted(words, key=lambda word: -abs(word["attribution"]))[:TOP_WORDS]
-    rows = [[word["word"], f"{word['attribution']:+.3f}", word["pooling_weight"]] for word in strongest]
-    headers = ["word", f"moves {post['label']} by", "pooling weight"]
-    if method == "quick":
-        rows, headers = [row[:2] for row in rows], headers[:2]
-    else:
+    if method != "quick":
         lines.append(f"Completeness error {post['completeness_error']:.1%}, in {post['steps']} steps.")
-    return "\n".join([*lines, "", table(rows, headers)] if rows else lines)
+    if post["words"] or post["context_words"]:
+        lines += ["", _strongest_words(post, with_pooling=method != "quick")]
+    return "\n".join(lines)
 
 
 def explanation_text(report: Mapping[str, Any], colour: bool) -> str:
+    """Write an `explanation_report` as text, with or without a terminal's colours."""
     blocks = [_post_text(post, report["task"], report["method"], colour) for post in report["posts"]]
-    if attended := report.get("attended_tokens"):
-        listed = ([label, " ".join(token["token"] for token in tokens) or None] for label, tokens in attended.items())
-        blocks.append(table(listed, [f"class, by the {report['classes_from']}", "most attended tokens"]))
+    rows = []
+    for label, tokens in report.get("attended_tokens", {}).items():
+        rows.append([label, " ".join(token["token"] for token in tokens) or None])
+    if rows:
+        blocks.append(table(rows, [f"class, by the {report['classes_from']}", "most attended tokens"]))
     return "\n\n\n".join(blocks)

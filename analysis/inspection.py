@@ -92,23 +92,12 @@ def _counts(names: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(filter(None, names)).items()))
 
 
-def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
-    """Return what `inspect --json` prints. `options` are those with which the corpus was read."""
-    refuse_unread_labels(corpus)
-    abstentions = Counter(corpus.votes.task[corpus.votes.count == 0])
-    tasks = {}
-    for name in corpus.labelled_tasks(corpus.gold):
-        tasks[name] = _describe_task(corpus, corpus.tasks[name], abstentions[name])
+def _describe_texts(corpus: Corpus) -> dict[str, Any]:
     characters = [len(_plain(text)) for text in corpus.texts]
     words = [len(text.split()) for text in corpus.texts]
     repeats = _repeated_texts(corpus)
     leaks = [rows for rows in repeats if _spans_splits(corpus, rows)]
-    unlabelled = int(np.sum(~corpus.labelled))
     return {
-        "items": len(corpus),
-        "tasks": tasks,
-        "annotators": describe_annotators(corpus),
-        "unlabelled": unlabelled,
         "languages": _counts(corpus.languages),
         "splits": _counts(corpus.splits),
         "characters": _lengths(characters),
@@ -116,6 +105,22 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
         "empty_texts": words.count(0),
         "duplicates": _describe_repeats(corpus, repeats),
         "in_several_splits": _describe_repeats(corpus, leaks),
+    }
+
+
+def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
+    """Return what `inspect --json` prints. `options` are those with which the corpus was read."""
+    refuse_unread_labels(corpus)
+    abstentions = Counter(corpus.votes.task[corpus.votes.count == 0])
+    tasks = {}
+    for name in corpus.labelled_tasks(corpus.gold):
+        tasks[name] = _describe_task(corpus, corpus.tasks[name], abstentions[name])
+    return {
+        "items": len(corpus),
+        "tasks": tasks,
+        "annotators": describe_annotators(corpus),
+        "unlabelled": int(np.sum(~corpus.labelled)),
+        **_describe_texts(corpus),
         "files": corpus.files,
         "ledger": total_ledger(corpus),
         "notices": list(notices(corpus, options)),

@@ -72,9 +72,11 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
     rules = model.rules_out_of_fold(corpus.posts)
     splits = [f"{split} split" for split in sorted(set(corpus.splits) - {""})]
     notes = [f"This model was trained on {SAMPLE_NOTICE}."] if model.has_any("trained_on_sample") else []
+    model_name = ", ".join(_without_folders(arguments.model))
+    data_name = ", ".join(_without_folders(arguments.data) + splits)
     return {
-        "model": ", ".join(_without_folders(arguments.model)),
-        "data": ", ".join(_without_folders(arguments.data) + splits),
+        "model": model_name,
+        "data": data_name,
         "items": len(corpus),
         "decode": decode,
         "left_out": judged.left_out,

@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 Read = TypeVar("Read")
 
 
-def run(flags: list[str]) -> None:
+def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("score", __doc__)
     parser.add_data("--gold", "A corpus, gold files, or an answered list from `review`.")
     parser.add_data("--predictions", "A run, `predict`'s output or a table; or two.")
@@ -54,12 +54,18 @@ def run(flags: list[str]) -> None:
         arguments.campaign = "germs"
     if arguments.campaign == "germs":
         parser.refuse_beside_campaign(arguments, "task prediction_column allow_partial bootstrap seed keep_together")
+    elif len(arguments.predictions) > 2:
+        parser.error("--predictions takes one run, or two to compare")
+    return arguments
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
+    if arguments.campaign == "germs":
         results = _germs_results(arguments)
         text = "\n\n".join(table(result.items(), ["", germs.TITLE]) for result in results)
         print(to_json({"campaign": "germs", "results": results}) if arguments.json else text)
         return
-    if len(arguments.predictions) > 2:
-        parser.error("--predictions takes one run, or two to compare")
 
     reports = _reports(arguments)
     for warning in dict.fromkeys(chain.from_iterable(report["warnings"] for report in reports)):
@@ -82,6 +88,7 @@ def _in_sheet(read: Callable[..., Read], sheet: str | None) -> Read:
 
 def _read_gold(arguments: argparse.Namespace, runs: Sequence[Run], origin: Origin) -> tuple[Corpus, list[str]]:
     """Read the whole gold as the runs' models would, with notes on its groups."""
+    # An optional label that no vote uses is dropped from its task, unless a run gives it.
     words = set().union(*(run.words for run in runs))
 
     def read(options: ReadOptions) -> Corpus:

@@ -40,7 +40,7 @@ def run(flags: list[str]) -> None:
     if any("note" in record for record in records.values()):
         logger.info("\nThe notes on these figures stand under the table in %s.", output / "results.md")
     best = best_cells(records, arguments.metric)[0]
-    if weights_in(best):
+    if weights_in(best):  # or else --keep_weights has deleted them
         print_next_step(output, "predict", "--model", best, "--text", "A post to try")
     else:
         print_next_step(output, "train", "--config", best / RECIPE_FILE, "--output_dir", "runs/best")

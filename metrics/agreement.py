@@ -10,7 +10,7 @@ from .scheme import Bools, Floats, Ints, Scheme
 
 
 def _ratio(observed: Floats, expected: Floats) -> Floats:
-    return np.asarray(observed / np.where(expected > 1e-9, expected, np.nan))
+    return observed / np.where(expected > 1e-9, expected, np.nan)
 
 
 def krippendorff_alpha(counts: Floats, weights: Floats | None = None, ordinal: bool = False) -> Floats:
@@ -37,7 +37,7 @@ def krippendorff_alpha(counts: Floats, weights: Floats | None = None, ordinal: b
         within = weights @ (per_pair * (voters**2 - (counts**2).sum(axis=1)))
         between = all_votes**2 - (class_totals**2).sum(axis=-1)
     has_two_classes = np.count_nonzero(class_totals, axis=-1) > 1
-    return np.asarray(1 - _ratio(within * (all_votes - 1), between * has_two_classes))
+    return 1 - _ratio(within * (all_votes - 1), between * has_two_classes)
 
 
 def vote_tables(gold: Gold, scheme: Scheme) -> list[Floats]:

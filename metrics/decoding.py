@@ -129,7 +129,7 @@ def _best_shares(panel: Panel, scheme: Scheme, statistics: SoftStatistics) -> Fl
     else:
         label_votes = _best_split(label_gain, largest_gain, no_gain[:, ::-1])
         no_votes = panel.size - label_votes.sum(axis=1)
-    return np.asarray(np.column_stack([no_votes, label_votes]) / panel.size)
+    return np.column_stack([no_votes, label_votes]) / panel.size
 
 
 def _expected_gain(bits: Floats, gold: Floats) -> Floats:
@@ -141,7 +141,7 @@ def _expected_gain(bits: Floats, gold: Floats) -> Floats:
     gold_bits = gold * bits
     where_gold_is_larger = np.cumsum(gold_bits[..., ::-1], axis=-1)[..., ::-1] - gold_bits
     where_answer_is_larger = bits * np.cumsum(gold, axis=-1)
-    return np.asarray(2 * bits - 3 * (where_answer_is_larger + where_gold_is_larger))
+    return 2 * bits - 3 * (where_answer_is_larger + where_gold_is_larger)
 
 
 def _best_split(label_gain: Floats, largest_gain: Floats, total_gain: Floats) -> Ints:

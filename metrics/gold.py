@@ -41,7 +41,7 @@ class Gold:
         Every labelled item has one, unlike a hard label: a tie is half harmful, and Mild, Clear and Strong wholly so.
         """
         harmful_votes = self.voters - self.counts[:, harmless_column]
-        return np.asarray(np.clip(harmful_votes / np.maximum(self.voters, 1e-9), 0, 1))
+        return np.clip(harmful_votes / np.maximum(self.voters, 1e-9), 0, 1)
 
     def take(self, rows: Ints | Bools) -> "Gold":
         return take_rows(self, rows)

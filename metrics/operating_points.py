@@ -1,19 +1,32 @@
 """Where to cut a score: for a precision or a recall that will hold on new posts, or for a budget of reviews.
 
-Without a `sample` that gives them weights, the posts are taken to be an even sample of the traffic. A post's `truth`
-is the share of its votes that choose the label. A post that the reviewers skipped counts against the target.
+A cut is a threshold: the posts that score at least as high are flagged. The functions share these arguments:
+    scores: [posts] The model's score for the label.
+    truth: [posts] The share of the votes that choose the label.
+    confidence: The chance with which as many new posts must reach the target.
+    sample: The posts' weights. Without it, they are an even sample of the traffic. A post that the reviewers skipped
+        counts against the target.
 """
 
 import numpy as np
+import scipy  # which loads its slow parts on first use
 
 from .sample import Sample
 from .scheme import Bools, Floats, Ints
 
 NEVER = 2.0  # a cut that no score reaches
+_MOST_CUTS = 500  # that are tried
 
 
 def _all_cuts(scores: Floats) -> tuple[Floats, Ints, Ints]:
-    """Return every cut between two scores, highest first; the posts by falling score; and each cut's last of them."""
+    """List every cut between two scores, the highest first.
+
+    Returns:
+        cuts: [cuts]
+        order: [posts] The rows by falling score.
+        last: [cuts] The place in `order` of the last post that each cut flags. So `np.cumsum(values[order])[last]` sums
+            some values over each cut's flagged posts.
+    """
     order = np.argsort(-scores, kind="stable")
     ranked = np.append(scores[order], 0)
     last = np.flatnonzero(ranked[:-1] > ranked[1:])
@@ -25,20 +38,21 @@ def _chance_to_repeat(
 ) -> Floats:
     """Return the chance that as many new tries reach the rate. A bound on the true rate would forget that they vary.
 
-    `hits` and `tries` are sums of weights, and `squares` the sum of the tries' squared weights: uneven weights count as
-    fewer tries. One more miss is assumed, of `unseen_weight` or else of a whole group.
+    Args:
+        hits, tries: [cuts] Sums of weights.
+        squares: The sum of the tries' squared weights. Uneven weights count as fewer tries (Kish's effective size).
+        unseen_weight: One more miss is assumed, of this weight or else of a whole group.
+        rate: The share of the tries that must be hits.
     """
-    from scipy.stats import betabinom  # late, because it takes a second
-
-    unit = squares / tries
+    unit = squares / tries  # the weight of one effective try
     count = np.floor(tries / unit + 1e-9)
     needed = np.ceil(rate * count - 1e-9)
     misses = tries - hits + np.maximum(unseen_weight, unit)
-    return np.asarray(betabinom.sf(needed - 1, count, hits / unit, misses / unit))
+    return np.asarray(scipy.stats.betabinom.sf(needed - 1, count, hits / unit, misses / unit))
 
 
 def _running_squares(weights: Floats, units: Ints) -> Floats:
-    """Return, after each post, the sum over the units of their squared weights so far."""
+    """From each post's weight and unit, return after each post the sum of the units' squared weights so far."""
     totals = np.zeros(units.max(initial=0) + 1)
     gains = np.zeros(len(weights))
     for row, (unit, weight) in enumerate(zip(units.tolist(), weights.tolist(), strict=True)):
@@ -47,9 +61,11 @@ def _running_squares(weights: Floats, units: Ints) -> Floats:
     return np.cumsum(gains)
 
 
-def _spread(cuts: Ints) -> Ints:
-    """Pick evenly spread cuts to try if there are very many, since each chance costs a sum over the tries."""
-    return np.unique(cuts[np.linspace(0, len(cuts) - 1, min(len(cuts), 500)).round().astype(int)])
+def _spread(is_candidate: Bools) -> Ints:
+    """Return the places of the cuts to try. Of very many, some are picked evenly, since each costs a long sum."""
+    candidates = np.flatnonzero(is_candidate)
+    picks = np.linspace(0, len(candidates) - 1, min(len(candidates), _MOST_CUTS))
+    return np.unique(candidates[picks.round().astype(int)])
 
 
 def cut_for_precision(
@@ -65,7 +81,7 @@ def cut_for_precision(
     squares = _running_squares(weights, sample.units[order])[last]
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest = np.maximum.accumulate(weights)[last] if sample.follows(scores) else np.full(len(cuts), weights.max())
-    tried = _spread(np.flatnonzero(hits >= precision * flagged))
+    tried = _spread(hits >= precision * flagged)
     chances = _chance_to_repeat(hits[tried], flagged[tried], squares[tried], heaviest[tried], precision)
     sure = tried[chances >= confidence]
     return float(cuts[sure[hits[sure].argmax()]]) if len(sure) else None
@@ -81,7 +97,8 @@ def cut_for_recall(
     hits = np.cumsum(least[order])[last]
     misses = most.sum() - np.cumsum(most[order])[last]
     harmful = hits + misses
-    tried = _spread(np.flatnonzero((hits > 0) & (hits >= recall * harmful) & (np.diff(hits, prepend=0) > 0)))
+    adds_hits = np.diff(hits, prepend=0) > 0
+    tried = _spread(adds_hits & (hits >= recall * harmful))
     if not len(tried):
         return None
     squares = float(np.sum(np.bincount(sample.units, most) ** 2))

@@ -2,7 +2,11 @@
 
 Harmful posts may be one in fifty, and an even sample would hold almost none. So the traffic is divided into strata by
 a model's scores, and the higher strata are sampled more densely. A post's weight is how many posts it stands for.
-Its `harm` is the share of its votes that find it harmful, so a contested post counts in part.
+
+Every array here has one entry for each post:
+    scores: A model's chance that the post is harmful.
+    is_flagged: Whether that model flags the post.
+    harm: The share of the post's votes that find it harmful, so a contested post counts in part.
 """
 
 import math
@@ -27,12 +31,13 @@ def strata_of(scores: Floats, is_flagged: Bools) -> Ints:
 
 
 def draw_rows(strata: Ints, size: int, random: np.random.Generator) -> Ints:
-    """Draw half of the rows from the first stratum and a quarter from each other one, as far as each has posts."""
+    """Draw `size` rows: half from the first stratum and a quarter from each other one, as far as each has posts."""
     shuffled = random.permutation(len(strata))
     drawn: list[int] = []
     for stratum in range(len(STRATA)):
         left = size - len(drawn)
-        wanted = max(math.ceil(left / 2), left - int(np.sum(strata > stratum)))
+        in_later_strata = int(np.sum(strata > stratum))
+        wanted = max(math.ceil(left / 2), left - in_later_strata)
         drawn += shuffled[strata[shuffled] == stratum][:wanted].tolist()
     return np.array(drawn, dtype=int)
 
@@ -59,9 +64,9 @@ def independence_p_value(is_chosen: Bools, values: Floats, blocks: Ints | None =
 class Sample:
     """How each of some posts came to be drawn. Several draws, such as one for each week, may be pooled."""
 
-    weights: Floats
-    strata: Ints
-    draws: Ints
+    weights: Floats  # how many posts of the traffic each stands for
+    strata: Ints  # an index into STRATA
+    draws: Ints  # a number that tells the draws apart. In an even sample it is 0.
     is_own: bool = False  # whether the model drew it before a new calibration, which may reorder some posts
     skipped: Floats | None = None  # the share of each weight that stands for posts which the reviewers passed over
     groups: Ints | None = None  # the posts of one group, such as an author's, count as a single observation
@@ -94,7 +99,7 @@ class Sample:
     def without(self, is_left_out: Bools, harm: Floats) -> "Sample":
         """Leave posts out, and pass their weight to posts of the same label, so that the prevalence stays."""
         factors = np.zeros(len(harm))
-        for side in (harm, 1 - harm):
+        for side in (harm, 1 - harm):  # the harmful part of each post, and then its harmless part
             weights = self.weights * side
             factors += side * weights.sum() / max(weights[~is_left_out].sum(), 1e-12)
         return replace(self, weights=self.weights * factors).take(~is_left_out)
@@ -112,10 +117,10 @@ class Sample:
 
 
 def _simulated_totals(weights: Floats, shares: Floats, unseen_weight: float, random: np.random.Generator) -> Floats:
-    """Simulate how many posts of one kind the traffic holds.
+    """Return [SIMULATIONS] draws of how many posts of one kind the traffic holds.
 
-    Each observation stands for `weights` posts, of which `shares` are of that kind. Half an observation is added for
-    what the sample missed by chance. With equal weights, that gives Jeffreys' interval.
+    Each observation stands for `weights` posts, of which `shares` are of that kind. Half an observation of
+    `unseen_weight` is added for what the sample missed by chance. With equal weights, that gives Jeffreys' interval.
     """
     distinct, places = np.unique(weights, return_inverse=True)
     counts = np.bincount(places, shares)
@@ -124,19 +129,25 @@ def _simulated_totals(weights: Floats, shares: Floats, unseen_weight: float, ran
 
 
 def _interval(sample: Sample, part: Floats, others: Floats, unseen_weights: tuple[float, float]) -> list[float]:
-    """Return the interval of `part / (part + others)`, which say how much of each post is of either kind.
+    """Return the interval of the traffic's `part / (part + others)`.
 
-    `unseen_weights` say how many posts a missed one of each kind stands for, unless a group is larger.
+    Args:
+        sample: How the posts were drawn.
+        part, others: How much of each post is of either kind.
+        unseen_weights: How many posts a missed one of either kind stands for, unless a group is larger.
     """
+    # Sum the posts into independent observations, and keep those that are of either kind.
     part_weights = np.bincount(sample.units, sample.weights * part)
     weights = part_weights + np.bincount(sample.units, sample.weights * others)
-    shares = part_weights[weights > 0] / weights[weights > 0]
-    sizes = weights[weights > 0].astype(float).round(9)
-    random = np.random.default_rng(0)
+    is_counted = weights > 0
+    shares = part_weights[is_counted] / weights[is_counted]
+    sizes = weights[is_counted].astype(float).round(9)  # equal sizes are simulated together
     group_size = 0.0 if sample.groups is None else float(np.average(sizes, weights=sizes))
-    inside = _simulated_totals(sizes, shares, max(unseen_weights[0], group_size), random)
-    outside = _simulated_totals(sizes, 1 - shares, max(unseen_weights[1], group_size), random)
-    ends = np.quantile(inside / (inside + outside), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+
+    random = np.random.default_rng(0)
+    part_totals = _simulated_totals(sizes, shares, max(unseen_weights[0], group_size), random)
+    other_totals = _simulated_totals(sizes, 1 - shares, max(unseen_weights[1], group_size), random)
+    ends = np.quantile(part_totals / (part_totals + other_totals), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return list(map(float, ends))
 
 
@@ -152,10 +163,11 @@ def _fraction(figure: str, is_flagged: Bools, harm: Floats) -> tuple[Floats, Flo
 def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, harm: Floats | Bools) -> dict[str, Any]:
     """Estimate precision, recall and prevalence, each with an interval for more traffic of the same kind.
 
-    An interval holds whatever the labels of any skipped posts are.
+    An interval holds whatever the labels of any skipped posts are. Each of the three has an `estimate` and an
+    `interval` in the result, which are None where it is undefined.
     """
     weights = sample.weights
-    heaviest = float(sample.weights.max())
+    heaviest = float(weights.max())
     is_own = sample.follows(scores) or np.array_equal(scores, sample.strata == 0)  # a run may have only labels
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest

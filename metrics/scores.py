@@ -62,7 +62,7 @@ def f1_per_class(predicted: Bools, gold: Bools, outside: Floats | float = 0.0, w
     support = weights @ gold
     true_positives = weights @ (predicted & gold)
     denominator = np.where(support > 0, support + weights @ predicted + outside, np.nan)
-    return np.asarray(2 * true_positives / denominator)
+    return 2 * true_positives / denominator
 
 
 def _on_items(weights: Floats | None, is_kept: Bools) -> Floats | None:
