@@ -103,7 +103,7 @@ def write_sweep_tables(records: Sequence[Record], folder: Path, metric: str = "f
     axes = list(records[0]["values"])
     points = _grid_points(records)
     by_task = _points_by_task(points)
-    notes = _notes(points)
+    notes = _notes([point for point in points if point.scores])
     write_text(folder / "results.csv", _csv(axes, by_task, metrics))
 
     markdown_rows = [[*axes, "task", "runs", *metrics]]

@@ -228,6 +228,9 @@ def test_a_sweeps_tables_have_its_runs_notes(tmp_path):
     scores = {"task1": {"f1_macro": 0.5}}
     records = [{"values": {"config": name}, "tasks": scores} for name in ("plain", "tuned")]
     records[1]["note"] = "The figures are 5% optimistic."
+    scored = [record | {"posts": "60 posts of the dev split"} for record in records]
+    write_sweep_tables([*scored, {"values": {"config": "broken"}, "error": "It died."}], tmp_path)
+    assert "\nScored on 60 posts of the dev split." in (tmp_path / "results.tex").read_text(encoding="utf-8")
     write_sweep_tables(records, tmp_path)
     assert "tuned: The figures are 5% optimistic." in (tmp_path / "results.md").read_text(encoding="utf-8")
     assert r"5\% optimistic" in (tmp_path / "results.tex").read_text(encoding="utf-8")
