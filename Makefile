@@ -27,7 +27,7 @@ POSTS := "Women are too emotional to run a company." \
 demo: .venv/installed
 	"$(BIN)/python" predict.py --format text --text $(POSTS)
 	test -e runs/demo/config.json || "$(BIN)/accelerate" launch train.py --model_name_or_path detector \
-		--output_dir runs/demo --resume_from_checkpoint >/dev/null
+		--num_train_epochs 2 --output_dir runs/demo --resume_from_checkpoint >/dev/null
 	"$(BIN)/python" predict.py --model runs/demo --format text --text $(POSTS)
 
 # The repository's root is the package, so mypy needs it under the package's name.

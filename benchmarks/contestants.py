@@ -102,7 +102,9 @@ class SixvotesTrainer:
         keep_freed_memory()  # as the `train` command does
         self.folder = TemporaryDirectory()
         common = ["--model_name_or_path", arguments.encoder, "--output_dir", self.folder.name, "--disable_tqdm", "true"]
-        self.settings = parse_settings([*common, "--validation", "none", "--save_strategy", "no", *flags])
+        self.settings = parse_settings(
+            [*common, "--validation", "none", "--save_strategy", "no", "--num_train_epochs", "1", *flags]
+        )
         tasks = tasks_to_learn(posts, [], self.settings.model.heads)
         self.data = RunData(tasks, posts, posts.take(np.arange(0)), hold_out_share=0, context=[])
         self.model, self.tokenizer = build_model(self.settings.model, self.data, self.settings.trainer)
@@ -111,7 +113,6 @@ class SixvotesTrainer:
         from sixvotes.training.network.embedding_rows import restore_whole_table
         from sixvotes.training.trainer_setup import create_trainer
 
-        self.settings.trainer.num_train_epochs = 1
         posts, start = self.data.training.take(np.arange(len(self.data.training))[:count]), time.perf_counter()
         with patch("sixvotes.training.trainer_setup.build_model", return_value=(self.model, self.tokenizer)):
             create_trainer(self.settings, replace(self.data, training=posts)).train()  # loading is not timed

@@ -40,7 +40,7 @@ the model:
   --lora_rank N             Train small adapters in place of the encoder, to save memory.
 
 training:
-  --num_train_epochs N      Passes over the training posts. Default: 3.
+  --num_train_epochs N      Passes over the training posts. Default: auto, which is 4, or more for few posts.
   --learning_rate RATE      For the encoder.
   --per_device_train_batch_size N
   --seed N

@@ -4,7 +4,7 @@ Nothing here imports torch, so that other commands can name these choices in the
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -31,6 +31,7 @@ TRANSFORMERS_RANGES = {
     "seed": Seed,
     "data_seed": Seed,
     "learning_rate": NonNegativeFloat,
+    "num_train_epochs": float | Literal["auto"],
     "weight_decay": NonNegativeFloat,
     "max_grad_norm": NonNegativeFloat,
     "dataloader_num_workers": NonNegativeInt,

@@ -23,6 +23,7 @@ from .network.kept_tasks import keep_tasks
 from .reporting import fit_thresholds_and_report
 from .run_data import RunData
 from .settings import resolved_recipe
+from .small_runs import FEWEST_POSTS_TO_FIT, is_too_small_to_fit
 from .teacher import compare_with_teacher
 from .thresholds import ThresholdCriteria
 from .trainer import SixvotesTrainer
@@ -126,9 +127,13 @@ def _fit_to_validation(settings: Settings, trained: Trained, folder: Path) -> di
         "posts": posts_text(corpus),
         "note": trained.data.validation_note,
     }
-    if criteria or run.calibration != "none":
+    calibrates = run.calibration != "none" and not is_too_small_to_fit(corpus)
+    if is_too_small_to_fit(corpus):
+        message = "warning: %d validation posts give only rough scores, and no model is calibrated on fewer than %d."
+        logger.warning(message, len(corpus), FEWEST_POSTS_TO_FIT)
+    if criteria or calibrates:
         extra["before_fitting"] = validate(predictor.forecast_from(logits, segments), predictor.rules, corpus, decode)
-    if run.calibration != "none":
+    if calibrates:
         calibrate(predictor, logits, segments, corpus, run.calibration)
         fitted.append("calibration")
         extra["calibration"] = deepcopy(predictor.config.calibration)  # saving a `stock` model resets it

@@ -38,6 +38,7 @@ from .network.embedding_rows import train_used_rows
 from .network.lora import add_adapters
 from .resuming import check_same_data, check_same_settings, checkpoint_to_resume
 from .run_data import RunData
+from .small_runs import give_enough_steps, is_too_small_to_fit
 from .targets import Columns, target_columns
 from .trainer import SixvotesTrainer
 from .training_arguments import Settings, SixvotesArguments
@@ -62,6 +63,7 @@ def create_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     batcher = batcher_of(model, tokenizer)
     training_key, validation_key = map(corpus_key, config.fingerprints)
     train_dataset = training_set(data, targets, heads, batcher, training_key, arguments)
+    give_enough_steps(arguments, len(train_dataset))
     eval_dataset = None
     if len(data.validation):
         eval_targets = target_columns(data.validation, heads, settings.model.heads)
@@ -138,6 +140,8 @@ def _settle_evaluation(arguments: SixvotesArguments, config: SixvotesConfig, val
         arguments.early_stopping_patience = 0
         arguments.metric_for_best_model = None
         return
+    if is_too_small_to_fit(validation) and not arguments.early_stopping_patience:
+        arguments.load_best_model_at_end = False
     name = arguments.best_metric
     if name == "loss":
         return

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 # These `Extensions` change the weights, so a saved recipe names them. Only Python can supply them again.
 NAMED_EXTENSIONS = ("loss", "compute_loss_func", "trainer_class")
+# `--num_train_epochs auto` is so many epochs, or more if those would be fewer steps than new heads need.
+AUTO_EPOCHS = 4
+AUTO_FEWEST_STEPS = 60
 
 
 @dataclass
@@ -35,6 +38,10 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
     )
 
     def __post_init__(self) -> None:
+        self.fewest_steps = 0.0
+        if str(self.num_train_epochs) == "auto":
+            self.num_train_epochs = float(AUTO_EPOCHS)
+            self.fewest_steps = AUTO_FEWEST_STEPS
         ensure(self.num_train_epochs > 0 or self.max_steps > 0, "--num_train_epochs must be above 0.")
         by_loss = self.best_metric == "loss"
         ensure(by_loss or not self.prediction_loss_only, "--prediction_loss_only needs --metric_for_best_model loss.")

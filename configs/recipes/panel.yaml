@@ -13,7 +13,7 @@ head_learning_rate: 1e-3
 child_loss_weight: 0.3
 weight_decay: 0.01
 warmup_steps: 0.1
-num_train_epochs: 3
+num_train_epochs: auto  # four, or as many as make 60 steps
 per_device_train_batch_size: 16
 train_sampling_strategy: group_by_length
 shuffle_length_groups: true

@@ -127,6 +127,7 @@ def refit(settings: Settings, data: RunData, members: Sequence[Path]) -> Trained
     with tracked_apart(settings, "refit") as shortened:
         arguments = shortened.trainer
         arguments.num_train_epochs = round(arguments.num_train_epochs * share, 6)
+        arguments.fewest_steps *= share
         if arguments.max_steps > 0:
             arguments.max_steps = ceil(round(arguments.max_steps * share, 6))
         if settings.model.kind.is_network:
