@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.3.0"
 
+# Each public name and its module. A new one also needs a line under TYPE_CHECKING, and an entry in docs/python.md.
 _PUBLIC = {
     "Corpus": ".data_prep.corpus",
     "Predictor": ".inference.predictor",

@@ -9,7 +9,7 @@ from typing import Any
 
 
 class SixvotesError(ValueError):
-    """Its message names the file, the row or id, the cause and the remedy."""
+    """Bad data, settings or models. The message names the file, the row or id, the cause and the remedy."""
 
 
 def first_line(error: BaseException) -> str:
@@ -34,28 +34,35 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def _from_causes(error: BaseException | None, attribute: str) -> Any:
-    """Libraries wrap the server's answer in errors of their own, which often blame the connection."""
+    """Return the attribute from the error, or else from the first of its causes that has it; otherwise None.
+
+    Libraries wrap the server's answer in errors of their own, which often blame the connection.
+    """
     while error and getattr(error, attribute, None) in (None, ""):
         error = error.__cause__ or error.__context__
     return getattr(error, attribute, None)
 
 
 def http_status(error: BaseException) -> int | None:
+    """Return the status of the HTTP response behind an error, or None if no server answered."""
     return getattr(_from_causes(error, "response"), "status_code", None)
 
 
 def hub_reason(error: BaseException) -> str:
     """Say why a request to the Hub failed, in the server's own words where it gave any, and without the token."""
-    if (response := _from_causes(error, "response")) is None:
+    response = _from_causes(error, "response")
+    if response is None:
         reason = first_line(error)
     elif response.status_code == 429:
-        wait = re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
-        reason = f"the Hub's rate limit was reached. Wait {f'{wait[1]} seconds' if wait else 'five minutes'}"
+        seconds = re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
+        wait = f"{seconds[1]} seconds" if seconds else "five minutes"
+        reason = f"the Hub's rate limit was reached. Wait {wait}"
         reason += "; the limit is higher with a token, from `hf auth login` or HF_TOKEN"
     else:
         reason = f"HTTP status {response.status_code}"
-        message = response.headers.get("X-Error-Message") or _from_causes(error, "server_message")
-        if message := message or response.headers.get("X-Error-Code"):
+        headers = response.headers
+        message = headers.get("X-Error-Message") or _from_causes(error, "server_message") or headers.get("X-Error-Code")
+        if message:
             reason += ", " + " ".join(message.split())[:300].rstrip(".")
     if token := os.environ.get("HF_TOKEN"):
         reason = reason.replace(token, "...")

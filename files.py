@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,21 +22,26 @@ def cache_folder() -> Path:
 
 
 def files_in(folder: Path, *patterns: str) -> list[Path]:
-    return [path for pattern in patterns for path in folder.glob(pattern)]
+    """Return the paths in the folder that match any of the glob patterns, in the order of the patterns."""
+    return list(chain.from_iterable(map(folder.glob, patterns)))
 
 
 def is_stream(path: Path) -> bool:
-    """A device or a pipe, such as /dev/stdout, must be written to, not replaced."""
+    """Tell whether the path is a device or a pipe, such as /dev/stdout, which must be written to and not replaced."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 @contextmanager
 def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
-    """The lock dies with its process. A folder that was made only to hold it is removed again."""
+    """Hold the lock for the block, or refuse if another process does. `guarded` is what the message names.
+
+    The lock dies with its process. A folder that was made only to hold it is removed again.
+    """
     from filelock import FileLock, Timeout
 
-    if files := [path for path in lock_file.parents if path.is_file()]:
-        raise SixvotesError(f"{files[0]} is a file. Give a folder.")
+    for parent in lock_file.parents:
+        if parent.is_file():
+            raise SixvotesError(f"{parent} is a file. Give a folder.")
     new_folders = [path for path in lock_file.parents if not path.exists()]
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(lock_file)
@@ -59,7 +65,7 @@ def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
 
 
 def sole_writer(folder: Path) -> AbstractContextManager[None]:
-    """Refuse a folder in which another process is at work."""
+    """Lock a folder for the block. Refuse it if another process is at work there."""
     return _locked(folder / ".sixvotes.lock", folder)
 
 
@@ -108,20 +114,29 @@ def share_weights(folder: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a file in UTF-8, whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def to_json(value: Any, indent: int | None = 2) -> str:
+    """Return strict JSON, which has no NaN. Letters outside ASCII stay as they are."""
     return json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False)
 
 
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, to_json(value) + "\n")
+
+
 def spreadsheet_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    return f"'{cell}" if re.match(r"[=+\-@\t\r]", cell) and not re.fullmatch(r"[+-]?[\d.]*", cell) else cell
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula, so that it stays text."""
+    starts_like_formula = re.match(r"[=+\-@\t\r]", cell)
+    is_number = re.fullmatch(r"[+-]?[\d.]*", cell)
+    return f"'{cell}" if starts_like_formula and not is_number else cell
 
 
 def from_spreadsheet_text(cell: str) -> str:
+    """Undo `spreadsheet_text`."""
     return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
 
 
@@ -132,12 +147,7 @@ def for_terminal(text: str) -> str:
 
 def markdown_text(text: str) -> str:
     """Escape a text so that it shows as it is, on one line: no tags, links, emphasis or new table cells."""
-    return re.sub(
-        r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])",
-        r"\\\g<0>",
-        html.escape(" ".join(for_terminal(text).split()), quote=False),
-    )
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, to_json(value) + "\n")
+    one_line = " ".join(for_terminal(text).split())
+    # An underscore inside a word is no emphasis, so it needs no backslash.
+    markup = r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(markup, r"\\\g<0>", html.escape(one_line, quote=False))

@@ -1,4 +1,14 @@
-"""The same as `sixvotes predict`, as a script that `accelerate launch` or `python` can start."""
+"""The same as `sixvotes predict`, as a script that `accelerate launch` or `python` can start.
+
+A post goes through these files, in this order:
+
+- `commands/predict.py` has the flags, and `inference/job.py` works through the input in chunks.
+- `inference/saved_model.py` finds the model, and loads it into one of `inference/backends/`.
+- `inference/backends/batching.py` tokenizes the post, and splits a long one.
+- `modeling/` is the network: an encoder, a pooling, and the heads that predict the panel's votes.
+- `inference/answering.py` derives the labels, scores and actions from that prediction.
+- `inference/output.py` writes them.
+"""
 
 import sys
 

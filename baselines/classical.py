@@ -1,14 +1,17 @@
-"""Baselines without a network. They fill the same output columns, so calibration and scoring are shared."""
+"""The baselines without a network: a constant answer, or a classifier on TF-IDF features.
+
+They give logits in the same columns as a network, so they are calibrated and scored by the same code.
+"""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, models, normalizers
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.posts import Posts, whole_texts
@@ -20,9 +23,11 @@ from ..metrics.scores import constant_class
 from ..modeling.cleanups_sixvotes import cleaner
 from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.heads import Head, heads_by_name
-from ..storage.migrations import format_2_cleaner
-from .estimators import CONSTANTS, ESTIMATORS, Arrays
+from ..storage import migrations
+from ..storage.checkpoints import WORDS_FILE
+from .estimators import ESTIMATORS, Arrays, Features
 
+CONSTANTS = ("majority", "minority")  # the baselines that read no text
 _AUXILIARIES = (
     "am is are was were be been being have has had having do does did will would shall should can could may might must "
     "ser soy eres es somos sois son era eran fue fueron sido estar estoy estás está estamos están estaba estaban "
@@ -30,85 +35,107 @@ _AUXILIARIES = (
 )
 # "he" is a Spanish auxiliary, but an English pronoun that matters here.
 AUXILIARIES = sorted(set(_AUXILIARIES.split()) - {"he"})
-WORDS_FILE = "words.json"
 NEVER = -1e4  # a logit whose share is exactly zero
 
 
 class Tfidf:
-    """Word TF-IDF without punctuation and auxiliary verbs, stored as a word list and an array."""
+    """Word TF-IDF without punctuation and auxiliary verbs.
 
-    def __init__(self, cleaner: Any, words: Sequence[str] | None = None, idf: Floats | None = None) -> None:
+    Args:
+        cleaner: Cleans each text first.
+        words: The vocabulary of a stored model. Without it, call `fit`.
+        idf: [words], the inverse document frequencies of that model.
+    """
+
+    def __init__(
+        self, cleaner: normalizers.Normalizer, words: Sequence[str] | None = None, idf: Floats | None = None
+    ) -> None:
         text = import_extra("sklearn.feature_extraction.text", "baselines")
         self.cleaner = cleaner
         self.vectorizer = text.TfidfVectorizer(stop_words=AUXILIARIES, vocabulary=words)
         if idf is not None:
             self.vectorizer.idf_ = idf
 
-    def fit(self, texts: Sequence[str]) -> Any:
+    def fit(self, texts: Sequence[str]) -> Features:
+        """Learn the vocabulary, and return the texts' features [texts, words]."""
         try:
             return self.vectorizer.fit_transform(map(self.cleaner.normalize_str, texts))
         except ValueError:
             raise SixvotesError("The training texts have no words for TF-IDF. Check --text_column.") from None
 
-    def transform(self, texts: Sequence[str]) -> Any:
+    def transform(self, texts: Sequence[str]) -> Features:
+        """Return the texts' features [texts, words]."""
         return self.vectorizer.transform(map(self.cleaner.normalize_str, texts))
 
 
 class ClassicalConfig(SixvotesConfig):
     model_type = "sixvotes-classical"
     _auto_class = None
-    estimator: str = "majority"
+    estimator: str = "majority"  # one of the `CONSTANTS` or `ESTIMATORS`
 
 
-def _questions(head: Head, gold: Gold) -> Iterator[Ints]:
-    """Give the answers to learn: one choice among all classes, or in a multi-label task a yes or no per label."""
-    hard = gold.hard[gold.has_hard]
-    return iter(hard[:, 1:].T.astype(int)) if head.multi_label else iter([hard.argmax(axis=1)])
+def _targets(head: Head, gold: Gold, estimator: str) -> list[Ints]:
+    """Return the classes [posts with a hard label] to learn, for each of the head's classifiers.
+
+    A single-label task has one classifier for all its classes. A multi-label task has a yes-or-no classifier for each
+    label but NO. A constant baseline learns from one made-up post, which has its constant answer.
+    """
+    if estimator in CONSTANTS:
+        hard = np.eye(gold.hard.shape[1], dtype=bool)[[constant_class(gold, estimator)]]
+    else:
+        hard = gold.hard[gold.has_hard]
+    return list(hard[:, 1:].T.astype(int)) if head.multi_label else [hard.argmax(axis=1)]
 
 
 @dataclass
 class ClassicalModel:
+    """Classifiers for every task, which are kept as plain arrays, so that loading them needs no pickle."""
+
     config: ClassicalConfig
-    tfidf: Tfidf | None
-    arrays: Arrays  # named HEAD.QUESTION.NAME
+    tfidf: Tfidf | None  # None for a constant baseline
+    # `idf`, and each classifier's arrays as HEAD.CLASSIFIER.NAME, such as `0.0.weights`. Each classifier has `seen`:
+    # the classes that occurred in training. If only one did, it has nothing else.
+    arrays: Arrays
 
     @classmethod
     def fit(cls, architecture: str, settings: dict[str, Any], corpus: Corpus, seed: int) -> "ClassicalModel":
+        """Fit the estimator `architecture` to the corpus's hard labels. `settings` are the fields of the config."""
         config = ClassicalConfig(estimator=architecture, **settings)
         texts = whole_texts(corpus.posts, config.context_columns)
-        tfidf = None if config.estimator in CONSTANTS else Tfidf(cleaner(config.cleanup))
+        tfidf = None if architecture in CONSTANTS else Tfidf(cleaner(config.cleanup))
         features = tfidf.fit(texts) if tfidf else np.zeros((len(texts), 0))
         arrays = {"idf": tfidf.vectorizer.idf_} if tfidf else {}
-        for index, head in enumerate(heads_by_name(config.heads).values()):
+        for head_number, head in enumerate(heads_by_name(config.heads).values()):
             gold = corpus.gold[head.task]
-            for number, answers in enumerate(_questions(head, gold)):
-                if tfidf is None:
-                    always = constant_class(gold, config.estimator)
-                    answers = np.array([int(always == number + 1) if head.multi_label else always])
-                seen, classes = np.unique(answers, return_inverse=True)
+            for number, targets in enumerate(_targets(head, gold, architecture)):
+                seen, renumbered = np.unique(targets, return_inverse=True)
                 fitted: Arrays = {"seen": seen}
                 if len(seen) > 1:
-                    fitted |= ESTIMATORS[config.estimator].fit(features[gold.has_hard], classes, seed)
-                arrays |= {f"{index}.{number}.{name}": array for name, array in fitted.items()}
+                    fitted |= ESTIMATORS[architecture].fit(features[gold.has_hard], renumbered, seed)
+                arrays |= {f"{head_number}.{number}.{name}": array for name, array in fitted.items()}
         return cls(config, tfidf, arrays)
 
-    def head_logits(self, texts: Posts) -> Floats:
-        features = self.tfidf.transform(whole_texts(texts, self.config.context_columns)) if self.tfidf else None
-
-        def logits(prefix: str, classes: int) -> Floats:
-            fitted = {name.removeprefix(prefix): self.arrays[name] for name in self.arrays if name.startswith(prefix)}
-            is_constant = len(fitted) == 1  # only one class was seen
-            filled = np.full((len(texts), classes), NEVER)
-            filled[:, fitted["seen"]] = 0 if is_constant else ESTIMATORS[self.config.estimator].logits(fitted, features)
-            return filled
-
+    def head_logits(self, posts: Posts) -> Floats:
+        """Return the logits [posts, config.width] of all heads, before calibration."""
+        texts = whole_texts(posts, self.config.context_columns)
+        features = self.tfidf.transform(texts) if self.tfidf else np.zeros((len(texts), 0))
         columns = []
-        for index, head in enumerate(heads_by_name(self.config.heads).values()):
-            if head.multi_label:
-                columns += [np.diff(logits(f"{index}.{number}.", 2)) for number in range(head.size)]
-            else:
-                columns.append(logits(f"{index}.0.", head.size))
+        for head_number, head in enumerate(heads_by_name(self.config.heads).values()):
+            if not head.multi_label:
+                columns.append(self._classifier_logits(f"{head_number}.0.", features, head.size))
+                continue
+            for number in range(head.size):
+                no_and_yes = self._classifier_logits(f"{head_number}.{number}.", features, 2)
+                columns.append(np.diff(no_and_yes))
         return np.hstack(columns)
+
+    def _classifier_logits(self, prefix: str, features: Features, classes: int) -> Floats:
+        """Return [posts, classes] for the classifier whose arrays' names begin with `prefix`."""
+        fitted = {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
+        seen = fitted["seen"]
+        logits = np.full((features.shape[0], classes), NEVER)
+        logits[:, seen] = ESTIMATORS[self.config.estimator].logits(fitted, features) if len(seen) > 1 else 0
+        return logits
 
     def save_pretrained(self, folder: Path) -> None:
         self.config.save_pretrained(folder)
@@ -122,10 +149,10 @@ class ClassicalModel:
 
     @classmethod
     def from_pretrained(cls, folder: Path) -> "ClassicalModel":
-        config, arrays = ClassicalConfig.from_pretrained(folder), load_file(folder / "model.safetensors")
+        config = ClassicalConfig.from_pretrained(folder)
+        arrays = load_file(folder / "model.safetensors")
         if config.estimator in CONSTANTS:
             return cls(config, None, arrays)
         stored = json.loads((folder / WORDS_FILE).read_bytes())
-        rules = stored.get("cleanup")
-        clean = Tokenizer.from_str(rules).normalizer if rules else format_2_cleaner(config.cleanup)
-        return cls(config, Tfidf(clean, stored["words"], arrays["idf"]), arrays)
+        tfidf = Tfidf(migrations.tfidf_cleaner(stored, config.cleanup), stored["words"], arrays["idf"])
+        return cls(config, tfidf, arrays)

@@ -44,40 +44,47 @@ _DISK = re.compile(r"No space left|Disk quota exceeded|not enough space|failed w
 _MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|not enough memory|failed to allocate|bad_alloc", re.I)
 _NOT_IN_LIGHT_INSTALL = ("torch", "transformers", "accelerate", "datasets", "safetensors", "pandas", "openpyxl")
 
+_RESUME_TRAINING = "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it."
 _HOW_TO_CONTINUE = {
-    "train": "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it.",
+    "train": _RESUME_TRAINING,
+    "distill": _RESUME_TRAINING,
     "predict": "With --output, the finished rows are kept: repeat the command to continue.",
     "sweep": "The finished cells are kept: repeat the command, without --overwrite, to continue.",
 }
+_TRAIN_IN_LESS_MEMORY = (
+    "Lower --per_device_train_batch_size and raise --gradient_accumulation_steps to match, lower --max_length, "
+    "or pass --activation_checkpointing or --lora_rank 16."
+)
 _LESS_MEMORY = {
-    "train": (
-        "Lower --per_device_train_batch_size and raise --gradient_accumulation_steps to match, lower --max_length, "
-        "or pass --activation_checkpointing or --lora_rank 16."
-    ),
+    "train": _TRAIN_IN_LESS_MEMORY,
+    "distill": _TRAIN_IN_LESS_MEMORY,
     "predict": "Use fewer models at once, --device cpu, or --backend onnx with an int8 export.",
 }
-_HOW_TO_CONTINUE["distill"], _LESS_MEMORY["distill"] = _HOW_TO_CONTINUE["train"], _LESS_MEMORY["train"]
 
 
 def _error_message(error: BaseException, command: str) -> str | None:
-    """Word a mistake, a full disk or a lack of memory. Return None for a bug, which deserves its traceback."""
+    """Return the message for a mistake, a full disk or a lack of memory. A bug gets None, and keeps its traceback."""
     if isinstance(error, SixvotesError):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_LIGHT_INSTALL:
         return f"This needs {error.name}, which a light install lacks. Pass --backend onnx, or: pip install sixvotes"
+    how_to_continue = _HOW_TO_CONTINUE.get(command, "")
     cause: BaseException | None = error
-    while cause:
+    while cause:  # libraries wrap these two errors in their own, and often say what happened only in words
         if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _DISK.search(str(cause)):
-            going_on = _HOW_TO_CONTINUE.get(command, "")
-            return f"The disk is full. Free some space, or write to another disk. {going_on}".strip()
+            return f"The disk is full. Free some space, or write to another disk. {how_to_continue}".strip()
         if isinstance(cause, MemoryError) or _MEMORY.search(str(cause)):
             remedy = _LESS_MEMORY.get(command, "Use a smaller input, or a machine with more.")
-            return f"There is not enough memory. {remedy} {_HOW_TO_CONTINUE.get(command, '')}".strip()
+            return f"There is not enough memory. {remedy} {how_to_continue}".strip()
         cause = cause.__context__
     return str(error) if isinstance(error, OSError) else None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, or else in `sys.argv`, and return its exit status.
+
+    Each command is the module of its name in this folder, with a function `run(flags)`.
+    """
     command, *flags = (sys.argv[1:] if arguments is None else arguments) or [""]
     if command in ("-h", "--help", "--version"):
         print(__version__ if command == "--version" else USAGE)
@@ -101,14 +108,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with signed_in(known.hub_token):
             import_module(f".{command}", __package__).run(flags)
         sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`
+    except BrokenPipeError:  # as after `| head`. Python flushes again at the exit, which must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         print(f"\nInterrupted. {_HOW_TO_CONTINUE.get(command, '')}".rstrip(), file=sys.stderr)
         return 130
     except Exception as error:
-        if not (message := _error_message(error, command)):
+        message = _error_message(error, command)
+        if not message:
             raise
         print(f"error: {for_terminal(message)}", file=sys.stderr)
         return 2

@@ -11,10 +11,12 @@ from pathlib import Path
 from ..data_prep.post_stream import PostStream, stream_posts
 from ..data_prep.tasks import choose_tasks
 from ..files import for_terminal, is_stream
-from ..inference.job import FILE_FORMATS, Job, Row, columns_to_keep, join_processes, opened, write_rows
+from ..inference.job import Job
+from ..inference.output import FILE_FORMATS, Row, columns_to_keep, opened, write_rows
+from ..inference.processes import Shard, join_processes
+from ..inference.saved_model import SavedModel
 from ..machine import launched_processes, show_log, use_all_cores
-from ..storage.formats import BACKENDS
-from .flags import Parser, named_model, print_next_step, read_options, typed_posts, writing
+from .flags import SEVERAL, Parser, named_model, print_next_step, read_options, typed_posts, writing
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("predict", __doc__)
     parser.add_model(required=False, decode=None)
     parser.add_posts()
-    parser.add_argument("--keep_columns", nargs="+", action="extend", default=[], help="Repeat these of the input.")
+    parser.add_argument("--keep_columns", **SEVERAL, default=[], help="Repeat these of the input.")
     parser.add_argument("--output", type=Path, help="Default: standard output.")
     parser.add_argument(
         "--format",
@@ -31,29 +33,39 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         help="Default: by --output's suffix; at a terminal, text; or else jsonl.",
     )
     arguments = parser.parse_args(flags)
-    output = arguments.output = None if str(arguments.output) == "-" else arguments.output
-    suffix = output.suffix.lower().lstrip(".") if output else ""
-    if suffix in ("tab", "psv", "xlsx", "gz"):
-        parser.error(f"--output cannot be .{suffix}; name it .jsonl, .csv, .tsv or .parquet")
-    is_for_people = sys.stdout.isatty() and not (output or arguments.keep_columns)
-    arguments.format = arguments.format or (suffix if suffix in FILE_FORMATS else "text" if is_for_people else "jsonl")
-    if arguments.format == "parquet" and not output:
-        parser.error("--format parquet needs --output")
+    if str(arguments.output) == "-":
+        arguments.output = None
+    arguments.format = _output_format(parser, arguments)
     if arguments.keep_columns and (arguments.text or arguments.format == "text"):
         parser.error("--keep_columns needs --input, and a --format other than text")
     if arguments.text and arguments.outside:
         parser.error("--outside is matched by id, so give --input a file with an id column")
     if "-" in (arguments.input or ()) and launched_processes() > 1:
         parser.error("several processes cannot share standard input; give --input a file")
-    if output and output.is_symlink() and not is_stream(output):  # such as /dev/stdout, when it is sent to a file
-        arguments.output = Path(os.path.realpath(output))
+    # A link stays, and its target is replaced. /dev/stdout is such a link when it is sent to a file.
+    link = arguments.output
+    if link and link.is_symlink() and not is_stream(link):
+        arguments.output = Path(os.path.realpath(link))
         if arguments.output.is_symlink():
-            parser.error(f"{output} is a loop of symbolic links; choose another --output")
+            parser.error(f"{link} is a loop of symbolic links; choose another --output")
     return arguments
+
+
+def _output_format(parser: Parser, arguments: argparse.Namespace) -> str:
+    if not arguments.output:
+        if arguments.format == "parquet":
+            parser.error("--format parquet needs --output")
+        is_for_people = sys.stdout.isatty() and not arguments.keep_columns
+        return arguments.format or ("text" if is_for_people else "jsonl")
+    suffix = arguments.output.suffix.lower().lstrip(".")
+    if suffix in ("tab", "psv", "xlsx", "gz"):
+        parser.error(f"--output cannot be .{suffix}; name it .jsonl, .csv, .tsv or .parquet")
+    return arguments.format or (suffix if suffix in FILE_FORMATS else "jsonl")
 
 
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
+    # Only a real file is locked, and lets the job resume.
     file = arguments.output if arguments.output and not is_stream(arguments.output) else None
     with ExitStack() as stack:
         shard = stack.enter_context(join_processes())
@@ -61,19 +73,7 @@ def run(flags: list[str]) -> None:
         model = named_model(arguments)
         if file and shard.rank == 0:
             stack.enter_context(writing(arguments, [file], model))
-        tasks, options = choose_tasks(list(model.rules), arguments.tasks), model.reading(read_options(arguments))
-        if arguments.text:
-            typed = typed_posts(arguments)
-            posts = PostStream.of(zip(typed.ids, typed.posts, strict=True))
-        else:
-            kept = columns_to_keep(arguments.keep_columns, tasks)
-            posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
-        device = arguments.device or (shard.accelerator if BACKENDS[model.backend].prefers_accelerator else None)
-        predictor = model.predictor(device)
-        use_all_cores()
-        job = Job(
-            predictor, posts, tasks, arguments.decode or predictor.decode, shard, model if arguments.input else None
-        )
+        job = _prepare_job(arguments, model, shard, stack)
         if file or shard.count > 1:
             rows = stack.enter_context(job.stored_rows(file, f"{model.backend} {model.digest()}", arguments.overwrite))
         else:
@@ -81,13 +81,29 @@ def run(flags: list[str]) -> None:
         if shard.rank > 0:
             return
         if arguments.format == "text":
-            _write_for_people(posts, rows, arguments.output)
+            _write_for_people(job.posts, rows, arguments.output)
         else:
             write_rows(rows, arguments.output, arguments.format)
     if arguments.input or job.marks.total():
         logger.info("%s", job.summary())
     if file and sys.stdout.isatty():
         _print_ending(file, arguments)
+
+
+def _prepare_job(arguments: argparse.Namespace, model: SavedModel, shard: Shard, stack: ExitStack) -> Job:
+    """Check the whole input, and only then load the weights. The input stays open until `stack` closes."""
+    tasks = choose_tasks(list(model.rules), arguments.tasks)
+    options = model.reading(read_options(arguments))
+    if arguments.text:
+        typed = typed_posts(arguments)
+        posts = PostStream.of(zip(typed.ids, typed.posts, strict=True))
+    else:
+        kept = columns_to_keep(arguments.keep_columns, tasks)
+        posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
+    default_device = shard.accelerator if model.backend == "torch" else None
+    predictor = model.predictor(arguments.device or default_device)
+    use_all_cores()
+    return Job(predictor, posts, tasks, arguments.decode or predictor.decode, shard, model if arguments.input else None)
 
 
 def _write_for_people(posts: PostStream, rows: Iterator[Row], output: Path | None) -> None:

@@ -16,7 +16,7 @@ MAX_YAML_VALUES = 100_000  # counted after aliases are expanded
 
 
 def find_yaml(name: str, built_in: Path, beside: Path = Path()) -> Path:
-    """Find one of the built-in recipes or sweeps, or else a file relative to `beside`."""
+    """Return the file `NAME.yaml` in the folder `built_in`, or else the user's file `name`, relative to `beside`."""
     for path in (built_in / f"{name}.yaml", beside / name):
         if path.is_file():
             return path
@@ -27,7 +27,7 @@ def find_yaml(name: str, built_in: Path, beside: Path = Path()) -> Path:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Every scalar stays text: YAML's own typing reads NO as false and 1e-5 as a string."""
+    """Read a file of `key: value` lines. Every scalar stays text, since YAML's own typing would read NO as false."""
     if not path.is_file():
         raise SixvotesError(f"{path}: no such file.")
     if path.stat().st_size > MAX_YAML_BYTES:
@@ -40,9 +40,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise SixvotesError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise SixvotesError(f"{path} must hold `key: value` lines.")
+    # A few nested aliases can stand for billions of values. The list grows while it is walked, until it has them all.
     values: list[Any] = [content]
     for value in values:
-        values.extend(value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+        if isinstance(value, dict):
+            values += value.values()
+        elif isinstance(value, list):
+            values += value
         if len(values) > MAX_YAML_VALUES:
             raise SixvotesError(f"{path} expands to more than {MAX_YAML_VALUES:,} values.")
     return content

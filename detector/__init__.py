@@ -9,13 +9,13 @@ import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
-from pkgutil import resolve_name
 
 from filelock import FileLock
 
 from ..errors import SixvotesError
 from ..files import cache_folder
-from ..storage.formats import EXPORTED
+from ..publishing.exporting import add_graph, require_onnx_extra
+from ..storage.formats import GRAPHS
 
 logger = logging.getLogger(__name__)
 
@@ -28,16 +28,16 @@ _NEEDED = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_conf
 
 
 def place_in_cache(backend: str = "torch") -> Path:
-    """Name the folder after the shipped files, so that a release with another detector never finds this one."""
+    """Return the back end's folder. It is named after the shipped files, so another release's detector has another."""
     with ADAPTER.open("rb") as adapter:
         adapter.seek(-_HASHED_BYTES, os.SEEK_END)
         digest = hashlib.sha256(adapter.read() + SETTINGS.read_bytes()).hexdigest()
-    suffix = f"-{backend}" if backend in EXPORTED else ""
+    suffix = f"-{backend}" if backend in GRAPHS else ""
     return cache_folder() / f"detector-{digest[:12]}{suffix}"
 
 
 def _is_whole(folder: Path, backend: str) -> bool:
-    graphs = [EXPORTED[backend].graph] if backend in EXPORTED else []
+    graphs = [GRAPHS[backend]] if backend in GRAPHS else []
     return all((folder / name).is_file() for name in [*_NEEDED, *graphs])
 
 
@@ -53,7 +53,7 @@ def detector_folder(backend: str = "torch") -> Path:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.with_suffix(".lock"))
-        try:
+        try:  # only to tell the user why nothing happens
             lock.acquire(blocking=False)
             lock.release()
         except TimeoutError:
@@ -69,11 +69,14 @@ def detector_folder(backend: str = "torch") -> Path:
 
 
 def _set_up(folder: Path, backend: str) -> None:
+    """Make the back end's folder under another name, and rename it when it is whole. The caller holds its lock."""
     if find_spec("torch") is None:
         raise SixvotesError(
             "Setting up the detector needs torch. Run this once where all of sixvotes is installed, and copy "
             f"{folder.name} from that cache to {folder.parent}."
         )
+    if backend in GRAPHS:
+        require_onnx_extra()
     logger.info("First use of the detector with %s: setting it up in %s.", backend, folder)
     from .merging import write_checkpoint  # it imports torch
 
@@ -81,10 +84,19 @@ def _set_up(folder: Path, backend: str) -> None:
     for remains in (scratch, folder):  # of a process that was killed, or of a copy that lost a file
         shutil.rmtree(remains, ignore_errors=True)
     try:
-        write_checkpoint(scratch)
-        if backend in EXPORTED:
-            add_graph = resolve_name(EXPORTED[backend].export)
+        if backend in GRAPHS:
+            shutil.copytree(detector_folder(), scratch, ignore=shutil.ignore_patterns("onnx"), copy_function=_link)
             add_graph(scratch, backend, TYPICAL_POSTS.read_text(encoding="utf-8").splitlines())
+        else:
+            write_checkpoint(scratch)
         scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _link(source: str, target: str) -> None:
+    """Share a file between two folders, so that the cache holds the weights only once."""
+    try:
+        os.link(source, target)
+    except OSError:  # some disks have no hard links, such as a mounted cloud drive
+        shutil.copy(source, target)

@@ -24,11 +24,12 @@ ENCODER_FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "mode
 
 
 def write_checkpoint(folder: Path) -> None:
+    """Download the encoder, merge the adapter into it, and save the detector with its card in `folder`."""
     settings = read_object(SETTINGS)
     encoder_folder = _download(settings["config"]["base_model"], settings["encoder_revision"])
     # New layers draw random weights, which must not shift the seeded run that may have called this.
     with tqdm(total=3, desc="Setting up the detector", leave=False) as progress, torch.random.fork_rng(devices=[]):
-        model, tokenizer = _around_encoder(encoder_folder, settings["config"])
+        model, tokenizer = _untrained_model(encoder_folder, settings["config"])
         progress.update()
         _add_adapter(model, load_file(ADAPTER))
         progress.update()
@@ -39,6 +40,7 @@ def write_checkpoint(folder: Path) -> None:
 
 
 def _download(name: str, revision: str) -> Path:
+    """Return the folder in the Hub's cache that holds this revision of the encoder."""
     try:
         paths = [hf_hub_download(name, file, revision=revision) for file in ENCODER_FILES]
     except Exception as error:  # the client's network and access errors share no base class
@@ -50,8 +52,8 @@ def _download(name: str, revision: str) -> Path:
     return Path(paths[0]).parent
 
 
-def _around_encoder(encoder_folder: Path, config: dict[str, Any]) -> tuple[SixvotesModel, SixvotesTokenizer]:
-    """Build the model as it was before training."""
+def _untrained_model(encoder_folder: Path, config: dict[str, Any]) -> tuple[SixvotesModel, SixvotesTokenizer]:
+    """Build the model and its tokenizer as they were before training, from the detector's `config`."""
     pretrained = load_encoder(str(encoder_folder), revision=None)
     encoder = pretrained.encoder
     max_length = config["pieces"]["length"]
@@ -66,7 +68,11 @@ def _around_encoder(encoder_folder: Path, config: dict[str, Any]) -> tuple[Sixvo
 
 @torch.no_grad()
 def _add_adapter(model: SixvotesModel, adapter: dict[str, torch.Tensor]) -> None:
-    """A linear layer's weight grows by the product of its two factors. The pooling and the heads are stored whole."""
+    """Merge the adapter into the model, in place.
+
+    For a linear layer NAME of the encoder, it has `NAME.lora_B` [outputs, rank] and `NAME.lora_A` [rank, inputs], whose
+    product is added to the weight. It has the weights of the pooling and the heads whole.
+    """
     for name, weight in model.named_parameters():
         if not name.startswith("encoder."):
             weight.copy_(adapter[name])

@@ -1,4 +1,8 @@
-"""From forecasts to answers, the same for every back end and for validation."""
+"""Turn a model's forecasts into answers: labels, scores and moderation actions. All back ends and validation use this.
+
+A `Forecast` holds one task's probabilities for some posts. Its `shares`, and the labels that are chosen from them, have
+the shape [posts, classes], in the order of the task's classes.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,99 +22,125 @@ from ..metrics.icm import Statistics
 from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, best_answers, gold_if_answered, nearest_shares, outcomes
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
-from ..storage.migrations import format_2_window_column, is_older, upgraded
+from ..storage import migrations
 
-Forecasts = Mapping[str, Forecast]
+Forecasts = Mapping[str, Forecast]  # by task
 
 ACTIONS = ("allow", "review", "remove")
 
 
 @dataclass(frozen=True)
 class TaskRule:
-    """What a checkpoint knows about answering one task."""
+    """All that is needed to turn one task's forecast into answers. `rules_from_config` reads it from a checkpoint."""
 
     task: Task
-    statistics: Statistics
-    thresholds: Floats
-    groups: tuple[str, ...] = ()
-    tables: AnnotatorTables | None = None
-    bands: Mapping[str, float] = field(default_factory=dict)  # the scores from which to `review` and to `remove`
-    bands_decide_label: bool = False  # before format 3, they did not
-    window_column: int | None = None  # under `--long_posts windows`, the window that is lowest in this label answers
+    statistics: Statistics  # of the training labels, for `--decode icm`
+    thresholds: Floats  # the shares from which labels are chosen
+    groups: tuple[str, ...] = ()  # the groups of annotators that get a score of their own, such as `gender=F`
+    tables: AnnotatorTables | None = None  # only under the annotator model
+    bands: Mapping[str, float] = field(default_factory=dict)  # the harm scores from which to `review` and to `remove`
+    bands_decide_label: bool = False  # an allowed post then gets the harmless label, and a removed post another
+    window_column: int | None = None  # under `--long_posts windows`, the window that is lowest in this class answers
 
 
-Rules = Mapping[str, TaskRule]
+Rules = Mapping[str, TaskRule]  # by task
 
 
 def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
-    config = upgraded(config)
+    """Return each task's rule, from the content of a checkpoint's `config.json`."""
+    config = migrations.upgraded(config)
     groups = {head["task"]: tuple(head["classes"]) for head in config["heads"] if head["kind"] == "groups"}
     tables = {head["task"]: AnnotatorTables.from_head(head) for head in config["heads"] if head["kind"] == "annotators"}
+    bands = config.get("bands", {})
     rules = {}
     for task in map(Task.model_validate, config["tasks"]):
-        window_column: int | None = task.harmless_column
-        if is_older(config) or not task.can_flag:
-            window_column = format_2_window_column(task.classes, task.hierarchical)
+        statistics = Statistics.from_dict(config["statistics"][task.name])
         rules[task.name] = TaskRule(
-            task,
-            Statistics.from_dict(config["statistics"][task.name]),
-            np.array(config["thresholds"][task.name]),
-            groups.get(task.name, ()),
-            tables.get(task.name),
-            config.get("bands", {}).get(task.name, {}),
-            bool(config.get("aims")),
-            window_column,
+            task=task,
+            statistics=statistics,
+            thresholds=np.array(config["thresholds"][task.name]),
+            groups=groups.get(task.name, ()),
+            tables=tables.get(task.name),
+            bands=bands.get(task.name, {}),
+            bands_decide_label=migrations.bands_decide_label(config),
+            window_column=migrations.window_column(config, task),
         )
     return rules
 
 
 def panels_of(posts: Posts) -> Panels:
+    """Return an array [posts] of tuples: the annotators that each post names, if any."""
     return np.fromiter((Post.of(post).annotators for post in posts), object, len(posts))
 
 
 def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) -> dict[str, Forecast]:
-    """Build forecasts from a model's `TASK/scores`, and any `TASK/votes`, `TASK/groups` and `TASK/levels`."""
-    panels, forecasts = panels_of(posts), {}
+    """Wrap a model's calibrated outputs as a forecast for each task.
+
+    Args:
+        outputs: `TASK/scores` [posts, classes], and where the model has them `TASK/votes` [posts, voters + 1],
+            `TASK/groups` [posts, groups] and `TASK/levels` [posts, levels].
+        rules: The tasks to forecast.
+        posts: Under the annotator model, a post that names its annotators is forecast for those annotators.
+    """
+    panels = panels_of(posts)
+    forecasts = {}
+    for name in rules:
+        forecasts[name] = Forecast(
+            shares=outputs[f"{name}/scores"],
+            votes=outputs.get(f"{name}/votes"),
+            groups=outputs.get(f"{name}/groups"),
+            levels=outputs.get(f"{name}/levels"),
+            panels=panels,
+        )
+    if not any(panels):
+        return forecasts
+
     for name, rule in rules.items():
-        votes, groups, levels = (outputs.get(f"{name}/{part}") for part in ("votes", "groups", "levels"))
-        forecasts[name] = Forecast(outputs[f"{name}/scores"], votes, groups, levels, panels)
-        if rule.tables and any(panels):
+        if rule.tables:
             forecasts[name] = _for_named_panels(forecasts[name], rule.tables, rule.task.scheme.panel_size)
+    # A child task divides its parent's YES share among its own labels, so it must follow the parent's new shares.
     for name, rule in rules.items():
-        parent = rule.task.parent or ""
-        if parent in rules and rules[parent].tables and any(panels):
-            child, sides = forecasts[name], forecasts[parent].shares
-            shares = np.column_stack([sides[:, 0], sides[:, 1:] * child.choices(rule.task.scheme)])
-            forecasts[name] = replace(child, shares=shares, votes=forecasts[parent].votes)
+        if rule.task.parent and rule.task.parent in rules and rules[rule.task.parent].tables:
+            parent = forecasts[rule.task.parent]
+            label_shares = parent.shares[:, 1:] * forecasts[name].choices(rule.task.scheme)
+            shares = np.column_stack([parent.shares[:, 0], label_shares])
+            forecasts[name] = replace(forecasts[name], shares=shares, votes=parent.votes)
     return forecasts
 
 
-def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, size: int) -> Forecast:
-    """Redo a forecast for the annotators that each post names.
+def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, panel_size: int) -> Forecast:
+    """Redo a forecast's shares and votes for the annotators that each post names.
 
-    `votes` still count `size` voters. If a panel has another size, each of these voters is the panel's average.
+    `votes` still count `panel_size` voters. If a post names another number, each voter is the average of those named.
     """
     assert forecast.levels is not None
-    shares, votes = forecast.shares.copy(), None if forecast.votes is None else forecast.votes.copy()
+    shares = forecast.shares.copy()
+    votes = None if forecast.votes is None else forecast.votes.copy()
     for names, rows in by_panel(forecast.panels, len(shares)):
-        panel, levels = tables.panel(names, size), forecast.levels[rows]
-        shares[rows] = levels @ panel.mean(axis=0) / levels.sum(axis=1, keepdims=True)
+        panel = tables.panel(names, panel_size)  # [voters, levels, classes]
+        average_voter = panel.mean(axis=0)
+        levels = forecast.levels[rows]
+        shares[rows] = levels @ average_voter / levels.sum(axis=1, keepdims=True)
+        if len(panel) != panel_size:
+            panel = np.stack([average_voter] * panel_size)
         if votes is not None:
-            votes[rows] = levels @ yes_votes(panel if len(panel) == size else np.stack([panel.mean(axis=0)] * size))
+            votes[rows] = levels @ yes_votes(panel)
     return replace(forecast, shares=shares, votes=votes)
 
 
-def _panel_chances(forecast: Forecast, tables: AnnotatorTables, size: int) -> dict[str, Floats]:
-    """Return the chances that any, most or all of a post's panel say YES, and that it splits. A tie is no majority."""
+def _panel_chances(forecast: Forecast, tables: AnnotatorTables, panel_size: int) -> Iterator[dict[str, float]]:
+    """Yield a post's chances that any, most or all of its panel say YES, or that it splits. No tie is a majority."""
     assert forecast.levels is not None
-    chances = {question: np.zeros(len(forecast.shares)) for question in ("any", "majority", "all", "split")}
-    for names, rows in by_panel(forecast.panels, len(forecast.shares)):
-        votes = forecast.levels[rows] @ yes_votes(tables.panel(names, size))
-        yes = np.arange(votes.shape[1])
-        counts = np.column_stack([yes[::-1], yes])
-        for question, by_post in chances.items():
-            by_post[rows] = np.minimum(votes @ ~QUESTIONS[question](counts)[:, 0], 1)
-    return chances
+    questions = ("any", "majority", "all", "split")
+    chances = np.zeros((len(forecast.shares), len(questions)))
+    for names, rows in by_panel(forecast.panels, len(chances)):
+        votes = forecast.levels[rows] @ yes_votes(tables.panel(names, panel_size))  # [posts, voters + 1]
+        yes_counts = np.arange(votes.shape[1])
+        counts = np.column_stack([yes_counts[::-1], yes_counts])  # each outcome's NO and YES votes
+        for column, question in enumerate(questions):
+            is_answered_yes = ~QUESTIONS[question](counts)[:, 0]
+            chances[rows, column] = np.minimum(votes @ is_answered_yes, 1)
+    return _named_columns(questions, chances)
 
 
 @contextmanager
@@ -122,6 +152,16 @@ def _refusing_too_many_outcomes(task: str) -> Iterator[None]:
 
 
 def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers]:
+    """Decode each task's forecast.
+
+    Args:
+        decode: `probability` keeps the calibrated shares. `icm` and `js` give the shares that score best on ICM-Soft
+            and on the Jensen-Shannon distance. `top` gives the likeliest number of votes, as a share.
+
+    Returns:
+        For each task, labels and shares [posts, classes]. A YES / NO task with a vote head also gets `disagreement`
+        [posts], the chance that the panel is not unanimous.
+    """
     if decode not in DECODINGS:
         raise SixvotesError(f"There is no decoding {decode!r}. Choose from: {', '.join(DECODINGS)}.")
     answers = {}
@@ -133,7 +173,8 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
         elif decode == "top":
             labels, shares = decode_top(forecast, scheme, rule.thresholds)
         else:
-            labels, shares = likeliest_labels(name, forecasts, rules), forecast.shares
+            labels = likeliest_labels(name, forecasts, rules)
+            shares = forecast.shares
         labels = _agreeing_with_action(labels, name, forecasts, rules)
         if decode == "js" and not scheme.multi_label:
             with _refusing_too_many_outcomes(name):
@@ -146,88 +187,114 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
 
 
 def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
-    """Choose a task's labels. Under a vote head the parent is decided first, so tasks never contradict each other."""
-    rule, forecast = rules[name], forecasts[name]
-    task, shares, yes = rule.task, forecast.shares, None
-    if task.parent and task.parent in forecasts and forecast.votes is not None:
-        yes = likeliest_labels(task.parent, forecasts, rules)[:, 1]
+    """Return the task's labels [posts, classes].
+
+    Under a vote head, the parent task and any coarser task are decided first, so tasks never contradict each other.
+    """
+    task = rules[name].task
+    shares = forecasts[name].shares
+    parent_says_yes = None
+    if task.parent and task.parent in forecasts and forecasts[name].votes is not None:
+        parent_says_yes = likeliest_labels(task.parent, forecasts, rules)[:, 1]
         if task.refines and task.refines in forecasts:
-            coarse = rules[task.refines].task.classes
-            owners = [coarse.index(task.belongs_to.get(label, task.no_label)) for label in task.classes]
-            shares = shares * likeliest_labels(task.refines, forecasts, rules)[:, owners]
-    return _agreeing_with_action(threshold_labels(shares, task.scheme, rule.thresholds, yes), name, forecasts, rules)
+            coarse_classes = rules[task.refines].task.classes
+            coarse_columns = [coarse_classes.index(task.belongs_to.get(label, task.no_label)) for label in task.classes]
+            shares = shares * likeliest_labels(task.refines, forecasts, rules)[:, coarse_columns]
+    labels = threshold_labels(shares, task.scheme, rules[name].thresholds, parent_says_yes)
+    return _agreeing_with_action(labels, name, forecasts, rules)
 
 
 def _agreeing_with_action(labels: Bools, name: str, forecasts: Forecasts, rules: Rules) -> Bools:
-    """Give an allowed post the harmless label and a removed post another label, in every task of the family."""
+    """Return the labels [posts, classes] with the harmless one for each allowed post, and another for each removed one.
+
+    The action is the task's own, or else that of a task in its family, which is a parent and its children.
+    """
     task = rules[name].task
     family = [other for other in forecasts if (rules[other].task.parent or other) == (task.parent or name)]
-    banded = [other for other in family if rules[other].bands and rules[other].bands_decide_label]
-    if not banded:
+    with_bands = [other for other in family if rules[other].bands and rules[other].bands_decide_label]
+    if not with_bands:
         return labels
-    leader = name if name in banded else banded[0]
-    action, labels = np.array(actions(forecasts[leader], rules[leader])), labels.copy()
-    one_hot, harmless = np.eye(len(task.classes), dtype=bool), task.harmless_column
+    deciding_task = name if name in with_bands else with_bands[0]
+    action = np.array(actions(forecasts[deciding_task], rules[deciding_task]))
+
+    one_hot = np.eye(len(task.classes), dtype=bool)
+    harmless = task.harmless_column
     likeliest_harm = np.where(one_hot[harmless], -1, forecasts[name].shares).argmax(axis=1)
+    labels = labels.copy()
     labels[action == "allow"] = one_hot[harmless]
-    contradicted = (action == "remove") & labels[:, harmless]
-    labels[contradicted] = one_hot[likeliest_harm[contradicted]]
+    is_contradicted = (action == "remove") & labels[:, harmless]
+    labels[is_contradicted] = one_hot[likeliest_harm[is_contradicted]]
     return labels
 
 
 def harm_scores(forecast: Forecast, task: Task) -> Floats:
-    """Return each post's expected share of the votes that are not for the harmless label."""
+    """Return [posts]: the expected share of the votes that are not for the harmless label."""
     return 1 - forecast.shares[:, task.harmless_column]
 
 
 def actions(forecast: Forecast, rule: TaskRule) -> list[str]:
-    starts = [rule.bands[action] for action in ACTIONS[1:]]
-    return [ACTIONS[place] for place in np.searchsorted(starts, harm_scores(forecast, rule.task), side="right")]
+    """Return `allow`, `review` or `remove` for each post, by the band in which its harm score lies."""
+    band_starts = [rule.bands["review"], rule.bands["remove"]]
+    bands = np.searchsorted(band_starts, harm_scores(forecast, rule.task), side="right")
+    return [ACTIONS[band] for band in bands]
 
 
 def answer_rows(forecasts: Forecasts, rules: Rules, decode: str) -> Iterator[dict[str, Any]]:
-    """Yield one object per text, keyed by task, as `predict` writes them."""
-    columns = {}
+    """Yield a dict for each post, as `predict` writes it: `{TASK: {"label": ..., "scores": ..., ...}}`."""
+    rows_by_task = {}
     for name, answers in answer(forecasts, rules, decode).items():
-        forecast, scheme = forecasts[name], rules[name].task.scheme
+        rule = rules[name]
+        forecast = forecasts[name]
+        scheme = rule.task.scheme
         assert answers.labels is not None and answers.shares is not None
-        parts: dict[str, Iterable[Any]] = {
+        columns: dict[str, Iterable[Any]] = {
             "label": [scheme.named(row) for row in answers.labels.tolist()],
-            "scores": _by_name(scheme.classes, answers.shares),
+            "scores": _named_columns(scheme.classes, answers.shares),
         }
-        if rules[name].bands:
-            parts["action"] = actions(forecast, rules[name])
+        if rule.bands:
+            columns["action"] = actions(forecast, rule)
         if forecast.votes is not None and scheme.binary:
-            parts["votes"] = forecast.panel_votes(scheme.panel_size).tolist()
+            columns["votes"] = forecast.panel_votes(scheme.panel_size).tolist()
         if answers.disagreement is not None:
-            parts["disagreement"] = answers.disagreement.tolist()
-        if tables := rules[name].tables:
-            chances = _panel_chances(forecast, tables, scheme.panel_size)
-            parts["panel"] = _rows({question: by_post.tolist() for question, by_post in chances.items()})
+            columns["disagreement"] = answers.disagreement.tolist()
+        if rule.tables:
+            columns["panel"] = _panel_chances(forecast, rule.tables, scheme.panel_size)
         if forecast.groups is not None:
-            parts["groups"] = _by_name(rules[name].groups, forecast.groups)
-        columns[name] = _rows(parts)
-    return _rows(columns)
+            columns["groups"] = _named_columns(rule.groups, forecast.groups)
+        rows_by_task[name] = _as_rows(columns)
+    return _as_rows(rows_by_task)
 
 
-def _by_name(names: Sequence[str], values: Floats) -> Iterator[dict[str, float]]:
+def _named_columns(names: Sequence[str], values: Floats) -> Iterator[dict[str, float]]:
+    """Yield `{name: value}` for each row of `values` [posts, names]."""
     return (dict(zip(names, row.tolist(), strict=True)) for row in values)
 
 
-def _rows(columns: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
+def _as_rows(columns: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
+    """Turn a dict of columns into a dict for each row."""
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def fill_subtask(subtask: Subtask, forecast: Forecast, rule: TaskRule) -> Filled:
-    """Answer a campaign's questions about each post's panel. For macro-F1, each answer depends on the others."""
-    parts: dict[str, list[Floats]] = defaultdict(list)
+    """Answer the questions that a subtask of GerMS-Detect asks about each post's panel.
+
+    Returns:
+        An array for each column of the submission, with a row for each post. The hard answers are chosen together,
+        for the best expected macro-F1, so each depends on the other posts.
+    """
+    blocks: dict[str, list[Floats]] = defaultdict(list)
     order = []
     with _refusing_too_many_outcomes(rule.task.name):
+        # A block is the posts of one panel. `counts` is [outcomes, classes], and `chances` is [posts, outcomes].
         for rows, counts, chances in outcomes(forecast, rule.task.scheme, rule.tables):
             order += rows.tolist()
             for name, question in subtask.answers.items():
-                parts[name].append(np.tensordot(chances, gold_if_answered(QUESTIONS[question](counts)), axes=1))
+                gold = gold_if_answered(QUESTIONS[question](counts))
+                blocks[name].append(np.tensordot(chances, gold, axes=1))
             for name, kind in subtask.shares.items():
-                parts[name].append(nearest_shares(SHARES[kind](counts), chances))
-    whole = {name: np.concatenate(blocks)[np.argsort(order)] for name, blocks in parts.items()}
-    return {name: best_answers(values) if name in subtask.answers else values for name, values in whole.items()}
+                blocks[name].append(nearest_shares(SHARES[kind](counts), chances))
+    filled = {}
+    for name, column_blocks in blocks.items():
+        column = np.concatenate(column_blocks)[np.argsort(order)]
+        filled[name] = best_answers(column) if name in subtask.answers else column
+    return filled

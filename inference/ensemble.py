@@ -1,4 +1,4 @@
-"""Several predictors as one: the mean, or a weighted one, of their vote distributions and shares."""
+"""Several predictors as one. An ensemble takes the mean of its members' forecasts, and a blend a weighted mean."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -14,149 +14,209 @@ from ..data_prep.runs import Run
 from ..errors import SixvotesError
 from ..metrics.forecast import AnnotatorTables, Forecast
 from ..metrics.scheme import Bools, Floats
-from ..storage.migrations import has_reversed_bands
+from ..storage import migrations
 from .answering import Forecasts, Rules, TaskRule, panels_of
 from .predictor import Predictor
 
 
 def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
-    """Return a rule for every task of any member, with the largest panel, its statistics, and the mean thresholds."""
+    """Return the ensemble's rule for every task that any member answers."""
     merged = {}
-    for name in dict.fromkeys(name for rules in members for name in rules):
-        task_rules = [rules[name] for rules in members if name in rules]
-        if len({replace(rule.task.scheme, panel_size=1) for rule in task_rules}) > 1:
-            labels = " against ".join(dict.fromkeys(", ".join(rule.task.classes[:12]) for rule in task_rules))
-            raise SixvotesError(f"The models define {name} differently ({labels}), so they cannot form an ensemble.")
-        largest = max(task_rules, key=lambda rule: rule.task.scheme.panel_size)
-        groups = largest.groups if len({rule.groups for rule in task_rules}) == 1 else ()
-        tables = [rule.tables for rule in task_rules if rule.tables]
-        joined = AnnotatorTables.join(tables) if len(tables) == len(task_rules) else None
-        thresholds = np.mean([rule.thresholds for rule in task_rules], axis=0)
-        harmless = next((rule.task.harmless for rule in task_rules if rule.task.harmless), None)
-        task = largest.task.model_copy(update={"harmless": harmless})
-        merged[name] = replace(largest, task=task, thresholds=thresholds, groups=groups, tables=joined, bands={})
+    for name in dict.fromkeys(chain(*members)):
+        merged[name] = _merged_rule([rules[name] for rules in members if name in rules])
     return merged
 
 
+def _merged_rule(rules: Sequence[TaskRule]) -> TaskRule:
+    """Merge the members' rules for one task. The result has the largest panel, the mean thresholds, and no bands."""
+    largest = max(rules, key=lambda rule: rule.task.scheme.panel_size)
+    schemes = {replace(rule.task.scheme, panel_size=1) for rule in rules}
+    if len(schemes) > 1:
+        label_lists = dict.fromkeys(", ".join(rule.task.classes[:12]) for rule in rules)
+        raise SixvotesError(
+            f"The models define {largest.task.name} differently ({' against '.join(label_lists)}), "
+            "so they cannot form an ensemble."
+        )
+    harmless = next((rule.task.harmless for rule in rules if rule.task.harmless), None)
+    has_same_groups = all(rule.groups == largest.groups for rule in rules)
+    tables = [rule.tables for rule in rules if rule.tables]
+    thresholds = np.mean([rule.thresholds for rule in rules], axis=0)
+    joined_tables = AnnotatorTables.join(tables) if len(tables) == len(rules) else None
+    return replace(
+        largest,
+        task=largest.task.model_copy(update={"harmless": harmless}),
+        thresholds=thresholds,
+        groups=largest.groups if has_same_groups else (),
+        tables=joined_tables,
+        bands={},
+    )
+
+
 def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, TaskRule]:
-    """Return the rules with the fitted `thresholds` and `bands`, and without any earlier bands."""
+    """Return the rules with the `thresholds` and `bands` that were fitted for them. Any earlier bands are dropped."""
+    thresholds = decisions.get("thresholds", {})
     decided = {}
     for name, rule in rules.items():
-        thresholds = np.array(decisions.get("thresholds", {}).get(name, rule.thresholds))
-        bands, has_aims = decisions.get("bands", {}).get(name, {}), bool(decisions.get("aims"))
-        if has_reversed_bands(decisions, rule.task.harmless_column):
-            bands = {}
-        decided[name] = replace(rule, thresholds=thresholds, bands=bands, bands_decide_label=has_aims)
+        decided[name] = replace(
+            rule,
+            thresholds=np.array(thresholds.get(name, rule.thresholds)),
+            bands=migrations.usable_bands(decisions, rule.task),
+            bands_decide_label=migrations.bands_decide_label(decisions),
+        )
     return decided
 
 
 def average(
-    members: Sequence[Forecasts], rules: Rules, weights: Mapping[str, Any] = {}, factors: Floats | None = None
+    members: Sequence[Forecasts],
+    rules: Rules,
+    weights: Mapping[str, Sequence[float]] = {},
+    post_weights: Floats | None = None,
 ) -> dict[str, Forecast]:
-    """Average the members' forecasts.
+    """Average the members' forecasts. Each task is averaged over the members that answer it.
 
-    A task's `weights` have a place for every member, also for one that lacks the task. `factors` change the weights
-    from post to post, with a row for each member.
+    Args:
+        members: Each member's forecasts for the same posts.
+        rules: The ensemble's, from `merge_rules`.
+        weights: For each task of a blend, a weight for every member, even one that lacks the task. Otherwise the
+            members weigh the same.
+        post_weights: [members, posts], by which the weights are multiplied. Zero leaves a member out of a post.
     """
     averaged = {}
     for name, rule in rules.items():
-        places = [place for place, forecasts in enumerate(members) if name in forecasts]
-        task_weights = np.array(weights.get(name, [1.0] * len(members)))[:, None] * (1 if factors is None else factors)
-        task_weights = task_weights[places] / task_weights[places].sum(axis=0)
-        averaged[name] = _mixture([members[place][name] for place in places], task_weights[:, :, None], rule)
+        task_weights = np.array(weights.get(name, [1.0] * len(members)))[:, None]
+        if post_weights is not None:
+            task_weights = task_weights * post_weights
+        answering = [index for index, forecasts in enumerate(members) if name in forecasts]
+        task_weights = task_weights[answering] / task_weights[answering].sum(axis=0)
+        averaged[name] = _mixture([members[index][name] for index in answering], task_weights[:, :, None], rule)
     return averaged
 
 
 def _mixture(forecasts: Sequence[Forecast], weights: Floats, rule: TaskRule) -> Forecast:
-    def mean(arrays: list[Any]) -> Floats:
-        return np.asarray((np.array(arrays) * weights).sum(axis=0))
+    """Mix one task's forecasts. `weights` is [members, posts or 1, 1], and sums to one over the members."""
 
-    votes = levels = None
-    if widths := [forecast.votes.shape[1] for forecast in forecasts if forecast.votes is not None]:
-        size = max(min(widths) - 1, rule.task.scheme.panel_size)
-        votes = mean([forecast.panel_votes(size) for forecast in forecasts])
-    if rule.tables:
+    def weighted_mean(by_member: list[Any]) -> Floats:
+        return np.asarray((np.array(by_member) * weights).sum(axis=0))
+
+    shares = weighted_mean([forecast.shares for forecast in forecasts]).clip(0, 1)
+    votes = groups = levels = None
+    voters = [forecast.votes.shape[1] - 1 for forecast in forecasts if forecast.votes is not None]
+    if voters:
+        panel_size = max(min(voters), rule.task.scheme.panel_size)
+        votes = weighted_mean([forecast.panel_votes(panel_size) for forecast in forecasts])
+    if rule.groups:
+        groups = weighted_mean([forecast.groups for forecast in forecasts])
+    if rule.tables:  # the members' levels mean different things, so they stand side by side, as their tables do
         levels = np.hstack([weight * forecast.levels for weight, forecast in zip(weights, forecasts, strict=True)])
-    groups = mean([forecast.groups for forecast in forecasts]) if rule.groups else None
-    shares = mean([forecast.shares for forecast in forecasts]).clip(0, 1)
     return Forecast(shares, votes, groups, levels, forecasts[0].panels)
 
 
-def _forecast_where(is_needed: Bools, member: Predictor, texts: Posts) -> Forecasts:
-    """Forecast only the posts in which the member has a say. The other rows get no weight, and repeat one."""
+def _forecast_where(is_needed: Bools, member: Predictor, posts: Posts) -> Forecasts:
+    """Run the member only on the posts that `is_needed` [posts] marks.
+
+    The result still has a row for every post. The other rows are copies, to which the caller must give no weight.
+    """
     if is_needed.all():
-        return member.forecast(texts)
-    rows = np.flatnonzero(is_needed).tolist() or [0]
-    places, panels = np.maximum(np.cumsum(is_needed) - 1, 0), panels_of(texts)
+        return member.forecast(posts)
+    needed_rows = np.flatnonzero(is_needed).tolist() or [0]
+    source_rows = np.maximum(np.cumsum(is_needed) - 1, 0)
     forecasts = {}
-    for task, forecast in member.forecast([texts[row] for row in rows]).items():
-        forecasts[task] = replace(forecast.take(places), panels=None if forecast.panels is None else panels)
+    for task, forecast in member.forecast([posts[row] for row in needed_rows]).items():
+        panels = None if forecast.panels is None else panels_of(posts)
+        forecasts[task] = replace(forecast.take(source_rows), panels=panels)
     return forecasts
 
 
 class Ensemble(Predictor):
+    """The weighted mean of several predictors.
+
+    Args:
+        members: The predictors.
+        rules: The ensemble's, from `merge_rules`.
+        weights: As for `average`.
+        post_weights: A function from posts to the `post_weights` of `average`, for answering out of fold.
+    """
+
     def __init__(
         self,
         members: Sequence[Predictor],
         rules: Rules,
-        weights: Mapping[str, Any],
-        factors: Callable[[Posts], Floats] | None = None,
+        weights: Mapping[str, Sequence[float]],
+        post_weights: Callable[[Posts], Floats] | None = None,
     ) -> None:
-        decode = members[0].decode if len({member.decode for member in members}) == 1 else "probability"
-        context_columns = dict.fromkeys(name for member in members for name in member.context_columns)
-        super().__init__(rules, decode, list(context_columns))
-        self.members, self.weights, self.factors = members, weights, factors
+        decodings = {member.decode for member in members}
+        decode = decodings.pop() if len(decodings) == 1 else "probability"
+        context_columns = chain.from_iterable(member.context_columns for member in members)
+        super().__init__(rules, decode, list(dict.fromkeys(context_columns)))
+        self.members = members
+        self.weights = weights
+        self.post_weights = post_weights
 
     @property
     def text_columns(self) -> list[str | None]:
-        return [name for member in self.members for name in member.text_columns]
+        return list(chain.from_iterable(member.text_columns for member in self.members))
 
     def unread(self, texts: Posts) -> list[list[str]]:
-        """Return the parts that any member leaves unread."""
+        """Return for each post the parts that any member leaves unread."""
         by_member = [member.unread(texts) for member in self.members]
         return [list(dict.fromkeys(chain(*parts))) for parts in zip(*by_member, strict=True)]
 
     def forecast(self, texts: Posts) -> Forecasts:
-        if not self.factors:
+        if not self.post_weights:
             return average([member.forecast(texts) for member in self.members], self.rules, self.weights)
-        factors = self.factors(texts)
-        by_member = tqdm(list(zip(self.members, factors, strict=True)), "Members", delay=5, leave=False)
-        forecasts = [_forecast_where(factor > 0, member, texts) for member, factor in by_member]
-        return average(forecasts, self.rules, self.weights, factors)
+        post_weights = self.post_weights(texts)
+        forecasts = []
+        for index, member in enumerate(tqdm(self.members, "Members", delay=5, leave=False)):
+            forecasts.append(_forecast_where(post_weights[index] > 0, member, texts))
+        return average(forecasts, self.rules, self.weights, post_weights)
 
 
-class WithStandIns(Ensemble):
-    """A refitted model, for scoring. Its folds answer the posts that it has learnt, as they would without the refit."""
+class RefittedModel(Ensemble):
+    """A model from `--refit`, as it is scored: the posts that it has learnt are answered out of fold, by its folds.
+
+    Args:
+        model: The model that was trained on all the data.
+        is_learnt: A function from posts to the mask [posts] of those that the folds must answer.
+        load_folds: Returns the folds' ensemble. It is called only when a post needs it.
+    """
 
     def __init__(
         self, model: Predictor, is_learnt: Callable[[Posts], Bools], load_folds: Callable[[], Predictor]
     ) -> None:
         super().__init__([model], model.rules, {})
-        self.is_learnt, self.load_folds = is_learnt, load_folds
+        self.is_learnt = is_learnt
+        self.load_folds = load_folds
 
     def forecast(self, texts: Posts) -> Forecasts:
+        [model] = self.members
         is_learnt = self.is_learnt(texts)
         if not is_learnt.any():
-            return self.members[0].forecast(texts)
+            return model.forecast(texts)
         folds = self.load_folds()
-        parts = [_forecast_where(~is_learnt, self.members[0], texts), _forecast_where(is_learnt, folds, texts)]
-        # A fold may lack a group of annotators.
-        rules = {
-            task: rule if rule.groups == folds.rules[task].groups else replace(rule, groups=())
-            for task, rule in self.rules.items()
-        }
-        forecasts = average(parts, rules, factors=np.array([~is_learnt, is_learnt], dtype=float))
+        of_model = _forecast_where(~is_learnt, model, texts)
+        of_folds = _forecast_where(is_learnt, folds, texts)
+        rules = dict(self.rules)
+        for task, rule in self.rules.items():
+            if rule.groups != folds.rules[task].groups:  # a fold may lack a group of annotators
+                rules[task] = replace(rule, groups=())
+        post_weights = np.array([~is_learnt, is_learnt], dtype=float)
+        forecasts = average([of_model, of_folds], rules, post_weights=post_weights)
+        # An average sets its members' levels side by side, but this model has annotator tables for only one set.
         for task, forecast in forecasts.items():
-            # An average sets its members' levels side by side, but this model has annotator tables for one set.
-            if forecast.levels is not None and (own := parts[0][task].levels) is not None:
-                forecasts[task] = replace(forecast, levels=forecast.levels.reshape(len(own), -1, own.shape[1]).sum(1))
+            own_levels = of_model[task].levels
+            if forecast.levels is not None and own_levels is not None:
+                by_member = forecast.levels.reshape(len(texts), -1, own_levels.shape[1])
+                forecasts[task] = replace(forecast, levels=by_member.sum(axis=1))
         return forecasts
 
 
 class OutsidePredictor(Predictor):
-    """This member of a blend looks posts up by id, in a file of probabilities from another system.
+    """A member of a blend that looks posts up by id, in a file of another system's probabilities.
 
-    A file that does not name its tasks answers the first task.
+    Args:
+        run: That file.
+        rules: The blend's.
+        tasks: The tasks that the file answers. By default, those that it names, or else the first task.
     """
 
     def __init__(self, run: Run, rules: Rules, tasks: Collection[str] = ()) -> None:
@@ -164,7 +224,8 @@ class OutsidePredictor(Predictor):
         super().__init__({name: replace(rules[name], groups=(), tables=None) for name in tasks}, "probability")
         if twice := repeated(run.ids):
             raise SixvotesError(f"{run.name} has the id {twice[0]} more than once.")
-        self.name, self.rows = run.name, {key: row for row, key in enumerate(run.ids)}
+        self.name = run.name
+        self.row_by_id = {post_id: row for row, post_id in enumerate(run.ids)}
         self.shares = {name: run.probabilities(rules[name].task) for name in tasks}
 
     @property
@@ -175,12 +236,14 @@ class OutsidePredictor(Predictor):
         return self.of_ids([Post.of(post).id for post in texts])
 
     def of_ids(self, ids: list[str]) -> dict[str, Forecast]:
+        """Return the file's forecasts for the posts with these ids, in that order."""
         if not all(ids):
             raise SixvotesError(f"{self.name} is matched by id, so the posts must come from a file with an id column.")
-        if missing := [key for key in ids if key not in self.rows]:
+        missing = [post_id for post_id in ids if post_id not in self.row_by_id]
+        if missing:
             raise SixvotesError(
-                f"{self.name} has no row for the id {missing[0]}; its own first is {next(iter(self.rows))}. "
+                f"{self.name} has no row for the id {missing[0]}; its own first is {next(iter(self.row_by_id))}. "
                 "It must answer every post."
             )
-        rows = np.array([self.rows[key] for key in ids])
+        rows = np.array([self.row_by_id[post_id] for post_id in ids])
         return {name: Forecast(shares[rows]) for name, shares in self.shares.items()}

@@ -1,112 +1,75 @@
-"""Prediction over a whole input, written as JSON Lines, CSV or Parquet.
+"""Prediction over a whole input, a chunk of posts at a time.
 
-Each finished chunk of posts is a file, so an interrupted job goes on where it stopped.
+A job with an output file keeps each finished chunk in the folder `OUTPUT.partial`, beside a `job.json` that says which
+input and model it came from. So an interrupted job goes on where it stopped, and several processes can share the work.
 """
 
-import csv
 import json
 import logging
-import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TextIO
 
 from tqdm import tqdm
 
-from ..data_prep.flat_predictions import FOLD, HASH, MARKS, ORIGIN, SEEN, flat
+from ..data_prep.flat_predictions import HASH, MARKS, ORIGIN, SEEN
 from ..data_prep.judging import LEARNT
 from ..data_prep.post_stream import KeyedPost, PostStream
 from ..data_prep.posts import text_hash
 from ..data_prep.reading.table import in_pieces
 from ..data_prep.run_origin import SEEN_MARKS
 from ..errors import SixvotesError
-from ..files import files_in, replacing, spreadsheet_text, to_json, write_json
-from ..machine import launched_processes, require_connected, require_launcher
+from ..files import files_in, write_json
 from ..storage.checkpoints import read_object
+from .output import Row, write_rows
 from .predictor import CHUNK_POSTS, Predictor, marked_answers
+from .processes import Shard
 from .saved_model import SavedModel
 
 logger = logging.getLogger(__name__)
 
-Row = dict[str, Any]
-FILE_FORMATS = ("jsonl", "csv", "tsv", "parquet")
-ROW_GROUP = 4096
-_JOB_FILE, _CHUNK_FILES = "job.json", "[0-9]*.jsonl"
-
-
-@dataclass(frozen=True)
-class Shard:
-    """This is one of the processes that a launcher started for a job."""
-
-    rank: int = 0
-    count: int = 1
-    accelerator: str | None = None  # the device that this process uses
-
-    def from_first(self, value: Any) -> Any:
-        """Wait for every process, and return the first process's value to each."""
-        if self.count == 1:
-            return value
-        from accelerate.utils import gather_object
-
-        return gather_object([value])[0]
-
-
-@contextmanager
-def join_processes() -> Iterator[Shard]:
-    """Yield this process's place among the others. A single process imports no torch."""
-    if launched_processes() == 1:
-        yield Shard()
-        return
-    require_launcher()
-
-    import torch
-    from accelerate import PartialState
-
-    # The processes only wait for each other, and after a resume one may have far more left to do.
-    state = PartialState(cpu=True, timeout=timedelta(days=7))
-    require_connected(state.num_processes)
-    kind = torch.accelerator.current_accelerator(check_available=True)
-    accelerator = f"{kind.type}:{state.local_process_index % torch.accelerator.device_count()}" if kind else None
-    try:
-        yield Shard(state.process_index, state.num_processes, accelerator)
-        state.wait_for_everyone()  # gloo can abort a process that exits straight after exchanging tensors
-    finally:
-        state.destroy_process_group()
+_JOB_FILE = "job.json"
+_CHUNK_FILES = "[0-9]*.jsonl"
 
 
 @dataclass
 class Job:
+    """One run of `predict`. Take its rows from `rows`, or from `stored_rows` if it should be able to resume."""
+
     predictor: Predictor
     posts: PostStream
-    tasks: list[str]
+    tasks: list[str]  # those whose answers are written
     decode: str
     shard: Shard = Shard()
-    model: SavedModel | None = None  # if the rows should say what `score` needs to know of it
-    answered: int = 0  # by this process, this time
-    marks: Counter[str] = field(default_factory=Counter)  # of the rows that were given out
+    model: SavedModel | None = None  # if given, the rows tell `score` the model's tasks and which posts it has learnt
+    answered: int = 0  # posts, by this process and since this start
+    marks: Counter[str] = field(default_factory=Counter)  # how many of the rows were empty, truncated or learnt
     started: float = field(default_factory=time.perf_counter)
 
     def rows(self) -> Iterator[Row]:
         """Yield the rows in input order, as they are answered."""
         for _, rows in self._answered_chunks(range(len(self._chunk_sizes))):
-            yield from self._counted(rows)
+            self._count_marks(rows)
+            yield from rows
 
     @contextmanager
     def stored_rows(self, output: Path | None, model_digest: str, restart: bool) -> Iterator[Iterator[Row]]:
-        """Answer what is missing, and give the first process every row. The chunks stay until the block succeeds.
+        """Answer the chunks that are not stored yet, and yield all rows. The chunks are deleted if the block succeeds.
 
-        The caller holds the lock on `output`.
+        Every process must call this, but only the first gets any rows.
+
+        Args:
+            output: The file that the rows are for, whose lock the caller holds. Without one, the job cannot resume.
+            model_digest: Stored chunks are used only if they came from the same model.
+            restart: Discard the chunks of another job, and do not refuse.
         """
         if self.shard.rank > 0:
-            self._answer_missing(self.shard.from_first(None))
+            self._answer_missing(self.shard.broadcast(Path()))  # it gets the first process's folder
             yield iter(())
             return
         with ExitStack() as stack:
@@ -114,10 +77,12 @@ class Job:
             folder.mkdir(exist_ok=True)
             stack.callback(_remove_if_empty, folder)
             self._start_or_resume(folder, model_digest, restart)
-            yield self._read(self._answer_missing(self.shard.from_first(folder)))
+            paths = self._answer_missing(self.shard.broadcast(folder))
+            yield self._read_chunks(paths)
             _remove_job_files(folder)
 
     def summary(self) -> str:
+        """Tell the user how fast the job went, and how many of its rows have each mark."""
         rate = self.answered * self.shard.count / (time.perf_counter() - self.started)
         processes = f", in {self.shard.count} processes" if self.shard.count > 1 else ""
         summary = (
@@ -135,12 +100,13 @@ class Job:
         return [min(CHUNK_POSTS, self.posts.total - start) for start in range(0, self.posts.total, CHUNK_POSTS)]
 
     def _start_or_resume(self, folder: Path, model_digest: str, restart: bool) -> None:
+        """Keep the folder's chunks if they belong to this job. Otherwise empty it, and write this job's `job.json`."""
         job = {
             "input": self.posts.digest,
             "model": model_digest,
             "tasks": self.tasks,
             "decode": self.decode,
-            "window": CHUNK_POSTS,  # stored jobs have this key
+            "window": CHUNK_POSTS,
         }
         stored = read_object(folder / _JOB_FILE)
         if stored == job:
@@ -160,66 +126,66 @@ class Job:
         if not (folder / _JOB_FILE).is_file():
             raise SixvotesError(f"Process {shard.rank} cannot see {folder}. Put --output on a shared disk.")
         paths = [folder / f"{number:07}.jsonl" for number in range(len(self._chunk_sizes))]
-        missing = shard.from_first([number for number, path in enumerate(paths) if not path.exists()])
+        # All must share out the same list, although the quickest may already have written a file.
+        missing = shard.broadcast([number for number, path in enumerate(paths) if not path.exists()])
         if finished := len(paths) - len(missing):
             logger.info("Resuming: %d of %d chunks are already in %s.", finished, len(paths), folder)
-        with ThreadPoolExecutor(1) as writer:  # while the model answers the next chunk
-            written = writer.submit(lambda: None)
-            for number, rows in self._answered_chunks(set(missing[shard.rank :: shard.count])):
-                written.result()
-                written = writer.submit(write_rows, rows, paths[number], "jsonl")
-            written.result()
-        shard.from_first(None)
+        for number, rows in self._answered_chunks(set(missing[shard.rank :: shard.count])):
+            write_rows(rows, paths[number], "jsonl")
+        shard.broadcast(None)  # waits for the others
         return paths
 
     def _answered_chunks(self, wanted: Collection[int]) -> Iterator[tuple[int, list[Row]]]:
+        """Read the whole input, and yield the number and the rows of each chunk whose number is wanted."""
         total = sum(size for number, size in enumerate(self._chunk_sizes) if number in wanted)
-        pause = 0.1 if sys.stderr.isatty() else 30  # in a log file, frequent redraws would bury other lines
         title = f"Process 1 of {self.shard.count}" if self.shard.count > 1 else "Predicting"
+        pause = 0.1 if sys.stderr.isatty() else 30  # in a log file, frequent redraws would bury other lines
         is_hidden = self.shard.rank > 0
-        with tqdm(desc=title, total=total, unit=" posts", delay=2, mininterval=pause, disable=is_hidden) as bar:
-            for number, chunk in enumerate(_read_ahead(in_pieces(self.posts, CHUNK_POSTS))):
-                if number in wanted:
-                    rows = self._answer(chunk)
-                    if self.model and number == 0:
-                        rows[0][ORIGIN] = self.model.origin.as_cell()
-                    yield number, rows
-                    self.answered += len(chunk)
-                    bar.update(len(chunk))
+        with tqdm(desc=title, total=total, unit=" posts", delay=2, mininterval=pause, disable=is_hidden) as progress:
+            for number, chunk in enumerate(in_pieces(self.posts, CHUNK_POSTS)):
+                if number not in wanted:
+                    continue
+                rows = self._answer(chunk)
+                if self.model and number == 0:
+                    rows[0][ORIGIN] = self.model.origin.as_cell()
+                yield number, rows
+                self.answered += len(chunk)
+                progress.update(len(chunk))
 
     def _answer(self, chunk: list[KeyedPost]) -> list[Row]:
-        posts = [post if self.posts.is_numbered else replace(post, id=str(key)) for key, post in chunk]
+        """Return a row for each post. Where its id is only a row's number, a hash of its text identifies it."""
+        has_ids = not self.posts.is_numbered
+        posts = [post for _, post in chunk]
+        if has_ids:  # a blend's outside files are matched by them
+            posts = [replace(post, id=str(key)) for key, post in chunk]
         rows = []
-        for (key, post), answer in zip(chunk, marked_answers(self.predictor, posts, self.decode), strict=True):
-            source = {HASH: text_hash(post.text)} if self.posts.is_numbered else {}
-            wanted = {name: answer[name] for name in (*MARKS, "unread", *self.tasks) if name in answer}
-            rows.append({"id": str(key), **post.kept, **wanted, **source})
+        for (key, post), answers in zip(chunk, marked_answers(self.predictor, posts, self.decode), strict=True):
+            row: Row = {"id": str(key), **post.kept}
+            row |= {name: answers[name] for name in (*MARKS, "unread", *self.tasks) if name in answers}
+            if not has_ids:
+                row[HASH] = text_hash(post.text)
+            rows.append(row)
         if self.model:
             for row, level in zip(rows, self.model.familiarity(posts, out_of_fold=False).tolist(), strict=True):
                 if level in SEEN_MARKS:
                     row[SEEN] = SEEN_MARKS[level]
         return rows
 
-    def _read(self, paths: list[Path]) -> Iterator[Row]:
+    def _read_chunks(self, paths: list[Path]) -> Iterator[Row]:
         for path, size in zip(paths, self._chunk_sizes, strict=True):
             content = path.read_bytes()
             if content.count(b"\n") != size:
                 path.unlink()
                 raise SixvotesError(f"{path} was damaged, and is removed. Run the command again to answer its rows.")
-            yield from self._counted(list(map(json.loads, content.splitlines())))
+            rows = [json.loads(line) for line in content.splitlines()]
+            self._count_marks(rows)
+            yield from rows
 
-    def _counted(self, rows: list[Row]) -> list[Row]:
-        self.marks.update(mark for row in rows for mark in MARKS if row.get(mark) is True)
-        self.marks.update(row[SEEN] for row in rows if SEEN in row)
-        return rows
-
-
-def _read_ahead(chunks: Iterator[list[KeyedPost]]) -> Iterator[list[KeyedPost]]:
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(lambda: next(chunks, None))
-        while chunk := coming.result():
-            coming = reader.submit(lambda: next(chunks, None))
-            yield chunk
+    def _count_marks(self, rows: list[Row]) -> None:
+        for row in rows:
+            self.marks.update(mark for mark in MARKS if row.get(mark) is True)
+            if SEEN in row:
+                self.marks[row[SEEN]] += 1
 
 
 def _remove_job_files(folder: Path) -> None:
@@ -231,61 +197,3 @@ def _remove_job_files(folder: Path) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-def columns_to_keep(names: list[str], tasks: list[str]) -> list[str]:
-    """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's."""
-    suffix = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
-    output_columns = "|".join(
-        [*MARKS, "unread", HASH, SEEN, FOLD, ORIGIN, *(re.escape(task) + suffix for task in tasks)]
-    )
-    if taken := [name for name in names if re.fullmatch(output_columns, name)]:
-        raise SixvotesError(f"The output has its own {taken[0]!r}. Rename that column of the input to keep it.")
-    return [name for name in dict.fromkeys(names) if name != "id"]
-
-
-@contextmanager
-def opened(output: Path | None) -> Iterator[TextIO]:
-    """Yield a file that will replace `output`, or else standard output."""
-    if output is None:
-        yield sys.stdout
-        return
-    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        yield file
-
-
-def write_rows(rows: Iterable[Row], output: Path | None, file_format: str) -> None:
-    if output and file_format == "parquet":
-        _write_parquet(rows, output)
-        return
-    with opened(output) as file:
-        if file_format == "jsonl":
-            write_jsonl(rows, file)
-        else:
-            _write_csv(rows, file, "\t" if file_format == "tsv" else ",")
-
-
-def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:
-    for row in rows:
-        print(to_json(row, indent=None), file=file)
-
-
-def _write_csv(rows: Iterable[Row], file: TextIO, separator: str) -> None:
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-    for number, cells in enumerate(map(flat, rows)):
-        if number == 0:
-            writer.writerow(map(spreadsheet_text, cells))
-        joined = (to_json(cell, indent=None) if isinstance(cell, list) else cell for cell in cells.values())
-        writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in joined)
-
-
-def _write_parquet(rows: Iterable[Row], path: Path) -> None:
-    import pyarrow
-    import pyarrow.parquet
-
-    groups = in_pieces(map(flat, rows), ROW_GROUP)
-    first = pyarrow.Table.from_pylist(next(groups))
-    with replacing(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
-        writer.write_table(first)
-        for group in groups:
-            writer.write_table(pyarrow.Table.from_pylist(group, first.schema))

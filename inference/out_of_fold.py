@@ -1,4 +1,4 @@
-"""What a run with folds forecasts for its own training items, each by the members that never saw it."""
+"""Out-of-fold forecasts: each training post of a run with `--folds` is forecast by the members that never saw it."""
 
 from dataclasses import replace
 
@@ -12,25 +12,36 @@ from .saved_model import SavedModel
 
 
 def require_folds(model: SavedModel) -> None:
-    has_file = len(model.folders) == 1 and (model.folders[0] / OUT_OF_FOLD_FILE).is_file()
-    has_folds = any(model.folds) or len({record.learnt for record in model.seen_by_member}) > 1
-    if not (has_folds if model.seen.is_complete else has_file):
+    """Refuse a model that cannot give `out_of_fold_forecasts`."""
+    if model.seen.is_complete:
+        training_sets = {record.learnt for record in model.seen_by_member}
+        has_folds = any(model.folds) or len(training_sets) > 1
+    else:
+        has_folds = len(model.folders) == 1 and (model.folders[0] / OUT_OF_FOLD_FILE).is_file()
+    if not has_folds:
         raise SixvotesError(
             f"{model.name} has no out-of-fold forecasts. Train it with --folds, and name the whole run."
         )
 
 
 def out_of_fold_forecasts(model: SavedModel, corpus: Corpus, device: str | None) -> Forecasts:
-    """Forecast the training items. For a run without a record of its posts, read the forecasts that it wrote."""
+    """Return each task's forecast for the posts of `corpus`, which the model was trained on."""
     if model.seen.is_complete:
         return model.predictor(device, out_of_fold=True).forecast(corpus.posts)
-    path, rules = model.folders[0] / OUT_OF_FOLD_FILE, model.rules
+    return _stored_forecasts(model, corpus)
+
+
+def _stored_forecasts(model: SavedModel, corpus: Corpus) -> Forecasts:
+    """Read the forecasts that the run wrote. Without a record of seen posts, nothing else tells who learnt which."""
+    path = model.folders[0] / OUT_OF_FOLD_FILE
     if read_object(path.with_name(METRICS_FILE)).get("decode") != "probability":
         raise SixvotesError(f"{path} holds no probabilities. Train {model.name} with --decode probability.")
-    forecasts = OutsidePredictor(matched(Run(path), corpus, len(corpus)), rules, list(rules)).of_ids(corpus.ids)
-    # The file has only shares. What matters of a vote head here is that a parent is decided before its children.
-    voting = {head["task"] for config in model.configs for head in config["heads"] if "resolution" in head}
-    for task, forecast in forecasts.items():
-        if voting & {task, rules[task].task.parent}:
-            forecasts[task] = replace(forecast, votes=forecast.panel_votes(rules[task].task.scheme.panel_size))
+    run = matched(Run(path), corpus, len(corpus))
+    forecasts = OutsidePredictor(run, model.rules, list(model.rules)).of_ids(corpus.ids)
+    # The file has only shares. Restore a vote head's `votes`, which make a parent be decided before its children.
+    tasks_with_votes = {head["task"] for head in model.heads if "resolution" in head}
+    for task in model.tasks:
+        if tasks_with_votes & {task.name, task.parent}:
+            forecast = forecasts[task.name]
+            forecasts[task.name] = replace(forecast, votes=forecast.panel_votes(task.scheme.panel_size))
     return forecasts

@@ -1,4 +1,4 @@
-"""The interface that every back end shares."""
+"""`Predictor`, the interface that every back end and ensemble shares."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -19,18 +19,22 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-CHUNK_POSTS = 1024  # posts that are sorted by length together
-CHUNK_CHARACTERS = 500_000  # or fewer long posts, which are read whole
+# A chunk is the posts that are tokenized, and sorted by length, together.
+CHUNK_POSTS = 1024
+CHUNK_CHARACTERS = 500_000
 
 
 def in_chunks(posts: Iterable[Post | str]) -> Iterator[Posts]:
-    chunk, characters = [], 0
+    """Yield the posts in order, in chunks that are small enough to tokenize at once."""
+    chunk = []
+    characters = 0
     for post in posts:
         chunk.append(post)
         characters += Post.of(post).characters
         if len(chunk) == CHUNK_POSTS or characters >= CHUNK_CHARACTERS:
             yield chunk
-            chunk, characters = [], 0
+            chunk = []
+            characters = 0
     if chunk:
         yield chunk
 
@@ -43,7 +47,15 @@ class Predictions(list[dict[str, Any]]):
 
 
 class Predictor(ABC):
-    """A back end supplies `forecast`; labels and scores are derived from it in one place."""
+    """A loaded model, as `load_predictor` returns it. Call `predict` or `stream`.
+
+    A back end supplies only `forecast` and `unread`. Labels and scores are derived from those in `answering.py`.
+
+    Args:
+        rules: How to answer each task.
+        decode: The decoding that `predict` uses by default.
+        context_columns: The columns of context that the model was trained with.
+    """
 
     text_column: str | None = None  # where the training data had its posts, if under an unusual name
     source: "SavedModel | None" = None  # set by `load_predictor`
@@ -61,53 +73,92 @@ class Predictor(ABC):
 
     @abstractmethod
     def forecast(self, texts: Posts) -> Forecasts:
-        """Return each task's calibrated shares and votes, in the order of the posts."""
+        """Return a `Forecast` for each task: its calibrated shares [posts, classes] and votes, before any decoding."""
 
     def unread(self, texts: Posts) -> list[list[str]]:
-        """Return each post's unread parts, of `end of the post`, `end of the context` and `context`."""
+        """Return each post's unread parts, out of `end of the post`, `end of the context` and `context`."""
         return [[] for _ in texts]
 
     def truncated(self, texts: Posts) -> list[bool]:
-        """Return whether each post, with its context, is longer than the model reads."""
+        """Return for each post whether, with its context, it is longer than the model reads."""
         return [bool(parts) for parts in self.unread(texts)]
 
     def predict(self, texts: Any, decode: str | None = None) -> list[dict[str, Any]]:
-        """Return one object per post, keyed by task. `decode` is `probability`, `icm`, `js` or `top`.
+        """Answer every task for each post.
 
-        A post is a text, or a dict of `text` and its context. Give one or many, or a `Corpus`, DataFrame or Dataset.
-        If part of a post goes unread, each task's answer has `truncated`, and lists the parts in `unread`.
+        Args:
+            texts: One post or an iterable of posts; or a `Corpus`, DataFrame or Dataset. A post is a text, or a dict of
+                `text` and its context.
+            decode: `probability`, `icm`, `js` or `top`. By default, the model's own.
+
+        Returns:
+            A dict for each post, such as `{"sexist": {"label": "NO", "scores": {"NO": 0.9, "YES": 0.1}}}`. If part of
+            a post goes unread, each task's answer also has `truncated`, and lists the parts in `unread`.
         """
-        posts = list(map(self._post, self._as_iterable(texts)))
+        posts = list(self._posts_in(texts))
         predictions = Predictions(self.stream(posts, decode))
         predictions.source = self.source
         predictions.posts = posts
         return predictions
 
     def stream(self, texts: Any, decode: str | None = None) -> Iterator[dict[str, Any]]:
-        for chunk in in_chunks(map(self._post, self._as_iterable(texts))):
+        """Yield what `predict` returns, and read `texts` only a chunk at a time, so that it may be endless."""
+        for chunk in in_chunks(self._posts_in(texts)):
             self.check_annotators(chunk)
-            answers = answer_rows(self.forecast(chunk), self.rules, decode or self.decode)
-            for row, unread in zip(answers, self.unread(chunk), strict=True):
+            rows = answer_rows(self.forecast(chunk), self.rules, decode or self.decode)
+            for row, unread in zip(rows, self.unread(chunk), strict=True):
                 marks = {"truncated": True, "unread": unread} if unread else {}
                 yield {task: answer | marks for task, answer in row.items()}
 
-    def _as_iterable(self, texts: Any) -> Any:
-        """Turn anything that `predict` accepts into an iterable with one item per post."""
-        if is_table(texts):
-            is_empty = hasattr(texts, "shape") and isinstance(texts.shape, tuple) and not texts.shape[0]
-            names = texts.column_names if hasattr(texts, "column_names") else texts.columns
-            context = ["text_pair"] if "text_pair" in names else self.context_columns
-            texts = [] if is_empty else posts_by_row(texts, context, self.text_columns)
-        elif hasattr(texts, "to_dict") and {*ROLES["text"], *self.text_columns} & set(texts.index):
-            texts = texts.to_dict()  # a DataFrame's row, not its column
-        texts = texts.posts if isinstance(texts, Corpus) else texts
-        is_one = isinstance(texts, str | Mapping) or not (isinstance(texts, Iterable) or hasattr(texts, "__getitem__"))
-        return [texts] if is_one else texts
+    def _posts_in(self, given: Any) -> Iterator[Post | str]:
+        """Return the posts in anything that `predict` accepts."""
+        items: Iterable[Any]
+        if isinstance(given, Corpus):
+            items = given.posts
+        elif is_table(given):
+            items = self._posts_in_table(given)
+        elif hasattr(given, "to_dict") and {*ROLES["text"], *self.text_columns} & set(given.index):
+            items = [given.to_dict()]  # a Series that is a DataFrame's row, and not its column
+        elif isinstance(given, str | Mapping):
+            items = [given]
+        elif isinstance(given, Iterable) or hasattr(given, "__getitem__"):
+            items = given
+        else:
+            items = [given]
+        return map(self._as_post, items)
 
-    def _warn_once(self, topic: str, message: str) -> None:
-        if topic not in self._warned_of:
-            self._warned_of.add(topic)
-            logger.warning("warning: %s", message)
+    def _posts_in_table(self, table: Any) -> Posts:
+        """Return a post for each row of a DataFrame, a Dataset or an Arrow table."""
+        shape = getattr(table, "shape", None)
+        if isinstance(shape, tuple) and shape[0] == 0:
+            return []
+        names = table.column_names if hasattr(table, "column_names") else table.columns
+        context = ["text_pair"] if "text_pair" in names else self.context_columns
+        return posts_by_row(table, context, self.text_columns)
+
+    def _post_in_dict(self, row: Mapping[Any, Any]) -> Post:
+        if any(isinstance(plain(row.get(name)), list) for name in ("text", *self.text_columns)):
+            raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
+        given_columns = [column for column in self.context_columns if column in row]
+        context = ["text_pair"] if "text_pair" in row else given_columns
+        [post] = posts_by_row([row], context, self.text_columns)
+        if post.annotators and not self.knows_annotators:
+            self._warn_once("annotators", "this model knows no annotators, so it answers the same whoever is named.")
+        return post
+
+    def _as_post(self, item: Any) -> Post | str:
+        """Turn one item of `predict`'s input into a post, and warn if its context is not what the model expects."""
+        if isinstance(item, Mapping):
+            item = self._post_in_dict(item)
+        if isinstance(item, Post):
+            self.check_context(item)
+            return item
+        self.check_context(Post(""))
+        if not isinstance(item, str):
+            item = plain(item)
+            if not is_blank(item):  # None is an empty text, as in a file
+                raise SixvotesError(f"Expected a text, not a value of type {type(item).__name__}.")
+        return encodable(cell_text(item))
 
     def check_context(self, post: Post) -> None:
         """Warn if a post's context differs from the context that the model was trained with."""
@@ -121,41 +172,33 @@ class Predictor(ABC):
 
     @property
     def knows_annotators(self) -> bool:
+        """Return whether this is an annotator model that has tables for named annotators."""
         return any(rule.tables and rule.tables.by_annotator for rule in self.rules.values())
 
     def check_annotators(self, posts: Posts) -> None:
         """Warn if a post names someone for whom the annotator model has no table."""
-        named = {name for post in posts for name in Post.of(post).annotators if name}
-        known = {name for rule in self.rules.values() if rule.tables for name in rule.tables.by_annotator}
-        if known and (strangers := named - known):
+        if not self.knows_annotators:
+            return
+        known = set[str]().union(*(rule.tables.by_annotator for rule in self.rules.values() if rule.tables))
+        named = set[str]().union(*(Post.of(post).annotators for post in posts))
+        if strangers := named - known - {""}:
             self._warn_once(
                 "annotators",
                 f"the model does not know some annotators, such as {min(strangers)!r:.40}, and takes them as typical "
                 f"ones. A name must be spelt as in training, such as {min(known)!r:.40}.",
             )
 
-    def _post(self, given: Any) -> Post | str:
-        if isinstance(given, Mapping):
-            if any(isinstance(plain(given.get(name)), list) for name in ("text", *self.text_columns)):
-                raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
-            columns = [column for column in self.context_columns if column in given]
-            context = ["text_pair"] if "text_pair" in given else columns
-            [given] = posts_by_row([given], context, self.text_columns)
-            if given.annotators and not self.knows_annotators:
-                message = "this model knows no annotators, so it answers the same whoever is named."
-                self._warn_once("annotators", message)
-        self.check_context(given if isinstance(given, Post) else Post(""))
-        if isinstance(given, Post):
-            return given
-        if not isinstance(given, str):
-            given = plain(given)
-            if not is_blank(given):  # None is an empty text, as in a file
-                raise SixvotesError(f"Expected a text, not a value of type {type(given).__name__}.")
-        return encodable(cell_text(given))
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned_of:
+            self._warned_of.add(topic)
+            logger.warning("warning: %s", message)
 
 
 def marked_answers(predictor: Predictor, posts: Sequence[Post], decode: str) -> list[dict[str, Any]]:
-    """Return each post's answers, with a mark if the post is empty or was not read whole."""
+    """Return each post's answers as files and the server give them.
+
+    The marks `empty`, `truncated` and `unread` stand beside the tasks, and not inside each task's answer.
+    """
     rows = []
     for post, answers in zip(posts, predictor.predict(posts, decode), strict=True):
         marks: dict[str, Any] = {} if post.text.strip() else {"empty": True}

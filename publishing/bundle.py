@@ -14,6 +14,7 @@ from ..errors import SixvotesError
 from ..files import files_in, to_json
 from ..inference.saved_model import SavedModel
 from ..modeling.older_transformers import for_older_versions
+from ..storage import migrations
 from ..storage.card_edits import CardEdits, is_final, is_handwritten
 from ..storage.checkpoints import (
     CARD_FILE,
@@ -33,7 +34,7 @@ from .card import model_card, public_recipe
 
 logger = logging.getLogger(__name__)
 
-Bundle = dict[str, Path | bytes]  # by name within the published folder
+Bundle = dict[str, Path | bytes]  # for each name in the published folder, the file to copy or the content to write
 
 PRIVATE_PARTS = ("annotators", "seen_posts")  # they leave only on request
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
@@ -42,10 +43,12 @@ _TRAITS = "gender sex age ethnicity ethnicities race country countries study edu
 
 
 def installed_code(name: str) -> Path:
+    """Return this installation's own copy of one of the `CODE` files."""
     return Path(modeling.__file__).with_name(name)
 
 
 def refuse_baselines(folder: Path) -> None:
+    """Refuse a model that must not be published: a baseline, or an ensemble that reaches outside its folder."""
     for member in SavedModel.at(folder).members:
         if member != folder and member.parent != folder:
             raise SixvotesError(f"{folder / ENSEMBLE_FILE} lists {member}, which is not directly inside the folder.")
@@ -70,6 +73,7 @@ def _without_names(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _numbered(group: str, number: int) -> str:
+    """Turn a group such as `team=Ana` into `team=1`. A group by a trait, such as `gender=F`, stays."""
     attribute = group.partition("=")[0]
     is_trait = not set(name_key(attribute).split("_")).isdisjoint(_TRAITS.split())
     return group if is_trait else f"{attribute}={number}"
@@ -81,12 +85,14 @@ def _without_column(task: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_private_keys(content: Any) -> Any:
+    """Drop the `_PRIVATE_KEYS`, which hold local paths and scores by group, at any depth."""
     if not isinstance(content, dict):
         return content
     return {key: _without_private_keys(value) for key, value in content.items() if key not in _PRIVATE_KEYS}
 
 
 def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
+    """Collect one member's weights, graphs, settings and code."""
     paths = files_in(folder, *WEIGHT_FILES, *GRAPH_FILES)
     if "seen_posts" in included:
         paths += folder.glob(SEEN_FILE)
@@ -97,14 +103,14 @@ def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
         if not any(name.endswith(needed) for name in files):
             raise SixvotesError(f"{folder} is not a whole model: it has no {needed} file.")
     settings = {name: _without_private_keys(read_object(folder / name)) for name in SETTINGS_FILES}
+    config = settings["config.json"]
     if "annotators" not in included:
-        stored = settings["config.json"].get("sixvotes", settings["config.json"])
-        stored |= _without_names(stored)
+        own_settings = config.get("sixvotes", config)
+        own_settings.update(_without_names(own_settings))
     if read_kind(folder).has_code:
         # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
         files |= {name: installed_code(name) for name in CODE}
-        # The first release did not name this class.
-        settings["config.json"].setdefault("auto_map", {})["AutoModel"] = "modeling_sixvotes.SixvotesEncoder"
+        migrations.add_auto_model(config)
     else:
         for_older_versions(*settings.values())
     return files | {name: to_json(content).encode() for name, content in settings.items()}
@@ -132,8 +138,12 @@ def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
 
 
 def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
-    """Drop a generated card if somebody wrote the existing card. Otherwise keep what they added to that card."""
-    if not isinstance(card := files[CARD_FILE], bytes):
+    """Return the bundle without harm to the card that its destination, called `place` in messages, already has.
+
+    If a person wrote that `existing` card, it stays. Otherwise the new card takes over what was added to it.
+    """
+    card = files[CARD_FILE]
+    if not isinstance(card, bytes):  # the user's own final card, which goes as it is
         return files
     if not is_handwritten(existing):
         return files | {CARD_FILE: CardEdits.read([existing]).added_to(card.decode()).encode()}
@@ -142,6 +152,7 @@ def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
 
 
 def write_bundle(files: Bundle, folder: RunFolder) -> None:
+    """Write the bundle in place of any earlier model in the folder."""
     with folder.saving(lists_files=False) as scratch:
         for file, content in sparing_card(files, folder.path / CARD_FILE, str(folder.path)).items():
             path = scratch / file

@@ -1,4 +1,4 @@
-"""The model card, written from what a run's folder holds."""
+"""The model card. This file collects the facts from a run's folder, and `storage/card.md.jinja` has the words."""
 
 import json
 import logging
@@ -14,10 +14,12 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from ..configs import read_yaml
 from ..data_prep.data_sets import DATA_SETS
-from ..files import cache_folder, markdown_text, write_text
+from ..files import cache_folder, files_in, markdown_text, write_text
 from ..inference.saved_model import SavedModel
+from ..storage import migrations
 from ..storage.card_edits import MARKER, TEMPLATE, CardEdits, is_handwritten
 from ..storage.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
+from ..storage.formats import GRAPHS
 
 logger = logging.getLogger(__name__)
 
@@ -41,14 +43,17 @@ def write_card(folder: Path, name: str | None = None, made_from: Sequence[SavedM
     """Write the model's card, with what the user added to the folder's earlier card and to those of `made_from`.
 
     A README that the user wrote herself stays. A baseline cannot be published, so its card holds only her additions.
+    `name` is what the card's examples load: a Hub id, or by default the folder's name.
     """
     path = folder / CARD_FILE
     if is_handwritten(path):
         logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", folder, CARD_FILE)
         return
     # The template credits the detector's data, and the rest of its card, in the cache, holds only for the detector.
-    sources = [source for model in made_from for source in model.folders if source.parent != cache_folder()]
-    edits = CardEdits.read([path, *(source / CARD_FILE for source in sources)])
+    earlier_cards = [path]
+    for model in made_from:
+        earlier_cards += [source / CARD_FILE for source in model.folders if source.parent != cache_folder()]
+    edits = CardEdits.read(earlier_cards)
     if not any(read_kind(member).is_baseline for member in SavedModel.at(folder).members):
         write_text(path, edits.added_to(model_card(folder, name or folder.resolve().name, names_annotators=True)))
     elif edits:
@@ -78,6 +83,7 @@ def _metric_titles(scores: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the rows of the table of results: for each task, one for all posts and one for each language."""
     rows = []
     for task, task_scores in scores.items():
         by_language = {"all": task_scores, **task_scores.get("per_language", {})}
@@ -86,15 +92,8 @@ def _result_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _scored_on(model: SavedModel, report: Mapping[str, Any]) -> str:
-    """Name the data that the report's scores were measured on.
-
-    An earlier release's report does not say. It used the training data, unless the model was tuned or blended.
-    """
-    names = report.get("data")
-    if names is None and not (model.is_blend or model.has_any("tuned_on")):
-        names = model.listed("trained_on")
-        if not names and model.has_any("trained_on_sample"):
-            names = ["sample"]
+    """Name the data that the report's scores were measured on."""
+    names = migrations.validation_data(report, model.configs[0], model.is_blend)
     titles = {"sample": "Bundled sample"} | {key: known.title for key, known in DATA_SETS.items()}
     return " and ".join(titles.get(name, "Own data") for name in names or ["own"])
 
@@ -109,29 +108,52 @@ def _shared_setting(model: SavedModel, field: str) -> Any:
     return values.pop() if len(values) == 1 else None
 
 
-def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> str:
-    scores, data, bases = report.get("tasks", {}), _scored_on(model, report), _base_models(model)
-    sets = [DATA_SETS[key] for key in model.listed("trained_on") if key in DATA_SETS]
-    languages = {language for task_scores in scores.values() for language in task_scores.get("per_language", {})}
-    languages = languages or {language for known in sets for language in known.languages}
-    languages = languages or ({"en", "es"} if model.has_any("trained_on_sample") else set())
-    # The Hub tells results apart by their data set, so each task is a configuration of it.
-    kind = "text-classification", data.lower().replace(" ", "-"), data
+def _languages(model: SavedModel, scores: Mapping[str, Any]) -> list[str]:
+    """Return the codes of the languages that the model was scored in, or else of those in its known training data."""
+    languages = set()
+    for task_scores in scores.values():
+        languages.update(task_scores.get("per_language", ()))
+    if not languages:
+        for name in DATA_SETS.keys() & model.listed("trained_on"):
+            languages.update(DATA_SETS[name].languages)
+    if not languages and model.has_any("trained_on_sample"):
+        languages = {"en", "es"}
+    return sorted(language for language in languages if re.fullmatch("[a-z]{2,3}", language))
+
+
+def _eval_results(scores: Mapping[str, Any], data_title: str) -> list[EvalResult]:
+    """Return the scores as the Hub shows them beside a model."""
     results = []
     for task, task_scores in scores.items():
         for metric, title in _metric_titles(scores).items():
-            if task_scores.get(metric) is not None:
-                value = round(task_scores[metric], 4)
-                results.append(
-                    EvalResult(
-                        *kind, metric, value, task, dataset_config=task, dataset_split="validation", metric_name=title
-                    )
-                )
+            if task_scores.get(metric) is None:
+                continue
+            result = EvalResult(
+                task_type="text-classification",
+                task_name=task,
+                dataset_type=data_title.lower().replace(" ", "-"),
+                dataset_name=data_title,
+                dataset_config=task,  # the Hub tells results apart only by their data set
+                dataset_split="validation",
+                metric_type=metric,
+                metric_name=title,
+                metric_value=round(task_scores[metric], 4),
+            )
+            results.append(result)
+    return results
+
+
+def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> str:
+    """Return the card's metadata for the Hub, as YAML."""
+    scores = report.get("tasks", {})
+    results = _eval_results(scores, _scored_on(model, report))
+    bases = _base_models(model)
+    base_model = bases[0] if len(bases) == 1 else bases
     return ModelCardData(
         pipeline_tag="text-classification",
         library_name="transformers",
-        base_model=bases[0] if len(bases) == 1 else bases or None,
-        language=sorted(language for language in languages if re.fullmatch("[a-z]{2,3}", language)) or None,
+        base_model=base_model or None,
+        language=_languages(model, scores) or None,
         tags=["sixvotes", "annotator-disagreement"],
         model_name=name.rpartition("/")[2] if results else None,
         eval_results=results or None,
@@ -140,38 +162,57 @@ def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> st
 
 @cache
 def _template() -> jinja2.Template:
+    """Return the template. Its filter `text` escapes users' text for Markdown, and `literal` for a Python listing."""
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"text": markdown_text, "literal": lambda value: json.dumps(value).replace("`", r"\x60")}
     return environment.from_string(TEMPLATE.read_text(encoding="utf-8"))
 
 
+def _abilities(model: SavedModel, recipe: Mapping[str, Any]) -> dict[str, bool]:
+    """Return the switches by which the template chooses its examples, and its account of the scores."""
+    abilities = {"has_code": read_kind(model.members[0]).has_code}
+    abilities["has_onnx"] = all(files_in(member, *GRAPHS.values()) for member in model.members)
+    abilities["has_votes"] = any("resolution" in head and len(head["classes"]) == 2 for head in model.heads)
+    abilities["has_annotators"] = any(head["kind"] == "annotators" for head in model.heads)
+    has_panels = any(task.scheme.panel_size > 1 for task in model.tasks)
+    abilities["predicts_shares"] = has_panels and recipe.get("heads") != "hard"
+    return abilities
+
+
 def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
-    """Render one card for all members. `name` is what the examples load: a Hub id, or the folder's name."""
-    model, report = SavedModel.at(folder), read_object(folder / METRICS_FILE)
+    """Render the card of the model in `folder`, which is one card for all its members.
+
+    Args:
+        folder: A finished run, or a copy of one.
+        name: What the examples load: a Hub id, or the folder's name.
+        names_annotators: Whether the config beside the card keeps any tables of named annotators.
+    """
+    model = SavedModel.at(folder)
+    report = read_object(folder / METRICS_FILE)
     scores = report.get("tasks", {})
-    members, data_sets = model.members, model.data_sets
-    heads = [head for config in model.configs for head in config["heads"]]
     recipe = public_recipe(folder)
+    data_sets = model.data_sets
+    known_sets = [DATA_SETS[key] for key in data_sets if key in DATA_SETS]
+    has_own_data = "own" in data_sets or not (data_sets or model.has_any("trained_on_sample"))
+    ensemble_size = 0 if model.members == (folder,) else len(model.members)
+    has_tables = any(head.get("tables") for head in model.heads)
+    recipe_listing = yaml.safe_dump(recipe, sort_keys=False).replace("`", "'")  # a backtick could end the listing
     return _template().render(
+        **_abilities(model, recipe),
         front_matter=_front_matter(name, model, report),
         marker=MARKER,
         name=name,
         model=model,
         shared=lambda field: _shared_setting(model, field),
         base_models=_base_models(model),
-        members=len(members) if members != (folder,) else 0,
-        has_code=read_kind(members[0]).has_code,
-        has_votes=any("resolution" in head and len(head["classes"]) == 2 for head in heads),
-        has_annotators=any(head["kind"] == "annotators" for head in heads),
-        names_annotators=names_annotators and any(head.get("tables") for head in heads),
+        members=ensemble_size,
+        names_annotators=names_annotators and has_tables,
         scored_on=_scored_on(model, report),
-        has_onnx=all(any(member.glob("onnx/model*.onnx")) for member in members),
-        predicts_shares=recipe.get("heads") != "hard" and any(task.scheme.panel_size > 1 for task in model.tasks),
-        known_sets=[DATA_SETS[key] for key in data_sets if key in DATA_SETS],
+        known_sets=known_sets,
         from_detector=DETECTOR in data_sets,
-        has_own_data="own" in data_sets or not (data_sets or model.has_any("trained_on_sample")),
+        has_own_data=has_own_data,
         report=report,
         metrics=_metric_titles(scores),
         rows=_result_rows(scores),
-        recipe=yaml.safe_dump(recipe, sort_keys=False).replace("`", "'"),
+        recipe=recipe_listing,
     )

@@ -24,13 +24,25 @@ logger = logging.getLogger(__name__)
 
 
 def _is_model_file(name: str) -> bool:
+    """Tell whether a repository's file belongs to a model, and so must go when another model is uploaded."""
     within_member = re.sub(r"^member-\d+/", "", name)
     return any(fnmatch(within_member, pattern) for pattern in (*MODEL_FILES, *FOREIGN))
 
 
+def _require_write_access(api: HfApi, name: str) -> None:
+    """`create_repo` does not show this: it accepts any token for a repository that exists."""
+    try:
+        api.auth_check(name, write=True)
+    except HfHubHTTPError as error:
+        if http_status(error) != 404:  # not every mirror has this route
+            raise
+
+
 @dataclass
 class Repository:
-    name: str
+    """A model repository on the Hub. Call `prepare` before any slow work, and `upload` after it."""
+
+    name: str  # OWNER/NAME
     private: bool = True
     branch: str | None = None
 
@@ -45,11 +57,7 @@ class Repository:
         api = HfApi()
         try:
             api.create_repo(self.name, private=self.private, exist_ok=True)
-            try:
-                api.auth_check(self.name, write=True)  # a repository that exists passes the line above with any token
-            except HfHubHTTPError as error:
-                if http_status(error) != 404:  # not every mirror has this route
-                    raise
+            _require_write_access(api, self.name)
             is_private = api.model_info(self.name).private
             if self.branch:
                 api.create_branch(self.name, branch=self.branch, exist_ok=True)
@@ -69,8 +77,16 @@ class Repository:
     def upload(
         self, folder: Path, included: Sequence[str] = (), is_scratch: bool = False, copy: Path | None = None
     ) -> str:
-        """Upload a run and return the commit's URL. A scratch folder cannot be uploaded again, but a `copy` can."""
-        files, api = bundle(folder, self.name, included), HfApi()
+        """Replace the repository's model, and return the commit's URL. If that fails, say how to try again.
+
+        Args:
+            folder: The model to upload.
+            included: Which of the `PRIVATE_PARTS` go too.
+            is_scratch: `folder` is about to be deleted, so a second try cannot name it.
+            copy: A lasting copy of such a folder, which a second try can name.
+        """
+        files = bundle(folder, self.name, included)
+        api = HfApi()
         logger.info("Uploading %d files to %s.", len(files), self.name)
         try:
             present = api.list_repo_files(self.name, revision=self.branch)
@@ -82,15 +98,15 @@ class Repository:
             commit = api.create_commit(
                 self.name, [*stale, *added], commit_message="Upload a sixvotes model", revision=self.branch
             )
-        except Exception as error:
+        except Exception as error:  # as in `prepare`
             lasting = copy if is_scratch else folder
-            retry = f":\n  {self._command(lasting, included)}" if lasting else ", repeat the command."
+            retry = f":\n  {self._retry_command(lasting, included)}" if lasting else ", repeat the command."
             raise SixvotesError(
                 f"The upload to {self.name} failed: {hub_reason(error)}. The local model is whole. To try again{retry}"
             ) from None
         return str(commit.commit_url)
 
-    def _command(self, folder: Path, included: Sequence[str]) -> str:
+    def _retry_command(self, folder: Path, included: Sequence[str]) -> str:
         words = ["sixvotes", "export", "--model", str(folder), "--hub_model_id", self.name]
         if not self.private:
             words += ["--hub_private_repo", "false"]

@@ -1,4 +1,14 @@
-"""An ONNX graph in eight bits. Its scales are fixed here, so that a post's score does not depend on its batch."""
+"""Static int8 quantisation of an ONNX graph, which keeps the outliers among the activations in single precision.
+
+Two kinds of node are replaced:
+
+- A MatMul with a matrix of weights. The weights get a scale for each column. The input gets one fixed scale, measured
+  on typical posts, so that a post's score does not depend on its batch.
+- A Gather from a table of embeddings. The table gets a scale for each row.
+
+ONNX Runtime's own quantiser is no faster, and changes about five times as many labels. With the default recipe's MiniLM
+on 600 EDOS posts, this one changed 3 labels, `quantize_dynamic` 14 to 18, and `quantize_static` 18.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,124 +16,164 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
+from numpy.typing import NDArray
 
-from ..errors import import_extra
-from ..inference.backends.onnx_backend import STATIC_KEY, start_session
+from ..inference.backends.onnx_backend import STATIC_INT8_KEY, start_session
+
+Array = NDArray[Any]
 
 WEIGHT_STEPS = 63  # on each side of zero; without VNNI instructions, sums of full-range products overflow
-MAX_NOISE = 0.07  # of rounding an input, against the spread of its values
-SPARED = 1 / 64  # of the dimensions of a noisier input: those with its outliers, which stay in single precision
+EMBEDDING_STEPS = 127
+MAX_NOISE = 0.07  # an input has outliers if the error of rounding it exceeds this share of its typical spread
+OUTLIER_SHARE = 1 / 64  # of such an input's dimensions, the widest, stay in single precision
 
 
-class Range(NamedTuple):
-    step: float
-    zero: int
-    spared: Any  # dimensions
+class InputGrid(NamedTuple):
+    """How the input of a MatMul is rounded: to `round(value / scale) + zero_point`, between 0 and 255."""
+
+    scale: float
+    zero_point: int
+    outliers: Array  # the numbers of the dimensions that are not rounded
 
 
-def _choose_range(lowest: Any, highest: Any, spread: float) -> Range:
-    """Choose how to round an input, from the extremes of each of its dimensions."""
-    is_noisy = (highest.max() - lowest.min()) / 255 / 12**0.5 > MAX_NOISE * spread
-    widest = np.argsort(-np.maximum(highest, -lowest), kind="stable")
-    spared, others = np.split(widest, [math.ceil(SPARED * len(widest)) if is_noisy else 0])
-    low, high = lowest[others].min(initial=0), highest[others].max(initial=1e-12)
-    return Range((high - low) / 255, round(-255 * low / (high - low)), np.sort(spared))
+def _choose_grid(lowest: Array, highest: Array, spread: float) -> InputGrid:
+    """Choose an input's grid.
+
+    Args:
+        lowest: [dimensions], the least value of each on the typical posts.
+        highest: [dimensions], the greatest.
+        spread: The standard deviation within a typical token's vector.
+    """
+    rounding_noise = (highest.max() - lowest.min()) / 255 / 12**0.5  # the standard deviation of a uniform error
+    outlier_count = math.ceil(OUTLIER_SHARE * len(lowest)) if rounding_noise > MAX_NOISE * spread else 0
+    widest_first = np.argsort(-np.maximum(highest, -lowest), kind="stable")
+    outliers, others = np.split(widest_first, [outlier_count])
+    low = lowest[others].min(initial=0)  # the grid must hold zero, and must not be empty
+    high = highest[others].max(initial=1e-12)
+    return InputGrid((high - low) / 255, round(-255 * low / (high - low)), np.sort(outliers))
 
 
-def _measure_ranges(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, Range]:
-    """Measure the ranges of the named tensors, with one post at a time, so that no padding counts."""
-    onnx = import_extra("onnx", "onnx")
-    model, probe = onnx.load(source, load_external_data=False), source.with_name("probe.onnx")
+def _measure_grids(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, InputGrid]:
+    """Choose a grid for each of the graph's named tensors. The posts run one at a time, so that no padding counts."""
+    model = onnx.load(source, load_external_data=False)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    probe = source.with_name("probe.onnx")
     onnx.save(model, probe)
     session = start_session(probe)
-    seen: dict[str, list[Any]] = {name: [] for name in names}
-    for post in filter(None, posts):
-        ids = np.array([post], dtype=np.int64)
-        tensors = session.run(names, {"input_ids": ids, "attention_mask": np.ones_like(ids)})
+    statistics: dict[str, list[Any]] = {name: [] for name in names}
+    for token_ids in filter(None, posts):
+        input_ids = np.array([token_ids], dtype=np.int64)
+        tensors = session.run(names, {"input_ids": input_ids, "attention_mask": np.ones_like(input_ids)})
         for name, tensor in zip(names, tensors, strict=True):
-            rows = tensor.reshape(-1, tensor.shape[-1])
-            seen[name].append((rows.min(axis=0), rows.max(axis=0), np.median(rows.std(axis=1))))
-    del session
+            vectors = tensor.reshape(-1, tensor.shape[-1])  # [tokens, dimensions]
+            statistics[name].append((vectors.min(axis=0), vectors.max(axis=0), np.median(vectors.std(axis=1))))
+    del session  # Windows cannot delete an open file
     probe.unlink()
-    ranges = {}
-    for name, each_post in seen.items():
-        lowest, highest, spreads = zip(*each_post, strict=True)
-        ranges[name] = _choose_range(np.min(lowest, axis=0), np.max(highest, axis=0), np.median(spreads))
-    return ranges
+    grids = {}
+    for name, by_post in statistics.items():
+        lowest, highest, spreads = zip(*by_post, strict=True)
+        grids[name] = _choose_grid(np.min(lowest, axis=0), np.max(highest, axis=0), np.median(spreads))
+    return grids
 
 
-def _rounded(matrix: Any, axis: int, steps: int) -> tuple[Any, Any]:
-    """Round a matrix to whole numbers. Return these, and the scale of each column or row."""
-    scale = np.maximum(np.abs(matrix).max(axis=axis, keepdims=True), 1e-12) / np.float32(steps)
-    return np.round(matrix / scale).astype(np.int8), scale
+def _rounded(matrix: Array, axis: int, steps: int) -> tuple[Array, Array]:
+    """Round a matrix to integers from -`steps` to `steps`, and return those with the scales that restore it.
+
+    The scales are [1, columns] for axis 0, and [rows, 1] for axis 1.
+    """
+    scales = np.maximum(np.abs(matrix).max(axis=axis, keepdims=True), 1e-12) / np.float32(steps)
+    return np.round(matrix / scales).astype(np.int8), scales
 
 
 class _GraphBuilder:
-    """This collects new nodes and constants, in the order in which they are made."""
+    """Collects the new graph's nodes in order, and its new constants. Tensors are passed by their names."""
 
     def __init__(self) -> None:
-        self.onnx = import_extra("onnx", "onnx")
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.rounded_inputs: dict[str, str] = {}  # attention's query, key and value share theirs
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.quantized_inputs: dict[str, str] = {}  # attention's query, key and value share theirs
 
     def constant(self, values: Any) -> str:
-        self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(values), f"int8/{len(self.constants)}"))
-        return str(self.constants[-1].name)
+        name = f"int8/{len(self.constants)}"
+        self.constants.append(onnx.numpy_helper.from_array(np.asarray(values), name))
+        return name
 
-    def add(self, kind: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        output = output or f"int8/{kind}/{len(self.nodes)}"
-        self.nodes.append(self.onnx.helper.make_node(kind, inputs, [output], **attributes))
+    def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        """Append a node, and return the name of its output."""
+        output = output or f"int8/{operator}/{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(operator, inputs, [output], **attributes))
         return output
 
-    def product(self, node: Any, matrix: Any, bounds: Range) -> None:
-        """Replace a MatMul with standard operators, which a runtime fuses into one product of integers."""
-        vectors, spared, rest = node.input[0], bounds.spared, matrix.copy()
-        rest[spared] = 0
-        whole, scale = _rounded(rest, 0, WEIGHT_STEPS)
-        grid = self.constant(np.float32(bounds.step)), self.constant(np.uint8(bounds.zero))
-        if vectors not in self.rounded_inputs:
-            self.rounded_inputs[vectors] = self.add("QuantizeLinear", vectors, *grid)
-        rounded = self.add("DequantizeLinear", self.rounded_inputs[vectors], *grid)
-        parts = whole, scale[0], np.zeros(scale.size, dtype=np.int8)
-        weights = self.add("DequantizeLinear", *map(self.constant, parts), axis=1)
-        product = self.add("MatMul", rounded, weights, output="" if spared.size else node.output[0])
-        if spared.size:
-            outliers = self.add("Gather", vectors, self.constant(spared), axis=-1)
-            self.add("Add", product, self.add("MatMul", outliers, self.constant(matrix[spared])), output=node.output[0])
+    def matmul(self, node: onnx.NodeProto, weights: Array, grid: InputGrid) -> None:
+        """Replace `vectors @ weights`, where `weights` is [dimensions, outputs].
 
-    def lookup(self, node: Any, table: Any) -> None:
-        whole, scale = (self.add("Gather", self.constant(part), node.input[1]) for part in _rounded(table, 1, 127))
-        self.add("Mul", self.add("Cast", whole, to=self.onnx.TensorProto.FLOAT), scale, output=node.output[0])
+        The new nodes quantise and dequantise both factors, which ONNX Runtime fuses into one product of integers.
+        """
+        vectors = node.input[0]
+        scale = self.constant(np.float32(grid.scale))
+        zero_point = self.constant(np.uint8(grid.zero_point))
+        if vectors not in self.quantized_inputs:
+            self.quantized_inputs[vectors] = self.add("QuantizeLinear", vectors, scale, zero_point)
+        rounded_vectors = self.add("DequantizeLinear", self.quantized_inputs[vectors], scale, zero_point)
+
+        without_outliers = weights.copy()
+        without_outliers[grid.outliers] = 0
+        integers, scales = _rounded(without_outliers, 0, WEIGHT_STEPS)
+        zero_points = np.zeros(scales.size, dtype=np.int8)
+        rounded_weights = self.add("DequantizeLinear", *map(self.constant, (integers, scales[0], zero_points)), axis=1)
+
+        if not grid.outliers.size:
+            self.add("MatMul", rounded_vectors, rounded_weights, output=node.output[0])
+            return
+        product = self.add("MatMul", rounded_vectors, rounded_weights)
+        outlier_values = self.add("Gather", vectors, self.constant(grid.outliers), axis=-1)
+        outlier_product = self.add("MatMul", outlier_values, self.constant(weights[grid.outliers]))
+        self.add("Add", product, outlier_product, output=node.output[0])
+
+    def embedding(self, node: onnx.NodeProto, table: Array) -> None:
+        """Replace `table[ids]`, where `table` is [tokens, dimensions]."""
+        ids = node.input[1]
+        integers, scales = _rounded(table, 1, EMBEDDING_STEPS)
+        rows = self.add("Gather", self.constant(integers), ids)
+        row_scales = self.add("Gather", self.constant(scales), ids)
+        self.add("Mul", self.add("Cast", rows, to=onnx.TensorProto.FLOAT), row_scales, output=node.output[0])
+
+
+def _is_matrix(tensor: onnx.TensorProto) -> bool:
+    """Tell whether a constant holds weights that are worth rounding."""
+    return bool(tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) == 2 and min(tensor.dims) > 2)
+
+
+def _takes_rows(node: onnx.NodeProto) -> bool:
+    return bool(node.op_type == "Gather" and all(axis.i == 0 for axis in node.attribute))
 
 
 def quantize(source: Path, path: Path, posts: Iterable[Sequence[int]]) -> None:
     """Write an int8 copy of the graph `source` to `path`. `posts` are token ids like those that the graph will meet."""
-    onnx, builder = import_extra("onnx", "onnx"), _GraphBuilder()
     model = onnx.load(source)
     graph = model.graph
-    floats = [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT]
-    matrices = {tensor.name: tensor for tensor in floats if len(tensor.dims) == 2 and min(tensor.dims) > 2}
+    matrices = {tensor.name: tensor for tensor in graph.initializer if _is_matrix(tensor)}
+    matmuls = {node.output[0]: node for node in graph.node if node.op_type == "MatMul" and node.input[1] in matrices}
+    matmul_inputs = dict.fromkeys(node.input[0] for node in matmuls.values())
+    grids = _measure_grids(source, list(matmul_inputs), posts)
 
-    def is_product(node: Any) -> bool:
-        return bool(node.op_type == "MatMul" and node.input[1] in matrices)
-
-    def is_lookup(node: Any) -> bool:
-        return node.op_type == "Gather" and node.input[0] in matrices and not any(axis.i for axis in node.attribute)
-
-    multiplied = dict.fromkeys(node.input[0] for node in graph.node if is_product(node))
-    ranges = _measure_ranges(source, list(multiplied), posts)
+    builder = _GraphBuilder()
     for node in graph.node:
-        if is_product(node):
-            builder.product(node, onnx.numpy_helper.to_array(matrices[node.input[1]]), ranges[node.input[0]])
-        elif is_lookup(node):
-            builder.lookup(node, onnx.numpy_helper.to_array(matrices[node.input[0]]))
+        if node.output[0] in matmuls:
+            builder.matmul(node, onnx.numpy_helper.to_array(matrices[node.input[1]]), grids[node.input[0]])
+        elif _takes_rows(node) and node.input[0] in matrices:
+            builder.embedding(node, onnx.numpy_helper.to_array(matrices[node.input[0]]))
         else:
             builder.nodes.append(node)
-    replaced = matrices.keys() - {name for node in builder.nodes for name in node.input}
-    constants = [tensor for tensor in graph.initializer if tensor.name not in replaced] + builder.constants
-    graph.CopyFrom(onnx.helper.make_graph(builder.nodes, graph.name, graph.input, graph.output, constants))
-    model.metadata_props.add(key=STATIC_KEY, value="true")
+    _replace_nodes(graph, builder, replaceable=set(matrices))
+    model.metadata_props.add(key=STATIC_INT8_KEY, value="true")
     is_large = source.with_name(f"{source.name}.data").exists()
     onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data")
+
+
+def _replace_nodes(graph: onnx.GraphProto, builder: _GraphBuilder, replaceable: set[str]) -> None:
+    """Give the graph the builder's nodes and constants, and drop the `replaceable` constants that no node reads now."""
+    unread = replaceable.difference(*(node.input for node in builder.nodes))
+    constants = [tensor for tensor in graph.initializer if tensor.name not in unread] + builder.constants
+    graph.CopyFrom(onnx.helper.make_graph(builder.nodes, graph.name, graph.input, graph.output, constants))

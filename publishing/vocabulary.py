@@ -1,4 +1,4 @@
-"""A checkpoint without the tokens of languages that its posts are not written in.
+"""Shrink a multilingual checkpoint, by dropping the tokens of the languages that some posts are not written in.
 
 A post whose tokens all stay keeps its scores. The remaining vocabulary hints at which words the posts use.
 """
@@ -7,7 +7,6 @@ import json
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -18,53 +17,69 @@ from ..files import files_in, write_text
 from ..inference.backends.torch_backend import TorchPredictor, load, silencing_transformers
 from ..storage.formats import SAFETENSORS
 from ..storage.run_folder import staged, stale_files
-from .drift import Drift
+from .drift import Check, Drift
 
 LONGEST_NGRAM = 3  # characters
-MIN_POSTS, HELD_OUT = 100, 500
-_INSIDE_WORD = "##"  # WordPiece's mark
+MIN_POSTS = 100
+MAX_HELD_OUT = 500  # posts
+_INSIDE_WORD = "##"  # WordPiece's mark on a token that continues a word
 
 
 def _ngrams(text: str, length: int) -> Iterator[str]:
     return (text[start : start + length] for start in range(len(text) - length + 1))
 
 
-def _are_familiar(pieces: Sequence[str], posts: Iterable[Sequence[str]]) -> Iterator[bool]:
-    """Yield whether the posts hold all of each piece's character n-grams. Most unseen words of their language pass.
+def _ngrams_in(tokenizer: Tokenizer, texts: Iterable[str]) -> set[str]:
+    """Return the character n-grams of the texts as their tokens spell them, that is, after any clean-up."""
+    tokenizer.no_truncation()
+    ngrams: set[str] = set()
+    for text in texts:
+        tokens = tokenizer.encode(text, add_special_tokens=False).tokens
+        spelling = "".join(token.removeprefix(_INSIDE_WORD) for token in tokens)
+        for length in range(2, LONGEST_NGRAM + 1):
+            ngrams.update(_ngrams(spelling, length))
+    return ngrams
 
-    Single characters always pass, so that no text becomes unreadable.
+
+def _is_familiar(token: str, seen_ngrams: set[str]) -> bool:
+    """Tell whether the posts hold all of a token's character n-grams. Most unseen words of their language pass.
+
+    Single characters and bytes always pass, so that no text becomes unreadable.
     """
-    texts = ("".join(token.removeprefix(_INSIDE_WORD) for token in tokens) for tokens in posts)
-    seen = {ngram for text in texts for length in range(2, LONGEST_NGRAM + 1) for ngram in _ngrams(text, length)}
-    for piece in pieces:
-        bare = piece.removeprefix(_INSIDE_WORD)
-        yield len(bare) < 2 or bare.startswith("<0x") or seen.issuperset(_ngrams(bare, min(len(bare), LONGEST_NGRAM)))
+    letters = token.removeprefix(_INSIDE_WORD)
+    if len(letters) < 2 or letters.startswith("<0x"):
+        return True
+    return seen_ngrams.issuperset(_ngrams(letters, min(len(letters), LONGEST_NGRAM)))
 
 
-def _trimmed_tokenizer(predictor: TorchPredictor, posts: Sequence[Post]) -> tuple[Tokenizer, list[int]]:
-    """Return the new tokenizer, and the old id of each of its tokens."""
-    old = predictor.tokenizer.backend_tokenizer
-    old.no_truncation()
-    stored = json.loads(old.to_str())
-    if (kind := stored["model"]["type"]) not in ("Unigram", "WordPiece"):
-        raise SixvotesError(f"--trim_vocabulary takes Unigram and WordPiece tokenizers, and this one is {kind}.")
-    vocabulary = stored["model"]["vocab"]
-    pieces = [piece for piece, _ in vocabulary] if kind == "Unigram" else sorted(vocabulary, key=vocabulary.get)
-    texts = (text for post in posts for text in (post.text, post.context_for(predictor.context_columns)))
-    familiar = _are_familiar(pieces, (old.encode(text, add_special_tokens=False).tokens for text in texts))
-    # The configs and the tokenizer name these by id, so all up to the last of them stay in place.
+def _ids_to_keep(predictor: TorchPredictor, posts: Sequence[Post]) -> list[int]:
+    """Return the ids of the tokens that stay, in rising order. A token's place in this list is its new id."""
+    tokenizer = predictor.tokenizer.backend_tokenizer
+    contexts = [post.context_for(predictor.context_columns) for post in posts]
+    seen_ngrams = _ngrams_in(tokenizer, [post.text for post in posts] + contexts)
+    # The configs and the tokenizer name the special tokens by id, so all up to the last of them stay in place.
     last_special = max(*predictor.config.special_token_ids, predictor.tokenizer.unk_token_id or 0)
-    added = {token["id"] for token in stored["added_tokens"]}
-    kept = [row for row, passes in enumerate(familiar) if passes or row <= last_special or row in added]
-    if kind == "Unigram":
-        stored["model"]["vocab"] = [vocabulary[row] for row in kept]
+    kept = {*range(last_special + 1), *tokenizer.get_added_tokens_decoder()}
+    kept |= {token_id for token, token_id in tokenizer.get_vocab().items() if _is_familiar(token, seen_ngrams)}
+    return sorted(kept)
+
+
+def _trimmed_tokenizer(tokenizer: Tokenizer, kept: list[int]) -> Tokenizer:
+    """Return a tokenizer with only the tokens whose ids are `kept`, numbered from 0 in that order."""
+    stored = json.loads(tokenizer.to_str())
+    model = stored["model"]
+    new_ids = {old_id: new_id for new_id, old_id in enumerate(kept)}
+    if model["type"] == "Unigram":  # a list of tokens with their scores
+        model["vocab"] = [entry for old_id, entry in enumerate(model["vocab"]) if old_id in new_ids]
+    elif model["type"] == "WordPiece":  # a mapping from tokens to ids
+        model["vocab"] = {token: new_ids[old_id] for token, old_id in model["vocab"].items() if old_id in new_ids}
     else:
-        stored["model"]["vocab"] = {pieces[row]: place for place, row in enumerate(kept)}
-    kept += sorted(row for row in added if row >= len(pieces))
-    places = {row: place for place, row in enumerate(kept)}
+        raise SixvotesError(
+            f"--trim_vocabulary takes Unigram and WordPiece tokenizers, and this one is {model['type']}."
+        )
     for token in stored["added_tokens"]:
-        token["id"] = places[token["id"]]
-    return Tokenizer.from_str(json.dumps(stored)), kept
+        token["id"] = new_ids[token["id"]]
+    return Tokenizer.from_str(json.dumps(stored))
 
 
 def _megabytes(folder: Path) -> int:
@@ -72,34 +87,48 @@ def _megabytes(folder: Path) -> int:
 
 
 def _tokens(predictor: TorchPredictor, posts: Posts) -> list[list[str]]:
-    return [encoding.tokens for encoding in predictor.batcher.encode(posts)[0]]
+    encodings, _ = predictor.batcher.encode(posts)
+    return [encoding.tokens for encoding in encodings]
+
+
+def _save_trimmed(folder: Path, tokenizer: Tokenizer, kept: list[int]) -> None:
+    """Replace the checkpoint with one that has this tokenizer, and only the `kept` rows of its embeddings."""
+    predictor = load(folder, device="cpu", dtype="auto")
+    encoder = predictor.model.encoder
+    embeddings = encoder.get_input_embeddings().weight.data
+    embeddings[: len(kept)] = embeddings[kept]
+    encoder.resize_token_embeddings(len(kept))
+    predictor.config.has_trimmed_vocabulary = True
+    with staged(folder, stale_files(folder)) as scratch:
+        predictor.save(scratch)
+        write_text(scratch / "tokenizer.json", tokenizer.to_str())
 
 
 @silencing_transformers()
-def trim_vocabulary(folder: Path, posts: Posts) -> dict[str, Any]:
-    """Trim a checkpoint in place. Some posts are held out, to measure what changes for text that had no say."""
+def trim_vocabulary(folder: Path, posts: Posts) -> Check:
+    """Trim a checkpoint in place, to the languages of the posts.
+
+    Returns:
+        The check on a tenth of the posts, which had no say in the vocabulary. It also has the share of those posts
+        with the `same_tokens`, and the `tokens` and `megabytes` `before` and `after`.
+    """
     distinct = list({post.text: post for post in map(Post.of, posts)}.values())
     if len(distinct) < MIN_POSTS:
         raise SixvotesError(f"--trim_vocabulary needs {MIN_POSTS} different posts or more; --data has {len(distinct)}.")
     random.Random(0).shuffle(distinct)
-    held_out = distinct[: min(len(distinct) // 10, HELD_OUT)]
-    whole = load(folder, device="cpu")
-    tokenizer, kept = _trimmed_tokenizer(whole, distinct[len(held_out) :])
-    before = {"tokens": len(whole.tokenizer), "megabytes": _megabytes(folder)}
-    drift, tokens = Drift(whole, held_out), _tokens(whole, held_out)
+    held_out = distinct[: min(len(distinct) // 10, MAX_HELD_OUT)]
 
-    stored = load(folder, device="cpu", dtype="auto")
-    table = stored.model.encoder.get_input_embeddings().weight.data
-    table[: len(kept)] = table[kept]
-    stored.model.encoder.resize_token_embeddings(len(kept))
-    stored.config.has_trimmed_vocabulary = True
-    with staged(folder, stale_files(folder)) as scratch:
-        stored.save(scratch)
-        write_text(scratch / "tokenizer.json", tokenizer.to_str())
+    whole = load(folder, device="cpu")
+    kept = _ids_to_keep(whole, distinct[len(held_out) :])
+    tokenizer = _trimmed_tokenizer(whole.tokenizer.backend_tokenizer, kept)
+    before = {"tokens": len(whole.tokenizer), "megabytes": _megabytes(folder)}
+    drift = Drift(whole, held_out)
+    _save_trimmed(folder, tokenizer, kept)
+    after = {"tokens": len(kept), "megabytes": _megabytes(folder)}
 
     trimmed = load(folder, device="cpu")
     remedy = "Give --data more posts, in every language that you expect."
     check = drift.of_rough_copy(trimmed, "The smaller vocabulary", remedy)
-    same_tokens = np.mean([old == new for old, new in zip(tokens, _tokens(trimmed, held_out), strict=True)])
-    after = {"tokens": len(kept), "megabytes": _megabytes(folder)}
+    token_pairs = zip(_tokens(whole, held_out), _tokens(trimmed, held_out), strict=True)
+    same_tokens = np.mean([old == new for old, new in token_pairs])
     return {"before": before, "after": after, "same_tokens": float(same_tokens), **check}

@@ -9,8 +9,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -20,19 +21,26 @@ TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARKER = "<!-- Written by sixvotes. What you add is kept. Remove this line to publish the card exactly as it is. -->"
 _ANY_MARKER = "<!-- Written by sixvotes."
 _FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)^---[ \t]*$", re.S | re.M)
-_OUR_METADATA = ("pipeline_tag", "library_name", "base_model", "model-index")
+_GENERATED_METADATA = ("pipeline_tag", "library_name", "base_model", "model-index")
 # A block is a fenced listing, a table or a line.
 _BLOCK = re.compile(r"^```.*?^```[ \t]*$|^\|[^\n]*(?:\n\|[^\n]*)*|^[^\n]*$", re.S | re.M)
+# A part of a template's line that varies: an inline `if` or `for` with its content, a value, or any other tag.
 _PLACEHOLDER = re.compile(r"\{% (?:if|for) .*?\{% end(?:if|for) \+?%\}|\{\{.*?\}\}|\{%.*?%\}")
-_EXAMPLE_POST = "Women are too emotional to run a company."
+_EXAMPLE_POST = "Women are too emotional to run a company."  # every generated Python listing has it
 _LAST_SECTION = "## Intended use and limits"
+
+
+class _Block(NamedTuple):
+    text: str
+    section: str  # the last generated `##` heading above it, or "" at the top
+    is_generated: bool
 
 
 def _text_of(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
 
-def _split(card: str) -> tuple[dict[str, Any], str]:
+def _split_front_matter(card: str) -> tuple[dict[str, Any], str]:
     """Return a card's metadata and its body."""
     found = _FRONT_MATTER.match(card)
     if not found:
@@ -40,13 +48,15 @@ def _split(card: str) -> tuple[dict[str, Any], str]:
     try:
         metadata = yaml.safe_load(found[1])
     except yaml.YAMLError:
-        metadata = None
-    return metadata if isinstance(metadata, dict) else {}, card[found.end() :]
+        metadata = {}
+    if not isinstance(metadata, dict):
+        metadata = {}
+    return metadata, card[found.end() :]
 
 
 @cache
 def _template_lines() -> re.Pattern[str]:
-    """Return a pattern for the template's lines that have words of their own."""
+    """Return a pattern for any line that the template can give. A line of nothing but placeholders would match all."""
     patterns = []
     for line in TEMPLATE.read_text(encoding="utf-8").splitlines():
         literals = _PLACEHOLDER.split(line)
@@ -55,7 +65,7 @@ def _template_lines() -> re.Pattern[str]:
     return re.compile("|".join(patterns))
 
 
-def _is_ours(block: str, heading: str) -> bool:
+def _is_generated(block: str, heading: str) -> bool:
     """Tell whether sixvotes wrote a block that stands under this heading. A table is known by its header."""
     if block.startswith("```"):
         return _EXAMPLE_POST in block or (heading == "## Recipe" and block.startswith("```yaml"))
@@ -63,39 +73,42 @@ def _is_ours(block: str, heading: str) -> bool:
     return is_title or block.startswith(_ANY_MARKER) or bool(_template_lines().fullmatch(block.partition("\n")[0]))
 
 
-def _blocks(body: str) -> Iterator[tuple[str, str, bool]]:
-    """Yield each block's section, which is the last of our headings above it; the block; and whether it is ours."""
+def _blocks(body: str) -> Iterator[_Block]:
+    """Split a card's body into blocks. An empty line is a block too."""
     section = heading = ""
     for found in _BLOCK.finditer(body):
-        block = found[0].rstrip()
-        is_ours = _is_ours(block, heading)
-        if block.startswith("#"):
-            heading = block
-        if is_ours and block.startswith("## "):
-            section = block
-        yield section, block, is_ours
+        text = found[0].rstrip()
+        is_generated = _is_generated(text, heading)
+        if text.startswith("#"):
+            heading = text
+        if is_generated and text.startswith("## "):
+            section = text
+        yield _Block(text, section, is_generated)
 
 
 def card_metadata(path: Path) -> dict[str, Any]:
     """Return the front matter of a card, which need not exist."""
-    return _split(_text_of(path))[0]
+    metadata, _ = _split_front_matter(_text_of(path))
+    return metadata
 
 
 def is_handwritten(path: Path) -> bool:
     """Tell whether a person wrote the whole README. The Hub's first one holds only metadata, and is no card."""
-    body = _split(_text_of(path))[1]
-    our_sentences = [block for _, block, is_ours in _blocks(body) if is_ours and block.endswith(".")]
-    return bool(body.strip()) and _ANY_MARKER not in body and len(our_sentences) < 2
+    _, body = _split_front_matter(_text_of(path))
+    generated_sentences = sum(block.is_generated and block.text.endswith(".") for block in _blocks(body))
+    return is_final(path) and generated_sentences < 2
 
 
 def is_final(path: Path) -> bool:
     """Tell whether the user wants the README published as it is: she wrote it, or removed the marker."""
-    body = _split(_text_of(path))[1]
+    _, body = _split_front_matter(_text_of(path))
     return bool(body.strip()) and _ANY_MARKER not in body
 
 
 @dataclass
 class CardEdits:
+    """A user's additions to earlier cards. It is false if there are none."""
+
     metadata: dict[str, Any] = field(default_factory=dict)
     paragraphs: dict[str, list[str]] = field(default_factory=dict)  # by the section in which they stood
 
@@ -104,10 +117,10 @@ class CardEdits:
         """Collect the edits of these cards, which need not exist. Where their metadata differs, the first counts."""
         edits = CardEdits()
         for path in paths:
-            metadata, body = _split(_text_of(path))
-            theirs = {key: value for key, value in metadata.items() if key not in _OUR_METADATA}
-            edits.metadata = theirs | edits.metadata
-            if "license" in theirs and theirs["license"] != edits.metadata["license"]:
+            metadata, body = _split_front_matter(_text_of(path))
+            added = {key: value for key, value in metadata.items() if key not in _GENERATED_METADATA}
+            edits.metadata = added | edits.metadata
+            if "license" in added and added["license"] != edits.metadata["license"]:
                 logger.warning("warning: %s names another licence than the new card does. Check which applies.", path)
             if is_handwritten(path):  # any figures in it are those of its own model
                 quoted = "\n".join(f"> {line}".rstrip() for line in body.strip().splitlines())
@@ -119,38 +132,36 @@ class CardEdits:
         return edits
 
     def _add_paragraphs(self, body: str) -> None:
-        lines: list[str] = []
-        place = ""
-        for section, block, is_ours in [*_blocks(body), ("", "", True)]:
-            if block and not is_ours:
-                lines.append(block)
-                place = section
-            elif lines:
-                self._add(place, "\n".join(lines))
-                lines = []
+        """Add each run of the user's blocks as a paragraph. An empty line or a generated block ends a run."""
+        for is_users, run in groupby(_blocks(body), lambda block: bool(block.text) and not block.is_generated):
+            if is_users:
+                blocks = list(run)
+                self._add(blocks[0].section, "\n".join(block.text for block in blocks))
 
     def _add(self, section: str, paragraph: str) -> None:
+        """Add a paragraph unless the section has it. It may be several paragraphs that were added one by one."""
         known = self.paragraphs.setdefault(section, [])
         if f"\n\n{paragraph}\n\n" not in "\n\n".join(["", *known, ""]):
             known.append(paragraph)
 
     def added_to(self, card: str) -> str:
         """Return a generated card with the edits that it lacks, each at the end of its section."""
-        metadata, body = _split(card)
+        metadata, body = _split_front_matter(card)
         tags = self.metadata.get("tags")
         if isinstance(tags, list):
             metadata["tags"] = list(dict.fromkeys([*metadata.get("tags", ()), *map(str, tags)]))
         metadata |= {key: value for key, value in self.metadata.items() if key not in metadata}
-        sections = {"": ""}
-        for section, block, _ in _blocks(body):
-            sections[section] = sections.get(section, "") + block + "\n"
-        parts = []
-        for section in sections | self.paragraphs:
-            text = sections.get(section, "")
-            new = [paragraph for paragraph in self.paragraphs.get(section, ()) if f"\n{paragraph}\n" not in text]
-            parts += [text.strip("\n"), *new]
         front_matter = yaml.safe_dump(metadata, allow_unicode=True, sort_keys=False)
+
+        text_by_section = {"": ""}
+        for block in _blocks(body):
+            text_by_section[block.section] = text_by_section.get(block.section, "") + block.text + "\n"
+        parts = []
+        for section in text_by_section | self.paragraphs:  # a section that the new card lacks comes last
+            text = text_by_section.get(section, "")
+            parts.append(text.strip("\n"))
+            parts += [paragraph for paragraph in self.paragraphs.get(section, ()) if f"\n{paragraph}\n" not in text]
         return f"---\n{front_matter}---\n" + "\n\n".join(filter(None, parts)) + "\n"
 
     def __bool__(self) -> bool:
-        return bool(self.paragraphs or self.metadata.keys() - {"tags", "language"})
+        return bool(self.paragraphs or self.metadata.keys() - {"tags", "language"})  # those two are also generated

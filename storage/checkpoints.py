@@ -1,4 +1,4 @@
-"""The files and the kinds of checkpoints, and how they are found and read. No torch."""
+"""A checkpoint on disk: its files, the kinds of model that it can hold, and how it is found and read. No torch."""
 
 import json
 import re
@@ -9,24 +9,28 @@ from pkgutil import resolve_name
 from typing import Any
 
 from .. import modeling
-from ..baselines.estimators import CONSTANTS, ESTIMATORS
 from ..errors import SixvotesError, first_line, hub_reason
 from ..files import files_in, write_json
-from .formats import EXPORTED, SAFETENSORS
+from .formats import BACKENDS, GRAPHS
 from .migrations import CHECKPOINT_FORMAT, upgraded
 
 DETECTOR = "detector"  # the ready-made model's name, wherever a model is named
-ENSEMBLE_FILE = "ensemble.json"
+
+ENSEMBLE_FILE = "ensemble.json"  # an ensemble's members, and what was fitted for them together
 ENSEMBLE_FORMAT = 2  # only fitted weights and thresholds need it; a plain average is written as 1
 RECIPE_FILE = "resolved_recipe.yaml"
 METRICS_FILE = "validation_metrics.json"
 VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 LOG_FILE = "training_log.json"
-OWNED_FILE = "run_files.json"
+OWNED_FILE = "run_files.json"  # lists the files that the run wrote, so that replacing it spares the user's own
 SEEN_FILE = "seen_posts.json"
 CARD_FILE = "README.md"
-GRAPH_FILES = [f"{backend.graph}*" for backend in EXPORTED.values()]
+WORDS_FILE = "words.json"  # a TF-IDF model's vocabulary and clean-up
+
+# Groups of files, as glob patterns:
+GRAPH_FILES = [f"{graph}*" for graph in GRAPHS.values()]
+# The files of `modeling` that travel with a checkpoint, for `trust_remote_code`:
 _NOT_COPIED = ("__init__", "losses", "stock")
 CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in _NOT_COPIED]
 SETTINGS_FILES = ("config.json", "tokenizer_config.json")
@@ -34,19 +38,19 @@ WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors", "model.safetens
 # What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
 MODEL_FILES = (
     *(*WEIGHT_FILES, *GRAPH_FILES, *SETTINGS_FILES, *CODE),
-    *("words.json", ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
+    *(WORDS_FILE, ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
 )
-RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)
-DOWNLOADS_FOR_A_COPY = (SAFETENSORS, CARD_FILE, *(backend.downloads for backend in EXPORTED.values()))
+RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)  # they stay with the run, and are never copied
+DOWNLOADS_FOR_A_COPY = (CARD_FILE, *(backend.downloads for backend in BACKENDS.values()))
 
 
 @dataclass(frozen=True)
 class ModelKind:
-    """A kind of model says how it is built, loaded, saved and exported. Its class is imported on first use."""
+    """How one kind of model is built, loaded, saved and exported."""
 
     architectures: tuple[str, ...]  # the values of --architecture that make it
-    model_class: str
-    loader: str = "from_pretrained"  # the methods that read and write a finished model
+    model_class: str  # as `module:Class`, within this package
+    loader: str = "from_pretrained"  # the class's methods that read and write a finished model
     saver: str = "save_pretrained"
     is_network: bool = True  # the Trainer trains it; otherwise its class has `fit`
     is_baseline: bool = False  # its vocabulary is the training text, so it is neither exported nor continued
@@ -57,24 +61,27 @@ class ModelKind:
 
     @property
     def model(self) -> Any:
+        """Import the model's class, and with it torch."""
         return resolve_name(f"sixvotes.{self.model_class}")
 
 
-MODEL_KINDS = {  # by `model_type`
+MODEL_KINDS = {  # by the config's `model_type`
     "sixvotes": ModelKind(("sixvotes",), "modeling.modeling_sixvotes:SixvotesModel", has_code=True),
     "sixvotes-stock": ModelKind(
         ("stock",), "modeling.stock:StockModel", "from_bare", "save_bare", has_one_head=True, heads=("hard", "soft")
     ),
     "sixvotes-lstm": ModelKind(("lstm",), "baselines.lstm:LstmModel", is_baseline=True, poolings=("last", "attention")),
     "sixvotes-classical": ModelKind(
-        (*CONSTANTS, *ESTIMATORS),
+        ("majority", "minority", "svm", "logistic_regression", "random_forest", "xgboost"),
         "baselines.classical:ClassicalModel",
         is_network=False,
         is_baseline=True,
         heads=("hard",),
     ),
 }
-ARCHITECTURES = {name: kind for kind in MODEL_KINDS.values() for name in kind.architectures}
+ARCHITECTURES: dict[str, ModelKind] = {}
+for _kind in MODEL_KINDS.values():
+    ARCHITECTURES |= dict.fromkeys(_kind.architectures, _kind)
 
 
 def sixvotes_settings(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,6 +90,7 @@ def sixvotes_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def kind_of(config: Mapping[str, Any]) -> ModelKind | None:
+    """Return the kind of model that the content of a `config.json` describes, or None if it is not sixvotes'."""
     return MODEL_KINDS.get(str(sixvotes_settings(config).get("model_type")))
 
 
@@ -92,19 +100,25 @@ def is_detector(name: str | Path) -> bool:
     return name == DETECTOR and not files_in(Path(name), *marks_of_a_run)
 
 
-def detector_folder(backend: str = "torch") -> Path:
-    """Return the detector's folder. The import is by name, since the set-up needs torch and this module does not."""
-    return Path(resolve_name("sixvotes.detector:detector_folder")(backend))
-
-
 def is_hub_id(name: str | Path) -> bool:
+    """Return whether the name has the form `NAME` or `OWNER/NAME`, and means nothing on this machine."""
     return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", str(name))) and not Path(name).exists() and name != DETECTOR
 
 
-def find_folder(name: str | Path, revision: str | None = None, patterns: Sequence[str] = (SAFETENSORS,)) -> Path:
-    """Return a model's folder. From the Hub, fetch the settings and the files that match `patterns`, but never code."""
-    if is_detector(name):
-        return detector_folder()
+def find_folder(
+    name: str | Path | None, revision: str | None = None, patterns: Sequence[str] = (), backend: str = "torch"
+) -> Path:
+    """Return a model's local folder, after any download or set-up.
+
+    Args:
+        name: A folder, a Hub id or `detector`. None is the detector, even beside a folder of that name.
+        revision: A branch, tag or commit on the Hub.
+        patterns: More files to fetch from the Hub. The settings are always fetched, and code never is.
+        backend: The back end that must be able to run the model.
+    """
+    if name is None or is_detector(name):
+        # Imported by name, because the detector's set-up is built on the modules that import this one.
+        return Path(resolve_name("sixvotes.detector:detector_folder")(backend))
     path = Path(name).expanduser()
     if path.is_dir():
         return path
@@ -116,7 +130,7 @@ def find_folder(name: str | Path, revision: str | None = None, patterns: Sequenc
 
     from huggingface_hub import snapshot_download
 
-    wanted = ["*.json", f"*{RECIPE_FILE}", *patterns]
+    wanted = ["*.json", f"*{RECIPE_FILE}", BACKENDS[backend].downloads, *patterns]
     try:
         return Path(
             snapshot_download(str(name), revision=revision, allow_patterns=wanted, ignore_patterns="*checkpoint-*")
@@ -137,11 +151,13 @@ def read_json_file(path: Path) -> Any:
 
 
 def read_object(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file. If the file is missing or holds anything else, return an empty dict."""
     content = read_json_file(path)
     return content if isinstance(content, dict) else {}
 
 
 def read_listing(folder: Path) -> dict[str, Any]:
+    """Return the content of an ensemble's `ensemble.json`, or refuse it."""
     listing = read_object(folder / ENSEMBLE_FILE)
     is_whole = listing.get("members") and sum(listing.get("parts", ())) in (0, len(listing["members"]))
     if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not is_whole:
@@ -150,17 +166,21 @@ def read_listing(folder: Path) -> dict[str, Any]:
 
 
 def write_listing(folder: Path, members: Sequence[Path], parts: Sequence[int], fitted: Mapping[str, Any]) -> None:
-    listing = {"format_version": ENSEMBLE_FORMAT if fitted else 1, "members": [member.name for member in members]}
-    write_json(folder / ENSEMBLE_FILE, {**listing, "parts": list(parts), **fitted})
+    """Write `ensemble.json`. The last three arguments come back as `SavedModel`'s members, parts and decisions."""
+    version = ENSEMBLE_FORMAT if fitted else 1
+    names = [member.name for member in members]
+    write_json(folder / ENSEMBLE_FILE, {"format_version": version, "members": names, "parts": list(parts), **fitted})
 
 
 def update_config(folder: Path, settings: Mapping[str, Any]) -> None:
+    """Change some of sixvotes' settings in a checkpoint's `config.json`."""
     config = read_object(folder / "config.json")
     config.get("sixvotes", config).update(settings)
     write_json(folder / "config.json", config)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """Return sixvotes' settings from a checkpoint's `config.json`, in today's format. Refuse any other model."""
     config = sixvotes_settings(read_object(folder / "config.json"))
     if not str(config.get("model_type")).startswith("sixvotes"):
         raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")
@@ -169,8 +189,9 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise SixvotesError(
             f"{folder} has format {version}, and this sixvotes reads up to {CHECKPOINT_FORMAT}; upgrade sixvotes."
         )
-    if missing := [key for key in ("tasks", "heads", "statistics", "thresholds") if not config.get(key)]:
-        raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {missing[0]}.")
+    for key in ("tasks", "heads", "statistics", "thresholds"):
+        if not config.get(key):
+            raise SixvotesError(f"{folder / 'config.json'} is damaged: it has no {key}.")
     return upgraded(config)
 
 

@@ -24,11 +24,12 @@ from .checkpoints import (
     WEIGHT_FILES,
     read_object,
 )
-from .formats import EXPORTED
+from .formats import GRAPHS
 
 # sixvotes never writes these, but transformers would read them together with its model.
 FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
-STAGING = ".saving-*"
+STAGING = ".saving-*"  # the scratch folders of `staged`
+# A user's own `save_pretrained` may have added these after the run listed its files.
 _SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
@@ -40,25 +41,32 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 def _marks_completion(path: Path) -> bool:
     """Return whether the file says that a model or graph is whole. Such a file is removed first and added last."""
-    graphs = [Path(backend.graph).name for backend in EXPORTED.values()]
+    graphs = [Path(graph).name for graph in GRAPHS.values()]
     return path.name in ("config.json", ENSEMBLE_FILE, *graphs)
 
 
 @contextmanager
 def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a scratch folder. Only if the block succeeds, `replaced` go and its files move into `folder`."""
+    """Yield a scratch folder to write into. Only if the block succeeds, `replaced` are deleted and its files move in.
+
+    Args:
+        folder: Where the files end up. If the process is killed, it never passes for a whole model that it is not.
+        replaced: Files or folders in `folder` that the new files make stale.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=STAGING[:-1], ignore_cleanup_errors=True) as name:
-        yield Path(name)
+        scratch = Path(name)
+        yield scratch
         for path in sorted(replaced, key=_marks_completion, reverse=True):
             if path.is_dir():
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
-        files = [path.relative_to(name) for path in Path(name).rglob("*") if path.is_file()]
+        files = [path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()]
+        # The deepest files first, so that an ensemble's members are whole before the ensemble is.
         for file in sorted(files, key=lambda file: (_marks_completion(file), -len(file.parts))):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (name / file).replace(folder / file)
+            (scratch / file).replace(folder / file)
     for abandoned in folder.glob(STAGING):
         shutil.rmtree(abandoned, ignore_errors=True)  # Windows keeps a file that is still open
 
@@ -71,12 +79,17 @@ def stale_files(folder: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """An --output_dir. To write a model: enter `claimed`, check that there is room, and write inside `saving`."""
+
     path: Path
 
     @staticmethod
     @contextmanager
     def claimed(path: Path, inputs: Iterable[Path]) -> Iterator["RunFolder"]:
-        """Hold the lock for the block, so that what is checked in it still holds at the last rename."""
+        """Lock the folder for the block, and refuse it if saving there would replace one of the command's `inputs`.
+
+        What is checked under the lock still holds at the last rename.
+        """
         with sole_writer(path):
             folder = RunFolder(path)
             folder.refuse_to_replace(inputs)
@@ -116,17 +129,19 @@ class RunFolder:
 
     def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
         """Refuse if saving would replace an input file. The Hub's cache has links, so both ends of a link count."""
-        replaced = [path for folder in (self, *self.members) for path in (*folder.results, *folder.checkpoints)]
-        places = {path.parent.resolve() / path.name for path in replaced}
+        replaced = set()
+        for folder in (self, *self.members):
+            replaced |= {path.parent.resolve() / path.name for path in (*folder.results, *folder.checkpoints)}
         for path in inputs:
             for place in (path.resolve(), path.parent.resolve() / path.name):
-                if not places.isdisjoint([place, *place.parents]):
+                if not replaced.isdisjoint([place, *place.parents]):
                     raise SixvotesError(
                         f"The new model would replace {path}, which is among its inputs. Choose another --output_dir."
                     )
 
     def refuse_foreign_files(self) -> None:
-        if found := [name for name in FOREIGN if (self.path / name).exists()]:
+        found = [path.name for path in files_in(self.path, *FOREIGN)]
+        if found:
             raise SixvotesError(
                 f"{self.path} holds another model's {' and '.join(found)}, which transformers would apply to the new "
                 "one. Choose another folder, or remove that model first."
@@ -149,17 +164,20 @@ class RunFolder:
     def saving(self, members: Mapping[Path, Path] = {}, lists_files: bool = True) -> Iterator[Path]:
         """Yield the folder in which to write the results. An earlier model goes only when they are ready.
 
-        `members` maps each member of a new ensemble to the folder in which it was trained.
+        Args:
+            members: For a new ensemble, each member's final folder, and the folder in which it was trained.
+            lists_files: Record the names of the new files, so that a later run replaces only those.
         """
         with staged(self.path, self._owned_files()) as scratch:
             yield scratch
             if lists_files:
                 names = sorted(path.name for path in scratch.iterdir() if path.is_file())
                 write_json(scratch / OWNED_FILE, {"files": names})
-            if earlier := [member for member in self.members if member.path not in members.values()]:
-                (self.path / ENSEMBLE_FILE).unlink(missing_ok=True)  # first, so that old and new are never read as one
-            for member in earlier:
-                member._remove()
+            for member in self.members:
+                if member.path not in members.values():  # it belongs to the earlier model
+                    # The listing goes first, so that old and new members are never read as one ensemble.
+                    (self.path / ENSEMBLE_FILE).unlink(missing_ok=True)
+                    member._remove()
             if members:
                 self.remove_checkpoints()
             for place, trained in members.items():
@@ -180,6 +198,7 @@ class RunFolder:
 
 
 def _replace_member(successor: Path, place: Path) -> None:
+    """Move a newly trained member to its place, with any of the user's files that the earlier member left there."""
     if place.exists():
         for users_file in place.iterdir():
             users_file.replace(successor / users_file.name)

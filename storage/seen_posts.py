@@ -16,7 +16,10 @@ from .checkpoints import SEEN_FILE, read_object
 
 @dataclass(frozen=True)
 class SeenPosts:
-    """This record stays local, since it tells whether a post was in the data."""
+    """Hashes of posts, which keep a model from being scored on what it knows.
+
+    A shared copy of the model lacks this record, since it tells whether a post was in the data.
+    """
 
     learnt: PostSet = PostSet()  # by this model, its teacher, or the model that it continues
     fitted: PostSet = PostSet()  # they chose an epoch, a calibration, a threshold or a weight
@@ -32,18 +35,25 @@ class SeenPosts:
         )
 
     def familiarity(self, posts: Posts, context_columns: Sequence[str] | None = None) -> Ints:
-        """Return UNSEEN, FITTED, STOCK_PHRASE or LEARNT for each post, to a model that reads these columns."""
+        """Return [posts]: UNSEEN, FITTED, STOCK_PHRASE or LEARNT, for a model that reads these columns of context."""
+        # The first set that holds a post decides.
         levels = {STOCK_PHRASE: self.stock_phrases, LEARNT: self.learnt, FITTED: self.fitted}
         return np.select([known.holds(posts, context_columns) for known in levels.values()], list(levels), UNSEEN)
 
     @staticmethod
     def read(folder: Path) -> "SeenPosts":
-        if not (path := folder / SEEN_FILE).is_file():
+        """Read a checkpoint's record. A checkpoint without one gives an empty record that is marked as incomplete."""
+        path = folder / SEEN_FILE
+        if not path.is_file():
             return SeenPosts(is_complete=False)
         stored = read_object(path)
         try:
-            learnt, fitted = PostSet.decoded(stored["learnt"]), PostSet.decoded(stored["fitted"])
-            return SeenPosts(learnt, fitted, stored["complete"], PostSet.decoded(stored.get("stock_phrases", "")))
+            return SeenPosts(
+                learnt=PostSet.decoded(stored["learnt"]),
+                fitted=PostSet.decoded(stored["fitted"]),
+                is_complete=stored["complete"],
+                stock_phrases=PostSet.decoded(stored.get("stock_phrases", "")),
+            )
         except (KeyError, TypeError, ValueError):
             raise SixvotesError(f"{path} is damaged. Copy it again, or delete it to do without it.") from None
 

@@ -121,7 +121,7 @@ def test_onnx_reads_the_same_windows(model, cli, tmp_path):
 
 def test_past_the_limit_a_post_is_marked_as_cut(model, monkeypatch):
     text, predictor = " ".join([*CALM * 5, HOSTILE]), load_predictor(model)
-    monkeypatch.setattr("sixvotes.inference.backends.batching.MAX_CHARACTERS", len(text) // 2)
+    monkeypatch.setattr("sixvotes.inference.backends.windows.MAX_CHARACTERS", len(text) // 2)
     [[answer]] = [row.values() for row in predictor.predict([text])]
     assert answer["label"] == "NO" and answer["truncated"] and predictor.truncated([text]) == [True]
 

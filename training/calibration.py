@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.posts import Posts
-from ..inference.backends.batching import Segments
+from ..inference.backends.segments import Segments
 from ..inference.backends.torch_backend import HeadPredictor, read_forecasts
 from ..metrics.scheme import Floats
 from ..modeling.heads import Head, Logits, SigmoidHead, heads_by_name, split_logits

@@ -14,7 +14,7 @@ from ..data_prep.judging import FITTED
 from ..data_prep.posts import text_hash
 from ..data_prep.run_origin import SEEN_MARKS, Origin
 from ..inference.answering import Forecasts, Rules, answer, answer_rows
-from ..inference.job import write_jsonl
+from ..inference.output import write_jsonl
 from ..metrics.scheme import Floats, Ints
 from ..metrics.scores import score_task
 

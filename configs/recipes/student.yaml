@@ -1,7 +1,7 @@
 # What `distill` trains: a third of the default encoder. Without --teacher it learns from the votes alone.
 extends: panel
 layers: 4
-pooling: cls  # so that ONNX can skip most of the last layer
+pooling: cls
 encoder_dropout: false
 freeze_layers: 0
 learning_rate: 2e-4

@@ -10,9 +10,10 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 from sixvotes import load_predictor, read_corpus
-from sixvotes.baselines.classical import Tfidf
+from sixvotes.baselines.classical import CONSTANTS, Tfidf
 from sixvotes.baselines.estimators import ESTIMATORS
 from sixvotes.modeling.cleanups_sixvotes import cleaner
+from sixvotes.storage.checkpoints import MODEL_KINDS
 from support import DEV, TRAINING, scores_of
 
 LEARNERS = ["tfidf-svm", "tfidf-random-forest", "tfidf-xgboost", "tfidf-logistic-regression", "lstm", "lstm-attention"]
@@ -29,6 +30,10 @@ def scored(cli, folder, tmp_path):
     cli("predict", "--model", folder, "--input", DEV, "--output", tmp_path / "dev.jsonl")
     report = cli("score", "--gold", DEV, "--predictions", tmp_path / "dev.jsonl", "--json", "--bootstrap", 0).json
     return {"task1": report, **report["other_tasks"]}
+
+
+def test_every_estimator_can_be_named_as_an_architecture():
+    assert MODEL_KINDS["sixvotes-classical"].architectures == (*CONSTANTS, *ESTIMATORS)
 
 
 @pytest.mark.parametrize("recipe", LEARNERS)

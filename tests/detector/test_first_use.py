@@ -1,6 +1,7 @@
 """Setting up the detector, and naming it. A tiny model stands in for the merged one."""
 
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,8 +85,16 @@ def test_int8_needs_no_export_and_leaves_the_plain_detector_without_a_graph(merg
     [exact] = cli("predict", "--text", "a post").lines
     assert rounded["task1"]["scores"] == pytest.approx(exact["task1"]["scores"], abs=0.02)
     assert cli("predict", "--model", "detector", "--backend", "onnx-int8", "--text", "a post").lines == [rounded]
-    assert len(merges) == 2
+    assert len(merges) == 1
+    weights = [detector.detector_folder(backend) / "model.safetensors" for backend in ("torch", "onnx-int8")]
+    assert weights[0].samefile(weights[1])
     assert not (detector.detector_folder() / "onnx").exists()
+
+
+def test_a_missing_extra_is_noticed_before_the_merge(merges, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    cli("predict", "--backend", "onnx-int8", "--text", "a").refused("sixvotes[onnx]")
+    assert not merges
 
 
 def test_without_torch_the_first_use_says_what_to_copy(merges, cli, monkeypatch):

@@ -33,12 +33,6 @@ def exported(trained, tmp_path_factory):
     return folder
 
 
-def products_for_one_token(folder):
-    graph = onnx.load(folder / "onnx/model.onnx").graph
-    shapes = {own.name: [axis.dim_value for axis in own.type.tensor_type.shape.dim] for own in graph.value_info}
-    return sum(node.op_type == "MatMul" and shapes[node.output[0]][1:-1] == [1] for node in graph.node)
-
-
 def test_onnx_gives_every_output_of_the_torch_model_without_torch(exported, trained):
     out = python("-c", WITHOUT_TORCH, "predict", "--model", exported, "--backend", "onnx", "--text", *TEXTS).stdout
     rows = list(map(json.loads, out.splitlines()))
@@ -60,11 +54,8 @@ def in_two_files(trained, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("export", ["exported", "in_two_files"])
-def test_the_last_layer_ends_on_the_first_token_alone_if_no_other_is_read(export, request):
-    folder = request.getfixturevalue(export)
-    assert products_for_one_token(folder) == 3  # attention's output, and the two of the feed-forward block
-    found, exact = (scores_of(load_predictor(folder, backend).predict(TEXTS)) for backend in ("onnx", "torch"))
+def test_a_graph_in_two_files_gives_the_models_scores(in_two_files):
+    found, exact = (scores_of(load_predictor(in_two_files, backend).predict(TEXTS)) for backend in ("onnx", "torch"))
     assert exact.std(axis=0).min() > 0 and found == pytest.approx(exact, abs=1e-6)
 
 
@@ -80,10 +71,6 @@ def test_a_graph_is_refused_beside_other_weights(cli, with_graph, trained, tmp_p
     folder = shutil.copytree(trained("--seed", "5"), tmp_path / "model")
     shutil.copytree(with_graph / "onnx", folder / "onnx")
     cli("predict", "--model", folder, "--backend", "onnx", "--text", "a").refused("other weights")
-
-
-def test_a_pooling_that_reads_every_token_keeps_them(with_graph):
-    assert products_for_one_token(with_graph) == 0
 
 
 def test_an_export_names_no_local_path(exported):
@@ -131,7 +118,7 @@ def test_int8_warns_of_a_drop(cli, exported, tmp_path, monkeypatch):
 def test_a_graph_that_fails_its_check_is_not_kept(cli, with_graph, trained, tmp_path, monkeypatch):
     folder = shutil.copytree(trained("--seed", "5"), tmp_path / "model")
     monkeypatch.setattr(onnx_graph, "_trace", lambda _, path, *more: shutil.copy(with_graph / "onnx/model.onnx", path))
-    monkeypatch.setattr("sixvotes.inference.backends.graphs.weights_digest", lambda folder: "")
+    monkeypatch.setattr("sixvotes.inference.backends.onnx_backend.weights_digest", lambda folder: "")
     cli("export", "--model", folder, "--onnx").refused("differ")
     assert not (folder / "onnx").exists()
 

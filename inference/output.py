@@ -1,0 +1,84 @@
+"""Write rows of predictions as JSON Lines, CSV, TSV or Parquet. A file appears only when it is whole."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from ..data_prep.flat_predictions import FOLD, HASH, MARKS, ORIGIN, SEEN, flat
+from ..data_prep.reading.table import in_pieces
+from ..errors import SixvotesError
+from ..files import replacing, spreadsheet_text, to_json
+
+Row = dict[str, Any]  # one post's `id`, its kept columns, its marks, and an answer for each task
+
+FILE_FORMATS = ("jsonl", "csv", "tsv", "parquet")
+PARQUET_ROW_GROUP = 4096
+# What `flat` appends to a task's name, to name the task's columns in a table.
+_COLUMN_SUFFIXES = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
+
+
+def columns_to_keep(names: list[str], tasks: list[str]) -> list[str]:
+    """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's."""
+    task_columns = [re.escape(task) + _COLUMN_SUFFIXES for task in tasks]
+    output_columns = "|".join([*MARKS, "unread", HASH, SEEN, FOLD, ORIGIN, *task_columns])
+    for name in names:
+        if re.fullmatch(output_columns, name):
+            raise SixvotesError(f"The output has its own {name!r}. Rename that column of the input to keep it.")
+    return [name for name in dict.fromkeys(names) if name != "id"]
+
+
+@contextmanager
+def opened(output: Path | None) -> Iterator[TextIO]:
+    """Yield a file that will replace `output`, or else standard output."""
+    if output is None:
+        yield sys.stdout
+        return
+    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
+def write_rows(rows: Iterable[Row], output: Path | None, file_format: str) -> None:
+    """Write the rows as they come, in one of the `FILE_FORMATS`, to `output` or else to standard output."""
+    if output and file_format == "parquet":
+        _write_parquet(rows, output)
+        return
+    with opened(output) as file:
+        if file_format == "jsonl":
+            write_jsonl(rows, file)
+        else:
+            _write_csv(rows, file, "\t" if file_format == "tsv" else ",")
+
+
+def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:
+    for row in rows:
+        print(to_json(row, indent=None), file=file)
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list):  # the labels of a multi-label task
+        return to_json(value, indent=None)
+    return spreadsheet_text(value) if isinstance(value, str) else value
+
+
+def _write_csv(rows: Iterable[Row], file: TextIO, separator: str) -> None:
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    for number, cells in enumerate(map(flat, rows)):
+        if number == 0:
+            writer.writerow(map(spreadsheet_text, cells))
+        writer.writerow(map(_csv_cell, cells.values()))
+
+
+def _write_parquet(rows: Iterable[Row], path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    groups = in_pieces(map(flat, rows), PARQUET_ROW_GROUP)
+    first = pyarrow.Table.from_pylist(next(groups))
+    with replacing(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
+        writer.write_table(first)
+        for group in groups:
+            writer.write_table(pyarrow.Table.from_pylist(group, first.schema))
