@@ -10,8 +10,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from ..data_prep.data_sets import known_sets, uses_sample
 from ..data_prep.posts import whole_texts
-from ..errors import SixvotesError, first_line, import_extra
-from ..machine import without_hub_kernels
+from ..errors import SixvotesError, first_line
 from ..metrics.decoding import default_thresholds
 from ..metrics.scores import statistics_of
 from ..modeling.cleanups_sixvotes import cleanup_steps
@@ -25,7 +24,7 @@ from .arguments import ModelArguments
 from .network.continuing import carry_over
 from .network.embedding_rows import add_emoji
 from .network.encoders import Pretrained, load_encoder
-from .network.lora import keep_half, quantise
+from .network.lora import quantise
 from .optimization import freeze_layers, keep_layers, remove_dropout
 from .run_data import RunData, inherited_credit
 from .targets import design_heads
@@ -115,16 +114,11 @@ def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArgument
 
 
 def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pretrained:
-    """Load the encoder. Under LoRA, its frozen weights take the precision of training, or else stay as stored."""
-    if not arguments.lora_rank or arguments.kind.has_one_head:
-        return load_encoder(arguments.model_name_or_path, arguments.revision)
-    if arguments.load_in_4bit:
-        with without_hub_kernels():
-            import_extra("bitsandbytes", "qlora")
-    half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(loop.mixed_precision)
-    pretrained = load_encoder(arguments.model_name_or_path, arguments.revision, half or "auto")
-    keep_half(pretrained.encoder)
-    return pretrained
+    """Load the encoder. Under LoRA its weights are frozen, so they can take the precision of training."""
+    dtype = torch.float32
+    if arguments.lora_rank and not arguments.kind.has_one_head:
+        dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(loop.precision, dtype)
+    return load_encoder(arguments.model_name_or_path, arguments.revision, dtype)
 
 
 def _pools_last_token(family: str) -> bool:
@@ -163,6 +157,8 @@ def _around_encoder(
     tokenizer = _build_tokenizer(pretrained, arguments)
     if arguments.add_emoji and "punctuation" not in arguments.cleanup:
         add_emoji(tokenizer, encoder)
+    if arguments.load_in_4bit:
+        encoder = quantise(encoder, loop.device)
     _reserve_context(tokenizer, settings)
     if settings["long_posts"] == "whole":
         pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length, settings["least_context"])
@@ -184,7 +180,4 @@ def _around_encoder(
         ) from None
     if pretrained.earlier:
         carry_over(pretrained.earlier, model)
-    if arguments.load_in_4bit:
-        compute = encoder.get_input_embeddings().weight.dtype if loop.mixed_precision != "no" else torch.float32
-        quantise(encoder, loop.device, compute)
     return model, tokenizer

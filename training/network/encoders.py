@@ -43,8 +43,8 @@ def _explaining_failure(name: str) -> Iterator[None]:
         raise SixvotesError(f"The encoder {name} could not be loaded: {hub_reason(error)}.{advice}") from None
 
 
-def load_encoder(name: str, revision: str | None, dtype: Any = torch.float32) -> Pretrained:
-    """Load an encoder and its tokenizer. With `dtype="auto"`, the weights keep the precision they are stored in."""
+def load_encoder(name: str, revision: str | None, dtype: torch.dtype = torch.float32) -> Pretrained:
+    """Load an encoder and its tokenizer. `name` is a folder, a Hub id or `detector`."""
     name = str(find_folder(name)) if is_detector(name) else name
     with _explaining_failure(name):
         if not Path(name).is_dir() and not is_hub_id(name):
@@ -86,7 +86,7 @@ def _text_config(config: PreTrainedConfig) -> PreTrainedConfig:
     return text_config
 
 
-def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: Any, options: dict[str, Any]) -> Pretrained:
+def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: torch.dtype, options: dict[str, Any]) -> Pretrained:
     config = _encoder_config(name, stored, options)
     text_config = _text_config(config)
     original = AutoTokenizer.from_pretrained(name, config=config, **options)

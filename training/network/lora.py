@@ -1,15 +1,17 @@
 """LoRA: adapters on an encoder whose frozen matrices stay in 16 bits, or in 4. The pooling and heads train in full."""
 
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from transformers import BitsAndBytesConfig, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutput
+from transformers.pytorch_utils import Conv1D
 
 from ...errors import SixvotesError, import_extra
-from ...inference.backends.torch_backend import TorchPredictor
+from ...inference.backends.torch_backend import TorchPredictor, silencing_transformers
 from ...machine import without_hub_kernels
 from ..arguments import ModelArguments
 
@@ -18,6 +20,7 @@ LARGE_MODEL = 10**9  # from this many weights on, the finished model is saved in
 
 @without_hub_kernels()  # peft imports bitsandbytes
 def add_adapters(model: Any, arguments: ModelArguments) -> Any:
+    """Return the model inside peft's wrapper, in which only the adapters, the pooling and the heads learn."""
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules
@@ -42,6 +45,8 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     )
     # On Apple's GPU, attention refuses dropout where no input needs a gradient, as below the lowest adapter.
     model.encoder.enable_input_require_grads()
+    if model.encoder.dtype != torch.float32:
+        model.encoder.widening = model.encoder.register_forward_hook(_widen)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it for GPT-2's layers by itself
@@ -50,112 +55,58 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
         raise SixvotesError(f"--lora_target_modules: {error}") from None
 
 
+def _widen(encoder: nn.Module, inputs: Any, outputs: BaseModelOutput) -> None:
+    """The pooling and the heads learn in fp32, and outside autocast they need their input in fp32."""
+    outputs["last_hidden_state"] = outputs["last_hidden_state"].float()
+
+
+@without_hub_kernels()
+@silencing_transformers()
+def quantise(encoder: PreTrainedModel, device: torch.device) -> PreTrainedModel:
+    """Load the encoder again, onto the device, with its linear layers in QLoRA's four-bit NF4."""
+    import_extra("bitsandbytes", "qlora")
+    if any(isinstance(module, Conv1D) for module in encoder.modules()):  # they would come back as another layer
+        raise SixvotesError(f"A {encoder.config.model_type} cannot be trained in four bits. Leave out --load_in_4bit.")
+    config = BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=encoder.dtype,
+        llm_int8_skip_modules=[],  # an encoder has no output layer to spare
+    )
+    quantised = type(encoder).from_pretrained(
+        None,  # from memory, since the encoder may have lost layers, gained tokens, or come out of a sixvotes model
+        config=encoder.config,
+        state_dict=encoder.state_dict(),
+        dtype=encoder.dtype,
+        quantization_config=config,
+        device_map={"": device},
+        use_kernels=False,
+    )
+    for module in quantised.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):  # it would repack the weights for good when it evaluates
+            module.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
+    return quantised
+
+
 class AdaptedPredictor(TorchPredictor):
     """Answers on the device with the adapters apart, as in training. They are merged only for saving, on the CPU."""
 
     def save(self, folder: Path) -> None:
         if hasattr(self.model, "merge_and_unload"):
-            dtype = _restore_plain_layers(self.model)
-            self.model = self.model.merge_and_unload()
-            for weights in self.model.parameters():  # `to` would round the rotary frequencies too
-                weights.data = weights.data.to(dtype)
-            self.config.encoder_config.dtype = dtype
+            self._merge_adapters()
         super().save(folder)
 
-
-class _WidenedProduct(torch.autograd.Function):
-    """Widens the matrix again for the backward pass. Autograd would keep the wide copy of every layer."""
-
-    @staticmethod
-    def forward(context: Any, vectors: Tensor, matrix: Tensor) -> Tensor:
-        context.save_for_backward(matrix)
-        return nn.functional.linear(vectors, matrix.to(vectors.dtype))
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient @ context.saved_tensors[0].to(gradient.dtype), None
-
-
-class HalfLinear(nn.Linear):
-    """Computes in its input's precision, since many processors are slow in half."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if torch.is_autocast_enabled(input.device.type):
-            return super().forward(input)
-        product: Tensor = _WidenedProduct.apply(input, self.weight)  # type: ignore[no-untyped-call]
-        return product if self.bias is None else product + self.bias
-
-
-def _replace_linears(module: nn.Module, change: Callable[[nn.Linear], nn.Module]) -> None:
-    for name, child in module.named_children():
-        if isinstance(child, nn.Linear):
-            setattr(module, name, change(child))
-        else:
-            _replace_linears(child, change)
-
-
-def _widen(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-    return output.float()
-
-
-def keep_half(encoder: Any) -> None:
-    """Keep the linear layers and word embeddings in half precision. Widen the rest, since norms are safer so.
-
-    peft's prepare_model_for_kbit_training widens all that is not in four bits, which doubles the memory of plain LoRA.
-    """
-    if encoder.dtype == torch.float32:
-        return
-    table = encoder.get_input_embeddings()
-    table.register_forward_hook(_widen)
-    for module in encoder.modules():
-        if type(module) is nn.Linear:
-            module.__class__ = HalfLinear
-        for name, weights in module.named_parameters(recurse=False):
-            if weights is not table.weight and not (name == "weight" and isinstance(module, HalfLinear)):
-                weights.data = weights.data.float()
-
-
-@without_hub_kernels()
-def quantise(encoder: Any, device: torch.device, compute: torch.dtype) -> None:
-    """Quantise to QLoRA's NF4 a layer at a time, so that the device never holds the whole model in 16 bits.
-
-    The layers are those that BitsAndBytesConfig gives, but these can be made from any encoder that is already loaded.
-    """
-    bnb = import_extra("bitsandbytes", "qlora")
-
-    # T5 casts its activations to the type of these weights, which in four bits would be bytes.
-    unquantised = {module for name, module in encoder.named_modules() if name.endswith(".wo")}
-
-    def four_bits(linear: nn.Linear) -> nn.Module:
-        if linear in unquantised:
-            return linear
-        layer: Any = bnb.nn.Linear4bit(linear.in_features, linear.out_features, False, compute, device="meta")
-        layer.weight = bnb.nn.Params4bit(linear.weight.data, False, quant_type="nf4", module=layer)
-        layer.bias = linear.bias
-        layer.support_avx512bf16_for_cpu = False  # that would repack the weights for good at the first evaluation
-        return layer.to(device)  # type: ignore[no-any-return]
-
-    _replace_linears(encoder, four_bits)
-
-
-def _restore_plain_layers(model: Any) -> torch.dtype:
-    """Put ordinary linear layers on the CPU, with the values that training saw. Return the precision to save in."""
-    size = sum(weights.numel() * (2 if weights.dtype == torch.uint8 else 1) for weights in model.parameters())
-    table = model.encoder.get_input_embeddings()
-    table = getattr(table, "base_layer", table)
-    dtype: torch.dtype = table.weight.dtype if size >= LARGE_MODEL else torch.float32
-
-    def plain(linear: nn.Linear) -> nn.Module:
-        weights = linear.weight.data
-        if state := getattr(linear.weight, "quant_state", None):
-            weights = import_extra("bitsandbytes.functional", "qlora").dequantize_4bit(weights, state)
-        elif not isinstance(linear, HalfLinear):
-            return linear
-        layer = nn.Linear(linear.in_features, linear.out_features, bias=False, device="meta")
-        layer.weight, layer.bias = nn.Parameter(weights.to("cpu", dtype), requires_grad=False), linear.bias
-        return layer
-
-    _replace_linears(model, plain)
-    table.weight.data = table.weight.data.to("cpu", dtype)
-    model.cpu()
-    return dtype
+    @without_hub_kernels()
+    @silencing_transformers()
+    def _merge_adapters(self) -> None:
+        encoder = self.model.cpu().encoder
+        if getattr(encoder, "is_quantized", False):
+            encoder.dequantize()
+        if hasattr(encoder, "widening"):
+            encoder.widening.remove()
+        dtype = encoder.dtype if encoder.num_parameters() >= LARGE_MODEL else torch.float32
+        for weights in self.model.parameters():  # `to` would round the rotary frequencies too
+            weights.data = weights.data.to(dtype)
+        self.model = self.model.merge_and_unload()
+        self.config.encoder_config.dtype = dtype

@@ -9,7 +9,6 @@ import transformers
 from safetensors.torch import load_file
 
 from sixvotes import load_predictor, read_corpus
-from sixvotes.training.network.lora import HalfLinear, keep_half, quantise
 from support import DEV, same_weights, scores_of
 
 TEXTS = read_corpus(DEV).texts
@@ -20,7 +19,7 @@ KINDS = [((), torch.bfloat16), (("--load_in_4bit",), torch.uint8)]
 def lora(encoder, tmp_path_factory):
     folder = shutil.copytree(encoder("llama"), tmp_path_factory.mktemp("half") / "llama")
     transformers.AutoModel.from_pretrained(encoder("llama"), dtype=torch.bfloat16).save_pretrained(folder)
-    return "--model_name_or_path", folder, "--lora_rank", 2, "--lora_learning_rate", 0.01
+    return "--model_name_or_path", folder, "--lora_rank", 2, "--lora_learning_rate", 0.01, "--bf16"
 
 
 def assert_validated(folder, tolerance):
@@ -44,7 +43,7 @@ def test_the_merged_model_is_the_validated_one_and_resumes(flags, lora, cli, qui
     train = ["train", *quick(), *lora, *flags, "--save_steps", 2, "--save_total_limit", 9]
     train += ["--use_cpu", "--output_dir"]  # where a resumed run is exact
     assert cli(*train, tmp_path / "whole").status == 0
-    assert_validated(tmp_path / "whole", 1e-3)
+    assert_validated(tmp_path / "whole", 0.02)
     shutil.copytree(tmp_path / "whole" / "checkpoint-2", tmp_path / "resumed" / "checkpoint-2")
     assert cli(*train, tmp_path / "resumed", "--resume_from_checkpoint").status == 0
     assert same_weights(tmp_path / "whole", tmp_path / "resumed")
@@ -64,23 +63,15 @@ def test_a_large_model_is_saved_in_half_precision(lora, cli, quick, tmp_path, mo
     assert_validated(tmp_path, 0.02)
 
 
-def test_widening_keeps_the_gradient_and_no_wide_copy():
-    torch.manual_seed(0)
-    half, vectors = HalfLinear(8, 4, bias=False).bfloat16().requires_grad_(False), torch.randn(3, 8)
-    kept = []
-    with torch.autograd.graph.saved_tensors_hooks(lambda own: kept.append(own.dtype) or own, lambda own: own):
-        product = half(vectors.requires_grad_())
-    assert kept == [torch.bfloat16]
-    assert torch.allclose(torch.autograd.grad(product.sum(), vectors)[0], half.weight.float().sum(dim=0))
+@pytest.mark.parametrize(
+    ("family", "flags"), [("t5", ""), ("xlm-roberta", "--layers 1 --add_emoji"), ("earlier", "--bf16")]
+)
+def test_four_bits_work_with_any_starting_point(family, flags, trained):
+    start = ("--model_name_or_path", trained()) if family == "earlier" else ()
+    folder = trained("--lora_rank", 2, "--load_in_4bit", *start, *flags.split(), family="bert" if start else family)
+    assert "quantization_config" not in (folder / "config.json").read_text(encoding="utf-8")
+    assert_validated(folder, 0.02)
 
 
-def test_four_bits_are_those_of_transformers_own_loader(lora):
-    options = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True, "llm_int8_skip_modules": []}
-    config = transformers.BitsAndBytesConfig(load_in_4bit=True, **options)
-    theirs = transformers.AutoModel.from_pretrained(lora[1], quantization_config=config, device_map="cpu")
-    ours = transformers.AutoModel.from_pretrained(lora[1])
-    keep_half(ours)
-    quantise(ours, torch.device("cpu"), torch.float32)
-    expected, found = theirs.state_dict(), ours.state_dict()
-    assert found.keys() == expected.keys() and any("nf4" in name for name in found)
-    assert all(torch.equal(found[name].float(), expected[name].float()) for name in found)
+def test_layers_that_cannot_come_back_from_four_bits_are_refused(cli, quick, tmp_path):
+    cli("train", *quick("gpt2"), "--lora_rank", 2, "--load_in_4bit", "--output_dir", tmp_path).refused("four bits")
