@@ -61,7 +61,6 @@ def _widen(encoder: nn.Module, inputs: Any, outputs: BaseModelOutput) -> None:
 
 
 @without_hub_kernels()
-@silencing_transformers()
 def quantise(encoder: PreTrainedModel, device: torch.device) -> PreTrainedModel:
     """Load the encoder again, onto the device, with its linear layers in QLoRA's four-bit NF4."""
     import_extra("bitsandbytes", "qlora")
