@@ -24,11 +24,7 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules
-    layers = [name for name, module in model.encoder.named_modules() if hasattr(module, "weight")]
-    for target in set(targets) - {"all-linear"}:
-        if not any(f".{name}".endswith(f".{target}") for name, _ in model.named_modules()):
-            known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
-            raise SixvotesError(f"--lora_target_modules: the encoder has no {target}. Its layers are {known}.")
+    _check_target_modules(model, targets)
     parent = getattr(model, "classifier", model)
     prefix = "" if parent is model else "classifier."
     heads = []
@@ -53,6 +49,15 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
             return get_peft_model(model, config)
     except ValueError as error:
         raise SixvotesError(f"--lora_target_modules: {error}") from None
+
+
+def _check_target_modules(model: Any, targets: list[str]) -> None:
+    """peft would pass over a misspelt target, as long as another one matches."""
+    layers = [name for name, module in model.encoder.named_modules() if hasattr(module, "weight")]
+    for target in set(targets) - {"all-linear"}:
+        if not any(f".{name}".endswith(f".{target}") for name, _ in model.named_modules()):
+            known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
+            raise SixvotesError(f"--lora_target_modules: the encoder has no {target}. Its layers are {known}.")
 
 
 def _widen(encoder: nn.Module, inputs: Any, outputs: BaseModelOutput) -> None:
