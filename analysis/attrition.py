@@ -43,6 +43,7 @@ def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
 
     A list is in random order, so the rows beyond the first and the last answer do not matter. Nor do empty rows
     between them that fall evenly on the strata. Those that follow the model's scores also follow the labels.
+    The result has shape [strata]. `name` is the data's, for the refusal of a list with many such rows.
     """
     shares = np.zeros(len(STRATA))
     reached = _reached(rows)
@@ -61,7 +62,10 @@ def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
 
 
 def require_harmless_answers(harm: Floats, name: str) -> None:
-    """Refuse posts of which nobody found any harmless: every threshold would seem to be right on them."""
+    """Refuse posts of which nobody found any harmless: every threshold would seem to be right on them.
+
+    `harm` is each post's share of harmful votes, with shape [posts].
+    """
     if (harm == 1).all():
         raise SixvotesError(
             f"{name}: all {len(harm):,} labelled posts are harmful, so they are no sample of the traffic. An empty "
@@ -70,7 +74,10 @@ def require_harmless_answers(harm: Floats, name: str) -> None:
 
 
 def require_blind_second_opinions(sample: Sample, voters: Floats, harm: Floats, name: str) -> None:
-    """Refuse second answers that were given only to posts of one label, since they can move the harm only one way."""
+    """Refuse second answers that were given only to posts of one label, since they can move the harm only one way.
+
+    `voters` counts each post's answers, and `harm` is the share that find it harmful. Both have shape [posts].
+    """
     blocks: Ints = sample.draws * len(STRATA) + sample.strata
     if independence_p_value(voters > 1, harm, blocks) < CONVINCING:
         raise SixvotesError(
@@ -79,18 +86,24 @@ def require_blind_second_opinions(sample: Sample, voters: Floats, harm: Floats, 
         )
 
 
-def learnt_share(is_learnt: Bools, harm: Floats, sample: Sample) -> float:
-    """Return how much of the harm, or of the flagged stratum if that is more, lies in the posts that a model learnt."""
+def require_few_learnt(is_learnt: Bools, harm: Floats, sample: Sample, limit: float, name: str, who: str) -> None:
+    """Refuse a sample of which a model has learnt too much.
+
+    Args:
+        is_learnt: Whether the model was trained on each post, with shape [posts].
+        harm: Each post's share of harmful votes, or else its score, with shape [posts].
+        sample: The posts' weights and strata.
+        limit: The largest share of the harm, and of the flagged stratum, that may lie in learnt posts.
+        name: The data's name, for the message.
+        who: The model's name, for the message.
+    """
     shares = []
     for part in (harm, sample.strata == 0):
         weights = sample.weights * part
         shares.append(weights[is_learnt].sum() / max(weights.sum(), 1e-12))
-    return float(max(shares))
-
-
-def learnt_traffic_error(name: str, who: str, share: float) -> SixvotesError:
-    return SixvotesError(
-        f"{name}: {who} was trained on these very items, or on {share:.0%} of the harmful or flagged ones. It knows "
-        "those by heart, and without them the rest does not stand for the traffic. Use only posts that came in "
-        "after its training data was drawn, or train it with --folds."
-    )
+    if max(shares) > limit:
+        raise SixvotesError(
+            f"{name}: {who} was trained on these very items, or on {max(shares):.0%} of the harmful or flagged ones. "
+            "It knows those by heart, and without them the rest does not stand for the traffic. Use only posts that "
+            "came in after its training data was drawn, or train it with --folds."
+        )

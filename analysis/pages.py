@@ -6,8 +6,10 @@ from typing import Any
 
 import jinja2
 
-# Every heat map has this one scale of attributions, so that its colours compare across posts.
-FAINTEST, STRONG, FULL = 0.01, 0.05, 0.4
+# Every heat map of a short post has this one scale of attributions, so that its colours compare across posts.
+FAINTEST = 0.01  # a word is shaded from here on,
+STRONG = 0.05  # shows its number from here on,
+FULL = 0.4  # and has the darkest shade from here on
 SHORT_POST_WORDS = 40
 
 
@@ -29,7 +31,8 @@ def verdict(post: Mapping[str, Any], task: str) -> tuple[str, str]:
     """Return a sentence with the model's answer to an explained post, and a sentence on the score that is explained."""
     if not post["words"]:
         return f"{task}: no answer.", "The post has no text."
-    answer, label = post["answer"], post["label"]
+    answer = post["answer"]
+    label = post["label"]
     labels = answer["label"] if isinstance(answer["label"], str) else ", ".join(answer["label"])
     action = f" Action: {answer['action']}." if "action" in answer else ""
     scores = f"The score for {label} is {answer['scores'][label]:.3f}"
@@ -38,7 +41,12 @@ def verdict(post: Mapping[str, Any], task: str) -> tuple[str, str]:
     return f"{task}: {labels}.{action}", f"{scores}. With every word masked, it is {post['baseline_score']:.3f}."
 
 
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
 def render(template: str, **values: Any) -> str:
+    """Fill in a file of `templates/` with these values, and return the page."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), Path(__file__).parents[1]]),
         autoescape=True,
@@ -48,5 +56,5 @@ def render(template: str, **values: Any) -> str:
     )
     environment.globals |= {"spaced": spaced, "verdict": verdict, "magnification": magnification}
     environment.globals |= {"FAINTEST": FAINTEST, "STRONG": STRONG, "FULL": FULL}
-    environment.filters["figure"] = lambda value: "-" if value is None else f"{value:.3f}"
+    environment.filters["figure"] = _figure
     return environment.get_template(template).render(**values)

@@ -10,13 +10,16 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..metrics.scheme import Floats
 
 PLOT_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")  # how their names end
 MAX_CLASSES = 30  # a larger matrix cannot be read
-BLUE, RED, GREY = "#23569b", "#c8452f", "#aab2c0"
+BLUE = "#23569b"
+RED = "#c8452f"
+GREY = "#aab2c0"
 # Labels are users' text, in which a dollar sign starts no formula. Publishers ask for TrueType fonts.
 _styled = matplotlib.rc_context(
     {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
@@ -31,28 +34,33 @@ class Plot:
 
     @property
     def source(self) -> str:
+        """Return the PNG as an address that a page can embed."""
         return f"data:image/png;base64,{base64.b64encode(self.files['png']).decode()}"
 
 
-def _axes(across: str, up: str, size: tuple[float, float] = (3.6, 3.2)) -> Any:
-    return Figure(size, layout="constrained").subplots(subplot_kw={"xlabel": across, "ylabel": up})
+def _axes(xlabel: str, ylabel: str, inches: tuple[float, float] = (3.6, 3.2)) -> Axes:
+    return Figure(inches, layout="constrained").add_subplot(xlabel=xlabel, ylabel=ylabel)
 
 
-def _saved(axes: Any, name: str, caption: str = "") -> Plot:
+def _saved(axes: Axes, name: str, caption: str = "") -> Plot:
+    assert isinstance(axes.figure, Figure)
     files = {}
     for suffix in ("png", "pdf"):
-        axes.figure.savefig(content := io.BytesIO(), format=suffix, dpi=180)
+        content = io.BytesIO()
+        axes.figure.savefig(content, format=suffix, dpi=180)
         files[suffix] = content.getvalue()
     return Plot(name, caption, files)
 
 
 def _tick_labels(labels: Sequence[str]) -> list[str]:
     """Wrap each label. One in a script that the font lacks would be empty boxes, so it goes by its number."""
-    letters = font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
-    return [
-        textwrap.fill(label, 30) if all(ord(char) in letters for char in label) else f"class {number}"
-        for number, label in enumerate(labels, 1)
-    ]
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    code_points = font.get_charmap()
+    ticks = []
+    for number, label in enumerate(labels, 1):
+        is_drawable = all(ord(character) in code_points for character in label)
+        ticks.append(textwrap.fill(label, 30) if is_drawable else f"class {number}")
+    return ticks
 
 
 def shades(matrix: Mapping[str, Any]) -> Floats:
@@ -71,13 +79,11 @@ def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
     """Draw the matrices for a paper. The page has them as tables, which a browser shows in any script and size."""
     plots = []
     for kind, across, down in (("confusion", "Answer", "Gold"), ("votes", "Predicted YES votes", "Real YES votes")):
-        if not (matrix := findings[kind]) or len(matrix["rows"]) > MAX_CLASSES:
+        matrix = findings[kind]
+        if not matrix or len(matrix["rows"]) > MAX_CLASSES:
             continue
-        counts, rows, columns = (
-            np.array(matrix["counts"]),
-            _tick_labels(matrix["rows"]),
-            _tick_labels(matrix["columns"]),
-        )
+        rows = _tick_labels(matrix["rows"])
+        columns = _tick_labels(matrix["columns"])
         shade = shades(matrix)
         longest = min(max(map(len, rows + columns)), 30)
         side = max(3.2, 0.8 + 0.07 * longest + 0.45 * len(rows))  # in inches
@@ -85,7 +91,7 @@ def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
         axes.imshow(shade, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.set_xticks(range(len(columns)), columns, rotation=90 if longest > 4 else 0)
         axes.set_yticks(range(len(rows)), rows)
-        for (row, column), count in np.ndenumerate(counts):
+        for (row, column), count in np.ndenumerate(matrix["counts"]):
             colour = "white" if shade[row, column] > 0.55 else "black"
             axes.text(column, row, f"{count:.0f}", ha="center", va="center", color=colour)
         plots.append(_saved(axes, f"{task}-{kind}"))
@@ -93,11 +99,13 @@ def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
 
 
 def _columns(points: Sequence[Mapping[str, float]], *keys: str) -> Iterator[list[float]]:
-    return ([point[key] for point in points] for key in keys)
+    for key in keys:
+        yield [point[key] for point in points]
 
 
 @_styled
 def task_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
+    """Draw the calibration, precision against recall, and the review curve, from a task's entry in the report."""
     scores, shares, counts = _columns(findings["calibration"], "score", "share", "count")
     axes = _axes("Predicted share", "Real share of the votes")
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--")
@@ -127,6 +135,7 @@ def task_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
 
 @_styled
 def training_plots(log: Sequence[Mapping[str, Any]]) -> list[Plot]:
+    """Draw the losses and the validation scores by epoch, as far as the Trainer's log has them."""
     losses = {"loss": "training", "eval_loss": "validation"}
     scores = {"eval_f1_macro": "macro-F1", "eval_icm_norm": "ICM, normalised"}
     plots = []
@@ -136,7 +145,8 @@ def training_plots(log: Sequence[Mapping[str, Any]]) -> list[Plot]:
     ):
         axes = _axes("Epoch", unit)
         for (key, title), colour in zip(titles.items(), (BLUE, RED), strict=True):
-            if entries := [entry for entry in log if entry.get(key) is not None]:
+            entries = [entry for entry in log if entry.get(key) is not None]
+            if entries:
                 axes.plot(*_columns(entries, "epoch", key), marker=".", color=colour, label=title)
         if axes.lines:
             # Inside the axes, or with the lines' dots, its samples would pass for data.

@@ -41,15 +41,23 @@ MAX_CELL_CHARACTERS = 32_767  # Excel's
 
 
 def most_doubtful(forecast: Forecast, rule: TaskRule) -> Ints:
-    """Rank posts by how near they are to another answer. Posts in the band for review come first."""
+    """Return the posts' rows, by how near each is to another answer. Posts in the band for review come first."""
+    # How far each label's score is above its threshold, as a log ratio, with shape [posts, labels].
     leads = np.log(np.maximum(forecast.shares, 1e-12) / np.maximum(rule.thresholds, 1e-12))
-    margin = np.abs(leads[:, 1:]).min(axis=1) if rule.task.multi_label else np.diff(np.sort(leads)[:, -2:])[:, 0]
+    if rule.task.multi_label:
+        margin = np.abs(leads[:, 1:]).min(axis=1)
+    else:
+        runner_up, best = np.sort(leads)[:, -2:].T
+        margin = best - runner_up
     is_settled = np.array(actions(forecast, rule)) != "review" if rule.bands else np.zeros(len(margin))
     return np.lexsort([margin, is_settled])
 
 
 def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
-    """Rank posts by how far their votes are from the forecast, so a unanimous surprise ranks above a close vote."""
+    """Return the rows of the posts with votes, the furthest from the forecast first.
+
+    A unanimous surprise so ranks above a close vote.
+    """
     order = np.argsort(-np.abs(forecast.shares - gold.soft).max(axis=1), kind="stable")
     return order[gold.has_soft[order]]
 
@@ -64,19 +72,29 @@ def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Collection[i
     def key(row: int) -> tuple[str, ...]:
         return corpus.texts[row], *corpus.contexts[row].values(), corpus.ids[row] if corpus.gold else ""
 
-    shown, chosen = set(map(key, sampled)), list[int]()
+    shown = set(map(key, sampled))
+    chosen: list[int] = []
     for row in ranked.tolist():
         if len(chosen) < limit and key(row) not in shown:
             shown.add(key(row))
             chosen.append(row)
-    places = {row: number / len(part) for part in (chosen, sampled) for number, row in enumerate(part)}
+    places = {}  # from 0 at the top of the list to 1 at its end
+    for part in (chosen, sampled):
+        places |= {row: number / len(part) for number, row in enumerate(part)}
     return sorted(places, key=places.__getitem__)
 
 
 def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, limit: int, sample_size: int) -> Rows:
-    """Make a list for review: of the most suspect labels if the corpus has any, and else of the most doubtful posts."""
-    forecast, task, gold = forecasts[name], rules[name].task, corpus.gold.get(name)
-    labels, classes = likeliest_labels(name, forecasts, rules), np.array(task.classes)
+    """Make a list for review: of the most suspect labels if the corpus has any, and else of the most doubtful posts.
+
+    The list is for the task `name`. It has `limit` such posts, mixed with `sample_size` random ones. Each row maps the
+    titles of the columns to its cells.
+    """
+    forecast = forecasts[name]
+    task = rules[name].task
+    gold = corpus.gold.get(name)
+    labels = likeliest_labels(name, forecasts, rules)
+    classes = np.array(task.classes)
     ranked = most_suspect(forecast, gold) if gold else most_doubtful(forecast, rules[name])
     sampled = {}
     if sample_size:
@@ -117,8 +135,10 @@ def _may_be_reformatted(post_id: str) -> bool:
 def _write_csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
     # With a byte-order mark, Excel reads it as UTF-8.
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        lines = [list(rows[0]), *(row.values() for row in rows)]
-        csv.writer(file).writerows([spreadsheet_text(str(cell)) for cell in line] for line in lines)
+        writer = csv.writer(file)
+        writer.writerow(map(spreadsheet_text, rows[0]))
+        for row in rows:
+            writer.writerow(spreadsheet_text(str(cell)) for cell in row.values())
 
 
 def _escaped(text: str) -> str:
@@ -133,18 +153,24 @@ def _write_workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) 
     from openpyxl.worksheet.datavalidation import DataValidation
 
     sheet = Workbook().active
-    for number, line in enumerate([list(rows[0]), *(row.values() for row in rows)], 1):
-        for place, (title, value) in enumerate(zip(rows[0], line, strict=True), 1):
+    titles = list(rows[0])
+    for number, values in enumerate([titles, *(row.values() for row in rows)], 1):
+        for place, (title, value) in enumerate(zip(titles, values, strict=True), 1):
             cell = sheet.cell(number, place)
-            value = _escaped(value) if isinstance(value, str) else value
-            if isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS:
-                raise SixvotesError(f"A workbook cannot hold the {title} of row {number}. Write .csv or .json.")
-            cell.value, cell.alignment = value if value != "" else None, Alignment(wrap_text=True, vertical="top")
-            cell.data_type = "s" if cell.data_type in ("f", "e") else cell.data_type  # a post is no formula
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
             sheet.column_dimensions[cell.column_letter].width = 70 if title in (TEXT, *context) else 16
-    listed, column = ",".join(task.classes), sheet.cell(1, list(rows[0]).index(ANSWER) + 1).column_letter
-    if not task.multi_label and len(listed) < 255 and not set(',"') & set("".join(task.classes)):
-        sheet.add_data_validation(DataValidation("list", f'"{listed}"', sqref=f"{column}2:{column}{len(rows) + 1}"))
+            if not isinstance(value, str):
+                cell.value = value
+            elif len(_escaped(value)) > MAX_CELL_CHARACTERS:
+                raise SixvotesError(f"A workbook cannot hold the {title} of row {number}. Write .csv or .json.")
+            elif value:
+                cell.value = _escaped(value)
+                cell.data_type = "s"  # a post is no formula
+    # The answer gets a drop-down list, if the labels fit into Excel's syntax for one.
+    choices = ",".join(task.classes)
+    column = sheet.cell(1, titles.index(ANSWER) + 1).column_letter
+    if not task.multi_label and len(choices) < 255 and not re.search('[,"]', "".join(task.classes)):
+        sheet.add_data_validation(DataValidation("list", f'"{choices}"', sqref=f"{column}2:{column}{len(rows) + 1}"))
     sheet.freeze_panes = "A2"
     with replacing(path) as scratch:
         sheet.parent.save(scratch)
@@ -173,6 +199,7 @@ def _write_label_studio(path: Path, rows: Rows, task: Task, context: Sequence[st
     write_json(path, tasks)
 
 
+# Each takes the path, the rows, the task and the titles of the context's columns.
 WRITERS: dict[str, Callable[[Path, Rows, Task, Sequence[str]], None]] = {
     ".xlsx": _write_workbook,
     ".csv": _write_csv,

@@ -44,6 +44,7 @@ _MEANINGS = {
 def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) -> dict[int, tuple[str, str]]:
     """Return the mark and the place of each drawn row, in random order, with each stratum spread over the whole list.
 
+    `scores` and `is_flagged` are the model's, with shape [posts].
     Of several drawn copies of a post, one stands for all.
     """
     strata = strata_of(scores, is_flagged)
@@ -74,8 +75,10 @@ def read_lists(sources: Sources, options: ReadOptions, corpus: Corpus) -> list[L
     """Return the rows of the lists from `review` among the sources that the corpus was read from."""
     if not holds_review(corpus):
         return []
-    tables = filter(is_review, read_sources(sources, options, header_names(options)))
-    return [post for listed in tables for post in listed_posts(listed, options.context, corpus.has_ids)]
+    posts = []
+    for listed in filter(is_review, read_sources(sources, options, header_names(options))):
+        posts += listed_posts(listed, options.context, corpus.has_ids)
+    return posts
 
 
 def is_listed(corpus: Corpus, listed: Sequence[ListedPost]) -> Bools:
@@ -194,11 +197,11 @@ def without_learnt(sample: Sample, is_learnt: Bools, harm: Floats, name: str, wh
     """Return the sample without the posts that a model has learnt. A few are made up for, and many are refused.
 
     A model learns from lists, which hold a far greater part of the harmful posts than of the others.
+    `is_learnt` and `harm` have shape [posts]. `name` and `who` name the data and the model in the refusal.
     """
     if not is_learnt.any():
         return sample
-    if (share := attrition.learnt_share(is_learnt, harm, sample)) > attrition.FEW:
-        raise attrition.learnt_traffic_error(name, who, share)
+    attrition.require_few_learnt(is_learnt, harm, sample, attrition.FEW, name, who)
     return sample.without(is_learnt, harm)
 
 

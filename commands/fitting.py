@@ -84,15 +84,19 @@ def _even_sample(corpus: Corpus, model: SavedModel, task: Task, notes: list[str]
     judged = without_learnt_posts([model], [corpus], notes, outside)
     is_learnt = ~judged.is_kept[is_labelled]
     harm = harm[is_labelled]
-    share = attrition.learnt_share(is_learnt, harm, Sample.even(len(harm)))
-    # Nothing makes up for the posts here, so fewer may go than from a weighted sample.
-    if share > attrition.FEW / 2 and independence_p_value(is_learnt, harm) < attrition.CONVINCING:
-        raise attrition.learnt_traffic_error(corpus.name, model.name, share)
+    if independence_p_value(is_learnt, harm) < attrition.CONVINCING:
+        # Nothing makes up for the posts here, so fewer may go than from a weighted sample.
+        attrition.require_few_learnt(
+            is_learnt, harm, Sample.even(len(harm)), attrition.FEW / 2, corpus.name, model.name
+        )
     return judged
 
 
 def _require_random_gaps(every_post: Corpus, model: SavedModel, task: Task, device: str | None) -> None:
-    """Refuse data in which the posts without a label are of another kind, as the model sees them, than the rest."""
+    """Refuse data in which the posts without a label are of another kind, as the model sees them, than the rest.
+
+    This loads the untuned model, and only if many labels are missing, so that a refusal comes before any fitting.
+    """
     is_labelled = every_post.labelled
     if is_labelled.mean() > 1 - attrition.FEW / 4 or model.outside:  # a file of probabilities need not answer them
         return

@@ -60,7 +60,8 @@ def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corp
     corpus = read_posts(arguments.data, options)
     if arguments.split:
         return corpus.only_split(arguments.split)
-    if "train" in corpus.splits and (held_out := corpus.in_named_split("dev") | corpus.in_named_split("test")).any():
+    held_out = corpus.in_named_split("dev,test")
+    if "train" in corpus.splits and held_out.any():
         logger.info("Leaving out %d dev and test posts. --split asks for them.", held_out.sum())
         return corpus.take(~held_out)
     return corpus
@@ -74,8 +75,7 @@ def _require_new_traffic(model: SavedModel, corpus: Corpus, forecasts: Forecasts
     is_learnt = ~select_for([model], [corpus.take(rows)]).is_judged
     traffic = replace(Sample.even(len(rows)), strata=strata_of(scores, is_flagged))
     # Half of `tune`'s limit, since the share in a sample varies.
-    if (share := attrition.learnt_share(is_learnt, scores, traffic)) > attrition.FEW / 2:
-        raise attrition.learnt_traffic_error(corpus.name, model.name, share)
+    attrition.require_few_learnt(is_learnt, scores, traffic, attrition.FEW / 2, corpus.name, model.name)
 
 
 def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
@@ -85,7 +85,10 @@ def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
         print(output)
         return
     ranked = "suspect label" if arguments.mislabelled else "doubtful"
-    counts = Counter(("random sample" if row.get(SAMPLE) else ranked, row["model_label"]) for row in rows)
+    counts: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        listed_as = "random sample" if row.get(SAMPLE) else ranked
+        counts[listed_as, row["model_label"]] += 1
     print(table(([*kind, counts[kind]] for kind in sorted(counts)), ["listed as", "model's label", "posts"]))
     if arguments.sample:
         flags = ["--model", *arguments.model, "--task", rows[0][TASK]]
@@ -100,28 +103,39 @@ def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
     print_next_step(output, "train", "--data", *earlier, output, "--output_dir", "RETRAINED")
 
 
+def _forecast_posts(
+    arguments: argparse.Namespace, model: SavedModel, task: Task, options: ReadOptions
+) -> tuple[Corpus, Forecasts]:
+    """Read the posts from which the list is made, and return them with the model's forecasts."""
+    if arguments.mislabelled:
+        corpus = posts_trained_on(arguments, model).corpus
+        if task.name not in corpus.gold:
+            raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
+        return corpus, out_of_fold_forecasts(model, corpus, arguments.device)
+    corpus = _posts_to_queue(arguments, options)
+    # `tune` will answer a learnt post out of fold, so its stratum must come from that score.
+    forecasts = model.predictor(arguments.device, out_of_fold=bool(arguments.sample)).forecast(corpus.posts)
+    if arguments.sample:
+        _require_new_traffic(model, corpus, forecasts, task)
+    return corpus, forecasts
+
+
 def run(flags: list[str]) -> None:
     arguments = _parse(flags)
-    output, suffix = arguments.output, arguments.output.suffix.lower()
+    output = arguments.output
+    suffix = output.suffix.lower()
     model = named_model(arguments)
-    task, options = model.task_named(arguments.task), model.reading(read_options(arguments))
+    task = model.task_named(arguments.task)
+    options = model.reading(read_options(arguments))
     if arguments.sample:
         task.require_harm("--sample")
     if arguments.mislabelled:
         require_folds(model)
-    with writing(arguments, [output, output.with_suffix(".xml")] if suffix == ".json" else [output], model):
-        if arguments.mislabelled:
-            corpus = posts_trained_on(arguments, model).corpus
-            if task.name not in corpus.gold:
-                raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
-            forecasts = out_of_fold_forecasts(model, corpus, arguments.device)
-        else:
-            corpus = _posts_to_queue(arguments, options)
-            # `tune` will answer a learnt post out of fold, so its stratum must come from that score.
-            forecasts = model.predictor(arguments.device, out_of_fold=bool(arguments.sample)).forecast(corpus.posts)
-            if arguments.sample:
-                _require_new_traffic(model, corpus, forecasts, task)
-        if not (has_text := np.array([bool(text.strip()) for text in corpus.texts])).any():
+    outputs = [output, output.with_suffix(".xml")] if suffix == ".json" else [output]
+    with writing(arguments, outputs, model):
+        corpus, forecasts = _forecast_posts(arguments, model, task, options)
+        has_text = np.array([bool(text.strip()) for text in corpus.texts])
+        if not has_text.any():
             raise SixvotesError(f"{corpus.name} has only empty posts. Check --text_column.")
         forecasts = {name: forecast.take(has_text) for name, forecast in forecasts.items()}
         rows = review_rows(corpus.take(has_text), forecasts, model.rules, task.name, arguments.limit, arguments.sample)

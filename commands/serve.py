@@ -1,5 +1,6 @@
 """Answer posts over HTTP, by default with the detector: for your code, InferenceClient and Perspective's clients."""
 
+import argparse
 import ipaddress
 import logging
 import os
@@ -30,6 +31,7 @@ Next, open that address in a browser, or run this. Ctrl-C stops the server.
 
 
 def _is_public(host: str) -> bool:
+    """Tell whether other machines could reach this address. One that cannot be resolved counts as public."""
     try:
         addresses = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
     except (OSError, UnicodeError):
@@ -58,7 +60,8 @@ def _require_writable_log(path: Path, model: SavedModel) -> None:
         raise SixvotesError(f"Cannot write the --decision_log {path}: {error.strerror}.") from None
 
 
-def run(flags: list[str]) -> None:
+def _parse(flags: list[str]) -> argparse.Namespace:
+    """Parse the flags. `api_key` is then the key in force, from the flag or else from the environment."""
     parser = Parser("serve", __doc__, reads_data=False)
     parser.add_checkpoint(several=True, required=False, writes=False)
     parser.add_hardware()
@@ -79,7 +82,9 @@ def run(flags: list[str]) -> None:
     )
     parser.add_argument("--decision_log", type=Path, help="Append each decision, without its text, to this file.")
     arguments = parser.parse_args(flags)
-    api_key = os.environ.get("SIXVOTES_API_KEY") if arguments.api_key is None else arguments.api_key
+    if arguments.api_key is None:
+        arguments.api_key = os.environ.get("SIXVOTES_API_KEY")
+    api_key = arguments.api_key
     if api_key is not None and not (api_key.isascii() and api_key.split() == [api_key]):
         parser.error("the API key must be ASCII, with no spaces, and not empty")
     if api_key and arguments.no_api_key:
@@ -89,6 +94,11 @@ def run(flags: list[str]) -> None:
             f"other machines can reach --host {arguments.host!r}, so set SIXVOTES_API_KEY; "
             "or pass --no_api_key if anyone who can reach it may use the model"
         )
+    return arguments
+
+
+def run(flags: list[str]) -> None:
+    arguments = _parse(flags)
     for module in ("fastapi", "hjson", "prometheus_client", "py3langid", "uvicorn"):
         import_extra(module, "serve")
 
@@ -97,21 +107,24 @@ def run(flags: list[str]) -> None:
     from ..serving.perspective import read_attributes
 
     model = named_model(arguments)
-    task, attributes = model.task_named(arguments.task).name, read_attributes(arguments.attribute, model.rules)
+    task = model.task_named(arguments.task).name
+    attributes = read_attributes(arguments.attribute, model.rules)
     if arguments.decision_log:
         _require_writable_log(arguments.decision_log, model)
     # The port is only tried now. While the model loads, a proxy must be turned away, so that it asks another replica.
     listen(arguments.host, arguments.port).close()
     predictor = model.predictor(arguments.device)
     decode = arguments.decode or predictor.decode
-    predictor.predict([dict.fromkeys(["text", *predictor.context_columns], "a")], decode)  # the first call is slow
-    served = ServedModel(predictor, decode, task, model.digest()[:DIGEST_LENGTH], model.backend, _card_languages(model))
-    app = make_app(served, attributes, api_key, arguments.max_queue, arguments.decision_log)
+    warm_up = dict.fromkeys(["text", *predictor.context_columns], "a")
+    predictor.predict([warm_up], decode)  # the first call is slow
+    digest = model.digest()[:DIGEST_LENGTH]
+    served = ServedModel(predictor, decode, task, digest, model.backend, _card_languages(model))
+    app = make_app(served, attributes, arguments.api_key, arguments.max_queue, arguments.decision_log)
     with listen(arguments.host, arguments.port) as listener:
         host, port = listener.getsockname()[:2]
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logger.info("Serving on %s", address)
         if sys.stdout.isatty():
-            key = ' -H "Authorization: Bearer KEY"' if api_key else ""
+            key = ' -H "Authorization: Bearer KEY"' if arguments.api_key else ""
             print(_WELCOME.format(address=address, key=key))
         serve(app, listener)

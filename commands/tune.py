@@ -76,7 +76,9 @@ def _bands_table(bands: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def _report_text(report: Mapping[str, Any], task: Task, is_weighted: bool) -> str:
-    per_class, traffic = report["tasks"][task.name]["per_class"], report["traffic"].get(task.name)
+    """Word the report on one task. `is_weighted` says that the posts are a sample from `review`."""
+    per_class = report["tasks"][task.name]["per_class"]
+    traffic = report["traffic"].get(task.name)
     thresholds = dict(zip(per_class, report["thresholds"][task.name], strict=True))
     # The scores of each label leave out the ties, so they give way where the estimates say the same.
     if traffic and (is_weighted or task.scheme.binary):
@@ -108,7 +110,6 @@ def run(flags: list[str]) -> None:
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, model)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
         judged = posts_to_fit_on(arguments, model, task)
-        corpus = judged.corpus
 
         from ..training.thresholds import CONFIDENCE, Goal, ThresholdCriteria
         from ..training.workflows.retuning import retune
@@ -118,17 +119,16 @@ def run(flags: list[str]) -> None:
         aims = ThresholdCriteria(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
         earlier = ThresholdCriteria.from_stored(model.aims)  # they are met again, unless the flags replace them
         earlier = replace(earlier, f1=earlier.f1 and arguments.tune_thresholds != "none")
-        required, aims, extra = list(aims.goals), aims.merged_with(earlier), judged.caveats
         report = retune(
             judged.models[0],
             folder,
-            corpus,
+            judged.corpus,
             judged.sample,
-            aims,
-            required,
-            arguments.calibration,
-            arguments.device,
-            extra,
+            aims=aims.merged_with(earlier),
+            required=list(aims.goals),
+            calibration=arguments.calibration,
+            device=arguments.device,
+            extra=judged.caveats,
         )
     if arguments.json:
         print(to_json(report))

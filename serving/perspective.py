@@ -16,7 +16,8 @@ from ..errors import SixvotesError
 from ..inference.answering import Rules
 from .decisions import decision_score
 from .languages import UNDETERMINED, base_language, detect_language
-from .service import Refusal, Service, Text
+from .refusal import Refusal
+from .service import Service, Text
 
 logger = logging.getLogger(__name__)
 
@@ -108,6 +109,7 @@ def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
 
 
 def perspective_error(refusal: Refusal) -> dict[str, Any]:
+    """Return a refusal as Google's APIs word it. Any fault of the request has the code 400."""
     if refusal.status in _STATUSES:
         return {"code": refusal.status, "message": str(refusal), "status": _STATUSES[refusal.status]}
     details = [{"@type": "type.googleapis.com/google.commentanalyzer.v1alpha1.Error", "errorType": refusal.kind}]

@@ -6,37 +6,39 @@ from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from .service import Refusal, Service, Text
+from .model import Rows
+from .refusal import Refusal
+from .service import Service, Text
 
 MAX_ANNOTATORS = 100
 
 
-class Exact(BaseModel):
+class Strict(BaseModel):
     """A field that is not known is refused, never ignored."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class Asked(Exact):
+class PredictRequest(Strict):
     text: Text
     context: Text | dict[str, Text] | None = Field(None, description="One text, or one for each context column.")
     annotators: list[Text] = Field([], max_length=MAX_ANNOTATORS, description="Who will judge the post.")
     id: Text | int | None = Field(None, description="It is echoed, and names the post in the decision log.")
 
 
-class Pair(Exact):
+class TextPair(Strict):
     text: Text
     text_pair: Text | None = None
 
 
-class Parameters(Exact):
+class Parameters(Strict):
     top_k: int | None = Field(None, ge=1)
     function_to_apply: str | None = None
     truncation: bool | None = Field(None, description="If false, a post that is too long is refused.")
 
 
-class Inputs(Exact):
-    inputs: Text | Pair | list[Text | Pair]
+class ClassificationRequest(Strict):
+    inputs: Text | TextPair | list[Text | TextPair]
     parameters: Parameters | None = None
     truncate: bool | None = Field(None, description="As `parameters.truncation`.")
     truncation_direction: Literal["right", "Right"] | None = None
@@ -44,39 +46,48 @@ class Inputs(Exact):
     options: dict[str, Any] | None = Field(None, description="Older clients' `wait_for_model` and `use_cache`.")
 
 
-def _ranked(row: dict[str, Any], task: str) -> list[dict[str, Any]]:
+async def _predict(service: Service, items: list[PredictRequest]) -> Rows:
+    """Return each item's answers, with the model's digest and any id."""
+    posts = []
+    for item in items:
+        post_id = "" if item.id is None else str(item.id)
+        posts.append(service.post(item.text, item.context, item.annotators, post_id))
+    rows = []
+    for item, post, answers in zip(items, posts, await service.answer(posts), strict=True):
+        row = answers | {"model_digest": service.model.digest}
+        if item.id is not None:
+            row = {"id": item.id} | row
+        elif post.id:  # it was made up for the decision log
+            row = {"id": post.id} | row
+        rows.append(row)
+    return rows
+
+
+def _ranked_labels(row: dict[str, Any], task: str) -> list[dict[str, Any]]:
+    """Return a post's labels by falling score, as transformers' pipeline lists them."""
     mark = {"truncated": True} if "truncated" in row else {}
-    by_score = sorted(row[task]["scores"].items(), key=lambda pair: -pair[1])
-    return [{"label": label, "score": score, **mark} for label, score in by_score]
+    scores = row[task]["scores"]
+    return [{"label": label, "score": scores[label], **mark} for label in sorted(scores, key=scores.get, reverse=True)]
 
 
 def predict_routes(service: Service) -> APIRouter:
+    """Return the two routes. Their docstrings appear in `/openapi.json`."""
     router = APIRouter()
     task = service.model.task
+    function = "sigmoid" if service.model.predictor.rules[task].task.multi_label else "softmax"
 
     @router.post("/predict")
-    async def predict(asked: Asked | list[Asked]) -> JSONResponse:
+    async def predict(asked: PredictRequest | list[PredictRequest]) -> JSONResponse:
         """Every task's answer to one post, or a list of those to a list of posts."""
-        items = asked if isinstance(asked, list) else [asked]
-        posts = []
-        for item in items:
-            post_id = "" if item.id is None else str(item.id)
-            posts.append(service.post(item.text, item.context, item.annotators, post_id))
-        rows = []
-        for item, post, answers in zip(items, posts, await service.answer(posts), strict=True):
-            row = answers | {"model_digest": service.model.digest}
-            if item.id is not None:
-                row = {"id": item.id} | row
-            elif post.id:
-                row = {"id": post.id} | row
-            rows.append(row)
-        return JSONResponse(rows if isinstance(asked, list) else rows[0])
+        if isinstance(asked, list):
+            return JSONResponse(await _predict(service, asked))
+        [row] = await _predict(service, [asked])
+        return JSONResponse(row)
 
     @router.post("/")
-    async def text_classification(asked: Inputs) -> JSONResponse:
+    async def text_classification(asked: ClassificationRequest) -> JSONResponse:
         """One task's labels by falling score. There is a list for each post, even if there is only one."""
         parameters = asked.parameters or Parameters.model_construct()
-        function = "sigmoid" if service.model.predictor.rules[task].task.multi_label else "softmax"
         if parameters.function_to_apply not in (None, function):
             raise Refusal(422, f"The scores are shares, so function_to_apply can only be {function}.")
         items = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]
@@ -84,8 +95,9 @@ def predict_routes(service: Service) -> APIRouter:
         for item in items:
             posts.append(service.post(item) if isinstance(item, str) else service.post(item.text, item.text_pair))
         rows = await service.answer(posts)
-        if False in (asked.truncate, parameters.truncation) and any("truncated" in row for row in rows):
+        refuses_long_posts = asked.truncate is False or parameters.truncation is False
+        if refuses_long_posts and any("truncated" in row for row in rows):
             raise Refusal(422, "A post is longer than the model reads, and truncation is off.")
-        return JSONResponse([_ranked(row, task)[: parameters.top_k] for row in rows])
+        return JSONResponse([_ranked_labels(row, task)[: parameters.top_k] for row in rows])
 
     return router

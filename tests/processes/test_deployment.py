@@ -1,6 +1,8 @@
 """An ONNX model with only the light install's libraries, and on Ray's workers."""
 
+import json
 import re
+import tomllib
 from importlib.metadata import packages_distributions, requires
 
 import pandas as pd
@@ -9,6 +11,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from sixvotes import load_predictor
+from sixvotes.commands import serve
+from sixvotes.detector import place_in_cache
 from support import DEV, ROOT, python
 
 LIGHT = """
@@ -54,3 +58,15 @@ def test_the_example_for_ray(with_graph, tmp_path):
     expected = [row["task1"]["scores"]["YES"] for row in load_predictor(with_graph).predict(posts)]
     found = pd.read_parquet(tmp_path / "scored").sort_values("row")
     assert found["task1_score_YES"].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_dockerfile_follows_the_package():
+    """No image is built here. This notices a folder, a cache or a flag that has changed under the Dockerfile."""
+    steps = (ROOT / "Dockerfile").read_text()
+    sent = set(re.findall(r"^!(\w+)$", (ROOT / ".dockerignore").read_text(), re.M))
+    packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert {name.split(".")[1] for name in packages[1:]} <= sent
+    assert place_in_cache("onnx-int8").match(re.search(r"mv /cache/(\S+) /model", steps)[1])
+    _, command, *flags = json.loads(re.search(r"^ENTRYPOINT (.*)", steps, re.M)[1])
+    arguments = serve._parse([*flags, "--no_api_key"])
+    assert command == "serve" and f":{arguments.port}/health" in steps

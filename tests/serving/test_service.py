@@ -7,7 +7,9 @@ import pytest
 
 from sixvotes.data_prep.posts import Post
 from sixvotes.inference.saved_model import SavedModel
-from sixvotes.serving.service import Refusal, Service, SharedBatches
+from sixvotes.serving.batch_queue import BatchQueue
+from sixvotes.serving.refusal import Refusal
+from sixvotes.serving.service import Service
 
 
 def outcomes(texts, places=100, abandoned=()):
@@ -22,7 +24,7 @@ def outcomes(texts, places=100, abandoned=()):
         return [{"text": text} for text in batches[-1]]
 
     async def main():
-        shared, tasks = SharedBatches(model, places), {}
+        shared, tasks = BatchQueue(model, places), {}
         for text in ("first", *texts):
             tasks[text] = asyncio.create_task(shared.answer([Post(text)]))
             await asyncio.sleep(0.001)
