@@ -78,7 +78,7 @@ def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Collection[i
         if len(chosen) < limit and key(row) not in shown:
             shown.add(key(row))
             chosen.append(row)
-    places = {}  # from 0 at the top of the list to 1 at its end
+    places: dict[int, float] = {}  # from 0 at the top of the list to 1 at its end
     for part in (chosen, sampled):
         places |= {row: number / len(part) for number, row in enumerate(part)}
     return sorted(places, key=places.__getitem__)
