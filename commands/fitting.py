@@ -12,6 +12,7 @@ from ..analysis import attrition
 from ..analysis.traffic import NO_SAMPLE, answered_sample, is_listed, read_lists, without_learnt
 from ..data_prep.corpus import Corpus
 from ..data_prep.judging import FOR_FITTING, FOR_TRAINING
+from ..data_prep.reviews import ListedPost
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..inference.answering import harm_scores
@@ -45,9 +46,9 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
     every_post, notes = read_split(arguments, model, FOR_FITTING, model.kept_together)
     corpus = labelled_for(every_post, model)
     _refuse_test_split(corpus)
-    labelled = [other for other in model.tasks if other.name in corpus.gold and corpus.gold[other.name].voters.any()]
-    task = task or labelled[0]
-    if task not in labelled:
+    labelled = corpus.labelled_tasks(model.rules)
+    task = task or model.task_named(labelled[0])
+    if task.name not in labelled:
         raise SixvotesError(f"{corpus.name} has no labels for {task.name}. Choose another --task.")
 
     listed = read_lists(arguments.data, model.reading(read_options(arguments)), corpus)
@@ -60,6 +61,13 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
             )
         _require_random_gaps(every_post, model, task, arguments.device)
         return _even_sample(corpus, model, task, notes, arguments.outside)
+    return _weighted_sample(corpus, listed, model, task, arguments.outside)
+
+
+def _weighted_sample(
+    corpus: Corpus, listed: Sequence[ListedPost], model: SavedModel, task: Task, outside: Sequence[Path]
+) -> Judged:
+    """Keep the random sample of the lists from `review`, with the weights by which it stands for the traffic."""
     if not any(post.mark for post in listed):
         raise SixvotesError(NO_SAMPLE)
     task.require_harm("A sample from `review`")
@@ -69,7 +77,7 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
         notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")
     corpus = corpus.take(is_sampled)
     sample = sample.take(is_sampled)
-    judged = without_learnt_posts([model], [corpus], notes, arguments.outside)
+    judged = without_learnt_posts([model], [corpus], notes, outside)
     harm = corpus.gold[task.name].harm(task.harmless_column)
     return replace(judged, sample=without_learnt(sample, ~judged.is_kept, harm, corpus.name, model.name))
 
