@@ -116,7 +116,8 @@ def run(flags: list[str]) -> None:
 
         confidence = arguments.confidence or CONFIDENCE
         goal = Goal(arguments.target_precision, arguments.target_recall, confidence, arguments.review_budget)
-        aims = ThresholdCriteria(arguments.tune_thresholds == "f1", {} if goal == Goal() else {task.name: goal})
+        goals = {} if goal == Goal() else {task.name: goal}
+        criteria = ThresholdCriteria(arguments.tune_thresholds == "f1", goals)
         earlier = ThresholdCriteria.from_stored(model.aims)  # they are met again, unless the flags replace them
         earlier = replace(earlier, f1=earlier.f1 and arguments.tune_thresholds != "none")
         report = retune(
@@ -124,8 +125,8 @@ def run(flags: list[str]) -> None:
             folder,
             judged.corpus,
             judged.sample,
-            aims=aims.merged_with(earlier),
-            required=list(aims.goals),
+            criteria=criteria.merged_with(earlier),
+            required=list(goals),
             calibration=arguments.calibration,
             device=arguments.device,
             extra=judged.caveats,
