@@ -8,7 +8,7 @@ Its place, such as `17 of 150`, counts the drawn rows of its stratum.
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,8 +32,11 @@ NO_SAMPLE = (
     "`review` picks unusual posts, so a list without --sample is no sample of the traffic. To measure or to tune a "
     "model, answer a list from `sixvotes review --sample 200`, or label random posts."
 )
-_MARK = re.compile(rf"({'|'.join(STRATA)}) (\d+) of (\d+) \(draw ([0-9a-f]{{6}})\)(?: x([1-9]\d*))?")
-_PLACE = re.compile(r"([1-9]\d*) of ([1-9]\d*)")
+_MARK = re.compile(
+    rf"(?P<stratum>{'|'.join(STRATA)}) (?P<size>\d+) of (?P<traffic>\d+) \(draw (?P<draw>[0-9a-f]{{6}})\)"
+    r"(?: x(?P<copies>[1-9]\d*))?"
+)
+_PLACE = re.compile(r"(?P<number>[1-9]\d*) of (?P<drawn>[1-9]\d*)")
 _MEANINGS = {
     "precision": "of the flagged posts are harmful",
     "recall": "of the harmful posts are flagged",
@@ -89,45 +92,51 @@ def is_listed(corpus: Corpus, listed: Sequence[ListedPost]) -> Bools:
 
 @dataclass(frozen=True)
 class _Stratum:
-    name: str
-    size: int
+    index: int  # into STRATA
+    size: int  # its posts in the traffic
     traffic: int  # the posts in all strata of the draw
-    draw: str
+    draw: int
 
 
 def _parse_mark(mark: str, file_name: str) -> tuple[_Stratum, int]:
     """Return a row's stratum, and how many drawn copies of its post the row stands for."""
-    if not (parts := _MARK.fullmatch(mark)):
+    parts = _MARK.fullmatch(mark)
+    if not parts:
         raise SixvotesError(f"{file_name}: {mark!r} in {SAMPLE} is not what `review` wrote. Restore that cell.")
-    return _Stratum(parts[1], int(parts[2]), int(parts[3]), parts[4]), int(parts[5] or 1)
+    stratum = _Stratum(
+        STRATA.index(parts["stratum"]), int(parts["size"]), int(parts["traffic"]), int(parts["draw"], 16)
+    )
+    return stratum, int(parts["copies"] or 1)
 
 
-def _drawn_rows(posts: Sequence[ListedPost], answered: set[PostKey], name: str) -> list[attrition.DrawnRow]:
+def _drawn_rows(
+    posts: Mapping[ListedPost, _Stratum], answered: Container[PostKey], name: str
+) -> list[attrition.DrawnRow]:
     """Return every row of one draw, with those that were deleted from its lists.
 
     Lists without places, as earlier releases wrote them, are taken to be whole and in their first order.
     """
-    strata = [STRATA.index(_parse_mark(post.mark, name)[0].name) for post in posts]
     rows = []
     if not all(post.place for post in posts):
-        stratum_of = {post.key: stratum for post, stratum in zip(posts, strata, strict=True)}
-        for number, (key, stratum) in enumerate(stratum_of.items()):
+        stratum_of = {post.key: stratum.index for post, stratum in posts.items()}
+        for number, (key, index) in enumerate(stratum_of.items()):
             top = number / len(stratum_of)
             bottom = (number + 1) / len(stratum_of)
-            rows.append(attrition.DrawnRow(stratum, top, bottom, key in answered))
+            rows.append(attrition.DrawnRow(index, top, bottom, key in answered))
         return rows
-    sizes: Counter[int] = Counter()
+    drawn_counts: Counter[int] = Counter()  # by stratum
     answered_places = set()
-    for post, stratum in zip(posts, strata, strict=True):
-        if not (place := _PLACE.fullmatch(post.place)) or int(place[2]) > _parse_mark(post.mark, name)[0].size:
+    for post, stratum in posts.items():
+        place = _PLACE.fullmatch(post.place)
+        if not place or int(place["drawn"]) > stratum.size:
             raise SixvotesError(f"{name}: {post.place!r} in {PLACE} is not what `review` wrote. Restore that cell.")
-        sizes[stratum] = max(sizes[stratum], int(place[2]))
+        drawn_counts[stratum.index] = max(drawn_counts[stratum.index], int(place["drawn"]))
         if post.key in answered:
-            answered_places.add((stratum, int(place[1])))
-    for stratum, size in sizes.items():
-        for number in range(1, size + 1):
-            is_answered = (stratum, number) in answered_places
-            rows.append(attrition.DrawnRow(stratum, (number - 1) / size, number / size, is_answered))
+            answered_places.add((stratum.index, int(place["number"])))
+    for index, count in drawn_counts.items():
+        for number in range(1, count + 1):
+            is_answered = (index, number) in answered_places
+            rows.append(attrition.DrawnRow(index, (number - 1) / count, number / count, is_answered))
     return rows
 
 
@@ -140,14 +149,14 @@ def _weighed(posts: Sequence[ListedPost], row_of: Mapping[PostKey, int], corpus:
         traffic_sizes[stratum.draw] = stratum.traffic
         if post.key in row_of:
             answered.setdefault(stratum, {})[row_of[post.key]] = copies
-    covered: Counter[str] = Counter()
+    covered: Counter[int] = Counter()  # by draw, the posts in the strata that have any answer
     sample = Sample(np.zeros(len(corpus)), *np.zeros((2, len(corpus)), dtype=int))
     for stratum, copies_by_row in answered.items():
         rows = list(copies_by_row)
         counts = np.array(list(copies_by_row.values()))
         sample.weights[rows] += stratum.size * counts / counts.sum()
-        sample.strata[rows] = STRATA.index(stratum.name)
-        sample.draws[rows] = int(stratum.draw, 16)
+        sample.strata[rows] = stratum.index
+        sample.draws[rows] = stratum.draw
         covered[stratum.draw] += stratum.size
     if any(covered[draw] != size for draw, size in traffic_sizes.items()):
         raise SixvotesError(
@@ -171,14 +180,16 @@ def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) ->
         sample.take(is_sampled), gold.voters[is_sampled], harm[is_sampled], corpus.name
     )
 
-    by_draw: dict[str, list[ListedPost]] = {}
+    # Rows that were skipped for their label widen the intervals. Each draw has its own order, so it is checked alone.
+    by_draw: dict[int, dict[ListedPost, _Stratum]] = {}
     for post in posts:
-        by_draw.setdefault(_parse_mark(post.mark, corpus.name)[0].draw, []).append(post)
+        stratum, _ = _parse_mark(post.mark, corpus.name)
+        by_draw.setdefault(stratum.draw, {})[post] = stratum
     skipped = np.zeros(len(corpus))
     drawn = []
     for draw, draw_posts in by_draw.items():
-        rows = _drawn_rows(draw_posts, set(row_of), corpus.name)
-        in_draw = is_sampled & (sample.draws == int(draw, 16))
+        rows = _drawn_rows(draw_posts, row_of, corpus.name)
+        in_draw = is_sampled & (sample.draws == draw)
         skipped[in_draw] = attrition.skipped_shares(rows, corpus.name)[sample.strata[in_draw]]
         drawn += rows
     notes = []
@@ -218,6 +229,7 @@ def traffic_of_run(
         return {"notes": [f"These scores describe only the listed posts. {NO_SAMPLE}"]}
     definition = corpus.tasks[task]
     definition.require_harm("An estimate for the traffic")
+    # The sample is weighed with the learnt posts in it, since they were drawn with the rest.
     whole = read_corpus(sources, options, like=list(corpus.tasks.values()), need_text=False).with_parents()
     whole = whole.with_task(definition)
     if not np.any(whole.gold[task].voters[is_listed(whole, listed)]):
@@ -229,14 +241,15 @@ def traffic_of_run(
 
     row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids))}
     rows = np.array([row_of.get(key, -1) for key in post_keys(whole, corpus.has_ids)])
+    is_learnt = rows < 0
     harmless = definition.harmless_column
     harm = whole.gold[task].harm(harmless)
     try:
-        sample = without_learnt(sample, rows < 0, harm, corpus.name, f"the model of {run.name}")
+        sample = without_learnt(sample, is_learnt, harm, corpus.name, f"the model of {run.name}")
     except SixvotesError as error:
         return {"notes": [f"There is no estimate for the traffic. {error}", *notes]}
-    harm = harm[rows >= 0]
-    rows = rows[rows >= 0]
+    harm = harm[~is_learnt]
+    rows = rows[~is_learnt]
     answers, _ = run.answers(definition, corpus.ids, corpus.gold[task], True)
     if answers.labels is None or not answers.labels[rows].any(axis=1).all():
         return {"notes": ["An estimate for the traffic needs the run's label for every sampled post.", *notes]}
