@@ -1,11 +1,9 @@
-"""This process: its launcher, cores, memory, log and environment. Only commands change it for good."""
+"""This process: its launcher, cores, garbage collector, log and environment. Only commands change it for good."""
 
 import atexit
-import ctypes
 import gc
 import logging
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,10 +12,6 @@ import psutil
 
 from .errors import SixvotesError
 from .files import for_terminal
-
-# The numbers of two settings of glibc's `mallopt`
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
 
 
 def launched_processes() -> int:
@@ -67,14 +61,6 @@ def use_all_cores() -> None:
     """Give torch, if it is in use, the cores that the launcher took away."""
     if "torch" in sys.modules and _limited_by_launcher():
         sys.modules["torch"].set_num_threads(usable_cores())
-
-
-def keep_freed_memory() -> None:
-    """Otherwise each step's activations go back to the system, and faulting them in again costs a tenth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def collect_garbage_rarely() -> None:

@@ -94,12 +94,10 @@ class SixvotesTrainer:
     """The default recipe as users get it, on every task."""
 
     def __init__(self, arguments, posts, flags=()):
-        from sixvotes.machine import keep_freed_memory
         from sixvotes.training.model import build_model
         from sixvotes.training.run_data import RunData, tasks_to_learn
         from sixvotes.training.settings import parse_settings
 
-        keep_freed_memory()  # as the `train` command does
         self.folder = TemporaryDirectory()
         common = ["--model_name_or_path", arguments.encoder, "--output_dir", self.folder.name, "--disable_tqdm", "true"]
         self.settings = parse_settings(

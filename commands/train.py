@@ -6,7 +6,7 @@ import os
 import sys
 
 from ..files import to_json
-from ..machine import keep_freed_memory, require_launcher, show_log, use_all_cores, without_garbage_collection
+from ..machine import require_launcher, show_log, use_all_cores, without_garbage_collection
 from ..training.score_tables import beside_teacher_text, scores_text
 from .flags import print_next_step
 
@@ -89,7 +89,6 @@ def train(flags: list[str], shows_teacher: bool = False) -> None:
     values = parse_values(given)
     check_files(values)
     settings = build_settings(values, given)
-    keep_freed_memory()
     report = launch(settings)
     if not settings.trainer.should_save:
         return

@@ -17,7 +17,7 @@ import numpy as np
 from ..errors import SixvotesError, first_line
 from ..files import write_json
 from ..inference.saved_model import SavedModel
-from ..machine import keep_freed_memory, show_log
+from ..machine import show_log
 from ..metrics.scores import LOWER_IS_BETTER
 from ..storage.checkpoints import METRICS_FILE, read_object
 from ..storage.run_folder import RunFolder
@@ -92,7 +92,6 @@ def _train(given: Values) -> None:
     from ..training.settings import build_settings
 
     show_log()
-    keep_freed_memory()
     settings = build_settings(parse_values(given), given)
     if settings.run.validation == ["none"] and not settings.run.folds:
         raise SixvotesError("A sweep compares validation scores, so --validation cannot be none.")
