@@ -19,4 +19,4 @@ def test_a_short_run_of_the_default_recipe_beats_the_majority_label(cli, tmp_pat
     is_flagged = np.array([answer["task1"]["label"] == "YES" for answer in answers])[gold.has_hard]
     accuracy = np.mean(is_flagged == is_sexist)
     majority_accuracy = max(is_sexist.mean(), 1 - is_sexist.mean())
-    assert accuracy > majority_accuracy + 0.1  # 0.74 against 0.54, when this was written
+    assert accuracy > majority_accuracy + 0.1

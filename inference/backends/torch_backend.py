@@ -146,6 +146,7 @@ class TorchPredictor(HeadPredictor):
         return self.batcher.segments(texts)
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
+        """Return the logits [posts, config.width] on the CPU. A long post is cut, so pass its `segments` instead."""
         batches, post_numbers = self.batcher.distinct_batches(texts, self.budget)
         logits = torch.zeros(
             len(texts), self.config.width

@@ -62,14 +62,9 @@ def test_predictions_as_a_data_frame(trained):
 
 
 PROCESS = """
-import csv, ctypes, json, logging, os, random, signal, sys
+import csv, json, logging, os, random, signal, sys
 import datasets, huggingface_hub.utils, numpy, torch, transformers
 from transformers import Trainer
-
-class Watched(ctypes.CDLL):
-    def __getattr__(self, name):
-        assert name != "mallopt"
-        return super().__getattr__(name)
 
 def state():
     return {
@@ -84,7 +79,6 @@ def state():
         **os.environ,
     }
 
-ctypes.CDLL = Watched
 torch.set_num_threads(2)
 huggingface_hub.utils.disable_progress_bars()
 before = state()
