@@ -55,10 +55,11 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
     rules = {}
     for task in map(Task.model_validate, config["tasks"]):
         statistics = Statistics.from_dict(config["statistics"][task.name])
+        thresholds = np.array(config["thresholds"][task.name])
         rules[task.name] = TaskRule(
             task=task,
             statistics=statistics,
-            thresholds=np.array(config["thresholds"][task.name]),
+            thresholds=thresholds,
             groups=groups.get(task.name, ()),
             tables=tables.get(task.name),
             bands=bands.get(task.name, {}),

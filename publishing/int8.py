@@ -6,8 +6,8 @@ Two kinds of node are replaced:
   on typical posts, so that a post's score does not depend on its batch.
 - A Gather from a table of embeddings. The table gets a scale for each row.
 
-ONNX Runtime's own quantiser is no faster, and changes five or six times as many labels. With the default recipe's MiniLM
-on 600 EDOS posts, this one changed 3 labels, `quantize_dynamic` 14 to 18, and `quantize_static` 18.
+ONNX Runtime's own quantiser is no faster, and changes more labels. With the default recipe's MiniLM on 600 EDOS posts,
+this one changed 3 labels, `quantize_dynamic` 14 to 18, and `quantize_static` 18.
 """
 
 import math

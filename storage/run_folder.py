@@ -72,7 +72,10 @@ def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
 
 
 def stale_files(folder: Path) -> list[Path]:
-    """Return the files that would answer in place of new weights that are saved in this folder."""
+    """Return the files that would answer in place of new weights that are saved in this folder.
+
+    Refuse a folder with `FOREIGN` files, which are not ours to delete.
+    """
     RunFolder(folder).refuse_foreign_files()
     return files_in(folder, *WEIGHT_FILES, *GRAPH_FILES, ENSEMBLE_FILE)
 
@@ -118,11 +121,13 @@ class RunFolder:
 
     @property
     def is_half_saved(self) -> bool:
+        """Tell whether a process was killed while it saved here, and so left its scratch folder."""
         return any(self.path.glob(STAGING))
 
     def _owned_files(self) -> list[Path]:
         """List a run's files, and the graphs made from them. If the run kept no record, the files' names decide."""
-        if not (recorded := read_object(self.path / OWNED_FILE).get("files")):
+        recorded = read_object(self.path / OWNED_FILE).get("files")
+        if not recorded:
             return self.results
         names = {OWNED_FILE, SEEN_FILE, *_SAVED_BY_HAND, *recorded} - {CARD_FILE}
         return [path for path in self.path.iterdir() if path.name in names] + files_in(self.path, *GRAPH_FILES)

@@ -188,7 +188,9 @@ class TorchPredictor(HeadPredictor):
 
 
 @silencing_transformers()
-def load(folder: Path, backend: str = "torch", device: str | None = None, dtype: str | None = None) -> Any:
+def load(
+    folder: Path, backend: str = "torch", device: str | None = None, dtype: torch.dtype | str | None = None
+) -> Any:
     """Load a checkpoint with the installed classes, so that none of the checkpoint's code runs.
 
     Args:
