@@ -38,6 +38,7 @@ TRANSFORMERS_RANGES = {
     "per_device_train_batch_size": PositiveInt,
     "per_device_eval_batch_size": PositiveInt,
     "gradient_accumulation_steps": PositiveInt,
+    "debug": str,  # transformers checks these options only where they are one string
 }
 
 

@@ -128,7 +128,7 @@ def test_every_piece_has_the_context_by_every_route(family, trained, threads):
     predictor = load_predictor(folder)
     post = Post(" ".join(CALM * 3), {"parent": HOSTILE})
     context = predictor.tokenizer(HOSTILE, add_special_tokens=False).input_ids
-    pieces = [piece.tokens for piece in predictor.segments([post]).posts]
+    pieces = [piece.token_ids for piece in predictor.segments([post]).posts]
     assert len(pieces) > 3 and max(map(len, pieces)) <= 24
     assert all(set(context) <= set(piece[-6:]) for piece in pieces)
     pair = {"text": post.text, "text_pair": " ".join([HOSTILE, *CALM])}

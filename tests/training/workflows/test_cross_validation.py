@@ -96,7 +96,10 @@ def test_two_runs_are_compared_out_of_fold(cli, trained, data, tmp_path):
 
 def test_a_refitted_model_learns_everything_and_stays_calibrated(trained, data):
     flags = (*SVM, "--data", data[1])
-    folder, new = trained(*flags, "--folds", 3, "--refit"), [row["text"] for row in noise(200, seed=1)]
+    folder, new = (
+        trained(*flags, "--folds", 3, "--refit", "--validation", 0.3),
+        [row["text"] for row in noise(200, seed=1)],
+    )
     plain = trained(*flags, "--validation", "none")
     assert same_weights(folder, plain) and not (folder / "ensemble.json").exists()
     assert SeenPosts.read(folder).learnt.holds([row["text"] for row in noise(300)]).all()
@@ -107,7 +110,7 @@ def test_a_refitted_model_learns_everything_and_stays_calibrated(trained, data):
 
 @pytest.mark.parametrize("recipe", ["panel", "stock"])
 def test_a_refit_takes_its_length_and_calibration_from_the_folds(recipe, encoder, tmp_path):
-    rows = [row | {"split": ("train", "train", "dev", "test")[row["id"] % 4]} for row in noise(80)]
+    rows = [row | {"split": ("train", "train", "dev", "test")[row["id"] % 4]} for row in noise(200)]
     settings = {"model_name_or_path": encoder(), "add_emoji": False, "disguised_copies": 0, "max_steps": 4}
     frozen = {"eval_steps": 2, "learning_rate": 0, "head_learning_rate": 0}  # so the first model stays the best
     train_model(recipe, data=rows, folds=2, refit=True, output_dir=tmp_path, **settings, **frozen)
