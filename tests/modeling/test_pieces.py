@@ -34,6 +34,7 @@ def model(trained, tmp_path_factory):
     posts = [[*random.choice(CALM, random.integers(21)), (random.choice(CALM), HOSTILE)[row % 2]] for row in range(300)]
     rows = [{"text": " ".join(random.permutation(own)), "label": row % 2} for row, own in enumerate(posts)]
     flags = "--max_steps 120 --learning_rate 0.003 --max_length 24 --pooling attention --freeze_word_embeddings false"
+    flags += " --validation 0.2"  # enough posts for a calibration
     return trained("--data", write_csv(tmp_path_factory.mktemp("words") / "posts.csv", rows), *flags.split())
 
 
