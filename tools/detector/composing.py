@@ -1,7 +1,9 @@
 """Training posts that are put together from other text: frames, single words, and a sentence among harmless ones."""
 
+import math
 import unicodedata
 
+import numpy as np
 import pandas as pd
 from sources import HERE
 
@@ -123,3 +125,13 @@ def whole_pieces(sentences, background, chance):
         length = chance.randint(*WHOLE_PIECE_WORDS)
         rows.append((_surrounded(post.text, texts, length, chance), post.sexist))
     return table(rows, "pieces")
+
+
+def cut_into_pieces(posts):
+    """Cut long posts into equal pieces, about as the model does. Each piece takes its post's label."""
+    rows = []
+    for post in posts.itertuples():
+        words = post.text.split()
+        count = math.ceil(len(words) / WHOLE_PIECE_WORDS[1])
+        rows += [(" ".join(piece), post.sexist) for piece in np.array_split(words, count)]
+    return table(rows, "cut")

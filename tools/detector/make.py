@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from mixtures import KeptOut, first_stage, fourth_stage, second_stage, third_stage, write_mixture
+from mixtures import KeptOut, first_stage, second_stage, third_stage, write_mixture
 from packing import ADAPTED_MODULES, ENCODER_REVISION, pack
 from sources import HERE, SEED, public_posts, read_tsv
 
@@ -26,8 +26,7 @@ STAGES = {  # each one's mixture, its tasks, and the flags in which it differs f
         ["sexist", "kind"],
         "--lora_learning_rate 6e-4 --head_learning_rate 2e-4 --disguised_copies 0.1",
     ),
-    "third": (third_stage, ["sexist", "kind"], "--lora_learning_rate 3e-4 --head_learning_rate 1e-4"),
-    "fourth": (fourth_stage, ["sexist", "kind"], "--lora_learning_rate 3e-4 --head_learning_rate 1e-4"),
+    "third": (third_stage, ["sexist", "kind"], "--lora_learning_rate 4e-4 --head_learning_rate 1e-4"),
 }
 
 

@@ -5,7 +5,15 @@ import re
 import string
 
 import pandas as pd
-from composing import framed_posts, single_words, untidy, whole_pieces, within_harmless_text
+from composing import (
+    WHOLE_PIECE_WORDS,
+    cut_into_pieces,
+    framed_posts,
+    single_words,
+    untidy,
+    whole_pieces,
+    within_harmless_text,
+)
 from sources import HERE, SEED, read_tsv, translated_posts, written_posts
 from word_lists import ABOUT_ORIGIN, GROUP_NAME, OTHER_GROUPS, WOMEN, matches
 
@@ -13,7 +21,8 @@ from sixvotes.data_prep.posts import PostSet
 
 PIECE_WORDS = 60  # of the passages that are cut from long posts
 SPOT_CHECKS = ("Women", "Karen", "\N{WOMAN}")  # tests/detector asks about these
-LAST_BATCHES = ("objections_en", "objections_es", "rudeness_es")  # written for the third stage
+# These were written for the third stage.
+LAST_BATCHES = ("objections_en", "objections_es", "rudeness_es", "replies_en", "replies_es", "portuguese")
 VOTES = {"YES": "YES|YES", "UNSURE": "YES|NO", "NO": "NO|NO"}  # what the language model's opinion counts for
 
 
@@ -152,58 +161,49 @@ def second_stage(posts):
     return pd.concat(parts)
 
 
+def long_post_pieces(written, labelled, chance):
+    """Pieces as a long post gives them. Most are harmless, since one false alarm among them flags the whole post."""
+    guest = labelled["guest"]
+    is_long = guest.text.str.split().str.len() > WHOLE_PIECE_WORDS[1]
+    everyday = labelled["everyday"]
+    backgrounds = {"en": passages(guest), "es": everyday[everyday.language == "es"]}
+    # An implied remark among other sentences is too faint a sign: it teaches the model to flag any passage.
+    plain = written[(written.sexist == "NO") | written.group.isin(["blunt", "sexist"])]
+    short = plain[plain.text.str.split().str.len().between(5, 25)]
+    parts = [
+        cut_into_pieces(guest[is_long & (guest.sexist == "NO")]),
+        guest[is_long & (guest.sexist == "YES")],
+        mostly_about_women(passages(guest[~is_long | (guest.sexist == "YES")]), others=100),
+        within_harmless_text(plain, labelled | {"guest": backgrounds["en"]}, chance, count=500),
+    ]
+    for language, harmless_count in (("en", 150), ("es", 450)):
+        own = short[short.language == language]
+        sentences = pd.concat([drawn(own[own.sexist == "YES"], 350), drawn(own[own.sexist == "NO"], harmless_count)])
+        parts.append(whole_pieces(sentences, backgrounds[language], chance))
+    return pd.concat(parts)
+
+
 def third_stage(posts):
-    """Mostly what the second stage still flags wrongly: objections, rudeness, everyday text and long passages."""
+    """The main sets again, with what the second stage gets wrong: replies, objections, everyday text and long posts."""
     chance = random.Random(SEED + 1)
     source = dict(list(posts.groupby("source")))
     labelled = {name: rows[rows.sexist != ""] for name, rows in source.items()}
     written = written_posts()
     last = written[written.source.isin(LAST_BATCHES)]
-    earlier = written.drop(last.index)
-    everyday = source["everyday"]
-    shown = everyday_sentences(everyday, spanish=3500, others=500)
-    # An implied remark among other sentences is too faint a sign: it teaches the model to flag any passage.
-    is_plain = (written.sexist == "NO") | written.group.isin(["blunt", "sexist"])
+    again = pd.concat([drawn(written.drop(last.index), 4500), drawn(last, 1200)])
     parts = [
+        source["edos"],
+        drawn(translated_posts(source["edos"]), 2000),
         last,
-        last.assign(text=[untidy(text, chance) for text in last.text]),
-        drawn(earlier[earlier.sexist == "YES"], 2000),
-        drawn(earlier[earlier.sexist == "NO"], 1200),
-        within_harmless_text(written[is_plain], labelled | {"guest": passages(source["guest"])}, chance, count=1300),
-        everyday_sentences(everyday.drop(shown.index), spanish=4800, others=600),
-        drawn(source["edos"], 2400),
-        drawn(translated_posts(source["edos"]), 400),
-        drawn(real_tweets(source), 700),
-        drawn(turned_on_women(source["dynahate"]), 600),
-        drawn(mostly_about_women(shorter_than(labelled["dynahate"], 120), others=300), 600),
-    ]
-    return pd.concat(parts)
-
-
-def fourth_stage(posts):
-    """Mostly blunt sentences in real Reddit passages, which the earlier stages have shown as harmless too often."""
-    chance = random.Random(SEED + 2)
-    source = dict(list(posts.groupby("source")))
-    written = written_posts()
-    short = written[written.text.str.split().str.len().between(5, 25)]
-    blunt = short[short.group.isin(["blunt", "sexist"])]
-    harmless = short[short.sexist == "NO"]
-    everyday = source["everyday"][source["everyday"].sexist == "NO"]
-    turned = shorter_than(turned_on_women(source["dynahate"]), 100)
-
-    def others(rows, count):
-        return rows.sample(count, random_state=SEED + 2)
-
-    english = [blunt[blunt.language == "en"], others(harmless[harmless.language == "en"], 350), others(turned, 400)]
-    spanish = [others(blunt[blunt.language == "es"], 140), others(harmless[harmless.language == "es"], 200)]
-    parts = [
-        whole_pieces(pd.concat(english), passages(source["guest"]), chance),
-        whole_pieces(pd.concat(spanish), everyday[everyday.language == "es"], chance),
-        others(source["edos"], 2000),
-        others(written, 900),
-        others(written[written.source.isin(LAST_BATCHES)], 500),
-        others(everyday, 1200),
-        others(real_tweets(source), 250),
+        again.assign(text=[untidy(text, chance) for text in again.text]),
+        drawn(framed_posts(chance), 600),
+        drawn(single_words(labelled["everyday"], chance), 300),
+        long_post_pieces(written, labelled, chance),
+        drawn(real_tweets(source), 4000),
+        everyday_sentences(source["everyday"].sample(frac=1, random_state=SEED), spanish=7000, others=1200),
+        drawn(turned_on_women(source["dynahate"]), 1000),
+        drawn(mostly_about_women(shorter_than(labelled["dynahate"], 120), others=400), 1000),
+        drawn(source["pejorativity"], 300),
     ]
     return pd.concat(parts)
 
