@@ -37,6 +37,7 @@ def test_attention_has_dropout_only_where_an_input_needs_a_gradient(family, flag
         calls.append((bool(dropout_p), query.requires_grad or key.requires_grad or value.requires_grad))
         return attend(query, key, value, dropout_p=dropout_p, **options)
 
+    monkeypatch.setattr("sixvotes.training.trainer_setup.use_cpu_attention", lambda encoder: None)
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", noting)
     trainer = make_trainer(*flags.split(), family=family)
     calls.clear()

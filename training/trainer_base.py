@@ -28,7 +28,7 @@ from .adversarial import adversarial_step
 from .augmentation import Disguiser
 from .custom_loss import TaskLoss, check_task_loss
 from .dataset import AugmentedDataset, EpochClock, ShuffledLengthGroups, collate, corpus_key
-from .network import padding
+from .network import cpu_kernels
 from .network.embedding_rows import restore_whole_table
 from .network.lora import AdaptedPredictor
 from .resuming import ResumableTrainer, temporarily_set
@@ -106,7 +106,7 @@ class BaseTrainer(ResumableTrainer):
     def skipping_padding(self, attention_mask: Tensor) -> AbstractContextManager[None]:
         """Speed up one forward pass with this mask, [post, token], on a CPU in fp32. The outputs stay the same."""
         if self.args.use_cpu and not (self.args.bf16 or self.args.torch_compile):
-            return padding.skipping_padding(self.model.encoder, attention_mask)
+            return cpu_kernels.skipping_padding(self.model.encoder, attention_mask)
         return nullcontext()
 
     def train(self, resume_from_checkpoint: Any = None, trial: Any = None, *args: Any, **kwargs: Any) -> Any:

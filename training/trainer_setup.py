@@ -33,6 +33,7 @@ from .arguments import ModelArguments
 from .augmentation import Disguiser
 from .dataset import corpus_key, labelled_rows, training_set, validation_set
 from .model import build_model, task_settings
+from .network.cpu_kernels import use_cpu_attention, use_cpu_dropout
 from .network.embedding_rows import train_used_rows
 from .network.lora import add_adapters
 from .resuming import check_same_data, check_same_settings, checkpoint_to_resume
@@ -155,10 +156,13 @@ def _settle_evaluation(arguments: SixvotesArguments, config: SixvotesConfig, val
 
 
 def _prepare_model(model: Any, options: ModelArguments, arguments: SixvotesArguments, train_dataset: Dataset) -> Any:
-    """Add what only training needs: trainable embedding rows, or LoRA's adapters."""
+    """Add what only training needs: trainable embedding rows, faster CPU kernels, or LoRA's adapters."""
     model.config.trained_in = arguments.precision
     if not options.lora_rank and not options.kind.is_baseline:
         train_used_rows(model.encoder, train_dataset["input_ids"], arguments.resume_from_checkpoint)
+    if arguments.use_cpu and not arguments.torch_compile:
+        use_cpu_dropout(model)
+        use_cpu_attention(model.encoder)
     return add_adapters(model, options) if options.lora_rank else model
 
 

@@ -9,6 +9,8 @@ import torch
 from sixvotes import SixvotesError, load_predictor, read_corpus
 from sixvotes.inference.backends import devices
 from sixvotes.training import training_arguments as arguments
+from sixvotes.training.network.cpu_kernels import ATTENTION, CpuDropout, use_cpu_attention
+from sixvotes.training.optimization import remove_dropout
 from support import DEV, scores_of
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -53,10 +55,21 @@ def test_a_cpu_with_bf16_uses_it(given, expected, monkeypatch):
     assert settled(None, given | {"use_cpu": True}, "no", monkeypatch) == expected
 
 
-def test_the_precision_is_recorded(trained):
+def test_the_precision_is_recorded_and_the_way_of_attending_is_not(trained):
     config = (trained("--bf16") / "config.json").read_text(encoding="utf-8")
-    assert '"trained_in": "bf16"' in config
+    assert '"trained_in": "bf16"' in config and ATTENTION not in config
     assert "trained in bf16" in (trained("--bf16") / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta", "modernbert", "llama", "t5"])
+def test_cpu_attention_gives_what_torch_gives(family, make_trainer):
+    model = make_trainer(family=family).model
+    ids, mask = torch.arange(5, 85).view(2, 40), torch.arange(40) < torch.tensor([[40], [7]])
+    expected = model.eval()(ids, mask.long()).head_logits
+    use_cpu_attention(model.encoder)
+    remove_dropout(model)
+    assert torch.allclose(model.train()(ids, mask.long()).head_logits, expected, atol=1e-4)
+    assert family == "t5" or model.encoder.config._attn_implementation == ATTENTION
 
 
 @pytest.mark.parametrize(("given", "launcher"), [({"bf16": True}, "no"), ({}, "bf16")])
@@ -153,6 +166,15 @@ def test_ways_to_save_time_or_memory_take_effect_and_keep_the_gradient(
     )
     assert (plain_runs, changed_runs) == ([torch.float32], runs)
     assert (changed - plain).norm() < tolerance * plain.norm()
+
+
+@pytest.mark.parametrize("rate", [0, 0.1, 0.5, 1])
+def test_cpu_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropout, ones = CpuDropout(rate), torch.ones(50_001, 4)[:, :3]
+    dropped = dropout(ones)
+    assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([rate] * 3, abs=0.01)
+    assert dropped.mean().item() == pytest.approx(float(rate < 1), abs=0.01) and torch.equal(dropout.eval()(ones), ones)
 
 
 @gpu

@@ -3,7 +3,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import AutoConfig, AutoModel
 
-from sixvotes.training.network import padding
+from sixvotes.training.network import cpu_kernels
 from tiny_encoders import SIZE
 
 
@@ -21,14 +21,14 @@ def counted(loss_of, model):
 def compare_with_plain(loss_of, model, monkeypatch):
     """Returns the share of the work that is left."""
     loss, gradient, work = counted(loss_of, model)
-    monkeypatch.setattr(padding, "PADDING_IS_UNREAD", ())
+    monkeypatch.setattr(cpu_kernels, "PADDING_IS_UNREAD", ())
     plain_loss, plain_gradient, plain_work = counted(loss_of, model)
     assert loss == pytest.approx(plain_loss, rel=1e-5)
     assert (gradient - plain_gradient).norm() < 1e-4 * plain_gradient.norm()
     return work / plain_work
 
 
-@pytest.mark.parametrize("family", padding.PADDING_IS_UNREAD)
+@pytest.mark.parametrize("family", cpu_kernels.PADDING_IS_UNREAD)
 def test_skipping_padding_changes_no_gradient(family, monkeypatch):
     config = AutoConfig.for_model(family, vocab_size=50, pad_token_id=1, initializer_range=0.2, **SIZE)
     model = AutoModel.from_config(config)
@@ -36,7 +36,7 @@ def test_skipping_padding_changes_no_gradient(family, monkeypatch):
     ids = torch.randint(2, 50, mask.shape).where(mask.bool(), 1)
 
     def loss_of():
-        with padding.skipping_padding(model, mask):
+        with cpu_kernels.skipping_padding(model, mask):
             return model(input_ids=ids, attention_mask=mask).last_hidden_state[mask.bool()].sin().sum()
 
     assert compare_with_plain(loss_of, model, monkeypatch) < 0.6
