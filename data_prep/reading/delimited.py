@@ -98,14 +98,21 @@ def _role(cells: tuple[str, ...], place: int) -> str:
     return "label" if len(set(cells)) < len(cells) else ""
 
 
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    before = csv.field_size_limit(MAX_CELL_CHARACTERS)  # it holds for the whole process
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(before)
+
+
 def _rows(lines: Iterable[str], name: str, separator: str, **dialect: Any) -> Iterator[NumberedRow]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     # The csv module takes a lone carriage return for a line's end. No text file holds a NUL, so that can stand in.
     masked = (line.replace("\r", "\0") for line in lines)
     reader = csv.reader(masked, delimiter=separator, strict=True, **dialect)
     start = 1
     try:
-        for row in reader:
+        while (row := _next_row(reader)) is not None:
             yield start, [cell.replace("\0", "\n") for cell in row]
             start = reader.line_num + 1
     except csv.Error as error:
