@@ -55,6 +55,7 @@ $rows
 \bottomrule
 \end{tabular}}
 \caption{$caption}
+\label{tab:results}
 \end{table*}
 
 \csname finishresults\endcsname

@@ -78,6 +78,8 @@ def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
     candidates = [task for task in tasks_by_model[0] if task in shared or not shared]
     verdict_task = choose_tasks(candidates, [arguments.task] if arguments.task else [])[0]
     notes = _notes(judged)
+    if arguments.decode:
+        notes.append(f"All models' forecasts were decoded with --decode {arguments.decode}.")
     if not shared:
         notes.append("No task is answered by all runs, so the verdict leaves some out.")
 

@@ -180,6 +180,8 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     runs = [_in_sheet(partial(Run, path, *columns), arguments.sheet) for path in arguments.predictions]
     origins = list(map(Origin.of, runs))  # what each file says of its model, if `predict` or `train` wrote it
     joined = Origin.joined(list(filter(None, origins)))
+    # The posts narrow in three steps: the `whole` gold, the `corpus` of one split, and those that are `judged`.
+    # All runs are scored on the same posts, so the first run's split is everyone's.
     whole, notes = _read_gold(arguments, runs, joined)
     corpus, split_notes = _split_to_score(whole, runs[0], joined, arguments.split)
     notes += split_notes
@@ -197,6 +199,7 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     selection = select_posts([exposure_of_run(run, corpus, origin) for run, origin in zip(runs, origins, strict=True)])
     selection.require_enough(corpus, SCORE_UNSEEN_POSTS)
     judged = corpus.take(selection.is_judged)
+    # A file from `predict` may answer other splits too. In any other file, such answers count as unknown posts.
     considered = whole if joined.tasks else corpus
     runs = [_without_other_posts(run, judged, considered, holds_review(whole)) for run in runs]
     caveats = {"left_out": selection.left_out, "notes": notes + selection.notes}

@@ -1,6 +1,11 @@
 """What became of every row and every answer in the input, and what else a user must be told of how it was read.
 
 Each file has a ledger of its own, in `Corpus.files`: {"rows": {reason: count}, "answers": {task: {reason: count}}}.
+Every reason is a key of `REASONS`. Beside its `ledger`, a file's entry may have what the notices tell of:
+
+- `shares`: the tasks that were read from shares without a total.
+- `annotator_columns`: for a task, the columns that were each taken for an annotator.
+- `unused`: the columns that look like labels, but were not read.
 """
 
 import shlex
@@ -88,6 +93,7 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
 
 
 def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> Iterator[str]:
+    """Say which way round a task is read, unless that is obvious. Its `ends` are its two labels, or a scale's ends."""
     task = corpus.tasks[name]
     if not task.ends or (task.classes == ("NO", "YES") and task.can_flag and not positive_label):
         return

@@ -34,7 +34,7 @@ METRIC_TITLES = {
 _PUBLIC_WORDS = (
     *("architecture", "heads", "pooling", "cleanup", "decode", "calibration", "tune_thresholds", "tasks", "optim"),
     *("lr_scheduler_type", "train_sampling_strategy", "eval_strategy", "save_strategy", "metric_for_best_model"),
-    *("seeds", "lora_target_modules", "annotator_groups", "long_posts", "loss"),
+    *("seeds", "lora_target_modules", "annotator_groups", "long_posts", "loss", "compute_loss_func", "trainer_class"),
 )
 _NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
 

@@ -51,11 +51,17 @@ def _fit_labelled_heads(
     predictor: HeadPredictor, logits: torch.Tensor, corpus: Corpus, kind: str, weights: Floats | None
 ) -> dict[str, Any]:
     heads = heads_by_name(predictor.config.heads)
-    corpus = corpus.with_votes(corpus.votes, set(predictor.rules) - set(corpus.gold))
-    taught = [name for name, head in heads.items() if corpus.gold[head.task].voters.any()]
-    taught = [name for name in taught if heads[name].output == "scores" or heads[name].task in corpus.groups]
+    # All heads are fitted together, so a task that the corpus lacks gets a gold without votes.
+    unlabelled_tasks = set(predictor.rules) - set(corpus.gold)
+    corpus = corpus.with_votes(corpus.votes, unlabelled_tasks)
     fitted = fit_calibration(logits, heads, corpus, kind == "vector", weights)
-    return {name: fitted[name] for name in taught if name in fitted}
+    labelled = {}
+    for name, calibration in fitted.items():
+        head = heads[name]
+        lacks_its_groups = head.output != "scores" and head.task not in corpus.groups
+        if corpus.gold[head.task].voters.any() and not lacks_its_groups:
+            labelled[name] = calibration
+    return labelled
 
 
 def calibrated_logits(predictor: HeadPredictor, posts: Posts) -> Logits:
@@ -85,7 +91,11 @@ def corrected(calibration: Mapping[str, Any], correction: Mapping[str, Any], hea
 
 
 def _logits_by_post(predictor: HeadPredictor, logits: torch.Tensor, segments: Segments) -> torch.Tensor:
-    """Turn raw logits of [segment, column] into [post, column], which give what a post's segments give together."""
+    """Turn raw logits of [segment, column] into [post, column], which give what a post's segments give together.
+
+    Prediction averages the segments' calibrated shares. So this calibrates, averages, and undoes the calibration, since
+    a new one is fitted to raw logits.
+    """
     if segments.none_split:
         return logits
     config = predictor.config
@@ -96,7 +106,7 @@ def _logits_by_post(predictor: HeadPredictor, logits: torch.Tensor, segments: Se
     for name, head in heads.items():
         if not head.size:
             continue
-        weights = segments.weights(forecasts, predictor.rules, head.task)[:, None]
+        weights = segments.weights(forecasts, predictor.rules, head.task)[:, None]  # [segment, 1]
         if head.parent:  # it says what a YES voter chooses
             weights = weights * np.maximum(1 - forecasts[head.task].shares[:, :1], 1e-12)
         shares = head.shares(calibrated[name].double()).numpy()
@@ -123,6 +133,7 @@ def fit_calibration(
         For each head, the `scale` and the `bias` of its calibrated logits, `scale * logits + bias`.
     """
     columns = target_columns(corpus, heads, "panel")
+    # A head's targets are named HEAD:TARGET, and HEAD:weights says how much each post counts.
     labels = {name: torch.tensor(padded(rows)).double() for name, rows in columns.items() if ":" in name}
     if weights is not None:
         factors = torch.from_numpy(weights / weights.mean())[:, None]

@@ -23,7 +23,9 @@ def tracked_apart(settings: Settings, suffix: str) -> Iterator[Settings]:
     arguments.run_name = f"{arguments.run_name}-{suffix}"
     # Not in the member's folder, which is renamed when it replaces an earlier member.
     logs = Path(os.environ.get(_TENSORBOARD_FOLDER) or settings.folder / default_logdir())
-    with environment(**{_TENSORBOARD_FOLDER: str(logs / arguments.run_name)}):
-        yield replace(settings, trainer=arguments)
-    if "wandb" in arguments.report_to and arguments.should_save:
-        import_module("wandb").finish()  # transformers leaves its run open, and the next member would log into it
+    try:
+        with environment(**{_TENSORBOARD_FOLDER: str(logs / arguments.run_name)}):
+            yield replace(settings, trainer=arguments)
+    finally:
+        if "wandb" in arguments.report_to and arguments.should_save:
+            import_module("wandb").finish()  # or the next member would log into the run that transformers leaves open

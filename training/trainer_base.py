@@ -88,7 +88,7 @@ class BaseTrainer(ResumableTrainer):
             self._loss_parts[name].append(loss.detach())
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs:
+        if "loss" in logs or "train_loss" in logs:  # the second ends a run, which may be too short for the first
             for name, values in self._loss_parts.items():
                 logs[name] = self.accelerator.reduce(torch.stack(values).mean(), "mean").item()
             self._loss_parts.clear()

@@ -7,7 +7,7 @@ add_emoji: true
 long_posts: whole
 disguised_copies: 0.25
 freeze_word_embeddings: true
-freeze_layers: 0.25
+freeze_layers: 0.25  # the lowest quarter
 learning_rate: 7e-5
 head_learning_rate: 1e-3
 child_loss_weight: 0.3

@@ -83,6 +83,8 @@ class _TablePlanner:
         if not any(find(table, name) for name in flagged_columns(options)):
             definition, layouts = self._by_titles()
         elif options.count_column:
+            if any(find(table, entry.rpartition("=")[2]) for entry in options.label_column):
+                raise SixvotesError(f"{table.name}: pass --label_column or --count_column for a table, not both.")
             definition = ()
             layouts = {"": _flagged_counts(table, options.count_column)}
         else:

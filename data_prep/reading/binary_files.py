@@ -88,7 +88,7 @@ def _intact_sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
 
 
 def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Iterator[Table]:
-    """Yield the sheet that --sheet names, or else those that name a split or have the most usual titles."""
+    """Yield the sheet that --sheet names, or else those whose titles or names say that they hold posts."""
     sheets = _intact_sheets(content, name)
     headers = {title: find_header(rows, is_known) for title, rows in sheets.items()}
     known = {title: header.known for title, header in headers.items() if header.width}
@@ -97,8 +97,8 @@ def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadO
     which = SheetError(f"{name} has the sheets {', '.join(known)}. Choose one of them with --sheet.")
     if options.sheet not in (None, *known):
         raise which
-    most = max(known.values())
-    likely = [title for title in known if known[title] == most or (known[title] and split_named_by(title))]
+    enough = min(max(known.values()), 2)  # two usual titles, such as a text and a label, make a table of posts
+    likely = [title for title in known if known[title] >= enough or (known[title] and split_named_by(title))]
     is_one = options.sheet or len(likely) == 1
     for title in [options.sheet] if options.sheet else likely:
         table = _sheet_table(sheets[title], name if is_one else f"{name}, sheet {title}", is_known, options)

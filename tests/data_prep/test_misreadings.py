@@ -140,3 +140,23 @@ def test_a_sheet_of_a_split_is_read_although_it_has_fewer_columns(tmp_path):
             sheet.append(row)
     book.save(tmp_path / "a.xlsx")
     assert read_corpus(tmp_path / "a.xlsx").splits == ["train", "dev"]
+
+
+def test_labels_are_not_ignored_beside_counts(cli, tmp_path):
+    rows = [{"text": f"post {n}", "ayes": n % 3, "noes": 2, "verdict": n % 2} for n in range(6)]
+    flags = ["--count_column", "YES=ayes", "NO=noes", "--label_column", "verdict"]
+    cli("inspect", "--data", write_csv(tmp_path / "a.csv", rows), *flags).refused("not both")
+
+
+def test_an_annotators_sheet_with_fewer_titles_is_not_skipped(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "ana"
+    book.create_sheet("bo")
+    book["ana"].append(["id", "text", "label", "lang"])
+    book["bo"].append(["id", "text", "label"])
+    for number in range(4):
+        book["ana"].append([number, f"post {number}", "YES", "en"])
+        book["bo"].append([number, f"post {number}", "NO"])
+    book.save(tmp_path / "votes.xlsx")
+    [gold] = read_corpus(tmp_path / "votes.xlsx", annotator_column="files").gold.values()
+    assert gold.counts.tolist() == [[1, 1]] * 4

@@ -43,15 +43,19 @@ def _copy_heads(earlier: SixvotesModel, model: SixvotesModel) -> None:
         old_rows = _rows(earlier)[source]
         new_rows = _rows(model)[name]
         harmless = {_harmless_column(earlier, source), _harmless_column(model, name)}
-        if harmless == {0, 1} and earlier.named_heads[source].classes != model.named_heads[name].classes:
-            old_rows = old_rows.flip(0)  # a vote head's columns count the votes for the second label
+        is_same_task = name == source and earlier.named_heads[source].classes == model.named_heads[name].classes
+        # A vote head's columns count the votes for the second label. Another task may have its harmful label first.
+        if harmless == {0, 1} and not is_same_task:
+            old_rows = old_rows.flip(0)
         # Under LoRA the earlier model is loaded in half precision, and the heads learn in full.
         model.heads.weight[new_rows] = earlier.heads.weight[old_rows].float()
         model.heads.bias[new_rows] = earlier.heads.bias[old_rows].float()
         kept.append(name if name == source else f"{source} as {name}")
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
     dropped = [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]
-    if dropped and not any(name == source for name, source in sources.items()):  # or else see kept_tasks.py
+    # A model that continues any task under its own name goes on answering the others too: see kept_tasks.py.
+    keeps_other_tasks = any(name == source for name, source in sources.items())
+    if dropped and not keeps_other_tasks:
         logger.warning(
             "warning: the earlier model's heads for %s are dropped, since this data has no such task. To continue "
             "one, give the data its name and labels, with --label_column TASK=COLUMN or --tasks_file.",
@@ -62,12 +66,14 @@ def _copy_heads(earlier: SixvotesModel, model: SixvotesModel) -> None:
 def _matching_heads(earlier: SixvotesModel, model: SixvotesModel) -> dict[str, str]:
     """Map each new head to the earlier head that it starts from, if there is one.
 
-    That is the head of the same task. A first question of harmful or not also continues under other names.
+    That is the head of the same task. Besides, each model's first task that asks whether a post is harmful is taken
+    for the same question, whatever it and its labels are called.
     """
     sources = {}
+    any_panel = {"resolution": 0}  # the panel's size may differ
     for name, head in model.named_heads.items():
         old = earlier.named_heads.get(name)
-        if head.size and old and vars(head) | {"resolution": 0} == vars(old) | {"resolution": 0}:
+        if head.size and old and vars(head) | any_panel == vars(old) | any_panel:
             sources[name] = name
     source, target = (_first_head_of_harm(network, sources) for network in (earlier, model))
     if source and target and earlier.named_heads[source].size == model.named_heads[target].size:

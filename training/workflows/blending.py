@@ -45,6 +45,7 @@ def model_part(model: SavedModel, corpus: Corpus, device: str | None, out_of_fol
     logger.info("Predicting with %s.", model.name)
     if out_of_fold:
         return Part(model.name, model.rules, out_of_fold_forecasts(model, corpus, device), len(model.members))
+    # Other posts may still include a few that some folds have learnt. The remaining folds answer those.
     predictor = model.predictor(device, out_of_fold=True)
     predictor.check_annotators(corpus.posts)
     return Part(model.name, model.rules, predictor.forecast(corpus.posts), len(model.members))
@@ -132,6 +133,7 @@ def write_blend(
     if outside_tasks:
         listing["outside"] = outside_tasks
     with folder.saving() as scratch:
+        # The weights take the place of the parts' own decisions, and the thresholds are then fitted on top of them.
         members = copy_members(replace(models, decisions=listing), scratch)
         record_fitting(members, corpus)
         decisions, report = fit_thresholds_and_report(
