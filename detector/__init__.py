@@ -14,7 +14,6 @@ from filelock import FileLock
 
 from ..errors import SixvotesError
 from ..files import cache_folder
-from ..publishing.exporting import add_graph, require_onnx_extra
 from ..storage.formats import GRAPHS
 
 logger = logging.getLogger(__name__)
@@ -75,11 +74,13 @@ def _set_up(folder: Path, backend: str) -> None:
             "Setting up the detector needs torch. Run this once where all of sixvotes is installed, and copy "
             f"{folder.name} from that cache to {folder.parent}."
         )
+    # These import transformers and torch, which a server with a finished detector does without.
+    from ..publishing.exporting import add_graph, require_onnx_extra
+    from .merging import write_checkpoint
+
     if backend in GRAPHS:
         require_onnx_extra()
     logger.info("First use of the detector with %s: setting it up in %s.", backend, folder)
-    from .merging import write_checkpoint  # it imports torch
-
     scratch = folder.with_suffix(".partial")
     for remains in (scratch, folder):  # of a process that was killed, or of a copy that lost a file
         shutil.rmtree(remains, ignore_errors=True)

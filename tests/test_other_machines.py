@@ -82,7 +82,7 @@ def test_a_sweep_does_not_fork_on_a_mac(monkeypatch):
     monkeypatch.setattr(running.multiprocessing, "get_context", stop)
     with pytest.raises(LookupError, match="spawn"), monkeypatch.context() as mac:
         mac.setattr(sys, "platform", "darwin")
-        running._in_new_process(print, None)
+        running._in_new_process(print)
 
 
 def test_gradients_are_kept_for_a_small_batch_on_a_gpu_too(model, monkeypatch):

@@ -127,10 +127,13 @@ def _fit_to_validation(settings: Settings, trained: Trained, folder: Path) -> di
         "posts": posts_text(corpus),
         "note": trained.data.validation_note,
     }
-    calibrates = run.calibration != "none" and not is_too_small_to_fit(corpus)
-    if is_too_small_to_fit(corpus):
-        message = "warning: %d validation posts give only rough scores, and no model is calibrated on fewer than %d."
-        logger.warning(message, len(corpus), FEWEST_POSTS_TO_FIT)
+    calibrates = run.calibration != "none"
+    # The margins of a baseline such as an SVM are no probabilities at all, so there a rough calibration beats none.
+    if calibrates and settings.model.kind.is_network and is_too_small_to_fit(corpus):
+        calibrates = False
+        note = f"The model is not calibrated, since that takes {FEWEST_POSTS_TO_FIT} validation posts."
+        logger.warning("warning: %s", note)
+        extra["note"] = f"{extra['note']} {note}".strip()
     if criteria or calibrates:
         extra["before_fitting"] = validate(predictor.forecast_from(logits, segments), predictor.rules, corpus, decode)
     if calibrates:

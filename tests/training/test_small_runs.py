@@ -33,6 +33,6 @@ def test_a_lengthened_run_validates_four_times_and_its_recipe_stays_automatic(tr
 def test_nothing_is_fitted_on_too_few_posts(train, make_trainer, tmp_path, validation, is_fitted):
     data = posts(tmp_path, 16, validation)
     assert make_trainer("--data", data).args.load_best_model_at_end == is_fitted
-    train(data=data)
+    assert ("not calibrated" in train(data=data).json["note"]) != is_fitted
     config = json.loads((tmp_path / "run/config.json").read_text())
     assert bool(config["calibration"]) == is_fitted
