@@ -1,4 +1,4 @@
-"""Make the detector from public data, with sixvotes' own commands. It takes over two hours on one core with bf16.
+"""Make the detector from public data, with sixvotes' own commands. It takes about three hours on one core with bf16.
 
     python tools/detector/make.py --sources DIR --work runs/detector
 
