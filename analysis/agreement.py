@@ -1,4 +1,7 @@
-"""How much a corpus's annotators agree, as records for `inspect` and as DataFrames."""
+"""How much a corpus's annotators agree, as records for `inspect` and as DataFrames for Python.
+
+The formulas are in `metrics/agreement.py`. This module chooses those that apply to a task, and adds intervals.
+"""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,8 +23,9 @@ from .terminal import bounds_text, table
 if TYPE_CHECKING:
     import pandas
 
-MOST_PAIRS = 1000  # in `inspect --json`. A crowd can have millions.
-_BLOCKS = 200  # of the jackknife
+PAIRS_IN_JSON = 1000  # A crowd can have millions of pairs of annotators.
+PAIRS_IN_TEXT = 10
+_JACKKNIFE_BLOCKS = 200
 
 
 class Agreement(NamedTuple):
@@ -31,13 +35,13 @@ class Agreement(NamedTuple):
     pairs: "pandas.DataFrame"  # task, first, second, posts, cohen_kappa
 
 
-class _Pairs(NamedTuple):
+class _PairTable(NamedTuple):
     """The columns of a table with a row for each pair of annotators."""
 
     first: NDArray[np.str_]
     second: NDArray[np.str_]
-    posts: Ints  # that both judged
-    cohen_kappa: Floats
+    posts: Ints  # the number of posts that both judged
+    cohen_kappa: Floats  # NaN where it is undefined
 
 
 def measure_agreement(data: Any, ordinal: bool = False) -> Agreement:
@@ -67,9 +71,13 @@ def measure_agreement(data: Any, ordinal: bool = False) -> Agreement:
 
 
 def describe_agreement(corpus: Corpus, task: Task) -> dict[str, Any]:
-    """Return the coefficients, the number of pairs of annotators who met, and the pairs who share the most posts."""
+    """Return a task's `agreement` entry in the report of `inspect`.
+
+    It has the `coefficients`, the `pair_count` of the annotators who judged a post together, and as `pairs` a record
+    for each of the pairs who share the most posts.
+    """
     pairs = _pairs(corpus, task)
-    columns = [column[:MOST_PAIRS].tolist() for column in pairs]
+    columns = [column[:PAIRS_IN_JSON].tolist() for column in pairs]
     records = []
     for first, second, posts, kappa in zip(*columns, strict=True):
         records.append({"first": first, "second": second, "posts": posts, "cohen_kappa": defined(kappa)})
@@ -77,9 +85,14 @@ def describe_agreement(corpus: Corpus, task: Task) -> dict[str, Any]:
 
 
 def _coefficients(corpus: Corpus, task: Task, ordinal: bool = False) -> list[dict[str, Any]]:
-    """Return a record for each coefficient, on the posts with two votes or more. One without a value has a note."""
+    """Measure each coefficient on the posts with two votes or more. `ordinal` is as in `measure_agreement`.
+
+    Returns:
+        A record for each: its name under `coefficient`, its `value`, the `low` and `high` end of its 95% interval, the
+        number of `posts`, and a `note`, which may be empty. A figure that cannot be given is None.
+    """
     gold = corpus.gold[task.name]
-    is_paired = gold.voters - gold.unknown > 1.5
+    is_paired = gold.voters - gold.unknown > 1.5  # counts that come from rounded shares are only nearly whole
     figures = {}
     if is_paired.any():
         gold = gold.take(is_paired)
@@ -98,11 +111,19 @@ def _coefficients(corpus: Corpus, task: Task, ordinal: bool = False) -> list[dic
 
 
 def _alpha(tables: list[Floats], groups: Ints, ordinal: bool) -> dict[str, Any]:
-    """Return alpha of the `vote_tables`, with an interval from a jackknife over the posts' groups."""
+    """Return a `note` and, as far as they exist, Krippendorff's alpha as `value` and its interval as `low` and `high`.
+
+    Args:
+        tables: [posts, classes] votes. A multi-label task has a table for each label, and their alphas are averaged.
+        groups: [posts] The jackknife leaves out the posts with the same number together.
+        ordinal: Whether the columns are ranks, in their order.
+    """
     value = defined(mean_alpha(tables, ordinal=ordinal))
     if value is None:
         return {"note": "All votes are the same."}
-    left_out = [mean_alpha(tables, weights, ordinal) for weights in jackknife_weights(groups, _BLOCKS, seed=0)]
+    left_out = [
+        mean_alpha(tables, weights, ordinal) for weights in jackknife_weights(groups, _JACKKNIFE_BLOCKS, seed=0)
+    ]
     bounds = t_test(value, [Variance.of_jackknife(np.concatenate(left_out))])["interval"]
     if not bounds:
         return {"value": value, "note": "Too few posts have each label for an interval."}
@@ -111,6 +132,7 @@ def _alpha(tables: list[Floats], groups: Ints, ordinal: bool) -> dict[str, Any]:
 
 
 def _fleiss(counts: Floats, task: Task) -> dict[str, Any]:
+    """From [posts, classes] votes, return Fleiss' kappa as `value`, or a `note` that says why there is none."""
     voters = counts.sum(axis=1).round()
     if task.multi_label:
         return {"note": "It needs one label per vote."}
@@ -120,22 +142,26 @@ def _fleiss(counts: Floats, task: Task) -> dict[str, Any]:
     return {"note": "All votes are the same."} if value is None else {"value": value}
 
 
-def _pairs(corpus: Corpus, task: Task) -> _Pairs:
-    """List the pairs of named annotators who met, with those who share the most posts first."""
+def _pairs(corpus: Corpus, task: Task) -> _PairTable:
+    """List the pairs of named annotators who judged a post together, with those who share the most posts first.
+
+    The table is empty for a multi-label task, and for data that does not say who voted.
+    """
     votes, labels = single_votes(corpus, task)
     is_named = votes.annotator.astype(bool)
     if task.multi_label or not is_named.any():
-        return _Pairs(*(np.array([], kind) for kind in (str, str, int, float)))
+        return _PairTable(*(np.array([], kind) for kind in (str, str, int, float)))
     names, annotators = np.unique(votes.annotator[is_named].astype(str), return_inverse=True)
     items = votes.item[is_named]
     labels = labels[is_named]
-    _, once = np.unique(items * len(names) + annotators, return_index=True)  # one person's first vote on a post
-    first, second, posts, kappas = cohen_kappas(items[once], annotators[once], labels[once])
+    # If a person voted twice on a post, only the first vote counts.
+    _, kept = np.unique(items * len(names) + annotators, return_index=True)
+    first, second, posts, kappas = cohen_kappas(items[kept], annotators[kept], labels[kept])
     order = np.lexsort((second, first, -posts))
-    return _Pairs(names[first[order]], names[second[order]], posts[order], kappas[order])
+    return _PairTable(names[first[order]], names[second[order]], posts[order], kappas[order])
 
 
-def agreement_text(described: Mapping[str, Any], most_pairs: int = 10) -> str:
+def agreement_text(described: Mapping[str, Any]) -> str:
     """Tabulate what `describe_agreement` returns."""
     rows = []
     for row in described["coefficients"]:
@@ -143,7 +169,7 @@ def agreement_text(described: Mapping[str, Any], most_pairs: int = 10) -> str:
         rows.append([row["coefficient"], row["value"], bounds_text(bounds), row["note"]])
     posts = described["coefficients"][0]["posts"]
     text = table(rows, [f"agreement on {posts:,} posts", "value", "95% interval", ""])
-    if pairs := described["pairs"][:most_pairs]:
+    if pairs := described["pairs"][:PAIRS_IN_TEXT]:
         headers = [f"pair ({len(pairs)} of {described['pair_count']:,})", "", "shared posts", "Cohen's kappa"]
         text += "\n\n" + table((pair.values() for pair in pairs), headers)
     return text

@@ -1,8 +1,11 @@
 """How each annotator, and each group of them, differs from the others who judged the same posts.
 
-Each vote gets two measures, which are then averaged over a person's or a group's votes:
-    strictness: How much higher it rates the post than the other votes do on average, on a scale from 0 to 1.
+A group is the annotators who share a trait, such as `gender=F`. Each vote gets two measures, which are then averaged
+over a person's or a group's votes:
+    strictness: How much more harmful it rates the post than the other votes do on average, on a scale from 0 to 1.
     agreement: The share of the post's other votes that equal it.
+
+Throughout, a row is a place among the task's `single_votes`, and `measures` maps a measure's name to [votes] values.
 """
 
 from collections import defaultdict
@@ -19,16 +22,20 @@ from ..metrics.resampling import RISK, Variance, t_test
 from ..metrics.scheme import Bools, Floats, Ints
 from .terminal import bounds_text
 
-FEWEST_VOTES = 10  # for an outlier
-OUTLYING_GAP = 0.15  # from the median annotator, on a scale from 0 to 1
+FEWEST_VOTES = 10  # An annotator with fewer votes is never called an outlier.
+OUTLYING_GAP = 0.15  # Nor is one whose mean is closer than this to the median annotator's.
+ANNOTATORS_IN_TABLE = 20
 
 
-def _estimate(values: Floats, clusters: NDArray[np.generic] | None = None, risk: float = RISK) -> dict[str, Any]:
-    """Return the `mean` of a measure over some votes, and its `interval`.
+def _estimate(values: Floats, clusters: NDArray[np.generic], risk: float = RISK) -> dict[str, Any]:
+    """Return a measure's `mean` over some votes, and its cluster-robust `interval`, which is None for a single cluster.
 
-    `clusters` has a name for each vote. The votes of one cluster, such as one person's, do not count as independent.
+    Args:
+        values: [votes] The measure.
+        clusters: [votes] Votes with the same entry, such as one person's name, do not count as independent.
+        risk: The chance that the interval misses the truth.
     """
-    cluster_of = np.arange(len(values)) if clusters is None else np.unique(clusters, return_inverse=True)[1]
+    _, cluster_of = np.unique(clusters, return_inverse=True)
     mean = float(values.mean())
     residuals = np.bincount(cluster_of, values - mean)
     degrees = len(residuals) - 1
@@ -37,9 +44,10 @@ def _estimate(values: Floats, clusters: NDArray[np.generic] | None = None, risk:
 
 
 def _outliers(rows_by_annotator: Mapping[str, Ints], measures: Mapping[str, Floats]) -> dict[str, list[str]]:
-    """Find the annotators who are far from the median annotator, and surely so even though many are tested.
+    """Return, by an outlier's name, which of `strict`, `lenient` and `disagrees` apply.
 
-    The rows are places in each measure's values. An outlier is `strict` or `lenient`, or `disagrees`.
+    An outlier is far from the median annotator, and significantly so after Bonferroni's correction for the number of
+    annotators tested. Unusually high agreement makes nobody an outlier.
     """
     tested = {name: rows for name, rows in rows_by_annotator.items() if len(rows) >= FEWEST_VOTES}
     if len(tested) <= 2:
@@ -48,7 +56,7 @@ def _outliers(rows_by_annotator: Mapping[str, Ints], measures: Mapping[str, Floa
     for measure, values in measures.items():
         median = np.median([values[rows].mean() for rows in tested.values()])
         for name, rows in tested.items():
-            estimate = _estimate(values[rows], risk=RISK / len(tested))
+            estimate = _estimate(values[rows], clusters=rows, risk=RISK / len(tested))  # each vote is its own cluster
             low, high = estimate["interval"]
             gap = estimate["mean"] - median
             if abs(gap) < OUTLYING_GAP or low <= median <= high:
@@ -61,7 +69,10 @@ def _outliers(rows_by_annotator: Mapping[str, Ints], measures: Mapping[str, Floa
 
 
 def single_votes(corpus: Corpus, task: Task) -> tuple[Votes, Ints]:
-    """Return a task's votes that are one person's choice of a label, and the column of each one's label."""
+    """Return a task's votes that are one person's choice of a label, and [votes] each one's place in `task.classes`.
+
+    That leaves out fixed hard labels, UNKNOWN votes, abstentions, and rows that count several votes or a part of one.
+    """
     votes = corpus.votes
     is_one_choice = ~votes.is_verdict & votes.label.astype(bool) & (votes.count == 1)
     votes = votes.where((votes.task == task.name) & is_one_choice)
@@ -70,19 +81,19 @@ def single_votes(corpus: Corpus, task: Task) -> tuple[Votes, Ints]:
 
 
 def _measures(task: Task, chosen: Ints, counts: Floats) -> tuple[dict[str, Floats], Bools]:
-    """Return each measure's value for each vote, and whether the vote has others to be compared with.
+    """Return the measures, and [votes] whether each vote's post has other votes. Without any, its values mean nothing.
 
     Args:
-        task: Only one whose labels lie on a scale has a strictness.
-        chosen: [votes] The column of each vote's label.
-        counts: [votes, classes] All votes on that vote's post.
+        task: It gets a strictness only if it has two labels or a scale of ratings.
+        chosen: [votes] The place of each vote's label in `task.classes`.
+        counts: [votes, classes] All votes on that vote's post, the vote itself included.
     """
     others = counts - np.eye(len(task.classes))[chosen]
     has_others = others.sum(axis=1) > 0.5
-    others /= np.maximum(others.sum(axis=1, keepdims=True), 1)
+    others /= np.maximum(others.sum(axis=1, keepdims=True), 1)  # from counts to shares
     measures = {}
     if task.ends:
-        ratings = np.array(ratings_of(task.classes) or [0, 1])
+        ratings = np.array(ratings_of(task.classes) or [0, 1])  # two labels count as the ratings 0 and 1
         mildest = ratings[task.harmless_column] if task.harmless else ratings.min()
         severity = np.abs(ratings - mildest) / np.ptp(ratings)
         measures["strictness"] = severity[chosen] - others @ severity
@@ -103,35 +114,42 @@ def _rows_by_voter(votes: Votes) -> tuple[dict[str, list[int]], dict[str, list[i
 
 
 def _describe_for_task(corpus: Corpus, task: Task) -> dict[str, Any]:
-    """Return the figures of `each` annotator, the most active first, and of the `groups`."""
+    """Return one task's entry in `describe_annotators`."""
     votes, chosen = single_votes(corpus, task)
     measures, has_others = _measures(task, chosen, corpus.gold[task.name].counts[votes.item])
     people, groups = _rows_by_voter(votes)
 
-    def compared(rows: list[int]) -> Ints:
+    def comparable(rows: list[int]) -> Ints:
         return np.array(rows)[has_others[rows]]
 
-    def figures(rows: list[int], clusters: NDArray[np.generic] | None = None) -> dict[str, Any]:
+    def figures(rows: list[int], clusters: NDArray[np.generic]) -> dict[str, Any]:
         found: dict[str, Any] = {"votes": len(rows), "strictness": None, "agreement": None}
-        kept = compared(rows)
+        kept = comparable(rows)
         if len(kept):
             for measure, values in measures.items():
-                found[measure] = _estimate(values[kept], None if clusters is None else clusters[kept])
+                found[measure] = _estimate(values[kept], clusters[kept])
         return found
 
-    outliers = _outliers({name: compared(rows) for name, rows in people.items()}, measures)
+    outliers = _outliers({name: comparable(rows) for name, rows in people.items()}, measures)
     most_active_first = sorted(people, key=lambda name: (-len(people[name]), name))
-    each = {name: figures(people[name]) | {"outlier": outliers.get(name, [])} for name in most_active_first}
-    # Where nobody is named, the votes on one post are the nearest thing to a cluster.
+    by_vote = np.arange(len(chosen))  # in one person's mean, each vote counts as independent
+    each = {name: figures(people[name], by_vote) | {"outlier": outliers.get(name, [])} for name in most_active_first}
+    # In a group's mean, one person's votes are a cluster. If any voter is unnamed, one post's votes are instead.
     clusters = votes.annotator.astype(str) if votes.annotator.astype(bool).all() else votes.item
     return {"each": each, "groups": {name: figures(groups[name], clusters) for name in sorted(groups)}}
 
 
 def describe_annotators(corpus: Corpus) -> dict[str, Any]:
-    """Describe the annotators of each task that has one label and no parent, where the data says who voted."""
+    """Describe the annotators of each single-label task without a parent, where the data says who voted.
+
+    Returns:
+        By task, `each` annotator (the most active first) and the `groups`, both by name. An entry has its number of
+        `votes`, and its `strictness` and `agreement`, each an `_estimate` or None if it cannot be measured. An
+        annotator's entry also has `outlier`, which is the list from `_outliers` or empty.
+    """
     tasks = [corpus.tasks[name] for name in corpus.gold if not corpus.tasks[name].hierarchical]
     by_task = {task.name: _describe_for_task(corpus, task) for task in tasks}
-    return {name: described for name, described in by_task.items() if any(described.values())}
+    return {name: described for name, described in by_task.items() if described["each"] or described["groups"]}
 
 
 def _estimate_text(estimate: dict[str, Any] | None, style: str) -> str:
@@ -141,12 +159,16 @@ def _estimate_text(estimate: dict[str, Any] | None, style: str) -> str:
     return f"{estimate['mean']:{style}}" + (f" ({bounds})" if bounds else "")
 
 
-def annotator_table(described: dict[str, Any], most: int = 20) -> tuple[list[str], list[list[str]]]:
-    """Return the headers and rows of a table of the most active annotators, any outliers, and the groups."""
+def annotator_table(described: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    """Tabulate one task's entry in `describe_annotators`: the most active annotators, further outliers, and the groups.
+
+    Returns:
+        The headers and the rows.
+    """
     everyone = list(described["each"].items())
-    further_outliers = [(name, figures) for name, figures in everyone[most:] if figures["outlier"]]
-    people = everyone[:most] + further_outliers[:most]
-    groups = list(described["groups"].items())[: 2 * most]
+    further_outliers = [(name, figures) for name, figures in everyone[ANNOTATORS_IN_TABLE:] if figures["outlier"]]
+    people = everyone[:ANNOTATORS_IN_TABLE] + further_outliers[:ANNOTATORS_IN_TABLE]
+    groups = list(described["groups"].items())[: 2 * ANNOTATORS_IN_TABLE]
     rows = []
     for name, figures in people + groups:
         strictness = _estimate_text(figures["strictness"], "+.2f")

@@ -1,7 +1,13 @@
-"""Whether a sample still stands for the traffic after some of its posts have left it.
+"""Whether a random sample still stands for the traffic after some of its posts have dropped out.
 
-A post may leave for a reason that has nothing to do with its label, such as a sheet that is only half done. For any
-other reason, the estimates make up for a few posts, and are refused for many.
+The **traffic** is all the posts that a site receives. `review --sample` sorts them into **strata** by a model's score
+(`metrics/sample.py`), and makes a random **draw** from each. People then answer the drawn posts in a **list**, such as
+a spreadsheet. A post's **harm** is the share of its answers that find it harmful.
+
+A post drops out if nobody answers it, or if the model has **learnt** it, that is, was trained on it. That does no
+damage if the reason has nothing to do with the label, as when a list is only half done. Otherwise the estimates in
+`traffic.py` can correct for a few such posts, and the checks here refuse a sample with many. The argument `name` is
+always the data's name, for the message.
 """
 
 from collections.abc import Sequence
@@ -13,25 +19,30 @@ from ..errors import SixvotesError
 from ..metrics.sample import STRATA, Sample, independence_p_value
 from ..metrics.scheme import Bools, Floats, Ints
 
-FEW = 0.2  # the largest share of a sample that can be made up for
-# Limits for p-values. Making up for posts only costs some width, so that takes less evidence than a refusal.
-SUSPICIOUS = 0.1
-CONVINCING = 0.005
+FEW = 0.2  # the largest share of a sample that may drop out and still be corrected for
+# Limits for the p-value of "posts dropped out at random". A correction only widens the intervals, so it takes less
+# evidence than a refusal.
+SUSPICIOUS = 0.1  # below it, correct
+CONVINCING = 0.005  # below it, refuse
 FILL_IN = "Write the harmless label too, and a best guess where you cannot decide."
 
 
 @dataclass(frozen=True)
 class DrawnRow:
-    """A sampled post, and where it stood in its list: between `top` and `bottom`, as shares of the list's length."""
+    """A sampled post, and where it stood in the list that `review` wrote.
 
-    stratum: int
+    The user may have sorted the list or deleted rows, so only a range is known: the row stood between `top` and
+    `bottom`, where 0 is the list's start and 1 is its end.
+    """
+
+    stratum: int  # an index into STRATA
     top: float
     bottom: float
     is_answered: bool
 
 
 def _reached(rows: Sequence[DrawnRow]) -> list[DrawnRow]:
-    """Return the answered rows, and those that surely stood between two of them."""
+    """Return the rows that a reviewer must have seen: the answered ones, and those that surely stood between two."""
     answered = [row for row in rows if row.is_answered]
     start = min(row.bottom for row in answered)
     end = max(row.top for row in answered)
@@ -39,11 +50,17 @@ def _reached(rows: Sequence[DrawnRow]) -> list[DrawnRow]:
 
 
 def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
-    """Return, for each stratum of one draw, the share of its rows that may have been skipped for their label.
+    """Return [strata]: the share of each stratum's rows that may have been skipped because of their label.
 
-    A list is in random order, so the rows beyond the first and the last answer do not matter. Nor do empty rows
-    between them that fall evenly on the strata. Those that follow the model's scores also follow the labels.
-    The result has shape [strata]. `name` is the data's, for the refusal of a list with many such rows.
+    A list is in random order, so the rows before the first answer and after the last do not matter. Nor do empty rows
+    between those if they fall evenly on the strata. If they follow the strata, they follow the model's scores, and so
+    probably the labels. The outcome then depends on how many rows are empty:
+
+    - Up to `FEW`, on `SUSPICIOUS` evidence: their shares are returned, by which the intervals widen.
+    - More than `FEW`, on `CONVINCING` evidence: the sample is refused.
+    - On weaker evidence, the rows count as skipped at random, and all shares are 0.
+
+    `rows` are all the rows of one draw, of which at least one must be answered.
     """
     shares = np.zeros(len(STRATA))
     reached = _reached(rows)
@@ -78,7 +95,7 @@ def require_blind_second_opinions(sample: Sample, voters: Floats, harm: Floats, 
 
     `voters` counts each post's answers, and `harm` is the share that find it harmful. Both have shape [posts].
     """
-    blocks: Ints = sample.draws * len(STRATA) + sample.strata
+    blocks: Ints = sample.draws * len(STRATA) + sample.strata  # a post is compared only within its draw and stratum
     if independence_p_value(voters > 1, harm, blocks) < CONVINCING:
         raise SixvotesError(
             f"{name}: whether a sampled post has a second answer depends on its label, which skews the estimates. "
@@ -98,7 +115,7 @@ def require_few_learnt(is_learnt: Bools, harm: Floats, sample: Sample, limit: fl
         who: The model's name, for the message.
     """
     shares = []
-    for part in (harm, sample.strata == 0):
+    for part in (harm, sample.strata == STRATA.index("flagged")):
         weights = sample.weights * part
         shares.append(weights[is_learnt].sum() / max(weights.sum(), 1e-12))
     if max(shares) > limit:

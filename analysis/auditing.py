@@ -1,6 +1,8 @@
-"""How often a model flags each kind of case in HateCheck, and how often a small change flips its answer.
+"""How often a model flags each kind of case in HateCheck, and how often a small change to a post flips its answer.
 
-The cases are those of HateCheck and Multilingual HateCheck (Röttger et al., 2021 and 2022; CC BY 4.0).
+The cases are those of HateCheck and Multilingual HateCheck (Röttger et al., 2021 and 2022; CC BY 4.0), and a **suite**
+is one language's cases. A model **flags** a post if it gives any label but the harmless one. A **disguise** is one of
+the changes in `data_prep/disguises.py`, such as a typo. It **hides** a flagged post if the changed post is not flagged.
 """
 
 import logging
@@ -43,7 +45,8 @@ SUITES = {
     ),
 }
 _COLUMNS = ("functionality", "test_case", "label_gold", "target_ident")
-_TABLES = {  # by their key in the report: the title, and the header of the first column
+# The tables of one language, by their key in the report: the title, and the header of the first column.
+_TABLES = {
     "summary": ("Flagged, of the cases about women", "kind"),
     "women": ("Flagged, about women, by functionality (_h is hateful, _nh is not)", "functionality"),
     "counter_speech": ("Flagged, of counter-speech about women", "functionality"),
@@ -65,24 +68,26 @@ class Case:
 
     @property
     def kind(self) -> str:
+        """Return `hateful`, `not_hateful`, or `counter_speech` for a case that quotes or mentions hate to oppose it."""
         if self.functionality.startswith("counter"):
             return "counter_speech"
         return "hateful" if self.hateful else "not_hateful"
 
 
 Flagger = Callable[[Sequence[Post]], list[bool]]  # tells for each post whether the model flags it
-Rates = dict[str, dict[str, Any]]  # by a row's name, its number of `cases` and a `rate`
+# One table. Each row, by its name, has a number of `cases`, and as `rate` the share of them that the title speaks of.
+Rates = dict[str, dict[str, float]]
 AuditTable = tuple[str, list[str], list[list[str]]]  # a title, headers and rows
 
 
-def read_suites(sources: Sequence[str | Path], flag: str) -> dict[str, list[Case]]:
-    """Read the cases by language, from files or folders. Without any, English and Spanish are downloaded.
+def read_suites(sources: Sequence[str | Path], cli_flag: str) -> dict[str, list[Case]]:
+    """Read the cases by language, from files or folders. Without any sources, English and Spanish are downloaded.
 
-    `flag` is the one that names such files, for the message if a download fails.
+    `cli_flag` is the command's flag for such files, which the message offers if a download fails.
     """
     paths = []
     if not sources:
-        paths = [fetch(download, flag) for download in SUITES.values()]
+        paths = [fetch(download, cli_flag) for download in SUITES.values()]
     for source in map(Path, sources):
         files = sorted(source.glob("*.csv")) if source.is_dir() else [source]
         if not files:
@@ -98,7 +103,7 @@ def read_suites(sources: Sequence[str | Path], flag: str) -> dict[str, list[Case
 
 
 def _read_suite(path: Path) -> tuple[str, list[Case]]:
-    """Return one file's language and its cases."""
+    """Return one file's language and its cases. The language is `en`, `es`, or else its name in the cases' ids."""
     table = read_table(path, ReadOptions(), lambda name: name_key(name) in _COLUMNS)
     columns = []
     for name in _COLUMNS:
@@ -110,7 +115,7 @@ def _read_suite(path: Path) -> tuple[str, list[Case]]:
         if name_key(gold) not in ("hateful", "non_hateful") or not (functionality and text):
             raise SixvotesError(f"{table.place(row)} needs a functionality, a test case, and hateful or non-hateful.")
         cases.append(Case(functionality.lower(), text, name_key(gold) == "hateful", target.lower()))
-    # The multilingual suites number their cases as in spanish-1.
+    # Only the multilingual suites have this column, with ids such as spanish-1.
     id_titles = named(table, ["mhc_case_id"])
     if not id_titles:
         return "en", cases
@@ -120,15 +125,18 @@ def _read_suite(path: Path) -> tuple[str, list[Case]]:
 
 
 def audited_task(model: SavedModel, wanted: str | None) -> str:
-    """Name the task to audit. By default it is the model's first task that can answer NO."""
-    ranked = sorted(model.tasks, key=lambda task: (not task.can_flag, not task.ends))
-    task = model.task_named(wanted) if wanted else ranked[0]
+    """Name the task to audit, and refuse it unless its harmless label is known.
+
+    If none is `wanted`, tasks with a known harmless label come first, and among them those with two labels or ratings.
+    """
+    default = max(model.tasks, key=lambda task: (task.can_flag, bool(task.ends)))
+    task = model.task_named(wanted) if wanted else default
     task.require_harm("The audit")
     return task.name
 
 
 def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> tuple[dict[str, list[Case]], list[str]]:
-    """Return the cases that the model has not learnt, by language, and notes for the reader of the rates."""
+    """Return the cases that the model was not trained on, by language, and notes to show beside the rates."""
     kept = {}
     notes = []
     for language, cases in suites.items():
@@ -144,11 +152,12 @@ def unseen_cases(model: SavedModel, suites: Mapping[str, Sequence[Case]]) -> tup
 
 
 def _flips(posts: Sequence[Post], were_flagged: Sequence[bool], flag: Flagger) -> Rates:
-    """Count the answers that each disguise flips, among the posts that it changes.
+    """Return a row for each disguise that changes any of the posts. `were_flagged` has the answers before the change.
 
-    The counts are `to_yes`, `to_no`, and `flagged` for the posts that were flagged before they were disguised.
+    A row's `cases` are the posts that the disguise changes, and its `rate` is the share of them whose answer flips. It
+    also counts the flips `to_yes` and `to_no`, and the cases that were `flagged` before.
     """
-    flips = {}
+    flips: Rates = {}
     for name, disguise in DISGUISES.items():
         disguised = []
         before = []
@@ -167,7 +176,7 @@ def _flips(posts: Sequence[Post], were_flagged: Sequence[bool], flag: Flagger) -
 
 
 def _hidden(flips: Rates) -> Rates:
-    """Return the share of the flagged posts that each disguise hides."""
+    """From the result of `_flips`, return the share of the flagged posts that each disguise hides."""
     hidden = {}
     for name, counts in flips.items():
         if counts["flagged"]:
@@ -176,7 +185,7 @@ def _hidden(flips: Rates) -> Rates:
 
 
 def _rows_of(case: Case) -> dict[str, str]:
-    """Return the tables in which a case counts, each with the name of its row there."""
+    """Map the key of each of the `_TABLES` in which a case counts to the name of its row there."""
     if not case.target:
         return {"no_target": case.functionality}
     if case.target != "women":
@@ -189,10 +198,10 @@ def _audit_suite(cases: Sequence[Case], flag: Flagger) -> dict[str, Rates]:
     """Return the rates of each of the `_TABLES`, for one language."""
     posts = [Post(case.text) for case in cases]
     are_flagged = flag(posts)
-    answers = defaultdict(list)  # by table and row
+    answers = defaultdict(list)  # whether each case was flagged, by its table and row
     for case, is_flagged in zip(cases, are_flagged, strict=True):
-        for place in _rows_of(case).items():
-            answers[place].append(is_flagged)
+        for table_and_row in _rows_of(case).items():
+            answers[table_and_row].append(is_flagged)
     tables: dict[str, Rates] = {table: {} for table in _TABLES}
     for (table, row), flags in answers.items():
         tables[table][row] = {"cases": len(flags), "rate": sum(flags) / len(flags)}
@@ -204,18 +213,22 @@ def _audit_suite(cases: Sequence[Case], flag: Flagger) -> dict[str, Rates]:
 
 
 def _flagger(predictor: Predictor, task: str, decode: str | None) -> Flagger:
-    """A post is flagged if its label is anything but the harmless one."""
+    """Return a function that tells which posts the model flags. If `decode` is None, the model's own is used."""
     definition = predictor.rules[task].task
     harmless = definition.classes[definition.harmless_column]
 
     def flag(posts: Sequence[Post]) -> list[bool]:
+        # A multi-label task answers with a list of labels.
         return [row[task]["label"] not in (harmless, [harmless]) for row in predictor.stream(posts, decode)]
 
     return flag
 
 
 def audit_posts(predictor: Predictor, task: str, posts: Sequence[Post], decode: str | None) -> dict[str, Any]:
-    """Audit the user's own posts: measure the share of the flagged ones that each disguise hides."""
+    """Audit the user's own posts: measure the share of the flagged ones that each disguise hides.
+
+    The report has the `task`, the numbers of `posts` and of `flagged` posts, and under `hidden` the `Rates`.
+    """
     flag = _flagger(predictor, task, decode)
     flagged = list(compress(posts, flag(posts)))
     if not flagged:
@@ -226,7 +239,10 @@ def audit_posts(predictor: Predictor, task: str, posts: Sequence[Post], decode: 
 
 
 def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]], decode: str | None) -> dict[str, Any]:
-    """Audit HateCheck's cases, which `suites` has by language. The report has each language's rates."""
+    """Audit HateCheck's cases, which `suites` has by language.
+
+    The report has the `task`, and under `languages` each language's `Rates` for each of the `_TABLES`.
+    """
     flag = _flagger(predictor, task, decode)
     languages = {}
     for language, cases in suites.items():
@@ -236,8 +252,8 @@ def audit(predictor: Predictor, task: str, suites: Mapping[str, Sequence[Case]],
 
 
 def audit_tables(report: Mapping[str, Any]) -> Iterator[AuditTable]:
-    """Yield the tables of a report from `audit` or from `audit_posts`."""
-    if "posts" in report:
+    """Yield the tables of a report from `audit`, with a column for each language, or the one of `audit_posts`."""
+    if "languages" not in report:
         rows = [[name, f"{hidden['rate']:.1%} of {hidden['cases']}"] for name, hidden in report["hidden"].items()]
         yield f"No longer flagged, of the {report['flagged']} posts that were", ["disguise", "hidden"], rows
         return

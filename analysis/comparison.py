@@ -1,7 +1,9 @@
 """Is one model better than another? Scores and paired differences with their intervals, and one verdict.
 
-The verdict rests on one metric of one task, chosen before any score is seen. Every model is compared with the first,
-and the intervals widen with the number of those comparisons, so that a false winner among them all has a chance of 5%.
+A **model** here is a recipe, and its **runs** are the answers of its seeds, all to the same posts. The **verdict**
+rests on one metric of one task, chosen before any score is seen. Every model is compared with the first. The intervals
+of the differences widen with the number of those comparisons (Bonferroni's correction), so that a false winner among
+them all has a chance of at most 5%.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,7 +28,7 @@ class Figures:
     """One model's result by one metric. What is undefined or does not apply is None."""
 
     mean: float | None = None  # over the runs
-    std: float | None = None
+    std: float | None = None  # between the runs
     interval: Sequence[float] | None = None  # how far the mean could move on other posts
     difference: float | None = None  # from the first model
     difference_interval: Sequence[float] | None = None
@@ -55,9 +57,9 @@ class Row:
     model: str
     task: str
     runs: int
-    figures: Mapping[str, Figures]  # for each of METRICS
-    compared_with: str = ""
-    is_ensemble: bool = False  # of the model's seeds
+    figures: Mapping[str, Figures]  # for each of METRICS, in that order
+    compared_with: str = ""  # the first model's name; empty for that model itself, the baseline and an ensemble
+    is_ensemble: bool = False  # the row scores the averaged predictions of the model's seeds
 
     @property
     def title(self) -> str:
@@ -65,8 +67,9 @@ class Row:
 
 
 def _summarise(runs: Sequence[Scorable], groups: Ints, resamples: int) -> dict[str, Figures]:
-    """Return each metric's mean, standard deviation and interval. One that any run lacks stays empty."""
+    """Return each metric's mean, standard deviation and interval. A metric that any run lacks has only None."""
     scores = [overall_scores(*run) for run in runs]
+    # With one seed, every run is scored on the same resamples, so their scores can be averaged sample by sample.
     samples = [resample(*run, resamples, seed=0, groups=groups) for run in runs]
     by_metric = {metric: Figures() for metric in METRICS}
     for metric, figures in by_metric.items():
@@ -88,14 +91,15 @@ def task_rows(
     resamples: int = RESAMPLES,
     ensembles: Mapping[str, Sequence[Scorable]] = {},
 ) -> list[Row]:
-    """Return a row for the baseline, for each model and for each ensemble.
+    """Return the baseline's row first, and then each model's row, followed by that of its ensemble if it has one.
 
     Args:
         task: The name of the task that the runs answer.
         models: Each model's runs, one for each seed. The first model is the one that the others are compared with.
         groups: [posts] Posts with the same number are resampled together.
-        resamples: For the scores' intervals.
-        ensembles: By model, the ensemble of its seeds. It is one draw, whose luck is unknown, so it gets no test.
+        resamples: The number of bootstrap samples for the scores' intervals. With 0, only differences have intervals.
+        ensembles: By model, the answers of its seeds' ensemble. An ensemble is not compared with the first model,
+            since nothing shows how much it would vary with other seeds.
     """
 
     def row_of(name: str, runs: Sequence[Scorable]) -> Row:
@@ -125,7 +129,7 @@ class Comparison:
     rows: Sequence[Row]  # each task's `task_rows`
     task: str  # the task and the metric of the verdict
     metric: str
-    notes_on_posts: Sequence[str] = ()  # the first names the posts
+    notes_on_posts: Sequence[str] = ()  # The first must say which posts were scored. It opens the caption in LaTeX.
 
     def renamed(self, names: Mapping[str, str]) -> "Comparison":
         """Return the comparison with new names for the models that `names` lists."""
@@ -136,6 +140,7 @@ class Comparison:
         return replace(self, rows=rows)
 
     def _compared(self, task: str) -> list[Row]:
+        """Return the task's rows that have differences from the first model."""
         return [row for row in self.rows if row.task == task and row.compared_with]
 
     def interval_title(self, task: str) -> str:
@@ -143,17 +148,17 @@ class Comparison:
         return f"{100 * (1 - RISK / len(self._compared(task))):.4g}% interval"
 
     def outcome(self, row: Row) -> str:
-        """Return `better`, `worse` or NO_WINNER for a row that the verdict is about, and nothing for any other."""
+        """Return `better`, `worse` or NO_WINNER for a row that the verdict is about, and "" for any other."""
         if row not in self._compared(self.task):
             return ""
-        low, high = row.figures[self.metric].difference_interval or (0, 0)
+        low, high = row.figures[self.metric].difference_interval or (0, 0)  # too few posts give no interval
         if low <= 0 <= high:
             return NO_WINNER
-        is_higher = low > 0
-        return "worse" if is_higher == (self.metric in LOWER_IS_BETTER) else "better"
+        is_better = high < 0 if self.metric in LOWER_IS_BETTER else low > 0
+        return "better" if is_better else "worse"
 
     def verdict(self, metric_name: str | None = None) -> str:
-        """Return one sentence, or nothing if there is only one model."""
+        """Return one sentence, or "" if there is only one model. `metric_name` replaces the metric's key in it."""
         clauses = []
         for row in self._compared(self.task):
             outcome = self.outcome(row)
@@ -175,7 +180,7 @@ class Comparison:
             )
         if any(row.is_ensemble for row in self.rows):
             notes.append("An ensemble averages the predictions of the seeds, and has no part in the verdict.")
-        _, *rows = (row for row in self.rows if row.task == self.task)  # the first is the baseline
+        _baseline, *rows = (row for row in self.rows if row.task == self.task)
         single = [row.model for row in rows if row.runs == 1 and not row.is_ensemble]
         if single and self._compared(self.task):
             notes.append(f"There is one run of {' and of '.join(single)}, so another seed could change the verdict.")

@@ -7,11 +7,13 @@ from .latex import METRIC_HEADERS, latex_table
 from .result_files import csv_table, markdown_table
 from .terminal import printable, table
 
+# The columns of each metric, in the order in which `as_csv` writes their cells.
 _CSV_FIGURES = ("mean", "std", "low", "high", "difference", "difference_low", "difference_high")
 _NO_BOUNDS = (None, None)
 
 
 def _paragraphs(comparison: Comparison) -> list[str]:
+    """Return the verdict, if there is one, and the notes."""
     return list(filter(None, [comparison.verdict(), *comparison.notes()]))
 
 
@@ -56,8 +58,8 @@ def as_latex(comparison: Comparison) -> str:
         rows_by_task[row.task].append([title, str(row.runs), *scores, row.figures[comparison.metric].interval_text])
     metric_name = METRIC_HEADERS[comparison.metric].removesuffix(" ↓")
     headers = ["Model", "Runs", *METRICS, f"95% CI, {metric_name}"]
-    posts, *notes = comparison.notes()
-    return latex_table(headers, rows_by_task, [posts, comparison.verdict(metric_name), *notes])
+    scored_on, *notes = comparison.notes()
+    return latex_table(headers, rows_by_task, [scored_on, comparison.verdict(metric_name), *notes])
 
 
 def as_text(comparison: Comparison) -> str:

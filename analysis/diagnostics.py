@@ -1,9 +1,12 @@
 """Where a model goes wrong on one task: the data behind the report's matrices, curves and lists of errors.
 
-Throughout, `labels` is [posts, classes], and marks the model's answers.
+Throughout, `labels` is [posts, classes] and marks the model's answers. `forecast` and `gold` have the same rows. Only a
+post with a hard gold, that is, with a label that won the vote, can be an error. The results go into report.json as they
+are, and `plots.py` and `templates/report.html` read them by their keys.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -16,8 +19,19 @@ from ..metrics.scheme import Bools, Ints
 BINS = 10  # of the calibration curve
 
 
-def confusion(labels: Bools, gold: Gold, task: Task) -> dict[str, Any]:
-    """Count the answers for each gold class. A multi-label task has a row of four cases for each label instead."""
+class Matrix(TypedDict):
+    """A table of counts of posts, with the titles of its rows and columns."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    counts: list[list[float]]
+
+
+def confusion(labels: Bools, gold: Gold, task: Task) -> Matrix:
+    """Count the posts by their gold class (rows) and their answer (columns).
+
+    A multi-label task has a row for each label instead, with four columns. `plots.shades` needs `absent` to be last.
+    """
     given = labels[gold.has_hard]
     truth = gold.hard[gold.has_hard]
     if not task.multi_label:
@@ -29,7 +43,11 @@ def confusion(labels: Bools, gold: Gold, task: Task) -> dict[str, Any]:
 
 
 def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
-    """Compare scores with vote shares, over every class but the first, in bins of equal width."""
+    """Return the reliability curve: each bin's mean `score`, its mean `share` of the real votes, and its `count`.
+
+    The scores of all classes but the first, which is usually NO, are pooled into bins of equal width. An empty bin has
+    no point.
+    """
     scores = forecast.shares[gold.has_soft, 1:].ravel()
     shares = gold.soft[gold.has_soft, 1:].ravel()
     bins = np.minimum(scores * BINS, BINS - 1).astype(int)
@@ -42,9 +60,14 @@ def calibration(forecast: Forecast, gold: Gold) -> list[dict[str, float]]:
 
 
 def precision_recall(labels: Bools, forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any] | None:
-    """Measure flagging at each threshold, and for the answers as they are. Without any harm, there is no curve.
+    """Measure how well the model flags posts, that is, gives them any label but the harmless one.
 
     A contested post counts by its share of harmful votes, as in `tune`.
+
+    Returns:
+        The `curve`, whose points have a `threshold`, a `precision` and a `recall`. Under `answers` are the precision
+        and the recall of `labels`, or None if those flag nothing. The whole result is None if the task's harmless label
+        is unknown, or if no vote finds harm.
     """
     if not task.can_flag:
         return None
@@ -64,7 +87,10 @@ def precision_recall(labels: Bools, forecast: Forecast, gold: Gold, task: Task) 
 
 
 def errors_left(labels: Bools, order: Ints, gold: Gold) -> list[dict[str, float]]:
-    """Measure the share of the errors that remain when people settle the first posts. `order` has the posts' rows."""
+    """Return the review curve: the share of the `errors_left` once people correct a share of the posts, those `sent`.
+
+    `order` has the posts' rows, in the order in which they are sent. Without any error, the curve is empty.
+    """
     is_wrong = (labels != gold.hard).any(axis=1) & gold.has_hard
     is_wrong = is_wrong[order]
     if not is_wrong.any():
@@ -76,14 +102,18 @@ def errors_left(labels: Bools, order: Ints, gold: Gold) -> list[dict[str, float]
     return curve
 
 
-def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any] | None:
-    """Count how the predictions spread for each real number of YES votes, over the posts with a whole panel."""
+def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> Matrix | None:
+    """Return the expected number of posts for each real (rows) and each predicted (columns) number of YES votes.
+
+    Only posts with the task's usual number of annotators count. The result is None if there is no such post, and
+    unless the model predicts the votes of several annotators in a YES / NO task.
+    """
     size = task.scheme.panel_size
-    is_whole = gold.voters == size
-    if forecast.votes is None or not task.scheme.binary or size == 1 or not is_whole.any():
+    has_whole_panel = gold.voters == size
+    if forecast.votes is None or not task.scheme.binary or size == 1 or not has_whole_panel.any():
         return None
-    real = np.eye(size + 1)[gold.yes[is_whole].round().astype(int)]
-    counts = real.T @ forecast.panel_votes(size)[is_whole]
+    real = np.eye(size + 1)[gold.yes[has_whole_panel].round().astype(int)]
+    counts = real.T @ forecast.panel_votes(size)[has_whole_panel]
     names = [str(votes) for votes in range(size + 1)]
     return {"rows": names, "columns": names, "counts": counts.tolist()}
 
@@ -91,11 +121,15 @@ def predicted_votes(forecast: Forecast, gold: Gold, task: Task) -> dict[str, Any
 def confident_errors(
     labels: Bools, forecast: Forecast, corpus: Corpus, task: Task, limit: int
 ) -> dict[int, dict[str, Any]]:
-    """Describe up to `limit` wrong answers, by their row. The one of which the model was surest comes first."""
+    """Describe up to `limit` wrong answers, by their row in the corpus. The model's most confident error comes first.
+
+    An error has the post's `id`, `text` and `context`, and the `predicted` and `gold` labels. It also names one `label`
+    to explain, with the model's `score` for it and the share of the annotators who `voted` for it.
+    """
     gold = corpus.gold[task.name]
     is_wrong = (labels != gold.hard) & gold.has_hard[:, None]
-    gaps = np.abs(forecast.shares - gold.hard) * is_wrong
-    # With one label, the model is as sure as the score of the label that it gave, whatever the gold's score is.
+    gaps = np.abs(forecast.shares - gold.hard) * is_wrong  # [posts, classes] how far off each wrong class's score is
+    # In a single-label task, the model's confidence is the score of the label that it gave.
     confidences = gaps if task.multi_label else forecast.shares * labels
     order = np.argsort(-confidences.max(axis=1), kind="stable")
     rows = order[is_wrong.any(axis=1)[order]][:limit]
@@ -103,7 +137,8 @@ def confident_errors(
     errors = {}
     for row in rows.tolist():
         column = confidences[row].argmax()  # of the label that is shown and explained
-        if column == 0 and (task.scheme.binary or task.hierarchical):  # a heat map of NO would only mirror the others
+        # The heat map of NO only mirrors that of the other labels, so the one that was missed by most is shown instead.
+        if column == 0 and (task.scheme.binary or task.hierarchical):
             column = 1 + gaps[row, 1:].argmax()
         context = "\n".join(filter(None, corpus.contexts[row].values()))
         post = {"id": corpus.ids[row], "text": corpus.texts[row], "context": context}

@@ -1,4 +1,8 @@
-"""What is in a corpus, as data and as text for a terminal."""
+"""What is in a corpus, for `inspect`: `describe` gives it as data, and `inspection_text` as text for a terminal.
+
+An **item** is a post. Its **hard gold** is the label that won its vote, and its **soft gold** each label's share of the
+votes. The keys of the data are public, as the output of `inspect --json`.
+"""
 
 import math
 import unicodedata
@@ -20,7 +24,8 @@ from .agreement import agreement_text, describe_agreement
 from .annotators import annotator_table, describe_annotators
 from .terminal import printable, table
 
-EXAMPLES = 5
+EXAMPLES = 5  # the most repeated texts that the report names, and the most ids for each
+# Any other key of an entry in `Corpus.files`, such as the encoding, is listed after the file's format.
 _FILE_KEYS_SHOWN_APART = ("file", "format", "columns", "unused", "ledger", "shares", "annotator_columns", "plan")
 
 
@@ -31,6 +36,12 @@ def _tally(counts: Floats) -> dict[str, int]:
 
 
 def _describe_task(corpus: Corpus, task: Task, abstentions: int) -> dict[str, Any]:
+    """Describe one task, over the items that have a vote in it. Abstentions are counted among the unknown votes.
+
+    By class, `hard` counts the items that it won, `soft` is its mean share, and `votes` counts its votes. `annotators`
+    and `yes_votes` map a number of voters to the number of items that have so many.
+    """
+
     def by_class(values: list[float]) -> dict[str, float]:
         return dict(zip(task.classes, values, strict=True))
 
@@ -59,7 +70,7 @@ def _describe_task(corpus: Corpus, task: Task, abstentions: int) -> dict[str, An
     return described
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
@@ -72,7 +83,7 @@ def _repeated_texts(corpus: Corpus) -> list[list[int]]:
     """Return the rows of each text that occurs more than once, whatever its letter case and spacing."""
     rows_by_text: dict[str, list[int]] = {}
     for row, text in enumerate(corpus.texts):
-        if words := _plain(text).casefold().split():
+        if words := _normalised(text).casefold().split():
             rows_by_text.setdefault(" ".join(words), []).append(row)
     return [rows for rows in rows_by_text.values() if len(rows) > 1]
 
@@ -82,6 +93,7 @@ def _spans_splits(corpus: Corpus, rows: list[int]) -> bool:
 
 
 def _describe_repeats(corpus: Corpus, repeats: list[list[int]]) -> dict[str, Any]:
+    """Count the repeated `texts` and their `items`, and give some `examples` of ids. `repeats` has each text's rows."""
     examples = []
     for rows in repeats[:EXAMPLES]:
         examples.append([corpus.ids[row] for row in rows[:EXAMPLES]])
@@ -89,11 +101,12 @@ def _describe_repeats(corpus: Corpus, repeats: list[list[int]]) -> dict[str, Any
 
 
 def _counts(names: Iterable[str]) -> dict[str, int]:
+    """Count each name other than the empty one, in alphabetical order."""
     return dict(sorted(Counter(filter(None, names)).items()))
 
 
 def _describe_texts(corpus: Corpus) -> dict[str, Any]:
-    characters = [len(_plain(text)) for text in corpus.texts]
+    characters = [len(_normalised(text)) for text in corpus.texts]
     words = [len(text.split()) for text in corpus.texts]
     repeats = _repeated_texts(corpus)
     leaks = [rows for rows in repeats if _spans_splits(corpus, rows)]
@@ -109,7 +122,11 @@ def _describe_texts(corpus: Corpus) -> dict[str, Any]:
 
 
 def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
-    """Return what `inspect --json` prints. `options` are those with which the corpus was read."""
+    """Return what `inspect --json` prints. `options` are those with which the corpus was read.
+
+    `files` says how each file was read, and `ledger` what became of its rows and cells. `notices` are sentences on what
+    the user may want to check. `data_prep/ledger.py` makes the last two.
+    """
     refuse_unread_labels(corpus)
     abstentions = Counter(corpus.votes.task[corpus.votes.count == 0])
     tasks = {}
@@ -137,11 +154,12 @@ def _file_lines(file: Mapping[str, Any]) -> list[str]:
     columns = [f"{role} from {title}" for role, title in file["columns"].items()]
     lines = [file["file"], f"  {file['format']}, {', '.join(facts)}", f"  {'; '.join(columns)}"]
     if "plan" in file:
-        lines.append(f"  as with {file['plan']}")
+        lines.append(f"  as with {file['plan']}")  # the flags that would read the file in the same way
     return list(map(printable, lines))
 
 
 def _task_lines(name: str, task: Mapping[str, Any]) -> list[str]:
+    """Write what `_describe_task` returns as text."""
     rows = [[label, task["hard"][label], task["soft"][label], task["votes"][label]] for label in task["hard"]]
     lines = [
         f"\n{name}: {task['items']:,} items, {task['without_hard']:,} without a hard gold",

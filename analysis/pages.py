@@ -1,4 +1,11 @@
-"""Self-contained HTML pages, and the wording that they share with the terminal. What a template prints is escaped."""
+"""Self-contained HTML pages, and the parts of an explanation that they share with the terminal.
+
+A page quotes posts, so whatever a template prints is escaped. `templates/base.html` forbids scripts and outside files,
+so styles and images must be embedded.
+
+Here and in the templates, a `post` is an `attributions.Explanation` and a `word` is a `Word`, each as a dict with the
+same keys.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -6,15 +13,15 @@ from typing import Any
 
 import jinja2
 
-# Every heat map of a short post has this one scale of attributions, so that its colours compare across posts.
-FAINTEST = 0.01  # a word is shaded from here on,
-STRONG = 0.05  # shows its number from here on,
-FULL = 0.4  # and has the darkest shade from here on
+# Every heat map of a short post has this one scale of absolute attributions, so that its colours compare across posts.
+FAINTEST = 0.01  # A word is shaded from here on.
+STRONG = 0.05  # From here on, a page also shows its number, and a terminal underlines it.
+FULL = 0.4  # From here on, it has the darkest shade.
 SHORT_POST_WORDS = 40
 
 
 def spaced(text: str, words: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Yield each word of a text with the spaces and line breaks before it. Chinese, for one, has none."""
+    """Yield the white space before each word of the text, and the word. In Chinese, for one, that space is empty."""
     end = words[0]["start"] if words else 0
     for word in words:
         yield text[end : word["start"]], word
@@ -48,13 +55,15 @@ def _figure(value: float | None) -> str:
 def render(template: str, **values: Any) -> str:
     """Fill in a file of `templates/` with these values, and return the page."""
     environment = jinja2.Environment(
+        # The package's root has `pages.css`.
         loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), Path(__file__).parents[1]]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"spaced": spaced, "verdict": verdict, "magnification": magnification}
-    environment.globals |= {"FAINTEST": FAINTEST, "STRONG": STRONG, "FULL": FULL}
+    environment.globals.update(
+        spaced=spaced, verdict=verdict, magnification=magnification, FAINTEST=FAINTEST, STRONG=STRONG, FULL=FULL
+    )
     environment.filters["figure"] = _figure
     return environment.get_template(template).render(**values)

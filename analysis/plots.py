@@ -1,4 +1,8 @@
-"""The report's plots, each as a PNG for the page and a PDF for a paper."""
+"""The report's plots, each as a PNG for the page and a PDF for a paper.
+
+`findings` is one task's entry in the report. `diagnostics.py` describes the curves and matrices in it. The figures are
+made without pyplot, so they need no display and leave matplotlib's global state as it was.
+"""
 
 import base64
 import io
@@ -14,13 +18,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..metrics.scheme import Floats
+from .diagnostics import Matrix
 
-PLOT_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")  # how their names end
+# Every plot's name must end in a hyphen and one of these. By that, a new report finds an earlier one's plots to delete.
+PLOT_KINDS = ("confusion", "calibration", "votes", "precision", "review", "loss", "scores")
 MAX_CLASSES = 30  # a larger matrix cannot be read
 BLUE = "#23569b"
 RED = "#c8452f"
 GREY = "#aab2c0"
-# Labels are users' text, in which a dollar sign starts no formula. Publishers ask for TrueType fonts.
+# A decorator for each function that draws. Labels are users' text, in which a dollar sign must start no formula.
+# Font type 42 is TrueType, which publishers ask for.
 _styled = matplotlib.rc_context(
     {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 )
@@ -28,9 +35,11 @@ _styled = matplotlib.rc_context(
 
 @dataclass
 class Plot:
-    name: str
-    caption: str
-    files: dict[str, bytes]  # by suffix
+    """A finished plot, in memory."""
+
+    name: str  # of its files, without the suffix
+    caption: str  # empty for a plot that the page does not show
+    files: dict[str, bytes]  # the content of the `png` and the `pdf`
 
     @property
     def source(self) -> str:
@@ -43,6 +52,7 @@ def _axes(xlabel: str, ylabel: str, inches: tuple[float, float] = (3.6, 3.2)) ->
 
 
 def _saved(axes: Axes, name: str, caption: str = "") -> Plot:
+    """Render the figure that holds these axes. Nothing is written to disk."""
     assert isinstance(axes.figure, Figure)
     files = {}
     for suffix in ("png", "pdf"):
@@ -63,13 +73,14 @@ def _tick_labels(labels: Sequence[str]) -> list[str]:
     return ticks
 
 
-def shades(matrix: Mapping[str, Any]) -> Floats:
+def shades(matrix: Matrix) -> Floats:
     """Return how dark each cell of a matrix is, from 0 to 1: its share of its row.
 
     A multi-label task's last column counts the posts that rightly lack a label. They are most posts, and stay white.
     """
     counts = np.array(matrix["counts"], dtype=float)
-    if matrix["rows"] != matrix["columns"]:
+    is_multi_label = matrix["rows"] != matrix["columns"]
+    if is_multi_label:
         counts[:, -1] = 0
     return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9))
 
@@ -99,6 +110,7 @@ def matrix_plots(task: str, findings: Mapping[str, Any]) -> list[Plot]:
 
 
 def _columns(points: Sequence[Mapping[str, float]], *keys: str) -> Iterator[list[float]]:
+    """Yield, for each key, the list of its values in all the points."""
     for key in keys:
         yield [point[key] for point in points]
 

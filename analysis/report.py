@@ -1,10 +1,13 @@
-"""One HTML page on a model and a data set. This gathers its figures, and writes the page and its plots."""
+"""One HTML page on a model and a data set: this gathers each task's findings, and writes the page and its plots.
+
+`commands/report.py` joins the `task_findings` and the rest into the `report`, which is saved as report.json.
+`templates/report.html` reads that dict by its keys.
+"""
 
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +50,11 @@ def _forecast(predictor: Predictor, corpus: Corpus) -> Forecasts:
 
 
 def _scores(answers: Answers, corpus: Corpus, task: Task, resamples: int) -> dict[str, Any]:
-    """Return a task's scores with their intervals, its weakest class, and the scores of its commonest label."""
+    """Return what `score_task` does, with three more keys.
+
+    They are the `intervals` by metric, the `weakest_class` by F1 (None if no post has a hard gold), and as `baseline`
+    the scores of always giving the commonest label.
+    """
     gold = corpus.gold[task.name]
     scores = score_task(answers, gold, task.scheme, corpus.languages)
     scores["warnings"] += warnings_on_posts(corpus)
@@ -62,7 +69,7 @@ def _scores(answers: Answers, corpus: Corpus, task: Task, resamples: int) -> dic
 def _with_explanations(
     errors: Mapping[int, dict[str, Any]], predictor: Predictor, corpus: Corpus, task: str
 ) -> list[dict[str, Any]]:
-    """List the `confident_errors`. If the model is a single network, add each word's part in their scores."""
+    """List the `confident_errors`. If the model is a single network, each also gets the keys of an `Explanation`."""
     if not isinstance(predictor, TorchPredictor):
         return list(errors.values())
     posts = corpus.take(np.array(list(errors), dtype=int)).posts
@@ -73,15 +80,16 @@ def _with_explanations(
 def task_findings(
     predictor: Predictor, rules: Rules, corpus: Corpus, decode: str, errors: int, resamples: int
 ) -> dict[str, Any]:
-    """Return the scores and the diagnostics of each labelled task.
+    """Return, for each labelled task, its `_scores` and the results of `diagnostics.py`.
 
     Args:
         predictor: It forecasts the posts.
-        rules: With the thresholds that hold for these posts. Out of fold, they are not the predictor's own.
-        corpus: The posts that judge the model.
-        decode: How forecasts become answers.
-        errors: How many to list for each task.
-        resamples: For the intervals.
+        rules: They choose the answers. For posts that are answered out of fold, they have a row of thresholds for each
+            post, and so differ from `predictor.rules`, which rank the posts for the review curve.
+        corpus: The labelled posts to score.
+        decode: How forecasts become answers, as --decode names it.
+        errors: How many errors to list for each task.
+        resamples: The number of bootstrap samples for the intervals, or 0 for none.
     """
     logger.info("Predicting %d posts.", len(corpus))
     forecasts = _forecast(predictor, corpus)
@@ -113,7 +121,8 @@ def task_findings(
 
 
 def _write_plots(plots: Sequence[Plot], folder: Path, replaces_a_report: bool) -> None:
-    if replaces_a_report:  # whose model may have had other tasks
+    """Write each plot's files. An earlier report's plots are deleted, since its model may have had other tasks."""
+    if replaces_a_report:
         for kind in PLOT_KINDS:
             for earlier in files_in(folder, f"*-{kind}.png", f"*-{kind}.pdf"):
                 earlier.unlink()
@@ -123,8 +132,15 @@ def _write_plots(plots: Sequence[Plot], folder: Path, replaces_a_report: bool) -
                 scratch.write_bytes(content)
 
 
-def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], page: Path, figures: Path) -> None:
-    """Write the page, its figures as JSON, and each plot beside them. `log` is that of the model's training."""
+def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], page: Path, json_file: Path) -> None:
+    """Write the page, the report as JSON, and the plots in a folder `plots` beside the page.
+
+    Args:
+        report: The content of report.json.
+        log: The entries of the Trainer's log. If there are none, the page has no training curves.
+        page: The HTML file. If it exists, the plots beside it are taken to be an earlier report's.
+        json_file: The JSON file.
+    """
     by_task = {name: task_plots(name, findings) for name, findings in report["tasks"].items()}
     curves = training_plots(log)
     annotator_tables = {name: annotator_table(described) for name, described in report["annotators"].items()}
@@ -141,11 +157,11 @@ def write_report(report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], pa
         audit_note=NOTE,
         audit_tables=list(audit_tables(report["audit"])) if report["audit"] else [],
     )
-    plots = [*chain(*by_task.values()), *curves]
+    plots = list(curves)
     for name, findings in report["tasks"].items():
-        plots += matrix_plots(name, findings)
+        plots += by_task[name] + matrix_plots(name, findings)
     _write_plots(plots, page.with_name("plots"), replaces_a_report=page.exists())
-    write_json(figures, report)
+    write_json(json_file, report)
     write_text(page, html)
 
 

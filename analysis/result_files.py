@@ -1,4 +1,4 @@
-"""A table of results as CSV and as Markdown. Users' text in it stays text."""
+"""A table of results as CSV and as Markdown. Names and notes are escaped, so that none acts as a formula or markup."""
 
 import csv
 import io
@@ -30,4 +30,5 @@ def markdown_table(rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> 
 
 
 def mean_and_std_text(mean: float | None, std: float | None) -> str:
+    """Write `0.567 ± 0.012`, only the mean if there is no deviation, or "" without either. `latex.py` parses this."""
     return " ± ".join(f"{figure:.3f}" for figure in (mean, std) if figure is not None)

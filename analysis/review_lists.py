@@ -1,6 +1,9 @@
 """Which posts a person should look at, as a spreadsheet or as Label Studio's tasks.
 
-`data_prep/reviews.py` reads these files back.
+A list has **ranked** posts, which are the most doubtful or the most likely mislabelled. It may also have a random
+**sample**, from which `traffic.py` later estimates how the model does on all posts.
+
+`data_prep/reviews.py` reads the answered files back, so the title of any new column must be added there too.
 """
 
 import csv
@@ -35,22 +38,25 @@ from ..metrics.gold import Gold
 from ..metrics.scheme import Ints
 from .traffic import draw_sample
 
-Rows = Sequence[dict[str, Any]]
+Rows = Sequence[dict[str, Any]]  # Each maps the columns' titles to its cells. All have the same titles, in one order.
 
 MAX_CELL_CHARACTERS = 32_767  # Excel's
 
 
 def most_doubtful(forecast: Forecast, rule: TaskRule) -> Ints:
-    """Return the posts' rows, by how near each is to another answer. Posts in the band for review come first."""
+    """Return the posts' rows, with the post that is nearest to another answer first.
+
+    If the model has a band for review, all posts in that band come before the others.
+    """
     # How far each label's score is above its threshold, as a log ratio, with shape [posts, labels].
     leads = np.log(np.maximum(forecast.shares, 1e-12) / np.maximum(rule.thresholds, 1e-12))
     if rule.task.multi_label:
-        margin = np.abs(leads[:, 1:]).min(axis=1)
+        margin = np.abs(leads[:, 1:]).min(axis=1)  # each label after NO is decided by itself
     else:
         runner_up, best = np.sort(leads)[:, -2:].T
         margin = best - runner_up
     is_settled = np.array(actions(forecast, rule)) != "review" if rule.bands else np.zeros(len(margin))
-    return np.lexsort([margin, is_settled])
+    return np.lexsort([margin, is_settled])  # the last key counts first
 
 
 def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
@@ -63,13 +69,15 @@ def most_suspect(forecast: Forecast, gold: Gold) -> Ints:
 
 
 def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Collection[int]) -> list[int]:
-    """Return the first `limit` ranked rows, with the sampled rows spread evenly among them.
+    """Return the corpus's rows in the order of the list: `limit` of the `ranked`, with the `sampled` spread among them.
 
-    A sampled post keeps its random place even if it ranks high, so that any top part of the list holds a random sample.
-    A repeated text is shown once, unless each copy has a label to check.
+    `sampled` is in random order. A sampled post keeps that place even if it ranks high, so that any top part of the
+    list holds a random sample. A repeated post is ranked once, unless the corpus has labels: then each copy has its own
+    label to check.
     """
 
     def key(row: int) -> tuple[str, ...]:
+        """Rows with the same key count as one post."""
         return corpus.texts[row], *corpus.contexts[row].values(), corpus.ids[row] if corpus.gold else ""
 
     shown = set(map(key, sampled))
@@ -87,8 +95,13 @@ def _listed_rows(corpus: Corpus, ranked: Ints, limit: int, sampled: Collection[i
 def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, limit: int, sample_size: int) -> Rows:
     """Make a list for review: of the most suspect labels if the corpus has any, and else of the most doubtful posts.
 
-    The list is for the task `name`. It has `limit` such posts, mixed with `sample_size` random ones. Each row maps the
-    titles of the columns to its cells.
+    Args:
+        corpus: The posts to choose from.
+        forecasts: Every task's forecast of those posts, since a task's label may depend on its parent's.
+        rules: How the model answers each task.
+        name: The task that the list is for.
+        limit: The number of ranked posts.
+        sample_size: The number of random posts to mix in, or 0 for none. A sample needs a task that `can_flag`.
     """
     forecast = forecasts[name]
     task = rules[name].task
@@ -96,14 +109,14 @@ def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, l
     labels = likeliest_labels(name, forecasts, rules)
     classes = np.array(task.classes)
     ranked = most_suspect(forecast, gold) if gold else most_doubtful(forecast, rules[name])
-    sampled = {}
+    # Where no label is known to be harmless, there is only the score of the model's own label.
+    scores = harm_scores(forecast, task) if task.can_flag else (forecast.shares * labels).max(axis=1)
+    sampled = {}  # by row, the cells of the columns SAMPLE and PLACE
     if sample_size:
-        sampled = draw_sample(corpus, harm_scores(forecast, task), ~labels[:, task.harmless_column], sample_size)
+        sampled = draw_sample(corpus, scores, ~labels[:, task.harmless_column], sample_size)
     listed = _listed_rows(corpus, ranked, limit, sampled)
     needs_exact_ids = corpus.has_ids and any(_may_be_reformatted(corpus.ids[row]) for row in listed)
     has_languages = any(corpus.languages) and has_room_for_language(corpus.contexts[0])
-    # Where no label is known to be harmless, there is only the score of the model's own label.
-    scores = harm_scores(forecast, task) if task.can_flag else (forecast.shares * labels).max(axis=1)
     rows = []
     for row in listed:
         cells: dict[str, Any] = {ID: corpus.ids[row]} if corpus.has_ids else {}
@@ -127,9 +140,10 @@ def review_rows(corpus: Corpus, forecasts: Forecasts, rules: Rules, name: str, l
 
 
 def _may_be_reformatted(post_id: str) -> bool:
-    """Tell whether a spreadsheet may save the id otherwise, as it does with a long number, 007, 1e5 or 3-14."""
+    """Tell whether a spreadsheet may change the id on saving, as it does with a long number, 007, 1e5 or 3-14."""
     is_short_number = re.fullmatch(r"0|[1-9]\d{0,10}", post_id)
-    return post_id[:1].isdigit() and not is_short_number
+    starts_with_digit = post_id[:1].isdigit()
+    return starts_with_digit and not is_short_number
 
 
 def _write_csv(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
@@ -148,6 +162,7 @@ def _escaped(text: str) -> str:
 
 
 def _write_workbook(path: Path, rows: Rows, task: Task, context: Sequence[str]) -> None:
+    """Write an Excel sheet, in which the post and its context have wide columns."""
     from openpyxl import Workbook
     from openpyxl.styles import Alignment
     from openpyxl.worksheet.datavalidation import DataValidation
@@ -199,7 +214,7 @@ def _write_label_studio(path: Path, rows: Rows, task: Task, context: Sequence[st
     write_json(path, tasks)
 
 
-# Each takes the path, the rows, the task and the titles of the context's columns.
+# By the file's suffix. Each takes the path, at least one row, the task, and the titles of the context's columns.
 WRITERS: dict[str, Callable[[Path, Rows, Task, Sequence[str]], None]] = {
     ".xlsx": _write_workbook,
     ".csv": _write_csv,

@@ -1,4 +1,8 @@
-"""The report of `score` as text for a terminal."""
+"""The report of `score` as text for a terminal.
+
+A **run** is a file of predictions. `score` takes one or two, which the tables call `run` and `second`. Throughout,
+`runs` maps those names to their reports. The first run's report is the whole report, which holds the second's.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +11,7 @@ from ..files import for_terminal
 from .terminal import bounds_text, printable, table
 from .traffic import traffic_text
 
+# The columns of the two tables: the metrics of a run's labels, and those of its shares. No other metric is shown.
 _HARD_METRICS = ("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_official", "f1_yes_official")
 _SOFT_METRICS = ("f1_macro_given_yes", "icm_soft", "icm_soft_norm", "cross_entropy", "js_distance")
 _ON_OFFICIAL_F1 = (
@@ -14,7 +19,7 @@ _ON_OFFICIAL_F1 = (
     "errors, as PyEvALL does."
 )
 
-Report = Mapping[str, Any]  # as `scoring.score_runs` returns it
+Report = Mapping[str, Any]  # as `scoring.score_runs` returns it, with the `notes` and any `traffic` that `score` adds
 
 
 def _heading(report: Report, runs: Mapping[str, Report]) -> str:
@@ -25,7 +30,7 @@ def _heading(report: Report, runs: Mapping[str, Report]) -> str:
 
 
 def _metric_tables(report: Report, runs: Mapping[str, Report]) -> list[str]:
-    """Tabulate the hard metrics and the soft ones, with a row for each baseline, run, interval and slice."""
+    """Tabulate the hard metrics and the soft ones. Each run has rows for its intervals, languages and difficulties."""
     rows = dict(report["baselines"])
     for name, run in runs.items():
         rows[name] = run
@@ -33,10 +38,10 @@ def _metric_tables(report: Report, runs: Mapping[str, Report]) -> list[str]:
             rows[f"{name}, 95% interval"] = {metric: bounds_text(bounds) for metric, bounds in run["intervals"].items()}
         for part, scores in (*run["per_language"].items(), *run["per_difficulty"].items()):
             rows[f"{name}, {part} ({scores['items']:,})"] = scores
-    given = set().union(*runs.values())
+    reported = set().union(*runs.values())  # the keys that any run has
     tables = []
     for group in (_HARD_METRICS, _SOFT_METRICS):
-        metrics = [metric for metric in group if metric in given]
+        metrics = [metric for metric in group if metric in reported]
         if metrics:
             cells = [[name, *map(scores.get, metrics)] for name, scores in rows.items()]
             tables.append(table(cells, ["", *metrics]))

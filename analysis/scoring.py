@@ -1,4 +1,8 @@
-"""Score runs against a gold: the official metrics with their slices and intervals, and a paired test."""
+"""Score runs against a gold: the official metrics, also by language and difficulty, their intervals, and a paired test.
+
+As in the shared tasks, a **run** here is a file of predictions, and the **gold** is the posts' true labels. The
+formulas are in `metrics/`. This module lines a run up with the gold, and warns where a score may mislead.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +19,7 @@ from ..data_prep.judging import labelled_under, select_posts
 from ..data_prep.loading import read_corpus
 from ..data_prep.posts import Post
 from ..data_prep.reading.records import table_from_records
-from ..data_prep.reviews import holds_review
+from ..data_prep.reviews import holds_picked_posts, holds_review
 from ..data_prep.runs import Run
 from ..data_prep.splits import group_numbers
 from ..data_prep.tasks import InferredTask, Task, choose_tasks
@@ -27,7 +31,7 @@ from ..metrics.resampling import RESAMPLES, interval, paired_differences, resamp
 from ..metrics.scheme import Scheme
 from ..metrics.scores import Answers, constant_answers, overall_scores, score_task
 
-FEWEST_GROUPS = 30  # for a bootstrap interval that is wide enough
+FEWEST_GROUPS = 30  # With fewer groups of --keep_together, a bootstrap interval is too narrow.
 SCORE_UNSEEN_POSTS = (
     "Predict posts that it never saw. For a run with --folds, use `report`, or score the out_of_fold.jsonl in its "
     "folder."
@@ -40,8 +44,8 @@ def score_predictions(
     """Score a model's answers, as `sixvotes score` does.
 
     Args:
-        predictions: What `Predictor.predict` returned for the posts of `gold`, in their order. Given that very list,
-            the posts that its model has learnt are left out.
+        predictions: What `Predictor.predict` returned for the posts of `gold`, in their order. That list knows its
+            model, so the posts that the model was trained on are left out. With a copy of it, all posts count.
         gold: A Corpus, or anything that `read_corpus` takes.
         bootstrap: The number of resamples for the 95% intervals, or 0 for none.
 
@@ -67,7 +71,10 @@ def score_predictions(
 
 
 def _judged_posts(predictions: Iterable[Mapping[str, Any]], gold: Corpus) -> tuple[Corpus, dict[str, Any]]:
-    """Return the posts that judge the predictions' model, if that is known, and the report's entries on them."""
+    """Return the posts to score, and the report's keys `left_out` (a count) and `notes`.
+
+    If the predictions know their model, the posts that it was trained on are left out. Otherwise all posts count.
+    """
     if not isinstance(predictions, Predictions) or not predictions.source or len(predictions.posts) != len(gold):
         return gold, {"left_out": 0, "notes": []}
     model = predictions.source
@@ -90,7 +97,7 @@ def metric_path(name: Literal["icm_hard", "icm_soft"]) -> str:
 def warnings_on_posts(corpus: Corpus) -> list[str]:
     """Say why scores on these posts may not hold for others."""
     warnings = []
-    if holds_review(corpus) and "" in corpus.splits:
+    if holds_picked_posts(corpus):
         warnings.append("`review` picks unusual posts, so scores on its lists are no measure of the traffic.")
     if any(corpus.together) and (count := len(set(group_numbers(corpus)))) < FEWEST_GROUPS:
         warnings.append(f"With only {count} groups, the scores' intervals are too narrow. Differences allow for it.")
@@ -98,11 +105,11 @@ def warnings_on_posts(corpus: Corpus) -> list[str]:
 
 
 def tasks_to_score(runs: Sequence[Run], corpus: Corpus, wanted: str | None) -> list[str]:
-    """Return the `wanted` task, or else all that one run answers, or both of two."""
+    """Return the `wanted` task, or else every task that the runs all answer. There are one or two runs."""
     if wanted:
         return choose_tasks(list(corpus.gold), [wanted])
     by_run = [_answered_tasks(run, corpus) for run in runs]
-    shared = [name for name in by_run[0] if name in by_run[-1]]
+    shared = [name for name in by_run[0] if name in by_run[-1]]  # with one run, these are the same list
     if not shared:
         raise SixvotesError(
             f"{runs[0].name} answers {by_run[0][0]} and {runs[1].name} {by_run[1][0]}, so they cannot be compared."
@@ -121,7 +128,10 @@ def _answered_tasks(run: Run, corpus: Corpus) -> list[str]:
 
 
 def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Scores]:
-    """Score the organisers' reference rows, by the metrics that `like` has: the gold, and two constant answers."""
+    """Score the organisers' reference rows: the `gold` itself, and always the `majority` or the `minority` class.
+
+    They get only the metrics that the run `like` has: the hard ones if it has labels, and the soft ones with shares.
+    """
     rows = {"gold": Answers(gold.hard, gold.soft)}
     rows |= {kind: constant_answers(gold, kind) for kind in ("majority", "minority")}
     absent = {part: None for part in ("labels", "shares") if getattr(like, part) is None}
@@ -129,7 +139,10 @@ def baselines(like: Answers, gold: Gold, scheme: Scheme) -> dict[str, Scores]:
 
 
 def _unseen_labels(runs: Sequence[Run], task: Task) -> list[str]:
-    """List the runs' labels to add to a task. Only an inferred task gains any: a definition is taken at its word."""
+    """List the labels that the runs use and the task lacks, to be added to it.
+
+    Only a task that was inferred from the gold's votes gains any. A task file is taken to list all its labels.
+    """
     if not isinstance(task, InferredTask):
         return []
     labels = chain.from_iterable(run.unseen_labels(task) for run in runs)
@@ -142,15 +155,16 @@ def score_runs(
     """Score one run, or compare two, on one task.
 
     Args:
-        runs: The files of predictions.
+        runs: One or two files of predictions.
         corpus: The posts to score them on.
         name: The task.
         partial: Whether a missing answer counts as an error. Otherwise the run is refused.
-        resamples: For the intervals. With 0, there are none, and no paired test.
+        resamples: The number of bootstrap samples. With 0, there are no intervals, and no paired test.
         seed: For the resampling.
 
     Returns:
-        The first run's report. A second run's is under `second`, and their paired test under `comparison`.
+        The first run's report from `_score_run`, with the `splits` and the `baselines`. A second run's report is under
+        `second`. `comparison` then has their paired test by metric, and is empty if they share no metric.
     """
     task = corpus.tasks[name]
     unseen = _unseen_labels(runs, task)
@@ -181,18 +195,23 @@ def score_runs(
 def _score_run(
     run: Run, corpus: Corpus, task: Task, partial: bool, resamples: int, seed: int
 ) -> tuple[Answers, dict[str, Any]]:
-    """Return the run's answers in the order of the corpus, and its report."""
+    """Return the run's answers in the order of the corpus, and its report.
+
+    The report has the keys of `score_task`, the names of the `run` and the `task`, the `columns` that were read, the
+    numbers of `missing_ids` and `extra_ids`, and the `intervals` by metric.
+    """
     gold = corpus.gold[task.name]
+    # `outside` counts, for each class, the run's labels for ids that the corpus lacks.
     answers, outside = run.answers(task, corpus.ids, gold, partial)
     report = {"run": run.name, "task": task.name, **score_task(answers, gold, task.scheme, corpus.languages, outside)}
     report["columns"] = list(chain.from_iterable(layout.columns for layout in run.layouts(task)))
     report["missing_ids"] = len(set(compress(corpus.ids, gold.voters)) - set(run.ids))
     report["extra_ids"] = len(set(run.ids) - set(corpus.ids))
     samples = resample(answers, gold, task.scheme, resamples, seed, group_numbers(corpus))
-    if np.any(outside):  # such answers are not resampled, and the official F1 counts them
+    if np.any(outside):  # The official F1 counts those labels and no resample does, so its interval would be wrong.
         samples = {metric: values for metric, values in samples.items() if not metric.endswith("_official")}
     report["intervals"] = {metric: interval(values) for metric, values in samples.items()}
-    # A list from `review` is a part of the traffic, all of which the run may well answer.
+    # A list from `review` holds only some of a site's posts, so a run on all of them has extra ids for good reason.
     report["warnings"] += _warnings_on_run(answers, gold, 0 if holds_review(corpus) else report["extra_ids"])
     return answers, report
 

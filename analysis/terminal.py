@@ -1,4 +1,4 @@
-"""Reports as text for a terminal."""
+"""Tables and predictions as text for a terminal. Text from a user's data must pass through `printable`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
@@ -8,7 +8,10 @@ from tabulate import tabulate
 
 
 def printable(value: object) -> str:
-    """Write a value on one line. A post's escape sequences and line breaks must not act on the terminal."""
+    """Write a value on one line: None as a dash, and a float with four decimals.
+
+    Unprintable characters become spaces, so that a post's escape sequences and line breaks do not act on the terminal.
+    """
     if value is None:
         return "-"
     if isinstance(value, float):
@@ -20,16 +23,19 @@ def printable(value: object) -> str:
 
 
 def table(rows: Iterable[Iterable[object]], headers: Sequence[str]) -> str:
+    """Lay out a table, with each cell as `printable` writes it."""
     cells = [list(map(printable, row)) for row in rows]
     return str(tabulate(cells, list(map(printable, headers)), disable_numparse=True))
 
 
 def bounds_text(interval: Sequence[float] | None, style: str = ".3f") -> str | None:
+    """Write an interval as `0.123 to 0.456`, in the format `style`. No interval gives None, which is a table's dash."""
     return f"{interval[0]:{style}} to {interval[1]:{style}}" if interval else None
 
 
 def prediction_text(text: str, row: Mapping[str, Any]) -> str:
     """Show a post, and under it a line for each task. `row` is the post's prediction, as `predict` writes it."""
+    # Beside a dict for each task, the row may have an id, and switches such as `"truncated": true`.
     marks = [f"[{mark}]" for mark, value in row.items() if value is True]
     lines = [" ".join([text, *marks])]
     for task, answer in row.items():
