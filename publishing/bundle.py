@@ -1,4 +1,8 @@
-"""The files that others need of a run, and no others: no optimizer state, training text, local path or token."""
+"""The files that others need of a run, and no others: no optimizer state, training text, local path or token.
+
+A **bundle** lists those files, for a copy in a folder or for an upload. Files enter it only by their known names, never
+by copying a whole folder, and settings only after their private parts are removed. Keep both rules for any new file.
+"""
 
 import logging
 import shutil
@@ -36,14 +40,16 @@ logger = logging.getLogger(__name__)
 
 Bundle = dict[str, Path | bytes]  # for each name in the published folder, the file to copy or the content to write
 
-PRIVATE_PARTS = ("annotators", "seen_posts")  # they leave only on request
+# These are published only with `export --include`: the annotators' names with what was learnt about each, and the
+# record that tells whether a post was in the training data.
+PRIVATE_PARTS = ("annotators", "seen_posts")
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
 # Groups by these traits name nobody. Any other column that the annotators were grouped by may hold their names.
 _TRAITS = "gender sex age ethnicity ethnicities race country countries study education language religion orientation"
 
 
 def installed_code(name: str) -> Path:
-    """Return this installation's own copy of one of the `CODE` files."""
+    """Return this installation's own copy of one of the `CODE` files, which `trust_remote_code` loads."""
     return Path(modeling.__file__).with_name(name)
 
 
@@ -59,7 +65,11 @@ def refuse_baselines(folder: Path) -> None:
 
 
 def _without_names(settings: dict[str, Any]) -> dict[str, Any]:
-    """Drop each annotator's table, and number the groups. The scores for a typical panel stay as they are."""
+    """Return sixvotes' settings from a config, without anything that may name an annotator.
+
+    An `annotators` head loses each person's table, and a `groups` head gets numbered groups. The scores for a typical
+    panel stay as they are.
+    """
     heads = []
     for head in settings["heads"]:
         if head["kind"] == "annotators":
@@ -80,7 +90,10 @@ def _numbered(group: str, number: int) -> str:
 
 
 def _without_column(task: dict[str, Any]) -> dict[str, Any]:
-    """Drop the column of the task `label`: read from a column per annotator, it has the first annotator's title."""
+    """Return a task's definition, without its `column` if it has the default name `label`.
+
+    If such a task was read from a column for each annotator, `column` is the first one's title, which may be a name.
+    """
     return {key: value for key, value in task.items() if key != "column" or task["name"] != "label"}
 
 
@@ -92,7 +105,7 @@ def _without_private_keys(content: Any) -> Any:
 
 
 def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
-    """Collect one member's weights, graphs, settings and code."""
+    """Collect one checkpoint's weights, graphs, settings and code, by their paths within its folder."""
     paths = files_in(folder, *WEIGHT_FILES, *GRAPH_FILES)
     if "seen_posts" in included:
         paths += folder.glob(SEEN_FILE)
@@ -105,19 +118,25 @@ def _checkpoint_files(folder: Path, included: Collection[str]) -> Bundle:
     settings = {name: _without_private_keys(read_object(folder / name)) for name in SETTINGS_FILES}
     config = settings["config.json"]
     if "annotators" not in included:
-        own_settings = config.get("sixvotes", config)
+        own_settings = config.get("sixvotes", config)  # a `stock` checkpoint keeps them under this key
         own_settings.update(_without_names(own_settings))
     if read_kind(folder).has_code:
         # The installed code, so that nobody passes on code from a checkpoint that they only downloaded.
         files |= {name: installed_code(name) for name in CODE}
         migrations.add_auto_model(config)
     else:
-        for_older_versions(*settings.values())
+        for_older_versions(config, settings["tokenizer_config.json"])  # changes both in place
     return files | {name: to_json(content).encode() for name, content in settings.items()}
 
 
 def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
-    """Collect the files to publish. The card's examples load `name`. `included` says which `PRIVATE_PARTS` go too."""
+    """Collect the files to publish. Nothing is written, and the weights are not read.
+
+    Args:
+        folder: A finished run, with one checkpoint or an ensemble.
+        name: What the card's examples load: a Hub id, or a folder's name.
+        included: Which of the `PRIVATE_PARTS` go too.
+    """
     refuse_baselines(folder)
     files: Bundle = {}
     for member in SavedModel.at(folder).members:
@@ -130,7 +149,7 @@ def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
             files[file] = to_json(_without_private_keys(content)).encode()
     card = folder / CARD_FILE
     if is_final(card):
-        files[CARD_FILE] = card
+        files[CARD_FILE] = card  # `sparing_card` knows the user's own card by its being a path
     else:
         generated = model_card(folder, name, names_annotators="annotators" in included)
         files[CARD_FILE] = CardEdits.read([card]).added_to(generated).encode()
@@ -138,12 +157,14 @@ def bundle(folder: Path, name: str, included: Collection[str] = ()) -> Bundle:
 
 
 def sparing_card(files: Bundle, existing: Path, place: str) -> Bundle:
-    """Return the bundle without harm to the card that its destination, called `place` in messages, already has.
+    """Return the bundle, changed so that nothing a person wrote in the destination's card is lost.
 
-    If a person wrote that `existing` card, it stays. Otherwise the new card takes over what was added to it.
+    If a person wrote the whole `existing` card, the bundle loses its own. Otherwise its card takes over what was added
+    to the existing one, which may also be absent. The exception is a bundle with the user's own final card, which
+    replaces any other. `place` names the destination in the warning.
     """
     card = files[CARD_FILE]
-    if not isinstance(card, bytes):  # the user's own final card, which goes as it is
+    if isinstance(card, Path):
         return files
     if not is_handwritten(existing):
         return files | {CARD_FILE: CardEdits.read([existing]).added_to(card.decode()).encode()}

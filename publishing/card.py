@@ -1,4 +1,11 @@
-"""The model card. This file collects the facts from a run's folder, and `storage/card.md.jinja` has the words."""
+"""The model card. This file collects the facts from a run's folder, and `storage/card.md.jinja` has the words.
+
+`storage/card_edits.py` takes any line of a card that the template cannot have written for the user's own. So put new
+sentences into the template, and pass it only values. The card is public, so no value may be a local path or a post.
+
+Throughout, `report` is the content of validation_metrics.json, and `scores` is its `tasks`: the metrics by task. Both
+are empty for a model without that file.
+"""
 
 import json
 import logging
@@ -23,15 +30,15 @@ from ..storage.formats import GRAPHS
 
 logger = logging.getLogger(__name__)
 
-METRIC_TITLES = {
+METRIC_TITLES = {  # the columns of the results, in the card and in `report`
     "f1_macro": "Macro-F1",
     "accuracy": "Accuracy",
     "icm_hard_norm": "ICM-Hard, normalised",
     "icm_soft_norm": "ICM-Soft, normalised",
     "cross_entropy": "Cross entropy",
 }
-# Any other text among the settings may be a path, a host or a column's name.
-_PUBLIC_WORDS = (
+# The settings that are published whatever their value. Any other text may be a path, a host or a column's name.
+_PUBLIC_SETTINGS = (
     *("architecture", "heads", "pooling", "cleanup", "decode", "calibration", "tune_thresholds", "tasks", "optim"),
     *("lr_scheduler_type", "train_sampling_strategy", "eval_strategy", "save_strategy", "metric_for_best_model"),
     *("seeds", "lora_target_modules", "annotator_groups", "long_posts", "loss", "compute_loss_func", "trainer_class"),
@@ -40,18 +47,23 @@ _NUMBER_OR_SWITCH = re.compile(r"true|false|-?[\d.]+(e-?\d+)?")
 
 
 def write_card(folder: Path, name: str | None = None, made_from: Sequence[SavedModel] = ()) -> None:
-    """Write the model's card, with what the user added to the folder's earlier card and to those of `made_from`.
+    """Write the card of the model in `folder`, and keep what the user added to earlier cards.
 
-    A README that the user wrote herself stays. A baseline cannot be published, so its card holds only her additions.
-    `name` is what the card's examples load: a Hub id, or by default the folder's name.
+    A README that the user wrote from scratch stays as it is. A baseline cannot be published, so its card holds only the
+    user's additions, and without any it has no card.
+
+    Args:
+        folder: A finished run.
+        name: What the card's examples load: a Hub id, or by default the folder's name.
+        made_from: The models that this one was continued, tuned or blended from. Additions to their cards carry over.
     """
     path = folder / CARD_FILE
     if is_handwritten(path):
         logger.warning("warning: %s keeps its own %s. Check that it still describes the model.", folder, CARD_FILE)
         return
-    # The template credits the detector's data, and the rest of its card, in the cache, holds only for the detector.
     earlier_cards = [path]
     for model in made_from:
+        # A model in the cache is the detector. Its card holds only for itself, and the template credits its data.
         earlier_cards += [source / CARD_FILE for source in model.folders if source.parent != cache_folder()]
     edits = CardEdits.read(earlier_cards)
     if not any(read_kind(member).is_baseline for member in SavedModel.at(folder).members):
@@ -63,13 +75,17 @@ def write_card(folder: Path, name: str | None = None, made_from: Sequence[SavedM
 
 
 def public_recipe(folder: Path) -> dict[str, Any]:
-    """Return the run's settings, without its data and anything else that is local."""
+    """Return the run's settings, without its data and anything else that is local. They are {} without a recipe.
+
+    Beside the `_PUBLIC_SETTINGS`, numbers and switches are kept, unless their key says that they name something: a
+    column or a sheet may be called `2024`. `read_yaml` gives such values as text, so they get their types back here.
+    """
     if not (folder / RECIPE_FILE).is_file():
         return {}
     base = SavedModel.at(folder).configs[0].get("base_model")
     recipe = {"model_name_or_path": base} if base else {}
     for key, value in read_yaml(folder / RECIPE_FILE).items():
-        if key in _PUBLIC_WORDS or (key == "revision" and base):
+        if key in _PUBLIC_SETTINGS or (key == "revision" and base):
             recipe[key] = value
         elif isinstance(value, str) and _NUMBER_OR_SWITCH.fullmatch(value) and not re.search("column|name|sheet", key):
             recipe[key] = yaml.safe_load(value)
@@ -77,7 +93,7 @@ def public_recipe(folder: Path) -> dict[str, Any]:
 
 
 def _metric_titles(scores: Mapping[str, Any]) -> dict[str, str]:
-    """Return the metrics to show. A single-label child task adds the figure by which EDOS ranks B and C."""
+    """Return the titles of the metrics to show. A single-label child task adds the one by which EDOS ranks B and C."""
     has_child = any("f1_macro_given_yes" in task_scores for task_scores in scores.values())
     return METRIC_TITLES | ({"f1_macro_given_yes": "Macro-F1 on YES posts"} if has_child else {})
 
@@ -103,7 +119,7 @@ def _base_models(model: SavedModel) -> list[str]:
 
 
 def _shared_setting(model: SavedModel, field: str) -> Any:
-    """Return a field of the members' configs, or None if they differ in it."""
+    """Return a field of the members' configs, or None if they differ in it or lack it."""
     values = {config.get(field) for config in model.configs}
     return values.pop() if len(values) == 1 else None
 
@@ -169,9 +185,18 @@ def _template() -> jinja2.Template:
 
 
 def _abilities(model: SavedModel, recipe: Mapping[str, Any]) -> dict[str, bool]:
-    """Return the switches by which the template chooses its examples, and its account of the scores."""
+    """Return the switches by which the template chooses its examples, and its account of the scores.
+
+    Returns:
+        has_code: The pipeline needs `trust_remote_code`.
+        has_onnx: Every member has an ONNX graph.
+        has_votes: A YES / NO task predicts the number of YES votes.
+        has_annotators: The model has learnt how individual annotators vote.
+        predicts_shares: A score is a share of a panel's votes, and not the confidence in one label.
+    """
     abilities = {"has_code": read_kind(model.members[0]).has_code}
     abilities["has_onnx"] = all(files_in(member, *GRAPHS.values()) for member in model.members)
+    # Only a head that counts votes has a `resolution`.
     abilities["has_votes"] = any("resolution" in head and len(head["classes"]) == 2 for head in model.heads)
     abilities["has_annotators"] = any(head["kind"] == "annotators" for head in model.heads)
     has_panels = any(task.scheme.panel_size > 1 for task in model.tasks)
@@ -179,7 +204,7 @@ def _abilities(model: SavedModel, recipe: Mapping[str, Any]) -> dict[str, bool]:
     return abilities
 
 
-def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
+def model_card(folder: Path, name: str, names_annotators: bool) -> str:
     """Render the card of the model in `folder`, which is one card for all its members.
 
     Args:
@@ -194,7 +219,7 @@ def model_card(folder: Path, name: str, names_annotators: bool = False) -> str:
     data_sets = model.data_sets
     known_sets = [DATA_SETS[key] for key in data_sets if key in DATA_SETS]
     has_own_data = "own" in data_sets or not (data_sets or model.has_any("trained_on_sample"))
-    ensemble_size = 0 if model.members == (folder,) else len(model.members)
+    ensemble_size = 0 if model.members == (folder,) else len(model.members)  # 0 for a plain checkpoint
     has_tables = any(head.get("tables") for head in model.heads)
     recipe_listing = yaml.safe_dump(recipe, sort_keys=False).replace("`", "'")  # a backtick could end the listing
     return _template().render(

@@ -1,4 +1,8 @@
-"""How far a smaller or faster copy of a model is from the original."""
+"""How far the answers of a smaller or faster copy of a model are from the original's.
+
+A **check** is the result of that comparison on some texts. An fp32 graph must be exact, or it is refused. An int8 graph
+and a trimmed vocabulary may differ a little, and only cause a warning.
+"""
 
 import logging
 import random
@@ -13,7 +17,8 @@ from ..inference.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
-# `texts`, `largest_score_difference`, `mean_score_difference`, and the share of the answers with the `same_label`
+# The keys are the number of `texts`, the `largest_score_difference`, the `mean_score_difference`, and the share of the
+# answers with the `same_label`. `export` prints them as JSON.
 Check = dict[str, Any]
 
 CHECKED_TEXTS = 256
@@ -23,7 +28,10 @@ MAX_MEAN_DIFFERENCE = 0.02
 
 
 def texts_to_check(posts: Posts) -> Posts:
-    """Draw posts from all over the data, which may be sorted. An empty text and a very long text come last."""
+    """Draw posts from all over the data, which may be sorted.
+
+    An empty text and a very long text are added as the last two, which is where `onnx_graph.export` takes them from.
+    """
     drawn = random.Random(0).sample(posts, min(len(posts), CHECKED_TEXTS))
     return [*drawn, "", "long " * 2000]
 
@@ -36,6 +44,7 @@ class Drift:
         self.expected = self._answers(original)
 
     def _answers(self, predictor: Predictor) -> dict[str, Any]:
+        """Return each task's `Answers`, which always have both labels and shares."""
         return answer(predictor.forecast(self.texts), predictor.rules, "probability")
 
     def _measure(self, copy: Predictor) -> Check:
@@ -63,7 +72,10 @@ class Drift:
         return check
 
     def of_rough_copy(self, copy: Predictor, cause: str, remedy: str) -> Check:
-        """Return the check of a copy that may differ a little, and warn if it differs by more, naming the `cause`."""
+        """Return the check of a copy that may differ a little, and warn if it differs by more.
+
+        The warning names the change to the model as `cause`, and ends with the sentence `remedy`.
+        """
         check = self._measure(copy)
         if not (check["same_label"] >= MIN_SAME_LABEL and check["mean_score_difference"] <= MAX_MEAN_DIFFERENCE):
             logger.warning(

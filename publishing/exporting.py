@@ -1,4 +1,8 @@
-"""The steps of `export`: a smaller vocabulary, graphs, a copy to share, and an upload."""
+"""The steps of `export`, in order: a smaller vocabulary, ONNX graphs, a copy to share, and an upload.
+
+The order matters, since a graph holds the embeddings that trimming changes. Only the first two steps need torch, so
+`vocabulary.py` and `onnx_graph.py` are imported where they are used.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +34,7 @@ def require_onnx_extra() -> None:
 
 
 def add_graph(checkpoint: Path, backend: str, posts: Posts) -> Check:
-    """Call `onnx_graph.export`, which is imported only now, since it needs torch."""
+    """Add the graph for `backend` to one checkpoint, as `onnx_graph.export` describes, and return its check."""
     require_onnx_extra()
     from .onnx_graph import export
 
@@ -48,18 +52,23 @@ def remake_graphs(checkpoint: Path, posts: Posts) -> None:
 
 @dataclass(frozen=True)
 class Export:
-    """What one `export` command is asked to do. Without an `output` or a `repository`, it changes `source` in place."""
+    """What one `export` command is asked to do.
+
+    Without an `output` or a `repository`, it adds a graph to `source` in place. It also does so before an upload of a
+    local model, unless there is an `output` or the vocabulary is trimmed. In every other case, `source` stays as it is.
+    """
 
     source: Path  # the model's folder
     is_local: bool  # or else it is in the Hub's cache, which must stay as it is
-    trims: bool  # the vocabulary
-    backend: str | None  # the one that gets a graph
-    output: Path | None
-    repository: Repository | None
-    included: Sequence[str]  # of the `PRIVATE_PARTS`
-    overwrite: bool
+    trims: bool  # whether to trim the vocabulary
+    backend: str | None  # `onnx` or `onnx-int8` to add that graph, or None to add none
+    output: Path | None  # the folder for a copy, which is never `source`
+    repository: Repository | None  # where to upload
+    included: Sequence[str]  # which of the `PRIVATE_PARTS` are published too
+    overwrite: bool  # whether an earlier copy in `output`, or a graph in `source`, may be replaced
 
     def __post_init__(self) -> None:
+        """Refuse a request without a destination, unless it is for a graph in a local model."""
         if self.output or self.repository:
             return
         if self.trims:
@@ -73,13 +82,15 @@ class Export:
         """Export the model.
 
         Args:
-            posts: They choose the vocabulary and the scales of int8, and check both.
+            posts: Typical posts. They choose the vocabulary and the scales of int8, and check every change.
             inputs: The files that the command reads, none of which the output may replace.
 
         Returns:
-            As far as each applies: the checks under `vocabulary` and `onnx`, the `output_dir`, and the `commit`'s URL.
+            A key for each step that ran. `vocabulary` lists each member's `Check`, and `onnx` has a `Check` by each
+            graph's path. `output_dir` is the copy's folder, and `commit` is the upload's URL.
         """
         with ExitStack() as stack:
+            # Both destinations are checked first, so that a refusal comes before the slow steps.
             if self.output:
                 stack.enter_context(RunFolder.claimed(self.output, inputs)).require_room_for_a_copy(self.overwrite)
             if self.repository:
@@ -89,10 +100,11 @@ class Export:
             needs_scratch_copy = self.trims or (self.backend and (self.output or not self.is_local))
             if needs_scratch_copy:
                 folder = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+                # The scratch copy keeps the private parts. `included` applies when the result is published.
                 write_bundle(bundle(self.source, self.source.name, PRIVATE_PARTS), RunFolder(folder))
             elif self.backend:
                 stack.enter_context(sole_writer(folder))
-            report = self._change(folder, posts)
+            report = self._trim_and_add_graphs(folder, posts)
 
             if self.output:
                 name = self.repository.name if self.repository else self.output.resolve().name
@@ -102,8 +114,8 @@ class Export:
                 report["commit"] = self.repository.upload(folder, self.included, bool(needs_scratch_copy), self.output)
         return report
 
-    def _change(self, folder: Path, posts: Posts) -> dict[str, Any]:
-        """Trim each member and add its graph, in place. Return their checks."""
+    def _trim_and_add_graphs(self, folder: Path, posts: Posts) -> dict[str, Any]:
+        """Change each member of the model in `folder` in place. Return the report's keys `vocabulary` and `onnx`."""
         model = SavedModel.at(folder)
         if model.tuned_backend and (self.trims or model.tuned_backend == self.backend):
             logger.warning("warning: this changes the scores that the thresholds were fitted to. Run `tune` again.")

@@ -30,7 +30,7 @@ def _is_model_file(name: str) -> bool:
 
 
 def _require_write_access(api: HfApi, name: str) -> None:
-    """`create_repo` does not show this: it accepts any token for a repository that exists."""
+    """Raise the Hub's error if the token may not write. `create_repo` accepts any token for an existing repository."""
     try:
         api.auth_check(name, write=True)
     except HfHubHTTPError as error:
@@ -43,12 +43,16 @@ class Repository:
     """A model repository on the Hub. Call `prepare` before any slow work, and `upload` after it."""
 
     name: str  # OWNER/NAME
-    private: bool = True
-    branch: str | None = None
+    private: bool = True  # for a new repository. An existing one keeps its visibility.
+    branch: str | None = None  # None is the default branch
 
     def prepare(self) -> None:
-        """Create the repository if need be. That proves the name and the token before any work is done."""
+        """Create the repository and the branch if need be, which proves the name and the token before any work is done.
+
+        A public repository is refused if a private one was asked for.
+        """
         try:
+            # The client accepts a name without an owner, so such a name is replaced with one that it refuses.
             validate_repo_id(self.name if "/" in self.name else "")
         except HFValidationError:
             raise SixvotesError(
@@ -71,7 +75,7 @@ class Repository:
             raise SixvotesError(f"{self.name} could not be created on the Hub: {hub_reason(error)}.{advice}") from None
         if is_private and not self.private:
             logger.warning("warning: %s exists and stays private. Change that in its settings on the Hub.", self.name)
-        if is_private is False and self.private:
+        if is_private is False and self.private:  # None means that the Hub did not say
             raise SixvotesError(f"{self.name} exists and is public. To publish there, pass --hub_private_repo false.")
 
     def upload(
@@ -83,7 +87,7 @@ class Repository:
             folder: The model to upload.
             included: Which of the `PRIVATE_PARTS` go too.
             is_scratch: `folder` is about to be deleted, so a second try cannot name it.
-            copy: A lasting copy of such a folder, which a second try can name.
+            copy: A lasting copy of a scratch folder, which a second try can name, or None if there is none.
         """
         files = bundle(folder, self.name, included)
         api = HfApi()
@@ -107,6 +111,7 @@ class Repository:
         return str(commit.commit_url)
 
     def _retry_command(self, folder: Path, included: Sequence[str]) -> str:
+        """Return the command that uploads `folder` with the same choices."""
         words = ["sixvotes", "export", "--model", str(folder), "--hub_model_id", self.name]
         if not self.private:
             words += ["--hub_private_repo", "false"]

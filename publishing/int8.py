@@ -6,6 +6,9 @@ Two kinds of node are replaced:
   on typical posts, so that a post's score does not depend on its batch.
 - A Gather from a table of embeddings. The table gets a scale for each row.
 
+An **outlier** is a dimension of a MatMul's input whose values are far larger than those of the rest. One scale for all
+dimensions would then round the rest too coarsely, so the outliers are multiplied apart, unrounded.
+
 ONNX Runtime's own quantiser is no faster, and changes more labels. With the default recipe's MiniLM on 600 EDOS posts,
 this one changed 3 labels, `quantize_dynamic` 14 to 18, and `quantize_static` 18.
 """
@@ -23,10 +26,11 @@ from ..inference.backends.onnx_backend import STATIC_INT8_KEY, start_session
 
 Array = NDArray[Any]
 
-WEIGHT_STEPS = 63  # on each side of zero; without VNNI instructions, sums of full-range products overflow
+# The largest integer that a weight is rounded to. On CPUs without VNNI instructions, a MatMul overflows with 127.
+WEIGHT_STEPS = 63
 EMBEDDING_STEPS = 127
 MAX_NOISE = 0.07  # an input has outliers if the error of rounding it exceeds this share of its typical spread
-OUTLIER_SHARE = 1 / 64  # of such an input's dimensions, the widest, stay in single precision
+OUTLIER_SHARE = 1 / 64  # this share of such an input's dimensions, those with the largest values, are its outliers
 
 
 class InputGrid(NamedTuple):
@@ -55,14 +59,19 @@ def _choose_grid(lowest: Array, highest: Array, spread: float) -> InputGrid:
 
 
 def _measure_grids(source: Path, names: Sequence[str], posts: Iterable[Sequence[int]]) -> dict[str, InputGrid]:
-    """Choose a grid for each of the graph's named tensors. The posts run one at a time, so that no padding counts."""
+    """Choose a grid for each of the named tensors of the graph in `source`, from its values on the posts' token ids.
+
+    A copy of the graph gives those tensors as outputs. It must lie beside `source`, to find any external weights. The
+    posts run one at a time, so that no padding counts.
+    """
     model = onnx.load(source, load_external_data=False)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     probe = source.with_name("probe.onnx")
     onnx.save(model, probe)
     session = start_session(probe)
-    statistics: dict[str, list[Any]] = {name: [] for name in names}
-    for token_ids in filter(None, posts):
+    # For each tensor and post: the arguments of `_choose_grid`.
+    statistics: dict[str, list[tuple[Array, Array, float]]] = {name: [] for name in names}
+    for token_ids in filter(None, posts):  # an empty text may have no tokens at all
         input_ids = np.array([token_ids], dtype=np.int64)
         tensors = session.run(names, {"input_ids": input_ids, "attention_mask": np.ones_like(input_ids)})
         for name, tensor in zip(names, tensors, strict=True):
@@ -92,15 +101,17 @@ class _GraphBuilder:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self.quantized_inputs: dict[str, str] = {}  # attention's query, key and value share theirs
+        # Each input is quantised once, though several MatMuls may read it, as attention's query, key and value do.
+        self.quantized_inputs: dict[str, str] = {}
 
     def constant(self, values: Any) -> str:
+        """Add a constant, and return its name."""
         name = f"int8/{len(self.constants)}"
         self.constants.append(onnx.numpy_helper.from_array(np.asarray(values), name))
         return name
 
     def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        """Append a node, and return the name of its output."""
+        """Append a node, and return the name of its output. That is a new name, unless `output` gives one."""
         output = output or f"int8/{operator}/{len(self.nodes)}"
         self.nodes.append(onnx.helper.make_node(operator, inputs, [output], **attributes))
         return output
@@ -146,6 +157,7 @@ def _is_matrix(tensor: onnx.TensorProto) -> bool:
 
 
 def _takes_rows(node: onnx.NodeProto) -> bool:
+    """Tell whether a node looks up rows. A Gather's only attribute is its axis, which is 0 if it is absent."""
     return bool(node.op_type == "Gather" and all(axis.i == 0 for axis in node.attribute))
 
 
@@ -154,6 +166,7 @@ def quantize(source: Path, path: Path, posts: Iterable[Sequence[int]]) -> None:
     model = onnx.load(source)
     graph = model.graph
     matrices = {tensor.name: tensor for tensor in graph.initializer if _is_matrix(tensor)}
+    # By the name of their output, the MatMuls with weights. Those of two activations, as in attention, stay.
     matmuls = {node.output[0]: node for node in graph.node if node.op_type == "MatMul" and node.input[1] in matrices}
     matmul_inputs = dict.fromkeys(node.input[0] for node in matmuls.values())
     grids = _measure_grids(source, list(matmul_inputs), posts)
@@ -168,8 +181,8 @@ def quantize(source: Path, path: Path, posts: Iterable[Sequence[int]]) -> None:
             builder.nodes.append(node)
     _replace_nodes(graph, builder, replaceable=set(matrices))
     model.metadata_props.add(key=STATIC_INT8_KEY, value="true")
-    is_large = source.with_name(f"{source.name}.data").exists()
-    onnx.save(model, path, save_as_external_data=is_large, location=f"{path.name}.data")
+    has_external_weights = source.with_name(f"{source.name}.data").exists()
+    onnx.save(model, path, save_as_external_data=has_external_weights, location=f"{path.name}.data")
 
 
 def _replace_nodes(graph: onnx.GraphProto, builder: _GraphBuilder, replaceable: set[str]) -> None:

@@ -1,5 +1,8 @@
 """One ONNX graph from token ids to every task's calibrated scores, checked against the torch model.
 
+The graph's inputs are `input_ids` and `attention_mask`, and its outputs are named as in `head_outputs`. Users' code
+depends on those names, so they must stay.
+
 This module needs torch and the extra `onnx`. Call it through `exporting.add_graph`, which checks for that extra.
 """
 
@@ -28,7 +31,7 @@ from .int8 import quantize
 logger = logging.getLogger(__name__)
 
 TOLERANCE = 1e-4  # the most by which a score of the fp32 graph may differ from the model's
-FEW_POSTS = 50  # to set the scales of int8
+FEW_POSTS = 50  # With fewer posts, the scales of int8 are unreliable, which gets a warning.
 _ONE_FILE_BYTES = 1_800_000_000  # ONNX's format ends at 2 GiB; larger weights go to a file beside it
 
 
@@ -44,8 +47,8 @@ def export(folder: Path, backend: str, posts: Posts) -> Check:
     logger.info("Exporting to ONNX, which takes a minute or more.")
     texts = texts_to_check(posts)
     drift = Drift(predictor, texts)
-    fp32_files = f"{GRAPHS['onnx']}*"
-    with staged(folder) as scratch:
+    fp32_files = f"{GRAPHS['onnx']}*"  # the graph, and any file of weights beside it
+    with staged(folder) as scratch:  # whatever `scratch` holds on a return moves into `folder`
         fp32_graph = scratch / GRAPHS["onnx"]
         fp32_graph.parent.mkdir()
         if backend == "onnx-int8":  # reuse any graph: tracing is the slow part, and the check shows whether it fits
@@ -61,7 +64,8 @@ def export(folder: Path, backend: str, posts: Posts) -> Check:
             logger.warning(
                 "warning: int8 needs %d posts or more for sound scales; --data has %d.", FEW_POSTS, len(posts)
             )
-        # Every second post sets the scales, with the empty and the very long text. So the check also meets new posts.
+        # Only every second post sets the scales, so that the check also meets new posts. The last two texts, the empty
+        # and the very long one, always do.
         encodings, _ = predictor.batcher.encode([*texts[::2], *texts[-2:]])
         int8_graph = scratch / GRAPHS[backend]
         quantize(fp32_graph, int8_graph, [encoding.ids for encoding in encodings])
@@ -98,9 +102,14 @@ def _silence() -> Iterator[None]:
 
 @_silence()
 def _trace(predictor: TorchPredictor, path: Path, digest: str) -> None:
-    """Write the fp32 graph, for any batch size and length. `digest` is the checkpoint's `weights_digest`."""
-    predictor.model.set_attn_implementation("eager")  # traced, the fused kernel becomes these steps and slow guards
+    """Write the fp32 graph, for any batch size and length. This switches the predictor to eager attention for good.
+
+    `digest` is the checkpoint's `weights_digest`. The graph stores it, so that it is refused beside other weights.
+    """
+    # Traced, the fused attention kernel would become the same steps as eager attention, with slow guards added.
+    predictor.model.set_attn_implementation("eager")
     network = CalibratedNetwork(predictor.model).eval()
+    # The example has several rows of different lengths, so that the trace fixes neither its shape nor its mask.
     [batch], _ = predictor.batcher.distinct_batches(["a", "a b c", "a b c d e f g"], budget=10_000)
     example = predictor.tensors(batch)
     axes = {0: "batch", 1: "tokens"}
@@ -116,7 +125,7 @@ def _trace(predictor: TorchPredictor, path: Path, digest: str) -> None:
     except torch.onnx.OnnxExporterError as error:
         cause = first_line(error.__cause__ or error)
         raise SixvotesError(f"torch cannot export this encoder to ONNX ({cause}). Use --backend torch.") from None
-    ClearMetadataAndDocStringPass()(program.model)  # drops stack traces, which have this machine's paths
+    ClearMetadataAndDocStringPass()(program.model)  # drops stack traces, which hold local paths
     program.model.metadata_props[WEIGHTS_KEY] = digest
     size = sum(weights.nbytes for weights in network.parameters())
     program.save(path, external_data=size > _ONE_FILE_BYTES)

@@ -1,6 +1,8 @@
 """Shrink a multilingual checkpoint, by dropping the tokens of the languages that some posts are not written in.
 
-A post whose tokens all stay keeps its scores. The remaining vocabulary hints at which words the posts use.
+A token stays if the posts hold all its character n-grams, so most unseen words of their languages stay too. The others
+leave the tokenizer and the embeddings, and the rest are numbered anew. A post whose tokens all stay keeps its scores.
+The remaining vocabulary hints at which words the posts use.
 """
 
 import json
@@ -21,7 +23,7 @@ from .drift import Check, Drift
 
 LONGEST_NGRAM = 3  # characters
 MIN_POSTS = 100
-MAX_HELD_OUT = 500  # posts
+MAX_HELD_OUT = 500  # the most posts that are set aside to check the result
 _INSIDE_WORD = "##"  # WordPiece's mark on a token that continues a word
 
 
@@ -42,9 +44,9 @@ def _ngrams_in(tokenizer: Tokenizer, texts: Iterable[str]) -> set[str]:
 
 
 def _is_familiar(token: str, seen_ngrams: set[str]) -> bool:
-    """Tell whether the posts hold all of a token's character n-grams. Most unseen words of their language pass.
+    """Tell whether the posts hold all of a token's character n-grams.
 
-    Single characters and bytes always pass, so that no text becomes unreadable.
+    Single characters and byte tokens, such as `<0x41>`, always pass, so that no text becomes unreadable.
     """
     letters = token.removeprefix(_INSIDE_WORD)
     if len(letters) < 2 or letters.startswith("<0x"):
@@ -96,21 +98,22 @@ def _save_trimmed(folder: Path, tokenizer: Tokenizer, kept: list[int]) -> None:
     predictor = load(folder, device="cpu", dtype="auto")
     encoder = predictor.model.encoder
     embeddings = encoder.get_input_embeddings().weight.data
-    embeddings[: len(kept)] = embeddings[kept]
+    embeddings[: len(kept)] = embeddings[kept]  # resizing keeps the first rows
     encoder.resize_token_embeddings(len(kept))
     predictor.config.has_trimmed_vocabulary = True
     with staged(folder, stale_files(folder)) as scratch:
         predictor.save(scratch)
-        write_text(scratch / "tokenizer.json", tokenizer.to_str())
+        write_text(scratch / "tokenizer.json", tokenizer.to_str())  # in place of the whole one, which was just saved
 
 
 @silencing_transformers()
 def trim_vocabulary(folder: Path, posts: Posts) -> Check:
-    """Trim a checkpoint in place, to the languages of the posts.
+    """Trim a checkpoint in place, to the languages of the posts. Any ONNX graph of it is deleted.
 
     Returns:
-        The check on a tenth of the posts, which had no say in the vocabulary. It also has the share of those posts
-        with the `same_tokens`, and the `tokens` and `megabytes` `before` and `after`.
+        The check on up to a tenth of the posts, which had no say in the vocabulary. It has three more keys.
+        `same_tokens` is the share of those posts that are tokenized as before. `before` and `after` each have the
+        number of `tokens` in the vocabulary and the checkpoint's `megabytes`.
     """
     distinct = list({post.text: post for post in map(Post.of, posts)}.values())
     if len(distinct) < MIN_POSTS:
