@@ -1,11 +1,14 @@
-"""Parquet files and Excel workbooks."""
+"""Read Parquet files and Excel workbooks. Both are compressed, so the limit on size holds for what they unpack to.
+
+pyarrow and openpyxl are imported only when a file needs them, since that is slow.
+"""
 
 import io
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from ...errors import SixvotesError
 from ..options import ReadOptions
@@ -13,7 +16,8 @@ from .delimited import HEADER_SEARCH_ROWS, find_header, header_of
 from .records import record_tables, with_class_names
 from .table import MAX_FILE_BYTES, KnownName, Table, is_blank, split_named_by, table_from_rows, without_trailing_blanks
 
-# What XML cannot hold, and the underscore of an escape that is meant literally. Any other _x0041_ is the post's own.
+# Excel writes a character that XML cannot hold as _x000D_, and the underscore of a literal escape as _x005F_. Only
+# these are unescaped, since anything else of that form is the post's own text.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005F|FFF[EF])_")
 
 
@@ -27,6 +31,7 @@ def _refuse_if_large(name: str, size: int) -> None:
 
 
 def _parquet_records(file: Any, name: str, is_whole: bool) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a `ParquetFile`. The limit holds for all of them if it `is_whole`, or else for each batch."""
     unpacked = 0
     for batch in file.iter_batches(batch_size=256, use_threads=False):
         unpacked += batch.nbytes
@@ -34,7 +39,7 @@ def _parquet_records(file: Any, name: str, is_whole: bool) -> Iterator[dict[str,
         yield from batch.to_pylist(maps_as_pydicts="strict")
 
 
-def read_parquet(opened: IO[bytes], name: str, size: int | None) -> Iterator[Table]:
+def read_parquet(opened: io.BufferedIOBase, name: str, size: int | None) -> Iterator[Table]:
     """Read a Parquet file in pieces of `size` rows, or as one piece."""
     import pyarrow.parquet
 
@@ -47,12 +52,12 @@ def read_parquet(opened: IO[bytes], name: str, size: int | None) -> Iterator[Tab
 
 
 def _shown(result: Any, source: Any) -> Any:
-    """Return a cell as the spreadsheet shows it, from its computed `result` and the `source` that was typed."""
+    """Return a cell as the spreadsheet shows it. `result` and `source` are openpyxl's cell as computed and as typed."""
     from openpyxl.utils.escape import unescape
 
-    # A post that starts with "=" is often saved as a formula, which has no result.
+    # A post that starts with "=" is often saved as a formula, which has no result, or an error ("e").
     value = source.value if result.value is None or result.data_type == "e" else result.value
-    if isinstance(value, int) and re.fullmatch("00+", result.number_format):
+    if isinstance(value, int) and re.fullmatch("00+", result.number_format):  # 7 is shown as 007
         return str(value).zfill(len(result.number_format))
     if isinstance(value, str):
         return _ESCAPE.sub(lambda escape: unescape(escape[0]), value).replace("\r\n", "\n")
@@ -88,27 +93,35 @@ def _intact_sheets(content: bytes, name: str) -> dict[str, list[list[Any]]]:
 
 
 def read_workbook(content: bytes, name: str, is_known: KnownName, options: ReadOptions) -> Iterator[Table]:
-    """Yield the sheet that --sheet names, or else those whose titles or names say that they hold posts."""
+    """Yield the sheet that --sheet names, or else those whose titles or names say that they hold posts.
+
+    If that gives several tables, each has a `sibling_error` that asks for --sheet, and the sheet in its name.
+    """
     sheets = _intact_sheets(content, name)
     headers = {title: find_header(rows, is_known) for title, rows in sheets.items()}
+    # By each sheet that is not empty, the number of known titles in its header.
     known = {title: header.known for title, header in headers.items() if header.width}
     if not known:
         raise SixvotesError(f"{name} is empty.")
-    which = SheetError(f"{name} has the sheets {', '.join(known)}. Choose one of them with --sheet.")
+    which_sheet = SheetError(f"{name} has the sheets {', '.join(known)}. Choose one of them with --sheet.")
     if options.sheet not in (None, *known):
-        raise which
-    enough = min(max(known.values()), 2)  # two usual titles, such as a text and a label, make a table of posts
+        raise which_sheet
+    enough = min(max(known.values()), 2)  # two known titles, such as a text and a label, make a table of posts
     likely = [title for title in known if known[title] >= enough or (known[title] and split_named_by(title))]
-    is_one = options.sheet or len(likely) == 1
-    for title in [options.sheet] if options.sheet else likely:
+    chosen = [options.sheet] if options.sheet else likely
+    is_one = len(chosen) == 1
+    for title in chosen:
         table = _sheet_table(sheets[title], name if is_one else f"{name}, sheet {title}", is_known, options)
         table.read_as |= {"format": "xlsx", "sheet": title}
-        table.sibling_error = None if is_one else which
+        table.sibling_error = None if is_one else which_sheet
         yield table
 
 
 def _sheet_table(cells: list[list[Any]], name: str, is_known: KnownName, options: ReadOptions) -> Table:
-    rows = [[] if all(map(is_blank, row)) else row for row in cells]
+    """Make a table of a sheet's rows. Unlike in a CSV file, cells beyond the header are no sign of damage."""
+    rows: list[list[Any]] = []
+    for row in cells:
+        rows.append([] if all(map(is_blank, row)) else row)
     numbered = list(enumerate(rows, 1))
     start, names = header_of(numbered[:HEADER_SEARCH_ROWS], is_known, name, bool(options.text_column))
     untitled = [None] * (max(map(len, rows)) - len(names))

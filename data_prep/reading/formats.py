@@ -1,4 +1,9 @@
-"""Open a file, tell its format from its content, and read it: in pieces, or as one piece."""
+"""Open a file, tell its format from its content and its suffix, and hand it to that format's reader.
+
+Every reader takes a `size`. With None it yields the file as one table, and the file must be within `MAX_FILE_BYTES`.
+With a number it yields *pieces*, which are tables of that many rows, so that `predict` can read a file of any length.
+Workbooks and JSON documents must be held in memory whole, so the limit holds for them either way.
+"""
 
 import gzip
 import io
@@ -15,7 +20,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from ...errors import SixvotesError
 from ...files import is_stream
@@ -29,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
 BLOCK_SIZE = 2**20
-ENCODING_SAMPLE = 8 * 2**20  # bytes. A later one that does not fit is refused, with its line.
+ENCODING_SAMPLE = 8 * 2**20  # The encoding is guessed from this many bytes. A later line in another one is refused.
 SNIFFED_LINES = 1000
 _NOT_TEXT = "the file is binary, truncated, or mixes encodings. Save it as UTF-8, or pass --encoding."
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -41,13 +45,13 @@ _LOOKS_LIKE_JSON = re.compile(r'\s*(?:(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"]*"\
 
 @dataclass(frozen=True)
 class Content:
-    """A file that can be read any number of times."""
+    """A file that can be read any number of times. A gzip file is unpacked as it is read, whatever its suffix."""
 
     path: Path
-    name: str
+    name: str  # as the user gave it, whereas `path` may be the copy of a pipe
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         try:
             with self.path.open("rb") as file:
                 yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
@@ -59,29 +63,30 @@ class Content:
     def read(self, size: int = -1, start: int = 0) -> bytes:
         with self.open() as file:
             file.seek(start)
-            return bytes(file.read(size))
+            return file.read(size)
 
     def refuse_if_large(self) -> None:
-        if self.read(1, MAX_FILE_BYTES):
+        if self.read(1, start=MAX_FILE_BYTES):
             raise SixvotesError(f"{self.name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it.")
 
     def encoding(self) -> str:
-        """Return the Unicode encoding that the first bytes show, or Windows-1252 if no accent is written in UTF-8."""
+        """Guess the encoding. It is Windows-1252 if there are bytes beyond ASCII, and none of them is valid UTF-8."""
         with self.open() as file:
-            sample = file.read(ENCODING_SAMPLE) + file.readline(BLOCK_SIZE)
+            sample = file.read(ENCODING_SAMPLE) + file.readline(BLOCK_SIZE)  # so that no character is cut in two
         found = json.detect_encoding(sample)
         if found != "utf-8" or sample.isascii() or not sample.decode(errors="ignore").isascii():
             return found
         return "windows-1252"
 
     def lines(self, encoding: str, newline: str | None) -> Iterator[str]:
-        """Yield the lines, which `newline` ends as in `open`. Each then ends in \\n."""
+        """Yield the lines, each ending in \\n, or refuse the first that is no text. `newline` is as in `open`."""
         number = 1
         try:
             with self.open() as file:
                 for line in io.TextIOWrapper(file, encoding, "surrogateescape", newline):
-                    if b"\0" in line.encode():  # which also fails at a byte that could not be decoded
+                    if b"\0" in line.encode():  # `encode` itself raises at a byte that could not be decoded
                         raise UnicodeError
+                    # A byte-order mark may open the file, and DOS's Ctrl-Z may end it.
                     yield line.lstrip("\ufeff" if number == 1 else "").rstrip("\r\n\x1a") + "\n"
                     number += 1
         except UnicodeError:
@@ -90,14 +95,21 @@ class Content:
 
 @contextmanager
 def content_of(source: str | Path, any_size: bool = False) -> Iterator[Content]:
-    """Open a path, or `-`. A pipe can be read only once, so it is copied, up to the limit unless of `any_size`."""
+    """Open a path, or `-` for standard input.
+
+    A pipe can be read only once, so it is copied to a temporary file. Unless `any_size` is set, the copy stops one byte
+    past the limit, which is enough for `read_pieces` to refuse it.
+    """
     path = Path(source)
     is_input = str(source) == STANDARD_INPUT
     if is_input or is_stream(path):
         with TemporaryDirectory() as scratch:
             copy = Path(scratch) / "pipe"
             with sys.stdin.buffer if is_input else path.open("rb") as pipe, copy.open("wb") as file:
-                shutil.copyfileobj(pipe, file) if any_size else file.write(pipe.read(MAX_FILE_BYTES + 1))
+                if any_size:
+                    shutil.copyfileobj(pipe, file)
+                else:
+                    file.write(pipe.read(MAX_FILE_BYTES + 1))
             yield Content(copy, "standard input" if is_input else str(source))
     elif path.is_file():
         yield Content(path, str(source))
@@ -131,13 +143,14 @@ def read_pieces(
         size: The rows in each table. By default, one table has them all.
     """
     signature = content.read(4)
-    if size is None or signature == b"PK\x03\x04":
+    is_zip = signature == b"PK\x03\x04"  # as a workbook is
+    if size is None or is_zip:
         content.refuse_if_large()
     try:
         if signature == b"PAR1" or (signature and suffix_of(content.name) == ".parquet"):
             with content.open() as file:
                 yield from read_parquet(file, content.name, size)
-        elif signature == b"PK\x03\x04":
+        elif is_zip:
             yield from read_workbook(content.read(), content.name, is_known, options)
         else:
             encoding = options.encoding or content.encoding()
@@ -155,6 +168,7 @@ def read_pieces(
 def _read_text(
     content: Content, encoding: str, options: ReadOptions, is_known: KnownName, size: int | None
 ) -> Iterator[Table]:
+    """Read a text file as JSON Lines, as JSON, as delimited cells, or else as one post per line."""
     name = content.name
     suffix = suffix_of(name)
     try:

@@ -1,4 +1,4 @@
-"""Label Studio's tasks as flat records.
+"""Flatten the records of Label Studio's JSON export. It calls one post with its annotations a *task*.
 
 This runs on each record as it is read, since a whole export as objects takes ten times the memory of its text.
 `tool_exports.label_studio` then declares what the columns hold.
@@ -10,7 +10,7 @@ from typing import Any
 
 from .table import Ballots
 
-CANCELLED = "(cancelled)"  # holds the number of a task's annotations that are no votes
+CANCELLED = "(cancelled)"  # the column that counts a task's cancelled annotations, and marks a table as flattened
 
 
 def _is_annotation(entry: Any) -> bool:
@@ -28,13 +28,17 @@ def _fields(annotation: dict[str, Any]) -> dict[str, Any]:
             for kind, answer in value.items():
                 answer = answer[0] if isinstance(answer, list) and len(answer) == 1 else answer
                 title = f"annotations.result.{result.get('from_name')}.{kind}"
-                fields[title] = sys.intern(answer) if isinstance(answer, str) else answer
+                fields[title] = sys.intern(answer) if isinstance(answer, str) else answer  # a few labels recur
     return fields
 
 
 def flat_task(record: dict[str, Any]) -> dict[str, Any]:
-    """Give a task the `Ballots` of each question, even where people shared a login. Other records stay as they are."""
-    title = "annotations" if "annotations" in record else "completions"
+    """Replace a task's annotations by fields of `Ballots`. Any other record stays as it is.
+
+    The fields are `annotations.completed_by`, and `annotations.result.QUESTION.KIND` for each question. Each has an
+    entry for every annotation that was not cancelled, in the same order, with None where it lacks an answer.
+    """
+    title = "annotations" if "annotations" in record else "completions"  # as older versions call them
     annotations = record.get(title)
     if "data" not in record or not isinstance(annotations, list) or set(map(_is_annotation, annotations)) != {True}:
         return record

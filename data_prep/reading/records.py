@@ -1,4 +1,8 @@
-"""Data that comes as records: JSON, JSON Lines, and a DataFrame, a Dataset or dicts that are already in Python."""
+"""Read data that comes as *records*, which are dicts of one row's cells: JSON, JSON Lines, and tables in memory.
+
+docs/architecture.md lists the table that each shape of JSON gives. Nested values stay whole in their cells. `size` and
+`is_known` are as in `formats.read_pieces`.
+"""
 
 import json
 import re
@@ -13,9 +17,9 @@ from ...errors import SixvotesError
 from .label_studio import flat_task
 from .table import INDEX_COLUMN, KEY_COLUMN, MAX_COLUMNS, MAX_FILE_BYTES, KnownName, Table, in_pieces, split_named_by
 
-_AFTER_ITEM = re.compile(r"\s*(?:(,)\s*|\]\s*\Z)")
+_AFTER_ITEM = re.compile(r"\s*(?:(?P<comma>,)\s*|\]\s*\Z)")  # in a list that is the whole document
 
-NumberedRecords = Iterable[tuple[int, Any]]
+NumberedRecords = Iterable[tuple[int, Any]]  # anything but a dict is refused, under its number
 
 
 @lru_cache(maxsize=4096)
@@ -35,7 +39,7 @@ def table_from_records(name: str, records: NumberedRecords, unit: str = "item", 
         kind: The format, as `inspect` shows it.
     """
     columns: dict[str, list[Any]] = {}
-    titles: dict[str, str] = {}
+    titles: dict[str, str] = {}  # by `_field_key`, the first spelling
     numbers: list[int] = []
     for row, (number, record) in enumerate(records):
         if not isinstance(record, dict):
@@ -45,8 +49,9 @@ def table_from_records(name: str, records: NumberedRecords, unit: str = "item", 
         numbers.append(number)
         for key, cell in flat_task(record).items():
             title = titles.setdefault(_field_key(key), key)
+            # Two spellings within one record are different fields, so the second keeps a column of its own.
             column = columns.setdefault(key if title in record else title, [])
-            column[row:] = [None] * (row - len(column)) + [cell]
+            column[row:] = [None] * (row - len(column)) + [cell]  # earlier records may have lacked the field
     for column in columns.values():
         column += [None] * (len(numbers) - len(column))
     return Table(name, {title.strip(): cells for title, cells in columns.items()}, numbers, unit, {"format": kind})
@@ -54,6 +59,7 @@ def table_from_records(name: str, records: NumberedRecords, unit: str = "item", 
 
 def record_tables(name: str, records: NumberedRecords, size: int | None, unit: str, kind: str) -> Iterator[Table]:
     """Yield tables of `size` records, or one table of all. The other arguments are those of `table_from_records`."""
+    # A whole file's records are not gathered into a list, so that `flat_task` can shrink each as it is parsed.
     for piece in in_pieces(records, size) if size else [records]:
         yield table_from_records(name, piece, unit, kind)
 
@@ -71,6 +77,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_refuse_repeated_keys, strict=Fals
 
 @contextmanager
 def _explaining(text: str, name: str, first_line: int = 1) -> Iterator[None]:
+    """Turn an error in parsing the JSON `text` into a message for the user. The arguments are as in `parse_json`."""
     try:
         yield
     except RecursionError:
@@ -91,14 +98,14 @@ def parse_json(text: str, name: str, first_line: int = 1) -> Any:
 
 
 def _list_items(text: str, name: str, start: int) -> Iterator[Any]:
-    """Parse a list's items one by one, so that `flat_task` can shrink each before the next is read."""
+    """Parse the items of a JSON list one by one, to save memory. The first begins at the position `start`."""
     with _explaining(text, name):
         while True:
             item, end = _DECODER.raw_decode(text, start)
             yield item
             if not (after := _AFTER_ITEM.match(text, end)):
                 raise json.JSONDecodeError("Expecting ',' or the end of the list", text, end)
-            if not after[1]:
+            if not after["comma"]:
                 return
             start = after.end()
 
@@ -117,6 +124,7 @@ def read_json_lines(lines: Iterator[str], name: str, size: int | None) -> Iterat
 
 
 def _json_table(content: Any, name: str, is_known: KnownName) -> Table:
+    """Make a table of parsed JSON: a list of records or of texts, or an object that holds records in some shape."""
     if isinstance(content, dict):
         content = _wrapped_records(content) or _records_of_object(content, is_known)
     if not isinstance(content, list):
@@ -127,17 +135,19 @@ def _json_table(content: Any, name: str, is_known: KnownName) -> Table:
 
 
 def is_json_lines(lines: Iterator[str]) -> bool:
-    """Whether the first line is a whole value, and more follows."""
-    first, *more = islice(filter(str.strip, lines), 2)
+    """Tell whether the first line is a whole JSON value, and another line follows."""
+    first_lines = list(islice(filter(str.strip, lines), 2))
+    if len(first_lines) < 2:
+        return False
     try:
-        json.loads(first if more else "", strict=False)
+        json.loads(first_lines[0], strict=False)
     except (ValueError, RecursionError):
         return False
     return True
 
 
 def _wrapped_records(content: dict[str, Any]) -> list[Any]:
-    """Find records under one key, under a key for each split, or in pandas' `split` layout."""
+    """Return the records under one key, under a key for each split, or in pandas' `split` layout. Else return []."""
     titles = content.get("columns")
     if isinstance(titles, list) and _are_lists(content.get("data"), len(titles)):
         return [dict(zip(map(str, titles), row, strict=True)) for row in content["data"]]
@@ -146,7 +156,8 @@ def _wrapped_records(content: dict[str, Any]) -> list[Any]:
         return []
     records = []
     for key, rows in lists.items():
-        records += [{"split": key} | row for row in rows] if split_named_by(key) else rows
+        split = {"split": key} if split_named_by(key) else {}
+        records += [split | row for row in rows]
     return records
 
 
@@ -155,23 +166,28 @@ def _are_lists(values: Any, length: int) -> bool:
 
 
 def _records_of_object(content: dict[str, Any], is_known: KnownName) -> list[Any]:
-    """Read an object whose keys are the items' ids, or else titles: of lists, of pandas' columns, or of one item."""
+    """Return the records of an object whose keys are either the items' ids or the columns' titles."""
     values = list(content.values())
-    if len(content) >= 1000 or not any(map(is_known, content)):
+    if len(content) >= 1000 or not any(map(is_known, content)):  # so many keys are ids, even if one is "text"
         return _keyed_records(content)
-    if isinstance(values[0], list) and _are_lists(values, len(values[0])):
+    if isinstance(values[0], list) and _are_lists(values, len(values[0])):  # {"text": ["a", "b"], "label": [0, 1]}
         return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]
     if not all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
-        return [content]
+        return [content]  # a single record
     records = []
-    for key in values[0]:
+    for key in values[0]:  # {"text": {"0": "a", "1": "b"}, "label": {"0": 0, "1": 1}}, as pandas writes by default
         records.append({title: cells[key] for title, cells in content.items()} | {INDEX_COLUMN: key})
     return records
 
 
 def _keyed_records(content: dict[str, Any]) -> list[Any]:
+    """Return a record for each key of an object that is keyed by id.
+
+    A value that is no object goes into the column `value`. That column is called `text` instead if most values are
+    different phrases, since labels would repeat.
+    """
     texts = {value for value in content.values() if isinstance(value, str) and " " in value}
-    title = "text" if 2 * len(texts) > len(content) > 2 else "value"  # labels would repeat
+    title = "text" if 2 * len(texts) > len(content) > 2 else "value"
     records = []
     for key, value in content.items():
         fields = value if isinstance(value, dict) else {title: value}
@@ -207,15 +223,16 @@ def read_object(source: Any, is_known: KnownName, name: str) -> dict[str, Table]
 
 
 def _table(source: Any, is_known: KnownName, name: str) -> Table:
+    """Make a table of a list or a mapping, a pandas DataFrame, a `datasets.Dataset` or an Arrow table."""
     if isinstance(source, list | tuple | Mapping):
         return _json_table(plain(source), name, is_known)
     schema = None
-    if hasattr(source, "reset_index") and is_table(source):
+    if hasattr(source, "reset_index") and is_table(source):  # a DataFrame, whose named index becomes a column
         if source.columns.has_duplicates:
             raise SixvotesError(f"{name} has two different columns with one title. Rename one.")
         kept = [level for level in source.index.names if level is not None and level not in source.columns]
         records = source.reset_index(kept).to_dict("records")
-    elif hasattr(source, "features") and hasattr(source, "__len__"):
+    elif hasattr(source, "features") and hasattr(source, "__len__"):  # a Dataset, and not a streaming one
         records = source.to_list()
         schema = source.features.arrow_schema
     elif hasattr(source, "to_pylist"):
@@ -230,14 +247,19 @@ def _table(source: Any, is_known: KnownName, name: str) -> Table:
 
 
 def with_class_names(table: Table, schema: Any) -> Table:
-    """`datasets` writes a ClassLabel as numbers, and keeps their names in the metadata of the Arrow `schema`."""
+    """Replace the numbers in each ClassLabel column by their names, in place, and return the table.
+
+    `datasets` keeps the names in the metadata of the Arrow `schema`. Without that, or with None, nothing changes.
+    """
     with suppress(KeyError, TypeError, ValueError, AttributeError):  # there is none, or another program's
         for title, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
+            # A list of labels is described as [label] or as {"feature": label}.
             feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
             if isinstance(feature, dict) and feature.get("names") and title in table.columns:
                 table.class_names[title] = list(map(str, feature["names"]))
     for title, listed in table.class_names.items():
         name_of = dict(enumerate(listed)).get  # -1, for an unlabelled row, has no name
         cells = table.columns[title]
-        table.columns[title] = [list(map(name_of, cell)) if isinstance(cell, list) else name_of(cell) for cell in cells]
+        for row, cell in enumerate(cells):
+            cells[row] = list(map(name_of, cell)) if isinstance(cell, list) else name_of(cell)
     return table

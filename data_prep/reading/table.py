@@ -1,4 +1,8 @@
-"""A file's cells, column by column, and the limits that hold for every format."""
+"""The `Table` that every format is read into, and the limits that hold for every format.
+
+A *title* is the name of a column, and the *header* is the row of titles. A cell is whatever JSON, Parquet or a
+spreadsheet can hold, and None where it is missing. Rows keep their numbers, so that messages can point at them.
+"""
 
 import math
 import re
@@ -15,45 +19,60 @@ MAX_CELL_CHARACTERS = 1_000_000
 MAX_COLUMNS = 10_000
 KEY_COLUMN = "(key)"  # holds the keys of a JSON object of items
 INDEX_COLUMN = "(index)"  # holds the index of a DataFrame that pandas saved as JSON
-BARE_LINES = "one post per line"  # a format
-SPLITS = {
+BARE_LINES = "one post per line"  # the `format` of plain text, in `Table.read_as`
+SPLITS = {  # the usual spellings of each split
     "train": ("train", "training", "trn"),
     "dev": ("dev", "devel", "development", "val", "valid", "validation", "eval", "evaluation"),
     "test": ("test", "testing", "tst", "holdout", "heldout"),
 }
 
-KnownName = Callable[[str], bool]
-NumberedRow = tuple[int, Sequence[Any]]
+KnownName = Callable[[str], bool]  # whether a text is a title that sixvotes knows; see `layouts.columns.header_names`
+NumberedRow = tuple[int, Sequence[Any]]  # the number of a row or of its first line, from 1, and its cells
 Lines = Callable[[], Iterator[str]]  # each call starts again from the first line
 Item = TypeVar("Item")
 
 
 class Ballots(list[Any]):
-    """A list in a cell that is known to have one entry for each annotator."""
+    """A list in a cell that is known to have one entry for each annotator. A plain list may be one person's labels."""
 
     __slots__ = ()
 
 
 @dataclass
 class Table:
-    """The cells of one file, sheet or DataFrame, by the title of their column."""
+    """The cells of one file, sheet or DataFrame. A new field that goes by rows must also be handled in `take`.
+
+    Attributes:
+        name: What messages call the table, which is usually its path.
+        columns: By title, a cell for each row.
+        numbers: The number by which the user finds each row.
+        unit: What `numbers` count: `row`, `line` or `item`.
+        read_as: How the table was read, which `inspect --json` prints. It always has the `format`, and may have
+            `encoding`, `separator`, `sheet`, `header_row`, `blank_rows`, `continued_rows`, `tool` and `labels_from`.
+        doubled: The titles that stand over several different columns. `checked` refuses those.
+        class_names: By title, a column's labels in their order, if a Dataset's ClassLabel or an adapter gives them.
+        split: `train`, `dev` or `test` if the name of the file or sheet says so, and otherwise empty.
+        sibling_error: Set if the table is one of several sheets, or files in a folder, that the user may not mean
+            together. A command that needs one table raises it, and `file_roles.py` does unless each has a role.
+        together: The title and the cells of the --keep_together column, if the table has it.
+    """
 
     name: str
     columns: dict[str, list[Any]]
-    numbers: Sequence[int]  # where the user finds each row
+    numbers: Sequence[int]
     unit: str = "row"
     read_as: dict[str, Any] = field(default_factory=dict)
-    doubled: list[str] = field(default_factory=list)  # titles that stand over different columns
-    class_names: dict[str, list[str]] = field(default_factory=dict)  # of a Dataset's ClassLabel columns, in order
-    split: str = ""  # as the name of its file or sheet gives it
-    sibling_error: SixvotesError | None = None  # for one of several files or sheets, unless each has a declared role
-    together: tuple[str, list[Any]] | None = None  # the title and the cells of the --keep_together column
+    doubled: list[str] = field(default_factory=list)
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    split: str = ""
+    sibling_error: SixvotesError | None = None
+    together: tuple[str, list[Any]] | None = None
     # What the flags or a tool's adapter declare:
     annotator: str = ""  # whose votes the table holds, if they are all one person's
     is_gold: bool = False  # it holds final labels, and nobody's votes
     answer_columns: list[str] = field(default_factory=list)  # the columns that hold the annotators' answers
-    withdrawn_rows: set[int] = field(default_factory=set)  # the rows whose answers are no votes
-    withdrawn_in_cells: int = 0  # such answers that were taken out of a cell's list
+    withdrawn_rows: set[int] = field(default_factory=set)  # the indices of rows that are no votes, such as drafts
+    withdrawn_in_cells: int = 0  # the number of such answers that an adapter has already taken out of `Ballots`
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -79,7 +98,7 @@ class Table:
 
 
 def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
-    """Lists of `size` items, or one list of all. The first is there even if it is empty."""
+    """Yield lists of up to `size` items, or with None one list of all. Without any items, yield one empty list."""
     remaining = iter(items)
     yield list(islice(remaining, size))
     while piece := list(islice(remaining, size)):
@@ -88,13 +107,13 @@ def in_pieces(items: Iterable[Item], size: int | None) -> Iterator[list[Item]]:
 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
-    """A header in lower case, with `_` between its words."""
+    """Return the form in which titles are compared: `tweetText` and `Tweet text` both give `tweet_text`."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).casefold()).strip("_")
 
 
 @lru_cache(maxsize=4096)
 def split_named_by(name: str) -> str:
-    """Return `train`, `dev` or `test` if just one is a word of the name, as in DEV_ES, TestData or testset."""
+    """Return the split that a name such as DEV_ES, TestData or testset mentions. With none or several, return ""."""
     words = {re.sub(r"(data|set|split)+$", "", word) for word in re.findall(r"[a-z]+", name_key(name))}
     found = [split for split, spellings in SPLITS.items() if words.intersection(spellings)]
     return found[0] if len(found) == 1 else ""
@@ -107,7 +126,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def cell_text(cell: Any) -> str:
-    """A scalar as its user sees it: a spreadsheet's 12.0 is "12"."""
+    """Return a cell as its user sees it: a spreadsheet's 12.0 is "12", and a missing value is ""."""
     if isinstance(cell, str):
         return cell
     if is_blank(cell):
@@ -116,17 +135,17 @@ def cell_text(cell: Any) -> str:
 
 
 def without_trailing_blanks(rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
-    """Empty lines are held back until a row follows them."""
+    """Yield the rows, except for the empty ones at the end."""
     waiting: list[NumberedRow] = []
-    for numbered in rows:
-        waiting.append(numbered)
-        if numbered[1]:
+    for number, cells in rows:
+        waiting.append((number, cells))
+        if cells:
             yield from waiting
             waiting = []
 
 
 def _repeats_header(row: Sequence[Any], names: list[str]) -> bool:
-    """Files that were joined leave a second header, perhaps with a byte-order mark or in another letter case."""
+    """Tell whether a row is the header again, as joined files leave it. Byte-order marks and case do not count."""
     return all(
         cell_text(cell).strip('\ufeff" ').lower() == name.lower()
         for cell, name in zip_longest(row, names, fillvalue="")
@@ -154,7 +173,7 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
                 f"{len(names)}. Put quotes around text that holds the separator, or pass --separator: "
                 "`tab` if each line is one post."
             )
-        if row == header[1] or (names[1:] and _repeats_header(row, names)):
+        if row == header[1] or (len(names) > 1 and _repeats_header(row, names)):
             raise SixvotesError(f"{name}, {unit} {number} repeats the header. Remove that {unit}.")
         numbers.append(number)
         kept.append(row)
@@ -163,16 +182,16 @@ def table_from_rows(name: str, rows: Iterable[NumberedRow], header: NumberedRow,
 
 
 def _columns_under(names: list[str], rows: list[Sequence[Any]]) -> tuple[dict[str, list[Any]], list[str]]:
-    """Return the columns by title, and the titles that stand over different columns."""
+    """Return the columns by title, and the titles that stand over different columns. Equal twins become one column."""
     columns: dict[str, list[Any]] = {}
     doubled = []
-    for index, title in enumerate(names):
-        cells = [row[index] if index < len(row) else None for row in rows]
+    transposed = islice(zip_longest(names, *rows), len(names))  # a short row is padded with None
+    for number, (title, *cells) in enumerate(transposed, 1):
         if title in columns and columns[title] != cells:
             doubled.append(title)
-            title = f"{title}, column {index + 1}"
+            title = f"{title}, column {number}"
         if title or not all(map(is_blank, cells)):
-            columns[title or f"unnamed {index + 1}"] = cells
+            columns[title or f"unnamed {number}"] = cells
     return columns, doubled
 
 

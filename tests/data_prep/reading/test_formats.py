@@ -158,6 +158,7 @@ def zipped(name, content):
 BROKEN = {
     "empty.csv": (b"", "is empty"),
     "header.csv": (b"id,text\n", "no rows"),
+    "end_of_file.json": (b"\x1a", "not valid JSON"),
     "cut.json": (b'{"1": {"tweet": "a', "truncated"),
     "cut.jsonl": (b'{"text": "a"}\n{"text": ', "line 2"),
     "cut.csv": (b'id,text\n1,"a', "never closed"),
