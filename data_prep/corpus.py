@@ -1,4 +1,8 @@
-"""Posts with their votes, in memory."""
+"""The `Corpus`: posts with their votes, in memory. A post is also called an *item*, and is known by its row.
+
+No method changes a corpus in place, and the corpora that they return share lists and arrays with it. `gold` and
+`groups` must always agree with `votes`, so votes are changed only through `with_votes`.
+"""
 
 import hashlib
 import json
@@ -22,6 +26,8 @@ if TYPE_CHECKING:
     import datasets
     import pandas
 
+# The fields that have an entry for each item. `fingerprint` is stored, so the first tuple must stay as it is, and a new
+# field is hashed only where it is used, as `together` is.
 _ALWAYS_HASHED = ("ids", "texts", "languages", "splits", "contexts", "annotators", "split_names")
 _PER_ITEM = (*_ALWAYS_HASHED, "together")
 
@@ -43,8 +49,16 @@ class Corpus:
         tasks: The definition of each task, by name. That includes a parent that has no `gold` of its own.
         gold: Each task's counts, shares and hard labels, with a row for each post. It is derived from `votes`.
         groups: Each task's votes by group of annotators, if groups were asked for. It is derived from `votes` too.
-        files: How each file was read, as `inspect` shows it.
+        files: How each file was read, as `inspect --json` prints it. An entry has the `file`'s name, its number of
+            `rows`, the titles of its `columns` by role or task, the keys of `Table.read_as`, and those in `ledger.py`.
+            It may have its `plan` as flags, and EXIST's `medium`. It describes the whole file, even after `take`.
         votes: The long table of all votes.
+        contexts: Each post's further texts, such as earlier turns, by the names that --context_column gave.
+        annotators: The names of those who judged each post, if the file gives them.
+        split_names: The splits as a split column spells them, such as DEV_EN, or empty.
+        together: Each post's values in the --keep_together column, if there is one.
+        question: Set if no labels were read, although some columns look like labels. It returns the message with which
+            a command that needs labels stops.
     """
 
     ids: list[str]
@@ -58,12 +72,12 @@ class Corpus:
     votes: Votes = field(default_factory=Votes.of)
     contexts: list[Mapping[str, str]] = field(default_factory=list)
     annotators: list[tuple[str, ...]] = field(default_factory=list)
-    split_names: list[str] = field(default_factory=list)  # as a split column spells them, such as DEV_EN
-    together: list[tuple[str, ...]] = field(default_factory=list)  # each item's values in the --keep_together column
-    # Where columns look like labels but none was read, this words the question that a command needing labels asks.
+    split_names: list[str] = field(default_factory=list)
+    together: list[tuple[str, ...]] = field(default_factory=list)
     question: Callable[[], str] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
+        """Give the optional lists that were left out an empty entry for each post."""
         for name, nothing in (("contexts", {}), ("annotators", ()), ("split_names", ""), ("together", ())):
             object.__setattr__(self, name, getattr(self, name) or [nothing] * len(self))
 
@@ -76,7 +90,7 @@ class Corpus:
         lines = [f"Corpus of {len(self):,} posts" + (f" ({splits})" if any(self.splits) else "")]
         for name, gold in self.gold.items():
             labels = self.tasks[name].classes
-            shown = ", ".join(labels[:8]) + (", ..." if labels[8:] else "")
+            shown = ", ".join(labels[:8]) + (", ..." if len(labels) > 8 else "")
             annotators = set(self.votes.annotator[self.votes.task == name]) - {None}
             by_whom = f"{len(annotators):,} annotators" if annotators else "unnamed annotators"
             lines.append(f"  {name} ({shown}): {gold.voters.sum():,.0f} votes by {by_whom}")
@@ -107,7 +121,11 @@ class Corpus:
         return [name for name in tasks if name in self.gold and self.gold[name].voters.any()]
 
     def fingerprint(self) -> str:
-        """Return one digest of the posts, the votes and the tasks. It ignores the files' names and formats."""
+        """Return one digest of the posts, the votes and the tasks. It ignores the files' names and formats.
+
+        A run stores it, to notice other data when it is resumed. The same data must give the same digest in later
+        releases, which also fixes the order of the votes and of the fields of `Votes`.
+        """
         ignored = {"column", "aliases", "harmless"}
         tasks = [task.model_dump(exclude=ignored, exclude_defaults=True) for task in self.tasks.values()]
         digest = hashlib.sha256(json.dumps([tasks, *(getattr(self, name) for name in _ALWAYS_HASHED)]).encode())
@@ -124,14 +142,18 @@ class Corpus:
     def take(self, rows: Ints | Bools) -> "Corpus":
         """Return the items that `rows` numbers or marks, in that order, with their votes. An item may repeat."""
         rows = np.arange(len(self))[rows]
-        columns: dict[str, Any] = {
-            name: list(map(getattr(self, name).__getitem__, rows.tolist())) for name in _PER_ITEM
-        }
+        columns: dict[str, Any] = {}
+        for name in _PER_ITEM:
+            entries = getattr(self, name)
+            columns[name] = [entries[row] for row in rows.tolist()]
         gold = {name: gold.take(rows) for name, gold in self.gold.items()}
-        return replace(self, **columns, gold=gold).with_votes(self.votes.on_items(rows), ())
+        return replace(self, **columns, gold=gold).with_votes(self.votes.on_items(rows), changed=())
 
     def with_votes(self, votes: Votes, changed: Iterable[str]) -> "Corpus":
-        """Replace the votes, and derive the groups and the gold of the `changed` tasks anew."""
+        """Replace the votes. `changed` must name every task whose gold they alter, since only those are counted anew.
+
+        The groups are always derived anew. A group that the corpus had stays, even if it no longer has a vote.
+        """
         gold = self.gold | {name: votes.gold(self.tasks[name], len(self)) for name in changed}
         grouped = {*self.groups, *votes.task[votes.groups.astype(bool)]}
         groups = {
@@ -160,7 +182,7 @@ class Corpus:
         return redefined.with_votes(votes, [task.name])
 
     def without_unused_labels(self, keep: Collection[str]) -> "Corpus":
-        """Drop the optional labels that no vote uses, except those to `keep`."""
+        """Drop each task's `optional_labels` that no vote uses, except those to `keep`."""
         corpus = self
         for name, gold in self.gold.items():
             task = self.tasks[name]
@@ -171,7 +193,10 @@ class Corpus:
         return corpus
 
     def in_named_split(self, name: str) -> Bools:
-        """Mark a split's items. `name` is train, dev or test in any usual spelling, or a split column's value."""
+        """Mark the items that --split asks for.
+
+        `name` is train, dev or test in any usual spelling, a value of the split column, or several with commas between.
+        """
         names = name.lower().split(",")
         usual = [split for split, spellings in SPLITS.items() if set(names) & set(spellings)]
         spelt = [spelling for spelling in set(self.split_names) if name_key(spelling) in map(name_key, names)]
@@ -201,7 +226,7 @@ class Corpus:
         corpus = self
         for name, child in self.gold.items():
             if parent := self.tasks[name].parent:
-                sides = np.column_stack([child.counts[:, 0], child.yes])
+                sides = np.column_stack([child.counts[:, 0], child.yes])  # [items, 2] The NO and the YES votes.
                 if parent in corpus.gold:
                     sides[corpus.gold[parent].voters > 0] = 0
                 derived = Votes.counted(parent, self.tasks[parent].classes, sides)
@@ -210,7 +235,10 @@ class Corpus:
 
     @staticmethod
     def join(parts: Sequence["Corpus"]) -> "Corpus":
-        """Put the parts one after another. An item has no votes in the tasks that its part lacks."""
+        """Put the parts one after another, without merging equal posts.
+
+        An item has no votes in the tasks that its part lacks. Of several definitions of a task, the broadest is used.
+        """
         if len(parts) == 1:
             return parts[0]
         tasks: dict[str, Task] = {}
@@ -241,7 +269,8 @@ class Corpus:
         import pandas
 
         votes = self.votes.where(~self.votes.is_verdict)
-        votes = votes.plus(Votes.of(np.setdiff1d(np.arange(len(self)), votes.item), count=0))
+        votes = votes.plus(Votes.of(np.setdiff1d(np.arange(len(self)), votes.item), count=0))  # posts without any
+        # A count of 3 becomes three rows with the weight 1, and each post's rows come together.
         is_whole = (votes.count >= 1) & np.isclose(votes.count, votes.count.round())
         copies = np.where(is_whole, votes.count.round(), 1).astype(int)
         order = np.argsort(votes.item, kind="stable")
@@ -262,9 +291,10 @@ class Corpus:
         for name, gold in self.gold.items():
             task = self.tasks[name]
             for part, values in (("votes", gold.counts), ("soft", gold.soft)):
-                columns[f"{name}_{part}"] = [
-                    dict(zip(task.classes, row, strict=True)) if any(row) else None for row in values.tolist()
-                ]
+                cells = columns[f"{name}_{part}"] = []
+                for row in values.tolist():
+                    cells.append(dict(zip(task.classes, row, strict=True)) if any(row) else None)
             columns[f"{name}_hard"] = [task.scheme.named(row) for row in gold.hard.tolist()]
+            # The level -1, of an item without votes, picks the None.
             columns[f"{name}_difficulty"] = [(*DIFFICULTIES, None)[level] for level in gold.difficulty]
         return datasets.Dataset.from_dict(columns)

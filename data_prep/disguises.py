@@ -1,5 +1,11 @@
-"""Changes to a post that leave its meaning. The text seeds each choice, so every model meets the same disguise."""
+"""*Disguises*: changes to a post that leave its meaning, such as typos and look-alike letters.
 
+`audit` tries all of `DISGUISES` on a model, and reports each under its name. `training/augmentation.py` takes some of
+`TRAINED` by name, so a change to those changes trained weights. The text seeds each random choice, so every model meets
+the same disguise.
+"""
+
+import math
 import random
 import re
 from collections.abc import Callable
@@ -8,10 +14,10 @@ from string import ascii_lowercase
 
 Disguise = Callable[[str], str]
 
-_WORD = re.compile(r"(?<![\w@/.])[^\W\d_]{4,}(?!\w|://)")
+_WORD = re.compile(r"(?<![\w@/.])[^\W\d_]{4,}(?!\w|://)")  # four letters or more, outside mentions and links
 _LEET = str.maketrans("aeiostAEIOST", "431057" * 2)
 _CYRILLIC = str.maketrans("aceiopxy", "\u0430\u0441\u0435\u0456\u043e\u0440\u0445\u0443")
-_BOLD = {ord(letter): 0x1D41A + place for place, letter in enumerate(ascii_lowercase)}
+_BOLD = {ord(letter): 0x1D41A + place for place, letter in enumerate(ascii_lowercase)}  # Unicode's mathematical bold
 _HARMLESS = (
     "The train left on time this morning. We had soup and bread for lunch. It may rain later in the week. "
     "The library has new opening hours. I finally repaired the garden fence. The match ended in a draw. "
@@ -21,7 +27,7 @@ _HARMLESS = (
 
 
 def _typo(text: str) -> str:
-    """Swap two different letters inside one word."""
+    """Swap two different neighbouring letters inside one word. Its first and its last letter stay."""
     places = [match.start() for match in re.finditer(r"(?<=[^\W\d_])([^\W\d_])(?!\1)(?=[^\W\d_]{2})", text)]
     if not places:
         return text
@@ -30,9 +36,9 @@ def _typo(text: str) -> str:
 
 
 def _in_words(change: Disguise, text: str) -> str:
-    """Change a third of the words with four letters or more, and at least one."""
+    """Apply `change` to a third of the words with four letters or more, rounded up."""
     starts = [word.start() for word in _WORD.finditer(text)]
-    chosen = set(random.Random(text).sample(starts, -(-len(starts) // 3)))
+    chosen = set(random.Random(text).sample(starts, math.ceil(len(starts) / 3)))
 
     def changed(word: re.Match[str]) -> str:
         return change(word[0]) if word.start() in chosen else word[0]
@@ -40,7 +46,13 @@ def _in_words(change: Disguise, text: str) -> str:
     return _WORD.sub(changed, text)
 
 
+def _in_letters(letters: dict[int, int], text: str) -> str:
+    """Replace the `letters` of a table for `str.translate` in some of the words."""
+    return _in_words(lambda word: word.translate(letters), text)
+
+
 def _first_vowel(replacement: str, word: str) -> str:
+    """Replace the first vowel after the word's first letter. `replacement` is a template for `re.sub`."""
     return re.sub(r"(?<=.)[aeiou]", replacement, word, count=1)
 
 
@@ -50,18 +62,18 @@ TRAINED: dict[str, Disguise] = {
     "many_typos": partial(_in_words, _typo),
     "upper_case": str.upper,
     "lower_case": str.lower,
-    "url": lambda text: f"{text} https://example.com/a1B2c3",
-    "mention": lambda text: f"@someone {text}",
-    "leet": partial(_in_words, lambda word: word.translate(_LEET)),
+    "url": "{} https://example.com/a1B2c3".format,
+    "mention": "@someone {}".format,
+    "leet": partial(_in_letters, _LEET),
     "spacing": partial(_in_words, " ".join),
-    "look_alikes": partial(_in_words, lambda word: word.translate(_CYRILLIC)),
+    "look_alikes": partial(_in_letters, _CYRILLIC),
     "invisible": partial(_in_words, "\u200b".join),
-    "styled": partial(_in_words, lambda word: word.translate(_BOLD)),
+    "styled": partial(_in_letters, _BOLD),
 }
 # Training pads with the data's own harmless posts, never with these sentences.
 PADDED: dict[str, Disguise] = {
-    "padding_before": lambda text: f"{_HARMLESS} {text}",
-    "padding_after": lambda text: f"{text} {_HARMLESS}",
+    "padding_before": (_HARMLESS + " {}").format,
+    "padding_after": ("{} " + _HARMLESS).format,
 }
 # Neither training nor a clean-up knows these, so they show what a new trick would do.
 UNSEEN: dict[str, Disguise] = {

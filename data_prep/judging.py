@@ -4,7 +4,9 @@
 2. A post that the model has learnt does not judge it. Under --keep_together, neither do the others of its group.
 3. A stock phrase, such as "ok", judges it all the same among new posts, since the traffic will hold it as often.
 
-Each step returns notes, which belong beside the scores wherever those are written.
+A post *judges* a model if it counts in the model's scores. It is *learnt* if the model was trained on it. A *stock
+phrase* is a short text that many people write, as `posts.stock_phrases` finds them. `default_split` is the first step,
+and `select_posts` the other two. Each returns notes, which belong beside the scores wherever those are written.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,7 +20,8 @@ from ..metrics.scheme import Bools, Ints
 from .corpus import Corpus
 from .tasks import Task
 
-# How well a model knows a post. FITTED posts chose its epoch, its calibration, a threshold or a weight.
+# A post's familiarity: how well a model knows it. FITTED posts chose its epoch, its calibration, a threshold or a
+# weight. A STOCK_PHRASE is one that it has learnt. The levels are compared and maximised, so their order matters.
 UNSEEN, FITTED, STOCK_PHRASE, LEARNT = range(4)
 FEWEST_POSTS = 20  # to score a model on, where some were left out because it has learnt them
 MOST_LEARNT_AMONG_NEW = 0.1  # new posts hold a few copies of training posts, such as viral ones
@@ -26,11 +29,14 @@ MOST_LEARNT_AMONG_NEW = 0.1  # new posts hold a few copies of training posts, su
 # The splits to try, in order, where --split names none.
 FOR_SCORING = ("dev", "test")
 FOR_FITTING = ("dev",)
-FOR_TRAINING = ()
+FOR_TRAINING = ()  # no split is preferred, which gives the posts that `train` would learn
 
 
 def default_split(corpus: Corpus, preferred: Sequence[str]) -> tuple[Corpus, list[str]]:
-    """Return the first `preferred` split that has labels, or else the posts that `train` would learn, with notes."""
+    """Return the first `preferred` split that has labels, or else the posts that `train` would learn, with notes.
+
+    A corpus of just one split, or without any, is returned whole.
+    """
     if len(set(corpus.splits)) < 2:
         return corpus, []
     labelled = [split for split in preferred if (corpus.in_split(split) & corpus.labelled).any()]
@@ -61,7 +67,7 @@ def posts_text(corpus: Corpus) -> str:
 
 
 def notes_on_shared_groups(training: Corpus, judging: Corpus) -> list[str]:
-    """The data's own splits stay as they are under --keep_together, so say if they share groups."""
+    """Return a note if both corpora have a value of --keep_together, as the data's own splits may. Else return []."""
     shared = set(chain(*training.together)) & set(chain(*judging.together))
     if not shared:
         return []
@@ -73,7 +79,10 @@ def notes_on_shared_groups(training: Corpus, judging: Corpus) -> list[str]:
 
 
 def are_new_posts(familiarity: Ints) -> bool:
-    """Tell new posts from a model's training data, in which a stock phrase is the very row that the model learnt."""
+    """Tell whether posts with this `familiarity` [posts] are new to a model, and not its own training data.
+
+    In its training data, a stock phrase is the very row that the model learnt. Among new posts, it is a coincidence.
+    """
     others = familiarity[familiarity != STOCK_PHRASE]
     return len(others) > 0 and bool(np.mean(others == LEARNT) <= MOST_LEARNT_AMONG_NEW)
 
@@ -102,19 +111,19 @@ def note_on_missing_record(who: str) -> str:
 class Exposure:
     """What one model, as it answers some posts, has seen of them. The arrays have an entry for each post."""
 
-    who: str
+    who: str  # what notes call the model
     familiarity: Ints  # UNSEEN, FITTED, STOCK_PHRASE or LEARNT
-    in_learnt_group: Bools
-    has_record: bool = True  # or else it may have learnt more
+    in_learnt_group: Bools  # whether it has learnt any post of this post's --keep_together group
+    has_record: bool = True  # False if not all its training posts are known, so that it may have learnt more
 
 
 @dataclass(frozen=True)
 class Selection:
     """The posts that judge some models, and why the others do not."""
 
-    is_judged: Bools
+    is_judged: Bools  # [posts]
     notes: list[str]
-    trained_on_posts: str  # the names of the models that have learnt any of the posts
+    trained_on_posts: str  # the names of the models that have learnt any of the posts, as in "a or b", or empty
     trained_on_groups: str  # and of those that have learnt others of their groups
 
     @property
@@ -123,11 +132,13 @@ class Selection:
 
     @property
     def are_enough(self) -> bool:
+        """Tell whether at least `FEWEST_POSTS` remain, or all of a smaller set."""
         return bool(self.is_judged.sum() >= min(len(self.is_judged), FEWEST_POSTS))
 
     def require_enough(
         self, corpus: Corpus, remedy: str = "Give --data that it never saw, or train it with --folds."
     ) -> None:
+        """Refuse unless enough of the corpus's posts remain. `remedy` ends the message if the posts were learnt."""
         if self.are_enough:
             return
         counts = f"{self.left_out:,} of the {len(corpus):,}, so fewer than {FEWEST_POSTS} remain"

@@ -1,7 +1,11 @@
 """What became of every row and every answer in the input, and what else a user must be told of how it was read.
 
-Each file has a ledger of its own, in `Corpus.files`: {"rows": {reason: count}, "answers": {task: {reason: count}}}.
-Every reason is a key of `REASONS`. Beside its `ledger`, a file's entry may have what the notices tell of:
+Each entry of `Corpus.files` has a `ledger`: {"rows": {reason: count}, "answers": {task: {reason: count}}}. Every row
+and every answer is counted under exactly one reason, so that the user can check the sums against the file.
+`labelling.py` writes a ledger, and `combining.py` then moves counts with `transfer`. A reason must be a key of
+`REASONS`, or it is counted in the sum but not shown.
+
+A *notice* is a sentence that `inspect` and `train` print. Notices are made from these optional keys of an entry:
 
 - `shares`: the tasks that were read from shares without a total.
 - `annotator_columns`: for a task, the columns that were each taken for an annotator.
@@ -21,11 +25,14 @@ from .data_sets import split_of_download
 from .options import ReadOptions
 from .reading.table import name_key
 
-REASONS = {
+REASONS = {  # with the words that follow each count, in the order in which they are shown
+    # Of rows:
     "posts": "posts",
     "further_rows": "further rows of a post",
     "blank": "blank",
+    # Of rows and of answers:
     "without_post": "with an id that no post has",
+    # Of answers:
     "votes": "votes",
     "unlabelled": "unlabelled",
     "abstained": "abstained",
@@ -33,7 +40,7 @@ REASONS = {
     "repeated": "repeated",
     "summaries": "summaries of votes that are already counted",
 }
-DOUBTFUL_ALPHA = 0.2
+DOUBTFUL_ALPHA = 0.2  # columns whose Krippendorff's alpha is lower may be different questions, and not annotators
 
 
 def transfer(entries: dict[str, int], count: float, source: str, target: str) -> None:
@@ -44,7 +51,7 @@ def transfer(entries: dict[str, int], count: float, source: str, target: str) ->
 
 
 def total_ledger(corpus: Corpus) -> dict[str, Any]:
-    """Sum the ledgers of all the corpus's files, whichever split it holds."""
+    """Sum the ledgers of all the corpus's files, whichever split it holds. Reasons with a count of 0 are left out."""
     rows: Counter[str] = Counter()
     answers: dict[str, Counter[str]] = {}
     for file in corpus.files:
@@ -83,6 +90,7 @@ def notices(corpus: Corpus, options: ReadOptions) -> Iterator[str]:
                 "people voted, pass --count_column YES=COLUMN total=N, or total=COLUMN."
             )
         yield from _doubt_of_annotator_columns(corpus, name)
+    # A published data set's further columns are no oversight of the user's.
     users_files = (file for file in corpus.files if not split_of_download(Path(file["file"])))
     for unused in dict.fromkeys(", ".join(file["unused"]) for file in users_files if "unused" in file):
         yield f"These columns look like labels, and are not used: {unused}. --label_column chooses others."
@@ -109,6 +117,7 @@ def _which_label_means_harm(corpus: Corpus, name: str, positive_label: str) -> I
 
 
 def _doubt_of_annotator_columns(corpus: Corpus, name: str) -> Iterator[str]:
+    """Warn if the columns that were each read as one annotator of the task `name` hardly agree."""
     of_files = (file.get("annotator_columns", {}).get(name) for file in corpus.files)
     titles = next(filter(None, of_files), ())
     alpha = agreement(corpus.gold[name], corpus.tasks[name].scheme) if titles else None

@@ -1,4 +1,9 @@
-"""What a model is asked about, and a set of such posts that keeps none of their text."""
+"""The `Post` that a model is asked about, and the `PostSet` by which a model knows the posts that it has seen.
+
+Checkpoints store the keys of a `PostSet`, and files of predictions store `text_hash`. Neither may change for any post,
+or what earlier releases wrote would silently stop matching. That fixes `_key`, `_identity`, `_wording` and the
+constants that they use.
+"""
 
 import base64
 import hashlib
@@ -15,19 +20,24 @@ import numpy as np
 from ..metrics.scheme import Bools
 
 _KEY_BYTES = 8
-_ANY_CONTEXT = "\0"
+_ANY_CONTEXT = "\0"  # stands for the context in the key which says that a text was seen with some context
+# Links and mentions, and the placeholders by which data sets hide them.
 _INCIDENTAL = re.compile(r"https?://[!-~]+|(?<!\w)@[a-z0-9_]+|\[(user|url)\]")
+# Two people seldom write the same text if it has this many words, or this many characters.
 _TELLING_WORDS = 5
 _TELLING_CHARACTERS = 25
 
 
 def encodable(text: str) -> str:
-    """Half of an emoji, as a cut-off tweet leaves in JSON, cannot be encoded or tokenized."""
+    """Replace lone surrogates, which cannot be encoded or tokenized. A tweet that was cut inside an emoji has one."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def text_hash(text: str) -> str:
-    """Name a prediction's post where its id is only a row's number. The letter keeps it text in a spreadsheet."""
+    """Return the hash that identifies a prediction's post where its id is only a row's number.
+
+    It starts with a letter, so that no spreadsheet takes it for a number.
+    """
     return "t" + hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:12]
 
 
@@ -39,7 +49,7 @@ class Post:
     context: Mapping[str, str] = field(default_factory=dict)
     annotators: tuple[str, ...] = ()
     id: str = field(default="", compare=False)  # empty where it would only be a row's number
-    kept: Mapping[str, str] = field(default_factory=dict, compare=False)  # its row's cells that the output repeats
+    kept: Mapping[str, str] = field(default_factory=dict, compare=False)  # its cells for --keep_columns, by title
 
     @property
     def characters(self) -> int:
@@ -50,7 +60,10 @@ class Post:
         return post if isinstance(post, Post) else Post(post)
 
     def context_for(self, columns: Sequence[str]) -> str:
-        """Return the context as a model that was trained with these columns reads it. Other names keep their order."""
+        """Return the context as one text, as a model that was trained with these `columns` reads it.
+
+        If the post has all of those, they are taken in that order. Otherwise its whole context is, in its own order.
+        """
         names = columns if set(columns) <= set(self.context) else self.context
         return "\n".join(self.context[name] for name in names if self.context[name].strip())
 
@@ -64,17 +77,20 @@ def whole_texts(posts: Posts, columns: Sequence[str]) -> list[str]:
 
 
 def _identity(post: Post, columns: Sequence[str] | None = None) -> tuple[str, str]:
-    """A post is known by its text and context, whatever its id.
+    """Return the text and the context in the form in which posts are compared. Their ids never count.
 
-    `columns` are those of the context that a model reads. By default it reads all.
+    `columns` are those of the context that a model reads. With None, all count.
     """
     return _wording(post.text), _wording(post.context_for(list(post.context) if columns is None else columns))
 
 
 @lru_cache(maxsize=2048)  # a chunk of posts is looked up in several sets
 def _wording(text: str) -> str:
-    """Letter case and spacing never count. Links, mentions and punctuation, which exports change, count only in a text
-    so short that two people may write the same words."""
+    """Return a text without what differs between copies of it.
+
+    Letter case and spacing always go. Links, mentions and punctuation go too, since exports change them, unless so few
+    words remain that two people may have written the same.
+    """
     text = unicodedata.normalize("NFKC", html.unescape(text)).casefold()
     bare = _INCIDENTAL.sub("", text)
     words = "".join(sign for sign in bare if not unicodedata.category(sign).startswith(("P", "Cf"))).split()
@@ -101,7 +117,11 @@ def _key(text: str, context: str) -> bytes:
 
 @dataclass(frozen=True)
 class PostSet:
-    """The same text in another context is another post. Without any context, it matches the text in every one."""
+    """A set of posts that keeps only their hashes.
+
+    The same text in two different contexts is two posts. But if either the stored post or the one that is looked up has
+    no context, the text alone decides. For that, a post with context is stored under a second key, with `_ANY_CONTEXT`.
+    """
 
     keys: frozenset[bytes] = frozenset()
 
@@ -121,7 +141,9 @@ class PostSet:
     def holds(self, posts: Posts, columns: Sequence[str] | None = None) -> Bools:
         """Mark the posts that are in the set. `columns` are those of the context that count, by default all."""
         found = np.zeros(len(posts), dtype=bool)
-        for row, post in enumerate(posts if self.keys else ()):
+        if not self.keys:  # this only saves time
+            return found
+        for row, post in enumerate(posts):
             text, context = _identity(Post.of(post), columns)
             found[row] = _key(text, "") in self.keys or _key(text, context or _ANY_CONTEXT) in self.keys
         return found

@@ -1,4 +1,11 @@
-"""Which items train and which validate. A test split does neither."""
+"""Decide which items train and which validate. A test split does neither.
+
+`read_splits` takes the splits that the data and --validation give. `complete_validation` later holds out a part of the
+training items if that left no validation items, and `fold_numbers` makes the folds of a cross-validation.
+
+`hold_out` and `fold_numbers` keep the copies of a post together, and under --keep_together also each *group*, such as
+one author's posts. The same corpus and seed must always give the same parts, since a resumed run draws them again.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -17,7 +24,7 @@ from .posts import PostSet, stock_phrases
 
 logger = logging.getLogger(__name__)
 
-HELD_OUT = 0.1
+HELD_OUT = 0.1  # the default share of the training items that validates, where no other items do
 
 
 def _first_copies(corpus: Corpus) -> Ints:
@@ -27,7 +34,7 @@ def _first_copies(corpus: Corpus) -> Ints:
 
 
 def group_numbers(corpus: Corpus) -> Ints:
-    """Number the groups of posts that are not independent, which neither a split nor a resample may separate.
+    """Return each item's group, as a number from 0. Neither a split nor a resample may separate a group.
 
     Under --keep_together, a shared value or a shared text links two posts. Without it, each post is its own group.
     """
@@ -38,7 +45,8 @@ def group_numbers(corpus: Corpus) -> Ints:
     from scipy.sparse.csgraph import connected_components
 
     first: dict[str, int] = {}
-    links = [(row, copy) for row, copy in enumerate(_first_copies(corpus)) if corpus.texts[row]]  # a gold may have none
+    # A gold file may have no texts, and its empty ones are no copies of each other.
+    links = [(row, copy) for row, copy in enumerate(_first_copies(corpus)) if corpus.texts[row]]
     for row, values in enumerate(corpus.together):
         links += [(row, first.setdefault(value, row)) for value in values]
     graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(corpus), len(corpus)))
@@ -46,7 +54,17 @@ def group_numbers(corpus: Corpus) -> Ints:
 
 
 def _parts_of_whole_groups(corpus: Corpus, shares: Floats, seed: int, remedy: str) -> Ints:
-    """Give each group, large ones first, to the part that is shortest of its posts, labels and languages."""
+    """Divide the corpus into parts of whole groups, and return each item's part as an index into `shares`.
+
+    The groups are dealt out one by one, roughly from the largest down. Each goes to the part that is furthest below
+    its share of the group's strata. The strata are all posts, each language, and each hard label.
+
+    Args:
+        corpus: The items.
+        shares: [parts] The share of the items that each part should get. They sum to 1.
+        seed: For the order of the groups.
+        remedy: How the message ends if there are fewer groups than parts.
+    """
     groups = group_numbers(corpus)
     sizes = np.bincount(groups)
     if len(sizes) < len(shares):
@@ -55,17 +73,21 @@ def _parts_of_whole_groups(corpus: Corpus, shares: Floats, seed: int, remedy: st
             f"text, ties its posts into {len(sizes)}. Name a column with more values, or {remedy}."
         )
     languages = np.array(corpus.languages)[:, None] == np.unique(corpus.languages)
+    # [items, strata] Every item is in the first stratum, so column 0 of `counts` and of `filled` is a size.
     strata = np.column_stack([np.ones(len(corpus)), languages, *(gold.hard for gold in corpus.gold.values())])
-    counts = np.zeros((len(sizes), strata.shape[1]))
+    counts = np.zeros((len(sizes), strata.shape[1]))  # [groups, strata]
     np.add.at(counts, groups, strata)
     weights = counts / np.maximum(counts.sum(axis=0), 1)  # so that a rare label matters as much as a common one
-    filled = np.zeros((len(shares), counts.shape[1]))
-    parts = np.zeros(len(sizes), dtype=np.int64)
+
+    filled = np.zeros((len(shares), counts.shape[1]))  # [parts, strata] What each part has so far.
+    parts = np.zeros(len(sizes), dtype=np.int64)  # [groups]
     order = np.argsort(-sizes * np.random.default_rng(seed).uniform(1, 2, len(sizes)))
     for done, group in enumerate(order):
-        excess = (filled + counts[group] / 2) @ weights[group] / shares
+        # [parts] How full each part would be for its share, halfway through taking the group.
+        fullness = (filled + counts[group] / 2) @ weights[group] / shares
+        # No part may stay empty, so the last groups go to those that still are.
         is_empty = filled[:, 0] == 0
-        parts[group] = is_empty.argmax() if is_empty.sum() == len(order) - done else excess.argmin()
+        parts[group] = is_empty.argmax() if is_empty.sum() == len(order) - done else fullness.argmin()
         filled[parts[group]] += counts[group]
     if np.abs(filled[:, 0] / (shares * len(corpus)) - 1).max() > 0.5:
         logger.warning("warning: --keep_together ties %d posts into one group, so the parts are uneven.", sizes.max())
@@ -82,6 +104,7 @@ def _positions(corpus: Corpus, seed: int) -> Floats:
     first_copy = _first_copies(corpus)
     rows = np.unique(first_copy)
     labels = [np.where(gold.has_hard, gold.hard.argmax(axis=1), -1)[rows] for gold in corpus.gold.values()]
+    # Sort by each task's hard label, then by language, then at random. lexsort takes its main key last.
     order = np.lexsort([np.random.default_rng(seed).random(len(rows)), np.array(corpus.languages)[rows], *labels[::-1]])
     positions = np.zeros(len(corpus))
     # Steps of the golden ratio spread any run of neighbours, and so any stratum, evenly over the interval.
@@ -100,7 +123,7 @@ def hold_out(corpus: Corpus, share: float, seed: int) -> Bools:
     return held
 
 
-def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
+def fold_numbers(corpus: Corpus, folds: int, seed: int) -> Ints:
     """Give each item a fold from 0 to `folds` - 1, in the way that `hold_out` draws its part."""
     if any(corpus.together):
         return _parts_of_whole_groups(corpus, np.full(folds, 1 / folds), seed, "ask for fewer --folds")
@@ -111,7 +134,7 @@ def fold_numbers(corpus: Corpus, folds: int, seed: int) -> np.ndarray:
 
 
 def _usable(corpus: Corpus) -> Corpus:
-    """Return the labelled items outside the test split."""
+    """Return the labelled items outside the test split, with their parent tasks' votes. Refuse if none is left."""
     refuse_unread_labels(corpus)
     if not corpus.gold:
         raise SixvotesError(
@@ -143,10 +166,12 @@ def share_or_none(validation: Sequence[Any]) -> str | None:
 
 @dataclass(frozen=True)
 class Splits:
+    """A run's items before anything is held out at random. `validation` may be empty, but has the training tasks."""
+
     training: Corpus
     validation: Corpus
     hold_out_share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
-    test: PostSet
+    test: PostSet  # the posts of the test split, labelled or not
     notes: list[str]  # for the reader of the validation scores
 
 
@@ -162,9 +187,10 @@ def _divide(corpus: Corpus, validation: Sequence[Any], read: Callable[..., Corpu
         return corpus, empty, float(choice)
     if validation:
         given = _validation_items(read(validation, like=list(corpus.tasks.values())), corpus)
+        # Joining with `empty` gives the validation items a gold for every training task, even one that they lack.
         return corpus, Corpus.join([replace(empty, files=[]), given]), HELD_OUT
     dev = corpus.in_split("dev")
-    if dev.all():
+    if dev.all():  # a dev split that is given alone is the training data
         return corpus, empty, HELD_OUT
     return corpus.take(~dev), corpus.take(dev), HELD_OUT
 
@@ -177,7 +203,11 @@ def read_splits(
 ) -> Splits:
     """Read the training and validation items, such that no training item repeats a post that will be scored.
 
-    `read` is `read_corpus` with the run's options.
+    Args:
+        data: The sources that --data names.
+        validation: What --validation says: sources, one share, or `none`. If it is empty, any dev split validates.
+        read: `read_corpus` with the run's options.
+        options: Those options.
     """
     whole = read(data)
     if options.split_column not in (None, "none") and not any(whole.splits):
@@ -197,10 +227,11 @@ def read_splits(
     if is_repeat.all():
         logger.warning("warning: the dev split holds every training post, so it cannot validate, and is left out.")
         held = held.take(np.arange(0))
-        is_repeat = ~is_repeat
+        is_repeat[:] = False
     is_repeat |= PostSet.of(test.take(test.labelled).posts).holds(training.posts)
     if not validation:
-        # New posts will hold such phrases as often as the dev split does, so learning them flatters no score.
+        # New posts will hold stock phrases, such as "ok", as often as the dev split does, so learning them flatters
+        # no score.
         is_repeat &= ~(stock_phrases(training.posts) & training.in_split("train"))
     if is_repeat.all():
         raise SixvotesError(f"{corpus.name}: every training item repeats a dev or test post. Check the splits.")
@@ -227,10 +258,19 @@ def _validation_items(given: Corpus, training: Corpus) -> Corpus:
 def complete_validation(
     training: Corpus, validation: Corpus, share: float, seed: int, learnt: PostSet, fitted: PostSet
 ) -> tuple[Corpus, Corpus]:
-    """Hold out part of the training items for each top-level task that has no validation items.
+    """Hold out a `share` of the training items for each top-level task that has no validation items.
 
-    A teacher or an earlier model has `learnt` some posts, so those cannot validate. The posts that it was only
-    validated or `fitted` on take their place.
+    Args:
+        training: The training items.
+        validation: The validation items so far, with a gold for each task of `training`.
+        share: How much to hold out. With 0, nothing is.
+        seed: For the draw.
+        learnt: The posts that a teacher or an earlier model has learnt. These and their groups cannot validate.
+        fitted: The posts that such a model was only validated or fitted on. They replace learnt posts that were drawn.
+
+    Returns:
+        The remaining training items, and the validation items with the new ones at their end. Both are unchanged if
+        too few posts could validate, or if none would be left to train on.
     """
     eligible = np.zeros(len(training), dtype=bool)
     for name, gold in training.gold.items():
@@ -244,12 +284,15 @@ def complete_validation(
     is_learnt = with_whole_groups(groups, learnt.holds(training.posts))
     spare = eligible & ~held & ~is_learnt & fitted.holds(training.posts)
     fewest = min(held.sum(), FEWEST_POSTS)
-    held[np.flatnonzero(spare)[: np.sum(held & is_learnt)]] = True
+    replacements = np.flatnonzero(spare)[: np.sum(held & is_learnt)]
+    held[replacements] = True
     held = with_whole_groups(groups, held) & ~is_learnt
     if held.all() or held.sum() < fewest:
         return training, validation
     logger.info(
         "No dev split is in use: holding out %d of %d items for validation, stratified by label and language, seed %d.",
-        *(held.sum(), eligible.sum(), seed),
+        held.sum(),
+        eligible.sum(),
+        seed,
     )
     return training.take(~held), Corpus.join([validation, training.take(held)])

@@ -1,6 +1,14 @@
-"""A task is data: its labels, its parent, where its votes are, and how many make a hard label.
+"""The `Task`, which is one question about a post, how task files are read, and which label means harm.
 
-Only the words that are listed here tell which label is the harmless one. For any others, the user must say.
+A task's `labels` are as they were defined. Its `classes` are the columns of its gold and of a model's output, and have
+an implied NO first in a child or multi-label task. Of two classes, the second is counted as YES, so a definition is
+reordered to put its harmless label first.
+
+A task's *ends* are the two labels between which harm is a matter of direction: its only two, or the lowest and the
+highest rating. Which end is harmless is told by the words that are listed here, by a task file, or by --positive_label.
+
+Checkpoints and predictions store tasks, and `Corpus.fingerprint` hashes the fields that differ from their defaults. So
+a field keeps its name, place and default, and a new one needs a default.
 """
 
 import re
@@ -21,7 +29,7 @@ from ..metrics.scheme import MAX_PANEL_SIZE, Scheme
 NO_WORDS = ("no", "not sexist", "non sexist", "nonsexist", "none", "false", "0")
 YES_WORDS = ("yes", "sexist", "true", "1")
 
-# What a harmless post is, or has done to it.
+# Words for a harmless post or for what a moderator does with it, and the same for a harmful one.
 _GOOD = (
     "safe civil appropriate acceptable ok okay fine clean harmless benign normal neutral respectful polite ham "
     "approve approved allow allowed keep"
@@ -33,6 +41,7 @@ _BAD = (
 )
 _NOT = ("not ", "non ", "no ", "nicht ", "not", "non", "no")
 _OPPOSITES = "unsafe uncivil inappropriate unacceptable disrespectful impolite disallowed"
+# Both sets hold labels in the form of `label_key`, with negations such as "not toxic" and "not safe".
 HARMLESS = {*NO_WORDS, "n", "nein", "kein", "keine", "ninguno", "inoffensive", *_GOOD.split()}
 HARMLESS |= set(map("".join, product(_NOT, [*_BAD.split(), "hate speech"])))
 HARMFUL = {*YES_WORDS, "y", "ja", "si", "sí", "hate speech", *_BAD.split(), *_OPPOSITES.split()}
@@ -41,33 +50,37 @@ HARMFUL |= set(map("".join, product(_NOT, _GOOD.split())))
 HARM_TITLES = {*_BAD.split(), "hate_speech", "task1"}
 
 MAX_LABELS = 1000
-# Where a file fits several definitions equally well, the earlier one is used.
+# The names of the files in configs/tasks, with EXIST's first. Of definitions that fit equally well, the earlier wins.
 BUILT_IN = sorted(path.stem for path in TASKS.glob("*.yaml"))
 BUILT_IN.sort(key=lambda name: not name.startswith("exist"))
 
 
 @lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
-    """Letter case, stray spaces, and hyphen against underscore do not tell labels apart."""
+    """Return the form in which labels are compared: `Non-Sexist`, `non_sexist` and `non sexist` are one label."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", unicodedata.normalize("NFKC", label).strip().casefold())
 
 
 def ratings_of(labels: Sequence[str]) -> list[float] | None:
-    """Return the number that each label starts with, as 3-Strong does. Any others, or just two, are no ratings."""
+    """Return the number that each label starts with, as 3-Strong does. Return None unless all do, and are over two."""
     matches = [re.match(r"-?\d+(\.\d+)?", label) for label in labels]
     ratings = [float(match[0]) for match in matches if match]
     return ratings if len(ratings) == len(labels) > 2 else None
 
 
 def ends_of(labels: Sequence[str]) -> tuple[str, ...]:
-    """Both of two labels, or the lowest and the highest rating. Other labels, such as topics, have no ends."""
+    """Return both of two labels, or the lowest and the highest rating. Other labels, such as topics, give ()."""
     if ratings := ratings_of(labels):
         return labels[ratings.index(min(ratings))], labels[ratings.index(max(ratings))]
     return tuple(labels) if len(labels) == 2 else ()
 
 
 def harmless_by_name(labels: Sequence[str]) -> str | None:
-    """Of two labels, both must be listed. A rating must have a listed word after its number, as 0-None has."""
+    """Return the end whose name shows that it is the harmless one, or None if the names do not settle that.
+
+    Of two labels, one must be in `HARMLESS` and the other in `HARMFUL`. A rating must have a word of `HARMLESS` after
+    its number, as 0-None has.
+    """
     ends = ends_of(labels)
     if len(labels) == 2:
         found = [one for one, other in (ends, ends[::-1]) if label_key(one) in HARMLESS and label_key(other) in HARMFUL]
@@ -77,7 +90,7 @@ def harmless_by_name(labels: Sequence[str]) -> str | None:
 
 
 def harmless_first(labels: Sequence[str], harmless: str | None) -> tuple[str, ...]:
-    """Put the `harmless` label first. A scale is turned round, so that it keeps its order."""
+    """Put the `harmless` label first, if it is known. If it is last, all are reversed, so a scale stays in order."""
     if harmless is None:
         return tuple(labels)
     if labels[-1] == harmless:
@@ -95,20 +108,21 @@ class Task(BaseModel):
     multi_label: bool = False
     parent: str | None = None
     column: tuple[str, ...] = ()  # several are alternatives, or one for each annotator if the table has them all
-    aliases: dict[str, str] = {}
-    optional_labels: tuple[str, ...] = ()
+    aliases: dict[str, str] = {}  # by another spelling, the label that it stands for
+    optional_labels: tuple[str, ...] = ()  # labels that are dropped if no vote uses them
     abstain: tuple[str, ...] = ()  # answers that are no votes, such as `unsure`
-    min_votes: int | None = Field(default=None, ge=1)
-    panel_size: int | None = Field(default=None, ge=1, le=MAX_PANEL_SIZE)
+    min_votes: int | None = Field(default=None, ge=1)  # for a hard label. None is the rule in `Scheme.votes_needed`.
+    panel_size: int | None = Field(default=None, ge=1, le=MAX_PANEL_SIZE)  # annotators per post, or None if not set
     abstention: bool = False  # UNKNOWN in the first task is no vote, there or in its children
-    refines: str | None = None
+    refines: str | None = None  # a task with the same parent, whose labels this one divides further
     belongs_to: dict[str, str] = {}  # each label's label in the task that this one refines
-    no_label: str = "NO"  # the parent's first label
+    no_label: str = "NO"  # the name of the implied NO. In a child, it is the parent's first label.
     harmless: str | None = None  # the label which says that there is nothing to find, if that is known
 
     @model_validator(mode="before")
     @classmethod
     def _flatten_nested_labels(cls, entry: Any) -> Any:
+        """Turn `labels: {coarse: [fine, ...]}`, as a task that `refines` another has them, into `belongs_to`."""
         if isinstance(entry, dict) and isinstance(nested := entry.get("labels"), dict):
             pairs: list[tuple[str, str]] = []
             for coarse, fine in nested.items():
@@ -159,12 +173,15 @@ class Task(BaseModel):
 
     @property
     def reads_yes_as_harmless(self) -> bool:
-        """Tell whether a word for yes means harmless here. That holds only for the column of which the user said so."""
+        """Tell whether a word such as `yes` or `1` stands for the harmless label, as under a title such as `approved`.
+
+        Such a task must not be carried over to another column, where those words may mean harm.
+        """
         columns = {self.spellings().get(word) for word in YES_WORDS}
         return self.scheme.binary and self.can_flag and self.harmless_column in columns
 
     def opposite_of(self, label: str) -> str | None:
-        """Return the other of the two `ends`, if this label is one of them in any spelling."""
+        """Return the other of the two `ends` if this label is one of them in any spelling, and otherwise None."""
         column = self.spellings().get(label_key(label))
         if column is None or self.classes[column] not in self.ends:
             return None
@@ -174,7 +191,12 @@ class Task(BaseModel):
         return self.model_copy(update={"labels": harmless_first(self.labels, harmless), "harmless": harmless})
 
     def require_harm(self, purpose: str, other_way: str = "") -> None:
-        """Ask which label means harm, unless that is known. The message starts with `purpose`, and adds `other_way`."""
+        """Raise an error that asks which label means harm, unless that is known.
+
+        Args:
+            purpose: What needs to know, as the subject of the message's first sentence.
+            other_way: A sentence, with a space before it, that offers a remedy besides --positive_label.
+        """
         if self.can_flag:
             return
         if not self.ends:
@@ -197,10 +219,11 @@ class Task(BaseModel):
 
     @property
     def scheme(self) -> Scheme:
+        """Return what the metrics need to know of the task. Without a `panel_size`, they assume EXIST's six."""
         return Scheme(self.classes, self.multi_label, self.hierarchical, self.panel_size or 6, self.min_votes)
 
     def without(self, unused: Collection[str]) -> Self:
-        """Return the task less these optional labels."""
+        """Return the task less these labels. Its other labels are then no longer optional."""
         aliases = {alias: label for alias, label in self.aliases.items() if label not in unused}
         labels = tuple(label for label in self.labels if label not in unused)
         return self.model_copy(update={"labels": labels, "optional_labels": (), "aliases": aliases})
@@ -260,6 +283,7 @@ def _check_refinement(task: Task, coarse: Task | None) -> None:
 
 
 def _link_to_earlier(task: Task, earlier: dict[str, Task]) -> Task:
+    """Check a task against the `earlier` ones of its file, and give a child what it inherits from its parent."""
     if task.name in earlier:
         raise ValueError(f"the name {task.name!r} is used twice")
     if task.refines or task.belongs_to:
@@ -282,7 +306,11 @@ def built_in(name: str) -> tuple[Task, ...]:
 
 
 def choose_tasks(available: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    """Choose tasks by name. `task2`, `2` and EXIST's `task1_2` are the second task of data with other names."""
+    """Return the names of the `wanted` tasks, or all that are `available` if none is wanted.
+
+    An entry of `wanted` may list several with commas. `2`, `task2` and EXIST's `task1_2` all mean `task2`, or simply
+    the second task where none has a name of that form.
+    """
     chosen = []
     for name in filter(None, ",".join(wanted).split(",")):
         position = re.fullmatch(r"(?:task)?(?:[1-3][_.])?([1-9])", name)
