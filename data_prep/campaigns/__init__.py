@@ -1,4 +1,4 @@
-"""The shared tasks, EXIST and GerMS-Detect, and what their submissions have in common."""
+"""The *campaigns*, which are the shared tasks EXIST and GerMS-Detect, and what their submissions have in common."""
 
 import zipfile
 import zlib
@@ -25,7 +25,10 @@ def require_own_ids(posts: Corpus) -> None:
 
 
 def constant_answer(answers: Sequence[Any]) -> str | None:
-    """Return the answer that several posts all get, as text. Such a run is valid, but its model has learnt nothing."""
+    """Return, as text, the one answer that two or more posts all get. Return None if the answers differ.
+
+    Such a run is valid, but its model has learnt nothing.
+    """
     if len(answers) < 2 or any(answer != answers[0] for answer in answers):
         return None
     return str(answers[0])[:100]
@@ -48,4 +51,4 @@ def write_zip(path: Path, contents: Mapping[str, bytes]) -> None:
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in contents.items():
             archive.writestr(name, content)
-            archive.getinfo(name).external_attr = 0o644 << 16  # or only who unpacks it could read it
+            archive.getinfo(name).external_attr = 0o644 << 16  # the Unix mode, which would otherwise be 600

@@ -1,4 +1,9 @@
-"""EXIST's editions and media, as `configs/campaigns/exist.yaml` defines them, and how a submission is written."""
+"""EXIST's editions and media, as `configs/campaigns/exist.yaml` defines them, and how a submission is written.
+
+An *edition* is one year of the shared task, and a *medium* is tweets, memes or videos, each with tasks of its own.
+A *run* is one JSON file of answers to one task: hard ones, which are labels, or soft ones, which are shares.
+A *submission* is a folder `exist<year>_<team>` of runs, with its zip beside it. `exist_checks.py` checks one.
+"""
 
 import logging
 import re
@@ -28,9 +33,9 @@ TEAM = r"[^\W_](?:[^\W_]|[.-])*"  # the organisers' checker splits names at "_"
 
 class Medium(BaseModel):
     definition: str  # the built-in task file
-    columns: list[str] = []  # only its files have one of these
+    columns: list[str] = []  # titles that only this medium's files have
     checks_values: bool = True  # whether the organisers' checker looks at labels and ids
-    test_ranges: list[tuple[int, int]] = []  # of the test set's ids, if they are public
+    test_ranges: list[tuple[int, int]] = []  # the first and the last id of each range of its test set, if public
 
     @property
     def test_ids(self) -> set[str]:
@@ -38,14 +43,15 @@ class Medium(BaseModel):
         return set(map(str, chain(*ranges)))
 
     def schemes(self) -> dict[str, Scheme]:
+        """Return its tasks by name, in the organisers' order, and without the optional labels."""
         return {task.name: task.without(task.optional_labels).scheme for task in built_in(self.definition)}
 
 
 class Edition(BaseModel):
     task_names: dict[str, tuple[str, ...]]  # by medium, how each task starts a run's name
-    name_pattern: str  # as people read it
+    name_pattern: str  # the form of a run's name, for messages
     keyed: bool = False  # one file holds the hard and the soft answers, keyed by id
-    test_case: str | None = None  # if not EXIST and the year
+    test_case: str | None = None  # what each row of a run gives as its `test_case`, if not `EXIST<year>`
 
 
 _DEFINITION = read_yaml(CAMPAIGNS / "exist.yaml")
@@ -58,21 +64,29 @@ RUN_NUMBERS = tuple(map(int, _DEFINITION["run_numbers"]))
 
 @dataclass(frozen=True)
 class RunName:
+    """The parts of a run's file name, such as task1_2_hard_myteam_1.json. `str` gives that name."""
+
     year: int
     medium: str
-    task: int  # its place among the medium's tasks
-    kind: str | None  # hard or soft, or None for both
+    task: int  # its index among the medium's tasks
+    kind: str | None  # `hard` or `soft`, or None in a `keyed` edition, whose runs hold both
     team: str
-    run: int
+    run: int  # a team may submit several, under the `RUN_NUMBERS`
 
     @staticmethod
     def parse(name: str, likeliest_year: int = USUAL_YEAR) -> "RunName | None":
-        """Parse a run's file name. Any team, run number and extension pass, so that a check can name the fault."""
+        """Parse a run's file name, or return None if it has no edition's form.
+
+        Editions share some forms, so `likeliest_year` is tried first, and then the latest. Any team, run number and
+        extension pass, so that a check can name the fault.
+        """
         for year in sorted(EDITIONS, key=lambda year: year != likeliest_year):
+            # A keyed edition's names have no kind, so its group is empty. Its team must not swallow another's kind.
             kind = r"(?!(?:.*_)?(?:hard|soft)_)()" if EDITIONS[year].keyed else "(hard|soft)_"
             for medium, tasks in EDITIONS[year].task_names.items():
                 if found := re.fullmatch(rf"({'|'.join(tasks)})_{kind}(.+)_(\d{{1,9}})(?:\.\w+)?", name):
-                    return RunName(year, medium, tasks.index(found[1]), found[2] or None, found[3], int(found[4]))
+                    task, found_kind, team, run = found.groups()
+                    return RunName(year, medium, tasks.index(task), found_kind or None, team, int(run))
         return None
 
     @property
@@ -85,7 +99,10 @@ class RunName:
 
 
 def medium_of(table: Table) -> str | None:
-    """Recognise a table's medium by a column that only one medium has, or by a split such as TEST-MEME_ES."""
+    """Recognise a table's medium by a column that only one medium has, or by a split such as TEST-MEME_ES.
+
+    Return None if it shows none. `labelling.py` notes the result in `Corpus.files`, where `shown_medium` finds it.
+    """
     splits = " ".join(cell_text(table.columns[title][0]) for title in named(table, ["split"])).lower()
     for name, medium in MEDIA.items():
         if named(table, medium.columns) or f"-{name.removesuffix('s')}_" in splits:
@@ -101,7 +118,10 @@ def shown_medium(posts: Corpus) -> str | None:
 
 
 def medium_to_submit(posts: Corpus, given: str | None) -> str:
-    """Return the posts' medium, and refuse a part of its test set. `given` decides only if the file shows none."""
+    """Return the posts' medium. `given` is what --media says, and decides only if the file shows none.
+
+    Posts that overlap the official test set must be exactly that set. Quite other posts only get a warning.
+    """
     if (shown := shown_medium(posts)) and given and given != shown:
         raise SixvotesError(f"{posts.name} holds {shown}, not {given}. Name the folder of the {given} as --input.")
     medium = given or shown or USUAL_MEDIUM
@@ -124,7 +144,10 @@ def year_of(posts: Corpus) -> int:
 
 
 def plan_runs(tasks: Mapping[str, Task], year: int, medium: str, team: str, run: int) -> dict[RunName, str]:
-    """Map each file to write to the model's task that fills it. Tasks are matched by their labels."""
+    """Map each file to write to the name of the model's task that fills it.
+
+    A task of the model fits one of EXIST's if it has the same labels. Of several, one with the same name too wins.
+    """
     if not re.fullmatch(TEAM, team):
         raise SixvotesError(f"The team name {team!r} may hold only letters, digits, hyphens and dots; no `_`.")
     if medium not in EDITIONS[year].task_names:
@@ -154,11 +177,15 @@ def refuse_to_lose_runs(folder: Path) -> None:
     if not zipfile.is_zipfile(archive := archive_of(folder)):
         return
     with zipfile.ZipFile(archive) as packed:
-        if lost := [name for name in packed.namelist() if not (folder.parent / name).exists()]:
-            raise SixvotesError(f"{archive} holds {lost[0]}, which is not in {folder}. Unpack it, or pass --overwrite.")
+        for name in packed.namelist():
+            if not (folder.parent / name).exists():
+                raise SixvotesError(
+                    f"{archive} holds {name}, which is not in {folder}. Unpack it, or pass --overwrite."
+                )
 
 
 def _body(name: RunName, answers: Mapping[str, dict[str, Any]]) -> Any:
+    """Return the JSON content of a run, from one task's answer for each id."""
     if name.kind is None:
         return {key: {"hard_label": answer["label"], "soft_label": answer["scores"]} for key, answer in answers.items()}
     part = "label" if name.kind == "hard" else "scores"
@@ -166,7 +193,10 @@ def _body(name: RunName, answers: Mapping[str, dict[str, Any]]) -> Any:
 
 
 def write_submission(folder: Path, plan: Mapping[RunName, str], predictions: Mapping[str, dict[str, Any]]) -> None:
-    """Write the runs from the predictions by id, and pack the zip, with the runs that were in the folder before."""
+    """Write the runs of a `plan`, and pack them into the zip together with the runs that were in the folder before.
+
+    `predictions` has, for each post's id, what `Predictor.predict` returned for it.
+    """
     for name, task in plan.items():
         body = _body(name, {key: row[task] for key, row in predictions.items()})
         write_text(folder / str(name), to_json(body, indent=1) + "\n")

@@ -1,4 +1,9 @@
-"""Find every fault of a submission to EXIST. The organisers reject some; others they accept, and then score badly."""
+"""Find every fault of a submission to EXIST. `exist.py` defines the words edition, medium, run and submission.
+
+The organisers' checker rejects some faults. Others it accepts, and the run then scores badly. Each fault is added to
+`Faults` with its kind: `rejected="always"`; `rejected="with values"`, if it is rejected only for a medium whose labels
+and ids the organisers check; or by default never. A run's faults do not stop the check, so all are listed at once.
+"""
 
 import json
 import re
@@ -6,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import SixvotesError
 from ...metrics.checks import LARGEST_SUM, Faults, hard_matrix, soft_matrix
@@ -23,12 +28,21 @@ MAX_FILES = 200
 Rows = list[tuple[str, Any]]  # each row's id and value
 
 
+class _FolderName(NamedTuple):
+    """What the name `exist<year>_<team>` of a submission's folder says."""
+
+    year: int
+    team: str
+
+
 @dataclass
 class Verdict:
-    runs: int = 0
+    """The result of a check, as lines for the user."""
+
+    runs: int = 0  # the number of files that were checked
     rejected: list[str] = field(default_factory=list)
     costly: list[str] = field(default_factory=list)  # accepted, but likely to score badly
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on ids that could not be checked
 
     def sections(self) -> dict[str, list[str]]:
         """Return the faults under their titles. One rejected run is enough for the whole to be rejected."""
@@ -37,6 +51,7 @@ class Verdict:
         return {"Accepted, but likely to score badly": self.costly}
 
     def add(self, file: str, faults: Faults, medium: str) -> None:
+        """Sort a file's faults into the rejected and the costly ones."""
         of_values = self.rejected if MEDIA[medium].checks_values else self.costly
         self.rejected += [f"{file}: {line}" for line in faults.lines("always")]
         self.costly += [f"{file}: {line}" for line in faults.lines("never")]
@@ -69,18 +84,22 @@ def _submission_in(path: Path) -> Path:
     return inner[0] if inner else path
 
 
-def _year_and_team(folder: str) -> tuple[int, str] | None:
-    found = re.fullmatch(r"exist(\d{4})_(.+)", folder)
-    return (int(found[1]), found[2]) if found and int(found[1]) in EDITIONS else None
+def _parse_folder(name: str) -> _FolderName | None:
+    """Return None if the name has another form, or a year without an edition."""
+    found = re.fullmatch(r"exist(\d{4})_(.+)", name)
+    return _FolderName(int(found[1]), found[2]) if found and int(found[1]) in EDITIONS else None
 
 
 def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
-    """Check a submission's folder, its zip, or one run. `test_ids` are by medium."""
+    """Check a submission's folder, its zip, or one run.
+
+    `test_ids` has the ids of the user's test file, by medium. For a medium that it lacks, the official ids are used.
+    """
     path = _submission_in(path)
     is_packaged = path.is_dir() or is_zip(path)
     verdict = Verdict()
     folders = set()
-    unchecked: dict[str, dict[str, set[str]]] = defaultdict(dict)  # ids by medium and run, for want of the test set
+    unchecked: dict[str, dict[str, set[str]]] = defaultdict(dict)  # by medium and run, ids of an unknown test set
     for count, (place, content) in enumerate(_files(path)):
         if count == MAX_FILES:
             raise SixvotesError(f"{path} holds more than {MAX_FILES} files, so it is no submission.")
@@ -89,11 +108,15 @@ def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
             continue
         folders.add(str(place.parent))
         faults = Faults()
-        name = _check_name(place.name, _year_and_team(place.parent.name) if is_packaged else None, faults)
+        name = _check_name(place.name, _parse_folder(place.parent.name) if is_packaged else None, faults)
         medium = name.medium if name else USUAL_MEDIUM
-        ids = _check_run(content, name, medium, test_ids.get(medium), faults)
+        ids = _check_body(content, name, faults)
         if ids is not None:
-            unchecked[medium][place.name] = ids
+            expected = test_ids.get(medium, MEDIA[medium].test_ids)
+            if medium not in test_ids and expected.isdisjoint(ids):
+                unchecked[medium][place.name] = set(ids)
+            else:
+                _check_ids(ids, expected, faults)
         verdict.add(place.name, faults, medium)
         verdict.runs += 1
 
@@ -106,25 +129,13 @@ def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
     return verdict
 
 
-def _check_run(
-    content: bytes, name: RunName | None, medium: str, test_ids: set[str] | None, faults: Faults
-) -> set[str] | None:
-    """Check a run's content and ids. Return the ids if there is no test set to check them against."""
-    schemes = list(MEDIA[medium].schemes().values())
-    ids = _check_body(content, name, [schemes[name.task]] if name else schemes, faults)
-    if ids is None:
-        return None
-    if test_ids is None:
-        test_ids = MEDIA[medium].test_ids
-        if test_ids.isdisjoint(ids):
-            return set(ids)
-    _check_ids(ids, test_ids, faults)
-    return None
-
-
 def _check_folders(folders: set[str], verdict: Verdict) -> None:
-    if len(folders) > 1 or not all(map(_year_and_team, folders)):
-        found = ", ".join("no folder" if folder == "." else folder for folder in sorted(folders))
+    """Check the `folders` in which runs were found. `.` is the top level of a zip."""
+    if len(folders) > 1 or not all(map(_parse_folder, folders)):
+        shown = []
+        for folder in sorted(folders):
+            shown.append("no folder" if folder == "." else folder)
+        found = ", ".join(shown)
         verdict.rejected.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
 
 
@@ -142,11 +153,15 @@ def _compare_ids(runs: Mapping[str, set[str]], medium: str, verdict: Verdict) ->
         verdict.add(name, faults, medium)
 
 
-def _check_name(file: str, folder: tuple[int, str] | None, faults: Faults) -> RunName | None:
-    """Check a run's name. `folder` has the year and the team that the name of its folder gives."""
-    name = RunName.parse(file, folder[0] if folder else USUAL_YEAR)
-    if name is None or (folder and name.year != folder[0]):
-        patterns = [EDITIONS[year].name_pattern for year in ([folder[0]] if folder else EDITIONS)]
+def _check_name(file: str, folder: _FolderName | None, faults: Faults) -> RunName | None:
+    """Check a run's name, and return its parts, or None if it has no edition's form.
+
+    `folder` is None for a run that is checked alone, and for one in a folder with a wrong name.
+    """
+    name = RunName.parse(file, folder.year if folder else USUAL_YEAR)
+    if name is None or (folder and name.year != folder.year):
+        years = [folder.year] if folder else EDITIONS
+        patterns = [EDITIONS[year].name_pattern for year in years]
         faults.add(f"the name must be {' or '.join(patterns)}", rejected="always")
     if name is None:
         return None
@@ -154,14 +169,15 @@ def _check_name(file: str, folder: tuple[int, str] | None, faults: Faults) -> Ru
         faults.add(f"the name must not have `_` in the team name {name.team!r}", rejected="always")
     elif not re.fullmatch(TEAM, name.team):
         faults.add(f"the team name {name.team!r} should hold only letters, digits, hyphens and dots")
-    if folder and name.team != folder[1]:
-        faults.add(f"the team is {name.team!r} here, but {folder[1]!r} in the folder's name")
+    if folder and name.team != folder.team:
+        faults.add(f"the team is {name.team!r} here, but {folder.team!r} in the folder's name")
     if name.run not in RUN_NUMBERS:
         faults.add(f"the run number should be from 1 to {max(RUN_NUMBERS)}, not {name.run}")
     return name
 
 
 def _parse_body(content: bytes, faults: Faults) -> Any:
+    """Return the list or the object in a run's JSON. Raise a `SixvotesError` or a `UnicodeError` if there is none."""
     if len(content) > MAX_RUN_BYTES:
         raise SixvotesError(f"the file is larger than the limit of {MAX_RUN_BYTES >> 20} MiB for a run")
     encoding = json.detect_encoding(content)
@@ -174,8 +190,8 @@ def _parse_body(content: bytes, faults: Faults) -> Any:
     return parse_json(text, "the file")
 
 
-def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], faults: Faults) -> list[str] | None:
-    """Check a run's content and return its ids, or None if it cannot be read. The likeliest of `schemes` is used."""
+def _check_body(content: bytes, name: RunName | None, faults: Faults) -> list[str] | None:
+    """Check a run's content, and return its ids, or None if it cannot be read. `name` is None if it was not parsed."""
     try:
         body = _parse_body(content, faults)
     except (SixvotesError, UnicodeError) as error:
@@ -189,18 +205,28 @@ def _check_body(content: bytes, name: RunName | None, schemes: list[Scheme], fau
         faults.add("the run has no rows", rejected="always")
     ids, kinds = _keyed_rows(body, faults) if keyed else _listed_rows(body, name, faults)
     for kind, rows in kinds.items():
-        _check_values(rows, kind, schemes, faults)
+        _check_values(rows, kind, _scheme_of(rows, name), faults)
     for key in repeated(ids):
         faults.add("repeated ids", key)
     return ids
 
 
-def _check_values(rows: Rows, kind: str, schemes: list[Scheme], faults: Faults) -> None:
-    """Check the `hard` or the `soft` answers, by the one of `schemes` whose labels they use most."""
+def _scheme_of(rows: Rows, name: RunName | None) -> Scheme:
+    """Return the task that a run's name gives. Without a name, guess it by the labels that the first rows use."""
+    if name:
+        return list(MEDIA[name.medium].schemes().values())[name.task]
+    sample = repr([value for _, value in rows[:1000]])
+
+    def labels_used(scheme: Scheme) -> int:
+        return sum(label in sample for label in scheme.classes)
+
+    return max(MEDIA[USUAL_MEDIUM].schemes().values(), key=labels_used)
+
+
+def _check_values(rows: Rows, kind: str, scheme: Scheme, faults: Faults) -> None:
+    """Check the answers of one `kind`, `hard` or `soft`. The matrices are built only for the faults that they find."""
     keys = [key for key, _ in rows]
     values = [value for _, value in rows]
-    start = repr(values[:1000])
-    scheme = max(schemes, key=lambda scheme: sum(label in start for label in scheme.classes))
     if kind == "soft":
         soft_matrix(values, keys, scheme, faults)
         _check_sums(rows, scheme, faults)
@@ -212,6 +238,7 @@ def _check_values(rows: Rows, kind: str, schemes: list[Scheme], faults: Faults) 
 
 
 def _check_sums(rows: Rows, scheme: Scheme, faults: Faults) -> None:
+    """Add the sums above 1 as rejected. `soft_matrix` reports any wrong sum too, but only as costly."""
     if scheme.multi_label:
         return
     for key, value in rows:
@@ -230,6 +257,7 @@ def _check_label_lists(rows: Rows, scheme: Scheme, faults: Faults) -> None:
 
 
 def _keyed_rows(body: dict[str, Any], faults: Faults) -> tuple[list[str], dict[str, Rows]]:
+    """Check the form of a run that is keyed by id. Return its ids, and its rows under `hard` and `soft`."""
     kinds: dict[str, Rows] = {}
     for key, row in body.items():
         if not isinstance(row, dict) or not row or set(row) - {"hard_label", "soft_label"}:
@@ -244,6 +272,7 @@ def _keyed_rows(body: dict[str, Any], faults: Faults) -> tuple[list[str], dict[s
 
 
 def _listed_rows(body: list[Any], name: RunName | None, faults: Faults) -> tuple[list[str], dict[str, Rows]]:
+    """Check the form of a run that is a list. Return its ids with any repeats, and its rows under `hard` and `soft`."""
     ids: list[str] = []
     kinds: dict[str, Rows] = {}
     for position, row in enumerate(body, 1):

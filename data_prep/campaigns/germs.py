@@ -1,4 +1,9 @@
-"""GerMS-Detect, which asks questions about each post's panel: its files and its official scores."""
+"""Write, read and score the runs of GerMS-Detect, as `configs/campaigns/germs.yaml` defines it.
+
+Annotators gave each post one of the `RATINGS`, of which all but the first mean sexism. A *run* answers a subtask in a
+zipped TSV file with a row for each post. Its columns hold either *answers* to questions about the post's panel, such as
+whether the majority found it sexist, or the *shares* of the panel's votes.
+"""
 
 import csv
 import io
@@ -28,14 +33,19 @@ from . import constant_answer, is_zip, reading_zip, write_zip
 _DEFINITION = read_yaml(CAMPAIGNS / "germs.yaml")
 TITLE = _DEFINITION["title"]
 RATINGS = built_in(_DEFINITION["definition"])[0].classes
-SHARES: dict[str, Callable[[Floats], Floats]] = {"sides": sides, "labels": np.asarray}  # from the counts of votes
+# For each kind of shares, from the votes [posts, ratings] to those that are compared: NO and YES, or all as they are.
+SHARES: dict[str, Callable[[Floats], Floats]] = {"sides": sides, "labels": np.asarray}
 
-Filled = dict[str, Any]  # by a subtask's column, each post's answer as a number, or its shares
+# A run's content. Under each key of `Subtask.answers` it has [posts] indices into the question's `_choices`, and under
+# each key of `Subtask.shares` a matrix [posts, shares].
+Filled = dict[str, Any]
 
 
 class Subtask(BaseModel):
-    answers: dict[str, str] = {}  # by column, one of QUESTIONS
-    shares: dict[str, str] = {}  # by the start of their columns, one of SHARES
+    """The columns of one subtask's runs."""
+
+    answers: dict[str, str] = {}  # by a column's title, the key of `QUESTIONS` that it answers
+    shares: dict[str, str] = {}  # by the NAME of the columns NAME_0, NAME_1 and so on, their key of `SHARES`
 
     @property
     def first_titles(self) -> list[str]:
@@ -43,7 +53,10 @@ class Subtask(BaseModel):
         return [*self.answers, *(f"{prefix}_0" for prefix in self.shares)]
 
     def scores(self, filled: Filled, rows: Sequence[int], counts: Floats) -> dict[str, float]:
-        """Score these rows of a run against the gold's `counts` of votes. Runs are ranked by `score`, the mean."""
+        """Return each answer's macro-F1, each distribution's Jensen-Shannon distance, and their mean as `score`.
+
+        `counts` are the gold's votes [posts, ratings], and `rows` has each of those posts' row in the run.
+        """
         scores = {}
         for name, question in self.answers.items():
             scores[name] = macro_f1(filled[name][rows], gold_if_answered(QUESTIONS[question](counts)).astype(float))
@@ -78,14 +91,17 @@ SUBTASKS = {name: Subtask(**entry) for name, entry in _DEFINITION["subtasks"].it
 
 
 def _choices(question: str) -> Sequence[str]:
+    """Return the cells that may answer a question: a rating, or 0 and 1 for no and yes."""
     return RATINGS if question == "commonest" else ("0", "1")
 
 
 def _share_columns(name: str, kind: str) -> list[str]:
-    return [f"{name}_{place}" for place in range(2 if kind == "sides" else len(RATINGS))]
+    width = 2 if kind == "sides" else len(RATINGS)
+    return [f"{name}_{place}" for place in range(width)]
 
 
 def _read_answers(table: Table, name: str, question: str) -> Ints:
+    """Return the column `name` as [posts] indices into the question's choices, or refuse any other cell."""
     known = {label_key(choice): place for place, choice in enumerate(_choices(question))}
     cells = table.columns[require_column(table, name, TITLE)]
     answers = np.array([known.get(label_key(label_text(cell)), -1) for cell in cells])
@@ -97,6 +113,7 @@ def _read_answers(table: Table, name: str, question: str) -> Ints:
 
 
 def _share(cell: Any) -> float:
+    """Return a cell's number, or NaN, which fails the check in `_read_shares`."""
     try:
         return number(cell)
     except CellError:
@@ -106,7 +123,7 @@ def _share(cell: Any) -> float:
 def _read_shares(table: Table, name: str, kind: str) -> Floats:
     columns = [table.columns[require_column(table, title, TITLE)] for title in _share_columns(name, kind)]
     shares = np.array([list(map(_share, cells)) for cells in columns]).T
-    fits = (shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 0.021)
+    fits = (shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 0.021)  # they may be rounded to 2 decimals
     if not fits.all():
         raise SixvotesError(f"{table.place(fits.argmin())}: the shares of {name} must be numbers that sum to 1.")
     return shares
@@ -141,6 +158,7 @@ def recognises(path: Path) -> bool:
 
 
 def _table_in(path: Path) -> Table:
+    """Read a file, or the one TSV file in a zip, as a table under the name of `path`."""
     if not is_zip(path):
         return read_table(path, ReadOptions(), lambda name: name_key(name) == "id")
     with reading_zip(path) as archive, TemporaryDirectory() as scratch:
@@ -156,7 +174,10 @@ def _table_in(path: Path) -> Table:
 
 
 def read_run(path: Path, to_submit: bool = False) -> tuple[list[str], dict[str, Filled]]:
-    """Read a table, zipped or not. Return its ids, and the answers of each subtask whose columns it has."""
+    """Read a run, zipped or not. Return its ids, and by name the content of each subtask whose columns it has.
+
+    A run `to_submit` must be separated by tabs. For scoring, any format will do.
+    """
     table = _table_in(path)
     if to_submit and table.read_as.get("separator") != "\t":
         raise SixvotesError(f"{path} is not separated by tabs, as {TITLE} requires. Save it as TSV.")
