@@ -1,4 +1,7 @@
-"""The public data sets that sixvotes knows: how `--data` gets each, how it is laid out, and whom a card credits."""
+"""The public data sets that sixvotes knows: how `--data` gets each, how it is recognised, and whom a card credits.
+
+Each is described by the entry `data_set` of its file in configs/tasks. Only ConvAbuse also needs code, to reshape it.
+"""
 
 import hashlib
 import logging
@@ -22,7 +25,8 @@ logger = logging.getLogger(__name__)
 SAMPLE = Path(__file__).parent / "sample"
 SAMPLE_NOTICE = "the bundled sample: invented, model-labelled posts, good only for trying the tool"
 
-# Of ConvAbuse, as its authors publish it.
+# ConvAbuse has a row for each message, and for each of 8 annotators one-hot columns such as `Annotator1_is_abuse.-3`
+# and `Annotator1_sexist`. These map the ends of those titles to the labels in configs/tasks/convabuse.yaml.
 _EARLIER_TURNS = ("agent", "prev_user", "prev_agent")  # the nearest first
 _LEVELS = {"1": "NO", "0": "NO", "-1": "YES", "-2": "YES", "-3": "YES"}  # 0 is "ambiguous"
 _KINDS = {
@@ -36,10 +40,12 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Download:
+    """A published file. The cache is one folder, so the last part of its `url` must differ from every other's."""
+
     url: str
     sha256: str
-    split: str = ""
-    has_posts: bool = True  # or else only the gold for another file
+    split: str = ""  # `train`, `dev` or `test` if all its posts belong to one
+    has_posts: bool = True  # False if it holds only the labels for another file's posts
 
     @property
     def unpacked_name(self) -> str:
@@ -47,7 +53,10 @@ class Download:
 
 
 def fetch(download: Download, flag: str = "--data") -> Path:
-    """Return the file's path in the cache. The file is downloaded only if no intact copy is there."""
+    """Return the file's path in the cache. The file is downloaded only if no intact copy is there.
+
+    If that fails, the message names the `flag` to which the user can pass a copy of their own.
+    """
     import http.client
     import urllib.request
 
@@ -73,7 +82,7 @@ def fetch(download: Download, flag: str = "--data") -> Path:
 
 
 def fetch_hub_dataset(name: str) -> Any:
-    """Load a data set from the Hub. `owner/name:config` chooses a configuration."""
+    """Load a `DatasetDict` from the Hub. `owner/name:config` chooses a configuration."""
     import datasets
 
     repository, _, configuration = name.partition(":")
@@ -97,6 +106,7 @@ class DataSet(BaseModel):
     downloads: list[Download] = []
 
     def files(self, gold: bool) -> list[Download]:
+        """List the files to download. Without `gold`, those that hold only labels are left out."""
         return [download for download in self.downloads if gold or download.has_posts]
 
 
@@ -105,7 +115,7 @@ DATA_SETS = {name: DataSet(**entry) for name, entry in _ENTRIES.items() if entry
 
 
 def split_of_download(path: Path) -> str:
-    """Return the split of a known data set's file, by its name. Any other file has none."""
+    """Return the split of a known data set's file, by its name. For any other file, return ""."""
     splits: dict[str, str] = {}
     for known in DATA_SETS.values():
         splits |= {file.unpacked_name: file.split for file in known.downloads}
@@ -122,7 +132,7 @@ def uses_sample(corpus: Corpus) -> bool:
 
 
 def _set_of(columns: Mapping[str, str]) -> str:
-    """Recognise a data set by a file's `columns`, which give the title that was read for each role or task."""
+    """Name a file's data set, or return `own`. `columns` give the title that was read for each role or task."""
     titles = {name_key(title) for title in columns.values()}
     for name, known in DATA_SETS.items():
         fits = known.task in columns if known.task else known.columns <= titles
@@ -138,8 +148,10 @@ def known_sets(corpus: Corpus) -> list[str]:
 
 
 def _convabuse_columns(table: Table, annotator: str) -> dict[str, list[Any]]:
+    """Return the columns of an annotator, such as `Annotator1`, by the rest of their titles."""
     columns = {title.partition("_")[2]: cells for title, cells in table.columns.items() if title.startswith(annotator)}
-    # The files call the last two annotators' column Annotator6_transphobic too. Equal copies were read as one.
+    # The published files also give the title Annotator6_transphobic to that column of annotators 7 and 8, so it is
+    # found by its place. Where it is missing there, it equalled annotator 6's, and the reader kept only one.
     titles = list(table.columns)
     following = titles[titles.index(f"{annotator}_sex_harassment") + 1]
     columns["transphobic"] = table.columns[following if "transphobic" in following else "Annotator6_transphobic"]
@@ -147,7 +159,10 @@ def _convabuse_columns(table: Table, annotator: str) -> dict[str, list[Any]]:
 
 
 def _convabuse_answers(ticked: set[str]) -> tuple[str, str, list[str]] | None:
-    """Return one annotator's answers to the three tasks, from the names of the columns that have a 1."""
+    """Return one annotator's abuse, directness and kinds, from the names of the columns that have a 1.
+
+    `-` is the NO of a child task. None means that this annotator did not judge the message.
+    """
     levels = [vote for level, vote in _LEVELS.items() if f"is_abuse.{level}" in ticked]
     if not levels:
         return None
@@ -158,9 +173,13 @@ def _convabuse_answers(ticked: set[str]) -> tuple[str, str, list[str]] | None:
 
 
 def from_convabuse(table: Table) -> Table:
-    """Turn ConvAbuse's 17 one-hot columns per annotator into lists of votes. Any other table stays as it is."""
+    """Turn ConvAbuse's 17 one-hot columns per annotator into lists of votes. Any other table stays as it is.
+
+    This must run before `checked`, which would refuse the files' repeated titles.
+    """
     if not {"example_id", "user", *_EARLIER_TURNS, "Annotator8_is_abuse.-3"} <= set(table.columns):
         return table
+    # For each message, an (annotator, abuse, directness, kinds) for each of those who judged it.
     panels: list[list[tuple[Any, ...]]] = [[] for _ in range(len(table))]
     judged_twice = 0
     for annotator in map("Annotator{}".format, range(1, 9)):
@@ -174,7 +193,9 @@ def from_convabuse(table: Table) -> Table:
         logger.info("%s: left out %d cases of one annotator judging a message twice.", table.name, judged_twice)
     columns = {"id": table.columns["example_id"], "lang": ["en"] * len(table), "text": table.columns["user"]}
     for name in _EARLIER_TURNS:
-        columns[name] = ["" if cell == "_" else cell for cell in table.columns[name]]
+        columns[name] = []
+        for turn in table.columns[name]:
+            columns[name].append("" if turn == "_" else turn)  # `_` stands for no turn
     for place, name in enumerate(("annotators", "abuse", "directness", "kind")):
         columns[name] = [list(map(itemgetter(place), panel)) for panel in panels]
     return replace(table, columns=columns, doubled=[], withdrawn_in_cells=judged_twice)

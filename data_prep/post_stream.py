@@ -1,4 +1,9 @@
-"""Posts for prediction, however many: read once to check and count them, then again to answer them."""
+"""Read posts for prediction, however many, without holding them all in memory.
+
+A file is read twice: once to check and count its posts, and again to answer them. Both times it comes in *pieces*,
+which are tables of `PIECE_ROWS` rows. The posts must be the same as if the file were read whole. Wherever pieces cannot
+ensure that, as when each annotator has a row, the file is read whole after all.
+"""
 
 import hashlib
 import json
@@ -7,7 +12,6 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, compress, islice
 
 import numpy as np
@@ -28,11 +32,11 @@ logger = logging.getLogger(__name__)
 PIECE_ROWS = 1000
 _FURTHER_ROWS = "%s: %d rows repeat a post, which is answered once."
 
-KeyedPost = tuple[str, Post]  # with its id
+KeyedPost = tuple[str, Post]  # an id, and its post
 
 
 class _RowNumber(str):
-    """An id that any other file could have too."""
+    """An id that only counts the rows, so that any other file could have it too. The type is the only mark of that."""
 
 
 class _NotInPiecesError(Exception):
@@ -46,18 +50,20 @@ class PostStream:
     read: Callable[[], Iterator[KeyedPost]]  # each call starts again from the first post
     total: int
     digest: str  # of every id and post, to tell whether an interrupted job had the same input
-    is_numbered: bool  # every id is only a row's number
+    is_numbered: bool  # in at least one source, every id is only a row's number
 
     def __iter__(self) -> Iterator[KeyedPost]:
         return self.read()
 
     @staticmethod
     def of(posts: Iterable[KeyedPost]) -> "PostStream":
+        """Make a stream that keeps these posts in memory."""
         listed = list(posts)
         return PostStream.counted(listed, listed.__iter__)
 
     @staticmethod
     def counted(posts: Iterable[KeyedPost], read_again: Callable[[], Iterator[KeyedPost]]) -> "PostStream":
+        """Make a stream by going through the `posts` once, without keeping them. `read_again` must give the same."""
         total = 0
         digest = hashlib.sha256()
         is_numbered = True
@@ -103,28 +109,37 @@ def stream_posts(
 
 
 class _PostReader(Preparer):
+    """Makes a `PostStream` of each source. `split` and `keep` are as in `stream_posts`."""
+
     def __init__(self, options: ReadOptions, split: str | None, keep: Sequence[str]) -> None:
         super().__init__(options, header_names(options))
         self.split = split
         self.keep = keep
-        self.found: set[str] = set()  # of the columns to keep, since a field may be missing from many lines
+        self.found: set[str] = set()  # the names in `keep` that any piece has had so far
 
     def whole(self, table: Table) -> PostStream:
-        stream = PostStream.of(self._posts([table := self.prepared(table)]))
+        """Read a whole table's posts into memory."""
+        table = self.prepared(table)
+        stream = PostStream.of(self._posts([table]))
         if stream.total < len(table) and not self.split:
             logger.info(_FURTHER_ROWS, table.name, len(table) - stream.total)
         return stream
 
     def stream(self, content: Content, source: Source) -> PostStream:
+        """Check and count a file's posts, in pieces if possible. `content` must stay open while the stream is used."""
+
         def pieces() -> Iterator[Table]:
             return map(source.with_split, read_pieces(content, self.options, self.is_known, PIECE_ROWS))
 
         def posts(hashes: "array[int] | None" = None) -> Iterator[KeyedPost]:
             return self._posts(self._prepared_pieces(pieces()), hashes)
 
-        if len(tables := list(islice(pieces(), 2))) == 1:
-            return self.whole(tables[0])
-        hashes = array("q")  # a post's rows may lie in different pieces, and 8 bytes find them with little memory
+        first_pieces = list(islice(pieces(), 2))
+        if len(first_pieces) == 1:
+            return self.whole(first_pieces[0])
+        # A post may be repeated in another piece. The first pass notes a hash of each, which takes only 8 bytes, and
+        # later passes skip the repeats. A file without ids gives no hashes, and each of its rows is answered.
+        hashes = array("q")
         try:
             stream = PostStream.counted(posts(hashes), posts)
         except _NotInPiecesError:
@@ -137,7 +152,10 @@ class _PostReader(Preparer):
         return replace(stream, read=lambda: compress(posts(), is_first), total=int(is_first.sum()))
 
     def _posts(self, tables: Iterable[Table], hashes: "array[int] | None" = None) -> Iterator[KeyedPost]:
-        """`hashes` gets one for each post that has an id."""
+        """Yield the wanted posts of one source, from its prepared pieces or its one table.
+
+        If `hashes` is given and the source has ids, a hash of each yielded post is appended to it.
+        """
         number = 0
         for table in filter(len, tables):
             items = items_to_answer(table, self.options)
@@ -146,6 +164,7 @@ class _PostReader(Preparer):
             kept = {name: self._kept_cells(items, name) for name in self.keep}
             for item, (key, post) in enumerate(zip(corpus.ids, corpus.posts, strict=True)):
                 number += 1
+                # A column of ids may itself only count the rows, from 1 or from 0.
                 if not items.row_ids or key in (str(number), str(number - 1)):
                     key = _RowNumber(key if items.row_ids else number)
                 if is_wanted[item]:
@@ -155,25 +174,32 @@ class _PostReader(Preparer):
                     yield key, replace(post, kept=own) if own else post
 
     def _kept_cells(self, items: Items, name: str) -> list[str]:
+        """Return each item's cell in a column as text. In JSON Lines, a whole piece may lack the column."""
         if not (titles := find(items.table, name)):
             return [""] * len(items)
         self.found.add(name)
-        as_json = partial(json.dumps, ensure_ascii=False, default=str)
-        cells = items.first(items.table.columns[titles[0]])
-        return [encodable(as_json(cell) if isinstance(cell, list | dict) else cell_text(cell)) for cell in cells]
+        texts = []
+        for cell in items.first(items.table.columns[titles[0]]):
+            if isinstance(cell, list | dict):
+                cell = json.dumps(cell, ensure_ascii=False, default=str)
+            texts.append(encodable(cell_text(cell)))
+        return texts
 
     def _prepared_pieces(self, tables: Iterable[Table]) -> Iterator[Table]:
-        first = None
+        """Yield the pieces prepared, or raise `_NotInPiecesError` at the first that cannot be read on its own."""
+        first_roles = None
         for table in filter(len, tables):
             try:
-                roles = find_roles(table := self.prepared(table), self.options)
+                table = self.prepared(table)
+                roles = find_roles(table, self.options)
             except SixvotesError:  # such as a field that only later lines have; the whole file decides
                 raise _NotInPiecesError from None
-            first = first or roles
-            if roles != first or not roles.text or roles.annotator or roles.rows_are:
+            first_roles = first_roles or roles
+            # Every piece must have its posts in the same columns, and a post must not be spread over several rows.
+            if roles != first_roles or not roles.text or roles.annotator or roles.rows_are:
                 raise _NotInPiecesError
             if (roles.id or roles.context) and all(is_blank(table.columns[title][0]) for title in roles.own_titles):
                 raise _NotInPiecesError  # the row continues the last post of the piece before
             yield table
-        if first is None:
+        if first_roles is None:  # there are no rows, and reading the whole file reports that
             raise _NotInPiecesError

@@ -1,4 +1,12 @@
-"""The files of `sixvotes review` as they come back: from a spreadsheet, or exported from Label Studio."""
+"""Read the files of `sixvotes review` as they come back, from a spreadsheet or exported from Label Studio.
+
+Such a file is called a *list*. It has a row for each post that people were asked to label, for one task.
+`analysis/review_lists.py` writes it under the titles below, which must not change, since users keep their lists.
+
+`loading.py` reads a list in these steps: `review_table` cuts it down to posts and answers, the usual reader makes a
+corpus of that, `with_named_context` and `joined_reviews` tidy it, and `with_review` merges it into the other data.
+A spreadsheet may have sorted the rows, rounded long ids, and changed the spacing of texts.
+"""
 
 import logging
 import re
@@ -25,21 +33,21 @@ logger = logging.getLogger(__name__)
 ID = "post_id"
 TEXT = "text"
 LANGUAGE = "lang"
-ANSWER = "reviewed_label"
-TASK = "review_task"
-SAMPLE = "random_sample"
-PLACE = "sample_place"  # by which a sampled row is known to be missing, however the list was sorted or cut
+ANSWER = "reviewed_label"  # the one column that reviewers fill in
+TASK = "review_task"  # the task's name, in every row
+SAMPLE = "random_sample"  # on a row that was drawn at random, its stratum and its draw; see `analysis/traffic.py`
+PLACE = "sample_place"  # on such a row, "3 of 40", by which a missing row is noticed however the list was sorted
 EXACT_ID = "exact_id"  # the id once more, spelt so that no spreadsheet takes it for a number
 ID_PREFIX = "id "
 _OWN_TITLES = (ID, TEXT, ANSWER, TASK, SAMPLE, PLACE, EXACT_ID, "given_label", "model_label", "model_score")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+|\d{15}0+(\.0)?")  # a spreadsheet keeps 15 digits
 
-PostKey = tuple[str, ...]
+PostKey = tuple[str, str, str]  # a post's id, which is empty if ids do not count, its text and its context
 
 
 @dataclass(frozen=True)
 class ListedPost:
-    """One row of a list. `mark` and `place` are empty unless the post belongs to the list's random sample."""
+    """One row of a list. `mark` and `place` are its cells in `SAMPLE` and `PLACE`, and empty unless it was sampled."""
 
     key: PostKey
     mark: str
@@ -47,9 +55,9 @@ class ListedPost:
     is_answered: bool
 
 
-def _own_columns(table: Table) -> dict[str, str]:
-    """Label Studio keeps ours under `data`."""
-    return {name_key(title.removeprefix("data.")): title for title in table.columns}
+def _own_columns(table: Table) -> dict[str, list[Any]]:
+    """Return a list's columns under the titles that `review` gave them. Label Studio puts `data.` before those."""
+    return {name_key(title.removeprefix("data.")): cells for title, cells in table.columns.items()}
 
 
 def context_title(name: str) -> str:
@@ -64,8 +72,8 @@ def has_room_for_language(context: Iterable[str]) -> bool:
 
 def is_review(table: Table) -> bool:
     """Tell whether a table is a list from `review`."""
-    titles = _own_columns(table)
-    return TASK in titles or {ANSWER, "model_label", "model_score"} <= set(titles)
+    own = _own_columns(table)
+    return TASK in own or {ANSWER, "model_label", "model_score"} <= set(own)
 
 
 def holds_review(corpus: Corpus) -> bool:
@@ -74,7 +82,10 @@ def holds_review(corpus: Corpus) -> bool:
 
 
 def holds_picked_posts(corpus: Corpus) -> bool:
-    """Tell whether a list may have added posts to the corpus. Within a split, a list only corrects labels."""
+    """Tell whether a list may have added posts to the corpus, which are then no fair sample of the traffic.
+
+    An added post has no split. So if every post has one, the lists have only corrected labels.
+    """
     return holds_review(corpus) and "" in corpus.splits
 
 
@@ -89,7 +100,11 @@ def is_review_file(path: Path) -> bool:
 
 
 def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
-    """The flags that say how the user's files were saved do not hold for a list that `review` saved."""
+    """Return the options with which to open a file.
+
+    --separator and --sheet say how the user's own files were saved, and do not hold for a list. --encoding holds for a
+    list only if that is no longer in Unicode, as after a spreadsheet has saved it.
+    """
     if not (options.encoding or options.separator or options.sheet) or not path.is_file() or not is_review_file(path):
         return options
     is_unicode = Content(path, str(path)).encoding().startswith("utf")
@@ -98,34 +113,35 @@ def options_for_file(path: Path, options: ReadOptions) -> ReadOptions:
 
 def _ids(table: Table) -> list[str] | None:
     """Return the posts' ids, or None if the list has none that can be trusted. Its texts then identify the posts."""
-    titles = _own_columns(table)
-    if EXACT_ID in titles:
-        exact = list(map(cell_text, table.columns[titles[EXACT_ID]]))
+    own = _own_columns(table)
+    if EXACT_ID in own:
+        exact = list(map(cell_text, own[EXACT_ID]))
         if all(cell.startswith(ID_PREFIX) for cell in exact):
             return [cell.removeprefix(ID_PREFIX) for cell in exact]
-    if ID not in titles:
+    if ID not in own:
         return None
-    ids = list(map(cell_text, table.columns[titles[ID]]))
+    ids = list(map(cell_text, own[ID]))
+    # One long id may end in zeros by chance. If all of them do, a spreadsheet has rounded them.
     long_ids = [key for key in ids if len(key) > 15 or _ROUNDED.fullmatch(key)]
-    is_float = any(isinstance(cell, float) and abs(cell) > 2**53 for cell in table.columns[titles[ID]])
+    is_float = any(isinstance(cell, float) and abs(cell) > 2**53 for cell in own[ID])
     if is_float or (long_ids and all(map(_ROUNDED.fullmatch, long_ids))):
         return None
     return ids
 
 
 def _post_columns(table: Table, context: Sequence[str]) -> dict[str, list[Any]]:
-    """Return the posts' texts, any ids, and their context, as `review` had them."""
-    titles = _own_columns(table)
-    columns: dict[str, list[Any]] = {TEXT: table.columns[titles[TEXT]]}
+    """Return the posts as `review` had them: `TEXT`, `ID` if it can be trusted, and then each `context_NAME`."""
+    own = _own_columns(table)
+    columns = {TEXT: own[TEXT]}
     if ids := _ids(table):
         columns[ID] = ids
     for name in context:
-        if (title := name_key(context_title(name))) not in titles:
+        if (title := name_key(context_title(name))) not in own:
             raise SixvotesError(
                 f"{table.name} has no column {context_title(name)!r} with the context. Put that back, or pass "
                 "--context_column none."
             )
-        columns[f"context_{name}"] = table.columns[titles[title]]
+        columns[f"context_{name}"] = own[title]
     if table.read_as["format"] == "delimited":
         for name, cells in columns.items():
             columns[name] = [from_spreadsheet_text(cell_text(cell)) for cell in cells]
@@ -133,10 +149,12 @@ def _post_columns(table: Table, context: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def _answers(table: Table) -> list[Any]:
-    """Return each row's `Ballots`, or its empty cell. What one cell holds is one reviewer's answer."""
-    exported = [title for title in table.columns if title.startswith(f"annotations.result.{ANSWER}")]
-    title = _own_columns(table).get(ANSWER) or next(iter(exported), "")
-    cells = table.columns.get(title, [])
+    """Return each row's answers as `Ballots`, or its empty cell.
+
+    A spreadsheet's cell is one reviewer's answer, even if it lists several labels. Label Studio's is `Ballots` already.
+    """
+    exported = (cells for title, cells in table.columns.items() if title.startswith(f"annotations.result.{ANSWER}"))
+    cells = _own_columns(table).get(ANSWER) or next(exported, [])
     if all(map(is_missing, cells)):
         raise SixvotesError(f"{table.name}: nobody has filled in {ANSWER} yet.")
     answers = []
@@ -147,28 +165,28 @@ def _answers(table: Table) -> list[Any]:
 
 
 def review_table(table: Table, context: Sequence[str]) -> tuple[str, Table]:
-    """Return the task, and the posts with the reviewers' answers alone. The model's own are no labels.
+    """Return the name of a list's task, and a table of only its posts and the reviewers' answers.
 
-    The context NAME gets the column context_NAME, so that it is taken for no other part. A list has no split,
-    whatever its file is called.
+    The model's labels are left out, so that they cannot be read as votes. Each NAME in `context` gets the column
+    context_NAME, so that it is not taken for the ids or the language. A list has no split, whatever its file is called.
     """
-    titles = _own_columns(table)
-    if missing := [name for name in (TEXT, TASK) if name not in titles]:
-        raise SixvotesError(f"{table.name} is a list from `sixvotes review` that has lost its column {missing[0]}.")
-    tasks = {cell_text(cell).strip() for cell in table.columns[titles[TASK]]} - {""}
+    own = _own_columns(table)
+    for name in (TEXT, TASK):
+        if name not in own:
+            raise SixvotesError(f"{table.name} is a list from `sixvotes review` that has lost its column {name}.")
+    tasks = {cell_text(cell).strip() for cell in own[TASK]} - {""}
     if len(tasks) != 1:
         found = ", ".join(sorted(tasks)[:3]) or "none"
         raise SixvotesError(f"{table.name}: {TASK} must name one task in all rows, but has {found}.")
     columns = _post_columns(table, context) | {ANSWER: _answers(table)}
-    if LANGUAGE in titles and has_room_for_language(context):
-        columns[LANGUAGE] = table.columns[titles[LANGUAGE]]
+    if LANGUAGE in own and has_room_for_language(context):
+        columns[LANGUAGE] = own[LANGUAGE]
     return tasks.pop(), replace(table, columns=columns, answer_columns=[], split="")
 
 
 def with_named_context(reviewed: Corpus, context: Sequence[str]) -> Corpus:
     """Give the context of a corpus that was read from a `review_table` its own names again."""
-    contexts = [dict(zip(context, parts.values(), strict=True)) for parts in reviewed.contexts]
-    return replace(reviewed, contexts=list(contexts))
+    return replace(reviewed, contexts=[dict(zip(context, parts.values(), strict=True)) for parts in reviewed.contexts])
 
 
 def _post_key(post_id: str, text: str, *context: str) -> PostKey:
@@ -184,78 +202,85 @@ def post_keys(corpus: Corpus, by_id: bool) -> list[PostKey]:
 
 
 def listed_posts(table: Table, context: Sequence[str], by_id: bool) -> list[ListedPost]:
-    """Return a list's rows, under the keys that `post_keys` gives their posts."""
-    titles = _own_columns(table)
+    """Return a list's rows, answered or not, under the keys that `post_keys` gives their posts."""
+    _, reviewed = review_table(table, context)
+    own = _own_columns(table)
     blank = [""] * len(table)
-    marks = table.columns[titles[SAMPLE]] if SAMPLE in titles else blank
-    places = table.columns[titles[PLACE]] if PLACE in titles else blank
-    columns = dict(review_table(table, context)[1].columns)
-    answers = columns.pop(ANSWER)
-    ids = columns.pop(ID, None)
-    columns.pop(LANGUAGE, None)
+    ids = reviewed.columns.get(ID, blank) if by_id else blank
+    texts = [reviewed.columns[f"context_{name}"] for name in context]
+    parts_of_keys = zip(ids, reviewed.columns[TEXT], *texts, strict=True)
+    rows = zip(parts_of_keys, own.get(SAMPLE, blank), own.get(PLACE, blank), reviewed.columns[ANSWER], strict=True)
     posts = []
-    for row, (mark, answer) in enumerate(zip(marks, answers, strict=True)):
-        texts = [cell_text(cells[row]) for cells in columns.values()]
-        key = _post_key(cell_text(ids[row]) if ids and by_id else "", *texts)
+    for parts, mark, place, answer in rows:
+        key = _post_key(*map(cell_text, parts))
         is_answered = isinstance(answer, Ballots) and not all(map(is_missing, answer))
-        posts.append(ListedPost(key, cell_text(mark).strip(), cell_text(places[row]).strip(), is_answered))
+        posts.append(ListedPost(key, cell_text(mark).strip(), cell_text(place).strip(), is_answered))
     return posts
 
 
 def joined_reviews(reviews: Sequence[Corpus]) -> Corpus:
-    """One task's reviewed files. Where several answer the same post, each answer is a vote."""
+    """Merge the lists of one task. Where several rows answer the same post, it is one item with all their votes."""
     joined = Corpus.join(reviews)
-    first = dict[PostKey, int]()
-    owner = np.array([first.setdefault(key, row) for row, key in enumerate(post_keys(joined, joined.has_ids))])
-    joined = joined.with_votes(replace(joined.votes, item=owner[joined.votes.item]), joined.gold)
-    return joined.take(np.unique(owner))
+    first: dict[PostKey, int] = {}
+    first_copy = np.array([first.setdefault(key, row) for row, key in enumerate(post_keys(joined, joined.has_ids))])
+    votes = replace(joined.votes, item=first_copy[joined.votes.item])
+    return joined.with_votes(votes, changed=joined.gold).take(np.unique(first_copy))
 
 
 def with_review(corpus: Corpus, reviewed: Corpus, task: str) -> Corpus:
     """Merge the answers that a `reviewed` list gives for one task into the corpus.
 
-    A new post is added. A known one keeps its votes if the reviewers agree with them, and otherwise gets theirs.
+    A new post is added at the end. A known one keeps its votes if the reviewers' hard label is the same. Otherwise it
+    gets their votes, and loses its own in the task's whole family, a parent and its children, which would contradict.
     """
     reviewed = reviewed.take(reviewed.labelled)
     if not all(map(str.strip, reviewed.texts)):
         raise SixvotesError(f"{reviewed.name} has an answer without its {TEXT}. Put the post back, or delete the row.")
+
+    # The first `known` rows of `both` are the corpus's, and the others are the list's.
     both = Corpus.join([corpus, reviewed])
     known = len(corpus)
     keys = post_keys(both, reviewed.has_ids)
-    source = {key: row for row, key in enumerate(keys) if row >= known}
-    answer = np.array([source.get(key, -1) for key in keys[:known]], dtype=int)
-    hard = both.gold[task].hard
+    listed = {key: row for row, key in enumerate(keys[known:], known)}
+    answer_row = np.array([listed.get(key, -1) for key in keys[:known]], dtype=int)  # [known] -1 if it is not listed
+    gold = both.gold[task]
     # A post without votes has no hard label, just as a tie has none, but the tie does not confirm it.
-    is_confirmed = (hard[:known] == hard[answer]).all(axis=1) & (both.gold[task].voters[:known] > 0)
-    changed = np.flatnonzero((answer >= 0) & ~is_confirmed)
+    is_confirmed = (gold.hard[:known] == gold.hard[answer_row]).all(axis=1) & (gold.voters[:known] > 0)
+    corrected = np.flatnonzero((answer_row >= 0) & ~is_confirmed)
+
     root = both.tasks[task].parent or task
     family = [name for name, other in both.tasks.items() if root in (name, other.parent)]
-    votes = both.votes
-    theirs = both.votes.on_items(answer[changed])
-    votes = votes.where(~(np.isin(votes.item, changed) & np.isin(votes.task, family)))
-    both = both.with_votes(votes.plus(replace(theirs, item=changed[theirs.item])), set(family) & set(both.gold))
-    kept = ~np.isin(np.arange(len(both)), answer)
-    logger.info("%s adds %d posts, and corrects %d.", reviewed.name, kept.sum() - known, len(changed))
-    _warn_of_side_effects(corpus, reviewed.take(kept[known:]), changed, task, reviewed.name)
-    return both.take(kept)
+    is_overruled = np.isin(both.votes.item, corrected) & np.isin(both.votes.task, family)
+    corrections = both.votes.on_items(answer_row[corrected])
+    votes = both.votes.where(~is_overruled).plus(replace(corrections, item=corrected[corrections.item]))
+    both = both.with_votes(votes, changed=set(family) & set(both.gold))
+
+    is_kept = ~np.isin(np.arange(len(both)), answer_row)  # all but the list's copies of known posts
+    added = reviewed.take(is_kept[known:])
+    logger.info("%s adds %d posts, and corrects %d.", reviewed.name, len(added), len(corrected))
+    _warn_of_side_effects(corpus, added, corrected, task)
+    return both.take(is_kept)
 
 
-def _warn_of_side_effects(corpus: Corpus, added: Corpus, changed: Ints, task: str, name: str) -> None:
+def _warn_of_side_effects(corpus: Corpus, added: Corpus, corrected: Ints, task: str) -> None:
+    """Warn of what the user may not expect of a list that `added` posts, and `corrected` these rows of the corpus."""
     if corpus.gold and task not in corpus.gold:
-        logger.warning(
+        message = (
             "warning: %s answers %s, so the data's labels for %s stay as they are. If that is the same task, name it "
-            "with --label_column %s=COLUMN.",
-            *(name, task, ", ".join(corpus.gold), task),
+            "with --label_column %s=COLUMN."
         )
-    if held_out := sum(corpus.splits[row] in ("dev", "test") for row in changed):
+        logger.warning(message, added.name, task, ", ".join(corpus.gold), task)
+    if held_out := corpus.in_split("dev", "test")[corrected].sum():
         logger.warning(
             "warning: %d of the corrections change dev or test labels, and so every score on them.", held_out
         )
     texts = set(corpus.texts)
     ids = set(corpus.ids if corpus.has_ids and added.has_ids else ())
-    if alike := [key for key, text in zip(added.ids, added.texts, strict=True) if text in texts or key in ids]:
+    alike = [key for key, text in zip(added.ids, added.texts, strict=True) if text in texts or key in ids]
+    if alike:
         logger.warning(
             "warning: %d added posts, such as %s, share only their id or their text with a known post, which keeps "
             "its label. If a spreadsheet has changed them, as from 007 to 7, restore them.",
-            *(len(alike), alike[0]),
+            len(alike),
+            alike[0],
         )

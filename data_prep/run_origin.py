@@ -1,4 +1,8 @@
-"""What a file of predictions says of the model that made it, so that `score` can judge it as `report` would."""
+"""What a file of predictions, a `Run`, says of the model that made it, so that `score` can judge it as `report` would.
+
+It says so in three columns, which `flat_predictions.py` names: `ORIGIN` describes the model, `SEEN` marks the posts
+that it knew, and `FOLD` has the fold of an out-of-fold prediction. Later releases must still read all three.
+"""
 
 from collections.abc import Sequence
 
@@ -18,11 +22,11 @@ SEEN_MARKS = {FITTED: "validated", STOCK_PHRASE: "stock phrase", LEARNT: "learnt
 
 
 class Origin(BaseModel):
-    """The first row of the file holds this as JSON text, which every format can carry."""
+    """What scoring must know of a run's model. The first row holds this as JSON text, which any format can carry."""
 
     tasks: list[Task]
-    has_record: bool = True  # of the model's training posts. Without one, rows that it learnt may lack their mark.
-    keep_together: str | None = None  # the column by which it was trained
+    has_record: bool = True  # False if not all its training posts are known, so learnt rows may lack their mark
+    keep_together: str | None = None  # the --keep_together column with which it was trained
     is_validation: bool = False  # the run is a model's own, on the part of the data that validated it
 
     def as_cell(self) -> str:
@@ -30,7 +34,10 @@ class Origin(BaseModel):
 
     @staticmethod
     def joined(origins: Sequence["Origin"]) -> "Origin":
-        """Return what several runs ask of the gold that they share. Where they differ, the first decides."""
+        """Merge the origins of several runs, to read the gold that they share. Where they differ, the first decides.
+
+        `has_record` is not merged, since it concerns each model alone.
+        """
         tasks: dict[str, Task] = {}
         keep_together = None
         for origin in origins:
@@ -42,7 +49,7 @@ class Origin(BaseModel):
 
     @staticmethod
     def of(run: Run) -> "Origin | None":
-        """Return None for the run of another system or of an earlier release. The row may have been sorted anywhere."""
+        """Read a run's origin from whichever row has it. Another system's run, or an earlier release's, gives None."""
         cells = [cell for cell in run.table.columns.get(ORIGIN, ()) if not is_blank(cell)]
         if not cells:
             return None
@@ -59,12 +66,15 @@ def _cells_for(run: Run, column: str, ids: Sequence[str]) -> list[str]:
 
 
 def exposure_of_run(run: Run, corpus: Corpus, origin: Origin | None = None) -> Exposure:
-    """Read from the rows' marks what the run's model had seen of the corpus's posts. The two share their ids."""
+    """Read from the rows' marks what the run's model had seen of the corpus's posts. The two must share their ids.
+
+    A post without a mark counts as unseen. `origin` is the run's, if it has one.
+    """
     levels = {mark: level for level, mark in SEEN_MARKS.items()}
     familiarity = np.array([levels.get(mark, UNSEEN) for mark in _cells_for(run, SEEN, corpus.ids)], dtype=int)
     groups = group_numbers(corpus)
     in_learnt_group = with_whole_groups(groups, familiarity == LEARNT)
-    # A fold's model has learnt the other folds.
+    # A fold's model has learnt the other folds, so a group that spans several folds is known to each of their models.
     folds = np.array(_cells_for(run, FOLD, corpus.ids))
     for fold in set(folds) - {""}:
         in_learnt_group |= (folds == fold) & with_whole_groups(groups, (folds != fold) & (folds != ""))

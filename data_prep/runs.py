@@ -1,4 +1,12 @@
-"""A file of predictions: an EXIST run of any edition, `predict`'s output, or a table of ids and labels."""
+"""Read a *run*, which is the shared tasks' word for one system's file of predictions, and line it up with a gold.
+
+It may be an EXIST run of any edition, `predict`'s output, or a table of ids and labels. A *hard* prediction is a label
+or a list of labels, and a *soft* one maps each label to its share. What is wrong with single rows is collected in
+`Faults`, so that one message can list all of it.
+
+`Run.answers` finds rows by id alone. So a run first goes through `matched`, which checks that its ids mean the gold's
+posts.
+"""
 
 import logging
 import re
@@ -6,7 +14,7 @@ from collections.abc import Collection, Container, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +43,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Values:
-    """One task's cells, an entry per row; None where the run gives none."""
+    """One task's predictions, parsed but not yet checked.
 
-    hard: list[Any] | None = None
-    soft: list[Any] | None = None
-    disagreement: list[Any] | None = None
+    Each list has an entry for each row of the run, which may be empty. A field is None if the run lacks that kind.
+    """
+
+    hard: list[Any] | None = None  # a label, or a list of labels
+    soft: list[Any] | None = None  # a dict from labels to shares
+    disagreement: list[Any] | None = None  # the predicted chance that the panel splits, as `predict` writes it
 
 
 class Run:
@@ -61,21 +72,22 @@ class Run:
     ) -> None:
         options = ReadOptions(label_column=[column] if column else [], id_column=id_column, sheet=sheet)
         self.table = source if isinstance(source, Table) else read_table(source, options, header_names(options))
-        self.table = self.table if column else nested(self.table)
+        if not column:
+            self.table = nested(self.table)
         self.name = self.table.name
         self.column = column and require_column(self.table, column, "--prediction_column")
         ids = find_roles(self.table, options, has_text=False).id
         if not ids:
             raise SixvotesError(f"{self.name} has no column of ids. {list_columns(self.table)} Call one `id`.")
         self.ids = read_ids(self.table, ids)
-        for title in named(self.table, ["test_case"]):
+        for title in named(self.table, ["test_case"]):  # EXIST's scorer takes each test case for a separate data set
             cases = sorted({cell_text(cell).strip() for cell in self.table.columns[title]})
             if len(cases) > 1:
                 raise SixvotesError(f"{self.name} mixes the test cases {', '.join(cases[:5])}. Keep one.")
 
     @cached_property
     def words(self) -> set[str]:
-        """Collect the words in the run's headers and cells, to tell whether it uses a label."""
+        """Collect the words in the run's titles and cells, to tell whether it uses a label. Only a sample is read."""
         distinct: set[str] = set()
         for cells in self.table.columns.values():
             distinct.update(repr(cell)[:500] for cell in cells[:20_000])
@@ -98,7 +110,7 @@ class Run:
         return [Layout((self.column,))] if self.column else predicted_layouts(self.table, task)
 
     def _cells(self, layout: Layout, task: Task, faults: Faults, rows: int | None) -> list[Any]:
-        """Parse the first `rows` cells of a layout. One that cannot be read is noted in `faults`."""
+        """Parse a layout's first `rows` cells, or all. One that cannot be read becomes None, and goes into `faults`."""
         spellings = task.spellings()
         cells = []
         for key, cell in zip(self.ids[:rows], layout.cells(self.table), strict=False):
@@ -117,6 +129,7 @@ class Run:
             mappings = [cell for cell in cells if isinstance(cell, dict)]
             if any("scores" in mapping for mapping in mappings):
                 return _values_from_predict(cells)
+            # A column is soft if most of its filled cells are mappings. The first column of each kind is taken.
             filled = len(cells) - sum(map(is_missing, cells))
             if 2 * len(mappings) > filled:
                 found.soft = found.soft or cells
@@ -136,8 +149,8 @@ class Run:
 
     def unseen_labels(self, task: Task) -> list[str]:
         """List the extra labels of a run that scores all the task's labels and more: its model knows more classes."""
-        scored = next(iter(self.values(task, Faults(), rows=1).soft or []), None)
-        labels = list(map(str, scored)) if isinstance(scored, dict) else []
+        soft = self.values(task, Faults(), rows=1).soft  # the first row stands for all
+        labels = list(map(str, soft[0])) if soft and isinstance(soft[0], dict) else []
         known = set(map(label_key, task.classes))
         if not known <= set(map(label_key, labels)):
             return []
@@ -156,7 +169,7 @@ class Run:
             raise SixvotesError(f"{self.name} cannot answer {task.name}:\n  " + "\n  ".join(lines))
         return shares.clip(0, 1) if task.multi_label else shares / shares.sum(axis=1, keepdims=True)
 
-    def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Any]:
+    def answers(self, task: Task, ids: list[str], gold: Gold, partial: bool) -> tuple[Answers, Floats | float]:
         """Line the run up with the gold, or refuse it with a list of its faults.
 
         Args:
@@ -166,7 +179,8 @@ class Run:
             partial: Whether the run may lack answers.
 
         Returns:
-            The answers in the order of `ids`, and for each class the number of hard answers to other ids.
+            The answers in the order of `ids`, and [classes] the number of hard answers to ids that the gold lacks,
+            which the official F1 counts. A run without hard answers has a plain 0 there.
         """
         faults = Faults()
         values = self.values(task, faults)
@@ -178,12 +192,14 @@ class Run:
         for key in repeated(self.ids):
             faults.add("repeated ids", key)
         position = {key: row for row, key in enumerate(self.ids)}
-        rows = np.array([position.get(key, -1) for key in ids])  # -1 is an extra, empty row
+        # Each gold item's row in the run. An item that the run lacks gets -1, and so every array that `rows` indexes
+        # has an extra, empty row at its end.
+        rows = np.array([position.get(key, -1) for key in ids])
         if rows.max() < 0:
             raise SixvotesError(f"{self.name} and the gold share no id: it has {self.ids[0]}, the gold {ids[0]}.")
 
         answers = Answers()
-        outside = 0.0
+        outside: Floats | float = 0.0
         is_absent = np.zeros(len(ids), dtype=bool)
         if values.hard:
             labels, is_given = self._matrix(values.hard, task, faults, is_hard=True)
@@ -194,8 +210,8 @@ class Run:
             shares, is_given = self._matrix(values.soft, task, faults, is_hard=False)
             answers = replace(answers, shares=shares[rows], answered=is_given[rows])
             is_absent |= gold.has_soft & ~is_given[rows]
-        with suppress(CellError):
-            if values.disagreement:
+        if values.disagreement:
+            with suppress(CellError):  # the other scores do not need it
                 answers = replace(answers, disagreement=np.array([*map(number, values.disagreement), 0.0])[rows])
         for row in np.flatnonzero(is_absent & (not partial)):
             faults.add("missing ids or empty values (--allow_partial counts them as errors, as PyEvALL does)", ids[row])
@@ -203,7 +219,10 @@ class Run:
         return answers, outside
 
     def _matrix(self, cells: list[Any], task: Task, faults: Faults, is_hard: bool) -> tuple[Floats, Bools]:
-        """Return a row per cell and an empty row after them, and which rows hold an answer."""
+        """Return the hard or soft `cells` as [rows + 1, classes], and [rows + 1] which of them hold an answer.
+
+        The last row is empty, and stands for every item that the run lacks.
+        """
         spell = _speller(task)
         matrix = np.zeros((len(cells) + 1, len(task.classes)))
         rows = [row for row, cell in enumerate(cells) if not _is_empty(cell, spell)]
@@ -222,8 +241,9 @@ class Run:
 
 
 def _speller(task: Task) -> Speller:
+    """Return the function that gives a label's column in any accepted spelling, or None for an unknown label."""
     spellings = task.spellings()
-    return cache(lambda label: spellings.get(label_key(label)))
+    return lambda label: spellings.get(label_key(label))
 
 
 def _parsed(cell: Any, spellings: Container[str]) -> Any:
@@ -234,15 +254,21 @@ def _parsed(cell: Any, spellings: Container[str]) -> Any:
 
 
 def _values_from_predict(cells: list[Any]) -> Values:
-    answers = [cell if isinstance(cell, dict) else {} for cell in cells]
+    """Take apart the answers that `predict` writes. The disagreement is kept only if every row has one."""
+    answers = []
+    for cell in cells:
+        answers.append(cell if isinstance(cell, dict) else {})
     hard = [answer.get("label") for answer in answers]
     soft = [answer.get("scores") for answer in answers]
     disagreement = [answer.get("disagreement") for answer in answers]
     return Values(hard, soft, None if None in disagreement else disagreement)
 
 
-def _shares_of(by_label: dict[str, Any], task: Task) -> Any:
-    """A lone column for the second of two labels gives the first label's share too."""
+def _shares_of(by_label: dict[str, Any], task: Task) -> dict[str, Any] | None:
+    """Return a row's shares from its cell for each label, or None if all are blank.
+
+    A lone column for the second of two labels gives the first label's share too.
+    """
     if all(map(is_missing, by_label.values())):
         return None
     if task.scheme.binary and len(by_label) == 1:
@@ -252,12 +278,16 @@ def _shares_of(by_label: dict[str, Any], task: Task) -> Any:
 
 
 def _is_empty(cell: Any, spell: Speller) -> bool:
+    """Tell whether a cell holds no answer. A word for a missing value, such as `NA`, may be one of the labels."""
     return cell in ([], {}) or (is_missing(cell) and spell(cell_text(cell)) is None)
 
 
-def _as_labels(cell: Any) -> Any:
+def _as_labels(cell: Any) -> list[Any]:
     """Turn a cell into a list of labels as text, since a table may hold a label as the number 1 or as TRUE."""
-    return [part if isinstance(part, list | dict) else cell_text(part) for part in in_a_list(cell)]
+    labels = []
+    for part in in_a_list(cell):
+        labels.append(part if isinstance(part, list | dict) else cell_text(part))  # `hard_matrix` reports a nested one
+    return labels
 
 
 def _as_numbers(cell: Any) -> Any:
@@ -289,7 +319,7 @@ def refuse_own_gold(run: Run, gold: Corpus, task: str) -> None:
 
 
 def _check_row_numbers(run: Run, gold: Corpus, items: int) -> None:
-    """A gold without ids can be matched to a run without hashes only by the rows' numbers."""
+    """Warn if the gold has no ids, so that only row numbers match it to the run. Refuse a run with too many rows."""
     if gold.has_ids:
         return
     if len(run.ids) > items:
@@ -301,23 +331,31 @@ def _check_row_numbers(run: Run, gold: Corpus, items: int) -> None:
 
 
 def matched(run: Run, gold: Corpus, items: int) -> Run:
-    """Return the run under the gold's ids, or refuse it if it answers other posts, which row numbers cannot tell.
+    """Return the run under the gold's ids, or refuse it if it answers other posts.
+
+    Where ids are only row numbers, they would match any file's. So `predict` then adds a hash of each text, and the
+    hashes decide here. A run without them is taken at its ids.
 
     `items` is the size of the gold's file, of which `gold` may be a split.
     """
     if HASH not in run.table.columns or not any(gold.texts):
         _check_row_numbers(run, gold, items)
         return run
-    hashes = list(map(cell_text, run.table.columns[HASH]))
-    wanted = list(map(text_hash, gold.texts))
-    by_id = dict(zip(run.ids, hashes, strict=True))
-    agree = [by_id[key] == digest for key, digest in zip(gold.ids, wanted, strict=True) if key in by_id]
-    # Real ids still hold where a few texts were edited.
-    is_edited = gold.has_ids and not set(hashes) >= set(wanted) and 2 * sum(agree) > len(agree)
-    if len(by_id) == len(hashes) and agree and (all(agree) or is_edited):
+    run_hashes = list(map(cell_text, run.table.columns[HASH]))
+    gold_hashes = list(map(text_hash, gold.texts))
+    by_id = dict(zip(run.ids, run_hashes, strict=True))
+    # For each id that both have, whether it stands for the same text.
+    agree = [by_id[key] == digest for key, digest in zip(gold.ids, gold_hashes, strict=True) if key in by_id]
+    # Real ids still hold where a few texts were edited: most agree, and the run does not have all texts in other rows.
+    is_edited = gold.has_ids and not set(run_hashes) >= set(gold_hashes) and 2 * sum(agree) > len(agree)
+    if len(by_id) == len(run_hashes) and agree and (all(agree) or is_edited):
         return run
-    first_row = {digest: row for row, digest in reversed(list(enumerate(hashes)))}
-    rows = {key: first_row[digest] for key, digest in zip(gold.ids, wanted, strict=True) if digest in first_row}
+
+    # The ids repeat or mean other posts, so each of the gold's ids gets the run's first row with its text.
+    first_row: dict[str, int] = {}
+    for row, digest in enumerate(run_hashes):
+        first_row.setdefault(digest, row)
+    rows = {key: first_row[digest] for key, digest in zip(gold.ids, gold_hashes, strict=True) if digest in first_row}
     if 2 * len(rows) <= min(len(gold), len(first_row)):
         raise SixvotesError(
             f"{run.name} answers other posts: only {len(rows):,} of the {len(gold):,} in {gold.name} are among them. "

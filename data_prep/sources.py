@@ -1,4 +1,9 @@
-"""What `--data` may name: a file, a folder, standard input, a known data set or one on the Hub; or data in memory."""
+"""Turn what `--data` names into tables of plain columns.
+
+That may be a file, a folder, standard input, a known data set, one on the Hub, or data in memory. `locate` finds the
+single files and tables, `reading/` reads them, and a `Preparer` makes each ready for the planner. `read_sources` does
+all three, and `post_stream.py` does the same piece by piece.
+"""
 
 import logging
 import os
@@ -53,11 +58,12 @@ class Source:
     """A file, or a table that is in memory."""
 
     place: Path | Table
-    split: str  # as its name gives it
+    split: str  # `train`, `dev` or `test` if its name says so, and otherwise empty
     sibling_error: SixvotesError | None = None  # as in `Table`
 
     def with_split(self, table: Table) -> Table:
         """Give one of the source's tables the split that the name of its sheet, or else of the source, says."""
+        # A table that was just read has a `sibling_error` only as one of several sheets. A lone sheet names no split.
         sheet = table.read_as["sheet"] if table.sibling_error else ""
         error = table.sibling_error or self.sibling_error
         return replace(table, split=split_named_by(sheet) or self.split, sibling_error=error)
@@ -72,22 +78,23 @@ def locate(sources: Sources, is_known: KnownName, gold: bool = True) -> Iterator
         if is_named(source) and (files := _files(str(source), gold)):
             yield from files
             continue
-        name = f"the {type(source).__name__} {number}".removesuffix(" 1")
         if is_named(source):
             name = str(source)
             source = fetch_hub_dataset(name)
+        else:
+            name = f"the {type(source).__name__} {number}".removesuffix(" 1")  # "the DataFrame", "the DataFrame 2"
         for split, table in read_object(source, is_known, name).items():
             yield Source(table, split_named_by(split))
 
 
 def local_files(sources: Iterable[Any]) -> list[Path]:
-    """The files on disk that these sources stand for, without fetching or reading any."""
+    """List the files on disk that these sources stand for. Nothing is downloaded, and no error is raised."""
     files: list[Path] = []
     for path in (Path(source).expanduser() for source in sources if is_named(source)):
         with suppress(SixvotesError):  # a folder that holds no data
             found = [Source(path, "")]
             if path.is_dir():
-                found = _published_files(path, True) or _folder_sources(path, is_quiet=True)
+                found = _published_files(path, gold=True) or _folder_sources(path, is_quiet=True)
             files += [source.place for source in found if isinstance(source.place, Path)]
     return [file for file in files if file.is_file()]
 
@@ -104,7 +111,10 @@ def require_source(name: str) -> None:
 
 
 def _files(name: str, gold: bool) -> list[Source]:
-    """None at all for a name that can only be a Hub data set's."""
+    """List the files that a name stands for, or [] if it can only be a data set on the Hub. `gold` is as in `locate`.
+
+    A path that exists wins over the bundled `sample` and over a known data set of that name.
+    """
     require_source(name)
     path = Path(name).expanduser()
     if name == "sample" and not path.exists():
@@ -118,7 +128,10 @@ def _files(name: str, gold: bool) -> list[Source]:
 
 
 def _published_files(folder: Path, gold: bool) -> list[Source]:
-    """List a known data set's files, packed or not, if the folder has them all, or some and no other data."""
+    """List a known data set's files, packed or not, if the folder has them all, or several and no other data.
+
+    For any other folder, return []. A data set of just one file is not looked for.
+    """
     visible = sorted(folder.glob("[!.]*"))
     files = {file.name.removesuffix(".gz"): file for file in visible if suffix_of(file) in SUFFIXES}
     for known in DATA_SETS.values():
@@ -130,14 +143,16 @@ def _published_files(folder: Path, gold: bool) -> list[Source]:
 
 
 def _split_of(path: Path, subfolders: str = "") -> str:
+    """Return a file's split by its name, or else by the `subfolders` in which it was found, or else ""."""
     return split_of_download(path) or split_named_by(path.name) or split_named_by(subfolders)
 
 
 def _data_files(folder: Path) -> list[Path]:
     """List a folder's data files, relative to it. Of EXIST's, only the tweets are listed, if it has those."""
-    hidden = re.compile(r"(^|/)(\.|~\$|(golds|baselines|__macosx|readme|license)(/|\.\w+$))", re.I)
+    # Hidden files, Excel's lock files, and what comes with a download, such as EXIST's gold files and baselines.
+    ignored = re.compile(r"(^|/)(\.|~\$|(golds|baselines|__macosx|readme|license)(/|\.\w+$))", re.I)
     files = [file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file()]
-    files = [file for file in files if suffix_of(file) in SUFFIXES and not hidden.search(file.as_posix())]
+    files = [file for file in files if suffix_of(file) in SUFFIXES and not ignored.search(file.as_posix())]
     if not any(file.name.startswith("EXIST") for file in files):
         return files
     posts = [file for file in files if "evaluation" not in file.parts]  # that folder holds runs
@@ -165,29 +180,39 @@ def _folder_sources(folder: Path, is_quiet: bool = False) -> list[Source]:
 
 
 def _of_one_split(folder: Path, files: list[Path], split: str) -> list[Source]:
-    """A split may come in numbered shards, or in a file for each language. Other files need a declared role."""
+    """Return the sources for a folder's files of one `split`, which is empty for those that have none.
+
+    A split may come in numbered shards, or in a file for each language. Any other files that share a split may not be
+    meant together, so they get a `sibling_error`.
+    """
+    # The names without a shard's number, as in 00001-of-00004, and without a language's code.
     stems = {re.sub(r"\d+-of-\d+|(?<=[_.-])[a-z]{2}(?=[_.-])", "", str(file)) for file in files}
-    error = SixvotesError(
-        f"{folder} holds several {split or 'data'} files: {', '.join(map(str, files[:5]))}. "
-        "Name the files that you want, or a folder with one set."
-    )
-    is_one_set = len(files) == 1 or (split and len(stems) == 1)
-    return [Source(folder / file, split, None if is_one_set else error) for file in files]
+    error = None
+    if len(stems if split else files) > 1:
+        # The files share one error object, by which `file_roles.py` knows that they are siblings.
+        error = SixvotesError(
+            f"{folder} holds several {split or 'data'} files: {', '.join(map(str, files[:5]))}. "
+            "Name the files that you want, or a folder with one set."
+        )
+    return [Source(folder / file, split, error) for file in files]
 
 
 class Preparer:
-    """Gives a table plain columns, and adds the context that --context_file gives for their ids."""
+    """Makes tables ready for the planner. It reads the files of --context_file once, for all tables or pieces."""
 
     def __init__(self, options: ReadOptions, is_known: KnownName) -> None:
         self.options = options
         self.is_known = is_known
         self._context: dict[str, dict[str, Any]] = {}  # by column, the cell of each id
-        self._warned: set[tuple[str, str]] = set()
+        self._warned: set[tuple[str, str]] = set()  # a table's name and a column, so that pieces warn only once
         for path in options.context_file:
             self._add_context(read_table(path, ReadOptions(), self.is_known))
 
     def prepared(self, table: Table) -> Table:
-        """Return the table as the planner takes it: checked, through its tool's adapter, and without nesting."""
+        """Return the table as the planner takes it: checked, through its tool's adapter, and without nesting.
+
+        The columns of --context_file are then added, and the column of --keep_together is set aside.
+        """
         for adapter in tool_exports.BEFORE_UNNESTING:
             table = adapter(table)
         table = unnested(checked(from_convabuse(table)), self.options, self.is_known)
@@ -203,6 +228,7 @@ class Preparer:
         return read_ids(table, column)
 
     def _add_context(self, table: Table) -> None:
+        """Remember the cells of a --context_file, for those columns of --context_column that it has."""
         names = self.options.context
         titles = {name: find(table, name)[0] for name in names if find(table, name)}
         if set(table.columns) == {KEY_COLUMN, "value"} and len(names) == 1:  # {"id": "description"}
@@ -216,6 +242,7 @@ class Preparer:
                     raise SixvotesError(f"{table.name} gives the id {key} a second {name}. Keep one.")
 
     def _with_context(self, table: Table) -> Table:
+        """Add the remembered columns to a table by its ids. A post that the context files lack gets None."""
         for name, cells in self._context.items():
             if find(table, name):
                 raise SixvotesError(f"Both {table.name} and --context_file have {name!r}. Rename it in one of them.")
