@@ -1,7 +1,16 @@
 """Turn a model's forecasts into answers: labels, scores and moderation actions. All back ends and validation use this.
 
-A `Forecast` holds one task's probabilities for some posts. Its `shares`, and the labels that are chosen from them, have
-the shape [posts, classes], in the order of the task's classes.
+A `Forecast` holds one task's probabilities for some posts; `metrics/forecast.py` explains its fields, panels and the
+annotator model. Its `shares`, and the labels that are chosen from them, have the shape [posts, classes], in the order
+of the task's classes. Labels are a mask, with True for each class that is chosen.
+
+- A **child** task says which label those voters choose who say YES in its **parent** task. In both, class 0 is NO.
+- A post's **harm score** is its expected share of the votes that are not for the harmless label.
+- A task's **bands** are two harm scores. From the first, a post's **action** is `review`, and from the second `remove`.
+  Below both it is `allow`.
+
+The keys that `answer_rows` writes are public. `data_prep/flat_predictions.py` turns them into a table's columns, and
+`output.py` lists those columns, so a new key belongs in both files too.
 """
 
 from collections import defaultdict
@@ -19,7 +28,15 @@ from ..errors import SixvotesError
 from ..metrics.decoding import DECODINGS, decode_icm, decode_js, decode_top, threshold_labels
 from ..metrics.forecast import AnnotatorTables, Forecast, Panels, by_panel, yes_votes
 from ..metrics.icm import Statistics
-from ..metrics.outcomes import QUESTIONS, TooManyOutcomesError, best_answers, gold_if_answered, nearest_shares, outcomes
+from ..metrics.outcomes import (
+    QUESTIONS,
+    TooManyOutcomesError,
+    all_counts,
+    best_answers,
+    gold_if_answered,
+    nearest_shares,
+    outcomes,
+)
 from ..metrics.scheme import Bools, Floats
 from ..metrics.scores import Answers
 from ..storage import migrations
@@ -35,12 +52,14 @@ class TaskRule:
 
     task: Task
     statistics: Statistics  # of the training labels, for `--decode icm`
-    thresholds: Floats  # the shares from which labels are chosen
+    thresholds: Floats  # [classes], or out of fold [posts, classes]; `threshold_labels` compares the shares with them
     groups: tuple[str, ...] = ()  # the groups of annotators that get a score of their own, such as `gender=F`
     tables: AnnotatorTables | None = None  # only under the annotator model
-    bands: Mapping[str, float] = field(default_factory=dict)  # the harm scores from which to `review` and to `remove`
+    # The keys are `review` and `remove`. A task without bands has neither, and its answers have no action.
+    bands: Mapping[str, float] = field(default_factory=dict)
     bands_decide_label: bool = False  # an allowed post then gets the harmless label, and a removed post another
-    window_column: int | None = None  # under `--long_posts windows`, the window that is lowest in this class answers
+    # Under `--long_posts windows`, the window with the lowest share of this class answers. With None, all are averaged.
+    window_column: int | None = None
 
 
 Rules = Mapping[str, TaskRule]  # by task
@@ -52,10 +71,12 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
     groups = {head["task"]: tuple(head["classes"]) for head in config["heads"] if head["kind"] == "groups"}
     tables = {head["task"]: AnnotatorTables.from_head(head) for head in config["heads"] if head["kind"] == "annotators"}
     bands = config.get("bands", {})
+    bands_decide_label = migrations.bands_decide_label(config)
     rules = {}
     for task in map(Task.model_validate, config["tasks"]):
         statistics = Statistics.from_dict(config["statistics"][task.name])
         thresholds = np.array(config["thresholds"][task.name])
+        window_column = migrations.window_column(config, task)
         rules[task.name] = TaskRule(
             task=task,
             statistics=statistics,
@@ -63,8 +84,8 @@ def rules_from_config(config: Mapping[str, Any]) -> dict[str, TaskRule]:
             groups=groups.get(task.name, ()),
             tables=tables.get(task.name),
             bands=bands.get(task.name, {}),
-            bands_decide_label=migrations.bands_decide_label(config),
-            window_column=migrations.window_column(config, task),
+            bands_decide_label=bands_decide_label,
+            window_column=window_column,
         )
     return rules
 
@@ -93,7 +114,7 @@ def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) ->
             levels=outputs.get(f"{name}/levels"),
             panels=panels,
         )
-    if not any(panels):
+    if not any(panels):  # no post names an annotator
         return forecasts
 
     for name, rule in rules.items():
@@ -101,7 +122,7 @@ def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) ->
             forecasts[name] = _for_named_panels(forecasts[name], rule.tables, rule.task.scheme.panel_size)
     # A child task divides its parent's YES share among its own labels, so it must follow the parent's new shares.
     for name, rule in rules.items():
-        if rule.task.parent and rule.task.parent in rules and rules[rule.task.parent].tables:
+        if rule.task.parent in rules and rules[rule.task.parent].tables:
             parent = forecasts[rule.task.parent]
             label_shares = parent.shares[:, 1:] * forecasts[name].choices(rule.task.scheme)
             shares = np.column_stack([parent.shares[:, 0], label_shares])
@@ -130,16 +151,19 @@ def _for_named_panels(forecast: Forecast, tables: AnnotatorTables, panel_size: i
 
 
 def _panel_chances(forecast: Forecast, tables: AnnotatorTables, panel_size: int) -> Iterator[dict[str, float]]:
-    """Yield a post's chances that any, most or all of its panel say YES, or that it splits. No tie is a majority."""
+    """Yield for each post the chances that `any`, a `majority` or `all` of its panel say YES, and that it is `split`.
+
+    Any label but the first counts as YES. A tie does not count as a majority.
+    """
     assert forecast.levels is not None
     questions = ("any", "majority", "all", "split")
     chances = np.zeros((len(forecast.shares), len(questions)))
     for names, rows in by_panel(forecast.panels, len(chances)):
-        votes = forecast.levels[rows] @ yes_votes(tables.panel(names, panel_size))  # [posts, voters + 1]
-        yes_counts = np.arange(votes.shape[1])
-        counts = np.column_stack([yes_counts[::-1], yes_counts])  # each outcome's NO and YES votes
+        panel = tables.panel(names, panel_size)
+        votes = forecast.levels[rows] @ yes_votes(panel)  # [posts, voters + 1]
+        counts = all_counts(len(panel), labels=2)  # [voters + 1, 2]: the NO and YES votes, from no YES upwards
         for column, question in enumerate(questions):
-            is_answered_yes = ~QUESTIONS[question](counts)[:, 0]
+            is_answered_yes = ~QUESTIONS[question](counts)[:, 0]  # where NO is not a right answer, as it is in a tie
             chances[rows, column] = np.minimum(votes @ is_answered_yes, 1)
     return _named_columns(questions, chances)
 
@@ -173,11 +197,11 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
             labels, shares = decode_icm(forecast, scheme, rule.statistics)
         elif decode == "top":
             labels, shares = decode_top(forecast, scheme, rule.thresholds)
-        else:
+        else:  # `probability`, and `js`, which replaces the shares below
             labels = likeliest_labels(name, forecasts, rules)
             shares = forecast.shares
         labels = _agreeing_with_action(labels, name, forecasts, rules)
-        if decode == "js" and not scheme.multi_label:
+        if decode == "js" and not scheme.multi_label:  # that distance needs shares that sum to one
             with _refusing_too_many_outcomes(name):
                 shares = decode_js(forecast, scheme, rule.tables)
         disagreement = None
@@ -188,16 +212,17 @@ def answer(forecasts: Forecasts, rules: Rules, decode: str) -> dict[str, Answers
 
 
 def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
-    """Return the task's labels [posts, classes].
+    """Return the labels [posts, classes] that the thresholds and bands choose for the task `name`.
 
-    Under a vote head, the parent task and any coarser task are decided first, so tasks never contradict each other.
+    If the forecast has `votes`, the parent task is decided first, and so is any coarser task that this one `refines`.
+    This task then chooses only among the labels that agree with theirs. Without `votes`, each task is decided alone.
     """
     task = rules[name].task
     shares = forecasts[name].shares
     parent_says_yes = None
-    if task.parent and task.parent in forecasts and forecasts[name].votes is not None:
+    if task.parent in forecasts and forecasts[name].votes is not None:
         parent_says_yes = likeliest_labels(task.parent, forecasts, rules)[:, 1]
-        if task.refines and task.refines in forecasts:
+        if task.refines in forecasts:
             coarse_classes = rules[task.refines].task.classes
             coarse_columns = [coarse_classes.index(task.belongs_to.get(label, task.no_label)) for label in task.classes]
             shares = shares * likeliest_labels(task.refines, forecasts, rules)[:, coarse_columns]
@@ -208,7 +233,8 @@ def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
 def _agreeing_with_action(labels: Bools, name: str, forecasts: Forecasts, rules: Rules) -> Bools:
     """Return the labels [posts, classes] with the harmless one for each allowed post, and another for each removed one.
 
-    The action is the task's own, or else that of a task in its family, which is a parent and its children.
+    The action is the task's own, or else that of a task in its family, which is a parent and its children. If none of
+    them has bands that decide labels, the labels stay as they are. A second call changes nothing more.
     """
     task = rules[name].task
     family = [other for other in forecasts if (rules[other].task.parent or other) == (task.parent or name)]

@@ -1,4 +1,9 @@
-"""Several predictors as one. An ensemble takes the mean of its members' forecasts, and a blend a weighted mean."""
+"""Several predictors as one. An ensemble takes the mean of its members' forecasts, and a blend a weighted mean.
+
+Members may answer different tasks. Their forecasts are averaged first, and only then decoded, by the ensemble's rules.
+`SavedModel.predictor` builds these classes. To answer a post **out of fold** is to leave it to the members that have
+not learnt it, and `familiarity.py` decides which those are.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -28,9 +33,12 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
 
 
 def _merged_rule(rules: Sequence[TaskRule]) -> TaskRule:
-    """Merge the members' rules for one task. The result has the largest panel, the mean thresholds, and no bands."""
+    """Merge the members' rules for one task. The result has the largest panel, the mean thresholds, and no bands.
+
+    It has annotator groups only if all members have the same, and annotator tables only if all members have some.
+    """
     largest = max(rules, key=lambda rule: rule.task.scheme.panel_size)
-    schemes = {replace(rule.task.scheme, panel_size=1) for rule in rules}
+    schemes = {replace(rule.task.scheme, panel_size=1) for rule in rules}  # they may differ only in the panel's size
     if len(schemes) > 1:
         label_lists = dict.fromkeys(", ".join(rule.task.classes[:12]) for rule in rules)
         raise SixvotesError(
@@ -53,7 +61,11 @@ def _merged_rule(rules: Sequence[TaskRule]) -> TaskRule:
 
 
 def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, TaskRule]:
-    """Return the rules with the `thresholds` and `bands` that were fitted for them. Any earlier bands are dropped."""
+    """Return the rules with what was fitted for them. Any earlier bands are dropped.
+
+    `decisions` may hold `thresholds` and `bands`, each by task, and the `aims` that those were fitted for. A task that
+    is not under `thresholds` keeps its own.
+    """
     thresholds = decisions.get("thresholds", {})
     decided = {}
     for name, rule in rules.items():
@@ -83,7 +95,7 @@ def average(
     """
     averaged = {}
     for name, rule in rules.items():
-        task_weights = np.array(weights.get(name, [1.0] * len(members)))[:, None]
+        task_weights = np.array(weights.get(name, [1.0] * len(members)))[:, None]  # [members, 1]
         if post_weights is not None:
             task_weights = task_weights * post_weights
         answering = [index for index, forecasts in enumerate(members) if name in forecasts]
@@ -93,7 +105,10 @@ def average(
 
 
 def _mixture(forecasts: Sequence[Forecast], weights: Floats, rule: TaskRule) -> Forecast:
-    """Mix one task's forecasts. `weights` is [members, posts or 1, 1], and sums to one over the members."""
+    """Mix one task's forecasts. `weights` is [members, posts or 1, 1], and sums to one over the members.
+
+    The result has `votes` if any member has, and then all members' votes are brought to one size of panel.
+    """
 
     def weighted_mean(by_member: list[Any]) -> Floats:
         return np.asarray((np.array(by_member) * weights).sum(axis=0))
@@ -118,12 +133,12 @@ def _forecast_where(is_needed: Bools, member: Predictor, posts: Posts) -> Foreca
     """
     if is_needed.all():
         return member.forecast(posts)
-    needed_rows = np.flatnonzero(is_needed).tolist() or [0]
+    needed_rows = np.flatnonzero(is_needed).tolist() or [0]  # if none is needed, there must still be a row to copy
+    # A needed post takes its own row of the forecast. Any other copies the row before it, or else the first.
     source_rows = np.maximum(np.cumsum(is_needed) - 1, 0)
     forecasts = {}
     for task, forecast in member.forecast([posts[row] for row in needed_rows]).items():
-        panels = None if forecast.panels is None else panels_of(posts)
-        forecasts[task] = replace(forecast.take(source_rows), panels=panels)
+        forecasts[task] = replace(forecast.take(source_rows), panels=panels_of(posts))
     return forecasts
 
 
@@ -134,7 +149,8 @@ class Ensemble(Predictor):
         members: The predictors.
         rules: The ensemble's, from `merge_rules`.
         weights: As for `average`.
-        post_weights: A function from posts to the `post_weights` of `average`, for answering out of fold.
+        post_weights: A function from posts to the `post_weights` of `average`, for answering out of fold. With None,
+            every member answers every post.
     """
 
     def __init__(
@@ -145,7 +161,7 @@ class Ensemble(Predictor):
         post_weights: Callable[[Posts], Floats] | None = None,
     ) -> None:
         decodings = {member.decode for member in members}
-        decode = decodings.pop() if len(decodings) == 1 else "probability"
+        decode = decodings.pop() if len(decodings) == 1 else "probability"  # the members' default, if they agree
         context_columns = chain.from_iterable(member.context_columns for member in members)
         super().__init__(rules, decode, list(dict.fromkeys(context_columns)))
         self.members = members
@@ -202,6 +218,7 @@ class RefittedModel(Ensemble):
         post_weights = np.array([~is_learnt, is_learnt], dtype=float)
         forecasts = average([of_model, of_folds], rules, post_weights=post_weights)
         # An average sets its members' levels side by side, but this model has annotator tables for only one set.
+        # So the sets are added up, level by level.
         for task, forecast in forecasts.items():
             own_levels = of_model[task].levels
             if forecast.levels is not None and own_levels is not None:
@@ -216,11 +233,11 @@ class OutsidePredictor(Predictor):
     Args:
         run: That file.
         rules: The blend's.
-        tasks: The tasks that the file answers. By default, those that it names, or else the first task.
+        tasks: The tasks that the file answers. If empty, those that the file names, or else the blend's first task.
     """
 
     def __init__(self, run: Run, rules: Rules, tasks: Collection[str] = ()) -> None:
-        tasks = tasks or [name for name, rule in rules.items() if run.names(rule.task)] or list(rules)[:1]
+        tasks = tasks or [name for name, rule in rules.items() if run.names(rule.task)] or [next(iter(rules))]
         super().__init__({name: replace(rules[name], groups=(), tables=None) for name in tasks}, "probability")
         if twice := repeated(run.ids):
             raise SixvotesError(f"{run.name} has the id {twice[0]} more than once.")

@@ -1,10 +1,20 @@
 """How well a model knows some posts, and which of its members may answer them out of fold.
 
-A familiarity is UNSEEN, FITTED, STOCK_PHRASE or LEARNT, in rising order; `data_prep/judging.py` defines them. A model
-is scored out of fold by two rules:
+A member is one checkpoint, and a run is the members that one training made. A member's **familiarity** with a post is
+one of four numbers from `data_prep/judging.py`. The code compares them, so their rising order matters:
+
+    UNSEEN        It has never met the post.
+    FITTED        The post helped to choose its epoch, its calibration, a threshold or a weight.
+    STOCK_PHRASE  It was trained on the post, but that is a short text which many people write, such as "ok".
+    LEARNT        It was trained on the post.
+
+A model is scored **out of fold** by two rules:
 
 - Within one run, a post is answered only by the members that know it least. Under `--folds`, those held it out.
 - A member from `--refit` has learnt every training post, so it leaves those posts to the folds of its run.
+
+Where `model.answers_new_posts`, the posts are not the training data, so a stock phrase among them is not the row that
+was learnt. It is then not left to others, and is answered as it would be in use.
 """
 
 from dataclasses import dataclass
@@ -46,12 +56,15 @@ class Familiarity:
 
     @cached_property
     def by_run(self) -> list[Ints]:
-        """Return [members, posts] for each run. Where a refitted member leaves a post to its folds, theirs counts."""
+        """Return the familiarities [members, posts] by which members are chosen, in an array for each run.
+
+        Where a refitted member leaves a post to its folds, the folds' familiarity stands in place of its own.
+        """
         levels = self.by_member.copy()
         for index, folds in self.of_folds.items():
             levels[index] = np.where(self.is_left_to_folds(index), folds.out_of_fold(), levels[index])
         runs = np.split(levels, np.cumsum(self.model.parts)[:-1])
-        if self.model.answers_new_posts:  # then all members answer a stock phrase, as they will in use
+        if self.model.answers_new_posts:  # all members then count as knowing a stock phrase alike, so all answer it
             for run in runs:
                 run[:, run.max(axis=0) == STOCK_PHRASE] = STOCK_PHRASE
         return runs
@@ -62,12 +75,15 @@ class Familiarity:
 
     def is_out_of_fold(self) -> Bools:
         """Mark [posts] those that some member leaves to other members, or to its folds."""
-        masks = [np.ptp(run, axis=0) > 0 for run in self.by_run]
+        masks = [np.ptp(run, axis=0) > 0 for run in self.by_run]  # where the run's members differ in familiarity
         masks += [self.is_left_to_folds(index) for index in self.of_folds]
         return np.asarray(np.any(masks, axis=0))
 
     def member_weights(self) -> Floats:
-        """Return [members, posts]: zero where a member does not answer out of fold. Each run keeps its total weight."""
+        """Return [members, posts]: zero where a member does not answer out of fold.
+
+        On every post, the weights of a run's members add up to their number, so each run keeps its say in an ensemble.
+        """
         weights = []
         for run in self.by_run:
             knows_least = run == run.min(axis=0)

@@ -2,6 +2,9 @@
 
 A job with an output file keeps each finished chunk in the folder `OUTPUT.partial`, beside a `job.json` that says which
 input and model it came from. So an interrupted job goes on where it stopped, and several processes can share the work.
+
+Chunk number N is always the same CHUNK_POSTS posts of the input, and its file appears only when it is whole. Several
+processes must all call `shard.broadcast` equally often and in the same order, or they wait for each other for ever.
 """
 
 import json
@@ -9,7 +12,7 @@ import logging
 import sys
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,14 +51,13 @@ class Job:
     shard: Shard = Shard()
     model: SavedModel | None = None  # if given, the rows tell `score` the model's tasks and which posts it has learnt
     answered: int = 0  # posts, by this process and since this start
-    marks: Counter[str] = field(default_factory=Counter)  # how many of the rows were empty, truncated or learnt
+    marks: Counter[str] = field(default_factory=Counter)  # the rows that have each of MARKS, or each value of SEEN
     started: float = field(default_factory=time.perf_counter)
 
     def rows(self) -> Iterator[Row]:
         """Yield the rows in input order, as they are answered."""
         for _, rows in self._answered_chunks(range(len(self._chunk_sizes))):
-            self._count_marks(rows)
-            yield from rows
+            yield from self._counting_marks(rows)
 
     @contextmanager
     def stored_rows(self, output: Path | None, model_digest: str, restart: bool) -> Iterator[Iterator[Row]]:
@@ -66,10 +68,11 @@ class Job:
         Args:
             output: The file that the rows are for, whose lock the caller holds. Without one, the job cannot resume.
             model_digest: Stored chunks are used only if they came from the same model.
-            restart: Discard the chunks of another job, and do not refuse.
+            restart: If the folder holds the chunks of another job, discard them. Otherwise that is an error.
         """
         if self.shard.rank > 0:
-            self._answer_missing(self.shard.broadcast(Path()))  # it gets the first process's folder
+            # The empty path is only a placeholder, for which `broadcast` returns the first process's folder.
+            self._answer_missing(self.shard.broadcast(Path()))
             yield iter(())
             return
         with ExitStack() as stack:
@@ -101,7 +104,7 @@ class Job:
 
     def _start_or_resume(self, folder: Path, model_digest: str, restart: bool) -> None:
         """Keep the folder's chunks if they belong to this job. Otherwise empty it, and write this job's `job.json`."""
-        job = {
+        job = {  # Earlier releases stored these keys too, so they keep their names.
             "input": self.posts.digest,
             "model": model_digest,
             "tasks": self.tasks,
@@ -126,7 +129,7 @@ class Job:
         if not (folder / _JOB_FILE).is_file():
             raise SixvotesError(f"Process {shard.rank} cannot see {folder}. Put --output on a shared disk.")
         paths = [folder / f"{number:07}.jsonl" for number in range(len(self._chunk_sizes))]
-        # All must share out the same list, although the quickest may already have written a file.
+        # All processes divide up the first one's list. Their own could differ, once the quickest has written a file.
         missing = shard.broadcast([number for number, path in enumerate(paths) if not path.exists()])
         if finished := len(paths) - len(missing):
             logger.info("Resuming: %d of %d chunks are already in %s.", finished, len(paths), folder)
@@ -146,17 +149,20 @@ class Job:
                 if number not in wanted:
                     continue
                 rows = self._answer(chunk)
-                if self.model and number == 0:
+                if self.model and number == 0:  # only the output's first row describes the model
                     rows[0][ORIGIN] = self.model.origin.as_cell()
                 yield number, rows
                 self.answered += len(chunk)
                 progress.update(len(chunk))
 
     def _answer(self, chunk: list[KeyedPost]) -> list[Row]:
-        """Return a row for each post. Where its id is only a row's number, a hash of its text identifies it."""
+        """Return a row for each post. Where its id is only a row's number, a hash of its text identifies it.
+
+        A new key must also be listed in `output.columns_to_keep`, so that no column of the input can take its name.
+        """
         has_ids = not self.posts.is_numbered
         posts = [post for _, post in chunk]
-        if has_ids:  # a blend's outside files are matched by them
+        if has_ids:  # a blend looks posts up by id in other systems' files, where a row's number must not pass for one
             posts = [replace(post, id=str(key)) for key, post in chunk]
         rows = []
         for (key, post), answers in zip(chunk, marked_answers(self.predictor, posts, self.decode), strict=True):
@@ -172,24 +178,28 @@ class Job:
         return rows
 
     def _read_chunks(self, paths: list[Path]) -> Iterator[Row]:
+        """Yield the rows of all chunks' files. A file that lacks a line is deleted, so that the next run redoes it."""
         for path, size in zip(paths, self._chunk_sizes, strict=True):
             content = path.read_bytes()
             if content.count(b"\n") != size:
                 path.unlink()
                 raise SixvotesError(f"{path} was damaged, and is removed. Run the command again to answer its rows.")
-            rows = [json.loads(line) for line in content.splitlines()]
-            self._count_marks(rows)
-            yield from rows
+            yield from self._counting_marks(map(json.loads, content.splitlines()))
 
-    def _count_marks(self, rows: list[Row]) -> None:
+    def _counting_marks(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Yield the rows unchanged, and count them into `marks`."""
         for row in rows:
             self.marks.update(mark for mark in MARKS if row.get(mark) is True)
             if SEEN in row:
                 self.marks[row[SEEN]] += 1
+            yield row
 
 
 def _remove_job_files(folder: Path) -> None:
-    """Remove only the files that a job wrote. The job file goes last, since it says whose the others are."""
+    """Remove only the files that a job wrote. The job file goes last, since it says whose the others are.
+
+    `.*.partial` are the scratch files of `files.replacing`, which a process leaves behind if it is killed.
+    """
     for path in files_in(folder, _CHUNK_FILES, ".*.partial", _JOB_FILE):
         path.unlink()
 

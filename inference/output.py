@@ -17,7 +17,8 @@ Row = dict[str, Any]  # one post's `id`, its kept columns, its marks, and an ans
 
 FILE_FORMATS = ("jsonl", "csv", "tsv", "parquet")
 PARQUET_ROW_GROUP = 4096
-# What `flat` appends to a task's name, to name the task's columns in a table.
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+# What `flat` appends to a task's name, as in `sexist_label` and `sexist_score_YES`. In JSON, the name stands alone.
 _COLUMN_SUFFIXES = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
 
 
@@ -42,15 +43,20 @@ def opened(output: Path | None) -> Iterator[TextIO]:
 
 
 def write_rows(rows: Iterable[Row], output: Path | None, file_format: str) -> None:
-    """Write the rows as they come, in one of the `FILE_FORMATS`, to `output` or else to standard output."""
+    """Write the rows as they come, in one of the `FILE_FORMATS`. Without `output`, they go to standard output.
+
+    Parquet needs an `output`, and at least one row. In a table, every row must flatten to the first row's columns.
+    """
     if output and file_format == "parquet":
         _write_parquet(rows, output)
         return
     with opened(output) as file:
         if file_format == "jsonl":
             write_jsonl(rows, file)
+        elif file_format in _SEPARATORS:
+            _write_csv(rows, file, _SEPARATORS[file_format])
         else:
-            _write_csv(rows, file, "\t" if file_format == "tsv" else ",")
+            raise ValueError(f"{file_format!r} is not a format that can be written as text.")
 
 
 def write_jsonl(rows: Iterable[Row], file: TextIO) -> None:

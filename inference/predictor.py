@@ -1,4 +1,9 @@
-"""`Predictor`, the interface that every back end and ensemble shares."""
+"""`Predictor`, the interface that every back end and ensemble shares.
+
+It turns whatever the user passes into posts, has the subclass forecast them a chunk at a time, and decodes the
+forecasts. `forecast`, `predict`, `stream` and `truncated` are public, with the names of their arguments. A predictor
+must stay fit to be pickled, and to be shared between threads.
+"""
 
 import logging
 from abc import ABC, abstractmethod
@@ -19,7 +24,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# A chunk is the posts that are tokenized, and sorted by length, together.
+# A chunk is the posts that are tokenized, and sorted by length, together. It ends when it reaches either limit.
 CHUNK_POSTS = 1024
 CHUNK_CHARACTERS = 500_000
 
@@ -57,7 +62,7 @@ class Predictor(ABC):
         context_columns: The columns of context that the model was trained with.
     """
 
-    text_column: str | None = None  # where the training data had its posts, if under an unusual name
+    text_column: str | None = None  # where the training data had its posts, or None if under a usual title
     source: "SavedModel | None" = None  # set by `load_predictor`
 
     def __init__(self, rules: Rules, decode: str, context_columns: Sequence[str] = ()) -> None:
@@ -68,7 +73,7 @@ class Predictor(ABC):
 
     @property
     def text_columns(self) -> list[str | None]:
-        """Return the `text_column` of each model that answers."""
+        """Return the `text_column` of each model that answers, by which the posts are found in a table or a dict."""
         return [self.text_column]
 
     @abstractmethod
@@ -76,7 +81,10 @@ class Predictor(ABC):
         """Return a `Forecast` for each task: its calibrated shares [posts, classes] and votes, before any decoding."""
 
     def unread(self, texts: Posts) -> list[list[str]]:
-        """Return each post's unread parts, out of `end of the post`, `end of the context` and `context`."""
+        """Return each post's unread parts, out of `end of the post`, `end of the context` and `context`.
+
+        This default suits a model without a limit on length.
+        """
         return [[] for _ in texts]
 
     def truncated(self, texts: Posts) -> list[bool]:
@@ -123,12 +131,15 @@ class Predictor(ABC):
             items = [given]
         elif isinstance(given, Iterable) or hasattr(given, "__getitem__"):
             items = given
-        else:
+        else:  # one `Post` or an empty cell, or a value that `_as_post` refuses
             items = [given]
         return map(self._as_post, items)
 
     def _posts_in_table(self, table: Any) -> Posts:
-        """Return a post for each row of a DataFrame, a Dataset or an Arrow table."""
+        """Return a post for each row of a DataFrame, a Dataset or an Arrow table.
+
+        `text_pair` is the pipeline's name for the context. Where it is given, it replaces the model's own columns.
+        """
         shape = getattr(table, "shape", None)
         if isinstance(shape, tuple) and shape[0] == 0:
             return []
@@ -137,6 +148,7 @@ class Predictor(ABC):
         return posts_by_row(table, context, self.text_columns)
 
     def _post_in_dict(self, row: Mapping[Any, Any]) -> Post:
+        """Read a dict as a table's row. Unlike a table, it may lack some of the model's columns of context."""
         if any(isinstance(plain(row.get(name)), list) for name in ("text", *self.text_columns)):
             raise SixvotesError("A dict is one post. For a batch, give its list of texts, or a DataFrame.")
         given_columns = [column for column in self.context_columns if column in row]
@@ -153,7 +165,7 @@ class Predictor(ABC):
         if isinstance(item, Post):
             self.check_context(item)
             return item
-        self.check_context(Post(""))
+        self.check_context(Post(""))  # a bare text has no context
         if not isinstance(item, str):
             item = plain(item)
             if not is_blank(item):  # None is an empty text, as in a file
@@ -162,7 +174,7 @@ class Predictor(ABC):
 
     def check_context(self, post: Post) -> None:
         """Warn if a post's context differs from the context that the model was trained with."""
-        if set(post.context) < set(self.context_columns):
+        if set(post.context) < set(self.context_columns):  # it lacks some, and has no others in their place
             trained = ", ".join(self.context_columns)
             read = f"with only {', '.join(post.context)}" if post.context else "without any"
             message = f"this model was trained with the context {trained}, so it reads these posts {read}."
@@ -181,7 +193,7 @@ class Predictor(ABC):
             return
         known = set[str]().union(*(rule.tables.by_annotator for rule in self.rules.values() if rule.tables))
         named = set[str]().union(*(Post.of(post).annotators for post in posts))
-        if strangers := named - known - {""}:
+        if strangers := named - known - {""}:  # the empty name is an anonymous voter
             self._warn_once(
                 "annotators",
                 f"the model does not know some annotators, such as {min(strangers)!r:.40}, and takes them as typical "

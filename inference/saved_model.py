@@ -1,14 +1,19 @@
 """Any finished model, on disk or on the Hub: one checkpoint, an ensemble, a blend, or several named together.
 
-A **member** is one checkpoint. A run with `--seeds` or `--folds` has several, which its `ensemble.json` lists. A
-**blend** is an ensemble with fitted weights. A run with `--refit` is one checkpoint, with its **folds** in subfolders.
+- A **member** is one checkpoint. A **run** is the members that one training made. Under `--seeds` or `--folds` those
+  are several, which the run's `ensemble.json` lists.
+- A **blend** is an ensemble with fitted weights. It may also weigh **outside** files, of other systems' probabilities.
+- A run with `--refit` is one checkpoint that has learnt all the data, with its **folds** in subfolders. The folds are
+  not members. They only stand in for that checkpoint when it is scored on the posts that it has learnt.
+
+Nothing here may import torch, since ONNX prediction runs without it. The back end is imported when a member is loaded.
 """
 
 import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, reduce
 from itertools import chain
 from pathlib import Path
@@ -87,36 +92,55 @@ def _one_or_several(names: Models) -> Sequence[str | Path]:
 
 @dataclass(frozen=True)
 class SavedModel:
-    """Answers questions about a model from its stored settings. Only `predictor` loads the weights."""
+    """Answers questions about a model from its stored settings. Only `predictor` loads the weights.
 
-    name: str  # for messages
-    folders: tuple[Path, ...]  # one for each model that the user named
-    members: tuple[Path, ...]  # the checkpoints that answer together
-    parts: tuple[int, ...]  # how many of the members, in order, belong to each run
-    decisions: Mapping[str, Any]  # what was fitted for an ensemble: `weights`, `outside`, `thresholds`, `bands`, `aims`
+    Attributes:
+        name: What messages call the model.
+        folders: One for each model that the user named.
+        members: The checkpoints that answer together.
+        parts: How many of the members, in order, belong to each run. Five folds and a lone checkpoint give (5, 1).
+        folds: For each member, its run's folds if it was refitted, and otherwise None.
+        decisions: What was fitted for an ensemble, from its `ensemble.json`. It is empty for a plain average, and for
+            a single checkpoint, which keeps such things in its config. Any of these keys may be missing:
+            `weights`: by task, a weight for each member and then for each outside file.
+            `outside`: for each outside file, the tasks that it answers.
+            `thresholds`, `bands`, `aims`, `tuned_backend`: as in a checkpoint's config.
+        backend: A key of `BACKENDS`.
+        outside: The outside files that the user gave, in the order of `decisions["outside"]`.
+        positive_label: The harmful label, for a task that has not stored which it is.
+        answers_new_posts: Whether the posts to score are known not to be the training data. `for_posts` sets it.
+    """
+
+    name: str
+    folders: tuple[Path, ...] = ()
+    members: tuple[Path, ...] = ()
+    parts: tuple[int, ...] = ()
+    folds: tuple["SavedModel | None", ...] = ()
+    decisions: Mapping[str, Any] = field(default_factory=dict)
     backend: str = "torch"
-    outside: tuple[Path, ...] = ()  # files of other systems' probabilities
-    positive_label: str | None = None  # the harmful label, for a task that has not stored which it is
-    folds: tuple["SavedModel | None", ...] = ()  # for each member, its run's folds if it was refitted
-    answers_new_posts: bool = False  # see `for_posts`
+    outside: tuple[Path, ...] = ()
+    positive_label: str | None = None
+    answers_new_posts: bool = False
 
     # Finding a model
 
     @staticmethod
     def at(folder: Path, name: str | None = None) -> "SavedModel":
-        """Return the checkpoint or ensemble in a local folder."""
+        """Return the checkpoint or ensemble in a local folder. By default, messages call it by that folder."""
         name = name or str(folder)
         if (folder / ENSEMBLE_FILE).is_file():
             listing = read_listing(folder)
             parts = tuple(migrations.ensemble_parts(listing))
             members = tuple(folder / str(member) for member in listing["members"])
             decisions = {key: listing[key] for key in listing if key not in ("format_version", "members", "parts")}
-            return SavedModel(name, (folder,), members, parts, decisions, folds=(None,) * len(members))
+            return SavedModel(name, (folder,), members, parts, folds=(None,) * len(members), decisions=decisions)
+        # A refitted checkpoint has its folds in subfolders, `member-1` and so on, beside their predictions.
         folds = None
         fold_folders = tuple(sorted(path.parent for path in folder.glob("member-*[0-9]/config.json")))
         if fold_folders and (folder / OUT_OF_FOLD_FILE).is_file():
-            folds = SavedModel(str(folder), (folder,), fold_folders, (len(fold_folders),), {})
-        return SavedModel(name, (folder,), (folder,), (1,), {}, folds=(folds,))
+            count = len(fold_folders)
+            folds = SavedModel(str(folder), (folder,), members=fold_folders, parts=(count,), folds=(None,) * count)
+        return SavedModel(name, (folder,), members=(folder,), parts=(1,), folds=(folds,))
 
     @staticmethod
     def find(
@@ -140,6 +164,7 @@ class SavedModel:
             raise SixvotesError(f"--revision chooses a version on the Hub, but {named[0]} is on this machine.")
         models = []
         for name in named:
+            # None asks for the ready-made detector, even where the user has a run in a folder of that name.
             folder = find_folder(None if names is None else name, revision, backend=backend)
             models.append(SavedModel.at(folder, str(name)))
         model = replace(
@@ -163,7 +188,7 @@ class SavedModel:
         """Return the plain average of all the members of several models."""
         if len(models) == 1:
             return models[0]
-        mix = SavedModel(", ".join(model.name for model in models), (), (), (), {})
+        mix = SavedModel(name=", ".join(model.name for model in models))
         for model in models:
             if model.is_blend:
                 raise SixvotesError(
@@ -184,6 +209,7 @@ class SavedModel:
 
     @property
     def is_single(self) -> bool:
+        """Tell whether this is one checkpoint that answers by its own config. A blend of one member is not."""
         return len(self.members) == 1 and not self.decisions
 
     @property
@@ -200,17 +226,17 @@ class SavedModel:
         """Return the settings of every head of every member."""
         return list(chain.from_iterable(config["heads"] for config in self.configs))
 
-    def listed(self, *fields: str) -> list[str]:
-        """Return what any member lists under these fields of its config, without repeats."""
+    def listed(self, *keys: str) -> list[str]:
+        """Return what any member lists under these keys of its config, without repeats."""
         names = []
-        for field in fields:
+        for key in keys:
             for config in self.configs:
-                names += config.get(field, ())
+                names += config.get(key, ())
         return list(dict.fromkeys(names))
 
-    def has_any(self, field: str) -> bool:
-        """Return whether this field is set in any member's config."""
-        return any(config.get(field) for config in self.configs)
+    def has_any(self, key: str) -> bool:
+        """Return whether any member's config has a value under this key that is neither empty nor false."""
+        return any(config.get(key) for config in self.configs)
 
     @property
     def data_sets(self) -> list[str]:
@@ -230,6 +256,7 @@ class SavedModel:
         """Return how the model as a whole answers each task."""
         by_member = [rules_from_config(config) for config in self.configs]
         rules = by_member[0] if self.is_single else with_decisions(merge_rules(by_member), self.decisions)
+        # Where a task does not know its harmless label, that is the opposite of the label that the user calls harmful.
         for name, rule in rules.items():
             if not rule.task.can_flag and (harmless := rule.task.opposite_of(self.positive_label or "")):
                 rules[name] = replace(rule, task=rule.task.model_copy(update={"harmless": harmless}))
@@ -245,12 +272,15 @@ class SavedModel:
 
     @property
     def _tuning(self) -> Mapping[str, Any]:
-        """`tune` stores its results in a single checkpoint's config, and in an ensemble's `ensemble.json`."""
+        """Return the settings that hold the results of `tune`: a single checkpoint's config, or else `decisions`."""
         return self.configs[0] if self.is_single else self.decisions
 
     @property
     def aims(self) -> dict[str, Any]:
-        """Return the targets that the model's thresholds and bands were fitted for."""
+        """Return the targets that the thresholds and bands were fitted for, as `ThresholdCriteria.stored` wrote them.
+
+        The result is empty if there were none.
+        """
         return migrations.aims(self._tuning, self.configs[0])
 
     @property
@@ -284,7 +314,10 @@ class SavedModel:
         return ModelInputOptions(**given)
 
     def digest(self) -> str:
-        """Hash the settings and 256 samples of each file of weights. That is cheap, yet changes with any training."""
+        """Hash the settings and 256 samples of each file of weights. That is cheap, yet changes with any training.
+
+        A job of `predict` stores the result, and resumes only with a model that gives the same.
+        """
         digest = hashlib.sha256(json.dumps(self.decisions).encode() if self.decisions else b"")
         for path in self.outside:
             digest.update(path.read_bytes())
@@ -298,7 +331,7 @@ class SavedModel:
                         digest.update(file.read(4096))
         return digest.hexdigest()
 
-    # The posts that it has seen. `familiarity.py` explains the levels, and answering out of fold.
+    # The posts that it has seen. `familiarity.py` defines familiarity, stock phrases, and answering out of fold.
 
     @cached_property
     def seen_by_member(self) -> list[SeenPosts]:
@@ -316,11 +349,14 @@ class SavedModel:
         """
         if not self.seen.stock_phrases.keys or not are_new_posts(self.familiarity(posts, out_of_fold=False)):
             return self
-        folds = tuple(run and replace(run, answers_new_posts=True) for run in self.folds)
+        folds = tuple(run and replace(run, answers_new_posts=True) for run in self.folds)  # a None stays None
         return replace(self, answers_new_posts=True, folds=folds)
 
     def familiarity(self, posts: Posts, out_of_fold: bool = True) -> Ints:
-        """Return [posts]: UNSEEN, FITTED, STOCK_PHRASE or LEARNT, as `predictor(out_of_fold=...)` answers each."""
+        """Return [posts]: UNSEEN, FITTED, STOCK_PHRASE or LEARNT, the highest among the members that answer each post.
+
+        With `out_of_fold`, those are the members that `predictor(out_of_fold=True)` asks. Otherwise they are all.
+        """
         familiarity = Familiarity(self, posts)
         return familiarity.out_of_fold() if out_of_fold else familiarity.by_member.max(axis=0)
 
@@ -329,7 +365,10 @@ class SavedModel:
         return Familiarity(self, posts).is_out_of_fold()
 
     def exposure(self, corpus: Corpus, out_of_fold: bool) -> Exposure:
-        """Tell what the model has seen of the posts and of their groups, as `predictor(out_of_fold=...)` answers."""
+        """Tell what the answering members have seen of the posts, and of their groups under --keep_together.
+
+        `out_of_fold` chooses those members, as in `familiarity`.
+        """
         groups = group_numbers(corpus)
         levels = self.familiarity(corpus.posts, out_of_fold)
         if out_of_fold and any(corpus.together):
@@ -339,15 +378,17 @@ class SavedModel:
         return Exposure(self.name, levels, in_learnt_group, self.seen.is_complete)
 
     def rules_out_of_fold(self, posts: Posts) -> Rules:
-        """Return the rules with a row of thresholds for each post. Out of fold, they are the answering members' own.
+        """Return the rules by which to score these posts out of fold, with thresholds of the shape [posts, classes].
 
-        A run with folds fits its thresholds on all of them, which would flatter its scores on those same posts.
+        A run with folds fits its thresholds on all of them, which would flatter its scores on those same posts. So a
+        post that is answered out of fold gets the mean thresholds of the members that answer it. A blend, a tuned
+        model, a mix of runs and a checkpoint without folds keep their usual rules.
         """
         folds = self.folds[0] if self.is_single else self
         if not folds or self.is_blend or self.has_any("tuned_on") or len(self.parts) > 1:
             return self.rules
         familiarity = Familiarity(folds, posts)
-        member_weights = familiarity.member_weights()
+        member_weights = familiarity.member_weights()  # [members, posts]; on each post, their mean is one
         is_out_of_fold = familiarity.is_out_of_fold()[:, None]
         rules = {}
         for task, rule in self.rules.items():
@@ -371,12 +412,13 @@ class SavedModel:
         return Ensemble([*members, *outside], self.rules, self.decisions.get("weights", {}), post_weights)
 
     def _load_member(self, index: int, device: str | None, out_of_fold: bool) -> Predictor:
+        """Load one member. Out of fold, a refitted member passes the posts that it has learnt to its folds."""
         load = resolve_name(BACKENDS[self.backend].load)
         member: Predictor = load(self.members[index], self.backend, device)
         if self.is_single:
-            member.rules = self.rules  # they know of any `positive_label`
-        folds = self.folds[index] if out_of_fold and self.folds else None
-        if not folds:
+            member.rules = self.rules  # unlike the checkpoint's own, these take `positive_label` into account
+        folds = self.folds[index]
+        if not out_of_fold or not folds:
             return member
 
         def is_learnt(posts: Posts) -> Bools:
@@ -397,5 +439,7 @@ class SavedModel:
             logger.warning(
                 "warning: the thresholds of %s were fitted to the scores of %s, so its targets need not hold with %s. "
                 "Use that back end, or run `tune` again with this one.",
-                *(self.name, self.tuned_backend, self.backend),
+                self.name,
+                self.tuned_backend,
+                self.backend,
             )

@@ -1,4 +1,15 @@
-"""Tokenize posts, split the long ones into segments, and group them into batches with little padding."""
+"""Tokenize posts, split the long ones into segments, and group them into batches with little padding.
+
+A **segment** is whatever the network reads at once, and is one row of a batch. A short post is one segment. What the
+segments of a long post are depends on the model's `long_posts`:
+
+    whole    Its **pieces**: equal runs of its tokens, without overlap. See `modeling/pieces_sixvotes.py`.
+    windows  Its **windows**: overlapping parts of its text, in an earlier release's model. See `windows.py`.
+    cut      Only its beginning.
+
+So every piece is a segment, and "segment" is the word for code that serves all three. The tokenizer is shared between
+threads, and its truncation is part of its state, so it is used only while `TOKENIZER_LOCK` is held.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +28,7 @@ from .segments import Segments
 # A batch's budget: the most tokens that it holds, with padding.
 CPU_BATCH_TOKENS = 512  # larger batches leave the cache, and are slower
 GPU_BATCH_TOKENS = 16_384
-FEW_BATCHES = 8
+FEW_BATCHES = 8  # posts that would fill fewer batches get half the budget; see `distinct_batches`
 MOST_SPECIAL_TOKENS = 4  # that any tokenizer adds to a post and its context
 # The parts that can go unread, as an answer's `unread` names them.
 END_OF_POST = "end of the post"
@@ -38,7 +49,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class _TokenizedPost(Post):
-    """A segment: a post with the token ids that the network reads at once, which are all or those of one piece."""
+    """A segment whose tokens are known already. A piece has the whole post's `text`, so only its `token_ids` count."""
 
     token_ids: Sequence[int] = ()
 
@@ -52,9 +63,9 @@ class Batcher:
     pad_id: int
     context_columns: Sequence[str] = ()
     in_windows: bool = False  # under `--long_posts windows`
-    pieces: Pieces | None = None  # under `--long_posts whole`
-    pads: bool = True  # or else only posts of one length share a batch
-    least_context: int = 0  # tokens that no post takes from its context
+    pieces: Pieces | None = None  # under `--long_posts whole`. With neither, a long post is cut.
+    pads: bool = True  # if False, only segments of equal length share a batch
+    least_context: int = 0  # the context keeps so many tokens, however long the post is
 
     @staticmethod
     def of(
@@ -78,11 +89,14 @@ class Batcher:
         return self.pieces.max_tokens if self.pieces else self.max_length
 
     def encode(self, posts: Posts) -> tuple[list[Encoding], list[list[str]]]:
-        """Return each post's tokens, cut to `max_length`, and for each post the parts that were cut off."""
+        """Return each post's tokens, cut to `max_length`, and for each post the parts that were cut off.
+
+        Those parts are END_OF_POST, END_OF_CONTEXT and WHOLE_CONTEXT. A post that fits has an empty list.
+        """
         return self._encode(posts, self.max_length)
 
     def encode_whole(self, posts: Posts) -> tuple[list[Encoding], list[list[str]]]:
-        """As `encode`, but a model that reads long posts whole gets the tokens of all its pieces."""
+        """As `encode`, but cut to `most_tokens`. A post that will be read in pieces is still one row of tokens here."""
         return self._encode(posts, self.most_tokens)
 
     def _encode(self, posts: Posts, limit: int) -> tuple[list[Encoding], list[list[str]]]:
@@ -111,7 +125,8 @@ class Batcher:
         return [self._unread(Post.of(post)) for post in posts]
 
     def _unread(self, post: Post) -> list[str]:
-        """Most posts are too short to need a second tokenizing, which would slow a student in int8 by 8%."""
+        # `segments` tokenizes the post too, and doing so twice would slow a small int8 model by 8%. So a short post is
+        # judged by its size alone, allowing two tokens for each byte.
         surely_fits = 2 * len(post.text.encode()) + MOST_SPECIAL_TOKENS < self.most_tokens
         if surely_fits and not post.context_for(self.context_columns):
             return []
@@ -124,7 +139,7 @@ class Batcher:
         return of_post + of_context
 
     def segments(self, posts: Posts) -> Segments:
-        """Split each long post in the model's way. Any other post is its own one segment."""
+        """Split each long post into its pieces or its windows. Any other post is one segment."""
         encodings, cut_off = self.encode_whole(posts)
         by_post: list[Posts] = []
         for post, encoding, cut_parts in zip(map(Post.of, posts), encodings, cut_off, strict=True):
@@ -138,7 +153,7 @@ class Batcher:
                 by_post.append([replace(post, text=text) for text in texts])
             else:
                 by_post.append([_TokenizedPost(**vars(post), token_ids=ids)])
-        return Segments.of(by_post, by_odds=bool(self.pieces))
+        return Segments.of(by_post, are_pieces=bool(self.pieces))
 
     def distinct_batches(self, posts: Posts, budget: int) -> tuple[list[Batch], list[int]]:
         """Batch posts or segments, with at most `budget` tokens in a batch. A long post is cut to `max_length`.
@@ -148,10 +163,11 @@ class Batcher:
         tokens of 8 EDOS posts.
 
         Returns:
-            The batches, whose `rows` number the distinct posts, and each post's number. The longest batch comes first,
-            so that workers that share the batches end together.
+            The batches, and for each post the number of its distinct row, which is what the batches' `rows` hold. So
+            after `outputs[batch.rows] = ...` for every batch, `outputs[numbers]` has a row for each post, in order.
+            The batch of the longest posts comes first, so that workers that share the batches end together.
         """
-        numbers: dict[tuple[int, ...], int] = {}
+        numbers: dict[tuple[int, ...], int] = {}  # from a distinct row's token ids to its number
         post_numbers = [numbers.setdefault(self._token_ids(post), len(numbers)) for post in posts]
         if self.pads and sum(map(len, numbers)) < FEW_BATCHES * budget:
             budget //= 2
@@ -165,11 +181,15 @@ class Batcher:
         return tuple(encoding.ids)
 
     def of_ids(self, token_ids: Sequence[Sequence[int]], budget: int) -> Iterator[Batch]:
-        """Sort the rows of token ids by length, and yield batches of at most `budget` tokens, padding included."""
+        """Sort the rows of token ids by length, and yield batches of at most `budget` tokens, padding included.
+
+        A row that exceeds the budget by itself is a batch of its own.
+        """
         lengths = list(map(len, token_ids))
         rows: list[int] = []
         for row in sorted(range(len(lengths)), key=lengths.__getitem__):
             is_full = (len(rows) + 1) * lengths[row] > budget
+            # The rows come in rising length, so the batch would be padded to this one.
             if rows and (is_full or (not self.pads and lengths[row] != lengths[rows[0]])):
                 yield self._padded(rows, token_ids)
                 rows = []

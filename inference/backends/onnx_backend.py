@@ -1,4 +1,8 @@
-"""Prediction with ONNX Runtime, from a graph that `export` has added to a checkpoint. It imports no torch."""
+"""Prediction with ONNX Runtime, from a graph that `export` has added to a checkpoint. It must import no torch.
+
+`publishing/onnx_graph.py` writes the graph, with the calibration in it. The graph reads one segment in each row, so
+long posts are split before it, by `batching.py`, and merged after it, by `segments.py`.
+"""
 
 import hashlib
 import json
@@ -46,7 +50,10 @@ def load(folder: Path, backend: str, device: str | None) -> "OnnxPredictor":
 
 
 def weights_digest(folder: Path) -> str:
-    """Hash the start of every tensor, which is quick and changes with any training. Without weights, return ""."""
+    """Hash the start of every tensor, which is quick and changes with any training. Without weights, return "".
+
+    Exported graphs store this hash, so computing it in another way would make them all be refused.
+    """
     digests = []
     for path in sorted(folder.glob(SAFETENSORS)):
         digest = hashlib.sha256()
@@ -118,6 +125,7 @@ class OnnxPredictor(Predictor):
         try:
             self.session = start_session(graph, device)
             metadata = self.session.get_modelmeta().custom_metadata_map
+            # There is nothing to compare if the graph has no digest, or if the folder holds only the graph.
             if metadata.get(WEIGHTS_KEY) and weights_digest(folder) not in ("", metadata[WEIGHTS_KEY]):
                 raise ValueError("its graph was made from other weights than it holds now")
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -131,7 +139,8 @@ class OnnxPredictor(Predictor):
         is_on_cpu = self.session.get_providers() == ["CPUExecutionProvider"]
         self.workers = usable_cores() if is_on_cpu else 1
         self.budget = CPU_BATCH_TOKENS // 2 if is_on_cpu else GPU_BATCH_TOKENS
-        # Padding changes the last bit of a sum, and rounding to eight bits can blow that up.
+        # Padding changes the last bit of a sum, and rounding to eight bits can blow that up. A post's score would then
+        # depend on the other posts in its batch, so such a graph gets batches without padding.
         pads = not (is_on_cpu and STATIC_INT8_KEY in metadata)
         self.batcher = Batcher.of(config, tokenizer, max_length, config["pad_token_id"], pads)
 
@@ -159,11 +168,12 @@ class OnnxPredictor(Predictor):
 
     def _run(self, segments: Posts) -> dict[str, Floats]:
         """Return each of the graph's outputs, such as `TASK/scores`, as [segments, columns] in the segments' order."""
-        batches, post_numbers = self.batcher.distinct_batches(segments, self.budget)
+        batches, row_numbers = self.batcher.distinct_batches(segments, self.budget)
         names = [output.name for output in self.session.get_outputs()]
         with ThreadPoolExecutor(self.workers) as pool:
             by_batch = list(pool.map(lambda batch: self.session.run(names, batch.inputs), batches))
-        order = np.argsort(np.concatenate([batch.rows for batch in batches]))[post_numbers]
+        # For each segment, the place of its row among the rows of all batches.
+        order = np.argsort(np.concatenate([batch.rows for batch in batches]))[row_numbers]
         outputs = {}
         for name, blocks in zip(names, zip(*by_batch, strict=True), strict=True):
             outputs[name] = np.concatenate(blocks)[order].astype(float).clip(0, 1)

@@ -1,4 +1,11 @@
-"""A long post is read in several segments, whose forecasts are then merged into one."""
+"""A long post is read in several segments, whose forecasts are then merged into one.
+
+A **segment** is whatever the network reads at once. `Batcher.segments` splits a long post into one of two kinds:
+
+- **Pieces** are equal runs of its tokens. The post gets their mean odds of harm. `SixvotesModel.forward` weighs pieces
+  too, for training and for the stock pipeline, and both must give the same answer.
+- **Windows** are overlapping parts of its text, in an earlier release's model. The most alarming window answers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +26,16 @@ class Segments:
 
     posts: Posts  # all the segments in order, each as a post of its own
     bounds: Ints  # [posts + 1]: the segments of post i are `posts[bounds[i] : bounds[i + 1]]`
-    by_odds: bool = False  # pieces are merged by their mean odds of harm; of windows, the most alarming answers
+    are_pieces: bool  # if False, a post with several segments is in windows
 
     @staticmethod
-    def of(by_post: Sequence[Posts], by_odds: bool = False) -> "Segments":
-        """Build from a list of segments for each post."""
-        return Segments(list(chain(*by_post)), np.cumsum([0, *map(len, by_post)]), by_odds)
+    def of(by_post: Sequence[Posts], are_pieces: bool = False) -> "Segments":
+        """Build from a list of segments for each post, which has at least one."""
+        return Segments(list(chain(*by_post)), np.cumsum([0, *map(len, by_post)]), are_pieces)
 
     @property
     def none_split(self) -> bool:
+        """Tell whether every post is a single segment."""
         return len(self.posts) == len(self.bounds) - 1
 
     def sums(self, values: Floats) -> Floats:
@@ -41,11 +49,11 @@ class Segments:
         """
         definition = rules[task].task
         # A child task takes the window that its parent takes.
-        choosing_task = definition.parent if definition.parent and definition.parent in rules else task
+        choosing_task = definition.parent if definition.parent in rules else task
         window_column = rules[choosing_task].window_column
-        if self.by_odds and definition.can_flag:
+        if self.are_pieces and definition.can_flag:
             weights = odds_weights(forecasts[task].shares[:, definition.harmless_column])
-        elif not self.by_odds and window_column is not None:
+        elif not self.are_pieces and window_column is not None:
             harmless_shares = forecasts[choosing_task].shares[:, window_column]
             weights = np.zeros(len(self.posts))
             for start, end in pairwise(self.bounds):
@@ -66,5 +74,6 @@ class Segments:
             for field, values in vars(forecast).items():
                 if values is not None and field != "panels":
                     means[field] = self.sums(weights * values).clip(0, 1)
+            # `panels` holds names, which are the same for all of a post's segments, so it takes the first segment's.
             combined[task] = replace(forecast.take(self.bounds[:-1]), **means)
         return combined

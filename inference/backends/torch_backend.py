@@ -1,4 +1,9 @@
-"""Prediction with a model in memory. Training uses it too, for the raw logits to calibrate on, and to save a model."""
+"""Prediction with a model in memory. Training uses it too, for the raw logits to calibrate on, and to save a model.
+
+A forecast takes two steps, so that training can fit the calibration between them. `segment_logits` runs the model, and
+`forecast_from` calibrates those logits and merges each post's segments. A **segment** is whatever the model reads at
+once: a short post, or one of a long post's pieces or windows, as `batching.py` explains.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -87,7 +92,7 @@ class HeadPredictor(Predictor):
         self.text_column = self.config.text_column
 
     def segments(self, texts: Posts) -> Segments:
-        """Split long posts in the model's way. A bag of words reads any post at once."""
+        """Return what the model reads of the posts. A bag of words has no limit on length, so each is one segment."""
         return Segments.of([[post] for post in texts])
 
     def head_logits(self, texts: Posts) -> torch.Tensor:
@@ -97,16 +102,17 @@ class HeadPredictor(Predictor):
     def segment_logits(self, texts: Posts) -> tuple[torch.Tensor, Segments]:
         """Split long posts, and return the logits [segments, config.width] with the `Segments` that they belong to.
 
-        Those keep each post's annotators but not its text or tokens, so that only a chunk of tokens is ever in memory.
+        These `Segments` keep each post's annotators, which is all that `forecast_from` reads of a post. They drop the
+        text and the tokens, so that only one chunk's tokens are ever in memory.
         """
-        logits = [torch.zeros(0, self.config.width)]
+        logits = [torch.zeros(0, self.config.width)]  # so that there is something to join if there are no posts
         by_post = []
         for chunk in in_chunks(texts):
             segments = self.segments(chunk)
             logits.append(self.head_logits(segments.posts))
             for post, segment_count in zip(chunk, np.diff(segments.bounds), strict=True):
                 by_post.append([Post("", annotators=Post.of(post).annotators)] * segment_count)
-        return torch.cat(logits), Segments.of(by_post, by_odds=bool(self.config.pieces))
+        return torch.cat(logits), Segments.of(by_post, are_pieces=bool(self.config.pieces))
 
     def forecast_from(self, logits: torch.Tensor, segments: Segments) -> Forecasts:
         """Return the posts' forecasts from the result of `segment_logits`, with the config's present calibration."""
@@ -148,10 +154,9 @@ class TorchPredictor(HeadPredictor):
     def head_logits(self, texts: Posts) -> torch.Tensor:
         """Return the logits [posts, config.width] on the CPU. A long post is cut, so pass its `segments` instead."""
         batches, post_numbers = self.batcher.distinct_batches(texts, self.budget)
-        logits = torch.zeros(
-            len(texts), self.config.width
-        )  # only the first rows, one for each distinct post, are filled
-        # The caller's autocast would not reach other threads.
+        # Only the first rows are filled, one for each distinct post.
+        logits = torch.zeros(len(texts), self.config.width)
+        # Autocast and `no_grad` hold for one thread only, so `run` sets them again in whichever thread it runs.
         autocast_dtype = torch.get_autocast_dtype("cpu")
         is_autocasting = torch.is_autocast_enabled("cpu")
 
@@ -164,13 +169,12 @@ class TorchPredictor(HeadPredictor):
         if self.model.device.type != "cpu" or cores == 1 or len(batches) < 2 * cores:
             for batch in batches:
                 run(batch)
-            return logits[post_numbers]
-        # A batch per core is faster than all cores on one batch: no core waits for another.
-        try:
-            with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                list(pool.map(run, batches))
-        finally:
-            torch.set_num_threads(cores)
+        else:  # A batch per core is faster than all cores on one batch: no core waits for another.
+            try:
+                with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                    list(pool.map(run, batches))
+            finally:
+                torch.set_num_threads(cores)
         return logits[post_numbers]
 
     @silencing_transformers()
@@ -182,7 +186,7 @@ class TorchPredictor(HeadPredictor):
             return
         self.tokenizer.bare().save_pretrained(folder)
         settings = {name: read_object(folder / name) for name in SETTINGS_FILES}
-        for_older_versions(*settings.values())
+        for_older_versions(settings["config.json"], settings["tokenizer_config.json"])
         for name, content in settings.items():
             write_json(folder / name, content)
 
@@ -221,6 +225,7 @@ def load(
 
 
 def _load_network(folder: Path, kind: ModelKind, dtype: torch.dtype | str) -> tuple[Model, SixvotesTokenizer]:
+    """Load a network onto the CPU. The message of a ValueError is worded to end `load`'s "could not be loaded:"."""
     for name in ("tokenizer.json", "tokenizer_config.json"):
         if not (folder / name).is_file():
             raise ValueError(f"it has no {name}. Copy that from the model that it came from")

@@ -1,4 +1,8 @@
-"""Long posts in a stored model that was trained with `--long_posts windows`. The most alarming window answers."""
+"""Long posts in a stored model that was trained with `--long_posts windows`, which new models are no longer offered.
+
+A **window** is a part of the post's text. `Batcher.segments` makes each window a segment, and `segments.py` lets the
+most alarming one answer. Such a model must keep giving the scores that it gave, so the cuts here cannot change.
+"""
 
 import re
 
@@ -8,7 +12,8 @@ MAX_CHARACTERS = 100_000  # of one post; the rest goes unread
 LONG = 0.75  # a post is long from this share of `max_length`, since padding could hide a short post in what still fits
 SLACK = 2  # tokens: a window that starts inside a word may tokenize differently
 SHORTEST_SENTENCE = 5  # tokens: fewer say too little to be judged alone
-# Up to a stop and any closing quote, unless it is inside a word or an address. Other scripts' stops need no space.
+# A sentence ends with its line, or with a stop and any closing quote before a space. So `See t.co/a. "No!" Why` has
+# three. The stops of Chinese, Japanese, Arabic, Urdu and Hindi need no space after them.
 _SENTENCE = re.compile(
     r"\S.*?(?:[.!?\u2026][\"')\u201d\u2019\u00bb]?(?=\s)|[\u3002\uff01\uff1f\u061f\u06d4\u0964]|$)", re.MULTILINE
 )
@@ -18,12 +23,15 @@ def window_texts(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
     """Return the parts of a post that are scored one by one. A short post is its own only part.
 
     A long post gives windows of `max_length` tokens. Half-size windows and single sentences follow, because harmless
-    padding dilutes them less. Hold `TOKENIZER_LOCK`, since the tokenizer's truncation and padding are switched off.
+    padding dilutes them less.
+
+    This switches off the shared tokenizer's truncation and padding, and does not take `TOKENIZER_LOCK` itself. Its one
+    caller, `Batcher.segments`, holds that lock around the call, and any other caller must too.
     """
     tokenizer.no_truncation()
     tokenizer.no_padding()
     offsets = tokenizer.encode(text[:MAX_CHARACTERS], add_special_tokens=False).offsets
-    room = max_length - tokenizer.num_special_tokens_to_add(False)
+    room = max_length - tokenizer.num_special_tokens_to_add(is_pair=False)
     if len(offsets) <= min(LONG * max_length, room):
         return [text]
 
@@ -41,7 +49,7 @@ def window_texts(text: str, tokenizer: Tokenizer, max_length: int) -> list[str]:
 def _sliding_windows(text: str, offsets: list[tuple[int, int]], size: int) -> list[str]:
     """Cut windows of `size` tokens, each starting in the middle of the one before. The last ends with the text.
 
-    `offsets` holds each token's first character and end.
+    `offsets` has a pair for each token, such that `text[first:second]` is what the token covers.
     """
     last_start = max(len(offsets) - size, 0)
     windows = []

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sixvotes import load_predictor, read_corpus
 from sixvotes.inference import job
 from sixvotes.inference.backends.batching import Batcher
+from sixvotes.inference.output import write_rows
 from support import DEV, in_windows, scores_of, write_csv, write_json
 
 
@@ -53,6 +54,14 @@ def test_empty_null_and_long_texts_keep_their_rows_in_every_format(cli, trained,
         assert line["task2"]["scores"]["DIRECT"] == row["task2_score_DIRECT"] == float(cells["task2_score_DIRECT"])
         assert line["task3"]["label"] == row["task3_label"] == json.loads(cells["task3_label"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.json", "out.csv", "out.jsonl", "out.parquet"]
+
+
+def test_an_unknown_format_is_not_written_as_csv(tmp_path):
+    with pytest.raises(ValueError, match="'xlsx'"):
+        write_rows([{"id": "1"}], tmp_path / "answers.xlsx", "xlsx")
+    assert not (tmp_path / "answers.xlsx").exists()
+    with pytest.raises(ValueError, match="'parquet'"):
+        write_rows([{"id": "1"}], None, "parquet")
 
 
 def test_every_format_scores_the_same(cli, trained, tmp_path):
