@@ -1,1 +1,5 @@
-"""The code that travels with a checkpoint. Each file imports only its siblings."""
+"""The network and its tokenizer. Start with `modeling_sixvotes.py` and `heads.py`.
+
+All files but this one, `losses.py` and `stock.py` are copied into each checkpoint, for `trust_remote_code`. So they
+keep their names, import nothing of sixvotes but their siblings, and must also run under transformers 4.57.
+"""

@@ -1,4 +1,7 @@
-"""A post with as much of its context as fits. Every back end and the stock pipeline cut it here, and so alike."""
+"""Fit a post's context, such as the message that it replies to, into the tokens that the post leaves.
+
+Training, every back end and transformers' pipeline all call `with_context`, so that they read the same tokens.
+"""
 
 from threading import RLock
 
@@ -7,7 +10,7 @@ from tokenizers import Tokenizer
 # Truncation and padding are a tokenizer's state. Hold this from setting them until the text is encoded, or else another
 # thread may change them in between. A tokenizer for each thread would take hundreds of megabytes.
 TOKENIZER_LOCK = RLock()
-CONTEXT_SHARE = 0.25  # of the tokens that a model reads at once, which no post takes from its context
+CONTEXT_SHARE = 0.25  # the context keeps this share of the tokens that a model reads at once, however long the post is
 
 
 def reserved_for_context(tokenizer: Tokenizer, max_length: int) -> int:
@@ -17,8 +20,11 @@ def reserved_for_context(tokenizer: Tokenizer, max_length: int) -> int:
 
 
 def _beginning(tokenizer: Tokenizer, text: str, max_length: int) -> str:
-    """Cut a text to well more than the model reads. Tokenizing a long text takes fifty times its size in memory."""
-    size = 32 * max_length
+    """Return a beginning of the text that has over twice `max_length` tokens, or else the whole text.
+
+    That spares tokenizing all of a huge text, which takes fifty times its size in memory.
+    """
+    size = 32 * max_length  # in characters
     while size < len(text):
         tokenizer.no_truncation()
         tokenizer.no_padding()

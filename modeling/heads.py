@@ -1,6 +1,11 @@
 """What the output layer's columns mean: a class per kind of head, from raw logits to calibrated shares and votes.
 
-The output layer is one `nn.Linear` for all tasks. A head is a run of its columns, and has no weights of its own.
+The output layer is one `nn.Linear` for all tasks. A head is a run of its columns, and has no weights of its own. The
+heads' columns stand in the order of the config's `heads`, which `design_heads` in `training/targets.py` writes.
+
+A label's **share** is the expected share of the annotators' votes that choose it. A **panel** is the annotators of one
+post. NO always means a task's first class, whatever its name. `shares_and_votes` is traced into the ONNX graph, so it
+must not branch on a tensor's values.
 """
 
 from collections.abc import Callable
@@ -17,19 +22,23 @@ SharesAndVotes = tuple[Tensor, Tensor | None]  # each class's share, and the dis
 
 @dataclass(kw_only=True)
 class Head:
-    """A head's fields are an entry of the config's `heads`. A head with a `parent` says what a YES voter chooses."""
+    """A softmax over a task's labels, and the base of the other heads. The fields are an entry of the config's `heads`.
 
-    kind: str
+    A head with a `parent` says what a voter chooses who says YES in that task, so it has no column for NO.
+    """
+
+    kind: str  # a key of HEAD_KINDS
     task: str
-    classes: list[str]
+    classes: list[str]  # the names of the shares that it gives, with any NO
     size: int  # in columns
     parent: str | None = None
 
     multi_label: ClassVar[bool] = False
-    output: ClassVar[str] = "scores"  # what its shares are called; a task has one head with scores
+    output: ClassVar[str] = "scores"  # what its shares are called. Each task has exactly one head with `scores`.
 
     @property
     def name(self) -> str:
+        """Return the head's key among the logits and in the calibration. A task's main head has the task's name."""
         return self.task if self.output == "scores" else f"{self.task}/{self.output}"
 
     def logits(self, columns: Logits) -> Tensor:
@@ -41,7 +50,10 @@ class Head:
         return logits.softmax(dim=-1)
 
     def mixed(self, logits: Tensor, mean: Callable[[Tensor], Tensor]) -> Tensor:
-        """Turn logits of [piece, column] into those of [post, column] whose shares are the pieces' `mean`."""
+        """Join the logits [piece, column] of long posts' pieces into logits [post, column].
+
+        `mean` averages values of [piece, column] into [post, column]. The result's shares are that mean of the pieces'.
+        """
         return mean(logits.softmax(dim=-1)).clamp_min(1e-30).log()
 
     def shares_and_votes(self, heads: dict[str, "Head"], logits: Logits) -> SharesAndVotes:
@@ -57,7 +69,7 @@ class Head:
         """
         chances = self.shares(logits[self.name])
         if self.parent:
-            sides, votes = heads[self.parent].shares_and_votes(heads, logits)
+            sides, votes = heads[self.parent].shares_and_votes(heads, logits)  # the sides are NO and YES
             return torch.cat([sides[:, :1], sides[:, 1:] * chances], dim=-1), votes
         if self.multi_label:  # NO means none of them
             chances = torch.cat([(1 - chances).prod(dim=-1, keepdim=True), chances], dim=-1)
@@ -65,7 +77,7 @@ class Head:
 
 
 class SigmoidHead(Head):
-    """This head gives a post any number of labels."""
+    """This head gives a post any number of labels. It has a column for each label, and none for NO."""
 
     multi_label = True
 
@@ -79,7 +91,7 @@ class SigmoidHead(Head):
 
 
 class GroupsHead(SigmoidHead):
-    """This head gives each annotator group's chance of voting YES."""
+    """This head gives each annotator group's chance of voting YES. Its `classes` are the groups, such as `gender=F`."""
 
     multi_label = False
     output = "groups"
@@ -87,10 +99,10 @@ class GroupsHead(SigmoidHead):
 
 @dataclass(kw_only=True)
 class SumHead(Head):
-    """This head has no columns: label i adds up the labels of `source` whose entry in `members` is i."""
+    """The head of a coarse task, which has no columns. Each of its labels adds up some labels of a finer task."""
 
-    source: str
-    members: list[int]
+    source: str  # the finer task
+    members: list[int]  # for each of the finer task's columns, the number of its coarse label, not counting NO
 
     def logits(self, columns: Logits) -> Tensor:
         sums = []
@@ -102,7 +114,10 @@ class SumHead(Head):
 
 @dataclass(kw_only=True)
 class VotesHead(Head):
-    """This head predicts how many of `size - 1` annotators vote YES, and reports on `resolution` drawn from them."""
+    """The head of a YES / NO task. Column k stands for k YES votes in a hidden panel of `size - 1` annotators.
+
+    The `votes` that it gives are those of `resolution` annotators, who are drawn from the hidden panel.
+    """
 
     resolution: int  # the task's panel size, under the name that checkpoints store
 
@@ -113,20 +128,23 @@ class VotesHead(Head):
 
     def shares_and_votes(self, heads: dict[str, Head], logits: Logits) -> SharesAndVotes:
         columns = logits[self.name]
-        reported = self.resolution
         table = []  # [column, YES votes]
         for column in range(self.size):
-            table.append([self.yes_probability(column, yes) for yes in range(reported + 1)])
+            table.append([self.yes_probability(column, yes) for yes in range(self.resolution + 1)])
         votes = (columns.softmax(dim=-1)[:, :, None] * columns.new_tensor(table)).sum(dim=1)
-        share = torch.arange(reported + 1, dtype=votes.dtype, device=votes.device) / reported
+        share = torch.arange(self.resolution + 1, dtype=votes.dtype, device=votes.device) / self.resolution
         return torch.stack([(votes * (1 - share)).sum(dim=-1), (votes * share).sum(dim=-1)], dim=-1), votes
 
 
 @dataclass(kw_only=True)
 class AnnotatorsHead(VotesHead):
-    """This head's columns are a post's hidden levels. A table gives each level's chance of each label."""
+    """The annotator model. Each column is a hidden **level** that a post may have, such as a degree of severity.
 
-    shared: list[list[float]]  # the typical annotator's, for whom the shares are given
+    An annotator's table, as [level, label], is the chance that this annotator gives each label at each level. The
+    shares and votes here are those of typical annotators. `inference/answering.py` redoes them for named ones.
+    """
+
+    shared: list[list[float]]  # the typical annotator's table
     tables: dict[str, list[list[float]]]  # by annotator
 
     def yes_probability(self, column: int, yes: int) -> float:
@@ -154,6 +172,8 @@ HEAD_KINDS = {
 def top_shares(shares: Tensor, votes: Tensor) -> Tensor:
     """Decode as Chen and Qi do: the share of YES is k / panel size, for the likeliest number k of YES votes.
 
+    This serves transformers' pipeline. It must agree with `decode_top` in `metrics/decoding.py`, which serves sixvotes.
+
     Args:
         shares: The expected shares, as [post, label], with NO first.
         votes: The probability of each k, as [post, panel size + 1].
@@ -171,6 +191,7 @@ def top_shares(shares: Tensor, votes: Tensor) -> Tensor:
 
 
 def heads_by_name(stored: list[dict[str, Any]]) -> dict[str, Head]:
+    """Build the heads from the config's `heads`. They keep that order, by which `split_logits` finds their columns."""
     heads = [HEAD_KINDS[entry["kind"]](**entry) for entry in stored]
     return {head.name: head for head in heads}
 

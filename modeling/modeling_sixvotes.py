@@ -1,10 +1,20 @@
-"""One encoder, one pooled vector and one output layer for all tasks."""
+"""One encoder, one pooled vector and one output layer for all tasks. `heads.py` says what that layer's columns mean.
+
+A post that is longer than the encoder reads at once is split into **pieces**, as `pieces_sixvotes.py` explains.
+`forward` splits and joins them itself, for training and for transformers' pipeline. sixvotes' own prediction splits
+posts beforehand, calls each row a **segment**, and joins those in `inference/backends/segments.py`. The two ways must
+give the same answer.
+
+This file is copied into checkpoints. It imports only its siblings, and must also run under transformers 4.57. The
+names of the network's modules are stored with the weights, and the order in which they are built decides their random
+initial values.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,25 +29,38 @@ from .pieces_sixvotes import MAX_PIECES, Pieces, odds_weights
 from .pooling import Pooling
 
 T5_FAMILY = ("t5", "mt5", "umt5")
+_INNER_STATES = ("output_hidden_states", "output_attentions")  # each may be asked for in a call, or in the config
+
+
+class EncoderInputs(NamedTuple):
+    """The first arguments of `SixvotesModel.encode`. Of `input_ids` and `inputs_embeds`, one is None."""
+
+    input_ids: Any  # [piece, token]
+    attention_mask: Tensor  # [piece, token]
+    inputs_embeds: Any  # [piece, token, hidden size]
 
 
 @dataclass
 class SplitBatch:
-    """A batch of long posts as a batch of their pieces, and back."""
+    """A batch of posts as a batch of their pieces, with the ways back. A short post is one piece."""
 
-    inputs: tuple[Any, Tensor, Any]  # ids, mask and embeddings
-    rows: Tensor  # each piece's post
-    positions: Tensor  # where its tokens stand there
-    shape: torch.Size  # of the posts' mask
-    is_long: Tensor  # for each post, whether it has several pieces
+    inputs: EncoderInputs
+    rows: Tensor  # [piece] The row of each piece's post.
+    positions: Tensor  # [piece, token] Where each token stands in that row, or -1 for padding.
+    shape: torch.Size  # of the batch before it was split: [post, token]
+    is_long: Tensor  # [post] Whether it has several pieces.
 
     @staticmethod
-    def of(pieces: Pieces, input_ids: Any, attention_mask: Tensor, inputs_embeds: Any) -> "SplitBatch":
+    def of(
+        pieces: Pieces, input_ids: Tensor | None, attention_mask: Tensor, inputs_embeds: Tensor | None
+    ) -> "SplitBatch":
+        """Split a batch, which is given as to `SixvotesModel.forward`."""
         owners = []
         by_piece = []
         for row, row_mask in enumerate(attention_mask):
-            real = row_mask.nonzero()[:, 0]
-            # Among embeddings no separator can be found, so any context counts as part of the post.
+            real = row_mask.nonzero()[:, 0]  # the positions that are not padding
+            # Embeddings have no ids, so their positions stand in. Since no two are equal, `positions` finds no
+            # separator among them, and any context counts as part of the post.
             ids = real if input_ids is None else input_ids[row, real]
             for positions in pieces.positions(ids.tolist()):
                 owners.append(row)
@@ -47,22 +70,29 @@ class SplitBatch:
         ids = None if input_ids is None else input_ids[rows[:, None], padded]
         embeds = None if inputs_embeds is None else inputs_embeds[rows[:, None], padded]
         is_long = attention_mask.sum(dim=1) > pieces.length
-        return SplitBatch((ids, (padded >= 0).long(), embeds), rows, padded, attention_mask.shape, is_long)
+        return SplitBatch(EncoderInputs(ids, (padded >= 0).long(), embeds), rows, padded, attention_mask.shape, is_long)
 
-    def groups(self, size: int) -> Iterator[tuple[Any, Tensor, Any]]:
+    def groups(self, size: int) -> Iterator[EncoderInputs]:
         """Yield the `inputs` of `size` pieces at a time. Only the first group may be smaller."""
+        ids, mask, embeds = self.inputs
         for end in reversed(range(len(self.rows), 0, -size)):
             group = slice(max(end - size, 0), end)
-            ids, mask, embeds = self.inputs
-            yield (ids[group], mask[group], None) if embeds is None else (None, mask[group], embeds[group])
+            if embeds is None:
+                yield EncoderInputs(ids[group], mask[group], None)
+            else:
+                yield EncoderInputs(None, mask[group], embeds[group])
 
     def mean(self, values: Tensor, weights: Tensor) -> Tensor:
         """Average values of [piece, column] into [post, column], with `weights` of [piece]."""
+        # [post, piece]: each piece's weight in the row of its own post, and zero in the others.
         by_post = (torch.arange(self.shape[0], device=self.rows.device)[:, None] == self.rows) * weights.float()
         return ((by_post / by_post.sum(dim=1, keepdim=True))[:, :, None] * values).sum(dim=1).to(values.dtype)
 
     def rejoined(self, vectors: Tensor) -> Tensor:
-        """Turn vectors of [piece, token, size] into [post, token, size]. Special tokens get the first piece's."""
+        """Turn vectors of [piece, token, size] into [post, token, size].
+
+        Special tokens and context stand in every piece. They get the first piece's vectors, which are written last.
+        """
         whole = vectors.new_zeros(*self.shape, vectors.shape[-1])
         for piece in reversed(range(len(vectors))):
             is_real = self.positions[piece] >= 0
@@ -81,7 +111,7 @@ class SixvotesOutput(ModelOutput):
 
     Attributes:
         loss: Cross entropy against `labels`, if they were given. `SixvotesTrainer` computes its own loss instead.
-        logits: The active task's calibrated logits, as [post, label], as the stock pipeline expects them.
+        logits: The active task's calibrated logits, as [post, label], as transformers' pipeline expects them.
         head_logits: The output layer's columns for all heads, before calibration, as [post, column].
         features: The pooled vector, as [post, hidden size].
     """
@@ -114,6 +144,11 @@ class SixvotesModel(PreTrainedModel):
         active_task: The task that `logits` answer. By default, the first.
         decoding: `probability`, or `top` for the likeliest number of YES votes.
         head: The module that `use_head` was given before the model was saved.
+
+    Attributes:
+        heads: The output layer, which is one module for all tasks.
+        named_heads: The `Head`s, which say what its columns mean, by name.
+        active_head: The head of the active task.
     """
 
     config: SixvotesConfig
@@ -198,7 +233,7 @@ class SixvotesModel(PreTrainedModel):
             attention_mask: [post, token]. It is zero for padding.
             labels: The active task's classes as [post], or its shares as [post, label].
             inputs_embeds: [post, token, hidden size], in place of `input_ids`.
-            in_pieces: Whether to split long posts here. Turn it off if they are split already.
+            in_pieces: Whether to split long posts here. Turn it off if each row is one piece already.
             **options: They go to the encoder.
         """
         split = self._split(input_ids, attention_mask, inputs_embeds) if in_pieces else None
@@ -215,7 +250,8 @@ class SixvotesModel(PreTrainedModel):
             head_logits = self._joined_logits(split, head_logits, calibrated)
             shares = split.mean(shares, weights)
             features = split.mean(features, weights)
-            votes = None if votes is None else split.mean(votes, weights)
+            if votes is not None:
+                votes = split.mean(votes, weights)
         logits = self._as_logits(shares)
         loss = None
         if labels is not None and self.active_head.multi_label:
@@ -227,7 +263,7 @@ class SixvotesModel(PreTrainedModel):
         return SixvotesOutput(loss, logits, head_logits, features, encoded.hidden_states, encoded.attentions)
 
     def _split(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any) -> SplitBatch | None:
-        """Split the posts into pieces, or return None if no post can be too long."""
+        """Split the posts into pieces. Return None if the model never splits, or if the batch is short enough."""
         given = input_ids if inputs_embeds is None else inputs_embeds
         if not self.config.pieces or given is None or given.shape[1] <= self.config.pieces["length"]:
             return None
@@ -237,10 +273,10 @@ class SixvotesModel(PreTrainedModel):
     def _encode_pieces(self, split: SplitBatch, options: dict[str, Any]) -> Any:
         """Encode the pieces in groups, so that a step needs no more memory than one with a piece for each post.
 
-        Only the last group keeps its activations. The others compute theirs again in the backward pass.
+        Only the last group keeps its activations. The others compute theirs again in the backward pass. The result has
+        only `pooler_output`, as [piece, hidden size]. If inner states are asked for, all pieces are encoded at once.
         """
-        inner_states = ("output_hidden_states", "output_attentions")
-        if any(options.get(name) or getattr(self.config, name) for name in inner_states):
+        if any(options.get(name) or getattr(self.config, name) for name in _INNER_STATES):
             return self.encode(*split.inputs, **options)
 
         def pooled(*inputs: Any) -> Any:
@@ -273,27 +309,33 @@ class SixvotesModel(PreTrainedModel):
         """
         joined = []
         for name, head in self.named_heads.items():
-            if not head.size:
+            if not head.size:  # a `SumHead` has no columns
                 continue
             weights = self._piece_weights(head.task, calibrated)
             if head.parent:  # it says what a YES voter chooses, so a piece counts as far as it gets YES votes
                 sides, _ = self.named_heads[head.parent].shares_and_votes(self.named_heads, calibrated)
                 weights = weights * sides[:, 1].clamp_min(1e-12)
             logits = head.mixed(calibrated[name], partial(split.mean, weights=weights))
-            if fit := self.config.calibration.get(name):
+            if fit := self.config.calibration.get(name):  # undo it, since whoever reads the columns applies it again
                 logits = (logits - logits.new_tensor(fit["bias"])) / fit["scale"]
             joined.append(logits)
-        as_they_are = split.mean(head_logits, torch.ones_like(split.rows))
+        as_they_are = split.mean(head_logits, torch.ones_like(split.rows))  # of one piece, the mean is that piece
         return torch.where(split.is_long[:, None], torch.cat(joined, dim=-1), as_they_are)
 
     def encode(self, input_ids: Any, attention_mask: Any, inputs_embeds: Any, **options: Any) -> Any:
-        """Run the encoder and the pooling, without splitting. `pooler_output` is [post, hidden size]."""
+        """Run the encoder and the pooling, without splitting. The arguments are as in `forward`.
+
+        Returns:
+            A `BaseModelOutputWithPooling`, whose `pooler_output` is [post, hidden size].
+        """
         if (input_ids is None) == (inputs_embeds is None):
             raise ValueError("Give either input_ids or inputs_embeds.")
         special = self._special_tokens(input_ids, inputs_embeds)
-        attention_mask = torch.ones_like(special).long() if attention_mask is None else attention_mask
-        for name in ("output_hidden_states", "output_attentions"):
-            options[name] = getattr(self.config, name) if options.get(name) is None else options[name]
+        if attention_mask is None:
+            attention_mask = torch.ones_like(special).long()
+        for name in _INNER_STATES:
+            if options.get(name) is None:
+                options[name] = getattr(self.config, name)
         with showing_attention(self.encoder) if options["output_attentions"] else nullcontext():
             outputs = self.encoder(
                 input_ids=input_ids, attention_mask=attention_mask, inputs_embeds=inputs_embeds, **options
@@ -308,7 +350,10 @@ class SixvotesModel(PreTrainedModel):
         return self.encoder.resize_token_embeddings(*args, **kwargs)
 
     def _special_tokens(self, input_ids: Tensor | None, inputs_embeds: Tensor) -> Tensor:
-        """Mark the special tokens. Among embeddings, go by their vectors, which adversarial training moves a little."""
+        """Mark the special tokens, as [post, token].
+
+        Without ids, a token is special if its vector is near a special token's. Adversarial training moves it a little.
+        """
         if input_ids is not None:
             return (input_ids.unsqueeze(-1) == input_ids.new_tensor(self.config.special_token_ids)).any(dim=-1)
         with torch.no_grad():
@@ -317,6 +362,7 @@ class SixvotesModel(PreTrainedModel):
             return torch.any(distances <= 0.1 * special.norm(dim=-1), dim=-1)
 
     def _as_logits(self, shares: Tensor) -> Tensor:
+        """Return the logits from which the pipeline's sigmoid or softmax gives these shares back."""
         return torch.logit(shares, eps=1e-7) if self.active_head.multi_label else shares.clamp_min(1e-30).log()
 
 

@@ -27,7 +27,11 @@ else:
 
 
 def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
-    """Spell an encoder's rotary settings as version 4 does, which would otherwise silently take its defaults."""
+    """Return the keys that version 4 needs in an encoder's config, or it would silently use default rotary settings.
+
+    Version 5 keeps those settings under `rope_parameters`: either directly, or for each kind of attention. An encoder
+    without them needs no keys.
+    """
     rope = encoder.get("rope_parameters") or {}
     full = rope.get("full_attention") or rope
     sliding = rope.get("sliding_attention") or {}
@@ -42,7 +46,10 @@ def version_4_names(encoder: dict[str, Any]) -> dict[str, Any]:
 
 
 def for_older_versions(config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    """Change a checkpoint's stored settings for older versions, if the checkpoint carries no code to do so."""
+    """Change the content of a `config.json` and a `tokenizer_config.json` in place, so that version 4 reads them too.
+
+    This is for a checkpoint without code of its own. In any other, `SixvotesConfig` adds the names when it is loaded.
+    """
     config |= version_4_names(config)
     if tokenizer.get("tokenizer_class") == "TokenizersBackend":
         tokenizer["tokenizer_class"] = "PreTrainedTokenizerFast"

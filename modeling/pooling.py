@@ -16,6 +16,8 @@ class Pooling(nn.Module):
         add             MLP(W h_0 + b + c)
         concat          MLP([W h_0 + b; c])
         normalized_cls  h_0 / |h_0|
+        last            h_i of the last token that is not padding
+        mean            the mean of the h_i that are not padding
     """
 
     def __init__(self, kind: str, width: int) -> None:
@@ -58,7 +60,7 @@ class Pooling(nn.Module):
             pooled = nn.functional.normalize(hidden[:, 0], dim=-1)
         elif self.kind == "cls":
             pooled = self.project(hidden[:, 0])
-        else:
+        else:  # `attention`, which `add` and `concat` build on
             pooled = (self.token_weights(hidden, is_text_token).unsqueeze(-1) * hidden).sum(dim=1)
             if self.kind == "add":
                 pooled = self.mlp(self.project(hidden[:, 0]) + pooled)

@@ -1,4 +1,8 @@
-"""transformers' ordinary classifier behind sixvotes' interface. It is saved bare, so it loads without remote code."""
+"""`--architecture stock`: transformers' ordinary classifier for one task, behind the interface of `SixvotesModel`.
+
+A finished model is saved **bare**: as that classifier alone, without this wrapper, so it loads without remote code.
+`MODEL_KINDS` in `storage/checkpoints.py` calls `save_bare` and `from_bare` by their names.
+"""
 
 from dataclasses import fields
 from pathlib import Path
@@ -15,10 +19,18 @@ from .modeling_sixvotes import SixvotesOutput
 
 class StockConfig(SixvotesConfig):
     model_type = "sixvotes-stock"
-    _auto_class = None
+    _auto_class = None  # or else saving it would copy this code, as for its base class
 
 
 class StockModel(PreTrainedModel):
+    """Wraps an `AutoModelForSequenceClassification`.
+
+    Args:
+        config: It must have exactly one head.
+        encoder: A pretrained encoder, whose weights are copied into the classifier.
+        classifier: A finished classifier. By default, one is built from the config.
+    """
+
     config: StockConfig
     config_class = StockConfig
     base_model_prefix = "classifier"
@@ -48,13 +60,18 @@ class StockModel(PreTrainedModel):
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, **unused: Any) -> SixvotesOutput:
         outputs = self.classifier(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=True)
-        position = (attention_mask.sum(dim=1) - 1) * (self.config.pooling == "last")
+        # The features are the vector of the first token, or in a decoder of the last one before the padding.
+        position = attention_mask.sum(dim=1) - 1 if self.config.pooling == "last" else 0
         features = outputs.hidden_states[-1][torch.arange(input_ids.shape[0]), position]
         return SixvotesOutput(logits=outputs.logits, head_logits=outputs.logits.float(), features=features)
 
     @torch.no_grad()
     def save_bare(self, folder: Path) -> None:
-        """Save the classifier, with the calibration in its last layer and sixvotes' settings under one config key."""
+        """Save the classifier, with sixvotes' settings under the key `sixvotes` of its config.
+
+        First the calibration moves from the config into the last layer's weights. That changes this model in place,
+        but not its calibrated answers.
+        """
         in_encoder = set(self.encoder.modules())
         linears = [module for module in self.classifier.modules() if isinstance(module, nn.Linear)]
         last = [module for module in linears if module not in in_encoder][-1]
@@ -64,6 +81,7 @@ class StockModel(PreTrainedModel):
                 last.bias.copy_(last.bias * fitted["scale"] + last.bias.new_tensor(fitted["bias"]))
                 fitted["bias"] = [0.0] * len(fitted["bias"])
             fitted["scale"] = 1.0
+        # Store the fields that sixvotes adds to a config. The encoder's config is the file itself.
         names = {field.name for field in fields(SixvotesConfig)}
         names -= {field.name for field in fields(PreTrainedConfig)}
         names = names - {"encoder_config"} | {"model_type", "pad_token_id"}
@@ -72,7 +90,8 @@ class StockModel(PreTrainedModel):
 
     @classmethod
     def from_bare(cls, folder: Path, **options: Any) -> Any:
-        if "sixvotes" not in PreTrainedConfig.get_config_dict(folder)[0]:  # as a Trainer saved it
+        """Return the model and its loading info. `options` go to `from_pretrained`, and must ask for that info."""
+        if "sixvotes" not in PreTrainedConfig.get_config_dict(folder)[0]:  # a Trainer saved it, with the wrapper
             return cls.from_pretrained(folder, **options)
         classifier, report = AutoModelForSequenceClassification.from_pretrained(
             folder, trust_remote_code=False, **options

@@ -1,4 +1,11 @@
-"""The encoder's tokenizer, with the text clean-ups as normalizers and truncation on by default."""
+"""The encoder's tokenizer, with the text clean-ups as normalizers and truncation on by default.
+
+Calling it must give transformers' pipeline the tokens that `Batcher`, in `inference/backends/batching.py`, gives
+sixvotes. It cannot see the model's config, so training stores two more settings in its `init_kwargs`:
+
+    least_context    The context keeps so many tokens, however long the post is. Without it, none.
+    max_post_tokens  The tokens of a long post that are read in all, in pieces. Without it, `model_max_length`.
+"""
 
 import json
 from collections.abc import Sequence
@@ -13,6 +20,7 @@ from .context_sixvotes import TOKENIZER_LOCK, with_context
 
 
 def _add_cleanup(backend: Tokenizer, cleanup: Sequence[str]) -> None:
+    """Put the steps of the named clean-ups before the tokenizer's own normalizer, where `drop_cleanup` expects them."""
     # Added tokens pass through the normalizer too: without punctuation, "<mask>" would capture the word "mask".
     clean = cleaner(cleanup).normalize_str
     for token in backend.get_added_tokens_decoder().values():
@@ -38,7 +46,11 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
     def wrap(cls, original: Any, cleanup: Sequence[str], max_length: int, append_eos: bool) -> "SixvotesTokenizer":
         """Add the clean-ups. This changes `original`, since a copy of a large vocabulary takes hundreds of megabytes.
 
-        `append_eos` gives a decoder one token that has seen the whole text, even an empty one.
+        Args:
+            original: The encoder's own fast tokenizer.
+            cleanup: The names of the clean-ups.
+            max_length: The tokens that the model reads at once.
+            append_eos: End every text with the EOS token, so that a decoder has a token that has seen the whole text.
         """
         backend = original.backend_tokenizer
         _add_cleanup(backend, cleanup)
@@ -46,7 +58,8 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         backend.no_truncation()
         if append_eos:
             eos = original.eos_token
-            start = [token for token in backend.encode("a").tokens[:1] if token == original.bos_token]
+            adds_bos = backend.encode("a").tokens[:1] == [original.bos_token]
+            start = [original.bos_token] if adds_bos else []
             backend.post_processor = processors.TemplateProcessing(
                 single=[*start, "$A", eos],
                 pair=[*start, "$A", eos, "$B", eos],
@@ -56,7 +69,7 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
         return cls(tokenizer_object=backend, model_max_length=max_length, padding_side="right", **special)
 
     def drop_cleanup(self, steps: int) -> None:
-        """Remove the clean-ups that `wrap` added, so that a later run can choose its own."""
+        """Remove what `wrap` added, so that a later run can choose its own. `steps` is the config's `cleanup_steps`."""
         stored = json.loads(self.backend_tokenizer.to_str())
         del stored["normalizer"]["normalizers"][:steps]
         self.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(stored)).normalizer
@@ -71,7 +84,11 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
             return self._tokenize_to_fit(text, text_pair, *args, **kwargs)
 
     def _tokenize_to_fit(self, text: Any, text_pair: Any, *args: Any, **kwargs: Any) -> Any:
-        # The stock pipeline does not truncate, and a long text would crash the encoder.
+        """Tokenize as the base class does, but first cut each post's context, `text_pair`, to the room that is left.
+
+        transformers' pipeline does not ask for truncation, and a long text would crash the encoder, so it is on by
+        default. A caller who sets it to anything but True gets the base class's behaviour.
+        """
         if kwargs.setdefault("truncation", True) is not True:
             return super().__call__(text, text_pair, *args, **kwargs)
         if text_pair and not kwargs.get("is_split_into_words"):
@@ -79,7 +96,7 @@ class SixvotesTokenizer(PreTrainedTokenizerFast):
             if isinstance(text, str):
                 fitted = fit(text, text_pair)
                 text, text_pair = (fitted, None) if isinstance(fitted, str) else fitted
-            elif not isinstance(text_pair, str):
+            elif not isinstance(text_pair, str):  # in a batch, each item of `text` may be a post or a pair
                 text = [fit(post, context) for post, context in zip(text, text_pair, strict=True)]
                 text_pair = None
         # A model that reads a long post in pieces takes more tokens than it reads at once.

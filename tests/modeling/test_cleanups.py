@@ -48,6 +48,12 @@ def test_small_capitals_and_struck_letters_become_plain():
         ("urls", "www.you-stupid-bitch", "www.you-stupid-bitch"),
         ("usernames", "@bob死ね", "死ね"),
         ("collapse_usernames", "@ana @bob死ね", "@user死ね"),
+        ("look_alikes", "ⓦⓞmen wo\u200bmen w\u0336omen w\u043emen", "women women women women"),
+        ("look_alikes", "мода PlayStationом", "мода PlayStationом"),
+        ("spelling", "b@d 5illy 25min", "bad silly 25min"),
+        ("urls", "see https://t.co/a1 now awww.so.cute", "see now awww.so.cute"),
+        ("usernames", "@ana_99 hi ana@example.com", "hi ana@example.com"),
+        ("punctuation", "it's $5!", "its 5"),
     ],
 )
 def test_the_clean_ups_that_are_asked_for(name, text, cleaned):
