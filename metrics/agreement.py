@@ -10,6 +10,7 @@ from .scheme import Bools, Floats, Ints, Scheme
 
 
 def _ratio(observed: Floats, expected: Floats) -> Floats:
+    """Divide, with NaN where `expected` is zero but for rounding."""
     return observed / np.where(expected > 1e-9, expected, np.nan)
 
 
@@ -18,15 +19,15 @@ def krippendorff_alpha(counts: Floats, weights: Floats | None = None, ordinal: b
 
     Args:
         counts: [items, classes] The votes.
-        weights: [samples, items] With these, there is an alpha for each sample.
+        weights: [samples, items] With these, there is an alpha for each sample. Without, the result is a scalar.
         ordinal: Whether the classes are ranks. They must then stand in their order.
     """
     weights = np.ones(len(counts)) if weights is None else weights
     voters = counts.sum(axis=1)
-    is_paired = voters > 1.5
+    is_paired = voters > 1.5  # two or more, although counts from rounded shares are only nearly whole
     class_totals = weights @ (counts * is_paired[:, None])
     all_votes = class_totals.sum(axis=-1)
-    per_pair = is_paired / np.maximum(voters - 1, 0.5)
+    per_pair = is_paired / np.maximum(voters - 1, 0.5)  # [items] The weight of each pair of votes on the item.
     # `within` sums the distances between the votes on one item, and `between` those between any two votes.
     if ordinal:
         ranks = class_totals.cumsum(axis=-1) - class_totals / 2
@@ -41,9 +42,10 @@ def krippendorff_alpha(counts: Floats, weights: Floats | None = None, ordinal: b
 
 
 def vote_tables(gold: Gold, scheme: Scheme) -> list[Floats]:
-    """Return a task's [items, classes] votes, without UNKNOWN ones. Or an [items, 2] table for each multi-label class.
+    """Return the tables of votes on which a task's agreement is measured. YES voters who chose no label are left out.
 
-    Such a table counts who chose the label and who did not. Labels on which the votes never vary are left out.
+    A single-label task has one table, of [items, classes]. A multi-label task has one of [items, 2] for each label,
+    which counts who chose the label and who did not. Labels without an alpha are left out, unless that is all of them.
     """
     if not scheme.multi_label:
         return [gold.counts]
@@ -58,7 +60,7 @@ def mean_alpha(tables: Sequence[Floats], weights: Floats | None = None, ordinal:
 
 
 def agreement(gold: Gold, scheme: Scheme) -> float | None:
-    """Return a task's nominal alpha, which in a multi-label task is the mean over its labels."""
+    """Return a task's nominal alpha, or None if it is undefined. In a multi-label task it is the labels' mean."""
     return defined(mean_alpha(vote_tables(gold, scheme)))
 
 
@@ -79,7 +81,8 @@ def cohen_kappas(items: Ints, annotators: Ints, labels: Ints) -> tuple[Ints, Int
     """Return Cohen's kappa for each pair of annotators who share an item.
 
     Args:
-        items, annotators, labels: [votes] The numbers of each vote's item, annotator and label.
+        items, annotators, labels: [votes] The numbers of each vote's item, annotator and label. An annotator must
+            have at most one vote on an item.
 
     Returns:
         Four arrays of [pairs]: the first annotator, the second, the count of their shared items, and their kappa.
@@ -87,7 +90,7 @@ def cohen_kappas(items: Ints, annotators: Ints, labels: Ints) -> tuple[Ints, Int
     shape = (items.max() + 1, annotators.max() + 1)
 
     def marked(is_counted: Bools) -> "scipy.sparse.csr_array":
-        """Return [items, annotators], with a 1 for each of these votes. In a crowd, most pairs never meet."""
+        """Return [items, annotators], with a 1 for each of these votes. It is sparse, since a crowd may be large."""
         places = (items[is_counted], annotators[is_counted])
         return scipy.sparse.csr_array((np.ones(is_counted.sum()), places), shape)
 
@@ -96,7 +99,7 @@ def cohen_kappas(items: Ints, annotators: Ints, labels: Ints) -> tuple[Ints, Int
     first = pairs.row
     second = pairs.col
     shared_items = pairs.data
-    equal, by_chance = np.zeros((2, pairs.nnz))
+    equal, by_chance = np.zeros((2, pairs.nnz))  # on how many items each pair agrees, and would agree by chance
     if pairs.nnz:
         for label in np.unique(labels):
             chose = marked(labels == label)

@@ -1,4 +1,8 @@
-"""From a run's values to matrices, refusing what the official scorer would quietly score."""
+"""From a run, which is a system's answers as a file gives them, to matrices of labels or shares.
+
+Nothing here raises an error. Whatever is wrong is collected as **faults**, including much that EXIST's official scorer
+would quietly score. A caller must look at `Faults.lines` before it trusts a matrix.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,8 +16,10 @@ from .scheme import Bools, Floats, Scheme
 LARGEST_SUM = 1.001  # the organisers' validator refuses more
 SMALLEST_SUM = 0.98  # leaves room for shares rounded to two decimals
 
-Speller = Callable[[str], int | None]  # from a label, as a run writes it, to its column
-# Whether the organisers' checker rejects a fault: always, only where it checks a run's values, or never.
+# From a label, as a run writes it, to its column, or to None if it is unknown. By default, spelling must be exact.
+Speller = Callable[[str], int | None]
+# Whether the checker of EXIST's organisers rejects a submission for a fault. `with values` holds only for the media
+# whose labels it checks; see `data_prep/campaigns/exist_checks.py`. sixvotes itself scores no run with any fault.
 Rejected = Literal["always", "with values", "never"]
 
 
@@ -24,12 +30,16 @@ class Faults:
         self._examples: dict[tuple[str, Rejected], list[str]] = {}
 
     def add(self, kind: str, example: object = None, rejected: Rejected = "never") -> None:
+        """Note a fault. `kind` is the text that the user reads. A fault of the run as a whole has no `example`."""
         examples = self._examples.setdefault((kind, rejected), [])
         if example is not None:
             examples.append(str(example)[:100])
 
     def lines(self, *only: Rejected) -> list[str]:
-        """Describe each kind of fault in a line, with its count and some examples. By default, all kinds are given."""
+        """Describe each kind of fault in a line, with its count and some examples.
+
+        With `only`, just the faults that were added with one of these values of `rejected` are described.
+        """
         lines = []
         for (kind, rejected), examples in self._examples.items():
             if rejected in only or not only:
@@ -100,7 +110,7 @@ def _check_shares(key: object, value: dict[str, Any], scheme: Scheme, faults: Fa
     shares = list(value.values())
     if not all(map(_is_number, shares)):
         faults.add("shares that are not numbers", f"id {key}: {value!r}", rejected="always")
-    elif any(share != share for share in shares):  # math.isnan fails on a huge integer
+    elif any(share != share for share in shares):  # only NaN differs from itself; math.isnan fails on a huge integer
         faults.add("shares that are NaN", f"id {key}")
     elif not all(0 <= share <= LARGEST_SUM for share in shares):
         faults.add("shares outside 0 to 1, as percentages or logits are", f"id {key}: {value!r}")

@@ -1,4 +1,8 @@
-"""From a model's forecast of one task to labels and shares.
+"""From a model's forecast of one task to labels and shares, for each value of `--decode`.
+
+`scheme.py` defines soft and hard gold, and a task's family. `icm.py` defines ICM, and the **bits** that it counts. In
+the search for the best ICM, a **gain** is the part of a post's expected score that depends on the answer. Class 0 is
+treated as NO, and **labels** in a shape are the other classes, so there is one fewer of them.
 
 ICM-Soft punishes falling short of a gold share twice as much as overshooting it, so the expected shares are not the
 best answer. The search for that answer is exact. It takes each YES voter to choose independently, and a model without
@@ -19,7 +23,11 @@ _TABLE_CELLS = 2_000_000  # rows are decoded in blocks, so that the search table
 
 
 def default_thresholds(scheme: Scheme, predicts_shares: bool) -> Floats:
-    """Return 0.5 for each class. In a multi-label task, a label's expected votes need only round to enough votes."""
+    """Return thresholds [classes] of 0.5, except for the labels of a multi-label model that `predicts_shares`.
+
+    Such a label is gold with a minority of the votes, so it is chosen once its expected votes round to that many. A
+    model that has learnt hard labels predicts the chance of being gold instead, for which 0.5 is right.
+    """
     thresholds = np.full(len(scheme.classes), 0.5)
     if scheme.multi_label and predicts_shares:
         thresholds[1:] = (scheme.votes_needed(scheme.panel_size) - 0.5) / scheme.panel_size
@@ -27,13 +35,14 @@ def default_thresholds(scheme: Scheme, predicts_shares: bool) -> Floats:
 
 
 def threshold_labels(shares: Floats, scheme: Scheme, thresholds: Floats, yes: Bools | None = None) -> Bools:
-    """Choose the class furthest above its threshold, or in a multi-label task all that reach theirs.
+    """Choose the class whose share is the largest multiple of its threshold. If multi-label, all that reach theirs.
 
     Args:
         shares: [posts, classes]
         scheme: The task.
         thresholds: [classes], or [posts, classes]
-        yes: [posts] The parent task's answer, if it binds. Then a YES gets at least one label, and a NO gets none.
+        yes: [posts] Whether each post is a YES, if that is decided already. A YES then gets at least one class other
+            than NO, and any other post gets only NO. With None, the shares decide that too.
 
     Returns:
         [posts, classes] The chosen labels.
@@ -41,17 +50,20 @@ def threshold_labels(shares: Floats, scheme: Scheme, thresholds: Floats, yes: Bo
     ratios = shares / np.maximum(thresholds, 1e-12)
     if yes is None and not scheme.multi_label:
         return one_hot_max(ratios)
-    passed = (ratios[:, 1:] >= 1) & scheme.multi_label
+    passed = ratios[:, 1:] >= 1
     if yes is None:
         return np.column_stack([~passed.any(axis=1), passed])
-    children = passed | one_hot_max(ratios[:, 1:])
+    children = one_hot_max(ratios[:, 1:])
+    if scheme.multi_label:
+        children |= passed
     return np.column_stack([~yes, children & yes[:, None]])
 
 
 def decode_top(forecast: Forecast, scheme: Scheme, thresholds: Floats) -> tuple[Bools, Floats]:
     """Return labels and shares, each [posts, classes], from the likeliest number of YES votes.
 
-    Without a vote head, the top label gets the whole share.
+    Without a vote head, each chosen label gets a share of one. `top_shares` in `modeling/heads.py` gives transformers'
+    pipeline the shares of a vote head, and must agree with this.
     """
     if forecast.votes is None:
         labels = threshold_labels(forecast.shares, scheme, thresholds)
@@ -89,7 +101,10 @@ def decode_icm(forecast: Forecast, scheme: Scheme, statistics: Statistics) -> tu
 
 
 def _hard_gold_chances(forecast: Forecast, panel: Panel, scheme: Scheme) -> tuple[Floats, Floats]:
-    """Return the chance that each class is hard gold, [posts, classes], and that any but the first is, [posts]."""
+    """Return the chance that each class is hard gold, [posts, classes], and that any but the first is, [posts].
+
+    This follows the rule of `gold_from_votes`. Without a vote head, the shares are taken for those chances.
+    """
     if forecast.votes is None:
         return forecast.shares, 1 - forecast.shares[:, 0]
     needed = int(scheme.votes_needed(panel.size))
@@ -103,7 +118,8 @@ def _best_labels(chances: Floats, yes: Floats, scheme: Scheme, statistics: HardS
     """Return the [posts, classes] labels with the highest expected ICM, given the `_hard_gold_chances`."""
     # Items without a hard gold are not scored, so the chances need not sum to one.
     scored = (chances[:, 0] + yes)[:, None]
-    # An answer gains its classes' own bits, and once the bits of YES, which the family shares.
+    # Giving a label with b bits adds 2b to the score if it is gold, and takes b from it if not. Its expected gain is
+    # thus b * (3 * chance - scored). A label in the family has bits of its own, and those of YES, which count once.
     shared_bits = statistics.bits[-1] * scheme.family
     gain = (statistics.bits[:-1] - shared_bits) * (3 * chances - scored)
     family_gain = shared_bits * (3 * yes[:, None] - scored)
@@ -118,8 +134,9 @@ def _best_labels(chances: Floats, yes: Floats, scheme: Scheme, statistics: HardS
 def _best_shares(panel: Panel, scheme: Scheme, statistics: SoftStatistics) -> Floats:
     """Return [posts, classes]: the best multiples of 1 / panel size. In a single-label task they sum to one."""
     bits = statistics.exact_bits(np.arange(panel.size + 1) / panel.size)
-    shared_bits = bits[-1] * scheme.hierarchical
-    # The score is one term per class plus one in the family's largest share.
+    shared_bits = bits[-1] * scheme.hierarchical  # [voters + 1] Those of YES, or zeros in a flat task.
+    # The score is one term per class plus one in the family's largest share. Each gain's last axis is a number of
+    # votes. Reversing it turns YES votes into NO votes, and back.
     no_gain = _expected_gain(bits[0], panel.votes[:, ::-1])
     label_gain = _expected_gain(bits[1:-1] - shared_bits, panel.label_votes())
     largest_gain = _expected_gain(shared_bits, panel.most_votes())
@@ -160,7 +177,7 @@ def _best_split(label_gain: Floats, largest_gain: Floats, total_gain: Floats) ->
     posts, labels, width = label_gain.shape
     totals = total_gain.shape[1]
     cost = 1 if totals > 1 else 0  # what a vote adds to the total
-    value = np.full((posts, totals, width), -np.inf)
+    value = np.full((posts, totals, width), -np.inf)  # the best gain of each state, or -inf if it cannot be reached
     value[:, 0, 0] = 0
     steps = []
     for label in range(labels):
@@ -168,6 +185,7 @@ def _best_split(label_gain: Floats, largest_gain: Floats, total_gain: Floats) ->
         steps.append((given, came_from))
 
     value += total_gain[:, :, None] + largest_gain[:, None, :]
+    # Take each post's best last state, and walk back through the steps that led to it.
     total, largest = np.divmod(value.reshape(posts, totals * width).argmax(axis=1), width)
     rows = np.arange(posts)
     split = np.zeros((posts, labels), dtype=np.int64)
@@ -188,14 +206,15 @@ def _add_label(value: Floats, gain: Floats, cost: int) -> tuple[Floats, Ints, In
     best = np.full_like(value, -np.inf)
     given, came_from = np.zeros((2, *value.shape), dtype=np.int64)
     for votes in range(width):
-        before = value[:, : totals - votes * cost]
+        before = value[:, : totals - votes * cost]  # the states whose total has room for these votes
+        # A state whose largest is above `votes` keeps it. `options` are the new values, and `origins` the old largest.
         options = before[..., votes:] + gain[:, votes, None, None]
         origins = np.broadcast_to(np.arange(votes, width), options.shape).copy()
         # Every state whose largest was at most `votes` now has that as its largest.
         overtaken = before[..., : votes + 1]
         options[..., 0] = overtaken.max(axis=2) + gain[:, votes, None]
         origins[..., 0] = overtaken.argmax(axis=2)
-        after = np.s_[:, votes * cost :, votes:]
+        after = np.s_[:, votes * cost :, votes:]  # the states that the options lead to
         is_better = options > best[after]
         np.copyto(best[after], options, where=is_better)
         np.copyto(given[after], votes, where=is_better)

@@ -1,4 +1,8 @@
-"""What the two `evaluate` modules share: how labels get in unchanged, and how their task is worked out."""
+"""What `icm_hard.py` and `icm_soft.py` share as modules of the `evaluate` library: their input, and its task.
+
+`evaluate.load` copies only the siblings that such a module imports itself. So a sibling that is imported here must be
+imported in both of those files too.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -45,6 +49,7 @@ class LabelInputs:
     """
 
     def describe(self, description: str, inputs: str) -> evaluate.MetricInfo:
+        """Return what a metric's `_info` must. `inputs` is the help text on its arguments."""
         features = datasets.Features({"predictions": datasets.Value("string"), "references": datasets.Value("string")})
         return evaluate.MetricInfo(description, CITATION, features, inputs)
 
@@ -74,22 +79,32 @@ def _scheme_of_hierarchy(hierarchy: Mapping[str, Sequence[str]], multi_label: bo
 def find_scheme(
     seen: Sequence[str], multi_label: bool, labels: Sequence[str] | None, hierarchy: Mapping[str, Sequence[str]] | None
 ) -> Scheme:
-    """Work out the task from the labels that are `seen` in the references, and the user's `labels` and `hierarchy`.
+    """Work out the task from the references and the user's arguments.
 
-    EXIST's labels bring their hierarchy, which the official scorer would silently do without.
+    Args:
+        seen: The labels that occur in the references.
+        multi_label: Whether an item may have several labels. The labels of EXIST's third task always may.
+        labels: All the task's labels. With None, they are those seen, or all of the EXIST task that those belong to.
+        hierarchy: One of three things. `{"YES": [its labels], "NO": []}` defines the task by itself. With None,
+            EXIST's labels get EXIST's hierarchy, and any others none. The empty `{}` asks for a flat task even with
+            EXIST's labels, which is how the official scorer treats them if it is given no hierarchy.
     """
     if hierarchy:
         return _scheme_of_hierarchy(hierarchy, multi_label)
     classes = tuple(map(str, labels)) if labels else tuple(sorted(set(seen)))
     for known in EXIST_SCHEMES:
         if set(classes) <= set(known.classes):
+            # The classes keep EXIST's order, and NO stays even if `labels` lacks it, since it must stand first.
             kept = tuple(label for label in known.classes if not labels or label in classes or label == "NO")
             return Scheme(kept, known.multi_label or multi_label, known.hierarchical and hierarchy is None)
     return Scheme(classes, multi_label)
 
 
 def checked(to_matrix: Callable[..., np.ndarray], scheme: Scheme, **sides: Sequence[Any]) -> list[np.ndarray]:
-    """Return an [items, classes] matrix for each side, by `hard_matrix` or `soft_matrix`, or raise all their faults."""
+    """Return an [items, classes] matrix for each of `sides`, in order, or raise a ValueError with all their faults.
+
+    `to_matrix` is `hard_matrix` or `soft_matrix`. The keywords of `sides`, such as `predictions`, go into the message.
+    """
     matrices = []
     lines = []
     for side, values in sides.items():

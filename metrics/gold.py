@@ -1,4 +1,11 @@
-"""From votes to soft golds, hard golds and difficulty levels, by EXIST's rule."""
+"""From votes to soft golds, hard golds and difficulty levels, by EXIST's rule.
+
+An item's **soft gold** is each class's share of its votes, and its **hard gold** is the classes that win the vote. An
+item is **easy** if its panel is unanimous, **hard** if the lead is tied, and otherwise **medium**. In a hierarchical
+task, only the vote between NO and YES counts for that.
+
+`_hard_gold_chances` in `decoding.py` predicts the hard gold, so it must follow any change to the rule.
+"""
 
 from dataclasses import dataclass
 
@@ -7,8 +14,11 @@ import numpy as np
 from .scheme import Bools, Floats, Ints, Scheme, one_hot_max, take_rows
 
 DIFFICULTIES = ("easy", "medium", "hard")
-SHARES_PANEL = 60  # halves, thirds and fifths of it are whole, even where they were rounded to two decimals
-CLEAR_MAJORITY = 0.506  # shares that are no whole votes may round to a tie, and still have a majority
+# Shares without a number of annotators are counted as the votes of this many. Halves, thirds and fifths of it round to
+# the right whole number, even if they were written with two decimals.
+SHARES_PANEL = 60
+# In a flat task a share above this wins, even if rounding it to whole votes gives a tie.
+CLEAR_MAJORITY = 0.506
 
 
 @dataclass(frozen=True)
@@ -19,7 +29,7 @@ class Gold:
     unknown: Floats  # [items] The YES voters who chose no class.
     voters: Floats  # [items] All voters, the unknown ones included.
     soft: Floats  # [items, classes] Each class's share of the votes.
-    hard: Bools  # [items, classes] The classes that won. A tied item has none.
+    hard: Bools  # [items, classes] The classes that won. An item has none if it is tied, or if none has enough votes.
     difficulty: Ints  # [items] An index into DIFFICULTIES, or -1 without votes.
 
     @property
@@ -38,7 +48,8 @@ class Gold:
     def harm(self, harmless_column: int) -> Floats:
         """Return each item's share of the votes that find it harmful. It is 0 for an item without votes.
 
-        Every labelled item has one, unlike a hard label: a tie is half harmful, and Mild, Clear and Strong wholly so.
+        Every labelled item has one, although it may lack a hard label. A tie between NO and YES is half harmful. Votes
+        that are split between harmful labels, such as Mild, Clear and Strong, are wholly harmful.
         """
         harmful_votes = self.voters - self.counts[:, harmless_column]
         return np.clip(harmful_votes / np.maximum(self.voters, 1e-9), 0, 1)
@@ -62,7 +73,8 @@ def gold_from_votes(
         counts: [items, classes] The votes for each class.
         unknown: [items] The YES voters who chose no class.
         voters: [items] All voters, the unknown ones included.
-        first_vote: [items, classes] How late each class got its first vote, up to `voters`. It settles a tie under YES.
+        first_vote: [items, classes] How late each class got its first vote, as any number from 0 to `voters`. Of tied
+            classes under YES, the earliest wins. With None, the first in the order of the classes wins.
         abstained: [items] Annotators who gave no vote. They still raise the number of votes that a label needs.
     """
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
@@ -78,12 +90,14 @@ def gold_from_votes(
     leaders = sides == most_votes[:, None]
     is_tied = leaders.sum(axis=1) > 1
     wins = leaders & ~is_tied[:, None]
+    # No votes, easy and hard, or else medium.
     difficulty = np.select([voters == 0, most_votes == panel, is_tied], [-1, 0, 2], default=1)
 
     has_enough_votes = votes >= scheme.votes_needed(panel + abstained)[:, None]
     if scheme.hierarchical:
         children = has_enough_votes[:, 1:] & wins[:, 1:]
         if not scheme.multi_label:
+            # It is less than one vote, so it only settles ties.
             lateness = 0 if first_vote is None else first_vote / (voters[:, None] + 1)
             children &= one_hot_max((votes - lateness)[:, 1:])
         hard = np.column_stack([wins[:, 0], children])

@@ -1,5 +1,8 @@
 """ICM and ICM-Soft for two-level hierarchies, equal to the official scorer's.
 
+ICM is the Information Contrast Measure, and the official scorer is EXIST's PyEvALL. The tests hold the two to within
+1e-9, so its quirks are kept. `scheme.py` defines hard and soft gold, and the family of classes under YES.
+
 IC is the information of a set of labels, in bits. An answer P to the gold G scores 2 IC(P) + 2 IC(G) - 3 IC(P or G).
 
 - Hard: a class carries -log of the share of gold items that have it. A set carries the sum, less the information of
@@ -25,7 +28,7 @@ class UndefinedScoreError(ValueError):
 
 @dataclass(frozen=True)
 class HardStatistics:
-    """Bits of information in each class, and last in YES, the family's parent."""
+    """The bits of information in each class. One more entry, the last, is for YES, which has no column of its own."""
 
     bits: Floats  # [classes + 1]
 
@@ -44,11 +47,11 @@ class HardStatistics:
 
 @dataclass(frozen=True)
 class SoftStatistics:
-    """Mean and mean absolute deviation of each class's gold share, and last of YES."""
+    """The mean and the mean absolute deviation of each class's gold share. One more entry, the last, is for YES."""
 
     mean: Floats  # [classes + 1]
     deviation: Floats  # [classes + 1]
-    items: int
+    items: int  # how many were measured, and at least 1
 
     @classmethod
     def of(cls, gold: Floats, scheme: Scheme) -> "SoftStatistics":
@@ -68,7 +71,10 @@ class SoftStatistics:
         return np.asarray(1 - 0.5 * (1 + scipy.special.erf((shares - self.mean[column]) / spread)))
 
     def official_bits(self, shares: Floats, column: int, name: str) -> Floats:
-        """Return the bits in each of these shares of one class, whose `name` is for the error."""
+        """Return the bits in each of these shares of one class. The `column` -1 is YES, and `name` is for the error.
+
+        A share of 0 has no bits. Where the tail rounds to 0, the official scorer takes that of one item instead.
+        """
         given = shares != 0
         if not given.any():
             return np.zeros_like(shares)
@@ -169,9 +175,10 @@ def icm_soft(
         bits = statistics.official_bits(pair, column, name)
         return np.vstack([bits, np.where(pair[0] > pair[1], bits[0], bits[1])])
 
+    # [3, items]
     information = sum(with_union(pairs[column], column, name) for column, name in enumerate(scheme.classes))
     if scheme.family.sum() > 1:
-        # The family shares YES, so all of its members but the largest give that part back.
+        # Each class in the family includes the bits of YES at its own share, but those count only for the largest.
         family = pairs[scheme.family]
         information += with_union(family.max(axis=0), -1, "YES")
         information -= sum(with_union(pair, -1, "YES") for pair in family)
@@ -180,7 +187,10 @@ def icm_soft(
 
 
 class Scores(dict[str, Any]):
-    """Metric values by name: a number, or one per resample. `undefined` has the reason for each that is None."""
+    """Metric values by name: a number, or a list with one for each resample.
+
+    A metric that has no value is None. The key `undefined` then maps its name to the reason.
+    """
 
     def leave_undefined(self, names: Sequence[str], reason: str) -> None:
         self.update(dict.fromkeys(names))

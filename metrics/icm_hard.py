@@ -40,6 +40,7 @@ class IcmHard(LabelInputs, evaluate.Metric):  # type: ignore[misc]
         labels: list[str] | None = None,
         hierarchy: dict[str, list[str]] | None = None,
     ) -> dict[str, Any]:
+        """Each value arrives as JSON text, from `LabelInputs`. `find_scheme` explains `labels` and `hierarchy`."""
         run = [_as_labels(json.loads(value)) for value in predictions]
         gold = [_as_labels(json.loads(value)) for value in references]
         seen: list[str] = []

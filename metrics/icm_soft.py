@@ -49,6 +49,7 @@ class IcmSoft(LabelInputs, evaluate.Metric):  # type: ignore[misc]
         hierarchy: dict[str, list[str]] | None = None,
         multi_label: bool | None = None,
     ) -> dict[str, Any]:
+        """Each value arrives as JSON text, from `LabelInputs`. `find_scheme` explains `labels` and `hierarchy`."""
         run = [_as_mapping(json.loads(value), labels) for value in predictions]
         gold = [_as_mapping(json.loads(value), labels) for value in references]
         mappings = [value for value in gold if isinstance(value, dict)]

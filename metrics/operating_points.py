@@ -1,9 +1,13 @@
 """Where to cut a score: for a precision or a recall that will hold on new posts, or for a budget of reviews.
 
-A cut is a threshold: the posts that score at least as high are flagged. The functions share these arguments:
+A **cut** is a threshold: the posts that score at least as high are flagged. For a precision, the **tries** are the
+flagged posts, and for a recall the harmful ones. The **hits** are the tries that are both. `sample.py` explains
+weights, strata and skipped posts.
+
+The functions share these arguments:
     scores: [posts] The model's score for the label.
     truth: [posts] The share of the votes that choose the label.
-    confidence: The chance with which as many new posts must reach the target.
+    confidence: How likely it must be that the target is reached again on a new sample of the same size.
     sample: The posts' weights. Without it, they are an even sample of the traffic. A post that the reviewers skipped
         counts against the target.
 """
@@ -15,11 +19,11 @@ from .sample import Sample
 from .scheme import Bools, Floats, Ints
 
 NEVER = 2.0  # a cut that no score reaches
-_MOST_CUTS = 500  # that are tried
+_MOST_CUTS = 500  # no more are tried
 
 
 def _all_cuts(scores: Floats) -> tuple[Floats, Ints, Ints]:
-    """List every cut between two scores, the highest first.
+    """List a cut halfway between each two different scores, and one between the lowest and 0. The highest is first.
 
     Returns:
         cuts: [cuts]
@@ -36,12 +40,14 @@ def _all_cuts(scores: Floats) -> tuple[Floats, Ints, Ints]:
 def _chance_to_repeat(
     hits: Floats, tries: Floats, squares: Floats | float, unseen_weight: Floats | float, rate: float
 ) -> Floats:
-    """Return the chance that as many new tries reach the rate. A bound on the true rate would forget that they vary.
+    """Return [cuts]: the chance that the same number of new tries has at least this `rate` of hits.
+
+    That is a beta-binomial tail. A confidence bound on the true rate would ignore that the new tries vary too.
 
     Args:
         hits, tries: [cuts] Sums of weights.
         squares: The sum of the tries' squared weights. Uneven weights count as fewer tries (Kish's effective size).
-        unseen_weight: One more miss is assumed, of this weight or else of a whole group.
+        unseen_weight: To be cautious, one more miss is assumed. It weighs this much, or one effective try if more.
         rate: The share of the tries that must be hits.
     """
     unit = squares / tries  # the weight of one effective try
@@ -52,7 +58,10 @@ def _chance_to_repeat(
 
 
 def _running_squares(weights: Floats, units: Ints) -> Floats:
-    """From each post's weight and unit, return after each post the sum of the units' squared weights so far."""
+    """Return [posts]: the sum of the units' squared weights, among the posts up to and including each one.
+
+    `units` numbers each post's independent observation, such as its author. A unit weighs as much as its posts so far.
+    """
     totals = np.zeros(units.max(initial=0) + 1)
     gains = np.zeros(len(weights))
     for row, (unit, weight) in enumerate(zip(units.tolist(), weights.tolist(), strict=True)):
@@ -75,11 +84,12 @@ def cut_for_precision(
     sample = sample or Sample.even(len(scores))
     cuts, order, last = _all_cuts(scores)
     weights = sample.weights[order]
-    least, _ = sample.harm_bounds(truth)
-    hits = np.cumsum(weights * least[order])[last]
+    least_harm, _ = sample.harm_bounds(truth)
+    hits = np.cumsum(weights * least_harm[order])[last]
     flagged = np.cumsum(weights)[last]
     squares = _running_squares(weights, sample.units[order])[last]
-    # Another model may flag posts in any stratum, even where the sample shows none.
+    # An unseen false alarm weighs as much as the heaviest flagged post. But if another model drew the sample, this one
+    # may flag posts in any stratum, even where the sample shows none.
     heaviest = np.maximum.accumulate(weights)[last] if sample.follows(scores) else np.full(len(cuts), weights.max())
     tried = _spread(hits >= precision * flagged)
     chances = _chance_to_repeat(hits[tried], flagged[tried], squares[tried], heaviest[tried], precision)
@@ -93,6 +103,7 @@ def cut_for_recall(
     """Return the highest cut that holds the recall, or None if no cut does."""
     sample = sample or Sample.even(len(scores))
     cuts, order, last = _all_cuts(scores)
+    # In the worst case, skipped posts are harmless above the cut, and harmful below it.
     least, most = (sample.weights * harm for harm in sample.harm_bounds(truth))
     hits = np.cumsum(least[order])[last]
     misses = most.sum() - np.cumsum(most[order])[last]
@@ -108,7 +119,10 @@ def cut_for_recall(
 
 
 def review_start(scores: Floats, budget: float, remove_from: float, sample: Sample | None = None) -> float:
-    """Return the lowest cut that leaves at most the share `budget` of the posts between it and `remove_from`."""
+    """Return the lowest cut that leaves at most the share `budget` of the posts between it and `remove_from`.
+
+    Those are the posts that a person reviews. If no cut fits, the result is `remove_from`, so that none is reviewed.
+    """
     weights = (sample or Sample.even(len(scores))).weights
     cuts, order, last = _all_cuts(scores)
     reviewed = np.cumsum((weights * (scores < remove_from))[order])[last]

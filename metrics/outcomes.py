@@ -1,6 +1,14 @@
 """Every way in which a panel can vote, and the answers with the best expected macro-F1 or Jensen-Shannon distance.
 
-An outcome is a number of votes for each label, whoever gave them.
+An **outcome** is a number of votes for each label, whoever gave them, and `counts` are outcomes as [outcomes, labels].
+Here the labels are all of a task's classes, with NO first. `forecast.py` explains panels, levels and tables.
+
+The file has three parts:
+
+1. `outcomes` turns a forecast into the chance of each outcome.
+2. `QUESTIONS` are what the shared task GerMS-Detect asks about an outcome, such as whether anyone says YES.
+   `best_answers` answers such a question for the best macro-F1.
+3. `nearest_shares` finds the shares with the lowest expected distance to the outcome's.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,7 +23,7 @@ from .forecast import AnnotatorTables, Forecast, by_panel
 from .scheme import Bools, Floats, Ints, Scheme
 
 MAX_OUTCOMES = 50_000  # thirty annotators with five labels
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 500_000  # posts are taken in blocks, so that a table of [posts, outcomes] stays about this small
 _CANDIDATES = 256  # so many of the likeliest outcomes are tried as a post's shares
 _DESCENT_STEPS = 40
 
@@ -28,7 +36,10 @@ class TooManyOutcomesError(ValueError):
 
 @cache
 def _outcome_numbers(voters: int, labels: int) -> dict[tuple[int, ...], int]:
-    """Number the outcomes, each of which is written as its sorted votes."""
+    """Number the outcomes. Each is written as its sorted votes, so (0, 0, 2) is two votes for label 0 and one for 2.
+
+    Every axis of outcomes in this file has this order.
+    """
     if comb(voters + labels - 1, voters) > MAX_OUTCOMES:
         raise TooManyOutcomesError(
             f"{voters} annotators with {labels} labels can vote in more than {MAX_OUTCOMES:,} ways, the limit"
@@ -38,14 +49,17 @@ def _outcome_numbers(voters: int, labels: int) -> dict[tuple[int, ...], int]:
 
 @cache
 def all_counts(voters: int, labels: int) -> Floats:
-    """Return [outcomes, labels]: the votes for each label."""
+    """Return [outcomes, labels]: the votes for each label. With two labels, row k has k votes for the second.
+
+    The array is cached, so it must not be changed.
+    """
     votes = np.array(list(_outcome_numbers(voters, labels)))
     return np.asarray(np.eye(labels)[votes].sum(axis=1))
 
 
 @cache
 def _after_one_more(voters: int, labels: int) -> Ints:
-    """Return [labels, outcomes]: the new outcome after one more vote for the label."""
+    """Return [labels, outcomes]: the number of the outcome, among `voters + 1`, after one more vote for the label."""
     before = _outcome_numbers(voters, labels)
     after = _outcome_numbers(voters + 1, labels)
     by_label = []
@@ -77,9 +91,13 @@ def _chances_without_levels(forecast: Forecast, scheme: Scheme, counts: Floats) 
 
 
 def outcomes(forecast: Forecast, scheme: Scheme, tables: AnnotatorTables | None) -> Iterator[Outcomes]:
-    """Yield the outcomes of a single-label task and their chances for each post's panel, some posts at a time."""
+    """Yield the outcomes of a single-label task and their chances, for a block of posts with one panel at a time.
+
+    The blocks are not in the posts' order. `tables` are the annotator model's, and None for any other model, which
+    takes from a panel's names only their number.
+    """
     for names, rows in by_panel(forecast.panels, len(forecast.shares)):
-        size = len(names) if len(names) > 1 else scheme.panel_size
+        size = len(names) if len(names) > 1 else scheme.panel_size  # a lone name may be no annotator's
         if tables:
             panel = tables.panel(names, scheme.panel_size)
             size = len(panel)
@@ -98,7 +116,7 @@ def _yes_or_no(yes: Bools) -> Bools:
 
 
 def _commonest(counts: Floats) -> Bools:
-    """Mark the leading label. Where two labels lead, GerMS-Detect accepts any label that has a vote."""
+    """Mark the leading label. Where several lead, GerMS-Detect accepts any label that has a vote."""
     leading = counts == counts.max(axis=1, keepdims=True)
     return np.where(leading.sum(axis=1, keepdims=True) > 1, counts > 0, leading)
 
@@ -126,7 +144,8 @@ def _majority(counts: Floats) -> Bools:
     return np.column_stack([no >= yes, yes >= no])
 
 
-# From [rows, labels] votes to [rows, answers]: the right answers, of NO and YES or else of the labels.
+# Each takes [rows, labels] votes, and marks the right answers in [rows, answers]. There may be several. The answers to
+# `commonest` are the labels, and those to the others are NO and YES.
 QUESTIONS: dict[str, Callable[[Floats], Bools]] = {
     "any": _any_yes,
     "majority": _majority,
@@ -137,9 +156,10 @@ QUESTIONS: dict[str, Callable[[Floats], Bools]] = {
 
 
 def gold_if_answered(right: Bools) -> Bools:
-    """From [rows, answers], the right answers, return [rows, answers, classes]: what counts as gold for each answer.
+    """Return [rows, answers, classes]: for each answer that could be given, the one class that then counts as gold.
 
-    A right answer is its own gold, and a wrong one counts against the first right one.
+    `right` is the result of one of the QUESTIONS, whose possible answers are also the classes. A right answer is its
+    own gold, and a wrong one counts against the first right one.
     """
     one_hot = np.eye(right.shape[1], dtype=bool)
     first_right = one_hot[right.argmax(axis=1)]
@@ -147,7 +167,10 @@ def gold_if_answered(right: Bools) -> Bools:
 
 
 def _tallies(gold: Floats) -> Floats:
-    """Return [posts, answers, 2, classes]: what the answer adds to the numerator and denominator of a class's F1."""
+    """Return [posts, answers, 2, classes]: what the answer adds to the numerator and denominator of a class's F1.
+
+    That F1 is 2 * hits / (gold + given). `gold` is as in `macro_f1`.
+    """
     given = np.eye(gold.shape[1])
     return np.stack([2 * gold * given, gold + given], axis=2)
 
@@ -163,7 +186,10 @@ def _macro_f1_of_totals(totals: Floats) -> Floats:
 
 
 def macro_f1(answers: Ints, gold: Floats) -> float:
-    """Score one answer for each post. `gold` is [posts, answers, classes]: the chance of each gold, given an answer."""
+    """Score the `answers` [posts], which are numbers of classes.
+
+    `gold` is [posts, answers, classes]: the result of `gold_if_answered`, or its expected value over the outcomes.
+    """
     tallies = _tallies(gold)[np.arange(len(gold)), answers]
     return float(_macro_f1_of_totals(tallies.sum(axis=0)))
 
@@ -191,7 +217,7 @@ def _climb(answers: Ints, tallies: Floats) -> Ints:
         gains = _macro_f1_of_totals(totals + changes) - _macro_f1_of_totals(totals)  # [posts, answers]
         if gains.max() < 1e-12:
             return answers
-        # Each post's best change, the most gainful first, for as many posts as gives the most.
+        # Rank each post's best change by its gain. Then make the first few together: as many as give the best F1.
         targets = gains.argmax(axis=1)
         order = np.argsort(-gains.max(axis=1), kind="stable")
         running_f1 = _macro_f1_of_totals(totals + changes[order, targets[order]].cumsum(axis=0))
@@ -253,7 +279,7 @@ def nearest_shares(counts: Floats, chances: Floats) -> Floats:
     best_gold = _best_gold(golds, chances)
     mean = chances @ golds
     from_mean = _descend(mean, golds, chances)
-    from_best_gold = _descend(0.9 * best_gold + 0.1 * mean, golds, chances)
+    from_best_gold = _descend(0.9 * best_gold + 0.1 * mean, golds, chances)  # on the gold itself, it would not move
     options = np.stack([best_gold, from_mean, from_best_gold])
     expected = np.stack([(chances * js_distance(option[:, None], golds)).sum(axis=1) for option in options])
     return np.asarray(options[expected.argmin(axis=0), np.arange(len(chances))])

@@ -1,4 +1,8 @@
-"""The distribution of a panel's votes: how many say YES, and what those voters then choose."""
+"""The distribution of a panel's votes: how many say YES, and what those voters then choose.
+
+A **panel** is the annotators of one post, and the **labels** here are a task's classes without NO. Wherever an axis has
+one entry more than there are voters, entry k is for k votes. All results are exact, and nothing is simulated.
+"""
 
 import math
 from dataclasses import dataclass
@@ -38,7 +42,10 @@ def widen(votes: Floats, panel_size: int) -> Floats:
     correlation = np.clip((both_yes - yes**2) / np.maximum(yes * (1 - yes), 1e-300), 0, 1 - 1e-12)
 
     def rising(share: Floats | float) -> Floats:
-        """Return [posts, k]: the weight of k votes in a row for a side, each making the next likelier (Polya's urn)."""
+        """Return [posts, panel_size + 1]: the weight of k votes in a row for the side that has this share.
+
+        Each vote makes the next likelier, as in Polya's urn. With a share of 1, this gives the normalising constant.
+        """
         steps = share * (1 - correlation) + np.arange(panel_size) * correlation
         return np.column_stack([np.ones(len(votes)), steps.cumprod(axis=1)])
 
@@ -76,13 +83,14 @@ class Panel:
         return int(self.votes.shape[1]) - 1
 
     def _label_votes_given(self, yes_voters: int) -> Floats:
-        """Return [posts, labels, size + 1]: the chance of each number of votes for a label."""
+        """As `label_votes`, if exactly so many voters say YES."""
         return binomial(self.choices, yes_voters, self.size + 1)
 
     def _series(self) -> Floats:
-        """Return [posts, labels, size + 1]: a power series for each label.
+        """Return [posts, labels, size + 1]: for each label with the chance p, the power series with terms p ** n / n!.
 
-        A multinomial probability of k votes is k! times a coefficient in the product of these series.
+        Term n stands for n votes for that label. In the product of all labels' series, k! times coefficient k is the
+        chance of any split of k YES voters. Leaving out some terms first gives the chance of the splits without them.
         """
         powers = np.arange(self.size + 1)
         return np.asarray(self.choices[..., None] ** powers / scipy.special.factorial(powers))
@@ -94,6 +102,7 @@ class Panel:
     def most_votes(self) -> Floats:
         """Return [posts, size + 1]: the chance of each number of votes for the most popular label."""
         counts = np.arange(self.size + 1)
+        # `at_most` is [posts, cap]: the chance that no label has more votes than the cap.
         if self.multi_label:
             at_most = np.zeros(self.votes.shape)
             for yes_voters in range(self.size + 1):
@@ -109,7 +118,8 @@ class Panel:
     def gold_chances(self, needed: int) -> tuple[Floats, Floats]:
         """Return the chance that each label is gold, [posts, labels], and that any is, [posts].
 
-        A label is gold if a strict majority says YES, and at least `needed` voters pick that label.
+        A label is gold if a strict majority says YES, and at least `needed` voters pick that label. In a single-label
+        task it must also lead.
         """
         counts = np.arange(self.size + 1)
         majority = self.votes * (2 * counts > self.size)
@@ -124,13 +134,13 @@ class Panel:
     def _plurality(self, votes: Floats, needed: int) -> Floats:
         """Return [posts, labels]: the chance that a label leads with at least `needed` votes. Ties are shared evenly.
 
-        `votes` stands in for `self.votes`.
+        `votes` is `self.votes`, with zeros for the numbers of YES votes that are not to count.
         """
         series = self._series()
         labels = self.choices.shape[1]
         weighted = votes * scipy.special.factorial(np.arange(self.size + 1))
         chances = np.zeros_like(self.choices)
-        for lead in range(needed, self.size + 1):
+        for lead in range(needed, self.size + 1):  # the votes of the leading label
             # A share of 1 / (ties + 1) is the integral of u ** ties over [0, 1], which quadrature gets exactly.
             most_leaders = min(labels, self.size // lead)
             nodes, weights = np.polynomial.legendre.leggauss((most_leaders + 1) // 2)

@@ -3,6 +3,10 @@
 A score's interval comes from the bootstrap. A difference's comes from the jackknife, because the bootstrap finds too
 many winners where a class has few posts or there are few groups. Both keep the class statistics of the whole gold:
 ICM's weights for a rare class would swing so far from sample to sample that the samples measured another metric.
+
+A **sample** is never a copy of the data. It is a row of weights, one for each labelled post, which the metrics in
+`scores.py` take. A **group** is the posts that are not independent, such as one author's. The jackknife leaves out a
+**block** at a time, which is one group, or several where there are very many.
 """
 
 import warnings
@@ -24,7 +28,7 @@ _TRACE = 1e-9  # the weight of a post that was not drawn, so that its class stay
 _MOST_BLOCKS = 1000  # of the jackknife
 _CHUNK_CELLS = 2_000_000  # weights are made some rows at a time
 
-Samples = dict[str, Floats]  # each metric's value in every sample
+Samples = dict[str, Floats]  # by metric, its value in every sample
 Scorable = tuple[Answers, Gold, Scheme]  # a run, with what it is scored against
 
 
@@ -49,7 +53,8 @@ class Variance:
 def t_test(estimate: float, sources: Sequence[Variance], risk: float = RISK) -> dict[str, Any]:
     """Return the estimate's `interval`, and a two-sided `p_value` for its being 0. Without enough data, both are None.
 
-    The sources of error add up, and their degrees of freedom are pooled by Welch's and Satterthwaite's rule.
+    The sources of error add up, and their degrees of freedom are pooled by Welch's and Satterthwaite's rule. `risk` is
+    the chance that the interval misses the truth.
     """
     variance = sum(source.value for source in sources)
     if np.isnan(variance) or not all(source.degrees for source in sources):
@@ -97,7 +102,7 @@ def _weighted_scores(run: Scorable, chunks: Iterable[Floats]) -> Samples:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a sample without a metric's posts is NaN
         for weights in chunks:
             for metric, values in overall_scores(answers, gold, scheme, statistics, weights=weights).items():
-                if isinstance(values, list):
+                if isinstance(values, list):  # not a count of items, nor an undefined metric
                     samples[metric] += values
     return {metric: np.array(values) for metric, values in samples.items()}
 
@@ -142,7 +147,7 @@ def paired_differences(
     left_out = [_weighted_scores(run, jackknife_weights(groups, _MOST_BLOCKS, seed)) for run in runs]
     tests = {}
     for metric in left_out[0]:
-        if not all(metric in run_samples for run_samples in left_out):
+        if not all(metric in run_samples for run_samples in left_out):  # one run may have labels, and another shares
             continue
         scores = np.array([run_scores[metric] for run_scores in whole])  # [runs]
         samples = np.array([run_samples[metric] for run_samples in left_out])  # [runs, blocks]

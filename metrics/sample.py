@@ -3,6 +3,11 @@
 Harmful posts may be one in fifty, and an even sample would hold almost none. So the traffic is divided into strata by
 a model's scores, and the higher strata are sampled more densely. A post's weight is how many posts it stands for.
 
+The **traffic** is all the posts of a site. The **strata** are the posts that the model flags, those near to being
+flagged, and the rest. A **draw** is one sampling of some traffic by one model. People then label the drawn posts, and
+a post is **skipped** if they passed it over in a way that may depend on its label. `analysis/traffic.py` builds a
+`Sample` from their answers.
+
 Every array here has one entry for each post:
     scores: A model's chance that the post is harmful.
     is_flagged: Whether that model flags the post.
@@ -19,9 +24,11 @@ from .scheme import Bools, Floats, Ints
 
 STRATA = ("flagged", "near", "rest")
 NEAR_SHARE = 0.1  # of the posts that are not flagged, those with the highest scores
-CONFIDENCE = 0.9
-SIMULATIONS = 4000
-SAME_ORDER = 0.97  # below 1, since a new calibration or another back end swaps a few neighbours
+CONFIDENCE = 0.9  # of the intervals
+SIMULATIONS = 4000  # for each interval
+# The share of the posts that `Sample.follows` must find in the right stratum. It is below 1, since a new calibration or
+# another back end swaps a few neighbours.
+SAME_ORDER = 0.97
 
 
 def strata_of(scores: Floats, is_flagged: Bools) -> Ints:
@@ -31,7 +38,10 @@ def strata_of(scores: Floats, is_flagged: Bools) -> Ints:
 
 
 def draw_rows(strata: Ints, size: int, random: np.random.Generator) -> Ints:
-    """Draw `size` rows: half from the first stratum and a quarter from each other one, as far as each has posts."""
+    """Draw `size` rows: half from the first stratum and a quarter from each other one, as far as each has posts.
+
+    Each stratum takes half of what is left to draw, or more if the later strata could not supply the rest.
+    """
     shuffled = random.permutation(len(strata))
     drawn: list[int] = []
     for stratum in range(len(STRATA)):
@@ -45,7 +55,8 @@ def draw_rows(strata: Ints, size: int, random: np.random.Generator) -> Ints:
 def independence_p_value(is_chosen: Bools, values: Floats, blocks: Ints | None = None) -> float:
     """Test whether posts were chosen regardless of their values. A small result says that they were not.
 
-    This is Mantel's test of a linear trend. Posts are compared only with others in their block.
+    This is Mantel's test of a linear trend. Posts are compared only with those that have the same number in `blocks`.
+    By default, all are compared.
     """
     blocks = np.zeros(len(values), dtype=int) if blocks is None else blocks
     covariance = variance = 0.0
@@ -67,9 +78,9 @@ class Sample:
     weights: Floats  # how many posts of the traffic each stands for
     strata: Ints  # an index into STRATA
     draws: Ints  # a number that tells the draws apart. In an even sample it is 0.
-    is_own: bool = False  # whether the model drew it before a new calibration, which may reorder some posts
-    skipped: Floats | None = None  # the share of each weight that stands for posts which the reviewers passed over
-    groups: Ints | None = None  # the posts of one group, such as an author's, count as a single observation
+    is_own: bool = False  # True if the scored model is known to have drawn it. Otherwise `follows` tells by the scores.
+    skipped: Floats | None = None  # the share of each weight that stands for skipped posts; None is all zeros
+    groups: Ints | None = None  # posts with the same number, such as an author's, count as a single observation
 
     @staticmethod
     def even(count: int) -> "Sample":
@@ -97,7 +108,7 @@ class Sample:
         return least, least + skipped
 
     def without(self, is_left_out: Bools, harm: Floats) -> "Sample":
-        """Leave posts out, and pass their weight to posts of the same label, so that the prevalence stays."""
+        """Return the sample without some posts. Their weight passes to posts of the same label, so prevalence stays."""
         factors = np.zeros(len(harm))
         for side in (harm, 1 - harm):  # the harmful part of each post, and then its harmless part
             weights = self.weights * side
@@ -106,7 +117,7 @@ class Sample:
 
     def follows(self, scores: Floats) -> bool:
         """Tell whether these scores put the posts in the order of their strata, as the model that drew them does."""
-        by_stratum = np.lexsort([self.strata, self.draws])
+        by_stratum = np.lexsort([self.strata, self.draws])  # the last key sorts first, so each draw stays together
         by_score = np.lexsort([-self.strata, -scores, self.draws])  # a tie across strata counts against them
         return self.is_own or bool(np.mean(self.strata[by_score] == self.strata[by_stratum]) >= SAME_ORDER)
 
@@ -152,27 +163,33 @@ def _interval(sample: Sample, part: Floats, others: Floats, unseen_weights: tupl
 
 
 def _fraction(figure: str, is_flagged: Bools, harm: Floats) -> tuple[Floats, Floats]:
-    """Return how much of each post counts for the figure, and how much counts against it."""
+    """Return how much of each post counts for the figure (`precision`, `recall` or `prevalence`), and against it."""
     if figure == "precision":
         return is_flagged * harm, is_flagged * (1 - harm)
     if figure == "recall":
         return is_flagged * harm, ~is_flagged * harm
-    return harm, 1 - harm
+    return harm, 1 - harm  # prevalence
 
 
 def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, harm: Floats | Bools) -> dict[str, Any]:
     """Estimate precision, recall and prevalence, each with an interval for more traffic of the same kind.
 
-    An interval holds whatever the labels of any skipped posts are. Each of the three has an `estimate` and an
-    `interval` in the result, which are None where it is undefined.
+    An interval holds whatever the labels of any skipped posts are.
+
+    Returns:
+        Under each of the three names an `estimate` and an `interval`, which are None where the figure is undefined.
+        Also the number of `reviewed_posts`, whether they were `drawn_for_this_model`, and the intervals' `confidence`.
     """
     weights = sample.weights
     heaviest = float(weights.max())
-    is_own = sample.follows(scores) or np.array_equal(scores, sample.strata == 0)  # a run may have only labels
+    # A run that has only labels scores each post 0 or 1. It drew the sample if it flags exactly the first stratum.
+    is_own = sample.follows(scores) or np.array_equal(scores, sample.strata == 0)
     # Another model may flag posts in any stratum, even where the sample shows none.
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest
     least, most = sample.harm_bounds(harm)
-    cases = {  # the worst harm for the figure, the best, and the weights of unseen posts
+    # For each figure: the posts' harm that would make it lowest, the harm that would make it highest, and the
+    # `unseen_weights` of `_interval`.
+    cases = {
         "precision": (least, most, (heaviest_flag, heaviest_flag)),
         "recall": (np.where(is_flagged, least, most), np.where(is_flagged, most, least), (heaviest_flag, heaviest)),
         "prevalence": (least, most, (heaviest, heaviest)),

@@ -1,11 +1,15 @@
-"""Every metric of a run on one task, as the official scorer defines it: overall, by language, difficulty and class.
+"""Every metric of a run on one task, as EXIST's official scorer defines it: overall, by language, difficulty and class.
+
+A **run** is a system's answers. `scheme.py` defines hard and soft, and `icm.py` defines ICM. The keys of the results
+are written to users' files, so they keep their names.
 
 ICM's class statistics come from the gold that is scored. A language or a resample uses its own, so those scores do not
 average to the total. A difficulty level uses the whole gold's. Logarithms have base 2.
 
 Several functions share these arguments:
     statistics: ICM's class statistics, if they are not those of the gold that is scored.
-    outside: [classes] The run's answers on ids that the gold file lacks. The official F1 counts them as errors.
+    outside: [classes] How often the run gives each class on ids that the gold file lacks. The F1s whose names end in
+        `_official` count those answers as errors, and the others ignore them.
     weights: [resamples, items] With these, each metric is a list with a value for each resample.
 """
 
@@ -19,18 +23,18 @@ from .icm import HardStatistics, Scores, SoftStatistics, Statistics, icm_hard, i
 from .outcomes import js_distance
 from .scheme import Bools, Floats, Ints, Scheme, one_hot_max, take_rows
 
-LOWER_IS_BETTER = ("cross_entropy", "js_distance")
+LOWER_IS_BETTER = ("cross_entropy", "js_distance")  # for any other metric, higher is better
 SMOOTHING = 0.001  # stands for a share of 0 in the cross entropy
 REVIEWED_SHARES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
 @dataclass(frozen=True)
 class Answers:
-    """A run, row for row with its gold. It may be hard, soft or both."""
+    """A run, row for row with its gold. A hard run has `labels`, a soft run has `shares`, and a run may have both."""
 
     labels: Bools | None = None  # [items, classes]
     shares: Floats | None = None  # [items, classes]
-    answered: Bools | None = None  # [items] In a partial run, the rows that have shares.
+    answered: Bools | None = None  # [items] In a partial run, the rows that have shares. None means all.
     disagreement: Floats | None = None  # [items] The predicted chance that the panel splits.
 
     def take(self, rows: Ints | Bools) -> "Answers":
@@ -44,7 +48,7 @@ def statistics_of(gold: Gold, scheme: Scheme) -> Statistics:
 
 
 def constant_class(gold: Gold, kind: str) -> int:
-    """Return the commonest class for `majority`, and for `minority` the rarest class that occurs."""
+    """Return a class's column: the commonest if `kind` is `majority`, and for `minority` the rarest that occurs."""
     counts = gold.hard.sum(axis=0) if gold.hard.any() else gold.soft.sum(axis=0)
     return int(counts.argmax() if kind == "majority" else np.where(counts > 0, counts, np.inf).argmin())
 
@@ -66,6 +70,7 @@ def f1_per_class(predicted: Bools, gold: Bools, outside: Floats | float = 0.0, w
 
 
 def _on_items(weights: Floats | None, is_kept: Bools) -> Floats | None:
+    """Keep the columns of [resamples, items] weights that `is_kept` marks. No weights stay None."""
     return None if weights is None else weights.compress(is_kept, axis=1)
 
 
@@ -132,14 +137,14 @@ def soft_scores(
     if answered is not None:
         entropy *= answered[has_gold]
     scores["cross_entropy"] = weighted_mean(entropy, weights).tolist()
-    if not scheme.multi_label:  # whose shares are no distribution
+    if not scheme.multi_label:  # the distance needs shares that sum to one
         distances = np.where(shares.any(axis=1), js_distance(shares, gold), 1)  # no answer is as far off as can be
         scores["js_distance"] = weighted_mean(distances, weights).tolist()
     return scores
 
 
 def scores_given_yes(shares: Floats, gold: Bools, weights: Floats | None = None) -> Scores:
-    """Score the top child by macro-F1 on the items whose gold is under YES, as EDOS scores tasks B and C.
+    """Score the likeliest class under YES by macro-F1, on the items whose gold is under YES, as in EDOS tasks B and C.
 
     `shares` and the hard `gold` are [items, classes], with NO first.
     """
@@ -188,7 +193,7 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def class_scores(labels: Bools, gold: Gold, scheme: Scheme) -> dict[str, dict[str, float | None]]:
-    """From [items, classes] labels, return each class's precision, recall, F1 and support."""
+    """From [items, classes] labels, return each class's precision, recall, F1 and support. An undefined one is None."""
     by_class = {}
     for name, given, is_gold in zip(scheme.classes, labels[gold.has_hard].T, gold.hard[gold.has_hard].T, strict=True):
         right = np.sum(given & is_gold)
@@ -205,7 +210,11 @@ def class_scores(labels: Bools, gold: Gold, scheme: Scheme) -> dict[str, dict[st
 def review_curve(labels: Bools, disagreement: Floats, gold: Gold) -> list[dict[str, float | None]]:
     """Measure what is gained by sending the posts most likely to split the panel to a person.
 
-    `labels` and `disagreement` are as in `Answers`. The curve has a point for each of REVIEWED_SHARES.
+    `labels` and `disagreement` are as in `Answers`.
+
+    Returns:
+        A point for each of REVIEWED_SHARES: that share as `sent`, the `accuracy_of_rest`, and as `split_among_sent`
+        the share of the sent posts whose panel was not unanimous. A figure without any posts is None.
     """
     order = np.argsort(-disagreement, kind="stable")
     order = order[gold.voters[order] > 0]
@@ -234,7 +243,7 @@ def score_task(
     scores["per_difficulty"] = {}
     for index, level in enumerate(DIFFICULTIES):
         rows = gold.difficulty == index
-        if rows.any() and gold.voters.max() > 1:
+        if rows.any() and gold.voters.max() > 1:  # with one vote each, difficulty says nothing
             scores["per_difficulty"][level] = overall_scores(answers.take(rows), gold.take(rows), scheme, statistics)
     if answers.labels is not None:
         scores["per_class"] = class_scores(answers.labels, gold, scheme)
