@@ -122,7 +122,7 @@ def forecasts_from(outputs: Mapping[str, Floats], rules: Rules, posts: Posts) ->
             forecasts[name] = _for_named_panels(forecasts[name], rule.tables, rule.task.scheme.panel_size)
     # A child task divides its parent's YES share among its own labels, so it must follow the parent's new shares.
     for name, rule in rules.items():
-        if rule.task.parent in rules and rules[rule.task.parent].tables:
+        if rule.task.parent and rule.task.parent in rules and rules[rule.task.parent].tables:
             parent = forecasts[rule.task.parent]
             label_shares = parent.shares[:, 1:] * forecasts[name].choices(rule.task.scheme)
             shares = np.column_stack([parent.shares[:, 0], label_shares])
@@ -161,7 +161,7 @@ def _panel_chances(forecast: Forecast, tables: AnnotatorTables, panel_size: int)
     for names, rows in by_panel(forecast.panels, len(chances)):
         panel = tables.panel(names, panel_size)
         votes = forecast.levels[rows] @ yes_votes(panel)  # [posts, voters + 1]
-        counts = all_counts(len(panel), labels=2)  # [voters + 1, 2]: the NO and YES votes, from no YES upwards
+        counts = all_counts(len(panel), 2)  # [voters + 1, 2]: the NO and YES votes, from no YES upwards
         for column, question in enumerate(questions):
             is_answered_yes = ~QUESTIONS[question](counts)[:, 0]  # where NO is not a right answer, as it is in a tie
             chances[rows, column] = np.minimum(votes @ is_answered_yes, 1)
@@ -220,9 +220,9 @@ def likeliest_labels(name: str, forecasts: Forecasts, rules: Rules) -> Bools:
     task = rules[name].task
     shares = forecasts[name].shares
     parent_says_yes = None
-    if task.parent in forecasts and forecasts[name].votes is not None:
+    if task.parent and task.parent in forecasts and forecasts[name].votes is not None:
         parent_says_yes = likeliest_labels(task.parent, forecasts, rules)[:, 1]
-        if task.refines in forecasts:
+        if task.refines and task.refines in forecasts:
             coarse_classes = rules[task.refines].task.classes
             coarse_columns = [coarse_classes.index(task.belongs_to.get(label, task.no_label)) for label in task.classes]
             shares = shares * likeliest_labels(task.refines, forecasts, rules)[:, coarse_columns]

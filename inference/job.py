@@ -160,15 +160,16 @@ class Job:
 
         A new key must also be listed in `output.columns_to_keep`, so that no column of the input can take its name.
         """
-        has_ids = not self.posts.is_numbered
-        posts = [post for _, post in chunk]
-        if has_ids:  # a blend looks posts up by id in other systems' files, where a row's number must not pass for one
+        # A blend looks posts up by id in other systems' files, and there a row's number must not pass for an id.
+        if self.posts.is_numbered:
+            posts = [post for _, post in chunk]
+        else:
             posts = [replace(post, id=str(key)) for key, post in chunk]
         rows = []
         for (key, post), answers in zip(chunk, marked_answers(self.predictor, posts, self.decode), strict=True):
             row: Row = {"id": str(key), **post.kept}
             row |= {name: answers[name] for name in (*MARKS, "unread", *self.tasks) if name in answers}
-            if not has_ids:
+            if self.posts.is_numbered:
                 row[HASH] = text_hash(post.text)
             rows.append(row)
         if self.model:

@@ -42,7 +42,7 @@ def _stored_forecasts(model: SavedModel, corpus: Corpus) -> Forecasts:
     if read_object(path.with_name(METRICS_FILE)).get("decode") != "probability":
         raise SixvotesError(f"{path} holds no probabilities. Train {model.name} with --decode probability.")
     run = matched(Run(path), corpus, len(corpus))
-    forecasts = OutsidePredictor(run, model.rules, list(model.rules)).of_ids(corpus.ids)
+    forecasts = OutsidePredictor(run, model.rules, tasks=model.rules).of_ids(corpus.ids)
     # The file has only shares. `likeliest_labels` makes a child task agree with its parent only if the forecast has
     # `votes`, so they are derived from the shares. Of all heads, only those that predict votes have a `resolution`.
     tasks_with_votes = {head["task"] for head in model.heads if "resolution" in head}

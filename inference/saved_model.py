@@ -246,10 +246,10 @@ class SavedModel:
     @property
     def files(self) -> list[Path]:
         """Return the files that the model is made of, which no command may write over."""
-        files = []
-        for folder in dict.fromkeys([*self.folders, *self.members]):
+        files = list(self.outside)
+        for folder in dict.fromkeys(self.folders + self.members):
             files += files_in(folder, *MODEL_FILES, *RUN_FILES)
-        return [*files, *self.outside]
+        return files
 
     @cached_property
     def rules(self) -> Rules:

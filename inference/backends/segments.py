@@ -49,7 +49,7 @@ class Segments:
         """
         definition = rules[task].task
         # A child task takes the window that its parent takes.
-        choosing_task = definition.parent if definition.parent in rules else task
+        choosing_task = definition.parent if definition.parent and definition.parent in rules else task
         window_column = rules[choosing_task].window_column
         if self.are_pieces and definition.can_flag:
             weights = odds_weights(forecasts[task].shares[:, definition.harmless_column])
