@@ -1,4 +1,8 @@
-"""The syntax of one cell: a missing value, a number, a list or a mapping. Nothing in a cell is evaluated."""
+"""The syntax of one cell: a missing value, a number, a list or a mapping. Nothing in a cell is evaluated.
+
+A cell is whatever the file's format gave: text, a number, None, or from JSON and Parquet a list or a dict. Planning
+(`contents.py`) and reading (`../tally.py`) both parse it with `parse_labels`, so that they see the same labels.
+"""
 
 import re
 import unicodedata
@@ -10,15 +14,18 @@ from ..tasks import label_key
 
 MAX_CELL_NESTING = 8
 MISSING_WORDS = ("", "na", "n/a", "nan", "null", "<na>", "#n/a")
-LIST_MARKS = ("|", ";", "\n")  # these always stand between labels, the first between the largest parts
+LIST_MARKS = ("|", ";", "\n")  # these stand between labels without a flag. A cell is split at `|` first.
 
 _OPENING = re.compile(r"\s*(?!\(\d+\)$)(?:array|list|c)?[\[({]")  # a spreadsheet may write -1 as (1)
+# The group that matches names the kind of token. Commas, spaces and numpy's `dtype=` are in no group, and are skipped.
+# `single` and `double` are quoted texts, `bare` is an unquoted one, and `stray` is a quote that is never closed.
 _TOKEN = re.compile(
     r"""(?P<open>(?:\b(?:array|list|c))?[\[({])|(?P<close>[\])}])|(?P<colon>:)|dtype=[^)]*|[\s,;]+"""
     r"""|'(?P<single>(?:[^'\\]|\\.)*)'|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<bare>[^\[\](){},;:'"]+)|(?P<stray>.)""",
     re.DOTALL,
 )
-_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?[eE][+-]0\d")
+_COLON = object()  # stands for a colon among parsed entries, where the text ":" could be a label
+_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d(\.\d+)?[eE][+-]0\d")  # as in 1.0 and 1.0e+00
 _NUMBER = re.compile(r"\s*-?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d{1,2})?\s*")
 _STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
@@ -33,11 +40,15 @@ def is_missing(cell: Any) -> bool:
 
 
 def in_a_list(cell: Any) -> list[Any]:
+    """Return a list as it is, and any other cell, even None, as a list of one entry."""
     return cell if isinstance(cell, list) else [cell]
 
 
 def label_text(cell: Any) -> str:
-    """Return a cell as a label. pandas writes 1 as 1.0, numpy as 1.0e+00, and a spreadsheet perhaps as 100%."""
+    """Return a cell as the text of a label, with one spelling for each number.
+
+    pandas writes 1 as 1.0, numpy as 1.0e+00, and a spreadsheet perhaps as 100%. All become "1". A blank becomes "".
+    """
     text = unicodedata.normalize("NFKC", cell_text(cell)).strip()
     if text.endswith("%") and is_number(text[:-1]):
         return cell_text(round(number(text[:-1]) / 100, 9))
@@ -60,59 +71,70 @@ def number(cell: Any) -> float:
 
 
 def is_fraction(cell: Any) -> bool:
+    """Tell whether a cell is a number strictly between 0 and 1, as only a share or a fine rating is."""
     return is_number(cell) and 0 < number(cell) < 1
 
 
 def unpack(cell: Any) -> Any:
-    """Parse a list or a mapping as Python, numpy, R or JSON print it. Any other cell is returned as it is."""
+    """Parse a list or a mapping as Python, numpy, R or JSON print it. Any other cell is returned as it is.
+
+    The result is made of lists, dicts, texts and None. Numbers stay text. A broken list raises a `CellError`.
+    """
     if not isinstance(cell, str) or not _OPENING.match(cell):
         return cell
-    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", cell.translate(_STRAIGHT_QUOTES))
-    stack: list[list[Any]] = [[]]  # the entries of each open bracket, with `...` for a colon
+    text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", cell.translate(_STRAIGHT_QUOTES))  # np.int64(1) becomes 1
+    incomplete = f"{cell[:60]!r} is not a complete list; it may have been cut off"
+    stack: list[list[Any]] = [[]]  # the entries outside all brackets, and then those of each open bracket
     for token in _TOKEN.finditer(text):
         kind = token.lastgroup
         if kind == "open":
             stack.append([])
         elif kind == "close" and len(stack) > 1:
             entries = stack.pop()
-            stack[-1].append(_closed(entries, is_array=token[0] == ")" and "array(" in text))
+            stack[-1].append(_list_or_mapping(entries, is_array=token[0] == ")" and "array(" in text))
         elif kind in ("close", "stray"):
-            stack.append([])
-            break
+            raise CellError(incomplete)
         elif kind:
             stack[-1].append(_entry(kind, token[kind]))
         if len(stack) > MAX_CELL_NESTING:
             raise CellError("the lists are nested too deeply")
     if len(stack) != 1 or len(stack[0]) != 1:
-        raise CellError(f"{cell[:60]!r} is not a complete list; it may have been cut off")
+        raise CellError(incomplete)
     return stack[0][0]
 
 
 def _entry(kind: str, text: str) -> Any:
+    """Return the value of a token that is no bracket. `kind` is the name of its group in `_TOKEN`."""
     if kind == "colon":
-        return ...
+        return _COLON
     if kind == "bare":
         return None if text.strip() == "None" else text.strip()
     return re.sub(r"\\(['\"\\])", r"\1", text)
 
 
-def _closed(entries: list[Any], is_array: bool) -> Any:
-    """Return what stands between two brackets. numpy prints a list inside the brackets of `array(...)`."""
-    if ... not in entries:
+def _list_or_mapping(entries: list[Any], is_array: bool) -> Any:
+    """Return the entries between two brackets as a list, or as a dict if they run key, colon, value.
+
+    `is_array` says that the brackets may be those of numpy's `array([...])`, which add no level to the list inside.
+    """
+    if _COLON not in entries:
         return entries[0] if is_array and list(map(type, entries)) == [list] else entries
     values = entries[2::3]
-    if entries[1::3] != [...] * len(values) or len(entries) % 3 or ... in values:
+    if entries[1::3] != [_COLON] * len(values) or len(entries) % 3 or _COLON in values:
         raise CellError("a key has no value")
     return dict(zip(map(str, entries[::3]), values, strict=True))
 
 
 def parse_labels(cell: Any, separator: str = "", known: Container[str] = (), depth: int = 0) -> Any:
-    """Return what a cell of labels says: None, a label, or a list or a mapping of such values.
+    """Return what a cell of labels says: None if it is missing, a label, or a list or a dict of such values.
+
+    `A;B|C` becomes [["A", "B"], "C"]. Labels and keys are always text, and `Ballots` stay `Ballots`.
 
     Args:
         cell: The cell, or a part of one.
-        separator: A further mark between labels, besides `LIST_MARKS`. Under `none`, no mark splits a cell.
-        known: The `label_key` of labels that stay whole, whatever marks they contain.
+        separator: A further mark between labels, besides `LIST_MARKS`, or "" for no further one. Under the word `none`,
+            no mark at all splits a cell.
+        known: The `label_key` of labels that stay as they are, even if they contain a mark or read like `NA`.
         depth: How deep in the cell this part lies.
     """
     if depth > MAX_CELL_NESTING:
@@ -132,6 +154,7 @@ def parse_labels(cell: Any, separator: str = "", known: Container[str] = (), dep
 
 
 def _split(text: str, separator: str) -> str | list[str]:
+    """Split a text at the first kind of mark that it has. A text without any is returned as it is."""
     for mark in (*LIST_MARKS, separator):
         if mark and mark in text:
             return text.split(mark)

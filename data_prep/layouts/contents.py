@@ -1,4 +1,8 @@
-"""What the cells of a layout contain: which labels, in which syntax. How often a label occurs is never recorded."""
+"""What the cells of a layout contain: which labels, and in which syntax.
+
+The planner sees labels through `Contents`. It must never record how often a label occurs, so that repeating a row
+cannot change a plan. `tests/data_prep/test_laws.py` checks that.
+"""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -15,16 +19,16 @@ from .plan import Layout
 
 @dataclass
 class Contents:
-    """The labels in some cells, and the syntax in which they stand."""
+    """The labels in some cells, and the syntax in which they stand. Each `has_` is true if any cell is so."""
 
-    labels: dict[str, int] = field(default_factory=dict)  # each with its first row. Of mappings, the values.
-    keys: dict[str, int] = field(default_factory=dict)  # the same for the keys of mappings
-    has_panels: bool = False  # the syntax itself gives each annotator an entry
-    has_lists: bool = False  # a flat list has several labels
-    has_sets: bool = False  # an annotator's entry has several labels
-    has_empty_lists: bool = False
-    has_blanks: bool = False
-    longest_list: int = 0
+    labels: dict[str, int] = field(default_factory=dict)  # each label's first row. A mapping's values count as labels.
+    keys: dict[str, int] = field(default_factory=dict)  # the first row of each key of a mapping
+    has_panels: bool = False  # the syntax gives each annotator an entry: `Ballots`, a mapping, or a list of lists
+    has_lists: bool = False  # a flat list has several labels, which may be votes or one annotator's set
+    has_sets: bool = False  # one annotator's entry has several different labels
+    has_empty_lists: bool = False  # a cell, or an annotator's entry, is []
+    has_blanks: bool = False  # a whole cell is missing
+    longest_list: int = 0  # the most entries in one cell
 
     def add(self, cell: Any, row: int) -> None:
         """Note one cell, as `parse_labels` returns it."""
@@ -37,7 +41,8 @@ class Contents:
             self.has_panels = True
         else:
             self.has_lists |= len(entries) - entries.count(None) > 1
-        self.has_empty_lists |= [] in entries or (not entries and not isinstance(cell, Ballots))
+            self.has_empty_lists |= not entries
+        self.has_empty_lists |= [] in entries
         self.longest_list = max(self.longest_list, len(entries))
         self.has_blanks |= cell is None
         for entry in entries:
@@ -48,7 +53,7 @@ class Contents:
 
 
 def distinct(cells: list[Any]) -> Iterator[tuple[int, Any]]:
-    """Yield each different cell with its first row. Few patterns of votes occur, so that saves most of the parsing."""
+    """Yield the first row and the cell for each different cell. Few patterns of votes occur, which saves parsing."""
     seen = set()
     for row, cell in enumerate(cells):
         if (pattern := repr(cell)) not in seen:
@@ -59,7 +64,10 @@ def distinct(cells: list[Any]) -> Iterator[tuple[int, Any]]:
 def contents_of(
     cells: list[Any], separator: str = "", known: Container[str] = (), abstain: Sequence[str] = ()
 ) -> Contents:
-    """Look through some cells. `separator` and `known` are as in `parse_labels`, and `abstain` are no labels."""
+    """Parse some cells, and return what they contain.
+
+    `separator` and `known` are as in `parse_labels`. The answers under `abstain` are left out of the labels.
+    """
     contents = Contents()
     for row, cell in distinct(cells):
         with suppress(CellError):  # reading the votes reports it, with its place
@@ -69,28 +77,39 @@ def contents_of(
     return contents
 
 
-def never_agree(table: Table, layout: Layout, fewest_panels: int = 1) -> bool:
-    """Columns such as annotator_1 may hold the annotators' names, which never repeat within a row."""
-    panels = 0
+def never_agree(table: Table, layout: Layout, fewest_rows: int = 1) -> bool:
+    """Tell whether no row has the same value twice in a layout with a column for each annotator.
+
+    Columns such as annotator_1 may then hold the annotators' names, and not their votes. At least `fewest_rows`
+    different rows must have several values, or else there is too little to tell by.
+    """
+    telling_rows = 0
     for _, row in distinct(layout.cells(table)):
         answers = [label_text(cell).casefold() for cell in row if not is_missing(cell)]
         if len(set(answers)) < len(answers):
             return False
-        panels += len(answers) > 1
-    return panels >= fewest_panels
+        telling_rows += len(answers) > 1
+    return telling_rows >= fewest_rows
 
 
 def has_vote_title(layout: Layout) -> bool:
-    """Tell whether a column's title says that a list in it has a label for each annotator."""
+    """Tell whether the first column's title says that a list in it has a label for each annotator.
+
+    Such titles are `votes`, `annotations.label` and `toxic_votes`.
+    """
     title = layout.columns[0]
     outer = name_key(title.partition(".")[0])
     return outer in (*VOTE_NAMES, "annotators") or name_key(title).endswith("_votes")
 
 
 def holds_several(table: Table, layout: Layout) -> bool:
-    """Tell whether a layout has room for several votes: in its columns, or in cells such as `[1, 0]` and `YES|NO`."""
+    """Tell whether a layout has room for several votes: in its columns, or in cells such as `[1, 0]` and `YES|NO`.
+
+    It runs before the task is known, and so only looks for an opening bracket or a mark. A comma or a slash may be part
+    of a label, and counts only under a title for votes.
+    """
     if layout.labels or layout.is_per_annotator:
         return True
     marks = re.compile(r"^\s*[\[{(]|[|;,/]" if has_vote_title(layout) else r"^\s*[\[{(]|[|;]")
-    cells = table.columns[layout.columns[0]]
-    return any(isinstance(cell, list | dict) or marks.search(str(cell)) for cell in cells)
+    # A real list or dict is printed with its opening bracket too.
+    return any(marks.search(str(cell)) for cell in table.columns[layout.columns[0]])

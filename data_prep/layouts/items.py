@@ -1,4 +1,8 @@
-"""Which of a table's rows are one post, and each post's id, text, language and split."""
+"""Which of a table's rows are one post, and each post's id, text, language and split.
+
+A row is a place in the table. An item is one post, which may have several rows, such as one for each annotator. Items
+are numbered in the order of their first rows, and take their id, text and split from that row.
+"""
 
 import re
 from collections import Counter
@@ -15,8 +19,8 @@ from .cell_syntax import is_missing, is_number, label_text
 from .offers import annotator_readings
 from .plan import Roles
 
-_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
-_UNIT = re.compile(r"""[-%]|[(\[][^'"\[\]()]*[)\]]""")
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")  # as a spreadsheet saves a long number: 1.23E+17
+_UNIT = re.compile(r"""[-%]|[(\[][^'"\[\]()]*[)\]]""")  # such as -, %, (1-5) or [years]
 _FULL_WIDTH = {0xFF10 + digit: str(digit) for digit in range(10)}  # as an East Asian keyboard types digits
 _LANGUAGES = {"english": "en", "spanish": "es", "español": "es", "inglés": "en"}
 
@@ -27,8 +31,8 @@ class Items:
 
     table: Table
     roles: Roles
-    row_ids: list[str] = field(default_factory=list)  # empty if the table has no ids
-    rows: list[list[int]] | None = None  # each item's rows; None if each row is an item
+    row_ids: list[str] = field(default_factory=list)  # the id of each row; empty if the table has no ids
+    rows: list[list[int]] | None = None  # each item's rows; None if each row is an item, which saves building them
 
     def __len__(self) -> int:
         return len(self.rows or self.table)
@@ -37,31 +41,33 @@ class Items:
         return self.rows[item] if self.rows else [item]
 
     def first(self, cells: list[Any]) -> list[Any]:
-        """Of a cell for each row, keep the first of each item."""
+        """Given a cell for each row, return the cell of each item's first row."""
         if self.rows is None:
             return cells
         return [cells[rows[0]] for rows in self.rows]
 
     def place(self, item: int) -> str:
+        """Say where the user finds an item, as in `posts.csv, line 7 (id 12)`."""
         row = self.rows_of(item)[0]
         return self.table.place(row) + (f" (id {self.row_ids[row][:40]})" if self.row_ids else "")
 
     def ids(self) -> list[str]:
-        """Items of a table without ids are numbered from 1."""
+        """Return the ids. The items of a table without ids are numbered from 1."""
         return self.first(self.row_ids) if self.row_ids else list(map(str, range(1, len(self) + 1)))
 
     def texts(self) -> list[str]:
         return list(map(encodable, self.first(_texts(self.table, self.roles.text, " "))))
 
     def contexts(self) -> list[Mapping[str, str]]:
+        """Return each item's context, by the names that it was asked for. Without any context, the list is empty."""
         columns = [self.first(_texts(self.table, title, "\n")) for title in self.roles.context.values()]
         return [dict(zip(self.roles.context, map(encodable, row), strict=True)) for row in zip(*columns, strict=True)]
 
     def together(self) -> list[tuple[str, ...]]:
-        """Return each item's values in the column of --keep_together."""
+        """Return each item's values in the column of --keep_together. Without that column, the list is empty."""
         if self.table.together is None:
             return []
-        cells = self.table.together[1]
+        _, cells = self.table.together
         groups = []
         for item in range(len(self)):
             values = {label_text(cells[row]) for row in self.rows_of(item) if not is_missing(cells[row])}
@@ -73,6 +79,7 @@ class Items:
         return [_LANGUAGES.get(language, language) for language in spelt]
 
     def split_names(self) -> list[str]:
+        """Return the splits as their column spells them, such as DEV_EN, or "" for each item if there is no column."""
         return self.first(_texts(self.table, self.roles.split))
 
     def splits(self, default: str) -> list[str]:
@@ -93,15 +100,21 @@ class Items:
 
 
 def split_of_ticks(title: str) -> dict[str, str]:
-    """Map 1 and 0 to their splits under a title such as `is_test`. Under `is_valid` they may mean something else."""
-    if not (match := re.fullmatch(r"(is_|in_|for_)?((train)|test|hold_?out|held_?out)(ing)?(_set)?", name_key(title))):
+    """Map the spellings of 1 and 0 to their splits, under a title such as `is_test` or `in_train_set`.
+
+    Any other title gives an empty mapping. That includes `is_valid`, which may mean something else.
+    """
+    if not re.fullmatch(r"(is_|in_|for_)?(train|test|hold_?out|held_?out)(ing)?(_set)?", name_key(title)):
         return {}
-    one, zero = ("train", "test") if match[3] else ("test", "train")
+    one, zero = ("train", "test") if "train" in name_key(title) else ("test", "train")
     return {"1": one, "true": one, "0": zero, "false": zero}
 
 
 def _texts(table: Table, column: str | None, joiner: str | None = None) -> list[str]:
-    """Return a column as text. With a `joiner`, a cell may list texts, as a post its words and a context its turns."""
+    """Return the text of each row in a column, or "" for each row if the column is None.
+
+    With a `joiner`, a cell may list texts, as a post lists its words and a context its turns.
+    """
     if column is None:
         return [""] * len(table)
     texts = []
@@ -140,29 +153,38 @@ def repeated(ids: list[str]) -> list[str]:
 def refuse_rows_that_are_no_posts(table: Table, roles: Roles) -> None:
     """Stop at a row of totals at the end, or at a row of units below the header."""
     last_row = [cells[-1] for cells in table.columns.values()]
+    # The word stands in one of the first two columns, and a number after it.
     if any(cell in ("Total", "TOTAL", "Sum") for cell in last_row[:2]) and any(map(is_number, last_row[1:])):
         raise SixvotesError(f"{table.place(-1)} is a row of totals, not a post. Remove it.")
     is_below_header = table.numbers[0] - 1 == table.read_as.get("header_row")
     if len(table) < 3 or not is_below_header or not roles.text:
         return
     text = cell_text(table.columns[roles.text][0])
-    units = sum(_is_unit(*map(cell_text, cells[:2])) for cells in table.columns.values())
-    if units > bool(_UNIT.fullmatch(text)) and re.fullmatch(rf"|{_UNIT.pattern}|(free.)?text|string", text, re.I):
+    if not re.fullmatch(rf"|{_UNIT.pattern}|(free.)?text|string", text, re.I):
+        return  # the first row has a real post
+    fewest_units = 2 if _UNIT.fullmatch(text) else 1  # a post such as `[deleted]` is not enough by itself
+    if sum(map(_starts_with_unit, table.columns.values())) >= fewest_units:
         raise SixvotesError(f"{table.place(0)} seems to give the columns' units, and is no post. Remove it.")
 
 
-def _is_unit(cell: str, below: str) -> bool:
-    if _UNIT.fullmatch(cell):
-        return not _UNIT.fullmatch(below)
-    return is_number(below) and not is_number(cell) and not is_missing(cell)
+def _starts_with_unit(cells: list[Any]) -> bool:
+    """Tell whether a column's first cell looks like a unit and its second does not, or is a word above a number."""
+    first, second = map(cell_text, cells[:2])
+    if _UNIT.fullmatch(first):
+        return not _UNIT.fullmatch(second)
+    return is_number(second) and not is_number(first) and not is_missing(first)
 
 
 def with_continued_rows_joined(table: Table, roles: Roles, answers: Collection[str] = ()) -> Table:
-    """Join a row that has nothing but further context to the post above it. `answers` are the columns of labels."""
+    """Join each row that only continues the post above it to that post, as spreadsheets have a row for each turn.
+
+    Such a row has no text, id, label or other cell of a post's own. Its context is appended to that above it, and the
+    row is dropped and counted in `read_as["continued_rows"]`. `answers` are the titles of the columns of labels.
+    """
     own = {*roles.own_titles, *answers}
     continued = set()
-    for row, text in enumerate(table.columns.get(roles.text or "", ())):
-        if row and is_blank(text):
+    for row, text in enumerate(table.columns[roles.text] if roles.text else ()):
+        if row > 0 and is_blank(text):
             filled = {title for title, cells in table.columns.items() if not is_blank(cells[row])}
             if filled and filled.isdisjoint(own):
                 continued.add(row)
@@ -177,9 +199,10 @@ def with_continued_rows_joined(table: Table, roles: Roles, answers: Collection[s
 
 
 def gather_items(table: Table, roles: Roles) -> Items:
-    """Rows of one split are one post if they share an id and a text.
+    """Gather a table's rows into posts. Rows of one split are one post if they share an id and a text.
 
-    Without ids the text is enough, but only where it is declared that a post may have several rows.
+    Without ids, the text and the context are enough, but only where `roles.rows_are` declares that a post may have
+    several rows. Rows that share an id and differ in their text stay apart: `refuse_shared_ids` refuses those.
     """
     ids = read_ids(table, roles.id) if roles.id else []
     each_row = Items(table, roles, ids)
@@ -189,8 +212,9 @@ def gather_items(table: Table, roles: Roles) -> Items:
     # The same words after other turns are another post.
     contexts = (_texts(table, title, "\n") for title in roles.context.values())
     keys = ids or map("\0".join, zip(texts, *contexts, strict=True))
-    items: dict[tuple[str, str, str], list[int]] = {}
-    latest: dict[str, tuple[str, str]] = {}  # by key, a split and a text. A post's later rows may leave those out.
+    items: dict[tuple[str, str, str], list[int]] = {}  # the rows, by key, split and text
+    # A post's later rows may leave its split and its text blank, so each key's latest ones are carried forward.
+    latest: dict[str, tuple[str, str]] = {}
     for row, (split, key) in enumerate(zip(each_row.splits(""), keys, strict=True)):
         earlier_split, earlier_text = latest.get(key, ("", ""))
         latest[key] = split or earlier_split, " ".join(texts[row].split()) or earlier_text
@@ -199,7 +223,7 @@ def gather_items(table: Table, roles: Roles) -> Items:
 
 
 def refuse_shared_ids(items: Items) -> None:
-    """Posts that share an id could not be told apart in a file of labels or predictions."""
+    """Ask about different posts of one split with the same id, which a file of labels could not tell apart."""
     if not items.rows:
         return
     first_item: dict[tuple[str, str], int] = {}
@@ -210,7 +234,14 @@ def refuse_shared_ids(items: Items) -> None:
 
 
 def counted_rows(items: Items, titles: Sequence[str]) -> tuple[list[list[int]], int]:
-    """Return each item's rows that are neither withdrawn nor repeat an answer in these columns, and count repeats."""
+    """Choose the rows whose answers count. `titles` are the columns of labels.
+
+    A row does not count if the tool has withdrawn it. Of one voter's several rows on a post, only the first with an
+    answer counts, and different answers bring a question.
+
+    Returns:
+        Each item's rows that count, which may be none, and the number of answers that were left out as repeats.
+    """
     table = items.table
     voters = _voters(items, titles)
     counted = []
@@ -229,17 +260,19 @@ def counted_rows(items: Items, titles: Sequence[str]) -> tuple[list[list[int]], 
 
 
 def _voters(items: Items, titles: Sequence[str]) -> Sequence[object]:
-    """Say whose each row is. Rows of one post with the same voter must repeat each other."""
+    """Return a key for each row, which is the same for the rows of one voter."""
     table = items.table
     roles = items.roles
-    if roles.rows_are == "answers":
+    if roles.rows_are == "answers":  # each different answer stands for a voter
         return [_answer_in(table, row, titles) for row in range(len(table))]
-    if not roles.rows_are:
+    if not roles.rows_are:  # all rows of a post must agree, as if they were one voter's
         return [""] * len(table)
+    # A row without an annotator's name is a voter of its own.
     return [name or row for row, name in enumerate(_texts(table, roles.annotator))]
 
 
 def _answer_in(table: Table, row: int, titles: Sequence[str]) -> str:
+    """Return a text by which a row's answer in these columns can be compared, or "" if it has no answer."""
     cells = [table.columns[title][row] for title in titles]
     return "" if all(map(is_missing, cells)) else str(list(map(label_text, cells))).casefold()
 

@@ -1,4 +1,11 @@
-"""The task of columns that no definition names: a known task that has all their labels, or else a new one."""
+"""The task of columns that no definition names: a known task that has all their labels, or else a new one.
+
+Throughout, `columns` are those that answer one task, in any number of files. The first gives a new task its name.
+`has_sets` says that an annotator may choose several labels.
+
+A task's direction is which of its labels means harm. It must come from a declaration: the labels' own words, the
+column's title, or --positive_label. A bare 1 or yes never becomes a known task's YES without one.
+"""
 
 import unicodedata
 from collections.abc import Sequence
@@ -22,10 +29,11 @@ from .label_columns import NO_LABEL_WORDS, LabelColumn, holds_sets
 from .objections import NO_VOTE_WORDS, object_to_joined_labels, object_to_stray_labels
 from .vote_columns import one_means_harm, topic_of
 
-_KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "germs")
+_KNOWN_BY_LABELS = ("exist", "exist-memes", "edos", "germs")  # the built-in definitions that labels alone may choose
 _ZERO = ("0", "false")
 _ONE = ("1", "true")
-_BARE_ANSWERS = {*_ZERO, *_ONE, "no", "yes", "n", "y", "nein", "ja", "si", "sí"}  # these do not say what was asked
+_ZERO_OR_ONE = {*_ZERO, *_ONE}
+_BARE_ANSWERS = {*_ZERO_OR_ONE, "no", "yes", "n", "y", "nein", "ja", "si", "sí"}  # these do not say what was asked
 
 
 def give_task(
@@ -34,7 +42,7 @@ def give_task(
     """Give a task to the columns, in any files, that answer one question.
 
     Args:
-        columns: The columns. Their `task` and `definition` are set.
+        columns: The columns, which are changed in place. Each gets a `task`, and a `definition` if the task has one.
         options: The flags.
         defined: The tasks of a task file, one of which it must then be.
         like: A model's tasks, which are preferred to the built-in ones.
@@ -45,26 +53,30 @@ def give_task(
             column.task = column.task or max(defined, key=column.overlaps)
             column.definition = defined
         return
-    abstain = () if options.labels else _abstentions(columns)
+    abstain = () if options.labels else _take_out_abstentions(columns)
     if not options.labels and not columns[0].is_named and _is_direction_known(columns, options, like):
+        # That a 1 is harmless was declared for the model's own column, and does not hold for this one.
         usable = [task for task in like if not task.reads_yes_as_harmless]
         _give_known_task(columns, [usable, *map(built_in, _KNOWN_BY_LABELS)], abstain)
     _complete_task(columns, options, abstain)
 
 
 def _complete_task(columns: Sequence[LabelColumn], options: ReadOptions, abstain: tuple[str, ...]) -> None:
-    """Make a new task unless a known one serves, which then gets what --positive_label says of a 1."""
+    """Give the columns a new task, unless they have a known one that serves.
+
+    A single-label task does not serve for sets of labels. A known NO / YES task is told what --positive_label says.
+    """
     known = columns[0].task
     for column in columns:
         if not column.task and not column.layout.labels:
-            object_to_joined_labels(column.table, column.title, column.labels, options)
+            object_to_joined_labels(column.table, column.place, column.labels, options)
     has_sets = any(holds_sets(column, options) for column in columns)
     positive = label_key(options.positive_label or "")
     if not known or (has_sets and not known.multi_label):
         task = _new_task(columns, options, has_sets, abstain)
         for column in columns:
             column.task = task
-    elif known.classes == ("NO", "YES") and positive in (*_ZERO, *_ONE, "yes"):
+    elif known.classes == ("NO", "YES") and positive in (*_ZERO_OR_ONE, "yes"):
         for column in columns:
             column.task = _with_declared_direction(known, column, positive)
 
@@ -78,8 +90,8 @@ def _spelt_labels(columns: Sequence[LabelColumn]) -> dict[str, str]:
     return spelt
 
 
-def _abstentions(columns: Sequence[LabelColumn]) -> tuple[str, ...]:
-    """Take words such as `skip` out of labels that are otherwise numbers, and return them."""
+def _take_out_abstentions(columns: Sequence[LabelColumn]) -> tuple[str, ...]:
+    """Remove words such as `skip` from the columns' `labels` if all others are numbers, and return those words."""
     spelt = _spelt_labels(columns)
     ratings = set(spelt) - NO_VOTE_WORDS
     if len(ratings) < 2 or not all(map(is_number, ratings)):
@@ -90,18 +102,24 @@ def _abstentions(columns: Sequence[LabelColumn]) -> tuple[str, ...]:
 
 
 def _is_direction_known(columns: Sequence[LabelColumn], options: ReadOptions, like: Sequence[Task]) -> bool:
-    """Tell whether a known task may take the labels. A bare 1 or yes means harm only where that is declared."""
+    """Tell whether a known task may take the labels. A bare 1 or yes means harm only where that is declared.
+
+    Where it is not declared, and a model's NO / YES task is among `like`, the labels are meant for that task: so ask.
+    """
     labels = set(_spelt_labels(columns))
     positive = label_key(options.positive_label or "")
     if not labels or not labels <= _BARE_ANSWERS:
         return True
-    if positive in (*_ZERO, "no"):
-        return positive != "no" and labels <= {*_ZERO, *_ONE}
+    # Aliases can turn 0 and 1 round for a known task, but not NO and YES, which are its own labels.
+    if positive == "no":
+        return False
+    if positive in _ZERO:
+        return labels <= _ZERO_OR_ONE
     if one_means_harm(columns[0].topic) or positive in (*_ONE, "yes"):
         return True
     if any(task.classes == ("NO", "YES") and task.can_flag for task in like):
         cause = (
-            f"{columns[0].title} does not say whether a 1 or a yes means harm. --positive_label names the harmful one"
+            f"{columns[0].place} does not say whether a 1 or a yes means harm. --positive_label names the harmful one"
         )
         raise AmbiguousError(cause, [{"positive_label": "1"}, {"positive_label": "0"}], columns[0].table)
     return False
@@ -110,22 +128,29 @@ def _is_direction_known(columns: Sequence[LabelColumn], options: ReadOptions, li
 def _give_known_task(
     columns: Sequence[LabelColumn], definitions: Sequence[Sequence[Task]], abstain: tuple[str, ...] = ()
 ) -> None:
-    """Give the columns the task that has all their labels."""
+    """Give the columns the best task that has all their labels. If no task has, they stay without one.
+
+    The tasks of the first of the `definitions` win over all others. Then a task with two labels wins, or else the one
+    with the fewest labels that nobody used, and then the earliest. The task also gets the answers under `abstain`.
+    """
     labels = set(_spelt_labels(columns))
-    best = None  # a model's task first, and then the one with the fewest labels that nobody used
+    best_rank = None  # the lowest so far
     for place, definition in enumerate(definitions):
         for task in definition:
             unused = set(map(label_key, set(task.classes) - set(task.optional_labels))) - labels
             rank = (place > 0, 0 if task.scheme.binary else len(unused))
-            if (not best or rank < best) and all(column.fits(task) for column in columns):
-                best = rank
+            if (best_rank is None or rank < best_rank) and all(column.fits(task) for column in columns):
+                best_rank = rank
                 for column in columns:
                     column.task = task.model_copy(update={"abstain": (*task.abstain, *abstain)})
                     column.definition = definition
 
 
 def _with_declared_direction(task: Task, column: LabelColumn, positive: str) -> Task:
-    """Record in the task what --positive_label says of this column, so that a model remembers it."""
+    """Record in a NO / YES task what --positive_label says of this column, so that a model remembers it.
+
+    The task gets the column's title. If 0 is the harmful label, it also gets aliases that read 0 as YES and 1 as NO.
+    """
     update: dict[str, object] = {"column": column.layout.columns[:1]}
     if positive in _ZERO:
         update["aliases"] = dict.fromkeys(_ZERO, task.labels[1]) | dict.fromkeys(_ONE, task.labels[0])
@@ -133,13 +158,15 @@ def _with_declared_direction(task: Task, column: LabelColumn, positive: str) -> 
 
 
 def _new_task(columns: Sequence[LabelColumn], options: ReadOptions, has_sets: bool, abstain: tuple[str, ...]) -> Task:
+    """Make a task of the labels that --labels lists, or else of those in the columns."""
     first = columns[0]
     labels = options.labels or _found_labels(columns, has_sets)
     keys = set(map(label_key, labels))
-    if len(keys) < len(labels) or len(keys - {"no"} if has_sets else keys) < 2 - has_sets:
-        raise SixvotesError(f"{first.title} needs two different labels, and has {labels}. List them with --labels.")
-    is_unknown = has_sets or (keys <= _BARE_ANSWERS and not _one_means_harm_in(first))
-    harmless = None if is_unknown else harmless_by_name(labels)
+    has_enough = bool(keys - {"no"}) if has_sets else len(keys) > 1  # a multi-label task has its NO besides
+    if len(keys) < len(labels) or not has_enough:
+        raise SixvotesError(f"{first.place} needs two different labels, and has {labels}. List them with --labels.")
+    is_direction_unknown = has_sets or (keys <= _BARE_ANSWERS and not _one_means_harm_in(first))
+    harmless = None if is_direction_unknown else harmless_by_name(labels)
     if not set(map(label_key, options.abstain)).isdisjoint(keys):
         raise SixvotesError("An answer cannot stand under both --labels and --abstain.")
     return InferredTask(
@@ -153,13 +180,17 @@ def _new_task(columns: Sequence[LabelColumn], options: ReadOptions, has_sets: bo
 
 
 def _one_means_harm_in(column: LabelColumn) -> bool:
-    """Under TASK=COLUMN either name may say so, but a task's name such as `approved` objects to a plain `label`."""
-    objects = not {*HARMLESS, "not", "non"}.isdisjoint(name_key(column.topic).split("_"))
-    is_plain = column.is_named and one_means_harm(topic_of(column.layout.columns))
-    return one_means_harm(column.topic) or (is_plain and not objects)
+    """Tell whether the column's topic, or under TASK=COLUMN its title, says that a 1 means harm.
+
+    The title does not count if the task's name suggests the opposite, as in `approved=label`.
+    """
+    name_sounds_harmless = not {*HARMLESS, "not", "non"}.isdisjoint(name_key(column.topic).split("_"))
+    title_says_harm = column.is_named and one_means_harm(topic_of(column.layout.columns))
+    return one_means_harm(column.topic) or (title_says_harm and not name_sounds_harmless)
 
 
 def _task_name(topic: str) -> str:
+    """Make a valid name for a task from a topic. One that is reserved, or says nothing, becomes `label`."""
     signs = name_key(unicodedata.normalize("NFKC", topic))
     name = "".join(sign for sign in signs if sign.isalpha() or sign.isdecimal() or sign == "_")
     return "label" if name in ("", "id", "text", "value", "files") else name
@@ -169,10 +200,10 @@ def _found_labels(columns: Sequence[LabelColumn], has_sets: bool) -> list[str]:
     """List the labels of a new task from its columns."""
     first = columns[0]
     spelt = _spelt_labels(columns)
-    if has_sets and set(spelt) == {"0", "1"} and first.contents.has_lists:  # a place in the list for each label
+    if has_sets and set(spelt) == {"0", "1"} and first.contents.has_lists:  # ticks, such as [1, 0, 1]
         return [f"label_{place + 1}" for place in range(first.contents.longest_list)]
-    is_count = len(first.layout.labels) == 1  # of one label, whose opposite has the other votes
-    if set(spelt) <= {*_ZERO, *_ONE, "no", "yes"} and not has_sets and (is_count or not first.is_named):
+    is_count = len(first.layout.labels) == 1  # one label's count or share. Its opposite has the other votes.
+    if set(spelt) <= {*_ZERO_OR_ONE, "no", "yes"} and not has_sets and (is_count or not first.is_named):
         return ["NO", "YES"]
     if is_count:
         return [f"not {first.layout.labels[0]}", first.layout.labels[0]]
@@ -182,12 +213,16 @@ def _found_labels(columns: Sequence[LabelColumn], has_sets: bool) -> list[str]:
 
 
 def _in_order(spelt: dict[str, str], columns: Sequence[LabelColumn], has_sets: bool) -> list[str]:
-    """Order the labels as a data set declares them, or else by their ratings, or else by the alphabet."""
+    """Return the labels in the order that a data set declares, or else by their ratings, or else by the alphabet.
+
+    `spelt` is as `_spelt_labels` returns it. Too many labels are refused, and stray ones bring a question, unless the
+    data set or the columns' titles declare them.
+    """
     first = columns[0]
     rows = sum(len(column.table) for column in columns)
     if len(spelt) > min(MAX_LABELS, max(50, rows // 2)):
         raise SixvotesError(
-            f"{first.title} holds {len(spelt)} different values, so it does not look like labels. Name the column "
+            f"{first.place} holds {len(spelt)} different values, so it does not look like labels. Name the column "
             "with --label_column, or define the labels with --tasks_file."
         )
     declared = list(map(label_key, first.table.class_names.get(first.layout.columns[0], ())))
@@ -199,7 +234,13 @@ def _in_order(spelt: dict[str, str], columns: Sequence[LabelColumn], has_sets: b
 
 
 def with_positive_label(task: Task, label: str | None, is_defined: bool) -> Task:
-    """Return the task as --positive_label wants it, if that names one of its ends."""
+    """Return the task with the direction that --positive_label gives it.
+
+    Args:
+        task: The task. It is returned as it is unless `label` is one of its `ends` and changes its harmless label.
+        label: The value of --positive_label, if that was given.
+        is_defined: Whether the task comes from --tasks_file.
+    """
     harmless = task.opposite_of(label) if label else None
     if harmless in (None, task.harmless):
         return task
