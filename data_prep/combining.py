@@ -1,4 +1,12 @@
-"""Several files as one corpus. The same post in two files is one item, with the votes of both."""
+"""Several files as one corpus. The same post in two files is one item, with the votes of both.
+
+A part is the corpus of one file. The parts are first put one after another, as the corpus `every`, in which a post may
+still be several items. Each item is then matched to its post, which is the number of the first such item in `every`.
+Last, the votes move to the posts, and the other items are dropped.
+
+A gold file is one that is declared to hold final labels. It is hard if it has one label for each post, and soft if it
+has counts or shares. Whatever is left out here must be moved to its reason in the file's ledger (see `ledger.py`).
+"""
 
 import logging
 import re
@@ -20,7 +28,7 @@ from .votes import Votes
 
 logger = logging.getLogger(__name__)
 
-NO_POST = -1
+NO_POST = -1  # the match of a label whose id is in no file of posts
 
 
 def has_text(part: Corpus) -> bool:
@@ -29,14 +37,16 @@ def has_text(part: Corpus) -> bool:
 
 
 def _match_posts(parts: Sequence[Corpus], options: ReadOptions) -> list[int]:
-    """For each item of the files, return the first item with the same split, text, context and, if all have one, id.
+    """Return the post of each item in the parts that have texts.
 
-    Without ids, a text that a file has twice matches twice, and an empty text matches nothing.
+    Items are one post if they share their split, their text, and their id. Unless all parts have ids, the context takes
+    the id's place. Items of one file never match each other: a file's second copy of a text matches another file's
+    second copy. Without ids, an empty text matches nothing.
     """
     by_id = all(part.has_ids for part in parts)
-    first: dict[Hashable, int] = {}
+    first: dict[Hashable, int] = {}  # the first item that was known by each key
     earlier_texts: set[str] = set()
-    times: Counter[Hashable] = Counter()
+    copies: Counter[Hashable] = Counter()  # how often each file has had each post so far
     matches: list[int] = []
     for part in parts:
         start = len(matches)
@@ -44,11 +54,11 @@ def _match_posts(parts: Sequence[Corpus], options: ReadOptions) -> list[int]:
         texts = [" ".join(text.split()) for text in part.texts]
         for key, text, split, context in zip(part.ids, texts, part.splits, part.contexts, strict=True):
             post = (split, text, key if by_id else " ".join(" ".join(context.values()).split()))
-            times[file, post] += 1
-            known_as = (post, times[file, post]) if by_id or text else len(matches)
-            matches.append(first.setdefault(known_as, len(matches)))
+            copies[file, post] += 1
+            item = len(matches)
+            matches.append(first.setdefault((post, copies[file, post]), item) if by_id or text else item)
         matched = sum(match < start for match in matches[start:])
-        renumbered = len(earlier_texts.intersection(texts)) - matched
+        renumbered = len(earlier_texts.intersection(texts)) - matched  # known texts that matched no earlier item
         if by_id and not options.id_column and renumbered > len(part) / 2 and set(part.splits) == set(parts[0].splits):
             cause = f"{part.name} has the posts of another file under other ids, which may only number its rows"
             raise AmbiguousError(cause, [{"id_column": "none"}, {"id_column": part.files[0]["columns"]["id"]}])
@@ -57,31 +67,49 @@ def _match_posts(parts: Sequence[Corpus], options: ReadOptions) -> list[int]:
 
 
 def _match_labels(parts: Sequence[Corpus], every: Corpus, matches: list[int]) -> None:
-    """Extend `matches` by the files without texts. They are matched by id alone, and within a split if ids repeat."""
+    """Append to `matches` the post of each item in the `parts`, which are those without texts.
+
+    They are matched by id alone, and within their split if several posts have the id. An unknown id gets `NO_POST`,
+    unless no file has posts at all: the first item with an id then stands for its post.
+    """
     has_posts = bool(matches)
-    rows_by_id: dict[str, list[int]] = {}
-    for row in sorted(set(matches)):
-        rows_by_id.setdefault(every.ids[row], []).append(row)
+    posts_by_id: dict[str, list[int]] = {}
+    for post in sorted(set(matches)):
+        posts_by_id.setdefault(every.ids[post], []).append(post)
     for part in parts:
         for key, split in zip(part.ids, part.splits, strict=True):
-            rows = rows_by_id.setdefault(key, [NO_POST if has_posts else len(matches)])
-            if len(rows) > 1:
-                rows = [row for row in rows if every.splits[row] == split]
-            if len(rows) != 1:
+            posts = posts_by_id.setdefault(key, [NO_POST if has_posts else len(matches)])
+            if len(posts) > 1:
+                posts = [post for post in posts if every.splits[post] == split]
+            if len(posts) != 1:
                 raise SixvotesError(f"{part.name} is joined to the posts by id, but two posts have the id {key}.")
-            matches.append(rows[0])
-        strangers = [key for key in part.ids if rows_by_id[key] == [NO_POST]]
-        if len(strangers) == len(part):
-            raise SixvotesError(f"{part.name}: none of its ids, such as {strangers[0]}, is in the file of posts.")
-        if strangers:
-            logger.warning("%s: left out %d ids with no post, such as %s.", part.name, len(strangers), strangers[0])
+            matches.append(posts[0])
+        unknown_ids = [key for key in part.ids if posts_by_id[key] == [NO_POST]]
+        if len(unknown_ids) == len(part):
+            raise SixvotesError(f"{part.name}: none of its ids, such as {unknown_ids[0]}, is in the file of posts.")
+        if unknown_ids:
+            logger.warning("%s: left out %d ids with no post, such as %s.", part.name, len(unknown_ids), unknown_ids[0])
 
 
 class _Merger:
-    """Decides which of the files' votes count. `every` has the items of all files after each other."""
+    """Matches the files' items to their posts, and decides which of their votes count.
+
+    A file is given by its index in `parts` and `tables`, in which the files of posts must come first. `rows` are always
+    rows of `votes`.
+
+    Attributes:
+        every: The items of all files, one after another.
+        matches: For each item, its post or `NO_POST`.
+        file_of_item: For each item, its file.
+        votes: All files' votes, whose `item` is now the post.
+        item_of_vote: For each vote, the item that it came from.
+        file_of_vote: For each vote, the file that it came from.
+        is_counted: For each vote, whether it still counts.
+        panels: By post, the names of its annotators in the order of voting, as the keys of a dict. It is filled only
+            from tasks in which several files vote on one post.
+    """
 
     def __init__(self, parts: Sequence[Corpus], tables: Sequence[Table], options: ReadOptions) -> None:
-        """The files of posts must come first."""
         self.parts = parts
         self.tables = tables
         self.options = options
@@ -89,40 +117,42 @@ class _Merger:
         with_text = list(filter(has_text, parts))
         matches = _match_posts(with_text, options)
         _match_labels(parts[len(with_text) :], self.every, matches)
-        self.matches = np.array(matches)  # of each item, its post
-        self.file_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-        self.panels: dict[int, dict[str, None]] = {}  # of the posts on which several files vote
-        # These have an entry for each vote.
-        self.items = self.every.votes.item
-        self.files = self.file_of[self.items]
-        self.votes = replace(self.every.votes, item=self.matches[self.items])
-        self.is_counted = np.ones(len(self.items), dtype=bool)
+        self.matches = np.array(matches)
+        self.file_of_item = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        self.panels: dict[int, dict[str, None]] = {}
+        self.item_of_vote = self.every.votes.item
+        self.file_of_vote = self.file_of_item[self.item_of_vote]
+        self.votes = replace(self.every.votes, item=self.matches[self.item_of_vote])
+        self.is_counted = np.ones(len(self.item_of_vote), dtype=bool)
 
     def rows_of(self, task: str, files: Sequence[int]) -> Bools:
-        """Mark the votes that these files cast on any post."""
-        return np.asarray((self.votes.task == task) & np.isin(self.files, files) & (self.votes.item != NO_POST))
+        """Mark the votes that these files cast in a task, except those without a post."""
+        return np.asarray((self.votes.task == task) & np.isin(self.file_of_vote, files) & (self.votes.item != NO_POST))
 
     def gold_of(self, task: str, rows: Bools) -> Gold:
+        """Count the marked votes. The gold has a row for each item of `every`, of which only the posts' are filled."""
         return self.votes.where(rows).gold(self.every.tasks[task], len(self.every))
 
     def leave_out(self, rows: Bools | list[int], reason: str) -> None:
-        """Take these votes out of the count, and note that in their files' ledgers."""
+        """Take these votes out of the count, and move them to the `reason` in their files' ledgers."""
         self.is_counted[rows] = False
-        for file, task, voters in zip(self.files[rows], self.votes.task[rows], self.votes.voters[rows], strict=True):
+        files = self.file_of_vote[rows]
+        for file, task, voters in zip(files, self.votes.task[rows], self.votes.voters[rows], strict=True):
             transfer(self.parts[file].files[0]["ledger"]["answers"][task], voters, "votes", reason)
 
     def pool_votes(self, task: str, files: list[int]) -> None:
         """Count the files' votes together. Where they meet on a post, it must be declared whose votes they are."""
         rows = self.rows_of(task, files)
-        is_cast = rows & (self.every.gold[task].voters[self.items] > 0)
-        shared = np.flatnonzero(np.bincount(self.matches[np.unique(self.items[is_cast])]) > 1)
+        is_cast = rows & (self.every.gold[task].voters[self.item_of_vote] > 0)
+        labelled_items = np.unique(self.item_of_vote[is_cast])
+        shared = np.flatnonzero(np.bincount(self.matches[labelled_items]) > 1)  # the posts that have several of those
         if not len(shared):
             return
         is_named = self.votes.annotator.astype(bool)
         is_shared = is_cast & np.isin(self.votes.item, shared)
         is_declared = self.options.annotator_file or self.options.annotator_column in ("files", "rows")
         if not is_declared and not is_named[is_shared].all():
-            tables = [self.tables[number] for number in np.unique(self.files[is_shared])]
+            tables = [self.tables[number] for number in np.unique(self.file_of_vote[is_shared])]
             cause = (
                 f"{', '.join(table.name for table in tables[:5])} label {len(shared):,} of the same posts, and do not "
                 "say whose labels those are. Leave out any file that only repeats another"
@@ -132,27 +162,36 @@ class _Merger:
         self._leave_out_second_votes(rows & is_named)
 
     def _leave_out_second_votes(self, named: Bools) -> None:
-        answers: dict[tuple[int, str], dict[int, list[int]]] = {}  # rows of `votes`, by post and annotator, and by item
+        """Count an annotator's answer on a post once, however many files have it, and refuse answers that differ.
+
+        `named` marks the votes of one task that have an annotator. This also fills `panels`.
+        """
+        answers: dict[tuple[int, str], dict[int, list[int]]] = {}  # the rows, by post and annotator, and then by item
         for row in np.flatnonzero(named).tolist():
             by_item = answers.setdefault((self.votes.item[row], self.votes.annotator[row]), {})
-            by_item.setdefault(self.items[row], []).append(row)
+            by_item.setdefault(self.item_of_vote[row], []).append(row)
         for (post, annotator), by_item in answers.items():
             self.panels.setdefault(post, {})[annotator] = None
             first, *others = by_item.values()
             for rows in others:
                 if set(self.votes.label[rows]) != set(self.votes.label[first]):
-                    files = " and ".join(self.parts[self.files[own[0]]].name for own in (first, rows))
+                    files = " and ".join(self.parts[self.file_of_vote[own[0]]].name for own in (first, rows))
                     raise SixvotesError(f"{annotator!r} labels the id {self.every.ids[post]} differently in {files}.")
                 self.leave_out(rows, "repeated")
 
     def add_gold(self, task: str, number: int, earlier: list[int]) -> Votes:
-        """Let a gold file give the votes of posts that have none, and return its verdicts on the other posts.
+        """Let the gold file `number` give the votes of the posts that have none in the `earlier` files.
 
-        Hard gold has the last word on the hard label. Soft gold must agree with the votes, and any gold with its kind.
+        On the other posts its labels are no votes. Soft gold must agree there with the votes so far. Hard gold need
+        only agree with earlier hard gold, and has the last word on the hard label.
+
+        Returns:
+            The verdicts of a hard gold file, which fix those posts' hard labels. Soft gold has none.
         """
         rows = self.rows_of(task, [number])
         new = self.gold_of(task, rows)
-        so_far = rival = self.gold_of(task, self.rows_of(task, earlier) & self.is_counted)
+        so_far = self.gold_of(task, self.rows_of(task, earlier) & self.is_counted)
+        rival = so_far  # what the file must agree with
         if is_hard := _is_hard(self.parts[number], task):
             rivals = [other for other in earlier if self.tables[other].is_gold and _is_hard(self.parts[other], task)]
             rival = self.gold_of(task, self.rows_of(task, rivals))
@@ -174,20 +213,25 @@ class _Merger:
             files = [number for number, part in enumerate(self.parts) if task in part.gold]
             earlier = [number for number in files if not self.tables[number].is_gold]
             self.pool_votes(task, earlier)
-            golds = {number: _is_hard(self.parts[number], task) for number in files if number not in earlier}
-            for number in sorted(golds, key=golds.__getitem__):
+            # Soft gold comes first, so that its shares become a post's votes, and hard gold then only fixes the label.
+            is_hard = {number: _is_hard(self.parts[number], task) for number in files if number not in earlier}
+            for number in sorted(is_hard, key=is_hard.__getitem__):
                 verdicts.append(self.add_gold(task, number, earlier))
                 earlier.append(number)
         return self.votes.where(self.is_counted).plus(*verdicts)
 
 
 def _is_hard(part: Corpus, task: str) -> bool:
+    """Tell whether a file has at most one whole answer for each post, and so no counts or shares."""
     gold = part.gold[task]
     return bool(gold.voters.max() <= 1 and not (gold.counts % 1).any())
 
 
 def _with_merged_details(every: Corpus, matches: Sequence[int], panels: Mapping[int, Iterable[str]]) -> Corpus:
-    """Give each post the annotators, the values of --keep_together and the split of the items that match it."""
+    """Give each post the annotators, the values of --keep_together and the split of the items that match it.
+
+    `matches` and `panels` are those of `_Merger`. The result still has all the items of `every`.
+    """
     annotators = list(every.annotators)
     together = list(every.together)
     splits = list(every.splits)
@@ -206,6 +250,7 @@ def _with_merged_details(every: Corpus, matches: Sequence[int], panels: Mapping[
 
 
 def _warn_of_edited_texts(merged: Corpus) -> None:
+    """Warn of ids that several posts of one split share, because two files give them different texts."""
     posts = Counter(zip(merged.splits, merged.ids, strict=True))
     shared = [key for (_, key), count in posts.items() if count > 1]
     if merged.has_ids and shared:
@@ -217,17 +262,17 @@ def combined(parts: Sequence[Corpus], tables: Sequence[Table], options: ReadOpti
     if len(parts) == 1:
         return parts[0]
     order = sorted(range(len(parts)), key=lambda number: not has_text(parts[number]))
-    files = _Merger([parts[number] for number in order], list(map(tables.__getitem__, order)), options)
-    every = files.every
-    matches = files.matches
+    merger = _Merger([parts[number] for number in order], list(map(tables.__getitem__, order)), options)
+    every = merger.every
+    matches = merger.matches
     is_post = matches == np.arange(len(every))
-    for number, part in enumerate(files.parts):
-        joined = matches[(files.file_of == number) & ~is_post]
+    for number, part in enumerate(merger.parts):
+        joined = matches[(merger.file_of_item == number) & ~is_post]  # for the file's items that are no new posts
         transfer(part.files[0]["ledger"]["rows"], np.sum(joined == NO_POST), "posts", "without_post")
         transfer(part.files[0]["ledger"]["rows"], np.sum(joined != NO_POST), "posts", "further_rows")
     if is_post.all():
         return every
-    votes = files.merged_votes()
-    merged = _with_merged_details(every, matches.tolist(), files.panels).with_votes(votes, every.gold).take(is_post)
+    votes = merger.merged_votes()
+    merged = _with_merged_details(every, matches.tolist(), merger.panels).with_votes(votes, every.gold).take(is_post)
     _warn_of_edited_texts(merged)
     return merged

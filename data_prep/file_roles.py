@@ -1,4 +1,9 @@
-"""What each of several files or sheets is: one annotator's, one label's, the gold, or the labels of another's lines."""
+"""What each of several files or sheets is: one annotator's, one label's, the gold, or the labels of another's lines.
+
+That is its role. `loading.py` calls `with_file_roles` first, since `paired_by_line` and `refuse_undeclared_siblings`
+read the `annotator` and `is_gold` that it sets. A question reads the same tables again under other flags, so the tables
+that come in must never be changed.
+"""
 
 import os
 import re
@@ -19,23 +24,28 @@ _GOLD_WORD = re.compile(r"gold|final|major|consens|aggreg|adjud|resolv|decisi|ag
 
 
 def _short_names(tables: Sequence[Table]) -> list[str]:
-    """Return the names without their suffixes, and without the folder or the workbook that they share."""
+    """Return the tables' names without their suffixes, and without the folder or the workbook that they share."""
     shared = re.sub(r"[^/\\ ]*$", "", os.path.commonprefix([table.name for table in tables]))  # noqa: RUF071
     return [re.sub(r"(\.\w{1,7})?(\.gz)?$", "", table.name.removeprefix(shared), count=1) for table in tables]
 
 
 def _people(tables: Sequence[Table]) -> list[str]:
-    """Return the names without marks of a second download or of a batch, as in `ana (1)` and `ana_batch2`."""
+    """Return whose each table may be: its short name in lower case, with `ana (1)` and `ana_batch2` both as `ana`."""
     return [_COPY_OR_BATCH.sub("", name).casefold() or name for name in _short_names(tables)]
 
 
 def _annotators(tables: Sequence[Table], options: ReadOptions) -> list[str]:
-    """Name each table's annotator, where flags, a name such as `annotator_1` or doccano's export declare one."""
+    """Return the name of each table's annotator, or "" where none is declared.
+
+    Under `--annotator_column files` or --annotator_file, each table is named after itself, unless NAME=FILE names it.
+    Without a flag, that holds only among several tables, for doccano's exports and names such as `annotator_1`, and not
+    for a table that may be a copy, a batch or a split.
+    """
     people = _people(tables)
     names = []
     for table, name, person in zip(tables, _short_names(tables), people, strict=True):
-        is_members = table.read_as.get("tool") == "doccano" or re.fullmatch(rf"{VOTER}_?\d+", name_key(name))
-        is_declared = is_members and len(tables) > 1 and people.count(person) == 1 and not split_named_by(name)
+        is_one_persons = table.read_as.get("tool") == "doccano" or re.fullmatch(rf"{VOTER}_?\d+", name_key(name))
+        is_declared = is_one_persons and len(tables) > 1 and people.count(person) == 1 and not split_named_by(name)
         names.append(name if is_declared or options.annotator_file or options.annotator_column == "files" else "")
     for entry in options.annotator_file:
         who, _, file = entry.partition("=")
@@ -44,11 +54,12 @@ def _annotators(tables: Sequence[Table], options: ReadOptions) -> list[str]:
 
 
 def _is_called(name: str, file: str | Path) -> bool:
+    """Tell whether a name from a flag means this file: it is the file's own name, or a path to it."""
     return name == Path(file).name or Path(name).expanduser().resolve() == Path(file).resolve()
 
 
 def _place_of(name: str, tables: Sequence[Table]) -> int:
-    """Find the table that a flag names by its path, its file's name, or its sheet's."""
+    """Return the index of the one table that a flag names by its path, its file's name, or its sheet's."""
     places = [at for at, table in enumerate(tables) if name in (table.name, table.read_as.get("sheet"))]
     places = places or [at for at, table in enumerate(tables) if _is_called(name, table.name)]
     if len(places) != 1:
@@ -60,7 +71,10 @@ def _place_of(name: str, tables: Sequence[Table]) -> int:
 
 
 def without_roles_of(files: Collection[Path], options: ReadOptions) -> ReadOptions:
-    """Drop the roles of these files, for reading a run's other files: its data without its validation set, say."""
+    """Return the options without the entries of --gold_file and --annotator_file that name these files.
+
+    A run reads its training and validation files apart, and `with_file_roles` refuses an entry whose file is not read.
+    """
 
     def is_kept(entry: str) -> bool:
         return not any(_is_called(entry.rpartition("=")[2], file) for file in files)
@@ -70,7 +84,11 @@ def without_roles_of(files: Collection[Path], options: ReadOptions) -> ReadOptio
 
 
 def with_file_roles(tables: Sequence[Table], options: ReadOptions) -> list[Table]:
-    """Note in each table what it is declared to be. A file for one label gets a column `files` with that label."""
+    """Return copies of the tables, with `is_gold` or `annotator` as the flags and the files' names declare.
+
+    Under `--label_column files`, each table also gets a column `files` with its label, which is its short name without
+    any word for a split. The planner then reads that column as it would any that the flag names.
+    """
     gold = [_place_of(name, tables) for name in options.gold_file]
     marked = []
     for place, (table, annotator) in enumerate(zip(tables, _annotators(tables, options), strict=True)):
@@ -82,23 +100,31 @@ def with_file_roles(tables: Sequence[Table], options: ReadOptions) -> list[Table
 
 
 def file_readings(tables: Sequence[Table]) -> list[Flags]:
-    """Offer the roles that files could have which vote on the same posts. Names such as `final` suggest the gold."""
+    """Offer the flags that give roles to files which vote on the same posts, the likeliest first.
+
+    All may be annotators, or one may be the gold, which is likelier under a name such as `final`.
+    """
     people = _people(tables)
-    files = [table.name.rpartition(", sheet ")[2] for table in tables]
+    files = [table.name.rpartition(", sheet ")[2] for table in tables]  # as a flag names each
     as_annotators: list[Flags] = [{"annotator_column": "files"}]
-    if len(set(people)) < len(people):
+    if len(set(people)) < len(people):  # someone has several files
         as_annotators.insert(0, {"annotator_file": list(map("{}={}".format, people, files))})
-    others = as_annotators[0] if len(tables) > 2 else {}
+    others = as_annotators[0] if len(tables) > 2 else {}  # several files beside the gold need their roles too
     likely: list[Flags] = []
     unlikely: list[Flags] = []
-    for name, file in zip(reversed(people), reversed(files), strict=True):
-        (likely if _GOLD_WORD.search(name) else unlikely).append({"gold_file": [file], **others})
+    for name, file in zip(reversed(people), reversed(files), strict=True):  # the gold tends to come last
+        readings = likely if _GOLD_WORD.search(name) else unlikely
+        readings.append({"gold_file": [file], **others})
     return [*likely[:2], *as_annotators, *likely[2:], *unlikely]
 
 
 def refuse_undeclared_siblings(tables: Sequence[Table], options: ReadOptions) -> None:
-    """Several files of a folder, or sheets of a workbook, with posts of one split are read only if each has a role."""
-    siblings: dict[tuple[SixvotesError, str], list[Table]] = {}
+    """Ask about siblings without a role: files of one folder, or sheets of one workbook, with posts of one split.
+
+    They may be versions of the same data. The tables of one folder or workbook share one `sibling_error`, which words
+    the cause. A single table without a role is read.
+    """
+    siblings: dict[tuple[SixvotesError, str], list[Table]] = {}  # by their error and their split
     for table in tables:
         if table.sibling_error and text_columns(table, options) and not (table.annotator or table.is_gold):
             siblings.setdefault((table.sibling_error, table.split), []).append(table)
@@ -117,12 +143,15 @@ def _holds_only_labels(table: Table, options: ReadOptions) -> bool:
 
 
 def paired_by_line(tables: Sequence[Table], options: ReadOptions) -> list[Table]:
-    """Put each file of labels without ids beside the file of posts that has its split and its length."""
+    """Merge each table of labels without ids into the one table of posts that has its split and its length.
+
+    The result has the other tables, in their order. Nothing is merged if no table has posts, or no labels are wanted.
+    """
     label_files = [table for table in tables if _holds_only_labels(table, options)]
     posts = [table for table in tables if not _holds_only_labels(table, options)]
     if options.label_column == ["none"] or not any(text_columns(table, options) for table in posts):
         return list(tables)
-    partners: list[list[Table]] = [[] for _ in posts]
+    partners: list[list[Table]] = [[] for _ in posts]  # the files of labels for each table
     for labels in label_files:
         fitting = [at for at, table in enumerate(posts) if table.split == labels.split and len(table) == len(labels)]
         if len(fitting) != 1:
@@ -137,7 +166,11 @@ def paired_by_line(tables: Sequence[Table], options: ReadOptions) -> list[Table]
 
 
 def _side_by_side(posts: Table, label_files: list[Table]) -> Table:
-    """Where files have the same one column, each becomes a column under its own name, or its annotator's."""
+    """Return the posts with the columns of their files of labels added.
+
+    Where several files have the same one column, each column is titled after its file, as in `annotator_1`. Otherwise a
+    file of bare lines gives the column `label`.
+    """
     if not label_files:
         return posts
     columns = dict(posts.columns)

@@ -1,4 +1,11 @@
-"""The one way in. Sources become tables; each table is planned and then read; and the results become one corpus."""
+"""The one way in. Sources become tables; each table is planned and then read; and the results become one corpus.
+
+`read_corpus` reads posts with their labels, and `read_posts` and `posts_by_row` read posts alone. A part is the corpus
+of one table. Its one entry in `Corpus.files` records how the table was read.
+
+The files are opened once. To word a question, `_corpus_of` runs again on the same tables under other flags, so nothing
+that it calls may change a table in place.
+"""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -74,7 +81,7 @@ def read_corpus(
         corpus, unread = read(options)
     except AmbiguousError as error:
         raise SixvotesError(question(error, read, options)) from None
-    if unread:
+    if unread:  # only a command that needs labels asks this question, and wording it takes time
         corpus = replace(corpus, question=partial(question, unread, read, options))
     _log_reading(corpus, options, known)
     return corpus.without_unused_labels(set(keep_labels).union(*(task.labels for task in like)))
@@ -96,7 +103,14 @@ def _log_reading(corpus: Corpus, options: ReadOptions, known: KnownTasks) -> Non
 def _corpus_of(
     tables: list[Table], options: ReadOptions, known: KnownTasks, annotator_groups: Sequence[str], need_text: bool
 ) -> tuple[Corpus, AmbiguousError | None]:
-    """Read the tables under these flags. The error is for a corpus without labels that may have some."""
+    """Read the tables under these flags.
+
+    Lists from `sixvotes review` are read apart, and correct the other tables' labels at the end.
+
+    Returns:
+        The corpus. If it has no labels but some columns or files could hold them, also the question about those, and
+            otherwise None. Any other doubt is raised.
+    """
     reviews = list(filter(is_review, tables))
     tables = with_file_roles([table for table in tables if not is_review(table)], options)
     tables = paired_by_line(tables, options)
@@ -104,18 +118,19 @@ def _corpus_of(
     _require_flagged_columns(tables, options, needs_posts=need_text and not reviews)
     plans = make_plans(tables, options, known)
     parts = _carry_out(tables, plans, options, annotator_groups)
-    tasks = [*known.defined, *known.like]
+    tasks = list(known.like)
     for part in parts:
         tasks += part.tasks.values()
     reviewed = _reviewed_by_task(reviews, options, known.defined or tasks)
-    if reviewed and not any(map(has_text, parts)):
-        parts.insert(0, reviewed.pop(0)[0])
+    if reviewed and not any(map(has_text, parts)):  # no other file has posts, so the first task's lists give them
+        first_task = next(iter(reviewed))
+        parts.insert(0, reviewed.pop(first_task))
         tables.insert(0, replace(reviews[0], is_gold=False))
     corpus = combined(parts, tables, options)
-    if options.label_column == ["files"] and not corpus.has_ids:  # the files are one list of posts
+    if options.label_column == ["files"] and not corpus.has_ids:  # number the posts across the files
         corpus = replace(corpus, ids=list(map(str, range(1, len(corpus) + 1))))
-    for review in reviewed:
-        corpus = with_review(corpus, *review)
+    for task, review in reviewed.items():
+        corpus = with_review(corpus, review, task)
     unread = None if corpus.gold or options.label_column == ["none"] else _unread_labels(tables, parts)
     if options.positive_label and not unread:
         _check_positive_label(corpus, options.positive_label)
@@ -123,8 +138,12 @@ def _corpus_of(
 
 
 def _require_flagged_columns(tables: list[Table], options: ReadOptions, needs_posts: bool) -> None:
-    """One table is enough to have the columns that flags name. The others may be unlabelled, or use usual titles."""
-    if not tables:
+    """Refuse the tables if none has posts, or none has any of the columns of labels that flags name.
+
+    One table is enough, since the others may be unlabelled or use usual titles. Every table of posts, however, must
+    have the column of --keep_together.
+    """
+    if not tables:  # all sources were lists from `review`
         return
     if not any(text_columns(table, options) for table in tables) and (needs_posts or options.text_column):
         raise _no_text(tables[0], options)
@@ -139,10 +158,13 @@ def _require_flagged_columns(tables: list[Table], options: ReadOptions, needs_po
 def _carry_out(
     tables: list[Table], plans: list[Plan], options: ReadOptions, annotator_groups: Sequence[str]
 ) -> list[Corpus]:
-    """Read each table by its plan."""
+    """Read each table by its plan, and return a part for each.
+
+    A part's entry in `files` gets its `plan` as flags, and under `unused` any unread columns that look like labels.
+    """
     has_posts = any(plan.roles.text for plan in plans)
     spellings: dict[str, str] = {}
-    panels: dict[str, tuple[str, ...]] = {}
+    panels: dict[str, tuple[str, ...]] = {}  # by id, the annotators that files of posts name, for later files of labels
     parts = []
     for table, plan in zip(tables, plans, strict=True):
         used = plan.roles.titles + plan.label_titles
@@ -158,7 +180,7 @@ def _carry_out(
         part.files[0]["plan"] = plan.as_flags()
         if unused and options.label_column != ["none"]:
             part.files[0]["unused"] = unused
-        if plan.roles.text and len(tables) > 1:
+        if plan.roles.text:
             panels |= dict(zip(part.ids, part.annotators, strict=True))
         parts.append(part)
     for table, part in zip(tables, parts, strict=True):
@@ -168,7 +190,10 @@ def _carry_out(
 
 
 def _with_one_spelling(table: Table, plan: Plan, spellings: dict[str, str]) -> Table:
-    """`Ana` and `ana` are one annotator. `spellings` collects each name's first spelling, over all files."""
+    """Return the table with each annotator's name in its first spelling, so that `Ana` and `ana` are one person.
+
+    `spellings` maps names in lower case to that spelling. It is shared by all tables, and is added to here.
+    """
 
     def spelt(name: Any) -> Any:
         return spellings.setdefault(name.strip().casefold(), name.strip()) if isinstance(name, str) else name
@@ -179,25 +204,32 @@ def _with_one_spelling(table: Table, plan: Plan, spellings: dict[str, str]) -> T
 
 
 def _check_file_of_labels(table: Table, plan: Plan, options: ReadOptions, has_posts: bool, unused: list[str]) -> None:
-    """A table without a column of posts must have labels, and ids to join them by."""
+    """Ask for a table's column of posts, unless it can be a file of labels alone.
+
+    `has_posts` says whether another table has posts, to which labels must be joined by id. `unused` are this table's
+    unread columns that look like labels.
+    """
     if plan.layouts and (plan.roles.id or not has_posts):
         return
+    # With ids and unread labels, the later question about the labels is the better one, unless the posts may be here.
     if not unused or not plan.roles.id or (not has_posts and text_readings(table)):
         raise _no_text(table, options)
 
 
 def _unread_labels(tables: Sequence[Table], parts: Sequence[Corpus]) -> AmbiguousError | None:
-    """Return the question for files that gave no labels, if they have columns or names that could be some."""
+    """Return the question for tables that gave no labels, or None if no column and no file's name could be labels."""
     readings: list[Flags] = []
-    shown = None
+    shown = None  # the first table with such columns, which the question shows
     for table, part in zip(tables, parts, strict=True):
         if "unused" in part.files[0]:
             shown = shown or table
             readings += [flags for flags in label_readings(table, part.files[0]["unused"]) if flags not in readings]
     splits = [table.split for table in tables]
     if len(set(splits)) < len(splits):
+        # Files of one split may each hold one label's posts, or one may have the labels of another's lines, which is
+        # likelier for the second. These readings come after the best two columns.
         lines: list[Flags] = [{"gold_file": [table.name]} for table in tables if table.read_as["format"] == BARE_LINES]
-        readings[2:2] = [{"label_column": ["files"]}, *lines[:2][::-1]]
+        readings[2:2] = [{"label_column": ["files"]}, *reversed(lines[:2])]
     if not readings:
         return None
     names = ", ".join(table.name for table in tables[:3])
@@ -206,6 +238,7 @@ def _unread_labels(tables: Sequence[Table], parts: Sequence[Corpus]) -> Ambiguou
 
 
 def _check_positive_label(corpus: Corpus, label: str) -> None:
+    """Refuse a --positive_label that is the harmful label of no task, and so would be ignored in silence."""
     tasks = corpus.tasks.values()
     if not any(task.harmless and task.opposite_of(label) == task.harmless for task in tasks):
         pairs = "; ".join(" and ".join(task.ends) for task in tasks if task.ends)
@@ -215,25 +248,30 @@ def _check_positive_label(corpus: Corpus, label: str) -> None:
         )
 
 
-def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequence[Task]) -> list[tuple[Corpus, str]]:
-    """Read lists from `review`. Their columns are sixvotes' own, so the flags that name columns do not apply."""
+def _reviewed_by_task(tables: Sequence[Table], options: ReadOptions, tasks: Sequence[Task]) -> dict[str, Corpus]:
+    """Read the lists from `review`, and return one corpus for each task that they answer, by its name.
+
+    A list is read as the first of the `tasks` that has its task's name, if there is one. Its columns are sixvotes' own,
+    so the user's flags that name columns do not apply.
+    """
     defined: dict[str, Task] = {}
     for task in tasks:
         defined.setdefault(task.name, task)
-    flags = ReadOptions(text_column=TEXT, context_column=[f"context_{column}" for column in options.context])
+    context = [f"context_{column}" for column in options.context]  # as `review_table` titles them
+    flags = ReadOptions(text_column=TEXT, context_column=context, label_separator=options.label_separator)
     by_task: dict[str, list[Corpus]] = {}
     for table in tables:
         name, table = review_table(table, options.context)
         known = KnownTasks(list(defined.values()) if name in defined else [])
-        flags = replace(flags, label_column=[f"{name}={ANSWER}"], label_separator=options.label_separator)
-        [plan] = make_plans([table], flags, known)
+        [plan] = make_plans([table], replace(flags, label_column=[f"{name}={ANSWER}"]), known)
         items = Items(table, plan.roles, read_ids(table, plan.roles.id) if plan.roles.id else [])
-        reviewed = with_named_context(labelled_corpus(items, plan, (), {}), options.context)
+        reviewed = with_named_context(labelled_corpus(items, plan, annotator_groups=(), panels={}), options.context)
         by_task.setdefault(name, []).append(reviewed)
-    return [(joined_reviews(files), name) for name, files in by_task.items()]
+    return {name: joined_reviews(files) for name, files in by_task.items()}
 
 
 def _no_text(table: Table, options: ReadOptions) -> SixvotesError:
+    """Return the error that asks which column holds the posts."""
     missing = repr(options.text_column) if options.text_column else "with a usual name for posts"
     cause = (
         f"{table.name} has no column {missing}. --text_column names the one with the posts. If each post has a column, "
@@ -251,14 +289,14 @@ def read_posts(sources: Sources, options: ReadOptions | None = None) -> Corpus:
 
 def items_to_answer(table: Table, options: ReadOptions) -> Items:
     """Plan and gather the posts of a table whose labels do not matter."""
-    if table.sibling_error:
+    if table.sibling_error:  # it is one of several files or sheets, which have no roles here
         raise table.sibling_error
     roles = find_roles(table, options)
-    if roles.text is None and set(table.columns) == {KEY_COLUMN, "value"}:
+    if roles.text is None and set(table.columns) == {KEY_COLUMN, "value"}:  # a JSON object from ids to posts
         roles = replace(roles, text="value")
     if roles.text is None:
         raise _no_text(table, options)
-    if roles.id or roles.context:  # otherwise each row keeps its number
+    if roles.id or roles.context:  # otherwise a post's id is its row's number, so no row may be dropped
         table = with_continued_rows_joined(table, roles)
     return gather_items(table, roles)
 
@@ -274,8 +312,10 @@ def posts_by_row(source: Any, context: Sequence[str], trained_on: Sequence[str |
     options = ModelInputOptions(context_column=list(context), trained_text_columns=trained_on)
     if len(tables := read_sources([source], options, header_names(options))) > 1:
         raise SixvotesError(f"Expected posts, but got {len(tables)} splits. Give one.")
-    roles = find_roles(tables[0], options)
+    table = tables[0]
+    roles = find_roles(table, options)
     if roles.text is None:
-        raise SixvotesError(f"Expected a text under a usual name, such as `text`. {list_columns(tables[0])}")
-    items = Items(tables[0], roles, rows=[[row] for row in range(len(tables[0]))])
+        raise SixvotesError(f"Expected a text under a usual name, such as `text`. {list_columns(table)}")
+    # `rows` is spelt out, since `annotators_of` reads a column of single annotators through it.
+    items = Items(table, roles, rows=[[row] for row in range(len(table))])
     return list(map(Post, items.texts(), items.contexts() or repeat({}), annotators_of(items) or repeat(())))

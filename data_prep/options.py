@@ -1,17 +1,23 @@
-"""The flags that say how to read data, which every command shares, and the error that asks for them."""
+"""The flags that say how to read data, which every command shares, and the error that asks for them.
+
+Each field of `ReadOptions` is a command-line flag, a key of a recipe and a keyword of `read_corpus`, so its name is
+public. None or an empty list means that the flag was not given. That differs from the word `none`, by which the user
+says that there is no such column, or no such mark.
+"""
 
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, Protocol
+from typing import Any
 
 from ..errors import SixvotesError
+from .reading.table import Table
 
 LABEL_CELLS = ("votes", "set", "set_or_none", "counts")
 
 
 def flag(default: Any, description: str, **extra: Any) -> Any:
-    """A dataclass field that is also a command-line flag."""
+    """Return a dataclass field that is also a command-line flag. `extra` is more metadata for the flag's parser."""
     metadata = {"help": description, **extra}
     if isinstance(default, list):
         return field(default_factory=lambda: list(default), metadata=metadata)
@@ -59,6 +65,7 @@ class ReadOptions:
     annotator_file: list[str] = flag([], "NAME=FILE for files or sheets that hold the votes of the annotator NAME.")
 
     def __post_init__(self) -> None:
+        # From Python, one text may stand for a list of one. The lists are the fields without a plain default.
         for setting in fields(ReadOptions):
             if setting.default is MISSING and isinstance(given := getattr(self, setting.name), str):
                 setattr(self, setting.name, [given])
@@ -71,22 +78,24 @@ class ReadOptions:
 
     @property
     def context(self) -> list[str]:
-        """`none` overrules the context of a recipe or a model."""
+        """Return the names of the context columns. `--context_column none` overrules a recipe's or a model's."""
         return [] if list(self.context_column) == ["none"] else list(self.context_column)
 
     @property
     def trained_text_columns(self) -> Sequence[str | None]:
+        """Say that no model names the column of posts. `ModelInputOptions` replaces this with a field, but no flag."""
         return (None,)
 
 
 @dataclass
 class ModelInputOptions(ReadOptions):
-    """For a model's input: where that has the column of posts that the model was trained on, it is taken."""
+    """The options for a model's input, whose posts are looked for first in the column that the model was trained on."""
 
-    trained_text_columns: Sequence[str | None] = (None,)  # one for each member; None stands for the usual names
+    # One name for a model, or one for each member of an ensemble. None stands for the usual titles.
+    trained_text_columns: Sequence[str | None] = (None,)
 
 
-Flags = Mapping[str, str | list[str]]  # fields of ReadOptions
+Flags = Mapping[str, str | list[str]]  # values for some fields of `ReadOptions`, by their names
 
 
 def as_typed(flags: Flags) -> str:
@@ -97,15 +106,21 @@ def as_typed(flags: Flags) -> str:
     return shlex.join(words)
 
 
-class HasColumns(Protocol):
-    columns: dict[str, list[Any]]
-
-
 class AmbiguousError(SixvotesError):
-    """The input can be read in several ways. `read_corpus` tries each, and tells the user what it would count."""
+    """The input can be read in several ways, which are called readings.
 
-    def __init__(self, cause: str, readings: Sequence[Flags] = (), table: HasColumns | None = None) -> None:
-        """`readings` are the flags to offer, the likeliest first. The question shows the columns of `table`."""
+    `read_corpus` catches this error, and has `question.py` try each reading and say what it would count. Any other
+    caller shows the error's own message, which lists the readings untried.
+    """
+
+    def __init__(self, cause: str, readings: Sequence[Flags], table: Table | None = None) -> None:
+        """Word the message.
+
+        Args:
+            cause: What is in doubt, without a full stop at its end.
+            readings: For each reading, the flags that declare it. The likeliest comes first.
+            table: The table whose columns are to be shown, if that helps.
+        """
         titles = f" Its columns are {', '.join(map(repr, list(table.columns)[:20]))}." if table else ""
         offers = [" Add one of these:", *map(as_typed, readings[:5])] if readings else []
         super().__init__(f"{cause}.{titles}" + "\n  ".join(offers))

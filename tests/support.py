@@ -22,6 +22,7 @@ from sixvotes import SixvotesError, read_corpus
 from sixvotes.commands.flags import Parser, read_options
 from sixvotes.data_prep.corpus import Corpus
 from sixvotes.data_prep.data_sets import SAMPLE
+from sixvotes.data_prep.layouts.plan import Layout
 from sixvotes.data_prep.ledger import refuse_unread_labels
 from sixvotes.data_prep.tally import read_votes
 from sixvotes.data_prep.tasks import built_in
@@ -58,14 +59,18 @@ def answered(sources, answer, flags="", **keywords):
     return read_with(sources, f"{flags} {answer}", **keywords)
 
 
+def votes_in(task, cells):
+    return read_votes(task, cells, None, str, Layout((), holds="votes"), [None] * len(cells)).votes
+
+
 def gold_of(task, cells):
-    return read_votes(task, cells, None, str)[0].gold(task, len(cells))
+    return votes_in(task, cells).gold(task, len(cells))
 
 
 def corpus_of(votes):
     """Items without text, from each EXIST task's cells."""
     blank = [""] * len(next(iter(votes.values())))
-    table = Votes.plus(*(read_votes(EXIST[name], cells, None, str)[0] for name, cells in votes.items()))
+    table = Votes.plus(*(votes_in(EXIST[name], cells) for name, cells in votes.items()))
     return Corpus(blank, blank, blank, blank, EXIST).with_votes(table, votes)
 
 
