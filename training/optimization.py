@@ -97,7 +97,10 @@ def freeze_layers(model: Any, arguments: ModelArguments) -> None:
     wanted = arguments.freeze_layers
     if wanted > layers:
         raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
-    frozen = int(wanted if wanted >= 1 else wanted * layers)
+    is_count = wanted >= 1
+    frozen = int(wanted if is_count else wanted * layers)
+    if wanted and not frozen:
+        logger.info("--freeze_layers %g of %d layers is less than one, so no layer is frozen.", wanted, layers)
     for name, parameter in model.encoder.named_parameters():
         if frozen and _depth_of(name, layers) <= frozen:
             parameter.requires_grad_(False)
@@ -105,7 +108,7 @@ def freeze_layers(model: Any, arguments: ModelArguments) -> None:
         layer = _LAYER.search(f"{name}.")
         if layer and int(layer[1]) < frozen and "Attention" in type(module).__name__:
             remove_dropout(module, recurse=False)
-    model.encoder.get_input_embeddings().requires_grad_(not arguments.freeze_word_embeddings and wanted < 1)
+    model.encoder.get_input_embeddings().requires_grad_(not (arguments.freeze_word_embeddings or is_count))
 
 
 def remove_dropout(model: nn.Module, recurse: bool = True) -> None:

@@ -27,6 +27,12 @@ def test_save_steps_means_steps(trainer):
     assert trainer(save_steps=500).args.save_strategy == "steps"
 
 
+@pytest.mark.parametrize(("share", "is_named"), [(0, False), (0.25, True), (0.5, False)])
+def test_a_share_that_freezes_no_layer_is_named(train, share, is_named):
+    result = train("--freeze_layers", share, "--validation", "none", "--max_steps", 1)
+    assert ("no layer is frozen" in result.err) == is_named
+
+
 def test_an_empty_list_clears_the_recipes(trainer):
     assert trainer().model.config.cleanup and not trainer(cleanup=[]).model.config.cleanup
 
