@@ -19,10 +19,19 @@ from .idle_settings import optimizer_options, warn_of_idle_settings
 from .recipes import DEFAULT_RECIPE, SECTIONS, TrainParser, Values, parse_values, read_flags, read_recipe
 from .training_arguments import NAMED_EXTENSIONS, Extensions, Settings, SixvotesArguments, settle_precision
 
+
+class _Unchosen(str):
+    """A default that the run may adapt to its data, as `small_runs.give_enough_steps` does.
+
+    A saved recipe leaves it out, since a value in a recipe counts as the user's choice. It still equals the plain
+    word, so that a run can resume from a checkpoint whose recipe names that word.
+    """
+
+
 # What every recipe starts from, where transformers' own default does not suit fine-tuning with validation.
 _TRAINER_DEFAULTS = {
-    "eval_strategy": "epoch",
-    "save_strategy": "epoch",
+    "eval_strategy": _Unchosen("epoch"),
+    "save_strategy": _Unchosen("epoch"),
     "save_total_limit": 1,
     "load_best_model_at_end": True,
     "metric_for_best_model": "icm_norm",
@@ -68,6 +77,7 @@ def build_settings(parsed: Values, given: Collection[str], extensions: Extension
         raise SixvotesError(str(error)) from None
     settings = Settings(run, reading, model, trainer, _resolved(parsed), extensions)
     trainer.run_name = trainer.run_name or settings.folder.resolve().name
+    trainer.chosen = set(parsed)
     trainer.tracked = settings.resolved | {"recipe": parsed.get("config", DEFAULT_RECIPE)}
     if model.kind.is_network:
         require_kernels(trainer.device)
@@ -102,7 +112,8 @@ def resolve(flags: list[str]) -> Values:
 
 def resolved_recipe(resolved: Values) -> str:
     """Return the settings as YAML that `--config` accepts."""
-    return yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True)
+    saved = {name: value for name, value in resolved.items() if not isinstance(value, _Unchosen)}
+    return yaml.safe_dump(saved, sort_keys=False, allow_unicode=True)
 
 
 def help_on_every_flag() -> str:

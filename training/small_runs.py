@@ -20,19 +20,21 @@ def is_too_small_to_fit(validation: Corpus) -> bool:
 
 
 def give_enough_steps(arguments: SixvotesArguments, examples: int) -> None:
-    """Add epochs until there are `arguments.fewest_steps` steps. `examples` is the size of the training set."""
-    batch = arguments.train_batch_size * arguments.gradient_accumulation_steps * arguments.world_size
-    steps_per_epoch = ceil(examples / batch)
+    """Add epochs, in place, until there are `arguments.fewest_steps` steps. `examples` is the training set's size.
+
+    Only `--num_train_epochs auto` asks for any steps. Validating and saving after each of the many short epochs would
+    take longer than the training, so both happen only about `AUTO_EPOCHS` times, unless the user has chosen when.
+    """
+    steps_per_epoch = ceil(examples / arguments.effective_batch_size)
     epochs = ceil(arguments.fewest_steps / steps_per_epoch)
     if arguments.max_steps > 0 or epochs <= ceil(arguments.num_train_epochs):
         return
     arguments.num_train_epochs = epochs
     logger.info("So few posts get %d epochs, which are %d steps.", epochs, epochs * steps_per_epoch)
-    # Validating and saving after each of these short epochs would take longer than the training.
     interval = steps_per_epoch * ceil(epochs / AUTO_EPOCHS)
-    if arguments.eval_strategy == IntervalStrategy.EPOCH:
+    if arguments.eval_strategy == IntervalStrategy.EPOCH and "eval_strategy" not in arguments.chosen:
         arguments.eval_strategy = IntervalStrategy.STEPS
         arguments.eval_steps = interval
-    if arguments.save_strategy == SaveStrategy.EPOCH:
+    if arguments.save_strategy == SaveStrategy.EPOCH and "save_strategy" not in arguments.chosen:
         arguments.save_strategy = SaveStrategy.STEPS
         arguments.save_steps = interval

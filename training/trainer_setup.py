@@ -5,7 +5,6 @@ import logging
 import sys
 from copy import copy
 from functools import partial
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -203,9 +202,14 @@ def _log_plan(arguments: SixvotesArguments, data: RunData, labelled_posts: int) 
         arguments.world_size,
         torch.get_num_threads(),
     )
-    parts = (arguments.train_batch_size, arguments.gradient_accumulation_steps, arguments.world_size)
-    message = "Batch: %d posts, as %d x %d accumulated x %d processes, in %s."
-    logger.info(message, prod(parts), *parts, arguments.precision)
+    logger.info(
+        "Batch: %d posts, as %d x %d accumulated x %d processes, in %s.",
+        arguments.effective_batch_size,
+        arguments.train_batch_size,
+        arguments.gradient_accumulation_steps,
+        arguments.world_size,
+        arguments.precision,
+    )
     if arguments.device.type == "cuda" and arguments.world_size == 1 and (cards := torch.cuda.device_count()) > 1:
         logger.warning("warning: one of the %d GPUs is in use. For all, use `accelerate launch --multi_gpu`.", cards)
 

@@ -1,7 +1,7 @@
 """The settings of one run, with transformers' `TrainingArguments` and the precision that suits the hardware."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +38,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
     )
 
     def __post_init__(self) -> None:
+        self.chosen: Collection[str] = ()  # the settings that a flag or the recipe has set
         self.fewest_steps = 0.0
         if str(self.num_train_epochs) == "auto":
             self.num_train_epochs = float(AUTO_EPOCHS)
@@ -76,6 +77,11 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
     def n_gpu(self) -> int:
         """One for each process. With more, the Trainer would use DataParallel, and silently multiply the batch."""
         return min(int(super().n_gpu), 1)
+
+    @property
+    def effective_batch_size(self) -> int:
+        """The examples in one step of the optimizer, over all accumulated batches and all processes."""
+        return self.train_batch_size * self.gradient_accumulation_steps * self.world_size
 
     def to_dict(self) -> dict[str, Any]:
         """Return what the trackers record as the run's parameters."""

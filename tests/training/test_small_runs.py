@@ -3,6 +3,7 @@ import json
 import pytest
 from conftest import plain_rows
 
+from sixvotes.training.settings import resolve, resolved_recipe
 from support import write_csv
 
 
@@ -27,6 +28,20 @@ def test_a_lengthened_run_validates_four_times_and_its_recipe_stays_automatic(tr
     log = json.loads((tmp_path / "run/training_log.json").read_text())
     assert [entry["step"] for entry in log if "eval_loss" in entry] == [15, 30, 45, 60]
     assert "num_train_epochs: auto" in (tmp_path / "run/resolved_recipe.yaml").read_text()
+
+
+@pytest.mark.parametrize("chosen", [[], ["eval_strategy"], ["save_strategy"]])
+def test_a_lengthened_run_and_its_saved_recipe_keep_a_chosen_schedule(make_trainer, tmp_path, chosen):
+    common = ["--data", posts(tmp_path, 16, 4), "--max_steps", -1]
+    first = make_trainer(*common, *(f"--{name}=epoch" for name in chosen))
+    (recipe := tmp_path / "saved.yaml").write_text(resolved_recipe(first.resolved))
+    again = make_trainer(*common, "--config", recipe)
+    for name in ("eval_strategy", "save_strategy"):
+        assert getattr(first.args, name) == getattr(again.args, name) == ("epoch" if name in chosen else "steps")
+
+
+def test_a_stored_recipe_that_names_the_default_schedule_can_be_resumed():
+    assert resolve(["--eval_strategy", "epoch", "--save_strategy", "epoch"]) == resolve([])
 
 
 @pytest.mark.parametrize(("validation", "is_fitted"), [(49, False), (50, True)])
