@@ -1,4 +1,8 @@
-"""The one routine that fits thresholds and bands, and reports what they did. `train`, `blend` and `tune` call it."""
+"""The one routine that fits thresholds and bands, and reports what they did. `train`, `blend` and `tune` call it.
+
+The **traffic** is all the posts that the model will meet, of which the labelled posts may be a weighted sample.
+`thresholds.py` defines the bands. The report is stored, and `score_tables.py` and the model card read its keys.
+"""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -50,22 +54,25 @@ def fit_thresholds_and_report(
         required: The tasks whose goal must be met. A missed goal of any other task is only warned of.
         fitted: What the caller has fitted on these same posts, such as "calibration".
         decode: The value of --decode.
-        extra: Further entries of the report.
+        extra: Further entries of the report. Its `note` is joined with this function's own notes. Its
+            `before_fitting` has the scores from before anything was fitted.
         sample: How the posts were drawn. With it, the report has estimates for the traffic.
         backend: The back end that gave the forecasts.
 
     Returns:
-        The entries for the model's config, and the report.
+        The entries for the model's config, which are `thresholds`, `bands`, `aims` and `tuned_backend`, and the report.
     """
     forecasts = {name: forecast for name, forecast in forecasts.items() if name in corpus.gold}
     scored_forecasts = forecasts
     scored = corpus
     notes = [extra.get("note", "")]
     if sample and not sample.is_even:
+        # F1 and the report's scores take no weights, so they get each post repeated in proportion to its weight.
         rows = sample.in_proportion(TRAFFIC_POSTS)
         scored_forecasts = {name: forecasts[name].take(rows) for name in forecasts}
         scored = corpus.take(rows)
         notes.append(f"Estimated from {len(corpus):,} sampled posts; any counts are per {TRAFFIC_POSTS:,} posts.")
+    # The goals and the estimates for the traffic take each post once, with its weight and its group.
     drawn = sample or Sample.even(len(corpus))
     if any(corpus.together):
         drawn = replace(drawn, groups=group_numbers(corpus))
@@ -73,9 +80,8 @@ def fit_thresholds_and_report(
     if criteria.f1:
         rules = tuned_for_f1(scored_forecasts, rules, scored)
     decisions = meet_goals(forecasts, rules, corpus, drawn, criteria, required)
-    decisions["tuned_backend"] = None
+    decisions["tuned_backend"] = backend if criteria else None
     if criteria:
-        decisions["tuned_backend"] = backend
         fitted = [*fitted, "thresholds"]
         if decode != "probability":
             logger.warning("The tuned thresholds hold only with --decode probability.")
@@ -84,10 +90,10 @@ def fit_thresholds_and_report(
     report = validation_report(scored_forecasts, rules, scored, decode)
     report |= {"thresholds": decisions["thresholds"], "bands": _band_figures(scored_forecasts, rules, scored)}
     report |= extra
-    report.pop("note", None)  # it is among the caveats
+    report.pop("note", None)  # `_caveats` adds it again, joined with the other notes
     if sample:
         report["traffic"] = _traffic_figures(forecasts, rules, corpus, drawn)
-    report |= _caveats(notes, list(fitted), "before_fitting" in extra)
+    report |= _caveats(notes, list(fitted), has_unfitted_figures="before_fitting" in extra)
     write_json(folder / METRICS_FILE, report)
     write_predictions(folder / VALIDATION_FILE, forecasts, rules, corpus, decode)
     return decisions, report
@@ -138,13 +144,14 @@ def _traffic_figures(forecasts: Forecasts, rules: Rules, corpus: Corpus, sample:
             is_flagged = ~likeliest_labels(name, forecasts, rules)[rows, task.harmless_column]
             scores = harm_scores(forecast, task)[rows]
             harm = gold.harm(task.harmless_column)[rows]
-            figures[name] = traffic_estimates(sample.take(rows), scores, is_flagged, harm)
+            labelled = sample.take(rows)
+            figures[name] = traffic_estimates(labelled, scores, is_flagged, harm)
             selections = {"flagged": is_flagged}
             if rules[name].bands:
                 selections["not_allowed"] = scores >= rules[name].bands["review"]
             languages = np.array(corpus.languages)[rows]
             if any(languages):
-                figures[name]["per_language"] = _by_language(languages, sample.take(rows), scores, selections, harm)
+                figures[name]["per_language"] = _by_language(languages, labelled, scores, selections, harm)
     return figures
 
 
