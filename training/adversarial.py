@@ -21,12 +21,14 @@ def adversarial_step(step: Callable[[], Tensor], embeddings: nn.Module, distance
     Returns:
         The sum of the two losses, whose gradient has been accumulated.
     """
-    # By the tokens that were looked up: long posts are encoded a few pieces at a time, and again for the backward pass.
+    # The hook adds a shift to the word vectors. In the first pass it is zero, and only collects their gradient, even if
+    # the table is frozen. A step may look up several groups of tokens, since long posts are encoded a few pieces at a
+    # time, and again for the backward pass. So each group has its own shift, under its token ids as text.
     shifts: dict[str, Tensor] = {}
 
     def move(layer: nn.Module, inputs: tuple[Tensor], vectors: Tensor) -> Tensor:
         tokens = str(inputs[0].tolist())
-        if tokens not in shifts:  # its gradient is that of the vectors, even where the table is frozen
+        if tokens not in shifts:
             shifts[tokens] = torch.zeros_like(vectors, dtype=torch.float32, requires_grad=True)
         return vectors + shifts[tokens].to(vectors.dtype)
 

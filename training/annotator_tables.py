@@ -1,4 +1,10 @@
-"""Each annotator's table from a post's hidden level to an answer, fitted to the votes alone, before training."""
+"""The annotator model's tables, which are fitted to the votes alone, before training.
+
+Each post has a hidden **level**, on a scale from the lowest label to the highest. An annotator's **table**, as
+[level, label], is the probability that this person gives each label to a post of each level. The **shared** table is
+that of a typical annotator, and serves everyone who is unnamed or has too few votes. The network then learns to predict
+the level, and the tables stay fixed.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,15 +19,16 @@ from ..data_prep.tasks import ratings_of
 from ..metrics.forecast import AnnotatorTables
 from ..metrics.scheme import Floats
 
-LEVELS = 7  # or two more than the labels
+LEVELS = 7  # the fewest; a task has at least two more levels than labels
 PRIOR_VOTES = 10  # each row of an annotator's table starts with so many votes of the shared one
 FEWEST_VOTES = 5  # with fewer, an annotator has no table of their own
-MAX_ANNOTATORS = 5000
-ROUNDS = 40
-SMALLEST_CHANCE = 1e-4
+MAX_ANNOTATORS = 5000  # with a table of their own, since the tables are stored in config.json
+ROUNDS = 40  # of expectation maximisation
+SMALLEST_CHANCE = 1e-4  # so that no single vote rules a level out
 
 
 def frequent_annotators(corpus: Corpus, task: str) -> list[str]:
+    """Return the sorted names of the annotators who get a table of their own."""
     votes = corpus.votes
     counts = Counter(filter(None, votes.annotator[(votes.task == task) & (votes.count > 0)]))
     return sorted(name for name, count in counts.most_common(MAX_ANNOTATORS) if count >= FEWEST_VOTES)
@@ -29,7 +36,11 @@ def frequent_annotators(corpus: Corpus, task: str) -> list[str]:
 
 @dataclass(frozen=True)
 class VoteMatrix:
-    """`counts` has a row per item, and a column per annotator and label. All others count as one last annotator."""
+    """One task's votes, counted in a sparse matrix of [item, annotator * labels + label].
+
+    After the annotators that `of` is given comes one more, who stands for all others. So the arrays of
+    [annotator, level, label] that the methods take and give have the shared table last.
+    """
 
     counts: csr_array
 
@@ -56,6 +67,7 @@ class VoteMatrix:
 
 
 def _as_chances(weights: Floats) -> Floats:
+    """Scale the last axis to probabilities, none of which is much below `SMALLEST_CHANCE`."""
     chances = np.maximum(weights / weights.sum(axis=-1, keepdims=True), SMALLEST_CHANCE)
     return np.asarray(chances / chances.sum(axis=-1, keepdims=True))
 
@@ -65,15 +77,17 @@ def fit_tables(corpus: Corpus, task: str) -> AnnotatorTables:
     labels = corpus.tasks[task].classes
     names = frequent_annotators(corpus, task)
     matrix = VoteMatrix.of(corpus, task, labels, names)
+    # Labels and levels lie on one scale. A label lies at its rank, by its rating or else by its order in the task.
     ranks = np.argsort(np.argsort(ratings_of(labels) or range(len(labels))))
     places = np.linspace(-0.5, len(labels) - 0.5, max(LEVELS, len(labels) + 2))
+    # At first, everyone tends to give the labels that are nearest to the level.
     start = shared = _as_chances(np.exp(-2 * (places[:, None] - ranks) ** 2))
     tables = np.stack([shared] * (len(names) + 1))
-    prior = np.ones(len(places))
+    prior = np.ones(len(places))  # how common each level is
     for _ in range(ROUNDS):
-        levels = softmax(matrix.log_likelihood(tables) + np.log(prior), axis=1)
+        levels = softmax(matrix.log_likelihood(tables) + np.log(prior), axis=1)  # [item, level]
         votes = matrix.by_level(levels, len(labels))
         prior = levels.sum(axis=0) + 1
         shared = _as_chances(votes.sum(axis=0) + start)
         tables = np.concatenate([_as_chances(votes[:-1] + PRIOR_VOTES * shared), [shared]])
-    return AnnotatorTables(shared, dict(zip(names, tables, strict=False)))
+    return AnnotatorTables(shared, dict(zip(names, tables[:-1], strict=True)))

@@ -14,6 +14,7 @@ TaskLoss = Callable[[Tensor, Tensor], Tensor]
 
 
 def check_task_loss(loss: object) -> None:
+    """Refuse what cannot serve as a `TaskLoss`, such as a class in place of its instance."""
     if isinstance(loss, type) or not callable(loss):
         raise SixvotesError(f"loss takes a function or an instance of nn.Module, not {loss!r}.")
     if isinstance(loss, torch.nn.Module) and any(parameter.requires_grad for parameter in loss.parameters()):
@@ -28,12 +29,13 @@ def custom_head_loss(task_loss: TaskLoss, head: Head, logits: Tensor, targets: M
     """
     values = targets["values"]
     weights = targets["weights"]
-    if isinstance(head, GroupsHead):  # the groups are no task
+    if isinstance(head, GroupsHead):  # annotator groups are no task, so they keep the built-in loss
         return head_loss(head, logits, targets)
-    if isinstance(head, VotesHead):  # its columns are no labels, so the loss gets the shares that follow from them
+    if isinstance(head, VotesHead):
+        # Its columns are numbers of votes, not labels. The logarithms of the labels' shares serve as logits.
         shares, _ = head.shares_and_votes({}, {head.name: logits})
         return _weighted_loss(task_loss, shares.clamp_min(1e-30).log(), targets["shares"], weights[:, 0])
-    if not isinstance(head, SigmoidHead):
+    if not isinstance(head, SigmoidHead):  # a post's weight is the mean of its labels' weights, by their shares
         return _weighted_loss(task_loss, logits, values, (weights * values).sum(dim=-1))
     # Each label is a question of its own, whose two answers are lacking the label and having it.
     answers = torch.stack([torch.zeros_like(logits), logits], dim=-1)

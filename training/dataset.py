@@ -1,4 +1,14 @@
-"""Data sets of tokens and targets, each epoch's augmentation of them, and their batches."""
+"""Data sets of tokens and targets, each epoch's augmentation of them, and their batches.
+
+A row of a data set has these columns:
+
+- `input_ids`, `attention_mask` and `length`: the post's tokens, without padding.
+- `item`: the `corpus_key` of the post's corpus, and its row there. The metrics and the disguises find the post by it.
+- `HEAD:TARGET`, such as `task1:values` and `task1:weights`, and `vote_class`: what `targets.target_columns` gives.
+- `teacher/PART/HEAD`, only in the training set of a run with a teacher: what `teacher.teacher_columns` gives.
+
+The code here knows a head's targets by the colon, so no other column may have one in its name.
+"""
 
 import logging
 from collections import Counter
@@ -27,7 +37,7 @@ from .training_arguments import SixvotesArguments
 logger = logging.getLogger(__name__)
 
 BATCHES_SORTED_TOGETHER = 50
-_NO_ITEM = [-1, -1]
+_NO_ITEM = [-1, -1]  # the `item` of a text that is in no corpus, since only the teacher labels it
 
 
 def corpus_key(fingerprint: str) -> int:
@@ -68,7 +78,7 @@ def training_set(
             taught = teacher_columns(teacher, [*posts, *further], heads, bool(arguments.disable_tqdm))
         blank = _row_without_votes(labels)
         columns = {name: column + [blank[name]] * len(further) for name, column in columns.items()}
-        # A post keeps this forecast when it is disguised, so no disguise has fooled it.
+        # The teacher saw the plain posts. A disguised post keeps that forecast, so it cannot fool the teacher.
         columns |= _take(taught, [*all_rows, *range(len(posts), len(posts) + len(further))])
         examples += further
     return datasets.Dataset.from_dict(_token_columns(examples, batcher) | columns)
@@ -116,13 +126,16 @@ def _texts_for_the_teacher(data: RunData, arguments: SixvotesArguments) -> list[
 
 
 def _row_without_votes(labels: Columns) -> dict[str, Any]:
-    """Make a row that teaches nothing. It borrows the first row's values, since a loss takes their logarithm."""
+    """Return the `item` and the targets of a text that nobody voted on. Its weights are zero, so they teach nothing.
+
+    Its other targets are those of the first post. Zeros would not do, since a loss takes their logarithm.
+    """
     row: dict[str, Any] = {"item": _NO_ITEM}
     for name, column in labels.items():
         if name.endswith(":weights"):
             row[name] = column[0] * 0
         else:
-            row[name] = column[0] if ":" in name else NO_CLASS
+            row[name] = NO_CLASS if name == "vote_class" else column[0]
     return row
 
 
@@ -149,7 +162,7 @@ def _take(columns: Columns, rows: Sequence[int]) -> Columns:
 
 
 def collate(collate_tokens: Callable[[list[Any]], Any], examples: list[dict[str, Any]]) -> Any:
-    """Pad the heads' ragged columns, and leave the rest of the batch to `collate_tokens`."""
+    """Pad the heads' targets, whose length varies for annotator groups, and leave the rest to `collate_tokens`."""
     padded_examples = [dict(example) for example in examples]
     for name in examples[0]:
         if ":" in name:
@@ -170,14 +183,17 @@ class EpochClock(TrainerCallback):
 
 
 class AugmentedDataset(Dataset[dict[str, Any]]):
-    """The training set with the current epoch's disguises. `key` names the corpus that the disguiser knows."""
+    """The training set with the current epoch's disguises and their weights.
+
+    `key` is the `corpus_key` of the posts that the disguiser knows. Any other row of `plain` stays as it is.
+    """
 
     def __init__(self, plain: Any, disguiser: Disguiser, key: int, clock: EpochClock) -> None:
         self.plain = plain
         self.disguiser = disguiser
         self.key = key
         self.epoch = clock.epoch
-        self._cache: dict[int, Augmented] = {}
+        self._cache: dict[int, Augmented] = {}  # by row, since both the sampler and the loader ask for each draw
         self._cached_epoch = -1
 
     def __len__(self) -> int:
@@ -197,6 +213,7 @@ class AugmentedDataset(Dataset[dict[str, Any]]):
         return example
 
     def lengths(self) -> list[int]:
+        """Return each example's number of tokens in the current epoch."""
         lengths = []
         for (key, row), plain in zip(self.plain["item"][:], self.plain["input_ids"][:], strict=True):
             disguised = self._augmented(row).tokens if key == self.key else None
@@ -234,8 +251,10 @@ class ShuffledLengthGroups(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch])
-        order = random.permutation(len(self))
-        grouped, left_over = np.split(order, [len(self) - len(self) % self.batch_size])
+        order = random.permutation(self.count)
+        # The examples that fill no whole batch come last, so that every other batch starts in its place.
+        grouped, left_over = np.split(order, [self.count - self.count % self.batch_size])
+        # Sorting only within pools of a few batches lets a post meet other posts in each epoch.
         pools = np.arange(len(grouped)) // (self.batch_size * BATCHES_SORTED_TOGETHER)
         lengths = np.array(self.lengths())[grouped]
         batches = grouped[np.lexsort([lengths, pools])].reshape(-1, self.batch_size)

@@ -1,6 +1,10 @@
 """From votes to targets: which head each task gets, and what `modeling/losses.py` compares that head with.
 
-`mode` is always the value of --heads.
+`mode` is always the value of --heads. The **panel** is a fixed number of imagined annotators, whose votes a vote head
+predicts. A **child** task, which has a `parent`, asks what a YES voter of the parent chose, and its first class is NO.
+
+The heads' fields are stored in checkpoints, and `modeling/heads.py` describes them. `head_targets` and
+`losses.head_loss` must agree on each kind of head's targets.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,7 +25,7 @@ from .annotator_tables import VoteMatrix, fit_tables, frequent_annotators
 VOTE_HEADS = ("panel", "vote_class", "annotators")  # the modes that model the votes
 VOTE_CLASSES_PANEL = 6  # the vote head has seven classes, or more for a larger panel
 
-Targets = Mapping[str, np.ndarray | list[np.ndarray]]  # a row for each post
+Targets = Mapping[str, np.ndarray | list[np.ndarray]]  # by name, such as `values`; each has a row for each post
 Columns = dict[str, list[Any]]  # of a data set, by name
 
 
@@ -30,9 +34,10 @@ def design_heads(tasks: Sequence[Task], mode: str, corpus: Corpus) -> list[dict[
     heads = []
     for task in tasks:
         heads.append({"task": task.name, "classes": list(task.classes), **_design_head(task, tasks, mode, corpus)})
-    for name, groups in corpus.groups.items():
+    for name, votes_by_group in corpus.groups.items():
         if any(task.name == name for task in tasks):
-            heads.append({"task": name, "classes": list(groups), "kind": "groups", "size": len(list(groups))})
+            groups = list(votes_by_group)
+            heads.append({"task": name, "classes": groups, "kind": "groups", "size": len(groups)})
     return heads
 
 
@@ -40,9 +45,11 @@ def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -
     """Return the first kind of head that suits the task, with the head's size and the fields of its class."""
     panel_size = task.scheme.panel_size
     kind = "sigmoid" if task.multi_label else "softmax"
-    plain_head = {"kind": kind, "size": len(task.classes) - task.multi_label}  # NO is the absence of all labels
+    # In a multi-label task, NO is the absence of all labels, and has no column.
+    plain_head = {"kind": kind, "size": len(task.classes) - int(task.multi_label)}
     if mode not in VOTE_HEADS:
         return plain_head
+    # Ratings on a scale, by people who are named, get the annotator model even under the default mode.
     is_rated = ratings_of(task.classes) and panel_size > 1 and frequent_annotators(corpus, task.name)
     if not task.hierarchical and (mode == "annotators" or (mode == "panel" and is_rated)):
         return _annotators_head(task, corpus)
@@ -50,7 +57,7 @@ def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -
         voters = max(VOTE_CLASSES_PANEL, panel_size)
         return {"kind": "votes", "size": voters + 1, "resolution": panel_size if mode == "panel" else voters}
     finer = {other.refines: other for other in tasks}.get(task.name)
-    if finer:
+    if finer:  # another task divides this one's labels further, so this head only adds up that one's columns
         members = [task.classes[1:].index(finer.belongs_to[label]) for label in finer.classes[1:]]
         return {"kind": "sum", "size": 0, "parent": task.parent, "source": finer.name, "members": members}
     if task.parent:
@@ -70,7 +77,7 @@ def _annotators_head(task: Task, corpus: Corpus) -> dict[str, Any]:
 
 
 def _rounded(table: Floats) -> list[list[float]]:
-    """Round a table of [level, label] to short numbers for the config, so that each row still sums to one."""
+    """Round a table of [level, label] for the config. Rounding the running sums keeps each row's sum at one."""
     return np.diff(table.cumsum(axis=1).round(6), axis=1, prepend=0).round(6).tolist()  # type: ignore[no-any-return]
 
 
@@ -86,7 +93,7 @@ def target_columns(corpus: Corpus, heads: dict[str, Head], mode: str, class_weig
 
 
 def padded(rows: list[Any]) -> list[list[float]]:
-    """Pad a head's column to one width with zeros, which as weights teach nothing."""
+    """Pad the rows of a target with zeros, to one width. A weight of zero teaches nothing, so the loss is the same."""
     width = max(map(len, rows))
     return [[*row, *[0.0] * (width - len(row))] for row in rows]
 
@@ -94,7 +101,8 @@ def padded(rows: list[Any]) -> list[list[float]]:
 def vote_classes(corpus: Corpus, task: str) -> Ints:
     """Return the classes of the contrastive loss, as [post].
 
-    They are Chen and Qi's round(6 * YES share), or the hard label in a task that has no YES.
+    They are Chen and Qi's round(6 * YES share), or the hard label in a task that has no YES. A post without votes, or
+    without that hard label, has NO_CLASS.
     """
     gold = corpus.gold[task]
     scheme = corpus.tasks[task].scheme
@@ -125,14 +133,17 @@ def _panel_targets(gold: Gold, panel: int, mode: str) -> Targets:
     """Return the targets of a head that predicts k, the number of YES votes in a hidden panel.
 
     `values`, as [post, k], is the probability of the observed votes, given k. For a post with more voters than the
-    panel, which `exceeds_panel` marks, it is the probability of k in a panel that is drawn from those voters.
+    panel, which `exceeds_panel` marks as [post, 1], it is the probability of k in a panel that is drawn from those
+    voters. Under the mode `vote_class`, it is one-hot at the k that is nearest to the share of YES votes.
     """
     voters = gold.voters.round().astype(int)
     yes = gold.yes.round().astype(int)
-    is_share = (voters == 1) & (gold.yes % 1 > 0)  # of annotators whose number is unknown, and so taken as large
+    # A share of YES without a number of annotators is stored as a fraction of one voter. They are taken to be many.
+    is_share = (voters == 1) & (gold.yes % 1 > 0)
     values = np.eye(panel + 1)[np.round(panel * gold.soft[:, 1]).astype(int)]
     if mode != "vote_class":
         for count in set(voters.tolist()) - {0}:
+            # Either table is [observed YES votes, k].
             table = hypergeometric(panel, count).T if count <= panel else hypergeometric(count, panel)
             values[voters == count] = table[yes[voters == count]]
         values[is_share] = binomial(gold.soft[is_share, 1].clip(0, 1), panel, panel + 1)
@@ -148,14 +159,19 @@ def _level_likelihoods(head: AnnotatorsHead, corpus: Corpus) -> Floats:
 
 
 def _label_targets(head: Head, gold: Gold, mode: str, class_weight_power: float) -> Targets:
-    """Return the targets of a head with a column for each label: the labels' shares, as [post, label]."""
+    """Return `values` and `weights`, both as [post, label], for a head with a column for each label.
+
+    `values` are the labels' shares of the votes, or the hard labels under the mode `hard`. For a child head they are
+    the shares among the YES voters. Neither a child head nor a multi-label one has a column for NO.
+    """
     post_weights: np.ndarray
     if head.parent:
         post_weights = np.maximum(gold.yes - gold.unknown, 0)  # each YES voter who chose is one observation
         values = np.minimum(gold.counts[:, 1:] / np.maximum(post_weights, 1e-9)[:, None], 1)
     else:
         values, post_weights = (gold.hard, gold.has_hard) if mode == "hard" else (gold.soft, gold.has_soft)
-        values = values[:, int(head.multi_label) :]
+        if head.multi_label:
+            values = values[:, 1:]
     weights = np.repeat(post_weights[:, None], values.shape[1], axis=1).astype(float)
     if class_weight_power and head.multi_label:  # having a label and lacking it are its two classes
         for column, has_label in enumerate(values.T.astype(float)):
@@ -167,11 +183,17 @@ def _label_targets(head: Head, gold: Gold, mode: str, class_weight_power: float)
 
 
 def _group_targets(head: GroupsHead, corpus: Corpus) -> Targets:
-    """Return each group's share of YES votes. A post lists only the `columns` of the groups that voted on it."""
+    """Return the targets of a head with a column for each group of annotators.
+
+    There may be thousands of groups, so a post's rows list only those that voted on it, and differ in length. `columns`
+    are those groups' columns in the head, `values` their shares of YES votes, and `weights` their shares of the post's
+    votes. A group that the head lacks, as may happen in validation, gets column 0 with a weight of zero.
+    """
     groups = corpus.groups.get(head.task)
     if not groups:
         return dict.fromkeys(("values", "weights", "columns"), np.zeros((len(corpus), 0)))
     column_of = {name: column for column, name in enumerate(head.classes)}
+    # `groups.cast` and `groups.yes` are sparse matrices of [post, group], with their entries in the same places.
     columns = np.array([column_of.get(name, -1) for name in groups])[groups.cast.indices]
     cast = groups.cast.data * (columns >= 0)
     row_ends = groups.cast.indptr[1:-1]

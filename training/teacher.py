@@ -1,4 +1,11 @@
-"""Distillation: the texts that a teacher labels, its forecasts as targets, and a comparison with its student."""
+"""Distillation: the texts that a teacher labels, its forecasts as targets, and a comparison with its student.
+
+Each of the student's heads learns one **part** of the teacher's forecast, from a column `teacher/PART/HEAD`:
+
+- `levels`: the probability of each hidden level, if both models have the same annotator model;
+- `votes`: the probability of each number of YES votes, if both model the votes of a YES / NO task;
+- `shares`: each label's share of the votes, or each annotator group's chance of voting YES.
+"""
 
 import random
 import time
@@ -23,12 +30,15 @@ from ..modeling.heads import AnnotatorsHead, GroupsHead, Head, Logits, SigmoidHe
 from ..modeling.losses import distillation_loss
 from .validation import validate
 
-PREFIX = "teacher/"  # of a column, before PART/HEAD
+PREFIX = "teacher/"
 TIMED_POSTS = 256
 
 
 def fragments(posts: Sequence[Post], per_post: float, seed: int) -> list[Post]:
-    """Cut runs of words from posts, to show the student which part of a post the teacher's answer hangs on."""
+    """Cut random runs of words from the posts, to show the student on which words the teacher's answer depends.
+
+    There are `per_post` fragments, on average, for each post of three words or more.
+    """
     rng = random.Random(seed)
     pieces = []
     long_enough = [post for post in posts if len(post.text.split()) > 2]
@@ -41,11 +51,14 @@ def fragments(posts: Sequence[Post], per_post: float, seed: int) -> list[Post]:
 
 
 def _finest_part(head: Head, forecast: Forecast, rule: TaskRule) -> dict[str, Floats]:
-    """Return the most detailed part of the teacher's forecast that the head can learn from, if there is one."""
+    """Return the most detailed part that the head can learn, as `{part: [post, class]}`, or `{}` if there is none."""
     if isinstance(head, GroupsHead):
-        return {"shares": forecast.groups} if forecast.groups is not None and rule.groups == tuple(head.classes) else {}
+        if forecast.groups is None or rule.groups != tuple(head.classes):
+            return {}
+        return {"shares": forecast.groups}
     if isinstance(head, AnnotatorsHead) and rule.tables and forecast.levels is not None:
-        members, rest = divmod(len(rule.tables.shared), head.size)  # an ensemble has the levels of each
+        # An ensemble lists its members' levels one after another. They can be added if all have the student's table.
+        members, rest = divmod(len(rule.tables.shared), head.size)
         if not rest and np.allclose(rule.tables.shared, np.tile(head.shared, (members, 1)), atol=1e-3):
             return {"levels": forecast.levels.reshape(-1, members, head.size).sum(axis=1)}
     if isinstance(head, VotesHead) and len(head.classes) == 2 and forecast.votes is not None:
@@ -56,7 +69,10 @@ def _finest_part(head: Head, forecast: Forecast, rule: TaskRule) -> dict[str, Fl
 def teacher_columns(
     teacher: Predictor, posts: Sequence[Post], heads: Mapping[str, Head], is_quiet: bool
 ) -> dict[str, list[Floats]]:
-    """Return the teacher's forecasts as columns. They are for a typical panel, as a head's outputs are."""
+    """Return the teacher's forecasts as columns with a row for each post. A head whose task it lacks gets none.
+
+    The posts' annotators are hidden from the teacher, since a head's outputs are for typical annotators.
+    """
     columns: dict[str, list[Floats]] = {}
     unnamed = (replace(post, annotators=()) for post in tqdm(posts, "Teacher", unit="post", disable=is_quiet))
     for forecasts in map(teacher.forecast, in_chunks(unnamed)):
@@ -93,22 +109,29 @@ def teacher_loss(logits: Logits, heads: dict[str, Head], batch: Mapping[str, Ten
         predicted = votes if part == "votes" else shares
         if part == "levels":
             predicted = head.shares(logits[name])
-        assert predicted is not None
+        assert predicted is not None  # only a head that has votes gets the part `votes`
         loss = distillation_loss(predicted, batch[key], multi_label=isinstance(head, SigmoidHead))
-        parent = heads.get(head.parent or "")
-        voters = parent.resolution if isinstance(parent, VotesHead) else 1
-        losses.append((child_weight * voters if parent else 1) * loss.mean())
+        weight = 1.0
+        if head.parent:
+            parent = heads[head.parent]
+            weight = child_weight * (parent.resolution if isinstance(parent, VotesHead) else 1)
+        losses.append(weight * loss.mean())
     return torch.stack(losses).sum()
 
 
 def compare_with_teacher(
     student: Predictor, folder: Path, report: Mapping[str, Any], teacher: SavedModel, corpus: Corpus, device: str
 ) -> dict[str, Any]:
-    """Measure both models on `corpus`, which `report` scored the student on. Both are warm, having answered it."""
+    """Return the speed, size and macro-F1 of both models, for the report's entry `distilled`.
+
+    The student is saved in `folder`, and `report` has its scores on `corpus`. Each model has answered the corpus once
+    before it is timed, so neither time includes a warm-up.
+    """
     predictor = teacher.predictor(device)
     forecasts = predictor.forecast(corpus.posts)
     shared = {task: forecast for task, forecast in forecasts.items() if task in report["tasks"]}
     scores = validate(shared, predictor.rules, corpus, report["decode"])
+    # A config's fingerprints are those of its training and its validation posts. The first release stored none.
     same_validation = all(config.get("fingerprints", [])[1:] == [corpus.fingerprint()] for config in teacher.configs)
     return {
         "teacher": _measure(predictor, teacher.members, corpus, scores),
