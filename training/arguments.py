@@ -1,5 +1,10 @@
 """sixvotes' own settings of `train`. The defaults here are neutral; a recipe supplies the tuned ones.
 
+Each field is a flag, a key of a recipe and a keyword of `train_model`. `recipes.py` checks a value against the field's
+annotation and choices, and `__post_init__` checks the fields against each other. A field that has an effect only in
+some runs also needs a condition in `idle_settings.py`. Saved recipes name the fields, so a renamed or retired one needs
+an entry in `storage/migrations.py`.
+
 Nothing here imports torch, so that other commands can name these choices in their help.
 """
 
@@ -26,7 +31,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 UpToTen = Annotated[float, Field(ge=0, le=10)]
-# transformers would take any number for these.
+# The allowed values of some of transformers' own settings, for which it would take any number.
 TRANSFORMERS_RANGES = {
     "seed": Seed,
     "data_seed": Seed,
@@ -43,6 +48,7 @@ TRANSFORMERS_RANGES = {
 
 
 def ensure(condition: bool, message: str) -> None:
+    """Refuse the settings with this message, unless the condition holds."""
     if not condition:
         raise SixvotesError(message)
 
@@ -122,13 +128,12 @@ class ModelArguments:
     load_in_4bit: bool = flag(False, "QLoRA: with --lora_rank, keep the frozen weights in four bits.")
 
     def __post_init__(self) -> None:
-        ensure(self.freeze_layers < 1 or not self.freeze_layers % 1, "--freeze_layers takes a count or a share.")
+        ensure(self.freeze_layers < 1 or self.freeze_layers % 1 == 0, "--freeze_layers takes a count or a share.")
         ensure("none" not in self.cleanup or len(self.cleanup) == 1, "--cleanup none goes with no other clean-up.")
         name = f"--architecture {self.architecture}"
         for setting, allowed in (("heads", self.kind.heads), ("pooling", self.kind.poolings)):
-            ensure(
-                not allowed or getattr(self, setting) in allowed, f"{name} needs --{setting} {' or '.join(allowed)}."
-            )
+            if allowed:  # a kind that lists none takes all
+                ensure(getattr(self, setting) in allowed, f"{name} needs --{setting} {' or '.join(allowed)}.")
         ensure(not (self.kind.is_baseline and self.lora_rank), f"{name} has no pretrained encoder for LoRA.")
         ensure(bool(self.lora_rank) or not self.load_in_4bit, "--load_in_4bit needs --lora_rank, such as 16.")
         ensure(not (self.kind.has_one_head and self.load_in_4bit), f"{name} cannot use --load_in_4bit.")
@@ -140,7 +145,7 @@ class ModelArguments:
 
 @dataclass
 class LoopArguments:
-    """The loss, the learning rates and when to stop."""
+    """The loss, the learning rates and when to stop. `SixvotesArguments` joins these with transformers' own."""
 
     head_learning_rate: NonNegativeFloat | None = flag(
         None, "For the pooling and the heads; --learning_rate by default."

@@ -1,4 +1,11 @@
-"""Temperature scaling: fit each head's temperature, and optionally a bias per column, to the validation votes."""
+"""Temperature scaling: fit each head's temperature, and optionally a bias per column, to the validation votes.
+
+A **calibration** maps each head's name to its `scale`, which is one over the temperature, and its `bias`, a list with a
+number for each column. The calibrated logits are `scale * logits + bias`. A head without an entry stays as it is.
+
+A **correction** has the same form, but applies to logits that are calibrated already. `tune` fits one where several
+models must stay on one scale, and `corrected` folds it into each model's calibration.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,14 +19,14 @@ from ..data_prep.posts import Posts
 from ..inference.backends.segments import Segments
 from ..inference.backends.torch_backend import HeadPredictor, read_forecasts
 from ..metrics.scheme import Floats
-from ..modeling.heads import Head, Logits, SigmoidHead, heads_by_name, split_logits
+from ..modeling.heads import GroupsHead, Head, Logits, SigmoidHead, heads_by_name, split_logits
 from ..modeling.losses import head_losses
 from .targets import padded, target_columns
 
 # Gaussian priors, so that a small validation set moves the model only a little.
 LOG_SCALE_SPREAD = 1.0
 BIAS_SPREAD = 0.5
-SEGMENT_ROUNDS = 3
+SEGMENT_ROUNDS = 3  # how often the fit is repeated if some posts are read in several segments
 
 
 def calibrate(
@@ -50,6 +57,7 @@ def calibrate(
 def _fit_labelled_heads(
     predictor: HeadPredictor, logits: torch.Tensor, corpus: Corpus, kind: str, weights: Floats | None
 ) -> dict[str, Any]:
+    """Fit a calibration to logits of [post, column], and return it for the heads that the corpus has votes for."""
     heads = heads_by_name(predictor.config.heads)
     # All heads are fitted together, so a task that the corpus lacks gets a gold without votes.
     unlabelled_tasks = set(predictor.rules) - set(corpus.gold)
@@ -58,7 +66,7 @@ def _fit_labelled_heads(
     labelled = {}
     for name, calibration in fitted.items():
         head = heads[name]
-        lacks_its_groups = head.output != "scores" and head.task not in corpus.groups
+        lacks_its_groups = isinstance(head, GroupsHead) and head.task not in corpus.groups
         if corpus.gold[head.task].voters.any() and not lacks_its_groups:
             labelled[name] = calibration
     return labelled
@@ -82,11 +90,11 @@ def fit_correction(
 def corrected(calibration: Mapping[str, Any], correction: Mapping[str, Any], heads: dict[str, Head]) -> dict[str, Any]:
     """Return the one calibration that does what a model's calibration and then the correction do."""
     combined = dict(calibration)
-    for name, then in correction.items():
-        if name in heads and heads[name].size == len(then["bias"]):  # a fold may lack a group of annotators
+    for name, second in correction.items():
+        if name in heads and heads[name].size == len(second["bias"]):  # a fold may lack a group of annotators
             first = calibration.get(name, {"scale": 1.0, "bias": 0.0})
-            bias = np.array(first["bias"]) * then["scale"] + then["bias"]
-            combined[name] = {"scale": first["scale"] * then["scale"], "bias": bias.tolist()}
+            bias = np.array(first["bias"]) * second["scale"] + second["bias"]
+            combined[name] = {"scale": first["scale"] * second["scale"], "bias": bias.tolist()}
     return combined
 
 
@@ -107,7 +115,7 @@ def _logits_by_post(predictor: HeadPredictor, logits: torch.Tensor, segments: Se
         if not head.size:
             continue
         weights = segments.weights(forecasts, predictor.rules, head.task)[:, None]  # [segment, 1]
-        if head.parent:  # it says what a YES voter chooses
+        if head.parent:  # it says what a YES voter chooses, so a segment also counts by its share of YES
             weights = weights * np.maximum(1 - forecasts[head.task].shares[:, :1], 1e-12)
         shares = head.shares(calibrated[name].double()).numpy()
         mean = torch.from_numpy(segments.sums(weights * shares) / segments.sums(weights))
@@ -142,9 +150,10 @@ def fit_calibration(
     head_of_column = torch.arange(len(heads)).repeat_interleave(torch.tensor(sizes))
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the negative log posterior and its gradient. `values` are the heads' log scales, then the biases."""
         free = torch.tensor(values, requires_grad=True)
         log_scale = free[: len(heads)]
-        bias = free[len(heads) :] * with_bias
+        bias = free[len(heads) :] * float(with_bias)  # times zero, it has no gradient, and stays at zero
         logits = split_logits(head_logits.double() * log_scale.exp()[head_of_column] + bias, heads, {})
         losses = [loss for name, loss in head_losses(logits, heads, labels).items() if heads[name].size]
         prior = (log_scale / LOG_SCALE_SPREAD).square().sum() + (bias / BIAS_SPREAD).square().sum()
@@ -156,6 +165,6 @@ def fit_calibration(
     biases = np.split(best[len(heads) :], np.cumsum(sizes)[:-1])
     return {
         name: {"scale": float(np.exp(log_scale)), "bias": bias.tolist()}
-        for name, log_scale, bias in zip(heads, best, biases, strict=False)
-        if heads[name].size
+        for name, log_scale, bias in zip(heads, best[: len(heads)], biases, strict=True)
+        if heads[name].size  # a head that only adds up another's columns has nothing to fit
     }

@@ -1,4 +1,7 @@
-"""Name the given settings that have no effect in a run. They are not refused, since one line may serve a sweep."""
+"""Warn of idle settings: those that the user gave, but that have no effect in this run.
+
+They are not refused, since one command line may serve a sweep in which they matter to some runs.
+"""
 
 import logging
 from collections.abc import Collection
@@ -16,9 +19,13 @@ from .training_arguments import Settings, SixvotesArguments
 
 logger = logging.getLogger(__name__)
 
-# Some settings, whether they have an effect in this run, and how the warning ends if they have none.
+# A condition has three parts:
+# 1. the names of some settings, separated by spaces;
+# 2. a value that is true if they have an effect in this run;
+# 3. the end of the warning "--NAME has no effect ...", for when they have none.
 Condition = tuple[str, object, str]
 
+# The only settings that a baseline without a Trainer, such as an SVM, reads.
 _FOR_EVERY_MODEL = {
     *(field.name for field in fields(RunArguments) + fields(ReadOptions)),
     *("config", "output_dir", "resume_from_checkpoint", "seed", "data_seed", "architecture", "heads", "cleanup"),
@@ -32,13 +39,13 @@ _FOR_EVALUATION = (
 
 
 def warn_of_idle_settings(settings: Settings, given: Collection[str]) -> None:
+    """Log one warning for each reason. If several conditions fail for a setting, the last gives its reason."""
     conditions = _training_conditions(settings) + _evaluation_conditions(settings) + _model_conditions(settings.model)
     if settings.model.kind.is_network:
         conditions += _optimizer_conditions(settings.trainer)
     else:
-        conditions.append(
-            (" ".join(set(given) - _FOR_EVERY_MODEL), False, "in a baseline that is not a neural network")
-        )
+        for_networks = " ".join(set(given) - _FOR_EVERY_MODEL)
+        conditions.append((for_networks, False, "in a baseline that is not a neural network"))
     reasons: dict[str, str] = {}
     for names, has_effect, reason in conditions:
         if not has_effect:
@@ -112,5 +119,6 @@ def _optimizer_conditions(arguments: SixvotesArguments) -> list[Condition]:
 
 
 @without_hub_kernels()  # the optimizers in eight bits import bitsandbytes
-def optimizer_options(arguments: SixvotesArguments) -> Any:
+def optimizer_options(arguments: SixvotesArguments) -> tuple[Any, dict[str, Any]]:
+    """Return the optimizer's class and its keyword arguments, as the Trainer would choose them."""
     return Trainer.get_optimizer_cls_and_kwargs(arguments, torch.nn.Module())  # type: ignore[arg-type]

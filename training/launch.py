@@ -1,7 +1,10 @@
 """All of `train`, for the command and for Python: the quick checks, then the training, its card and its upload.
 
-In Python, the keywords are the command's flags without the dashes. `data`, `validation` and `unlabelled` also take a
-DataFrame, a Dataset, a DatasetDict or a list of dicts.
+`launch` does the work for both. `train_model` and `build_trainer` are public, and their keywords are the command's
+flags without the dashes. `data`, `validation` and `unlabelled` also take a DataFrame, a Dataset, a DatasetDict or a
+list of dicts.
+
+Whatever could refuse a run for its folder or its data must do so before training starts, or a repository is made.
 """
 
 import logging
@@ -34,7 +37,8 @@ from .workflows.ensembles import train_ensemble
 
 logger = logging.getLogger(__name__)
 
-_IN_MEMORY = "data that was in memory"  # in the saved recipe, so that repeating it asks for the data
+# The saved recipe has this in place of a DataFrame or the like. It names no file, so repeating the run asks for data.
+_IN_MEMORY = "data that was in memory"
 
 
 def train_model(
@@ -121,7 +125,7 @@ def _parse_keywords(config: str | Path, keywords: dict[str, Any], extensions: Ex
         if value not in (None, ""):
             given[name] = value
     settings = build_settings(parse_values(given), given, extensions)
-    vars(settings.run).update(in_memory)
+    vars(settings.run).update(in_memory)  # the run gets the data itself, and `settings.resolved` keeps `_IN_MEMORY`
     return settings
 
 
@@ -140,6 +144,7 @@ def _extension_names(extensions: Extensions) -> dict[str, str]:
 
 
 def _is_data(name: str, value: Any) -> bool:
+    """Tell whether a keyword holds sources of posts. A share for `validation`, None or an empty list holds none."""
     if isinstance(value, int | float | None):
         return False
     is_empty = isinstance(value, list | tuple) and not value
@@ -147,6 +152,7 @@ def _is_data(name: str, value: Any) -> bool:
 
 
 def _source_name(source: Any) -> Any:
+    """Return what the saved recipe has for a source: its name, a share for `validation`, or `_IN_MEMORY`."""
     return source if is_named(source) or isinstance(source, float) else _IN_MEMORY
 
 
@@ -160,11 +166,12 @@ def launch(settings: Settings) -> dict[str, Any]:
         raise SixvotesError("Baselines are not uploaded: their vocabulary is made of the training text.")
     if arguments.hub_model_id and not arguments.upload:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
-    with signed_in(arguments.hub_token), RunFolder.claimed(folder, ()) if is_main_process else nullcontext():
+    lock = RunFolder.claimed(folder, ()) if is_main_process else nullcontext()
+    with signed_in(arguments.hub_token), lock:
         data = _checked_data(settings)  # first, so that faulty data leaves no empty repository
         repository = None
         if arguments.upload and is_main_process:
-            private = arguments.hub_private_repo is not False
+            private = arguments.hub_private_repo is not False  # None, the default, is private too
             repository = Repository(str(arguments.hub_model_id), private, arguments.hub_revision)
             repository.prepare()
         report = train_ensemble(settings, data) if settings.run.is_ensemble else train_one(settings, data)
@@ -187,6 +194,7 @@ def _checked_data(settings: Settings) -> RunData:
 
 
 def _refuse_earlier_work(folder: RunFolder, settings: Settings) -> None:
+    """Refuse a folder with a finished run, with an unfinished one that is not resumed, or with files of a model."""
     path = folder.path
     members = folder.members
     checkpoints = folder.checkpoints
@@ -208,10 +216,10 @@ def _refuse_earlier_work(folder: RunFolder, settings: Settings) -> None:
 
 
 def _other_kind_of_run(folder: RunFolder, settings: Settings) -> str | None:
-    """Name the kind of the unfinished run in the folder, if these settings could not resume it."""
+    """Name the kind of the unfinished run in the folder if these settings could not resume it, or else return None."""
     run = settings.run
     if folder.members and not run.is_ensemble:
         return "ensemble, with --seeds or --folds"
-    # Beside members, the checkpoints are those of the model that is refitted.
+    # Members keep their checkpoints in their own folders. Any beside the members belong to the model of --refit.
     resumes_checkpoints = settings.model.kind.is_network and (not run.is_ensemble or (folder.members and run.refit))
     return "single network" if folder.checkpoints and not resumes_checkpoints else None

@@ -1,4 +1,8 @@
-"""Build the network and its tokenizer: a pretrained encoder, a pooling, and a head for each task."""
+"""Build the network and its tokenizer: a pretrained encoder, a pooling, and a head for each task.
+
+The fields of the model's config are gathered in a dict, step by step, and `SixvotesConfig` describes each. Building a
+model draws its new weights from torch's generator, so a change in the order of the steps can change what a seed gives.
+"""
 
 import logging
 from dataclasses import asdict
@@ -26,7 +30,7 @@ from .network.embedding_rows import add_emoji
 from .network.encoders import Pretrained, load_encoder
 from .network.lora import quantise
 from .optimization import freeze_layers, keep_layers, remove_dropout
-from .run_data import RunData, inherited_credit
+from .run_data import RunData
 from .targets import design_heads
 from .training_arguments import SixvotesArguments
 
@@ -34,10 +38,11 @@ logger = logging.getLogger(__name__)
 
 
 def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
-    """Return the part of a config that every kind of model has."""
+    """Return the fields of the config that every kind of model has. They follow from the data, without an encoder.
+
+    A resumed run compares some of them with its checkpoint's, in `resuming.check_same_data`.
+    """
     corpus = data.training
-    sources = [corpus, data.unlabelled] if data.unlabelled else [corpus]
-    credit = inherited_credit(data.earlier_models)
     cleanup = [name for name in arguments.cleanup if name != "none"]
     tasks = []
     statistics = {}
@@ -48,7 +53,7 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
         thresholds[task.name] = default_thresholds(task.scheme, arguments.heads != "hard").tolist()
     # The shares of `icm` are not probabilities, so they are never a checkpoint's default.
     decoding = "top" if arguments.decode == "top" else "probability"
-    settings = {
+    return {
         "format_version": CHECKPOINT_FORMAT,
         "text_column": data.text_column,
         "context_columns": data.context,
@@ -61,51 +66,65 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
         "decoding": decoding,
         "sources_digest": data.sources_digest(),
         "fingerprints": [corpus.fingerprint(), data.validation.fingerprint()],
+        **_credits(data),
     }
-    return settings | {
-        "trained_on_sample": any(map(uses_sample, sources)) or credit["trained_on_sample"],
-        "trained_on": list(dict.fromkeys(chain(*map(known_sets, sources)))),
-        "trained_earlier_on": credit["trained_earlier_on"],
+
+
+def _credits(data: RunData) -> dict[str, Any]:
+    """Return the fields by which the card credits data sets, including those that the earlier models learnt from."""
+    corpora = [data.training, data.unlabelled] if data.unlabelled else [data.training]
+    own_sets = chain(*map(known_sets, corpora))
+    earlier_sets = chain(*(model.data_sets for model in data.earlier_models))
+    earlier_on_sample = any(model.has_any("trained_on_sample") for model in data.earlier_models)
+    return {
+        "trained_on_sample": any(map(uses_sample, corpora)) or earlier_on_sample,
+        "trained_on": list(dict.fromkeys(own_sets)),
+        "trained_earlier_on": list(dict.fromkeys(earlier_sets)),
         "fitted_on": known_sets(data.validation) if len(data.validation) else [],
     }
 
 
 def _token_settings(tokenizer: SixvotesTokenizer) -> dict[str, Any]:
+    """Return the config's fields for special tokens. A tokenizer gives None for a token that it lacks."""
     ids = {role: getattr(tokenizer, f"{role}_token_id") for role in ("cls", "sep", "bos", "eos", "pad")}
     named = {f"{role}_token_id": ids[role] for role in ("bos", "eos", "pad")}
     return {"special_token_ids": sorted(set(ids.values()) - {None}), **named}
 
 
-def _reserve_context(tokenizer: SixvotesTokenizer, settings: dict[str, Any]) -> None:
-    """Note in the config and in the tokenizer, which the stock pipeline asks, how much context a long post leaves."""
+def _reserve_context(tokenizer: SixvotesTokenizer, fields: dict[str, Any]) -> None:
+    """Set `least_context`, the number of the context's tokens that even a long post leaves room for.
+
+    It goes into the config's `fields`, and also into the tokenizer, since transformers' pipeline asks only that.
+    """
     reserved = reserved_for_context(tokenizer.backend_tokenizer, tokenizer.model_max_length)
-    settings["least_context"] = reserved if settings["context_columns"] else 0
-    tokenizer.init_kwargs["least_context"] = settings["least_context"]
+    fields["least_context"] = reserved if fields["context_columns"] else 0
+    tokenizer.init_kwargs["least_context"] = fields["least_context"]
 
 
 def build_model(arguments: ModelArguments, data: RunData, loop: SixvotesArguments) -> tuple[Any, SixvotesTokenizer]:
     """Return an untrained model of the --architecture, with its lowest layers frozen, and its tokenizer."""
     kind = arguments.kind
-    settings = task_settings(arguments, data)
-    # Without our code, the stock pipeline could only cut a long post, and would give it another score.
+    fields = task_settings(arguments, data)
+    # A checkpoint without sixvotes' code is cut by transformers' pipeline, so it is cut here too, for the same scores.
     long_posts = arguments.long_posts if kind.has_code else "cut"
-    settings |= {"head_dropout": arguments.head_dropout, "long_posts": long_posts}
-    if kind.is_baseline:
+    fields |= {"head_dropout": arguments.head_dropout, "long_posts": long_posts}
+    if kind.is_baseline:  # the LSTM, which learns its vocabulary from the training posts
         words = kind.model.learn_words(whole_texts(data.training.posts, data.context), arguments.cleanup)
         tokenizer = SixvotesTokenizer.wrap(words, arguments.cleanup, arguments.max_length, append_eos=False)
-        _reserve_context(tokenizer, settings)
-        settings |= {"vocab_size": len(words), "pooling": arguments.pooling, **_token_settings(tokenizer)}
-        return kind.model(kind.model.config_class(**settings)), tokenizer
-    if kind.has_one_head and len(settings["heads"]) > 1:
+        _reserve_context(tokenizer, fields)
+        fields |= {"vocab_size": len(words), "pooling": arguments.pooling, **_token_settings(tokenizer)}
+        return kind.model(kind.model.config_class(**fields)), tokenizer
+    if kind.has_one_head and len(fields["heads"]) > 1:
         names = ", ".join(task.name for task in data.tasks)
         raise SixvotesError(
             f"This kind of model answers one task, without annotator groups. Choose --tasks from {names}."
         )
-    model, tokenizer = _around_encoder(arguments, settings, loop)
-    if not arguments.lora_rank:  # whose adapters learn in every layer
+    model, tokenizer = _around_encoder(arguments, fields, loop)
+    if not arguments.lora_rank:  # LoRA freezes the whole encoder, and its adapters learn in every layer
         freeze_layers(model, arguments)
     if not arguments.encoder_dropout:
         remove_dropout(model.encoder)
+    # The setting's name depends on the version of transformers.
     recomputes = getattr(loop, "activation_checkpointing", False) or getattr(loop, "gradient_checkpointing", False)
     if recomputes and not model.encoder.supports_gradient_checkpointing:
         family = model.encoder.config.model_type
@@ -122,14 +141,17 @@ def _load_pretrained(arguments: ModelArguments, loop: SixvotesArguments) -> Pret
 
 
 def _pools_last_token(family: str) -> bool:
+    """Tell whether transformers knows this `model_type` as a causal language model, and not as a masked one."""
     return family in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and family not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 
 def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> SixvotesTokenizer:
+    """Wrap the encoder's tokenizer with the clean-ups and the length limit. A decoder's texts get an end token."""
     name = arguments.model_name_or_path
     config = pretrained.encoder.config
     family = config.model_type
-    is_decoder = _pools_last_token(family) and family != "xlnet"  # which reads both ways, and has its CLS token last
+    # XLNet is listed as causal, but reads both ways, and has its CLS token last already.
+    is_decoder = _pools_last_token(family) and family != "xlnet"
     if is_decoder and not pretrained.tokenizer.eos_token:
         raise SixvotesError(f"{name} is a {family} with no end-of-text token, so it cannot be pooled.")
     # RoBERTa's family spends two positions on padding. XLNet and T5 have no limit.
@@ -139,8 +161,13 @@ def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> Sixvo
 
 
 def _around_encoder(
-    arguments: ModelArguments, settings: dict[str, Any], loop: SixvotesArguments
+    arguments: ModelArguments, fields: dict[str, Any], loop: SixvotesArguments
 ) -> tuple[Any, SixvotesTokenizer]:
+    """Load the pretrained encoder, and build the model and the tokenizer around it.
+
+    The config's `fields` are completed in place. If the encoder comes from a finished sixvotes model, `carry_over` also
+    takes what it can of that model's other weights.
+    """
     name = arguments.model_name_or_path
     pretrained = _load_pretrained(arguments, loop)
     encoder = pretrained.encoder
@@ -159,12 +186,12 @@ def _around_encoder(
         add_emoji(tokenizer, encoder)
     if arguments.load_in_4bit:
         encoder = quantise(encoder, loop.device)
-    _reserve_context(tokenizer, settings)
-    if settings["long_posts"] == "whole":
-        pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length, settings["least_context"])
-        settings["pieces"] = asdict(pieces)
+    _reserve_context(tokenizer, fields)
+    if fields["long_posts"] == "whole":
+        pieces = Pieces.of(tokenizer.backend_tokenizer, tokenizer.model_max_length, fields["least_context"])
+        fields["pieces"] = asdict(pieces)
         tokenizer.init_kwargs["max_post_tokens"] = pieces.max_tokens
-    settings |= {
+    fields |= {
         "encoder_config": encoder.config,
         # Left out, this resets the encoder's attention, which then ignores the padding mask.
         "attn_implementation": encoder.config._attn_implementation,
@@ -173,7 +200,7 @@ def _around_encoder(
         **_token_settings(tokenizer),
     }
     try:
-        model = arguments.kind.model(arguments.kind.model.config_class(**settings), encoder)
+        model = arguments.kind.model(arguments.kind.model.config_class(**fields), encoder)
     except ValueError as error:
         raise SixvotesError(
             f"--architecture {arguments.architecture} cannot use {name}: {first_line(error)}."

@@ -1,4 +1,8 @@
-"""An encoder's layers: how fast each learns (layer-wise decay), which are frozen, and which are kept."""
+"""An encoder's layers: how fast each learns (layer-wise decay), which are frozen, and which are kept.
+
+Layers are told apart by the names of their parameters. A parameter's **depth** is 0 in the embeddings, and counts the
+layers from 1.
+"""
 
 import logging
 import re
@@ -13,8 +17,9 @@ from .arguments import ModelArguments
 
 logger = logging.getLogger(__name__)
 
+# It finds a layer's number, from 0, in names such as `encoder.layer.3.output` and `h.3.mlp`.
 _LAYER = re.compile(r"(?:^|\.)(?:layer|layers|h|blocks?)\.(\d+)\.")
-_EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")
+_EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")  # GPT-2 calls its two tables `wte` and `wpe`
 _HEADS = -1  # stands for the depth of what is no part of the encoder
 
 
@@ -57,7 +62,11 @@ def layerwise_parameter_groups(
 
 
 def keep_layers(encoder: PreTrainedModel, count: int) -> None:
-    """Keep `count` layers, evenly spread. Where a layer's kind follows from its place, keep the lowest ones."""
+    """Remove all but `count` of the encoder's layers, in place. The kept ones are evenly spread.
+
+    Some encoders alternate between kinds of layer, such as local and global attention. A layer's kind follows from its
+    place when the model is loaded again, so those keep their lowest layers.
+    """
     config = encoder.config
     total = config.num_hidden_layers
     kinds = getattr(config, "layer_types", None) or ()
@@ -77,6 +86,7 @@ def keep_layers(encoder: PreTrainedModel, count: int) -> None:
 
 
 def _layer_count(model: nn.Module) -> int:
+    """Count the layers by their parameters' names. It is 0 if the names follow no known pattern."""
     matches = [_LAYER.search(name) for name, _ in model.named_parameters()]
     return max((int(match[1]) + 1 for match in matches if match), default=0)
 
@@ -89,7 +99,10 @@ def _depth_of(name: str, layers: int) -> int:
 
 
 def freeze_layers(model: Any, arguments: ModelArguments) -> None:
-    """Freeze the lowest layers. A count freezes the word embeddings too; a share leaves that to their own flag.
+    """Apply --freeze_layers and --freeze_word_embeddings to the model's `encoder`.
+
+    --freeze_layers is a count from 1 up, and a share below that, which is rounded down. Any frozen layer takes the
+    embeddings of positions with it. A count freezes the word embeddings too, and a share leaves them to their own flag.
 
     A frozen layer's attention loses its dropout, which Apple's GPU refuses where no input needs a gradient.
     """

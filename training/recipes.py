@@ -1,4 +1,7 @@
-"""Flags, recipes and keywords become dicts, which are merged and then checked once.
+"""Read the settings of `train` from flags, recipes and keywords. A **recipe** is a YAML file of settings.
+
+Each source becomes a dict of unchecked values. `parse_values` merges them, and checks each value once, so that a
+setting means the same wherever it comes from. `settings.py` then builds the run from the result.
 
 `HfArgumentParser` makes the flags from the dataclasses in `SECTIONS`, and so supplies each setting's type and choices.
 """
@@ -26,10 +29,11 @@ from .training_arguments import NAMED_EXTENSIONS, SixvotesArguments
 Values = dict[str, Any]  # by the name of the setting
 
 DEFAULT_RECIPE = "panel"
-MAX_EXTENSIONS = 20
+MAX_RECIPE_DEPTH = 20  # a longer chain of `extends` is taken for a circle
 SECTIONS: Any = (RunArguments, ReadOptions, ModelArguments, SixvotesArguments)
 _EMPTY = "[]"  # among the values of a flag, it forgets those before it
-_TYPES: dict[Any, type] = {string_to_bool: bool, int: int, float: float}
+_TYPES: dict[Any, type] = {string_to_bool: bool, int: int, float: float}  # by a flag's converter; any other gives text
+# By the first word of pydantic's name for an error, such as `int_parsing`.
 _TYPES_IN_WORDS = {"bool": "true or false", "int": "a whole number", "float": "a number"}
 
 
@@ -49,7 +53,7 @@ class TrainParser(HfArgumentParser):
 
 
 class _GivenFlagsParser(TrainParser):
-    """Returns only the flags that were given, as text, since they are checked together with the recipe's values."""
+    """This parser returns only the flags that were given, as unchecked text. `parse_values` checks them later."""
 
     def add_argument(self, *names: str, **options: Any) -> Action:
         options["default"] = SUPPRESS
@@ -65,11 +69,13 @@ class _GivenFlagsParser(TrainParser):
 
 @cache
 def _actions() -> dict[str, Action]:
+    """Return argparse's `Action` for each setting, by name. That leaves out --help and the --no_ forms."""
     return {action.dest: action for action in TrainParser()._actions if action.nargs != 0}
 
 
 @cache
 def _setting_types() -> dict[str, Any]:
+    """Return the type, with any range, against which pydantic checks each setting."""
     types: dict[str, Any] = {}
     for name, action in _actions().items():
         types[name] = list[str] if action.nargs == "+" else _TYPES.get(action.type, str)
@@ -104,14 +110,18 @@ def read_flags(words: Sequence[str]) -> Values:
 
 
 def known_settings(settings: Mapping[str, Any], source: str | Path) -> Values:
-    """Refuse a key that is no setting. `source` is the name of the function, or the path of the file, that has them."""
+    """Return the settings under the names that this installation uses, and refuse a key that is no setting.
+
+    `source` names them in the error. It is the name of a command or a function, or else the `Path` of a file, whose
+    settings may be those of an earlier release and are upgraded first.
+    """
     if isinstance(source, Path):
         settings = upgraded_recipe(settings)
     known = {}
     for name, value in settings.items():
         if name not in _actions():
             raise SixvotesError(f"{source}: there is no setting {name!r}.{did_you_mean(name, _actions())}")
-        if not hasattr(TrainingArguments, "activation_checkpointing"):
+        if not hasattr(TrainingArguments, "activation_checkpointing"):  # an earlier version of transformers
             name = name.replace("activation_checkpointing", "gradient_checkpointing")
         known[name] = value
     return known
@@ -125,7 +135,7 @@ def without_nulls(settings: Values) -> Values:
 def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> Values:
     """Read a built-in recipe, or a file relative to `beside`, on top of the recipe that it extends."""
     path = find_yaml(name, RECIPES, beside)
-    if depth > MAX_EXTENSIONS:
+    if depth > MAX_RECIPE_DEPTH:
         raise SixvotesError(f"{path}: recipes extend each other in a circle.")
     recipe = read_yaml(path)
     if "config" in recipe:
@@ -136,6 +146,7 @@ def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> Values:
 
 
 def _as_word(value: Any) -> str:
+    """Spell a value as a command line would, so that values from YAML and from Python are checked as flags are."""
     return json.dumps(value) if isinstance(value, dict) else str(value)
 
 
@@ -159,11 +170,16 @@ def _parse_value(name: str, value: Any) -> Any:
 
 
 def parse_values(given: Values) -> Values:
-    """Lay what was given over its recipe, and give each value its type. What neither sets is left out."""
+    """Merge the given settings with their recipe, and return each value checked and with its type.
+
+    `given` has the flags or keywords, and names the recipe under `config`. Its values override the recipe's. A None, or
+    an empty list for a setting that is no list, takes the recipe's value away. A setting that neither has is left out,
+    except for `output_dir`, which is named after the recipe.
+    """
     config = _parse_value("config", given.get("config", DEFAULT_RECIPE))
     values: Values = {"output_dir": f"runs/{Path(config).stem}"}
     for name, value in (read_recipe(config) | given).items():
-        if value is None or (value == [] and not _is_list(name)):  # these undo the recipe
+        if value is None or (value == [] and not _is_list(name)):
             continue
         try:
             values[name] = _parse_value(name, value)
@@ -172,12 +188,13 @@ def parse_values(given: Values) -> Values:
     if values.get("resume_from_checkpoint", "").lower() == "false":
         del values["resume_from_checkpoint"]
     for kind in ("eval", "save"):
-        if given.get(f"{kind}_strategy") == "epoch":  # it overrides a recipe's interval in steps
+        if given.get(f"{kind}_strategy") == "epoch":  # or else the interval would turn it into `steps`
             values.pop(f"{kind}_steps", None)
     return values
 
 
 def check_files(values: Values) -> None:
+    """Refuse a name of data that leads nowhere. --validation may also be a share or `none`, which names no data."""
     for name in ("data", "validation", "unlabelled", "context_file"):
         if name != "validation" or not share_or_none(values.get(name, [])):
             for source in values.get(name, []):

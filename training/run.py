@@ -1,4 +1,8 @@
-"""One training run in six steps: read, split, build, train, calibrate and save."""
+"""One training run in six steps: read, split, build, train, calibrate and save.
+
+Every process of a distributed run trains, and only one calibrates and saves. The calibration and the thresholds live in
+the model's config, so they must be fitted before it is saved. The **report** is the content of `METRICS_FILE`.
+"""
 
 import logging
 from copy import deepcopy
@@ -40,12 +44,15 @@ class Trained:
 
     predictor: HeadPredictor
     data: RunData
-    log: list[dict[str, float]]
-    share_of_steps: float = 1.0  # of the planned ones, up to the model that was kept
+    log: list[dict[str, float]]  # the Trainer's `log_history`; empty for a baseline without a Trainer
+    share_of_steps: float = 1.0  # how far into the planned steps the kept model was; --refit trains that long
 
 
 def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
-    """Train, calibrate and save one model, and return its validation report."""
+    """Train, calibrate and save one model, and return its report with its `output_dir`.
+
+    The result has only `output_dir` if there are no validation posts, and in a process that does not save.
+    """
     # 1. Read. `run_data.load_data` has turned the files into `data`, once for all members of an ensemble.
 
     # 2. Split. Without a dev split, some training posts are held out.
@@ -74,6 +81,7 @@ def train_one(settings: Settings, data: RunData) -> dict[str, Any]:
 
 
 def _check_validation(settings: Settings, data: RunData) -> None:
+    """Warn or refuse if no validation post is left, although --validation is not `none`."""
     if len(data.validation) or share_or_none(settings.run.validation) == "none":
         return
     cause = "The teacher or the earlier model was trained on too many of the posts that could validate this one"
@@ -83,6 +91,7 @@ def _check_validation(settings: Settings, data: RunData) -> None:
 
 
 def train_network(trainer: SixvotesTrainer, data: RunData) -> Trained:
+    """Run the Trainer, which cannot train again afterwards. Unless it resumes, earlier checkpoints are deleted."""
     arguments = trainer.args
     if arguments.should_save and not arguments.resume_from_checkpoint:
         RunFolder(Path(str(arguments.output_dir))).remove_checkpoints()
@@ -122,7 +131,7 @@ def _fit_to_validation(settings: Settings, trained: Trained, folder: Path) -> di
     logits, segments = predictor.segment_logits(corpus.posts)
 
     fitted = []
-    extra: dict[str, Any] = {
+    extra: dict[str, Any] = {  # further entries of the report
         "share_of_steps": trained.share_of_steps,
         "posts": posts_text(corpus),
         "note": trained.data.validation_note,
@@ -156,6 +165,7 @@ def save_trained(settings: Settings, trained: Trained, folder: Path) -> None:
     data = trained.data
     trained.predictor.save(folder)
     if data.continued and not settings.run.tasks:
+        # The earlier model's tasks that this data lacks are added to the saved files, unless --tasks chose the tasks.
         keep_tasks(data.continued, folder, data.training.posts, str(settings.trainer.device))
     data.seen.write(folder)
     write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
@@ -166,6 +176,7 @@ def save_trained(settings: Settings, trained: Trained, folder: Path) -> None:
 
 
 def _add_teacher_comparison(settings: Settings, trained: Trained, folder: Path, report: dict[str, Any]) -> None:
+    """Add `distilled` to the report, in place and on disk. The model must be saved, since its size is measured."""
     data = trained.data
     if data.teacher and report:
         device = str(settings.trainer.device)

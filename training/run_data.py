@@ -1,4 +1,11 @@
-"""Reading and splitting: a run's tasks, its training and validation items, and any teacher or earlier model."""
+"""Reading and splitting: a run's tasks, its training and validation items, and any teacher or earlier model.
+
+`load_data` reads the files once. `RunData.held_out` and `RunData.without_fold` then split the posts for each model.
+
+A post that will score the model must not be learnt in any way: not as a repeat among the training posts, not as an
+unlabelled post, and not through an **earlier model**. That is a teacher, or a finished sixvotes model that the run
+continues. The new model inherits their record of seen posts.
+"""
 
 import hashlib
 import logging
@@ -35,17 +42,34 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RunData:
+    """What a run learns from, and what it is scored on.
+
+    Attributes:
+        tasks: The tasks to learn, as `tasks_to_learn` gives them.
+        training: The labelled posts to learn from.
+        validation: The posts that choose the epoch, the calibration and the thresholds. It may be empty.
+        hold_out_share: The share of `training` that `held_out` moves to `validation`, for the tasks that have no
+            validation posts. It is 0 once that is done, and under `--validation none`.
+        context: The names of the context columns that the model reads beside the text.
+        text_column: The value of --text_column, which the model remembers. It is None if no flag named one.
+        teacher: The model of --teacher.
+        continued: The model of --model_name_or_path, if that is a finished sixvotes model and no plain encoder.
+        unlabelled: The posts of --unlabelled. Training takes them from `unlabelled_posts`, which leaves some out.
+        scored_later: The posts of a test split, and of the fold that this model is to forecast.
+        notes: Sentences for the report, on how the validation posts were chosen.
+    """
+
     tasks: Sequence[Task]
     training: Corpus
     validation: Corpus
-    hold_out_share: float  # to hold out of `training` for what `validation` lacks; k folds do that once per fold
+    hold_out_share: float
     context: list[str]
     text_column: str | None = None
     teacher: SavedModel | None = None
     continued: SavedModel | None = None
     unlabelled: Corpus | None = None
-    scored_later: PostSet = PostSet()  # a test split, or a fold
-    notes: tuple[str, ...] = ()  # on how the validation items were chosen
+    scored_later: PostSet = PostSet()
+    notes: tuple[str, ...] = ()
 
     @property
     def earlier_models(self) -> list[SavedModel]:
@@ -53,6 +77,7 @@ class RunData:
 
     @property
     def inherited(self) -> SeenPosts:
+        """Return the posts that the earlier models have seen."""
         seen = SeenPosts()
         for model in self.earlier_models:
             seen |= model.seen
@@ -77,7 +102,7 @@ class RunData:
     def not_inherited(self, corpus: Corpus) -> Selection:
         """Select the items that can judge the model, in view of what a teacher or an earlier model has learnt."""
         inherited = self.inherited
-        # What else they have seen is of no concern: the new model is chosen and calibrated anew.
+        # Posts that only validated an earlier model may serve again, since the new one is chosen and calibrated anew.
         familiarity = replace(inherited, fitted=PostSet()).familiarity(corpus.posts)
         in_learnt_group = with_whole_groups(group_numbers(corpus), familiarity == LEARNT)
         who = "the teacher or the earlier model"
@@ -90,19 +115,19 @@ class RunData:
         return [post for post, scored in zip(posts, is_scored, strict=True) if post.text.strip() and not scored]
 
     def sources_digest(self) -> str | None:
-        """Digest what the run learns from besides the votes, so that a resumed run notices a change."""
+        """Digest any earlier models and the unlabelled posts, so that a resumed run notices if they have changed."""
         if not self.earlier_models:
             return None
         parts = [model.digest() for model in self.earlier_models] + whole_texts(self.unlabelled_posts(), self.context)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def held_out(self, seed: int) -> "RunData":
-        """Hold out `hold_out_share` of the training items for whatever the validation items lack."""
+        """Return the data after holding out `hold_out_share` for the tasks that have no validation posts."""
         inherited = self.inherited
         training, validation = complete_validation(
             self.training, self.validation, self.hold_out_share, seed, inherited.learnt, inherited.fitted
         )
-        newly_held = validation.take(np.arange(len(self.validation), len(validation)))
+        newly_held = validation.take(np.arange(len(self.validation), len(validation)))  # they were appended
         return replace(self, training=training, validation=validation, hold_out_share=0)._apart_from(newly_held)
 
     def without_fold(self, is_in_fold: Bools) -> "RunData":
@@ -138,7 +163,11 @@ def _shares_a_group(corpus: Corpus, groups: Iterable[tuple[str, ...]]) -> Bools:
 
 
 def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Task]:
-    """Return the wanted tasks, then the parents that their heads depend on, each with its panel size settled."""
+    """Return the tasks as the model will store them.
+
+    The `wanted` ones come first, which are all if none is named. If `heads`, the value of --heads, models the votes,
+    then their parents follow. Each task gets its panel size, and keeps at most one title of a label column.
+    """
     names = choose_tasks(list(corpus.gold), wanted)
     if heads in VOTE_HEADS:
         parents = [corpus.tasks[name].parent for name in names]
@@ -149,9 +178,11 @@ def tasks_to_learn(corpus: Corpus, wanted: Sequence[str], heads: str) -> list[Ta
         if not corpus.gold[name].has_soft.any():
             raise SixvotesError(f"No training item has a label for {name}. Leave it out with --tasks.")
         voters = corpus.gold[task.parent or name].voters.astype(int)
+        # Without a declared size, the panel is the most common number of voters.
+        size = task.panel_size or np.bincount(voters[voters > 0]).argmax()
         # Fewer voters than the panel cannot pin down how the whole panel would vote.
-        size = min(task.panel_size or np.bincount(voters[voters > 0]).argmax(), voters.max(), MAX_PANEL_SIZE)
-        # Several columns that were all read are annotators, whose names a model must not carry.
+        size = min(size, voters.max(), MAX_PANEL_SIZE)
+        # If a file had several of the task's columns, their titles are annotators' names, which a model must not carry.
         titles_by_file = label_titles(corpus, name)
         names_annotators = any(len(titles) > 1 and set(titles) & set(task.column) for titles in titles_by_file)
         column = () if names_annotators else task.column[:1]
@@ -175,12 +206,13 @@ def load_data(settings: Settings) -> RunData:
     reading = settings.reading
     teacher = SavedModel.find(run.teacher) if run.teacher else None
     continued = None if model.kind.is_baseline else _continued_model(model.model_name_or_path, model.revision)
-    # Labels that do not say which task they belong to go to an earlier model's, as in `tune`. The panel is the data's.
-    like = []
+    # Labels that name no task are read as an earlier model's tasks, as in `tune`. The data sets the panel size.
+    earlier_tasks = []
     for earlier in filter(None, (continued, teacher)):
-        like += [task.model_copy(update={"panel_size": None}) for task in earlier.tasks]
+        earlier_tasks += [task.model_copy(update={"panel_size": None}) for task in earlier.tasks]
 
-    def read(sources: Sequence[Any], like: Sequence[Task] = like) -> Corpus:
+    def read(sources: Sequence[Any], like: Sequence[Task] = earlier_tasks) -> Corpus:
+        """Read either --data or --validation. A flag that names a file of the other one does not apply to it."""
         other_files = local_files(run.validation if sources is run.data else run.data)
         options = without_roles_of(other_files, reading)
         return read_corpus(sources, options, annotator_groups=run.annotator_groups, like=like)
@@ -223,18 +255,12 @@ def _continued_model(name: str, revision: str | None) -> SavedModel | None:
     return SavedModel.at(find_folder(name, revision), name) if kind and not kind.is_baseline else None
 
 
-def inherited_credit(models: Sequence[SavedModel]) -> dict[str, Any]:
-    """Return the config fields that credit the earlier models' data, from which the new model has learnt too."""
-    data_sets = chain.from_iterable(model.data_sets for model in models)
-    on_sample = any(model.has_any("trained_on_sample") for model in models)
-    return {"trained_earlier_on": list(dict.fromkeys(data_sets)), "trained_on_sample": on_sample}
-
-
 def _without_learnt_validation(data: RunData) -> RunData:
     """Drop the validation posts that the teacher or the earlier model has learnt: they would flatter the new model."""
     selection = data.not_inherited(data.validation)
     for note in selection.notes:
         logger.warning("warning: Validation: %s", note)
+    # If too few are left, all go, and `RunData.held_out` then looks for others.
     validation = data.validation.take(selection.is_judged & selection.are_enough)
     return replace(data, validation=validation, notes=(*data.notes, *selection.notes))
 

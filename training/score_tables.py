@@ -10,7 +10,7 @@ from ..files import for_terminal
 
 METRICS = ("accuracy", "f1_macro", "icm_hard_norm", "icm_soft_norm", "cross_entropy")
 
-Report = Mapping[str, Any]
+Report = Mapping[str, Any]  # as in `validation_metrics.json`, which `reporting.py` writes
 
 
 def _table(rows: Sequence[Sequence[Any]], headers: Sequence[str]) -> str:
@@ -25,8 +25,9 @@ def scores_text(report: Report) -> str:
         lines |= {name: folds[name] for name in ("mean", "std", "pooled")}
         rows = [[task, name, *map(lines[name][task].get, METRICS)] for task, name in product(folds["pooled"], lines)]
         parts.append(f"Cross-validation:\n{_table(rows, ['task', '', *METRICS])}")
-        if folds.get("note", "") not in report.get("note", ""):
+        if folds.get("note", "") not in report.get("note", ""):  # or else it is printed below
             parts.append(folds["note"])
+    # A run that was scored only out of fold has its pooled scores under `tasks` too, and they are printed above.
     if "tasks" in report and report["tasks"] != report.get("out_of_fold"):
         rows = [[task, *map(scores.get, METRICS)] for task, scores in report["tasks"].items()]
         parts.append(f"Validation:\n{_table(rows, ['task', *METRICS])}")
@@ -40,6 +41,7 @@ def scores_text(report: Report) -> str:
 
 
 def beside_teacher_text(comparison: Report) -> str:
+    """Return the table for a report's entry `distilled`, which `teacher.compare_with_teacher` gives."""
     tasks = list(comparison["student"]["f1_macro"])
     rows = []
     for role in ("teacher", "student"):

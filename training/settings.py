@@ -1,4 +1,7 @@
-"""From parsed values to a run's `Settings` and its saved recipe.
+"""From the values that `recipes.parse_values` gives to a run's `Settings` and its saved recipe.
+
+The **resolved** settings are the defaults with the recipe and the flags applied. They are saved with the model, and as
+`--config` they must repeat the run. So they are taken before anything is adapted to the hardware or to the data.
 
 No setting is ignored: one that can never apply is refused here, and `idle_settings.py` names one that has no effect.
 """
@@ -44,6 +47,7 @@ _NOT_SAVED = (
     *("hub_token", "config", "output_dir", "overwrite_output_dir", "resume_from_checkpoint", "use_cpu", "local_rank"),
     *("push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision"),
 )
+# Settings of transformers that must keep their defaults. Each reason leads to its settings, separated by spaces.
 _REFUSED = {
     "every process holds the whole model; for a large one, try --lora_rank 16": (
         "fsdp fsdp_config deepspeed parallelism_config"
@@ -56,16 +60,24 @@ _REFUSED = {
     "training leaves the test split alone; use `sixvotes predict`": "do_predict",
     "soft targets come from the votes; try --heads soft": "label_smoothing_factor",
 }
+# These values of refused settings are accepted too, since they describe what sixvotes does anyway.
 _AS_SIXVOTES_DOES = {"hub_strategy": "end", "remove_unused_columns": False}
 
 
 def parse_settings(flags: list[str]) -> Settings:
+    """Build a run's settings from the words of a command line."""
     given = read_flags(flags)
     return build_settings(parse_values(given), given)
 
 
 def build_settings(parsed: Values, given: Collection[str], extensions: Extensions | None = None) -> Settings:
-    """Build a run's settings from `parse_values`. `given` names those that the user set beside the recipe."""
+    """Build a run's settings, and refuse those that cannot work whatever the data is.
+
+    Args:
+        parsed: What `parse_values` gives: all that the recipe, the flags or the keywords have set.
+        given: The names of those that the user set beside the recipe. Only they are warned of if they have no effect.
+        extensions: The user's own code, if the run was started from Python.
+    """
     extensions = extensions or Extensions()
     values = _defaults() | parsed
     _refuse_what_cannot_apply(values, extensions)
@@ -106,7 +118,7 @@ def _refuse_what_cannot_apply(values: Values, extensions: Extensions) -> None:
 
 
 def resolve(flags: list[str]) -> Values:
-    """Return the settings as they would be saved."""
+    """Return the resolved settings of a command line, without building or checking the run."""
     return _resolved(parse_values(read_flags(flags)))
 
 
@@ -124,12 +136,14 @@ def help_on_every_flag() -> str:
 
 
 def _defaults() -> Values:
+    """Return every setting's value before any recipe."""
     defaults = {}
     for section in SECTIONS:
         for field in fields(section):
             if field.init:
                 defaults[field.name] = field.default if field.default_factory is MISSING else field.default_factory()
-    return defaults | _TRAINER_DEFAULTS | {"bf16": None, "fp16": None, "save_steps": None}  # None: not chosen yet
+    # transformers' defaults for these three could not be told from a user's choice. The None is settled later.
+    return defaults | _TRAINER_DEFAULTS | {"bf16": None, "fp16": None, "save_steps": None}
 
 
 def _resolved(parsed: Values) -> Values:
@@ -146,12 +160,16 @@ def _resolved(parsed: Values) -> Values:
 
 
 def _settle_schedule(values: Values) -> None:
-    """An interval in steps means steps, and the best model can be kept only if models are evaluated and saved."""
+    """Make the settings for evaluating and saving agree with each other, in place.
+
+    An interval such as --eval_steps turns the strategy `epoch` into `steps`. The best model can be kept only if models
+    are both evaluated and saved.
+    """
     for kind in ("eval", "save"):
         if values[f"{kind}_strategy"] == "epoch" and values[f"{kind}_steps"] is not None:
             values[f"{kind}_strategy"] = "steps"
     if values["save_steps"] is None:
-        del values["save_steps"]
+        del values["save_steps"]  # so that transformers' default applies
     if values["validation"] == ["none"]:
         values["eval_strategy"] = "no"
     if "no" in (values["eval_strategy"], values["save_strategy"]):
@@ -161,14 +179,14 @@ def _settle_schedule(values: Values) -> None:
 
 
 def _try_optimizer_settings(arguments: SixvotesArguments) -> None:
-    """Build a throwaway optimizer and schedule, so that a bad setting is refused before the model loads."""
-    flags = "--optim, --optim_args or --adam_*"
+    """Try out the optimizer, the schedule and the trackers, so that a bad setting is refused before the model loads."""
+    suspects = "--optim, --optim_args or --adam_*"  # the flags to blame if the next step fails
     try:
-        kind, options = optimizer_options(arguments)
-        optimizer = kind([torch.nn.Parameter(torch.zeros(2, 2))], **options)
-        flags = "--lr_scheduler_type or --lr_scheduler_kwargs"
+        optimizer_class, options = optimizer_options(arguments)
+        optimizer = optimizer_class([torch.nn.Parameter(torch.zeros(2, 2))], **options)
+        suspects = "--lr_scheduler_type or --lr_scheduler_kwargs"
         get_scheduler(arguments.lr_scheduler_type, optimizer, 1, 10, dict(arguments.lr_scheduler_kwargs or {}))  # type: ignore[arg-type]
-        flags = "--report_to"
+        suspects = "--report_to"
         get_reporting_integration_callbacks(arguments.report_to)
     except Exception as error:  # each optimizer and scheduler has errors of its own
-        raise SixvotesError(f"{flags} cannot be used as given: {first_line(error)}.") from None
+        raise SixvotesError(f"{suspects} cannot be used as given: {first_line(error)}.") from None

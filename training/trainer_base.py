@@ -1,4 +1,8 @@
-"""What `SixvotesTrainer` needs around its method: batches, logs, hyperparameter search and saving."""
+"""What `SixvotesTrainer` needs around its method: batches, logs, hyperparameter search and saving.
+
+Most methods here override one of transformers' `Trainer`. `trainer_setup.create_trainer` sets the attributes that the
+constructor does not take. A model with a `peft_config` is one that LoRA's adapters wrap.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sized
@@ -35,13 +39,13 @@ from .resuming import ResumableTrainer, temporarily_set
 from .settings import resolved_recipe
 from .training_arguments import allowing_tf32
 
-# These have shaped the data sets or the callbacks before a search begins.
+# A hyperparameter search cannot vary these settings, since the data sets and callbacks are built from them beforehand.
 _FIXED_WHEN_BUILT = ("class_weight_power", "child_repeats", "disguised_copies", "fragments", "early_stopping_patience")
 
 
 class BaseTrainer(ResumableTrainer):
-    seen: SeenPosts | None = None  # which each saved model keeps
-    disguiser: Disguiser | None = None
+    seen: SeenPosts | None = None  # the record of the run's posts, which is written beside each saved model
+    disguiser: Disguiser | None = None  # None without --disguised_copies
     _task_loss: TaskLoss | None = None
     # The loss is a mean over one micro-batch, so the Trainer must divide it by the accumulation steps.
     loss_is_scaled_for_ga = False
@@ -49,7 +53,7 @@ class BaseTrainer(ResumableTrainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.data_collator = partial(collate, self.data_collator)
-        self._loss_parts: dict[str, list[Tensor]] = defaultdict(list)
+        self._loss_parts: dict[str, list[Tensor]] = defaultdict(list)  # what `record_loss` noted since the last log
         self._clock = EpochClock()
         self.add_callback(self._clock)
 
@@ -88,7 +92,9 @@ class BaseTrainer(ResumableTrainer):
             self._loss_parts[name].append(loss.detach())
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs or "train_loss" in logs:  # the second ends a run, which may be too short for the first
+        """Add the mean of each recorded part of the loss to an entry that has the training loss."""
+        # `train_loss` is in the final entry. A run that is shorter than --logging_steps has no entry with `loss`.
+        if "loss" in logs or "train_loss" in logs:
             for name, values in self._loss_parts.items():
                 logs[name] = self.accelerator.reduce(torch.stack(values).mean(), "mean").item()
             self._loss_parts.clear()
@@ -157,6 +163,7 @@ class BaseTrainer(ResumableTrainer):
         return best
 
     def _checked_trial(self, hp_space: Callable[[Any], dict[str, Any]], trial: Any) -> dict[str, Any]:
+        """Return the settings that `hp_space` draws for a trial, and refuse any that would have no effect."""
         settings = hp_space(trial)
         for name in settings:
             if name in _FIXED_WHEN_BUILT or not hasattr(self.args, name):
@@ -167,11 +174,12 @@ class BaseTrainer(ResumableTrainer):
         return settings
 
     def get_train_dataloader(self) -> Any:
+        """Build the Trainer's loader, with each epoch's disguises and with the order of --shuffle_length_groups."""
         args = self.args
         examples: Any = self.train_dataset
         if self.disguiser:
-            key = corpus_key(self.model.config.fingerprints[0])
-            examples = AugmentedDataset(examples, self.disguiser, key, self._clock)
+            training_key = corpus_key(self.model.config.fingerprints[0])
+            examples = AugmentedDataset(examples, self.disguiser, training_key, self._clock)
         with temporarily_set(self, "train_dataset", examples):
             loader: Any = super().get_train_dataloader()
         if args.train_sampling_strategy == "group_by_length" and args.shuffle_length_groups:
@@ -190,17 +198,25 @@ class BaseTrainer(ResumableTrainer):
             return _in_order(super().get_test_dataloader(test_dataset))
 
     def as_predictor(self, in_place: bool = False) -> TorchPredictor:
-        """Return the model without the wrappers of training. `in_place` spares a copy, and ends training."""
+        """Return a predictor for the model, without the wrappers of training.
+
+        By default it has a copy of the model. `in_place` saves that memory, but the Trainer cannot train afterwards.
+        """
         model = self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=not in_place, keep_torch_compile=False)
         if not in_place:
-            model = deepcopy(model, {id(vars(model).get("forward")): None})  # mixed precision's wrapper has no copy
+            # Mixed precision wraps `forward` in an object that cannot be copied. The memo stands in for it with None.
+            model = deepcopy(model, {id(vars(model).get("forward")): None})
         restore_whole_table(model.encoder)
         predictor_class = AdaptedPredictor if hasattr(model, "peft_config") else TorchPredictor
         return predictor_class(model, self.processing_class)  # type: ignore[arg-type]
 
     @silencing_transformers()
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """Save a checkpoint. A user's call saves a model that loads by itself, and removes earlier ONNX graphs."""
+        """Save the model into a checkpoint, or for the user.
+
+        The Trainer passes `_internal_call` for a checkpoint, which also gets the recipe. A user's call saves a model
+        that loads by itself, and removes what an earlier model left in the folder, such as ONNX graphs.
+        """
         folder = Path(output_dir or str(self.args.output_dir))
         if _internal_call:
             self._save_weights(folder)
@@ -218,6 +234,7 @@ class BaseTrainer(ResumableTrainer):
                     self.seen.write(scratch)
 
     def _save_weights(self, folder: Path) -> None:
+        """Write the weights, the config and the tokenizer. Under LoRA, the weights are only those that learn."""
         super().save_model(str(folder), _internal_call=True)
         # A pickle of the arguments, with --hub_token in it. Resuming does not need it.
         (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)

@@ -1,4 +1,8 @@
-"""The one place that builds a Trainer: its model, data sets, metrics and callbacks."""
+"""The one place that builds a Trainer: its model, data sets, metrics and callbacks.
+
+Each Trainer gets a copy of the run's arguments. The `_settle_*` functions and `give_enough_steps` adapt that copy to
+the data in place, so one member of an ensemble does not change the settings of the next.
+"""
 
 import difflib
 import logging
@@ -38,7 +42,7 @@ from .network.lora import add_adapters
 from .resuming import check_same_data, check_same_settings, checkpoint_to_resume
 from .run_data import RunData
 from .small_runs import give_enough_steps, is_too_small_to_fit
-from .targets import Columns, target_columns
+from .targets import target_columns
 from .trainer import SixvotesTrainer
 from .training_arguments import Settings, SixvotesArguments
 from .validation import flatten, validate
@@ -49,15 +53,17 @@ logger = logging.getLogger(__name__)
 def create_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     """Build the Trainer for data that is split already. What can be checked without the encoder is checked first."""
     arguments = copy(settings.trainer)
-    planned = task_settings(settings.model, data)
-    config = SixvotesConfig(**planned)
+    config_fields = task_settings(settings.model, data)
+    config = SixvotesConfig(**config_fields)  # of the tasks and heads alone; the model gets a complete one
     heads = heads_by_name(config.heads)
     targets = target_columns(data.training, heads, settings.model.heads, arguments.class_weight_power)
-    _settle_checkpoint(arguments, settings.resolved, planned)
-    _check_targets(arguments, config, targets)
+    labelled_posts = len(labelled_rows(targets))
+    _settle_checkpoint(arguments, settings, config_fields)
+    _check_enough_posts(arguments, labelled_posts)
+    _log_annotator_models(config)
     _settle_evaluation(arguments, config, data.validation, settings.model.decode)
 
-    transformers.set_seed(arguments.seed)
+    transformers.set_seed(arguments.seed)  # before the model is built, since that draws its new weights
     model, tokenizer = build_model(settings.model, data, arguments)
     batcher = batcher_of(model, tokenizer)
     training_key, validation_key = map(corpus_key, config.fingerprints)
@@ -67,9 +73,10 @@ def create_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     if len(data.validation):
         eval_targets = target_columns(data.validation, heads, settings.model.heads)
         eval_dataset = validation_set(data.validation, eval_targets, batcher, validation_key)
-    _log_plan(arguments, data, len(labelled_rows(targets)))
+    _log_plan(arguments, data, labelled_posts)
 
     def model_init() -> Any:
+        """Build a new model for a trial of a hyperparameter search."""
         new_model, _ = build_model(settings.model, data, arguments)
         return _prepare_model(new_model, settings.model, arguments, train_dataset)
 
@@ -101,22 +108,25 @@ def create_trainer(settings: Settings, data: RunData) -> SixvotesTrainer:
     return trainer
 
 
-def _settle_checkpoint(arguments: SixvotesArguments, resolved: dict[str, Any], config: dict[str, Any]) -> None:
+def _settle_checkpoint(arguments: SixvotesArguments, settings: Settings, config_fields: dict[str, Any]) -> None:
     """Turn --resume_from_checkpoint into the path of a checkpoint of this very run, or into None."""
-    checkpoint = checkpoint_to_resume(Path(str(arguments.output_dir)), arguments.resume_from_checkpoint)
+    checkpoint = checkpoint_to_resume(settings.folder, arguments.resume_from_checkpoint)
     arguments.resume_from_checkpoint = checkpoint
     if checkpoint:
-        check_same_settings(Path(checkpoint), resolved, is_finished=False)
-        check_same_data(Path(checkpoint), config)
+        check_same_settings(Path(checkpoint), settings.resolved, is_finished=False)
+        check_same_data(Path(checkpoint), config_fields)
         logger.info("Resuming from %s.", checkpoint)
 
 
-def _check_targets(arguments: SixvotesArguments, config: SixvotesConfig, targets: Columns) -> None:
-    count = len(labelled_rows(targets))
+def _check_enough_posts(arguments: SixvotesArguments, count: int) -> None:
     if not count:
         raise SixvotesError("No training item has a label that these heads can learn from.")
     if arguments.dataloader_drop_last and count < arguments.train_batch_size * arguments.world_size:
         raise SixvotesError(f"--dataloader_drop_last would drop all {count} training items. Use a smaller batch.")
+
+
+def _log_annotator_models(config: SixvotesConfig) -> None:
+    """Name the tasks that use the annotator model, and warn if their first label may not mean NO."""
     for name, rule in rules_from_config(config.to_dict()).items():
         if not rule.tables:
             continue
@@ -131,7 +141,12 @@ def _check_targets(arguments: SixvotesArguments, config: SixvotesConfig, targets
 
 
 def _settle_evaluation(arguments: SixvotesArguments, config: SixvotesConfig, validation: Corpus, decode: str) -> None:
-    """Turn evaluation off without validation posts. With them, make sure that --metric_for_best_model is defined."""
+    """Adapt the choice of the best model to the validation posts.
+
+    Without any, evaluation is turned off. With very few, the last model is kept, unless early stopping was asked for. A
+    --metric_for_best_model that is never reported is refused, and one that these posts leave undefined gives way to the
+    loss.
+    """
     if not len(validation):
         arguments.eval_strategy = IntervalStrategy.NO
         arguments.eval_on_start = False
@@ -144,6 +159,7 @@ def _settle_evaluation(arguments: SixvotesArguments, config: SixvotesConfig, val
     name = arguments.best_metric
     if name == "loss":
         return
+    # Scoring logits of zero shows which metrics these posts have, before any training.
     reported = _flat_scores(np.zeros((len(validation), config.width)), validation, config, decode)
     if name not in reported:
         close = difflib.get_close_matches(name, [*reported, "loss"], n=5, cutoff=0)
@@ -168,7 +184,11 @@ def _prepare_model(model: Any, options: ModelArguments, arguments: SixvotesArgum
 def _compute_metrics(
     arguments: SixvotesArguments, config: SixvotesConfig, data: RunData, decode: str, prediction: EvalPrediction
 ) -> dict[str, float]:
-    """Score the Trainer's predictions, which are [post, column]. Its labels are each post's corpus key and row."""
+    """Score the Trainer's predictions, and return the scores that are defined.
+
+    The predictions are the output layer's raw columns, as [post, column]. The labels are the data set's column `item`,
+    as [post, 2]: the key of each post's corpus, and its row there.
+    """
     keys, rows = np.asarray(prediction.label_ids).T
     corpora = dict(zip(map(corpus_key, config.fingerprints), (data.training, data.validation), strict=True))
     if len(set(keys)) > 1 or keys[0] not in corpora:
@@ -187,6 +207,7 @@ def _compute_metrics(
 def _flat_scores(
     head_logits: np.ndarray, corpus: Corpus, config: SixvotesConfig, decode: str
 ) -> dict[str, float | None]:
+    """Score raw logits of [post, column], without a calibration. An undefined score is None."""
     rules = rules_from_config(config.to_dict())
     forecasts = read_forecasts(torch.as_tensor(head_logits), config, corpus.posts)
     return flatten(validate(forecasts, rules, corpus, decode), rules)
@@ -222,7 +243,7 @@ class ShortLog(TrainerCallback):
         if args.contrastive_weight:
             wanted += ["task_loss", "contrastive_loss"]
         shown = [f"{name} {logs[name]:.4g}" for name in dict.fromkeys(wanted) if name in logs]
-        if state.is_world_process_zero and len(shown) > 1:
+        if state.is_world_process_zero and len(shown) > 1:  # the epoch alone is not worth a line
             tqdm.write("  ".join(shown), file=sys.stderr)
 
 
@@ -231,7 +252,8 @@ class ShortLogWithBar(ShortLog, ProgressCallback):
 
 
 def _shorten_progress(trainer: SixvotesTrainer) -> None:
-    # The third, which a notebook gets, would draw a column for every metric.
+    """Replace transformers' own progress output with `ShortLog`."""
+    # In a notebook, the default callback is a table, which would have a column for every metric.
     for callback in (PrinterCallback, ProgressCallback, transformers.trainer.DEFAULT_PROGRESS_CALLBACK):
         trainer.remove_callback(callback)
     trainer.add_callback(ShortLog if trainer.args.disable_tqdm else ShortLogWithBar)

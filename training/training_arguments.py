@@ -30,7 +30,15 @@ AUTO_FEWEST_STEPS = 60
 
 @dataclass
 class SixvotesArguments(LoopArguments, TrainingArguments):
-    """`TrainingArguments`, and the fields that `SixvotesTrainer` adds."""
+    """`TrainingArguments`, and the fields that `SixvotesTrainer` adds.
+
+    Attributes:
+        chosen: The names of the settings that a flag or the recipe has set. `build_settings` fills it in.
+        fewest_steps: A shorter run gets more epochs, in `small_runs.py`. It is 0 unless the epochs are `auto`.
+        upload: The value of --push_to_hub. The field of that name is always False, since the Trainer would upload
+            checkpoints and its pickled arguments. sixvotes uploads only the finished model.
+        tracked: The run's other settings, such as its encoder and its data, for the trackers to record.
+    """
 
     report_to: list[str] = flag([], "Trackers to log to, such as `tensorboard`, `mlflow` and `wandb`.")
     resume_from_checkpoint: str | None = flag(
@@ -38,7 +46,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
     )
 
     def __post_init__(self) -> None:
-        self.chosen: Collection[str] = ()  # the settings that a flag or the recipe has set
+        self.chosen: Collection[str] = ()
         self.fewest_steps = 0.0
         if str(self.num_train_epochs) == "auto":
             self.num_train_epochs = float(AUTO_EPOCHS)
@@ -47,21 +55,21 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
         by_loss = self.best_metric == "loss"
         ensure(by_loss or not self.prediction_loss_only, "--prediction_loss_only needs --metric_for_best_model loss.")
         ensure(bool(self.hub_model_id) or not self.push_to_hub, "--push_to_hub needs --hub_model_id OWNER/NAME.")
-        # The Trainer would upload checkpoints and its pickled arguments. sixvotes uploads the finished model.
         self.upload = self.push_to_hub
         self.push_to_hub = False
-        self.tracked: dict[str, Any] = {}  # the run's other settings, such as its encoder and its data
+        self.tracked: dict[str, Any] = {}
         # Without this, several CPU processes would each take itself for the only one.
         self.use_cpu = self.use_cpu or not torch.accelerator.is_available()
         self.enable_jit_checkpoint = False  # `SafeStops` always saves on SIGTERM, and the two would clash
-        self.label_names = ["item"]
-        self.remove_unused_columns = False
+        self.label_names = ["item"]  # `compute_metrics` gets this column, by which it finds each post's gold
+        self.remove_unused_columns = False  # the targets are for `compute_loss`, and no arguments of the model
         if self.greater_is_better is None and self.metric_for_best_model:
             self.greater_is_better = not self.metric_for_best_model.endswith((*LOWER_IS_BETTER, "loss"))
-        # transformers wants saving and evaluation on one schedule; `SixvotesTrainer` saves at each evaluation.
+        # Hidden from transformers' check, which wants saving and evaluation on one schedule. `SafeStops` saves at
+        # each evaluation instead.
         keep_best = self.load_best_model_at_end
         self.load_best_model_at_end = False
-        # transformers would set TF32 here for good; `SixvotesTrainer` does while it trains.
+        # transformers sets TF32 here for the whole process. That is undone, and `allowing_tf32` sets it for training.
         backends: Any = torch.backends
         fp32_precision = backends.fp32_precision
         try:
@@ -89,6 +97,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
 
     @property
     def best_metric(self) -> str:
+        """The value of --metric_for_best_model, without the Trainer's prefix. By default it is `loss`."""
         return (self.metric_for_best_model or "loss").removeprefix("eval_")
 
     @property
@@ -98,6 +107,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
 
     @property
     def seed_of_data(self) -> int:
+        """The seed of the splits and of the batches' order: --data_seed, or else --seed."""
         return self.seed if self.data_seed is None else self.data_seed
 
 
@@ -113,6 +123,8 @@ class Extensions:
 
 @dataclass
 class Settings:
+    """All settings of a run, as `settings.build_settings` makes them."""
+
     run: RunArguments
     reading: ReadOptions
     model: ModelArguments
@@ -126,20 +138,24 @@ class Settings:
 
 
 def settle_precision(values: dict[str, Any]) -> None:
-    """Choose what the user, by a flag or through the launcher, has not chosen. Before Ampere there is only fp16."""
-    card = None if values["use_cpu"] else nvidia_capability()
-    generation = card[0] if card else 0
+    """Fill in `bf16`, `fp16` and `tf32` in place, where they are None because the user has not chosen.
+
+    An NVIDIA card gets bf16 and TF32 from Ampere on, and fp16 before that. A CPU gets bf16 if it has instructions for
+    it. If a flag or `accelerate launch` asks for a half precision, no other is turned on.
+    """
+    capability = None if values["use_cpu"] else nvidia_capability()
+    generation = capability[0] if capability else 0  # 0 without an NVIDIA card, and 8 for Ampere
     is_modern = generation >= 8
     is_older = 0 < generation < 8
     launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     wants_bf16 = values["bf16"] or (launcher == "bf16" and not values["fp16"])
     if is_older and wants_bf16:  # torch would say that it has bf16, and then emulate it slowly
         raise SixvotesError("This GPU does not compute in bf16. Leave out --bf16, and it trains in fp16.")
-    is_free = launcher == "no" and not any([values["fp16"], values["bf16"]])
+    may_choose = launcher == "no" and not any([values["fp16"], values["bf16"]])
     if values["bf16"] is None:
-        values["bf16"] = is_free and (is_modern or _bf16_pays_on_cpu(values))
+        values["bf16"] = may_choose and (is_modern or _bf16_pays_on_cpu(values))
     if values["fp16"] is None:
-        values["fp16"] = is_free and is_older
+        values["fp16"] = may_choose and is_older
     if values["tf32"] is None and is_modern:
         values["tf32"] = True
 

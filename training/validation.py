@@ -1,4 +1,8 @@
-"""Scores of forecasts against a corpus: nested for the report, and flat for the Trainer."""
+"""Scores of forecasts against a corpus: nested for the report, and flat for the Trainer.
+
+The nested scores are `{task: {metric: value}}`, as `metrics.scores.score_task` gives them. A value is None where the
+metric is undefined on these posts. `decode` is always the value of --decode.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -20,6 +24,7 @@ from ..metrics.scores import score_task
 
 logger = logging.getLogger(__name__)
 
+# The metrics that a run prints. Each also has a mean over the tasks, which can be the --metric_for_best_model.
 HEADLINE = (
     *("icm_hard", "icm_hard_norm", "accuracy", "f1_macro", "f1_yes", "f1_macro_given_yes"),
     *("icm_soft", "icm_soft_norm", "cross_entropy", "js_distance"),
@@ -40,9 +45,14 @@ def validate(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) ->
 def write_predictions(
     path: Path, forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str, folds: Ints | None = None
 ) -> None:
-    """Write the answers as `predict` does. They are out of each post's fold in `folds`, or else of validation posts."""
+    """Write the answers as JSON Lines, as `predict` does, with what `score` needs to judge them later.
+
+    For out-of-fold forecasts, `folds` has each post's fold from 0, as [post]. Without it, the rows are marked as
+    validation posts, on which the model was fitted. The first row also describes the tasks.
+    """
     rows = []
     for place, answers in enumerate(answer_rows(forecasts, rules, decode)):
+        # Without ids in the data, a row is matched to its post by a hash of the text.
         source = {} if corpus.has_ids else {HASH: text_hash(corpus.texts[place])}
         mark = {SEEN: SEEN_MARKS[FITTED]} if folds is None else {FOLD: int(folds[place]) + 1}
         rows.append({"id": corpus.ids[place], **answers, **source, **mark})
@@ -56,7 +66,7 @@ def write_predictions(
 def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> dict[str, Any]:
     """Return the scores under the chosen decoding, with those of the other decodings beside them."""
     others = [other for other in ("probability", "icm") if other != decode]
-    sample = ["sample"] if uses_sample(corpus) else []
+    sample = ["sample"] if uses_sample(corpus) else []  # the bundled sample data
     return {
         "decode": decode,
         "data": [*known_sets(corpus), *sample],
@@ -66,6 +76,7 @@ def validation_report(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode
 
 
 def warn_of_constant_answers(forecasts: Forecasts, rules: Rules, corpus: Corpus, decode: str) -> None:
+    """Warn of each task in which every post gets the same answer, although the gold has several."""
     for name, answers in answer(forecasts, rules, decode).items():
         gold = corpus.gold[name]
         labels = np.unique(np.asarray(answers.labels), axis=0)
@@ -88,11 +99,12 @@ def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, ta
     for group, probability in zip(groups, predicted.T, strict=True):
         if group not in corpus.groups.get(task, ()):
             continue
-        yes, votes = corpus.groups[task][group].T
+        yes, votes = corpus.groups[task][group].T  # the group's YES votes and all its votes, each as [post]
         if not votes.any():
             continue
-        compared = votes * (gold.voters > votes)
-        lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(gold.voters - votes, 1)
+        other_votes = gold.voters - votes
+        lead = yes / np.maximum(votes, 1) - (gold.yes - yes) / np.maximum(other_votes, 1)  # in the share of YES
+        compared = np.where(other_votes > 0, votes, 0)  # a post counts only if others voted on it too
         gap = float(np.average(lead, weights=compared)) if compared.any() else None
         total = votes.sum()
         scores[group] = {
@@ -106,6 +118,7 @@ def _group_scores(predicted: Floats, groups: tuple[str, ...], corpus: Corpus, ta
 
 
 def _prefixed_scores(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str, float | None]]:
+    """Yield one task's scores with their flat names. Counts, and tables such as the scores by class, are left out."""
     for name, value in scores.items():
         if value is None or isinstance(value, float):
             yield f"{prefix}_{name}", value
@@ -115,7 +128,11 @@ def _prefixed_scores(prefix: str, scores: dict[str, Any]) -> Iterator[tuple[str,
 
 
 def flatten(scores: dict[str, Any], rules: Rules) -> dict[str, float | None]:
-    """Name the scores `TASK_METRIC` and `TASK_SLICE_METRIC`, and add each bare metric as its mean over the tasks."""
+    """Name the nested scores `TASK_METRIC`, and those of a language or a difficulty `TASK_SLICE_METRIC`.
+
+    Each metric of `HEADLINE` is added under its bare name, as the mean over the tasks in which it is defined. So is
+    `icm_norm`, which takes a task's soft ICM if its panel has several annotators, and otherwise its hard ICM.
+    """
     flat: dict[str, float | None] = {}
     by_metric: dict[str, list[float | None]] = {name: [] for name in (*HEADLINE, "icm_norm")}
     for task, task_scores in scores.items():
@@ -137,6 +154,5 @@ def headline(report: dict[str, Any]) -> dict[str, Any]:
     brief = {}
     for task, scores in report.get("tasks", {}).items():
         brief[task] = {name: scores[name] for name in HEADLINE if name in scores}
-    return {key: report[key] for key in ("output_dir", "commit", "posts", "note", "decode") if key in report} | {
-        "tasks": brief
-    }
+    about = {key: report[key] for key in ("output_dir", "commit", "posts", "note", "decode") if key in report}
+    return about | {"tasks": brief}
