@@ -73,12 +73,11 @@ def task_settings(arguments: ModelArguments, data: RunData) -> dict[str, Any]:
 def _credits(data: RunData) -> dict[str, Any]:
     """Return the fields by which the card credits data sets, including those that the earlier models learnt from."""
     corpora = [data.training, data.unlabelled] if data.unlabelled else [data.training]
-    own_sets = chain(*map(known_sets, corpora))
     earlier_sets = chain(*(model.data_sets for model in data.earlier_models))
     earlier_on_sample = any(model.has_any("trained_on_sample") for model in data.earlier_models)
     return {
         "trained_on_sample": any(map(uses_sample, corpora)) or earlier_on_sample,
-        "trained_on": list(dict.fromkeys(own_sets)),
+        "trained_on": list(dict.fromkeys(chain(*map(known_sets, corpora)))),
         "trained_earlier_on": list(dict.fromkeys(earlier_sets)),
         "fitted_on": known_sets(data.validation) if len(data.validation) else [],
     }

@@ -89,7 +89,7 @@ class SixvotesArguments(LoopArguments, TrainingArguments):
     @property
     def effective_batch_size(self) -> int:
         """The examples in one step of the optimizer, over all accumulated batches and all processes."""
-        return self.train_batch_size * self.gradient_accumulation_steps * self.world_size
+        return int(self.train_batch_size * self.gradient_accumulation_steps * self.world_size)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what the trackers record as the run's parameters."""
