@@ -2,37 +2,35 @@
 
 import argparse
 import logging
+from pathlib import Path
 
 from ..analysis.auditing import NOTE, audit, audit_posts, audit_tables, audited_task, read_suites, unseen_cases
 from ..analysis.terminal import table
 from ..data_prep.loading import read_posts
 from ..data_prep.options import ReadOptions
 from ..files import to_json, write_json
-from .flags import Parser, named_model, read_options, writing
+from .flags import SEVERAL, Parser, named_model, read_options, writing
 
 logger = logging.getLogger(__name__)
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("audit", __doc__)
-    parser.add_checkpoint(several=True, required=False)
+    parser.add_model(required=False)
     parser.add_hardware()
-    parser.add_decode(None)
+    parser.add_decode()
     parser.add_argument(
-        "--data",
-        "--hatecheck",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="HateCheck's files or folder. Default: download them.",
+        "--data", "--hatecheck", **SEVERAL, default=[], help="HateCheck's files or folder. Default: download them."
     )
-    parser.add_argument("--input", nargs="+", action="extend", help="Disguise these posts, in place of HateCheck.")
+    parser.add_argument("--input", **SEVERAL, help="Disguise these posts, in place of HateCheck.")
     parser.add_argument("--task", help="Default: the model's first YES / NO task.")
-    parser.add_results("audit.json")
+    parser.add_argument("--output_dir", type=Path, help="Also write audit.json here.")
+    parser.add_json()
     arguments = parser.parse_args(flags)
     options = read_options(arguments)
     if arguments.input and arguments.data:
         parser.error("give HateCheck's files to --data, or your own posts to --input, but not both")
+    # HateCheck's columns are fixed. --positive_label still applies, since it says which of the model's labels is harm.
     if not arguments.input and (arguments.split or options != ReadOptions(positive_label=options.positive_label)):
         parser.error("--split and the flags that name columns go with --input")
     return arguments

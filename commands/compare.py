@@ -24,45 +24,48 @@ from ..inference.answering import answer
 from ..inference.saved_model import SavedModel
 from ..metrics.resampling import Scorable
 from ..metrics.scores import Answers
-from .flags import Parser, named_model, writing
+from .flags import SEVERAL, Parser, named_model, writing
 from .judging import Judged, posts_to_judge
 
 logger = logging.getLogger(__name__)
 
-Runs = dict[str, dict[str, list[Scorable]]]  # by task, and by the name of the model
+# By the task's name in the tables and then by the row's name, the answers of each run with their gold.
+Runs = dict[str, dict[str, list[Scorable]]]
 
 
 def run(flags: list[str]) -> None:
+    """Write the tables, and the verdict: whether each row beats the first on one task, by one metric.
+
+    A row of the tables is one recipe. Models that differ only in their seed share a row, which shows their mean.
+    """
     parser = Parser("compare", __doc__)
-    parser.add_checkpoint(several=True)
+    parser.add_model()
     parser.add_hardware()
-    parser.add_decode(None)
+    parser.add_decode()
     parser.add_data("--data", "Of several splits, dev is used. For runs with --folds, give their training data.")
     parser.add_argument("--metric", choices=METRICS, default="f1_macro", help="The verdict's. Choose before you look.")
     parser.add_argument("--task", help="The verdict's. Default: the first task that all runs answer.")
-    parser.add_argument(
-        "--names", nargs="+", action="extend", help="What the tables call the models. Seeds of one recipe count as one."
-    )
+    parser.add_argument("--names", **SEVERAL, help="What the tables call the models. Seeds of one recipe count as one.")
     parser.add_argument("--output_dir", type=Path, required=True, help="It gets results.md, .csv and .tex.")
     arguments = parser.parse_args(flags)
     if len({Path(name).resolve() for name in arguments.model}) < len(arguments.model):
         parser.error("--model names a run twice")
 
-    # Each model takes the name of its row, so models with one name share a row from here on.
     models = [named_model(arguments, name) for name in arguments.model]
-    keys = row_keys(models)
-    paths = row_titles(arguments.model, keys)
-    names = arguments.names or row_titles(short_names(arguments.model), keys).values()
+    keys = row_keys(models)  # one for each model; models with the same key share a row
+    paths = row_titles(arguments.model, keys)  # by key, a title such as `runs/seed-*`
+    names = arguments.names or row_titles(short_names(arguments.model), keys).values()  # one for each row
     if not len(paths) == len(names) == len(set(names)):
         parser.error(f"--names needs a different name for each of these {len(paths)}: {'; '.join(paths.values())}")
     name_of = dict(zip(paths, names, strict=True))
+    # Each model takes the name of its row, so from here on the models with one name share a row.
     models = [replace(model, name=name_of[key]) for model, key in zip(models, keys, strict=True)]
 
     markdown, csv, latex = (arguments.output_dir / f"results.{kind}" for kind in ("md", "csv", "tex"))
     with writing(arguments, [markdown, csv, latex], *models):
         comparison = _compare(arguments, posts_to_judge(arguments, models))
         write_text(latex, as_latex(comparison))
-        if not arguments.names:  # outside a paper, a model goes by its path
+        if not arguments.names:  # the short names suit a paper, and everywhere else a row is titled by its path
             comparison = comparison.renamed(dict(zip(names, paths.values(), strict=True)))
         write_text(markdown, as_markdown(comparison))
         write_text(csv, as_csv(comparison))
@@ -71,6 +74,10 @@ def run(flags: list[str]) -> None:
 
 
 def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
+    """Score every row on every task that it answers.
+
+    The verdict is on a task that all models answer. If there is no such task, it is on one of the first model's.
+    """
     tasks_by_model = []
     for model, corpus in zip(judged.models, judged.corpora, strict=True):
         tasks_by_model.append(_matched_tasks(model, corpus, judged.corpus))
@@ -95,10 +102,11 @@ def _compare(arguments: argparse.Namespace, judged: Judged) -> Comparison:
 
 
 def _matched_tasks(model: SavedModel, corpus: Corpus, first_corpus: Corpus) -> dict[str, str]:
-    """Map the table's name for each labelled task of the model to the model's own name for it.
+    """Return the model's own name for each of its labelled tasks, by the name that the tables give that task.
 
-    The table uses the first model's name for a task with the same votes. One column is `task1` to a new model, and
-    `sexist` to one that continues the detector.
+    Models may call the same labels differently: `task1` in a new model is `sexist` in one that continues the detector.
+    So a task whose votes equal those of a task in `first_corpus`, the first model's, takes that task's name, unless
+    this model has another task of that name.
     """
     matched = {}
     for task in corpus.labelled_tasks(model.rules):
@@ -127,16 +135,20 @@ def _answers(arguments: argparse.Namespace, model: SavedModel, corpus: Corpus) -
 def _answers_by_task_and_row(
     arguments: argparse.Namespace, judged: Judged, tasks_by_model: list[dict[str, str]]
 ) -> tuple[Runs, Runs]:
-    """Return the answers of each seed, and those of the ensembles. `tasks_by_model` has the `_matched_tasks`."""
+    """Return the answers of each seed alone, and those of the ensembles. `tasks_by_model` has the `_matched_tasks`.
+
+    A model that was trained with --seeds is in both: with an entry for each seed, and with one for all its seeds
+    together. Any other model is only in the first.
+    """
     runs: Runs = defaultdict(lambda: defaultdict(list))
     ensembles: Runs = defaultdict(lambda: defaultdict(list))
     for model, corpus, tasks in zip(judged.models, judged.corpora, tasks_by_model, strict=True):
         logger.info("Scoring %s on %s.", model.name, posts_text(corpus))
-        jobs = [(seed_run, runs) for seed_run in seed_runs(model)]
+        jobs = [(seed_run, runs) for seed_run in seed_runs(model)]  # a model to ask, and where its answers go
         if len(jobs) > 1:
             jobs.append((model, ensembles))
         for answering, results in jobs:
             answers = _answers(arguments, answering, corpus)
-            for name, task in tasks.items():
-                results[name][model.name].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
+            for shown_name, task in tasks.items():
+                results[shown_name][model.name].append((answers[task], corpus.gold[task], corpus.tasks[task].scheme))
     return runs, ensembles

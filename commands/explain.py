@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import sys
+from pathlib import Path
 
 from ..data_prep.corpus import Corpus
 from ..data_prep.loading import read_corpus, read_posts
@@ -14,12 +15,12 @@ from .flags import Parser, count, named_model, read_options, typed_posts, writin
 
 logger = logging.getLogger(__name__)
 
-POSTS_OF_A_FILE = 20  # that are explained by default
+DEFAULT_LIMIT = 20  # how many posts of a file are explained without --limit. Of typed posts, all are.
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("explain", __doc__)
-    parser.add_checkpoint(several=False, required=False)
+    parser.add_model(several=False, required=False)
     parser.add_hardware(backends=False)
     parser.add_posts()
     parser.add_argument("--task", help="Default: the model's first.")
@@ -32,7 +33,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     )
     parser.add_argument("--limit", type=count, help="Attribute only this many posts. Default: 20 of a file.")
     parser.add_argument("--min_count", type=count, default=5, help="How often an attended token must occur.")
-    parser.add_results("explanations.json and explanations.html")
+    parser.add_argument("--output_dir", type=Path, help="Also write explanations.json and explanations.html here.")
+    parser.add_json()
     return parser.parse_args(flags)
 
 
@@ -53,30 +55,33 @@ def run(flags: list[str]) -> None:
         predictor.check_context(corpus.posts[0])
         limit = arguments.limit
         if limit is None:
-            limit = len(corpus) if arguments.text else POSTS_OF_A_FILE
-        min_count = None if arguments.text else arguments.min_count  # typed posts are too few to count tokens in
+            limit = len(corpus) if arguments.text else DEFAULT_LIMIT
+        # None leaves out the table of attended tokens, for which typed posts are too few.
+        min_count = None if arguments.text else arguments.min_count
         report = explanation_report(predictor, corpus, task, arguments.label, arguments.method, limit, min_count)
         if files:
-            write_json(files[0], report)
-            write_text(files[1], render("explain.html", title=f"The words behind the scores for {task}", report=report))
+            json_file, page = files
+            write_json(json_file, report)
+            write_text(page, render("explain.html", title=f"The words behind the scores for {task}", report=report))
     if arguments.json:
         print(to_json(report))
         return
     print(explanation_text(report, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
     if sys.stdout.isatty() and files:
-        print(for_terminal(f"\nWrote {files[0]} and {files[1]}.\nNext, open the second in a browser for heat maps."))
+        print(for_terminal(f"\nWrote {json_file} and {page}.\nNext, open the second in a browser for heat maps."))
     elif sys.stdout.isatty():
         print("\nNext, for heat maps with every word's number, add: --output_dir explained")
 
 
 def _posts(arguments: argparse.Namespace, model: SavedModel) -> Corpus:
-    options = model.reading(read_options(arguments))
+    """Read the posts, with their labels if those can be read. Without labels, attention is grouped by prediction."""
+    options = model.reading(read_options(arguments))  # this also refuses a --context that the model cannot read
     if arguments.text:
         return typed_posts(arguments)
     try:
         posts = read_corpus(arguments.input, options, like=model.tasks)
-    except SixvotesError as error:  # labels are welcome here, but not needed
-        if "-" in arguments.input:
+    except SixvotesError as error:
+        if "-" in arguments.input:  # standard input cannot be read a second time
             raise
         posts = read_posts(arguments.input, options)
         logger.info("Going on without labels: %s", error)

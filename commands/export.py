@@ -21,8 +21,9 @@ logger = logging.getLogger(__name__)
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
+    """Parse the flags, and add `backend`: the back end whose graph is to be made, or None for no graph."""
     parser = Parser("export", __doc__)
-    parser.add_checkpoint(several=False)
+    parser.add_model(several=False)
     parser.add_argument("--output_dir", type=Path, help="Write a copy that is fit to share here.")
     parser.add_argument("--onnx", action="store_true", help="Add an ONNX graph, to --output_dir or else to the model.")
     parser.add_argument("--int8", action="store_true", help="Make that graph one with 8-bit weights.")
@@ -70,6 +71,8 @@ def run(flags: list[str]) -> None:
     source = find_folder(arguments.model, arguments.revision, DOWNLOADS_FOR_A_COPY)
     refuse_baselines(source)
     output = arguments.output_dir
+    if output and output.resolve() == source.resolve():  # the model's own folder gets no copy, but is changed in place
+        output = None
     repository = None
     if arguments.hub_model_id:
         repository = Repository(arguments.hub_model_id, arguments.hub_private_repo, arguments.hub_revision)
@@ -78,7 +81,7 @@ def run(flags: list[str]) -> None:
         is_local=not is_hub_id(arguments.model),
         trims=arguments.trim_vocabulary,
         backend=arguments.backend,
-        output=output if output and output.resolve() != source.resolve() else None,
+        output=output,
         repository=repository,
         included=arguments.include,
         overwrite=arguments.overwrite,
@@ -93,14 +96,21 @@ def run(flags: list[str]) -> None:
 
 
 def _posts(model: SavedModel, arguments: argparse.Namespace) -> Posts:
-    """Read the posts of --data as the model reads its input, or else the bundled sample."""
+    """Read the posts that choose the vocabulary and the scales of int8, and that check the result.
+
+    They are those of --data, read as the model reads its input. Without that flag they are the bundled sample, which
+    lacks any columns that are special to the model.
+    """
     options = model.reading(read_options(arguments)) if arguments.data else read_options(arguments)
     corpus = read_posts(arguments.data or SAMPLE / "sample_dev.json", options)
-    return (corpus.only_split(arguments.split) if arguments.split else corpus).posts
+    return corpus.only_split(arguments.split).posts
 
 
 def _print_for_people(report: dict[str, Any], arguments: argparse.Namespace) -> None:
-    """Say how close each change is to the original, what was written, and how to use it."""
+    """Say how close each change is to the original, what was written, and how to use it.
+
+    The `report` is that of `Export.run`. It has `output_dir` if a copy was written, and `commit` after an upload.
+    """
     for line in check_lines(report):
         print(for_terminal(line))
     predict_flags = ["--model", report.get("output_dir") or arguments.hub_model_id or arguments.model]

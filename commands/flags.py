@@ -1,4 +1,8 @@
-"""What the commands share: their parser and flags, the model and files that these name, and their last lines."""
+"""What the commands share: their parser and flags, the model and files that these name, and the hint on a next step.
+
+The functions here take a command's parsed `arguments`, and find flags in them by name. So a flag must have one meaning
+in all commands, and a new flag that names an input must be added to `SOURCE_FLAGS`.
+"""
 
 import argparse
 import re
@@ -26,6 +30,8 @@ DEVICES = ("cpu", "cuda", "mps", "xpu", "hpu", "npu", "mlu", "musa", "mtia", "xl
 SOURCE_FLAGS = ("data", "input", "gold", "predictions", "unlabelled", "context_file", "outside", "hatecheck")
 # For a flag that takes several values, and may also be repeated.
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
+# Posts that are typed as --text have no columns, so their --context is passed on as a context column of this name.
+_TYPED_CONTEXT = "--context"
 
 
 def switch(text: str) -> bool:
@@ -57,8 +63,8 @@ def _device(text: str) -> str:
     return text
 
 
-def _given(arguments: argparse.Namespace, *names: str) -> list[Any]:
-    """Return all values of these flags, as far as the command has them."""
+def _values_of(arguments: argparse.Namespace, *names: str) -> list[str | Path]:
+    """Return the values of these flags as one flat list. A flag that is unset, or that the command lacks, adds none."""
     values = []
     for value in filter(None, map(vars(arguments).get, names)):
         values += value if isinstance(value, list) else [value]
@@ -66,9 +72,10 @@ def _given(arguments: argparse.Namespace, *names: str) -> list[Any]:
 
 
 class Parser(argparse.ArgumentParser):
-    """Refuses a mistyped flag, a bad value or a missing file with the nearest right name, before anything slow runs.
+    """A parser that raises `SixvotesError` for a mistyped flag, a bad value or a missing file, and suggests a mend.
 
-    Its `add_...` methods add the flags that several commands share.
+    Its `add_...` methods add the flags that several commands share. Only `parse_args` looks for mistyped flags and
+    missing files. `parse_known_args` does not, since `distill` and `sweep` pass their other flags on to `train`.
 
     Args:
         command: The subcommand's name.
@@ -85,18 +92,20 @@ class Parser(argparse.ArgumentParser):
         raise SixvotesError(f"{message}. See `{self.prog} --help`.")
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> argparse.Namespace:  # type: ignore[override]
-        """Name a mistyped flag first, since argparse would only miss the required one that it stands for."""
+        """Parse the flags, and check that the inputs which they name exist."""
+        # Given `--modle`, argparse would only say that `--model` is missing, so unknown flags are looked for first.
         known = list(self._option_string_actions)
         for word in args or ():
             flag = word.partition("=")[0]
             if re.fullmatch(r"--[\w-]+", flag) and flag not in known:
                 raise SixvotesError(f"There is no flag {flag}.{did_you_mean(flag, known)} See `{self.prog} --help`.")
         arguments: argparse.Namespace = super().parse_args(args, namespace)
-        for source in _given(arguments, *SOURCE_FLAGS):
+        for source in _values_of(arguments, *SOURCE_FLAGS):
             if source != "none":  # as in `--hatecheck none`
                 require_source(str(source))
-        for source in set(_given(arguments, "tasks_file")) - set(BUILT_IN):
-            require_source(source)
+        tasks_file = getattr(arguments, "tasks_file", None)
+        if tasks_file and tasks_file not in BUILT_IN:
+            require_source(tasks_file)
         return arguments
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
@@ -111,7 +120,7 @@ class Parser(argparse.ArgumentParser):
         reading = self.add_argument_group("reading the data", ReadOptions.__doc__)
         reading.add_argument("--split", help="Use only train, dev, test or a value of the split column; or train,dev.")
         for field in fields(ReadOptions):
-            if field.default is MISSING:  # a list
+            if field.default is MISSING:  # only a list has a `default_factory` in place of a default
                 reading.add_argument(f"--{field.name}", **SEVERAL, default=[], **field.metadata)
             else:
                 reading.add_argument(f"--{field.name}", **field.metadata)
@@ -121,16 +130,19 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(flag, **SEVERAL, required=True, help=description)
 
     def add_posts(self) -> None:
-        """Add `--input`, and as the alternative `--text` with its `--context`."""
+        """Add `--input`, and as the alternative `--text` with its `--context`, which `typed_posts` reads."""
         source = self.add_mutually_exclusive_group(required=True)
         source.add_argument("--input", "--data", **SEVERAL, help="Files, a folder, `-` or a Hub data set.")
         source.add_argument("--text", **SEVERAL, type=encodable, help="One or more posts.")
         self.add_argument("--context", **SEVERAL, type=encodable, help="For each --text, or one for all.")
 
-    def add_checkpoint(self, several: bool, required: bool = True, writes: bool = True) -> None:
-        """Add `--model` and `--revision`, and `--overwrite` if the command `writes`.
+    def add_model(self, several: bool = True, required: bool = True, writes: bool = True) -> None:
+        """Add `--model` and `--revision`, which `named_model` reads.
 
-        Where `--model` is not required, `named_model` takes the detector in its absence.
+        Args:
+            several: Let `--model` take several names. Its value is then a list.
+            required: If this is false and `--model` is left out, `named_model` takes the detector.
+            writes: Also add `--overwrite`, for a command that writes files.
         """
         more = SEVERAL if several else {}
         description = "A folder, a Hub id, or `detector`" + ("; or several." if several else ".")
@@ -140,23 +152,23 @@ class Parser(argparse.ArgumentParser):
             self.add_argument("--overwrite", action="store_true", help="Replace existing output.")
 
     def add_hardware(self, backends: bool = True) -> None:
-        """Add `--device`, and `--backend` unless the command needs torch."""
+        """Add `--device` and `--backend`. A command that works only with torch passes `backends=False`."""
         if backends:
             description = "One of %(choices)s. A graph needs `export` first. Default: as in `tune`, or torch."
-            self.add_argument("--backend", choices=list(BACKENDS), metavar="BACKEND", help=description)
+            self.add_argument("--backend", choices=BACKENDS, metavar="BACKEND", help=description)
         self.add_argument(
             "--device", type=_device, help="Such as cpu or cuda:1. Default: an accelerator if there is one."
         )
 
-    def add_model(self, required: bool, decode: str | None) -> None:
-        """Add all flags that choose a model and how it answers. `decode` is as for `add_decode`."""
-        self.add_checkpoint(several=True, required=required)
+    def add_prediction_flags(self, default_decode: str | None = None) -> None:
+        """Add the flags by which `predict` and `submit` choose a model, and how it answers."""
+        self.add_model(required=False)
         self.add_hardware()
         self.add_outside()
         self.add_argument("--tasks", **SEVERAL, default=[], help="Answer only these tasks.")
-        self.add_decode(decode)
+        self.add_decode(default_decode)
 
-    def add_groups(self) -> None:
+    def add_annotator_groups(self) -> None:
         description = "Compare groups of annotators by these columns, such as gender."
         self.add_argument("--annotator_groups", **SEVERAL, default=[], help=description)
 
@@ -165,43 +177,49 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--outside", **SEVERAL, default=[], type=Path, help=description)
 
     def add_campaign(self, default: str | None, description: str) -> None:
-        self.add_argument("--campaign", choices=list(campaign_names()), default=default, help=description)
+        self.add_argument("--campaign", choices=campaign_names(), default=default, help=description)
 
-    def refuse_beside_campaign(self, arguments: argparse.Namespace, names: str) -> None:
-        """Refuse any of the flags in `names`, which spaces separate, that was given."""
-        for name in names.split():
+    def refuse_beside_campaign(self, arguments: argparse.Namespace, *names: str) -> None:
+        """Refuse any of these flags that differs from its default, since the chosen --campaign would ignore it."""
+        for name in names:
             if getattr(arguments, name) != self.get_default(name):
                 self.error(f"--{name} does not apply to --campaign {arguments.campaign}")
 
-    def add_results(self, files: str) -> None:
-        """Add `--json`, and an `--output_dir` whose help names the `files` that it gets."""
-        self.add_argument("--output_dir", type=Path, help=f"Also write {files} here.")
+    def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="Print one JSON object.")
 
-    def add_decode(self, decode: str | None) -> None:
-        """Add `--decode` with this default. None leaves the choice to the model."""
+    def add_decode(self, default: str | None = None) -> None:
+        """Add `--decode`. Where its value is None, the command must use the model's own `Predictor.decode`."""
         self.add_argument(
             "--decode",
             choices=("probability", "icm", "top", "js"),
-            default=decode,
-            help=f"Default: {decode or 'as the model was trained'}. `icm` and `js` give no probabilities.",
+            default=default,
+            help=f"Default: {default or 'as the model was trained'}. `icm` and `js` give no probabilities.",
         )
 
 
 def read_options(arguments: argparse.Namespace) -> ReadOptions:
-    """Collect the flags that say how to read data."""
+    """Collect the flags that say how to read data. For a model's input, pass the result through `model.reading`.
+
+    A typed --context counts as a context column, so that `model.reading` refuses it for a model without context.
+    """
     options = {field.name: getattr(arguments, field.name) for field in fields(ReadOptions)}
     if hasattr(arguments, "text"):  # the command has `add_posts`
         misplaced = arguments.context_column if arguments.text else arguments.context
         if misplaced:
             raise SixvotesError("--context goes with --text, and --context_column with --input.")
         if arguments.context:
-            options["context_column"] = ["--context"]  # the name that `typed_posts` gives it
+            options["context_column"] = [_TYPED_CONTEXT]
     return ReadOptions(**options)
 
 
 def named_model(arguments: argparse.Namespace, name: str | None = None) -> SavedModel:
-    """Find the models that --model names, as one model. With `name`, find only that one."""
+    """Find the model that --model names, without loading its weights. Several names make one model, their average.
+
+    A command that wants each model by itself passes one of those names as `name`. That model gets no --outside files.
+    A command without --backend gets torch. If it has the flag but that is unset, the model gets the back end that it
+    was tuned with.
+    """
     given = vars(arguments)
     outside = () if name else given.get("outside", ())
     model = SavedModel.find(name or arguments.model, given.get("backend", "torch"), arguments.revision, outside)
@@ -210,14 +228,18 @@ def named_model(arguments: argparse.Namespace, name: str | None = None) -> Saved
 
 def input_files(arguments: argparse.Namespace, *models: SavedModel) -> list[Path]:
     """Return every file on disk that the command reads: its data, and the files of these models."""
-    files = list(local_files(_given(arguments, *SOURCE_FLAGS, "tasks_file")))
+    files = local_files(_values_of(arguments, *SOURCE_FLAGS, "tasks_file"))
     for model in models:
         files += model.files
     return files
 
 
 def writing(arguments: argparse.Namespace, paths: Iterable[Path], *models: SavedModel) -> AbstractContextManager[None]:
-    """Lock the command's output files for the block. Refuse an input, or without --overwrite a file that exists."""
+    """Lock the files at `paths`, which the command will write, for the block.
+
+    A path is refused if it is one of the command's data files or a file of the `models`, or if it exists and
+    --overwrite was not given.
+    """
     return claimed_files(paths, input_files(arguments, *models), arguments.overwrite)
 
 
@@ -227,10 +249,10 @@ def print_next_step(written: Path | str, command: str, *flags: object) -> None:
         print(for_terminal(f"\nWrote {written}\nNext: {shlex.join(['sixvotes', command, *map(str, flags)])}"))
 
 
-def print_next_use(arguments: argparse.Namespace) -> None:
-    """End a command that wrote a model to --output_dir."""
+def print_how_to_predict(arguments: argparse.Namespace) -> None:
+    """Show the `predict` command for the model that `tune` or `blend` has written to --output_dir."""
     flags = ["--text", "A post to try"]
-    if arguments.outside:
+    if arguments.outside:  # such files are matched to posts by id, which a typed post lacks
         flags = ["--input", "POSTS", "--outside"] + ["PROBABILITIES"] * len(arguments.outside)
     if getattr(arguments, "backend", None) not in (None, "torch"):
         flags += ["--backend", arguments.backend]
@@ -240,11 +262,11 @@ def print_next_use(arguments: argparse.Namespace) -> None:
 def typed_posts(arguments: argparse.Namespace) -> Corpus:
     """Return the posts of --text, with their --context, and with ids from 1."""
     texts = arguments.text
-    contexts: list[Mapping[str, str]] = [{"--context": context} for context in arguments.context or ()]
+    contexts: list[Mapping[str, str]] = [{_TYPED_CONTEXT: context} for context in arguments.context or ()]
     if len(contexts) == 1:
         contexts *= len(texts)
     if len(contexts) not in (0, len(texts)):
         raise SixvotesError(f"--context takes one text for all posts, or one for each of the {len(texts)}.")
     ids = [str(number + 1) for number in range(len(texts))]
     blank = [""] * len(texts)
-    return Corpus(ids, texts, blank, blank, contexts=contexts)
+    return Corpus(ids, texts, languages=blank, splits=blank, contexts=contexts)

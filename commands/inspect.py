@@ -14,8 +14,8 @@ logger = logging.getLogger(__name__)
 def run(flags: list[str]) -> None:
     parser = Parser("inspect", __doc__)
     parser.add_data("--data", "Files, a folder, `-`, `edos`, `convabuse`, `germs` or a Hub data set.")
-    parser.add_groups()
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_annotator_groups()
+    parser.add_json()
     arguments = parser.parse_args(flags)
     groups = arguments.annotator_groups
     options = read_options(arguments)
@@ -26,7 +26,7 @@ def run(flags: list[str]) -> None:
     if has_test_labels and not arguments.split and len(set(corpus.splits)) > 1:
         logger.info("These figures include the labels of the test split. `--split train,dev` leaves those out.")
     report = describe(corpus.only_split(arguments.split), options)
-    if arguments.json:  # a program does not see the log
+    if arguments.json:  # a program that reads the JSON does not see the log, so the messages go in there too
         print(to_json(report | {"notices": [*logged, *report["notices"]]}))
     else:
         print(inspection_text(report))

@@ -40,8 +40,10 @@ USAGE = "\n".join(
     ]
 )
 
+# How libraries word a full disk and a lack of memory. The last two phrases for the disk are those of `torch.save`.
 _DISK = re.compile(r"No space left|Disk quota exceeded|not enough space|failed writing file|unexpected pos \d", re.I)
 _MEMORY = re.compile(r"out of memory|can(no|')t allocate memory|not enough memory|failed to allocate|bad_alloc", re.I)
+# The light install is that of requirements-light.txt, which can only run ONNX graphs.
 _NOT_IN_LIGHT_INSTALL = ("torch", "transformers", "accelerate", "datasets", "safetensors", "pandas", "openpyxl")
 
 _RESUME_TRAINING = "The last whole checkpoint is kept: add --resume_from_checkpoint to continue from it."
@@ -63,7 +65,7 @@ _LESS_MEMORY = {
 
 
 def _error_message(error: BaseException, command: str) -> str | None:
-    """Return the message for a mistake, a full disk or a lack of memory. A bug gets None, and keeps its traceback."""
+    """Return the message for an error that the user can mend. For any other error, which is a bug, return None."""
     if isinstance(error, SixvotesError):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name in _NOT_IN_LIGHT_INSTALL:
@@ -83,9 +85,11 @@ def _error_message(error: BaseException, command: str) -> str | None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command in `arguments`, or else in `sys.argv`, and return its exit status.
 
-    Each command is the module of its name in this folder, with a function `run(flags)`.
+    The status is 0 for success, and 2 for an error that the user can mend. As in a shell, it is 130 after Ctrl-C, and
+    141 if standard output was closed. A bug is raised, and so keeps its traceback.
     """
-    command, *flags = (sys.argv[1:] if arguments is None else arguments) or [""]
+    words = sys.argv[1:] if arguments is None else arguments
+    command = words[0] if words else ""
     if command in ("-h", "--help", "--version"):
         print(__version__ if command == "--version" else USAGE)
         return 0
@@ -93,14 +97,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = did_you_mean(command, COMMANDS)
         print(f"error: there is no command {command!r}.{hint}\n{USAGE}" if command else USAGE, file=sys.stderr)
         return 2
-    # Taken out here, so that no command can print or save it.
+    # The Hub's token is taken out of the flags here, so that no command can print or save it.
     secrets = argparse.ArgumentParser(f"sixvotes {command}", add_help=False, allow_abbrev=False)
     secrets.add_argument("--hub_token", "--hub-token")
-    known, flags = secrets.parse_known_args(flags)
+    known, flags = secrets.parse_known_args(words[1:])
     show_log()
     if command not in ("train", "distill", "sweep", "serve"):  # these run for long, so garbage would pile up
         collect_garbage_rarely()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not hold an emoji
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, redirected output defaults to an encoding without emoji
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:

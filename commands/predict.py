@@ -22,8 +22,9 @@ logger = logging.getLogger(__name__)
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
+    """Parse the flags. Afterwards `format` is always set, and `output` is None for standard output."""
     parser = Parser("predict", __doc__)
-    parser.add_model(required=False, decode=None)
+    parser.add_prediction_flags()
     parser.add_posts()
     parser.add_argument("--keep_columns", **SEVERAL, default=[], help="Repeat these of the input.")
     parser.add_argument("--output", type=Path, help="Default: standard output.")
@@ -42,7 +43,8 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         parser.error("--outside is matched by id, so give --input a file with an id column")
     if "-" in (arguments.input or ()) and launched_processes() > 1:
         parser.error("several processes cannot share standard input; give --input a file")
-    # A link stays, and its target is replaced. /dev/stdout is such a link when it is sent to a file.
+    # The output is renamed into place, which would destroy a symbolic link, so the link's target is written instead.
+    # /dev/stdout is such a link when it is sent to a file.
     link = arguments.output
     if link and link.is_symlink() and not is_stream(link):
         arguments.output = Path(os.path.realpath(link))
@@ -52,6 +54,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 
 def _output_format(parser: Parser, arguments: argparse.Namespace) -> str:
+    """Return --format, or its default. An unknown suffix gets JSON Lines, unless it promises a format not written."""
     if not arguments.output:
         if arguments.format == "parquet":
             parser.error("--format parquet needs --output")
@@ -64,8 +67,13 @@ def _output_format(parser: Parser, arguments: argparse.Namespace) -> str:
 
 
 def run(flags: list[str]) -> None:
+    """Answer the posts, and write a row for each.
+
+    Under `accelerate launch`, every process runs this, and answers its share of the posts inside `stored_rows`. Only
+    the first process, whose `shard.rank` is 0, locks and writes the output.
+    """
     arguments = _parse(flags)
-    # Only a real file is locked, and lets the job resume.
+    # This is None for standard output, a pipe or a device. Only a real file is locked, and lets the job resume.
     file = arguments.output if arguments.output and not is_stream(arguments.output) else None
     with ExitStack() as stack:
         shard = stack.enter_context(join_processes())
@@ -74,7 +82,7 @@ def run(flags: list[str]) -> None:
         if file and shard.rank == 0:
             stack.enter_context(writing(arguments, [file], model))
         job = _prepare_job(arguments, model, shard, stack)
-        if file or shard.count > 1:
+        if file or shard.count > 1:  # the rows go through the disk, to outlast an interruption or to be gathered
             rows = stack.enter_context(job.stored_rows(file, f"{model.backend} {model.digest()}", arguments.overwrite))
         else:
             rows = job.rows()
@@ -84,7 +92,7 @@ def run(flags: list[str]) -> None:
             _write_for_people(job.posts, rows, arguments.output)
         else:
             write_rows(rows, arguments.output, arguments.format)
-    if arguments.input or job.marks.total():
+    if arguments.input or job.marks.total():  # typed posts get a summary only if one was empty or cut
         logger.info("%s", job.summary())
     if file and sys.stdout.isatty():
         _print_ending(file, arguments)
@@ -103,6 +111,7 @@ def _prepare_job(arguments: argparse.Namespace, model: SavedModel, shard: Shard,
     default_device = shard.accelerator if model.backend == "torch" else None
     predictor = model.predictor(arguments.device or default_device)
     use_all_cores()
+    # Given the model, the job adds the columns that `score` reads. Typed posts are never scored.
     return Job(predictor, posts, tasks, arguments.decode or predictor.decode, shard, model if arguments.input else None)
 
 
@@ -120,7 +129,7 @@ def _print_ending(file: Path, arguments: argparse.Namespace) -> None:
     if arguments.text or "-" in arguments.input or arguments.format == "text":
         print(for_terminal(f"Wrote {file}"))
         return
-    reading = []
+    reading = []  # the flags with which the input was read, since `score` must read it in the same way
     for name, value in {"split": arguments.split, **vars(read_options(arguments))}.items():
         if value:
             reading += [f"--{name}", *(value if isinstance(value, list) else [value])]

@@ -15,7 +15,7 @@ from ..inference.predictor import Predictor
 from ..inference.saved_model import SavedModel
 from ..metrics.resampling import RESAMPLES
 from ..storage.checkpoints import LOG_FILE, read_json_file
-from .flags import Parser, count, named_model, writing
+from .flags import SEVERAL, Parser, count, named_model, writing
 from .judging import posts_to_judge
 
 logger = logging.getLogger(__name__)
@@ -23,15 +23,13 @@ logger = logging.getLogger(__name__)
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("report", __doc__)
-    parser.add_checkpoint(several=True)
+    parser.add_model()
     parser.add_hardware(backends=False)
-    parser.add_decode(None)
+    parser.add_decode()
     parser.add_data("--data", "Of several splits, dev is used.")
-    parser.add_groups()
+    parser.add_annotator_groups()
     parser.add_argument("--output_dir", type=Path, default=Path("report"))
-    parser.add_argument(
-        "--hatecheck", nargs="+", action="extend", default=[], help="HateCheck's files or folder, to add an audit."
-    )
+    parser.add_argument("--hatecheck", **SEVERAL, default=[], help="HateCheck's files or folder, to add an audit.")
     parser.add_argument("--errors", type=count, default=8, help="How many errors to show per task.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals.")
     return parser.parse_args(flags)
@@ -43,15 +41,16 @@ def run(flags: list[str]) -> None:
 
     model = named_model(arguments)
     page = arguments.output_dir / "report.html"
-    figures = arguments.output_dir / "report.json"
+    json_file = arguments.output_dir / "report.json"
 
     # Late, so that a mistyped flag does not wait for torch and matplotlib.
     from ..analysis.report import report_text, write_report
 
-    with writing(arguments, [page, figures], model):
+    with writing(arguments, [page, json_file], model):
         report = _report(arguments, model)
+        # An ensemble has no single training log, and a copy of a model has none at all. The page then lacks its curves.
         log = read_json_file(model.members[0] / LOG_FILE) if model.is_single else None
-        write_report(report, log if isinstance(log, list) else [], page, figures)
+        write_report(report, log if isinstance(log, list) else [], page, json_file)
     if not sys.stdout.isatty():
         print(page)
         return
@@ -66,7 +65,7 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
 
     judged = posts_to_judge(arguments, [model])
     corpus = judged.corpus
-    [model] = judged.models
+    [model] = judged.models  # the same model, but set up to be scored on these posts
     predictor = model.predictor(arguments.device, out_of_fold=True)
     decode = arguments.decode or predictor.decode
     rules = model.rules_out_of_fold(corpus.posts)
@@ -88,11 +87,12 @@ def _report(arguments: argparse.Namespace, model: SavedModel) -> dict[str, Any]:
 
 
 def _without_folders(paths: list[str]) -> list[str]:
-    """The page may be passed on, so it shows no path of this machine."""
+    """Return the last part of each path. The page may be passed on, so it must not show the user's folders."""
     return [Path(path).resolve().name for path in paths]
 
 
 def _audit(model: SavedModel, predictor: Predictor, arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the report's entry `audit`. Without HateCheck's files it is None, and `audit_skipped` says why."""
     if arguments.hatecheck in ([], ["none"]):
         return {"audit": None, "audit_skipped": "Give HateCheck's files as --hatecheck, or run `sixvotes audit`."}
     task = audited_task(model, None)

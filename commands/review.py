@@ -23,21 +23,21 @@ from ..inference.out_of_fold import out_of_fold_forecasts, require_folds
 from ..inference.saved_model import SavedModel
 from ..metrics.sample import Sample, strata_of
 from .fitting import posts_trained_on
-from .flags import Parser, count, named_model, print_next_step, read_options, writing
+from .flags import SEVERAL, Parser, count, named_model, print_next_step, read_options, writing
 from .judging import select_for
 
 logger = logging.getLogger(__name__)
 
 SMALLEST_SAMPLE = 20
-CHECKED_POSTS = 20_000  # of the traffic, for whether the model has learnt them
+CHECKED_POSTS = 20_000  # `_require_new_traffic` looks at no more posts than this
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("review", __doc__)
-    parser.add_checkpoint(several=True)
+    parser.add_model()
     parser.add_hardware()
     parser.add_outside()
-    parser.add_argument("--data", "--input", nargs="+", action="extend", required=True, help="The posts.")
+    parser.add_argument("--data", "--input", **SEVERAL, required=True, help="The posts.")
     parser.add_argument("--task", help="Default: the model's first.")
     parser.add_argument("--limit", type=count, default=100, help="How many doubtful posts to list. Default: 100.")
     kind = parser.add_mutually_exclusive_group()
@@ -57,6 +57,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 
 def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
+    """Read the posts of --data. Beside a training split, dev and test are left out, as a list gets trained on."""
     corpus = read_posts(arguments.data, options)
     if arguments.split:
         return corpus.only_split(arguments.split)
@@ -68,7 +69,11 @@ def _posts_to_queue(arguments: argparse.Namespace, options: ReadOptions) -> Corp
 
 
 def _require_new_traffic(model: SavedModel, corpus: Corpus, forecasts: Forecasts, task: Task) -> None:
-    """Refuse traffic that the model has learnt too much of. `tune` would do so only after the labelling."""
+    """Refuse to draw a sample from posts of which the model was trained on too many of the harmful or flagged ones.
+
+    `tune` would refuse such a sample too, but only after people have labelled it. There are no labels yet, so the
+    model's scores stand in for how harmful each post is.
+    """
     rows = np.random.default_rng(0).permutation(len(corpus))[:CHECKED_POSTS]
     scores = harm_scores(forecasts[task.name], task)[rows]
     is_flagged = ~likeliest_labels(task.name, forecasts, model.rules)[rows, task.harmless_column]
@@ -92,7 +97,7 @@ def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
     print(table(([*kind, counts[kind]] for kind in sorted(counts)), ["listed as", "model's label", "posts"]))
     if arguments.sample:
         flags = ["--model", *arguments.model, "--task", rows[0][TASK]]
-        for name in ("revision", "backend", "positive_label"):
+        for name in ("revision", "backend", "positive_label"):  # each is repeated unless it is unset, or says torch
             if getattr(arguments, name) not in (None, "torch"):
                 flags += [f"--{name}", getattr(arguments, name)]
         print_next_step(output, "tune", *flags, "--data", output, "--review_budget", 0.1, "--output_dir", "TUNED")
@@ -113,7 +118,7 @@ def _forecast_posts(
             raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
         return corpus, out_of_fold_forecasts(model, corpus, arguments.device)
     corpus = _posts_to_queue(arguments, options)
-    # `tune` will answer a learnt post out of fold, so its stratum must come from that score.
+    # A sample is drawn by the posts' scores, which must be those that `tune` will see, and it answers out of fold.
     forecasts = model.predictor(arguments.device, out_of_fold=bool(arguments.sample)).forecast(corpus.posts)
     if arguments.sample:
         _require_new_traffic(model, corpus, forecasts, task)
@@ -121,6 +126,12 @@ def _forecast_posts(
 
 
 def run(flags: list[str]) -> None:
+    """Write a list of posts with an empty column in which people answer. `analysis/review_lists.py` picks its rows.
+
+    By default, these are the posts on which the model is most in doubt, to train on. --sample adds a random sample of
+    --data, by which `tune` and `score` estimate how the model does on all of it. With --mislabelled, they are instead
+    the training posts whose labels disagree most with the forecasts of the folds that did not learn them.
+    """
     arguments = _parse(flags)
     output = arguments.output
     suffix = output.suffix.lower()
@@ -131,6 +142,7 @@ def run(flags: list[str]) -> None:
         task.require_harm("--sample")
     if arguments.mislabelled:
         require_folds(model)
+    # Label Studio's tasks come with a second file, which sets up its labelling interface.
     outputs = [output, output.with_suffix(".xml")] if suffix == ".json" else [output]
     with writing(arguments, outputs, model):
         corpus, forecasts = _forecast_posts(arguments, model, task, options)

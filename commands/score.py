@@ -35,7 +35,7 @@ from .judging import notes_on_training_split, read_with_groups
 
 logger = logging.getLogger(__name__)
 
-Read = TypeVar("Read")
+Content = TypeVar("Content")
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
@@ -48,18 +48,26 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument("--allow_partial", action="store_true", help="Score missing answers as PyEvALL does.")
     parser.add_argument("--bootstrap", type=count, default=RESAMPLES, help="Resamples for the intervals; 0 for none.")
     parser.add_argument("--seed", type=count, default=0, help="For the resampling.")
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_json()
     arguments = parser.parse_args(flags)
     if not arguments.campaign and germs.recognises(Path(arguments.predictions[0])):
         arguments.campaign = "germs"
     if arguments.campaign == "germs":
-        parser.refuse_beside_campaign(arguments, "task prediction_column allow_partial bootstrap seed keep_together")
+        parser.refuse_beside_campaign(
+            arguments, "task", "prediction_column", "allow_partial", "bootstrap", "seed", "keep_together"
+        )
     elif len(arguments.predictions) > 2:
         parser.error("--predictions takes one run, or two to compare")
     return arguments
 
 
 def run(flags: list[str]) -> None:
+    """Print the scores. In this module a **run** is a file of predictions, and the **gold** is the labelled data.
+
+    No model is loaded. A file that sixvotes wrote has an **origin**, which gives its model's tasks, and marks on the
+    posts which that model was trained on. Such a run is scored on the same posts as `report` would score its model on.
+    The JSON is the first task's report, with those of any further tasks under `other_tasks`.
+    """
     arguments = _parse(flags)
     if arguments.campaign == "germs":
         results = _germs_results(arguments)
@@ -78,8 +86,11 @@ def run(flags: list[str]) -> None:
         print("\n\n\n".join(map(score_text, reports)))
 
 
-def _in_sheet(read: Callable[..., Read], sheet: str | None) -> Read:
-    """Read the sheet that --sheet names. A file that lacks that sheet is read as if none were named."""
+def _in_sheet(read: Callable[..., Content], sheet: str | None) -> Content:
+    """Call `read(sheet=...)`. A workbook that lacks the sheet is read as if none were named.
+
+    The one --sheet may be meant for the gold or for the predictions. `_read_gold` checks that some file had it.
+    """
     try:
         return read(sheet=sheet)
     except SheetError:
@@ -87,7 +98,7 @@ def _in_sheet(read: Callable[..., Read], sheet: str | None) -> Read:
 
 
 def _read_gold(arguments: argparse.Namespace, runs: Sequence[Run], origin: Origin) -> tuple[Corpus, list[str]]:
-    """Read the whole gold as the runs' models would, with notes on its groups."""
+    """Read all splits of the gold, with the tasks of the runs' joined `origin`. Return it, and notes on its groups."""
     # An optional label that no vote uses is dropped from its task, unless a run gives it.
     words = set().union(*(run.words for run in runs))
 
@@ -105,9 +116,10 @@ def _read_gold(arguments: argparse.Namespace, runs: Sequence[Run], origin: Origi
 
 
 def _split_to_score(whole: Corpus, run: Run, origin: Origin, split: str | None) -> tuple[Corpus, list[str]]:
-    """Return the posts to score, and notes.
+    """Return the posts to score, and notes on that choice. `split` is the value of --split, which decides if given.
 
-    A run that says where it comes from is judged as its model would be. Any other is scored on all that it answers.
+    Otherwise the splits count in which the run answers any post. If it is from `predict`, which answers training posts
+    too, they are narrowed to dev, or else to test. `origin.tasks` is empty if no run is from sixvotes.
     """
     if not whole.gold:
         raise SixvotesError(f"{whole.name} has no labels to score against. Give a labelled corpus or a gold file.")
@@ -130,7 +142,11 @@ def _split_to_score(whole: Corpus, run: Run, origin: Origin, split: str | None) 
 
 
 def _validated_posts(run: Run, corpus: Corpus) -> tuple[Corpus, list[str]]:
-    """Keep the posts that a run from a model's folder answers. It lacks the others by design, and not by a fault."""
+    """Keep the posts that a model's validation predictions answer, and return a note if that leaves any out.
+
+    Such a run lacks the training posts by design. If it answers none of the posts, all are kept, so that the scoring
+    reports the mismatch.
+    """
     ids = set(run.ids)
     answered = corpus.take(np.array([key in ids for key in corpus.ids]))
     if len(answered) in (0, len(corpus)):
@@ -139,7 +155,11 @@ def _validated_posts(run: Run, corpus: Corpus) -> tuple[Corpus, list[str]]:
 
 
 def _advice_on_split(run: Run, corpus: Corpus) -> str | None:
-    """If the run answers just some of the splits as the data spells them, such as DEV_EN, say how to score those."""
+    """Say which --split would hold exactly the labelled posts that the run answers, if it leaves others unanswered.
+
+    The splits are those that the data spells out, such as DEV_EN and DEV_ES. Return None if the run answers everything
+    or nothing, or if no choice of such splits fits it.
+    """
     run_ids = set(run.ids)
     is_answered = np.array([key in run_ids for key in corpus.ids])
     answered = Counter(compress(corpus.split_names, corpus.labelled & is_answered))
@@ -153,7 +173,10 @@ def _advice_on_split(run: Run, corpus: Corpus) -> str | None:
 
 
 def _notes_on_partial_runs(runs: Sequence[Run], corpus: Corpus, allow_partial: bool) -> list[str]:
-    """Say what a run lacks. If a --split would hold just its posts, refuse with that, unless --allow_partial."""
+    """With --allow_partial, return notes on the posts that each run lacks.
+
+    Without it, refuse a run for which `_advice_on_split` has advice. The scoring refuses any other partial run.
+    """
     advice = [_advice_on_split(run, corpus) for run in runs]
     notes = list(filter(None, advice))
     if notes and not allow_partial:
@@ -166,9 +189,14 @@ def _notes_on_partial_runs(runs: Sequence[Run], corpus: Corpus, allow_partial: b
 
 
 def _without_other_posts(run: Run, judged: Corpus, considered: Corpus, is_review: bool) -> Run:
-    """Drop the run's answers to posts that were considered but set aside, which the official F1 would count as errors.
+    """Drop the run's answers to posts that were set aside, which the official F1 would count as errors.
 
-    A list from `review` is a part of the posts that a run answers, so there all other answers go.
+    Args:
+        run: Its answers to posts outside `considered` stay, and count as errors, as in the official scorer.
+        judged: The posts that are scored.
+        considered: The posts that the run may answer without fault. They include the judged ones.
+        is_review: The gold holds a list from `review`, which has only a few of the posts that the run answers. All
+            answers to other posts are then dropped.
     """
     known_ids = run.ids if is_review else considered.ids
     return run.without(set(known_ids) - set(judged.ids))
@@ -178,7 +206,7 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     """Read the runs and the gold, choose the posts that judge the runs, and return a report for each task."""
     columns = (arguments.prediction_column, arguments.id_column)
     runs = [_in_sheet(partial(Run, path, *columns), arguments.sheet) for path in arguments.predictions]
-    origins = list(map(Origin.of, runs))  # what each file says of its model, if `predict` or `train` wrote it
+    origins = list(map(Origin.of, runs))  # None for a run that sixvotes did not write
     joined = Origin.joined(list(filter(None, origins)))
     # The posts narrow in three steps: the `whole` gold, the `corpus` of one split, and those that are `judged`.
     # All runs are scored on the same posts, so the first run's split is everyone's.
@@ -210,6 +238,7 @@ def _task_report(arguments: argparse.Namespace, runs: Sequence[Run], corpus: Cor
     """Score the runs. If the gold is a sample from `review`, add what it says of the whole traffic."""
     report = score_runs(runs, corpus, task, arguments.allow_partial, arguments.bootstrap, arguments.seed)
     options = replace(read_options(arguments), keep_together=None)
+    # The first run's scores stand at the top of the report, and those of a second run under `second`.
     for scored_run, scores in zip(runs, [report, report.get("second", {})], strict=False):
         if traffic := traffic_of_run(scored_run, corpus, task, arguments.gold, options):
             scores["traffic"] = traffic
@@ -228,7 +257,7 @@ def _germs_results(arguments: argparse.Namespace) -> list[dict[str, Any]]:
         if not gold.labelled.all():
             raise SixvotesError(f"{gold.name} has no votes for the id {gold.ids[gold.labelled.argmin()]}.")
         rows = germs.rows_for(ids, gold.ids, path)
-        for name, filled in subtasks.items():
-            scores = germs.SUBTASKS[name].scores(filled, rows, gold.gold[task].counts)
+        for name, answers in subtasks.items():
+            scores = germs.SUBTASKS[name].scores(answers, rows, gold.gold[task].counts)
             results.append({"run": str(path), "subtask": name, "items": len(gold), **scores})
     return results

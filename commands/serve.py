@@ -13,11 +13,11 @@ from ..errors import SixvotesError, import_extra
 from ..inference.saved_model import SavedModel
 from ..storage.card_edits import card_metadata
 from ..storage.checkpoints import CARD_FILE, DETECTOR
-from .flags import Parser, count, named_model
+from .flags import SEVERAL, Parser, count, named_model
 
 logger = logging.getLogger(__name__)
 
-DIGEST_LENGTH = 16
+DIGEST_LENGTH = 16  # how many hex digits of the model's digest the server reports
 _WELCOME = """
 route                            for
 -------------------------------  ------------------------------
@@ -40,7 +40,11 @@ def _is_public(host: str) -> bool:
 
 
 def _card_languages(model: SavedModel) -> set[str]:
-    """Return the languages that the model's card names. A tuned copy of the detector also has the detector's."""
+    """Return the languages that the model's card names. A tuned copy of the detector also has the detector's.
+
+    Perspective's route refuses comments in other languages. The result is empty, so that none is refused, if the card
+    names no language or says `multilingual`.
+    """
     folders = list(model.folders)
     if model.listed("trained_on") == [DETECTOR]:
         folders.append(SHIPPED)
@@ -63,15 +67,13 @@ def _require_writable_log(path: Path, model: SavedModel) -> None:
 def _parse(flags: list[str]) -> argparse.Namespace:
     """Parse the flags. `api_key` is then the key in force, from the flag or else from the environment."""
     parser = Parser("serve", __doc__, reads_data=False)
-    parser.add_checkpoint(several=True, required=False, writes=False)
+    parser.add_model(required=False, writes=False)
     parser.add_hardware()
-    parser.add_decode(None)
+    parser.add_decode()
     parser.add_argument("--host", default="127.0.0.1", help="Default: this machine only.")
     parser.add_argument("--port", type=count, default=8000, help="Default: 8000. With 0, a free one.")
     parser.add_argument("--task", help="The one that `/` answers. Default: the model's first.")
-    parser.add_argument(
-        "--attribute", nargs="+", action="extend", default=[], help="For Perspective: NAME=TASK or NAME=TASK:LABEL."
-    )
+    parser.add_argument("--attribute", **SEVERAL, default=[], help="For Perspective: NAME=TASK or NAME=TASK:LABEL.")
     parser.add_argument("--api_key", help="Every POST must send it. Safer: the variable SIXVOTES_API_KEY.")
     parser.add_argument("--no_api_key", action="store_true", help="Let anyone ask, even on a public --host.")
     parser.add_argument(
@@ -102,6 +104,7 @@ def run(flags: list[str]) -> None:
     for module in ("fastapi", "hjson", "prometheus_client", "py3langid", "uvicorn"):
         import_extra(module, "serve")
 
+    # Imported only now, so that a missing library is reported with the name of the extra that installs it.
     from ..serving.app import listen, make_app, serve
     from ..serving.model import ServedModel
     from ..serving.perspective import read_attributes
@@ -111,7 +114,8 @@ def run(flags: list[str]) -> None:
     attributes = read_attributes(arguments.attribute, model.rules)
     if arguments.decision_log:
         _require_writable_log(arguments.decision_log, model)
-    # The port is only tried now. While the model loads, a proxy must be turned away, so that it asks another replica.
+    # A taken port is reported before the slow loading. The port is then closed again until the model is ready: a proxy
+    # would wait at an open port, but asks another replica if its connection is refused.
     listen(arguments.host, arguments.port).close()
     predictor = model.predictor(arguments.device)
     decode = arguments.decode or predictor.decode

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("submit", __doc__)
-    parser.add_model(required=False, decode="icm")
+    parser.add_prediction_flags(default_decode="icm")
     parser.add_campaign("exist", "Default: exist, to which --team, --run, --edition and --media belong.")
     parser.add_argument("--input", help="The test file, or the unpacked EXIST folder.")
     parser.add_argument("--team", help="The team's name, without `_`.")
@@ -29,13 +29,13 @@ def _parse(flags: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--edition", type=int, choices=sorted(exist.EDITIONS), help="Default: 2025, or 2026 for its files."
     )
-    parser.add_argument("--media", choices=list(exist.MEDIA), help="Default: as the file shows.")
+    parser.add_argument("--media", choices=exist.MEDIA, help="Default: as the file shows.")
     parser.add_argument("--output_dir", type=Path, default=Path(), help="Where the folder and its zip go.")
     parser.add_argument("--check", type=Path, metavar="PATH", help="Only validate this folder, zip or run.")
     arguments = parser.parse_args(flags)
     is_germs = arguments.campaign == "germs"
     if is_germs:
-        parser.refuse_beside_campaign(arguments, "team run edition media tasks decode")
+        parser.refuse_beside_campaign(arguments, "team", "run", "edition", "media", "tasks", "decode")
     can_submit = arguments.model and arguments.input and (arguments.team or is_germs)
     if not (can_submit or arguments.check):
         parser.error(f"give --model{' and --input' if is_germs else ', --input and --team'}, or --check PATH")
@@ -43,6 +43,11 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 
 def run(flags: list[str]) -> None:
+    """Write a submission, or with --check only check one.
+
+    A **campaign** is a shared task: EXIST, or GerMS-Detect, which is `germs`. A **run** is here one file of a
+    submission. `data_prep/campaigns/` has each campaign's formats and rules.
+    """
     arguments = _parse(flags)
     is_germs = arguments.campaign == "germs"
     if arguments.check:
@@ -53,16 +58,16 @@ def run(flags: list[str]) -> None:
     model = named_model(arguments)
     posts = _test_posts(arguments, model.reading(read_options(arguments)))
     require_own_ids(posts)
-    test_file = ["--input", arguments.input]
+    input_flags = ["--input", arguments.input]
     if is_germs:
         written = _submit_germs(arguments, model, posts)
         submission = arguments.output_dir
-        test_file += ["--split", arguments.split] if arguments.split else []
+        input_flags += ["--split", arguments.split] if arguments.split else []
     else:
         written = _submit_exist(arguments, model, posts)
-        submission = written[-1]
+        submission = written[-1]  # the zip
     print(*written, sep="\n")
-    print_next_step(submission, "submit", "--campaign", arguments.campaign, "--check", submission, *test_file)
+    print_next_step(submission, "submit", "--campaign", arguments.campaign, "--check", submission, *input_flags)
 
 
 def _test_posts(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
@@ -73,15 +78,15 @@ def _test_posts(arguments: argparse.Namespace, options: ReadOptions) -> Corpus:
 
 
 def _submit_exist(arguments: argparse.Namespace, model: SavedModel, posts: Corpus) -> list[Path]:
-    """Write a hard and a soft run for each task. Return their paths, and last that of their zip."""
+    """Write each task's runs, with labels (hard) and with scores (soft). Return their paths, and last their zip's."""
     year = arguments.edition or exist.year_of(posts)
     medium = exist.medium_to_submit(posts, arguments.media)
     tasks = {name: model.rules[name].task for name in choose_tasks(list(model.rules), arguments.tasks)}
-    plan = exist.plan_runs(tasks, year, medium, arguments.team, arguments.run)
+    plan = exist.plan_runs(tasks, year, medium, arguments.team, arguments.run)  # the model's task, by file name
     folder = arguments.output_dir / f"exist{year}_{arguments.team}"
     runs = [folder / str(name) for name in plan]
     archive = exist.archive_of(folder)
-    # The zip is packed anew each time, with the runs that were there before.
+    # The zip needs no --overwrite: it is packed anew from the folder, so it keeps the runs that were there before.
     with claimed_files([archive], input_files(arguments, model), overwrite=True), writing(arguments, runs, model):
         if not arguments.overwrite:
             exist.refuse_to_lose_runs(folder)
@@ -102,20 +107,21 @@ def _submit_germs(arguments: argparse.Namespace, model: SavedModel, posts: Corpu
         predictor = model.predictor(arguments.device)
         predictor.check_annotators(posts.posts)
         forecast = predictor.forecast(posts.posts)[task]
-        filled = {path: fill_subtask(subtask, forecast, predictor.rules[task]) for path, subtask in subtasks.items()}
+        # All subtasks are answered before any is written, so that a failure leaves no half of a submission.
+        answers = {path: fill_subtask(subtask, forecast, predictor.rules[task]) for path, subtask in subtasks.items()}
         for path, subtask in subtasks.items():
-            subtask.write(path, posts.ids, filled[path])
-            if columns := ", ".join(subtask.constant_columns(filled[path])):
+            subtask.write(path, posts.ids, answers[path])
+            if columns := ", ".join(subtask.constant_columns(answers[path])):
                 logger.warning("warning: every post gets the same answer in %s. Train the model for longer.", columns)
     return list(subtasks)
 
 
 def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
-    """Print the submission's faults. With the test `posts`, its ids are checked too."""
+    """Print the submission's faults, and raise if the organisers would reject it. With `posts`, check its ids too."""
     path = arguments.check
     if germs.recognises(path):
         raise SixvotesError(f"{path} is no submission to EXIST. To check it, add --campaign germs.")
-    test_ids = {}  # by medium
+    test_ids = {}  # by medium: tweets, memes or videos. If the posts' medium is unknown, their ids count for all.
     if posts:
         medium = arguments.media or exist.shown_medium(posts)
         test_ids = dict.fromkeys([medium] if medium else exist.MEDIA, set(posts.ids))  # noqa: RUF024
@@ -127,7 +133,7 @@ def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
             print(for_terminal("\n".join([f"{title}:", *lines])))
     if verdict.rejected:
         raise SixvotesError(f"{path} is not a valid submission. Faults found: {len(verdict.rejected)}.")
-    if verdict.notes:
+    if verdict.notes:  # each says that a run's ids could not be checked
         outcome = "the form is right, but the ids are unchecked" + ("; see above too" if verdict.costly else "")
     else:
         outcome = "the organisers accept it, but see above" if verdict.costly else "no faults"
@@ -135,11 +141,13 @@ def _check_exist(arguments: argparse.Namespace, posts: Corpus | None) -> None:
 
 
 def _check_germs(arguments: argparse.Namespace, posts: Corpus | None) -> None:
+    """Raise on the first fault in any run, or else say that it has none. With `posts`, check its ids too."""
     for path in germs.run_files(arguments.check):
         ids, subtasks = germs.read_run(path, to_submit=True)
-        germs.rows_for(ids, posts.ids if posts else ids, path)
+        if posts:
+            germs.rows_for(ids, posts.ids, path)  # it refuses a missing or an unknown id
         unchecked = "" if posts else " To check the ids too, pass the test file as --input."
         print(f"{path}: no faults in {len(ids):,} rows of {' and '.join(subtasks)}.{unchecked}")
-        for name, filled in subtasks.items():
-            if columns := ", ".join(germs.SUBTASKS[name].constant_columns(filled)):
+        for name, answers in subtasks.items():
+            if columns := ", ".join(germs.SUBTASKS[name].constant_columns(answers)):
                 print(f"{path}: every post gets the same answer in {columns}, which is likely to score badly.")

@@ -1,4 +1,9 @@
-"""`sixvotes train`."""
+"""`sixvotes train`: the short help, the start of a run, and the scores that are printed at its end.
+
+Unlike the other commands, it declares no flags here. They are the fields of the dataclasses in `training/arguments.py`
+and of transformers' `TrainingArguments`, and `training/recipes.py` parses them. `SHORT_HELP` is written by hand, so
+that `--help` need not import torch. Keep it in step with those fields.
+"""
 
 import gc
 import logging
@@ -72,7 +77,11 @@ def run(flags: list[str]) -> None:
 
 
 def train(flags: list[str], shows_teacher: bool = False) -> None:
-    """Train, and end with the main scores: as tables for a person, and as JSON for a pipe."""
+    """Train, and end with the main scores: as tables for a person, and as JSON for a pipe.
+
+    Under `accelerate launch`, every process runs this. `distill` passes `shows_teacher`, which adds a table of the
+    student's scores beside its teacher's.
+    """
     # Imported late, because torch takes seconds.
     with without_garbage_collection():
         from ..training.launch import launch
@@ -85,12 +94,12 @@ def train(flags: list[str], shows_teacher: bool = False) -> None:
     require_launcher()
     use_all_cores()
     show_log(int(os.environ.get("RANK", 0)))
-    given = read_flags(flags)
-    values = parse_values(given)
+    given = read_flags(flags)  # only what the user typed
+    values = parse_values(given)  # the recipe's values, overridden by those flags, each in its own type
     check_files(values)
     settings = build_settings(values, given)
     report = launch(settings)
-    if not settings.trainer.should_save:
+    if not settings.trainer.should_save:  # only the process that saves the model prints its scores
         return
     for task, scores in report.get("tasks", {}).items():
         for metric, why in scores.get("undefined", {}).items():

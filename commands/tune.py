@@ -12,14 +12,15 @@ from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
 from ..storage.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder
+from ..storage.run_folder import RunFolder
 from ..training.arguments import CALIBRATIONS
 from .fitting import posts_to_fit_on
-from .flags import Parser, input_files, named_model, print_next_use, share
+from .flags import Parser, input_files, named_model, print_how_to_predict, share
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
     parser = Parser("tune", __doc__)
-    parser.add_checkpoint(several=True)
+    parser.add_model()
     parser.add_hardware()
     parser.add_outside()
     parser.add_data("--data", "Labelled random posts, or lists from `review --sample`. Of several splits, dev is used.")
@@ -41,7 +42,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
         type=share,
         help="The share of the posts that people can look at. Only with --target_precision is any removed.",
     )
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_json()
     arguments = parser.parse_args(flags)
     if arguments.confidence and not (arguments.target_precision or arguments.target_recall):
         parser.error("--confidence goes with --target_precision or --target_recall")
@@ -51,6 +52,11 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 
 def _require_tunable(arguments: argparse.Namespace, task: Task) -> None:
+    """Refuse a budget or a target that no threshold of this task can serve.
+
+    A budget, and a target in a YES / NO task, need to know which label is harmless. In any other task a target needs
+    a threshold for each label, which only a multi-label task without a parent has.
+    """
     has_target = arguments.target_precision or arguments.target_recall
     if arguments.review_budget:
         task.require_harm("--review_budget")
@@ -63,24 +69,35 @@ def _require_tunable(arguments: argparse.Namespace, task: Task) -> None:
 
 
 def _bands_table(bands: Mapping[str, Mapping[str, Any]]) -> str:
-    """Tabulate each action that a post can get. The last column says how many harmful posts slip through."""
-    harm = {}
+    """Tabulate each action that a post can get, and which share of all harmful posts gets it.
+
+    A band is the range of scores that leads to one action: allow, review or remove. `bands` has for each action its
+    `from_score`, which is above 1 if no post can reach it, its `share_of_posts`, and the `share_flagged_by_people`
+    among those posts, which is None if there are none.
+    """
+    harm = {}  # by action, the share of all posts that get it and are harmful
     for action, band in bands.items():
         harm[action] = band["share_of_posts"] * (band["share_flagged_by_people"] or 0)
     all_harm = sum(harm.values()) or 1
     rows = []
     for action, band in bands.items():
         if band["from_score"] <= 1:
-            rows.append([action, *band.values(), harm[action] / all_harm])
+            figures = [band["from_score"], band["share_of_posts"], band["share_flagged_by_people"]]
+            rows.append([action, *figures, harm[action] / all_harm])
     return table(rows, ["action", "from a score of", "share of the posts", "of those, harmful", "of all harmful posts"])
 
 
 def _report_text(report: Mapping[str, Any], task: Task, is_weighted: bool) -> str:
-    """Word the report on one task. `is_weighted` says that the posts are a sample from `review`."""
+    """Return the tables on one task, from the report of `training.reporting.fit_thresholds_and_report`.
+
+    The report's `traffic` has estimates of precision and recall on all of a site's posts, for the tasks whose harmless
+    label is known. `is_weighted` says that the posts are a sample from `review`.
+    """
     per_class = report["tasks"][task.name]["per_class"]
     traffic = report["traffic"].get(task.name)
     thresholds = dict(zip(per_class, report["thresholds"][task.name], strict=True))
-    # The scores of each label leave out the ties, so they give way where the estimates say the same.
+    # The scores of each label leave out the posts with tied votes, which the estimates for the traffic count. Two
+    # different figures for one thing would confuse, so where the estimates suffice, only the thresholds are added.
     if traffic and (is_weighted or task.scheme.binary):
         parts = [table(thresholds.items(), [task.name, "threshold"])]
     else:
@@ -98,27 +115,30 @@ def _report_text(report: Mapping[str, Any], task: Task, is_weighted: bool) -> st
 
 
 def run(flags: list[str]) -> None:
+    """Write a tuned copy of the model. `fitting.py` chooses the posts, and `retune` fits and saves the copy."""
     arguments = _parse(flags)
-    for name in arguments.model:  # from the Hub, whatever the back end
+    # From the Hub, `named_model` would fetch only one back end's files, but the copy needs those of all.
+    for name in arguments.model:
         find_folder(name, arguments.revision, DOWNLOADS_FOR_A_COPY)
     model = named_model(arguments)
     task = model.task_named(arguments.task)
     _require_tunable(arguments, task)
 
-    from ..storage.run_folder import RunFolder
-
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, model)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)
         judged = posts_to_fit_on(arguments, model, task)
 
+        # Late, so that a fault in the flags or the data does not wait for torch.
         from ..training.thresholds import CONFIDENCE, Goal, ThresholdCriteria
         from ..training.workflows.retuning import retune
 
         confidence = arguments.confidence or CONFIDENCE
         goal = Goal(arguments.target_precision, arguments.target_recall, confidence, arguments.review_budget)
-        goals = {} if goal == Goal() else {task.name: goal}
+        goals = {} if goal == Goal() else {task.name: goal}  # `Goal()` has neither a target nor a budget
         criteria = ThresholdCriteria(arguments.tune_thresholds == "f1", goals)
-        earlier = ThresholdCriteria.from_stored(model.aims)  # they are met again, unless the flags replace them
+        # What the model was tuned for before is met again, unless the flags replace it. So an unset --tune_thresholds
+        # repeats an earlier `f1`, and `none` drops it.
+        earlier = ThresholdCriteria.from_stored(model.aims)
         earlier = replace(earlier, f1=earlier.f1 and arguments.tune_thresholds != "none")
         report = retune(
             judged.models[0],
@@ -126,7 +146,7 @@ def run(flags: list[str]) -> None:
             judged.corpus,
             judged.sample,
             criteria=criteria.merged_with(earlier),
-            required=list(goals),
+            required=list(goals),  # a new goal that is missed is an error, and an earlier one only a warning
             calibration=arguments.calibration,
             device=arguments.device,
             extra=judged.caveats,
@@ -135,4 +155,4 @@ def run(flags: list[str]) -> None:
         print(to_json(report))
         return
     print(_report_text(report, task, judged.sample is not None))
-    print_next_use(arguments)
+    print_how_to_predict(arguments)
