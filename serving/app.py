@@ -1,4 +1,4 @@
-"""The server: its routes put together, its page, and its life on a socket."""
+"""Build the FastAPI app around a model, and run it on a socket. `__init__.py` follows a request through it."""
 
 import base64
 import hashlib
@@ -29,12 +29,16 @@ from .service import MAX_CHARACTERS, Service
 
 PAGE = Path(__file__).with_name("page.html")
 STYLE = Path(__file__).parents[1] / "pages.css"
-SHUTDOWN_SECONDS = 60
-IDLE_SECONDS = 75  # longer than clients keep a connection, or one would send just as it is closed
+SHUTDOWN_SECONDS = 60  # how long the accepted requests get to finish
+# How long an idle connection stays open. Clients must close theirs sooner, or one may send just as the server closes.
+IDLE_SECONDS = 75
 
 
 def _page() -> HTMLResponse:
-    """Return the page, with a policy under which a browser runs only the page's own script."""
+    """Return the page for trying a post, with a policy under which a browser runs only the page's own script.
+
+    The policy names that script by its hash, so page.html must have exactly one, in a `<script>` without attributes.
+    """
     page = PAGE.read_text(encoding="utf-8").replace("/* pages.css */", STYLE.read_text(encoding="utf-8"))
     _, script, _ = re.split("</?script>", page)
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -51,7 +55,7 @@ def make_app(
         model: It answers every route.
         attributes: The task and label behind each of Perspective's attributes.
         api_key: If there is one, every POST must send it.
-        max_queue: The places in the queue. A request that finds no room gets a 429.
+        max_queue: How many short posts may wait in the queue. A request that finds no room gets a 429.
         decision_log: A file to which each decision is appended.
     """
     registry = CollectorRegistry()
@@ -86,6 +90,7 @@ def make_app(
     async def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
+    # This comes last, since the gate's metrics know only the routes that exist by now.
     app.add_middleware(Gate, api_key=api_key, service=service, routes=set(app.openapi()["paths"]), registry=registry)
     return app
 

@@ -1,4 +1,10 @@
-"""One bounded queue in front of the model. Requests that wait in it together share a batch."""
+"""One bounded queue in front of the model. Requests that wait in it together share a batch.
+
+The queue and a batch are measured in **places**. A short post takes one place and a long post several, so that the
+places which are taken bound the wait. A request is never split, and leaves the queue when its batch starts.
+
+Only the model runs in a thread. Everything else here runs on the event loop, and therefore needs no lock.
+"""
 
 import asyncio
 import logging
@@ -16,9 +22,9 @@ from .refusal import Refusal
 
 logger = logging.getLogger(__name__)
 
-CHARACTERS_PER_PLACE = 500  # a long post takes several places, so that the queue's length bounds the wait
+CHARACTERS_PER_PLACE = 500  # a post takes one place, and one more for each time that it has this many characters
 PLACES_PER_BATCH = 64
-PAUSE_SECONDS = 0.003  # in which the clients that were just answered can send again
+PAUSE_SECONDS = 0.003  # long enough for a client that was just answered to send again
 
 
 @dataclass(eq=False)
@@ -32,7 +38,12 @@ class _QueuedRequest:
 
 
 class BatchQueue:
-    """`answer` runs in a thread, on one batch at a time. `places` is how many short posts may wait."""
+    """Gathers requests into batches, and has the model answer one batch at a time.
+
+    Args:
+        answer: Returns a row for each post, in their order. It is called in a thread.
+        places: The size of the queue.
+    """
 
     def __init__(self, answer: Callable[[list[Post]], Rows], places: int) -> None:
         self._answer = answer
@@ -42,6 +53,7 @@ class BatchQueue:
 
     @property
     def taken(self) -> int:
+        """Return the places of the waiting requests. The batch that the model is working on does not count."""
         return sum(request.places for request in self._waiting)
 
     def require_room(self, places: int = 1) -> None:
@@ -59,14 +71,15 @@ class BatchQueue:
         try:
             return await request.answer
         finally:
-            with suppress(ValueError):
+            with suppress(ValueError):  # it is still in the queue only if it was cancelled before its batch started
                 self._waiting.remove(request)
 
     async def _work(self) -> None:
+        """Answer batches until the queue is empty. The next request then starts a new worker."""
         while self._waiting:
             batch = self._next_batch()
             await self._run(batch)
-            if 0 < len(self._waiting) < PLACES_PER_BATCH or len(batch) > 1:
+            if self._waiting or len(batch) > 1:  # there are several clients. A lone one is never made to wait.
                 await self._wait_for_more()
 
     def _next_batch(self) -> list[_QueuedRequest]:
@@ -79,19 +92,24 @@ class BatchQueue:
         return batch
 
     async def _wait_for_more(self) -> None:
-        """Pause while requests arrive, or steady clients would form two groups that take turns with half a batch."""
-        before = -1
-        while before < len(self._waiting) < PLACES_PER_BATCH:
+        """Pause for as long as more requests arrive, until there are enough to fill a batch.
+
+        Many clients send their next request as soon as they are answered. Without the pause, those would just miss the
+        next batch, and the clients would form two groups that take turns with half a batch each.
+        """
+        while len(self._waiting) < PLACES_PER_BATCH:
             before = len(self._waiting)
             await asyncio.sleep(PAUSE_SECONDS)
+            if len(self._waiting) <= before:
+                return
 
     async def _run(self, batch: list[_QueuedRequest]) -> None:
-        """Give each request its answer, unless its client has left."""
+        """Give each request its rows or a `Refusal`. If its `answer` is done already, its client has left."""
         posts = list(chain.from_iterable(request.posts for request in batch))
         try:
             rows = iter(await asyncio.to_thread(self._answer, posts))
         except Exception as error:
-            if len(batch) > 1:  # one request must not fail the others
+            if len(batch) > 1:  # each is tried again alone, so that one bad request does not fail the others
                 for request in batch:
                     await self._run([request])
             elif not batch[0].answer.done():

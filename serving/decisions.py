@@ -1,4 +1,8 @@
-"""The record of what the server decided: counts for Prometheus, and on request a log in JSON Lines."""
+"""The record of what the server decided: counts for Prometheus, and with --decision_log a file in JSON Lines.
+
+A **decision** is one post's label and score in one task. If `tune --review_budget` has given the task bands, it also
+has an **action**: allow, review or remove. A decision names its post by id, and must never hold the post's text.
+"""
 
 import errno
 import json
@@ -22,7 +26,11 @@ SCORE_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 
 
 
 def decision_score(scores: Mapping[str, float], task: Task) -> float:
-    """Return the score that actions go by: one minus the harmless label's. Without such a label, return the highest."""
+    """Turn a post's `scores`, by label, into the one score by which its action is chosen.
+
+    That is one minus the harmless label's score, as in `answering.harm_scores`. If no label of the task is known to be
+    harmless, it is the highest score.
+    """
     if not task.can_flag:
         return max(scores.values())
     return 1 - scores[task.classes[task.harmless_column]]
@@ -51,13 +59,16 @@ class DecisionLog:
     def _append(self, content: bytes) -> None:
         with self._path.open("ab", buffering=0) as file:
             written = file.write(content)
-            if written < len(content):  # take half a line back, or it would spoil the next one
+            if written < len(content):  # the disk is full. Half a line would spoil the next one, so it is removed.
                 file.truncate(file.tell() - written)
                 raise OSError(errno.ENOSPC, "No space left on device")
 
 
 class DecisionRecorder:
-    """A post gets a decision in each task that has actions, or else in the task that is served."""
+    """Records a decision for each task that has actions. If no task has any, it records one for `model.task`.
+
+    Without a `log_path`, decisions are only counted, and `log` is None.
+    """
 
     def __init__(self, model: ServedModel, log_path: Path | None, registry: CollectorRegistry) -> None:
         self._digest = model.digest
@@ -70,7 +81,7 @@ class DecisionRecorder:
         tasks_with_actions = [rule.task for rule in rules.values() if rule.bands]
         self._tasks = tasks_with_actions or [rules[model.task].task]
         for task in tasks_with_actions:
-            for action in ACTIONS:  # a counter that is absent until its first count would hide that count from a rate
+            for action in ACTIONS:  # each counter starts at 0, or Prometheus's rate() would miss its first count
                 self._actions.labels(task.name, action)
 
     def record(self, posts: Sequence[Post], rows: Rows) -> None:

@@ -22,14 +22,21 @@ from .service import Service
 MAX_BODY_BYTES = 500_000
 BODY_SECONDS = 10
 DIGEST_HEADER = "X-Model-Digest"
-ABANDONED = 499  # as nginx counts it
+ABANDONED = 499  # the status, as in nginx, under which a request is counted if its client left before the reply
 
 
 class Gate:
     """This middleware checks a POST's key, its body's size and the room in the queue, and counts its outcome.
 
-    Each reply gets a header with the model's digest, since other clients' formats have no place for it in the body.
-    Only `routes` are counted by name, so that a caller cannot invent metrics.
+    Each reply to a POST gets a header with the model's digest, since Perspective's and Hugging Face's formats have no
+    place for it in the body. Requests with any other method pass through unchecked, and need no key.
+
+    Args:
+        app: The ASGI app that gets the requests which pass.
+        api_key: The key that a POST must send. With None, anyone may ask.
+        service: For its queue, and for its model's digest.
+        routes: The paths that are counted by name. All others count as `other`, so that a caller cannot invent metrics.
+        registry: It gets the metrics.
     """
 
     def __init__(
@@ -48,7 +55,7 @@ class Gate:
             return
         request = Request(scope, receive)
         start = time.perf_counter()
-        status = ABANDONED
+        status = ABANDONED  # until a reply starts
 
         async def send_reply(message: Message) -> None:
             nonlocal status
@@ -81,19 +88,22 @@ class Gate:
     async def _pass_on(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         """Hand a request to the app. Cancel it if the client leaves, so that the model does not work for nobody."""
 
-        async def replay() -> Message:
+        async def replay() -> Message:  # the app's `receive`, since the body cannot be read from the client again
             return {"type": "http.request", "body": body}
 
-        MutableHeaders(scope=scope)["content-type"] = "application/json"  # `curl -d` calls it a form
+        MutableHeaders(scope=scope)["content-type"] = "application/json"  # `curl -d` would declare a form
         answering = asyncio.ensure_future(self.app(scope, replay, send))
         leaving = asyncio.ensure_future(receive())  # the body is read, so the next message is the disconnect
         await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
         leaving.cancel()
-        if not answering.cancel():
-            answering.result()  # it has finished, and this raises any error of it
+        if answering.done():
+            answering.result()  # this raises any error of the app's
+        else:
+            answering.cancel()
 
 
 async def _read_body(request: Request) -> bytes:
+    """Read the whole body, or refuse one that is too large or too slow. A chunked body declares no length."""
     too_large = Refusal(413, f"A request may have {MAX_BODY_BYTES:,} bytes.", "COMMENT_TOO_LONG")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
@@ -110,7 +120,11 @@ async def _read_body(request: Request) -> bytes:
 
 
 def _validation_message(error: RequestValidationError) -> str:
-    """Name the faulty field, in that one of a route's accepted shapes to which the body came nearest."""
+    """Name one faulty field of a request, and its fault.
+
+    A route may accept several shapes, such as a post or a list of posts, and pydantic reports a fault for each. The
+    fault with the longest path belongs to the shape that the body came nearest to.
+    """
     fault = max(error.errors(), key=lambda candidate: len(candidate["loc"]))
     if fault["type"] == "json_invalid":
         return "The body is not valid JSON."

@@ -1,15 +1,15 @@
-"""Which language a comment is in."""
+"""Which language a comment is in. Perspective's route reports it, and refuses a language that the model lacks."""
 
 from functools import cache
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 UNDETERMINED = "und"  # BCP 47's code
-NO_WORDS = "zxx"
-# A wrong guess can cost a comment its score.
+NO_WORDS = "zxx"  # the identifier's answer for a text without linguistic content
+# A wrong guess can get a comment refused, while an undetermined one is always scored.
 # At this confidence, 3 of 9,200 posts got a wrong language, and 8% got none.
 LEAST_CONFIDENCE = 0.7
-READ_CHARACTERS = 1000
+READ_CHARACTERS = 1000  # only the start of a long comment is looked at
 
 
 @cache

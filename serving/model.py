@@ -6,16 +6,18 @@ from typing import Any
 
 from ..inference.predictor import Predictor
 
-Rows = list[dict[str, Any]]  # for each post, its answers by task, as `predict` writes them
+# A row for each post, from `marked_answers`. Under each task's name it has that task's answer, with a `label`, `scores`
+# by label, and perhaps an `action`. Beside the tasks it has `empty`, or `truncated` and `unread`, where those apply.
+Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class ServedModel:
     predictor: Predictor
-    decode: str
-    task: str  # the one that `/` answers
-    digest: str  # it changes with the weights, the calibration and the thresholds
-    backend: str
+    decode: str  # the value of --decode, or else the model's own
+    task: str  # the one that `POST /` answers
+    digest: str  # a hash that changes with the weights, the calibration and the thresholds
+    backend: str  # such as torch or onnx-int8
     languages: Collection[str] = ()  # those that its card names. Without any, no language is refused.
 
     def description(self) -> dict[str, Any]:

@@ -1,9 +1,16 @@
-"""Perspective's `comments:analyze`, for comment systems that were built on it."""
+"""An imitation of Google's Perspective API, for comment systems that were built on it.
+
+A client sends a comment, and asks for **attributes** by name, such as TOXICITY. It gets one score for each. Here the
+server's operator says with --attribute which names exist, and which of the model's scores each stands for.
+
+The fields of requests, replies and errors are Perspective's, so their names and shapes cannot change. The classes below
+mirror its request.
+"""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import hjson
 from fastapi import APIRouter, Depends, Request
@@ -21,10 +28,19 @@ from .service import Service, Text
 
 logger = logging.getLogger(__name__)
 
-PERSPECTIVE = "/v1alpha1/comments:"
+PERSPECTIVE = "/v1alpha1/comments:"  # a route's path is this, followed by the name of its method
+# Google's names for the HTTP statuses that a client gets as they are. Any other is sent as 400.
 _STATUSES = {401: "UNAUTHENTICATED", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED", 500: "INTERNAL"}
 
-Attributes = Mapping[str, tuple[str, str]]  # a task and a label; an empty label stands for any but NO
+
+class Attribute(NamedTuple):
+    """The score that one attribute stands for."""
+
+    task: str
+    label: str  # if it is empty, the score is one minus that of the task's harmless label
+
+
+Attributes = Mapping[str, Attribute]  # by the name that clients ask for
 
 
 class Message(BaseModel):
@@ -71,7 +87,7 @@ class AnalyzeRequest(Message):
 
     @property
     def echo(self) -> dict[str, Any]:
-        """Return the field that every reply repeats, if it was given."""
+        """Return `{"clientToken": ...}`, which a reply repeats, or an empty dict if the client sent no token."""
         return self.model_dump(include={"client_token"}, by_alias=True, exclude_none=True)
 
 
@@ -81,7 +97,7 @@ async def _parse_request(request: Request) -> AnalyzeRequest:
         return AnalyzeRequest.model_validate(hjson.loads(await request.body()))
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
-    except (ValueError, OverflowError, IndexError, RecursionError):
+    except (ValueError, OverflowError, IndexError, RecursionError):  # hjson raises any of these on a malformed body
         raise Refusal(400, "The body is not valid JSON.") from None
 
 
@@ -100,11 +116,12 @@ def read_attributes(entries: Sequence[str], rules: Rules) -> Attributes:
                 f"--attribute {entry}: write NAME=TASK, each name once. This model's tasks are {tasks}."
             )
         definition = rules[task].task
-        if label not in definition.classes and (label or not definition.can_flag):
+        is_valid = label in definition.classes if label else definition.can_flag
+        if not is_valid:
             raise SixvotesError(
                 f"Write --attribute {name}={task}:LABEL, with one of {', '.join(definition.classes[:12])}."
             )
-        attributes[name] = task, label
+        attributes[name] = Attribute(task, label)
     return attributes
 
 
@@ -112,11 +129,11 @@ def perspective_error(refusal: Refusal) -> dict[str, Any]:
     """Return a refusal as Google's APIs word it. Any fault of the request has the code 400."""
     if refusal.status in _STATUSES:
         return {"code": refusal.status, "message": str(refusal), "status": _STATUSES[refusal.status]}
-    details = [{"@type": "type.googleapis.com/google.commentanalyzer.v1alpha1.Error", "errorType": refusal.kind}]
+    details = [{"@type": "type.googleapis.com/google.commentanalyzer.v1alpha1.Error", "errorType": refusal.error_type}]
     return {"code": 400, "message": str(refusal), "status": "INVALID_ARGUMENT", "details": details}
 
 
-@cache
+@cache  # so that it warns only once
 def _warn_of_feedback() -> None:
     logger.warning("warning: a client sends feedback, which is discarded. `sixvotes review` brings decisions back.")
 
@@ -141,9 +158,9 @@ async def _score_comment(asked: AnalyzeRequest, service: Service, attributes: At
     """Return the reply's `attributeScores`, with `truncated` if a part of the comment went unread."""
     predictor = service.model.predictor
     text = asked.comment.text
-    # Clients send a context whether or not it is read, as it was not by Perspective.
+    # Perspective ignored the context, so clients send one to any model. One that the model cannot read is dropped.
     context = asked.context.text if asked.context and predictor.context_columns else None
-    [row] = await service.answer([service.post(text, context, post_id=asked.client_token or "")])
+    [row] = await service.answer([service.make_post(text, context, post_id=asked.client_token or "")])
     attribute_scores = {}
     for name, parameters in asked.requested_attributes.items():
         task, label = attributes[name]
@@ -151,6 +168,7 @@ async def _score_comment(asked: AnalyzeRequest, service: Service, attributes: At
         value = scores[label] if label else decision_score(scores, predictor.rules[task].task)
         if value >= (parameters.score_threshold or 0):
             score = {"value": value, "type": "PROBABILITY"}
+            # The one span is the whole comment. Perspective measures spans in UTF-16 code units, of two bytes each.
             whole_text = {"begin": 0, "end": len(text.encode("utf-16-le")) // 2, "score": score}
             attribute_scores[name] = {"summaryScore": score, "spanScores": [whole_text]}
     mark = {"truncated": True} if "truncated" in row else {}
@@ -158,10 +176,13 @@ async def _score_comment(asked: AnalyzeRequest, service: Service, attributes: At
 
 
 def perspective_routes(service: Service, attributes: Attributes) -> APIRouter:
-    """Return Perspective's two methods, and the document by which Google's clients find them."""
+    """Return the routes of Perspective's two methods, and of the document by which Google's clients find them.
+
+    The docstrings of the two methods appear in `/openapi.json`.
+    """
     router = APIRouter()
     if attributes:
-        detect_language("")  # the first call takes a second
+        detect_language("")  # the first call takes a second, which no request should wait for
 
     @router.post(f"{PERSPECTIVE}analyze")
     async def analyze(asked: LenientRequest) -> JSONResponse:

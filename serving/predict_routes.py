@@ -26,6 +26,8 @@ class PredictRequest(Strict):
     id: Text | int | None = Field(None, description="It is echoed, and names the post in the decision log.")
 
 
+# The next three classes mirror a request for text classification to Hugging Face's servers, so their fields are fixed.
+# `text_pair` is the post's context. `truncation_direction`, `raw_scores` and `options` are accepted and have no effect.
 class TextPair(Strict):
     text: Text
     text_pair: Text | None = None
@@ -51,11 +53,11 @@ async def _predict(service: Service, items: list[PredictRequest]) -> Rows:
     posts = []
     for item in items:
         post_id = "" if item.id is None else str(item.id)
-        posts.append(service.post(item.text, item.context, item.annotators, post_id))
+        posts.append(service.make_post(item.text, item.context, item.annotators, post_id))
     rows = []
     for item, post, answers in zip(items, posts, await service.answer(posts), strict=True):
         row = answers | {"model_digest": service.model.digest}
-        if item.id is not None:
+        if item.id is not None:  # the client's own id keeps its type, while `post.id` is always text
             row = {"id": item.id} | row
         elif post.id:  # it was made up for the decision log
             row = {"id": post.id} | row
@@ -74,6 +76,7 @@ def predict_routes(service: Service) -> APIRouter:
     """Return the two routes. Their docstrings appear in `/openapi.json`."""
     router = APIRouter()
     task = service.model.task
+    # A client may name the function that turns logits into scores. It cannot be changed, so only this one is accepted.
     function = "sigmoid" if service.model.predictor.rules[task].task.multi_label else "softmax"
 
     @router.post("/predict")
@@ -87,14 +90,18 @@ def predict_routes(service: Service) -> APIRouter:
     @router.post("/")
     async def text_classification(asked: ClassificationRequest) -> JSONResponse:
         """One task's labels by falling score. There is a list for each post, even if there is only one."""
-        parameters = asked.parameters or Parameters.model_construct()
+        parameters = asked.parameters or Parameters.model_construct()  # with every field at its default
         if parameters.function_to_apply not in (None, function):
             raise Refusal(422, f"The scores are shares, so function_to_apply can only be {function}.")
         items = asked.inputs if isinstance(asked.inputs, list) else [asked.inputs]
         posts = []
         for item in items:
-            posts.append(service.post(item) if isinstance(item, str) else service.post(item.text, item.text_pair))
+            if isinstance(item, str):
+                posts.append(service.make_post(item))
+            else:
+                posts.append(service.make_post(item.text, item.text_pair))
         rows = await service.answer(posts)
+        # Unset, these two are None, and a long post is cut.
         refuses_long_posts = asked.truncate is False or parameters.truncation is False
         if refuses_long_posts and any("truncated" in row for row in rows):
             raise Refusal(422, "A post is longer than the model reads, and truncation is off.")

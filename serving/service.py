@@ -13,7 +13,7 @@ from .decisions import DecisionRecorder
 from .model import Rows, ServedModel
 from .refusal import Refusal
 
-MAX_POSTS = 64
+MAX_POSTS = 64  # in one request
 MAX_CHARACTERS = 20_480  # in all posts of a request, with their context
 
 
@@ -27,16 +27,23 @@ Text = Annotated[str, BeforeValidator(_mended)]  # the type of every string in a
 
 @dataclass
 class Service:
+    """What the routes share. A route makes its posts with `make_post`, and gets their rows from `answer`."""
+
     model: ServedModel
     queue: BatchQueue
     recorder: DecisionRecorder
 
-    def post(
+    def make_post(
         self, text: str, context: str | dict[str, str] | None = None, annotators: Sequence[str] = (), post_id: str = ""
     ) -> Post:
         """Make a post of a request's fields, or refuse a field that the model would ignore.
 
-        `context` is one text, or one for each context column. With a decision log, a post without an id gets one.
+        Args:
+            text: The post.
+            context: Texts by the names of the model's context columns, or one text, which goes into the first column.
+                Columns that are not given stay empty.
+            annotators: The names of those who will judge the post, for a model that has learnt how each one votes.
+            post_id: The post's name in the decision log. If it is empty and there is a log, a random one is made.
         """
         predictor = self.model.predictor
         columns = predictor.context_columns
@@ -45,7 +52,7 @@ class Service:
         if annotators and not predictor.knows_annotators:
             raise Refusal(422, "This model knows no annotators by name. Leave them out.")
         if not isinstance(context, dict):
-            context = dict.fromkeys(columns[:1], context or "")
+            context = {columns[0]: context} if context else {}
         if unknown := set(context) - set(columns):
             raise Refusal(422, f"This model's context is {', '.join(columns)}, and has no {unknown.pop()}.")
         if self.recorder.log and not post_id:
@@ -53,7 +60,7 @@ class Service:
         return Post(text, {name: context.get(name, "") for name in columns}, tuple(annotators), post_id)
 
     async def answer(self, posts: Sequence[Post]) -> Rows:
-        """Return each post's answers, or refuse a request that is too large."""
+        """Return a row for each post of one request, and record the decisions. Refuse a request that is too large."""
         if len(posts) > MAX_POSTS:
             raise Refusal(413, f"A request may have {MAX_POSTS} posts. Send these in several requests.")
         if sum(post.characters for post in posts) > MAX_CHARACTERS:

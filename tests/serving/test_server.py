@@ -16,6 +16,7 @@ from fastapi.testclient import TestClient
 
 from sixvotes import load_predictor
 from sixvotes.serving.app import make_app
+from sixvotes.serving.perspective import Attribute
 from support import python, served
 
 KEY, POST = "a-secret-key", "Women are too emotional to run a company."
@@ -129,7 +130,7 @@ def test_truncation_is_honoured_and_every_route_says_when_it_happened(server):
 
 def test_a_context_model_reads_perspectives_context(trained):
     predictor = load_predictor(trained("--context_column", "lang"))
-    app = make_app(served(predictor), {"SEXISM": ("task1", "")}, None, 8)
+    app = make_app(served(predictor), {"SEXISM": Attribute("task1", "")}, None, 8)
     [alone, expected] = (
         row["task1"]["scores"]["YES"] for row in predictor.predict([POST, {"text": POST, "lang": "es"}])
     )

@@ -53,10 +53,10 @@ def test_a_failure_stays_with_its_request_and_out_of_the_log(caplog):
 
 def test_context_is_taken_by_name_or_as_one_text():
     service = Service(Namespace(predictor=Namespace(context_columns=("parent", "earlier"))), None, Namespace(log=None))
-    assert service.post("a", {"earlier": "c", "parent": "b"}).context_for(("parent", "earlier")) == "b\nc"
-    assert service.post("a", "b\nc").context_for(("parent", "earlier")) == "b\nc"
+    assert service.make_post("a", {"earlier": "c", "parent": "b"}).context_for(("parent", "earlier")) == "b\nc"
+    assert service.make_post("a", "b\nc").context_for(("parent", "earlier")) == "b\nc"
     with pytest.raises(Refusal, match="no parnet"):
-        service.post("a", {"parnet": "b"})
+        service.make_post("a", {"parnet": "b"})
 
 
 def test_what_cannot_serve_is_refused_before_the_model_loads(cli, trained):
