@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 
@@ -23,7 +24,7 @@ def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
-def import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional library, or name the extra that installs it."""
     try:
         return import_module(module)
@@ -54,6 +55,7 @@ def hub_reason(error: BaseException) -> str:
     if response is None:
         reason = first_line(error)
     elif response.status_code == 429:
+        # The header reads like `"api";r=0;t=120`, where t is the seconds until the limit is lifted.
         seconds = re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
         wait = f"{seconds[1]} seconds" if seconds else "five minutes"
         reason = f"the Hub's rate limit was reached. Wait {wait}"

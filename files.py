@@ -1,4 +1,9 @@
-"""Safe output: files are locked and replaced whole, and users' text stays text in them."""
+"""Write output safely. The functions here keep three promises:
+
+- Two processes never write the same output. `sole_writer` locks a folder, and `claimed_files` single files.
+- A file is whole or absent, even after a crash. `replacing` writes it under another name, and then renames it.
+- Text from users' data stays text. It is escaped so that no spreadsheet, terminal or Markdown viewer acts on it.
+"""
 
 import html
 import json
@@ -33,9 +38,10 @@ def is_stream(path: Path) -> bool:
 
 @contextmanager
 def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
-    """Hold the lock for the block, or refuse if another process does. `guarded` is what the message names.
+    """Hold the lock for the block, or refuse if another process does. `guarded` is the output that it protects.
 
-    The lock dies with its process. A folder that was made only to hold it is removed again.
+    The operating system releases the lock if its process dies. Folders that were made to hold the lock file are removed
+    again if they are still empty.
     """
     from filelock import FileLock, Timeout
 
@@ -55,11 +61,12 @@ def _locked(lock_file: Path, guarded: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        # Removed while it is held, or else it might be the next holder's. On Windows, the release removes it.
+        # The file is removed before the release, after which another process may hold it. Windows forbids removing it
+        # now, but there the release does so.
         with suppress(OSError):
             lock_file.unlink()
         lock.release()
-        with suppress(OSError):
+        with suppress(OSError):  # the innermost comes first, and the first that is not empty ends the loop
             for folder in new_folders:
                 folder.rmdir()
 
@@ -71,7 +78,10 @@ def sole_writer(folder: Path) -> AbstractContextManager[None]:
 
 @contextmanager
 def claimed_files(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> Iterator[None]:
-    """Lock the files that a command will write. None may be an input, or exist unless it is to be overwritten."""
+    """Lock the files at `paths`, which a command will write, for the block. Devices and pipes need no lock.
+
+    A path is refused if it is one of the `inputs`. Without `overwrite`, so is a file that exists and is not empty.
+    """
     inputs = [path for path in inputs if path.is_file()]
     with ExitStack() as locks:
         for path in paths:
@@ -79,6 +89,7 @@ def claimed_files(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool
                 continue
             if path.is_dir():
                 raise SixvotesError(f"{path} is a folder. Give the name of a file.")
+            # A long name is cut, so that the lock's name stays within the usual limit of 255.
             locks.enter_context(_locked(path.with_name(f".sixvotes.{path.name[-200:]}.lock"), path))
             if path.is_file() and any(map(path.samefile, inputs)):
                 raise SixvotesError(f"{path} is the input, or one of its files. Write the output elsewhere.")
@@ -89,7 +100,10 @@ def claimed_files(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds, and keeps its permissions."""
+    """Yield a scratch path to write to. If the block succeeds, that file replaces `path`, and takes its permissions.
+
+    A device or a pipe cannot be replaced, so it is yielded itself.
+    """
     if is_stream(path):
         yield path
         return
@@ -97,7 +111,7 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         if path.is_file():
-            # From the first byte, so that a private file's successor is never readable by others.
+            # The old file may be private, so only the owner can read the new one until it has the old permissions.
             scratch.touch(0o600)
         yield scratch
         if path.is_file():
@@ -136,7 +150,7 @@ def spreadsheet_text(cell: str) -> str:
 
 
 def from_spreadsheet_text(cell: str) -> str:
-    """Undo `spreadsheet_text`."""
+    """Undo `spreadsheet_text`: drop the first character only if it is an apostrophe which that function would add."""
     return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
 
 

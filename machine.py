@@ -1,4 +1,12 @@
-"""This process: its launcher, cores, garbage collector, log and environment. Only commands change it for good."""
+"""The state of this process: its launcher, cores, garbage collector, log and environment.
+
+A **launcher**, such as `accelerate launch` or `torchrun`, starts several processes for one job, and tells them of each
+other in environment variables such as WORLD_SIZE.
+
+sixvotes is also a library, and must leave its caller's process as it found it. So `use_all_cores`,
+`collect_garbage_rarely` and `show_log`, whose changes last, are only for commands and the processes that they start.
+The context managers undo their changes, and may be used anywhere.
+"""
 
 import atexit
 import gc
@@ -20,9 +28,9 @@ def launched_processes() -> int:
 
 
 def require_launcher() -> None:
-    """Check this before connecting: without a launcher's address, the processes could not find each other."""
+    """Refuse a WORLD_SIZE above 1 without the MASTER_ADDR at which the processes meet. Call this before connecting."""
     if "MASTER_ADDR" not in os.environ:
-        require_connected(1)
+        require_connected(1)  # this process will stay alone
 
 
 def require_connected(connected: int) -> None:
@@ -46,7 +54,11 @@ def usable_cores() -> int:
 
 
 def _limited_by_launcher() -> bool:
-    """Tell whether OMP_NUM_THREADS=1 came from `accelerate launch`, which sets it when the user has set nothing."""
+    """Tell whether OMP_NUM_THREADS=1 came from `accelerate launch`, which sets it when the user has set nothing.
+
+    accelerate always sets ACCELERATE_MIXED_PRECISION, which gives it away. The limit is the user's own if the launcher
+    had OMP_NUM_THREADS in its environment, or was given --num_cpu_threads_per_process.
+    """
     if os.environ.get("OMP_NUM_THREADS") != "1" or "ACCELERATE_MIXED_PRECISION" not in os.environ:
         return False
     try:
@@ -58,14 +70,15 @@ def _limited_by_launcher() -> bool:
 
 
 def use_all_cores() -> None:
-    """Give torch, if it is in use, the cores that the launcher took away."""
+    """Lift the launcher's limit of one thread for torch. Call this after torch is imported, or it does nothing."""
     if "torch" in sys.modules and _limited_by_launcher():
         sys.modules["torch"].set_num_threads(usable_cores())
 
 
 def collect_garbage_rarely() -> None:
-    """Importing torch and transformers makes a million objects that stay, which the collector would keep walking.
+    """Make the garbage collector run far less often, for the rest of a short-lived process.
 
+    Importing torch and transformers makes a million objects that stay, which the collector would keep walking.
     This saves 20% of the CPU time of `predict` on one post: 7.3 seconds against 9.1, with the default recipe's MiniLM.
     """
     gc.set_threshold(50_000, 50, 50)
@@ -74,7 +87,7 @@ def collect_garbage_rarely() -> None:
 
 @contextmanager
 def without_garbage_collection() -> Iterator[None]:
-    """While millions of cells are being built, the collector would walk through them again and again, for nothing.
+    """Switch the garbage collector off for a block that builds millions of objects, all of which stay.
 
     This saves 21% of the CPU time of `inspect` on 100,000 posts with three votes each: 3.1 seconds against 3.9.
     """
@@ -94,14 +107,14 @@ class _PlainText(logging.Formatter):
         return for_terminal(super().format(record))
 
 
-def show_log(process: int = 0) -> None:
-    """Send the log to standard error. `process` is this one's rank: any but the first reports only errors."""
+def show_log(rank: int = 0) -> None:
+    """Send the log to standard error. Of a launcher's processes, all but the one with `rank` 0 report only errors."""
     logger = logging.getLogger("sixvotes")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_PlainText())
     logger.handlers = [handler]
     logger.propagate = False
-    logger.setLevel(logging.ERROR if process else logging.INFO)
+    logger.setLevel(logging.ERROR if rank else logging.INFO)
 
 
 @contextmanager
@@ -143,14 +156,14 @@ def without_hub_kernels() -> Iterator[None]:
     package it keeps its own kernels for good. Its advice to install the package is hidden too.
     """
     kernels = sys.modules.get("kernels")
-    adviser = logging.getLogger("bitsandbytes.backends.cpu.ops")
-    was_disabled = adviser.disabled
+    advice_log = logging.getLogger("bitsandbytes.backends.cpu.ops")
+    was_disabled = advice_log.disabled
     sys.modules["kernels"] = None  # type: ignore[assignment]  # an import now raises ImportError
-    adviser.disabled = True
+    advice_log.disabled = True
     try:
         yield
     finally:
-        adviser.disabled = was_disabled
+        advice_log.disabled = was_disabled
         del sys.modules["kernels"]
         if kernels:
             sys.modules["kernels"] = kernels

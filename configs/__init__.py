@@ -1,4 +1,8 @@
-"""Recipes, sweeps, campaigns and task definitions, and the one way in which YAML is read."""
+"""Recipes, sweeps, campaigns and task definitions, and the one way in which YAML is read.
+
+Each folder here holds the built-in YAML files of one kind. A recipe is a set of flags for `train`, a sweep is a grid of
+such flags, a campaign describes a shared task such as EXIST, and a task file defines a data set's tasks and labels.
+"""
 
 from pathlib import Path
 from typing import Any

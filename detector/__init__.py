@@ -1,6 +1,11 @@
 """The ready-made sexism detector: a LoRA adapter that becomes an ordinary checkpoint on first use.
 
-That checkpoint is in the user's cache whole, or not at all.
+The package ships the adapter and its settings, which `tools/detector/packing.py` writes, but no encoder. On first use,
+`merging.py` downloads the encoder and adds the adapter to it. The result is kept in the user's cache. An ONNX back end
+gets a second folder there, with the same checkpoint and its **graph**, the `.onnx` file.
+
+Several processes may start at once, and any may be killed. So a folder is built under a lock and under another name,
+and is renamed when it is whole. Finding a finished folder must need neither torch nor the right to write to the cache.
 """
 
 import hashlib
@@ -20,14 +25,18 @@ logger = logging.getLogger(__name__)
 
 SHIPPED = Path(__file__).parent
 ADAPTER = SHIPPED / "adapter.safetensors"
-SETTINGS = SHIPPED / "settings.json"
+SETTINGS = SHIPPED / "settings.json"  # the checkpoint's `config`, and the `encoder_revision` on the Hub
 TYPICAL_POSTS = SHIPPED / "typical_posts.txt"  # model-written; they check a graph, and set the scales of int8
-_HASHED_BYTES = 65_536  # the adapter's last ones are trained weights, which any training changes
+# Every use hashes the adapter, so only its end is read. That holds trained weights, which any training changes.
+_HASHED_BYTES = 65_536
 _NEEDED = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
 def place_in_cache(backend: str = "torch") -> Path:
-    """Return the back end's folder. It is named after the shipped files, so another release's detector has another."""
+    """Return the path of the back end's folder, which need not exist yet.
+
+    Its name has a hash of the shipped files, so a release with another detector never finds an earlier one's folder.
+    """
     with ADAPTER.open("rb") as adapter:
         adapter.seek(-_HASHED_BYTES, os.SEEK_END)
         digest = hashlib.sha256(adapter.read() + SETTINGS.read_bytes()).hexdigest()
@@ -58,7 +67,7 @@ def detector_folder(backend: str = "torch") -> Path:
         except TimeoutError:
             logger.info("Waiting for another process, which is setting up the detector.")
         with lock:
-            if not _is_whole(folder, backend):
+            if not _is_whole(folder, backend):  # another process may have made it while this one waited
                 _set_up(folder, backend)
     except OSError as error:
         raise SixvotesError(
@@ -86,6 +95,7 @@ def _set_up(folder: Path, backend: str) -> None:
         shutil.rmtree(remains, ignore_errors=True)
     try:
         if backend in GRAPHS:
+            # Start from the torch folder, which is set up first if need be, without any graph that `export` put there.
             shutil.copytree(detector_folder(), scratch, ignore=shutil.ignore_patterns("onnx"), copy_function=_link)
             add_graph(scratch, backend, TYPICAL_POSTS.read_text(encoding="utf-8").splitlines())
         else:

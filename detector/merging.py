@@ -53,13 +53,17 @@ def _download(name: str, revision: str) -> Path:
 
 
 def _untrained_model(encoder_folder: Path, config: dict[str, Any]) -> tuple[SixvotesModel, SixvotesTokenizer]:
-    """Build the model and its tokenizer as they were before training, from the detector's `config`."""
+    """Build the model and its tokenizer as they were before training, from the detector's `config`.
+
+    The adapter holds only what training changed. So these steps must give the same encoder and vocabulary as
+    `training/model.py` gave when the detector was trained, with the same rows for emoji.
+    """
     pretrained = load_encoder(str(encoder_folder), revision=None)
     encoder = pretrained.encoder
     max_length = config["pieces"]["length"]
     tokenizer = SixvotesTokenizer.wrap(pretrained.tokenizer, config["cleanup"], max_length, append_eos=False)
     add_emoji(tokenizer, encoder)
-    encoder.config.name_or_path = config["base_model"]
+    encoder.config.name_or_path = config["base_model"]  # in place of the path in the user's cache
     attention = {"attn_implementation": encoder.config._attn_implementation}
     model = SixvotesModel(SixvotesConfig(**config, **attention, encoder_config=encoder.config), encoder)
     tokenizer.init_kwargs["max_post_tokens"] = Pieces(**config["pieces"]).max_tokens
@@ -70,8 +74,9 @@ def _untrained_model(encoder_folder: Path, config: dict[str, Any]) -> tuple[Sixv
 def _add_adapter(model: SixvotesModel, adapter: dict[str, torch.Tensor]) -> None:
     """Merge the adapter into the model, in place.
 
-    For a linear layer NAME of the encoder, it has `NAME.lora_B` [outputs, rank] and `NAME.lora_A` [rank, inputs], whose
-    product is added to the weight. It has the weights of the pooling and the heads whole.
+    The adapter's keys follow the model's parameter names. For each adapted weight NAME of the encoder, it has
+    `NAME.lora_B` [outputs, rank] and `NAME.lora_A` [rank, inputs]. Their product is added to the weight, and already
+    includes LoRA's scale. The weights outside the encoder, those of the pooling and the heads, are stored whole.
     """
     for name, weight in model.named_parameters():
         if not name.startswith("encoder."):
