@@ -77,6 +77,7 @@ def make_app(
     app.get("/", include_in_schema=False)(_page)
 
     @app.get("/health")
+    @app.head("/health", include_in_schema=False)  # some load balancers ask this way
     async def health() -> dict[str, Any]:
         return {
             "status": "ok",

@@ -70,6 +70,12 @@ def test_what_cannot_serve_is_refused_before_the_model_loads(cli, trained):
         cli(*serve, "--port", taken.getsockname()[1]).refused("--port")
 
 
+def test_a_load_balancer_may_check_the_health_with_head(client_of, trained):
+    client = client_of(trained(), "--api_key", "a-secret")
+    assert client.head("/health").status_code == 200
+    assert list(client.get("/openapi.json").json()["paths"]["/health"]) == ["get"]
+
+
 def test_a_person_at_a_terminal_is_told_what_to_try_but_not_the_key(cli, trained, monkeypatch):
     monkeypatch.setattr("sixvotes.serving.app.serve", lambda app, listener: None)
     serve = ["serve", "--model", trained(), "--port", 0, "--api_key", "a-secret"]
