@@ -11,7 +11,9 @@ from ..analysis.traffic import language_text, traffic_text
 from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..files import to_json
+from ..inference.saved_model import SavedModel
 from ..storage.checkpoints import DOWNLOADS_FOR_A_COPY, find_folder
+from ..storage.formats import SAFETENSORS
 from ..storage.run_folder import RunFolder
 from ..training.arguments import CALIBRATIONS
 from .fitting import posts_to_fit_on
@@ -66,6 +68,16 @@ def _require_tunable(arguments: argparse.Namespace, task: Task) -> None:
         raise SixvotesError(
             f"No threshold decides a label of {task.name} alone. Choose a YES / NO --task, or add --review_budget."
         )
+
+
+def _require_weights(model: SavedModel) -> None:
+    """Refuse a model without torch weights. `retune` loads a copy, so its own error would name a temporary folder."""
+    for member in model.members:
+        if not any(member.glob(SAFETENSORS)):
+            raise SixvotesError(
+                f"{member} has no .safetensors file, and `tune` needs those weights to recalibrate. Tune the whole "
+                "model, or set only the thresholds of an ONNX graph, with its --backend and --calibration none."
+            )
 
 
 def _bands_table(bands: Mapping[str, Mapping[str, Any]]) -> str:
@@ -123,6 +135,8 @@ def run(flags: list[str]) -> None:
     model = named_model(arguments)
     task = model.task_named(arguments.task)
     _require_tunable(arguments, task)
+    if arguments.calibration != "none" or model.backend == "torch":  # a calibration is always fitted with torch
+        _require_weights(model)
 
     with RunFolder.claimed(arguments.output_dir, input_files(arguments, model)) as folder:
         folder.require_room_for_a_copy(arguments.overwrite)

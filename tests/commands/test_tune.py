@@ -61,6 +61,16 @@ def test_a_graph_follows_the_new_calibration(tune, with_graph, calm, dev, tmp_pa
     assert yes(graph).mean() < 0.35 and "action" in graph[0]["task1"]
 
 
+def test_a_graph_without_weights_can_get_only_new_thresholds(tune, with_graph, calm, tmp_path):
+    model = shutil.copytree(with_graph, tmp_path / "model")
+    (model / "model.safetensors").unlink()
+    flags = ["--data", calm, "--review_budget", 0.2]
+    for needs_torch in (["--backend", "onnx"], ["--calibration", "none"]):
+        tune(model, *flags, *needs_torch).refused(f"{model} has no .safetensors", "--calibration none")
+    assert tune(model, *flags, "--backend", "onnx", "--calibration", "none").status == 0
+    assert "action" in load_predictor(tmp_path / "tuned", "onnx").predict("a post")[0]["task1"]
+
+
 def test_int8_takes_its_scales_from_all_over_a_sorted_file(tune, with_graph, tmp_path, monkeypatch):
     model, lengths = shutil.copytree(with_graph, tmp_path / "model"), []
     shutil.copy(model / "onnx" / "model.onnx", model / "onnx" / "model_int8.onnx")
