@@ -1,1 +1,1 @@
-"""The second paper's baselines: constant answers, TF-IDF models and LSTMs."""
+"""The baselines of Shifat et al.: constant answers, TF-IDF models and LSTMs."""

@@ -70,7 +70,7 @@ class Tfidf:
 
 class ClassicalConfig(SixvotesConfig):
     model_type = "sixvotes-classical"
-    _auto_class = None
+    _auto_class = None  # so that saving copies no code into the checkpoint
     estimator: str = "majority"  # one of the `CONSTANTS` or `ESTIMATORS`
 
 
@@ -81,7 +81,7 @@ def _targets(head: Head, gold: Gold, estimator: str) -> list[Ints]:
     label but NO. A constant baseline learns from one made-up post, which has its constant answer.
     """
     if estimator in CONSTANTS:
-        hard = np.eye(gold.hard.shape[1], dtype=bool)[[constant_class(gold, estimator)]]
+        hard = np.eye(gold.hard.shape[1], dtype=bool)[[constant_class(gold, estimator)]]  # [1, classes]
     else:
         hard = gold.hard[gold.has_hard]
     return list(hard[:, 1:].T.astype(int)) if head.multi_label else [hard.argmax(axis=1)]
@@ -126,7 +126,7 @@ class ClassicalModel:
                 continue
             for number in range(head.size):
                 no_and_yes = self._classifier_logits(f"{head_number}.{number}.", features, 2)
-                columns.append(np.diff(no_and_yes))
+                columns.append(np.diff(no_and_yes))  # [posts, 1]: the label's log odds
         return np.hstack(columns)
 
     def _classifier_logits(self, prefix: str, features: Features, classes: int) -> Floats:

@@ -41,7 +41,7 @@ def word_tokenizer(texts: Sequence[str], cleanup: Sequence[str]) -> PreTrainedTo
 
 class LstmConfig(SixvotesConfig):
     model_type = "sixvotes-lstm"
-    _auto_class = None
+    _auto_class = None  # so that saving copies no code into the checkpoint
     vocab_size: int = 3
 
 
@@ -66,7 +66,7 @@ class LstmModel(PreTrainedModel):
 
     config: LstmConfig
     config_class = LstmConfig
-    learn_words = staticmethod(word_tokenizer)
+    learn_words = staticmethod(word_tokenizer)  # `build_model` calls it, since a baseline has no pretrained tokenizer
 
     def __init__(self, config: LstmConfig) -> None:
         super().__init__(config)

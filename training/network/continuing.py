@@ -1,4 +1,9 @@
-"""Start from a finished sixvotes model: keep its encoder, its pooling, and the heads that mean the same."""
+"""Start from a finished sixvotes model: keep its encoder, its pooling, and the heads that mean the same.
+
+The **earlier** model is the finished one that --model_name_or_path names. The new model is built around its encoder
+before anything here runs. A head has no module of its own: it is some rows of the one output layer, `model.heads`.
+The earlier tasks that the new data lacks get no head now. `kept_tasks.py` adds them after training.
+"""
 
 import logging
 from collections.abc import Collection
@@ -15,7 +20,11 @@ logger = logging.getLogger(__name__)
 
 @torch.no_grad()
 def carry_over(earlier: Any, model: Any) -> None:
-    """Copy the earlier model's pooling and heads. Its calibration and thresholds fit only its own weights."""
+    """Copy the earlier model's pooling and heads into the new model, as far as they fit, and log what was kept.
+
+    Each of the two is a `SixvotesModel` or a `StockModel`. The calibration and the thresholds are not copied, since
+    they fit only the earlier weights.
+    """
     old = earlier.config
     new = model.config
     new.base_model = new.base_model or old.base_model
@@ -42,10 +51,11 @@ def _copy_heads(earlier: SixvotesModel, model: SixvotesModel) -> None:
     for name, source in sources.items():
         old_rows = _rows(earlier)[source]
         new_rows = _rows(model)[name]
-        harmless = {_harmless_column(earlier, source), _harmless_column(model, name)}
+        has_reversed_labels = {_harmless_column(earlier, source), _harmless_column(model, name)} == {0, 1}
         is_same_task = name == source and earlier.named_heads[source].classes == model.named_heads[name].classes
-        # A vote head's columns count the votes for the second label. Another task may have its harmful label first.
-        if harmless == {0, 1} and not is_same_task:
+        # A vote head's columns count the votes for the second label. If that is the harmful label in one task and the
+        # harmless label in the other, k votes in one are `size - 1 - k` votes in the other.
+        if has_reversed_labels and not is_same_task:
             old_rows = old_rows.flip(0)
         # Under LoRA the earlier model is loaded in half precision, and the heads learn in full.
         model.heads.weight[new_rows] = earlier.heads.weight[old_rows].float()
@@ -70,18 +80,21 @@ def _matching_heads(earlier: SixvotesModel, model: SixvotesModel) -> dict[str, s
     for the same question, whatever it and its labels are called.
     """
     sources = {}
-    any_panel = {"resolution": 0}  # the panel's size may differ
+    # Two heads are the same if all their fields are, except `resolution`, the size of the panel that they report on.
+    any_panel = {"resolution": 0}
     for name, head in model.named_heads.items():
         old = earlier.named_heads.get(name)
         if head.size and old and vars(head) | any_panel == vars(old) | any_panel:
             sources[name] = name
-    source, target = (_first_head_of_harm(network, sources) for network in (earlier, model))
+    source = _first_head_of_harm(earlier, taken=sources)
+    target = _first_head_of_harm(model, taken=sources)
     if source and target and earlier.named_heads[source].size == model.named_heads[target].size:
         sources[target] = source
     return sources
 
 
 def _first_head_of_harm(model: SixvotesModel, taken: Collection[str]) -> str | None:
+    """Name the model's first vote head whose task has a harmless label. Return None if it is missing or `taken`."""
     for name, head in model.named_heads.items():
         if type(head) is VotesHead and _harmless_column(model, name) is not None:
             return None if name in taken else name
@@ -89,6 +102,7 @@ def _first_head_of_harm(model: SixvotesModel, taken: Collection[str]) -> str | N
 
 
 def _harmless_column(model: SixvotesModel, head: str) -> int | None:
+    """Return the index of the harmless label of a head's task, or None if it is not known which label that is."""
     return model.config.harmless_column(model.named_heads[head].task)
 
 

@@ -14,19 +14,20 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-_DROPOUT_LEVELS = 2**16
-ATTENTION = "sixvotes_cpu"
+_DROPOUT_LEVELS = 2**16  # the values of a random int16
+ATTENTION = "sixvotes_cpu"  # the name under which transformers knows `_attend`
 MAX_ATTENTION_TOKENS = 512  # beyond this, keeping the whole matrix for the backward pass costs too much memory
-# In these families, no real token reads the padding.
+# In these values of `model_type`, no real token reads the padding, so its hidden states may be anything.
 PADDING_IS_UNREAD = ("bert", "distilbert", "modernbert", "mpnet", "roberta", "xlm-roberta")
 LEAST_PADDING = 0.2  # of a batch; with less, picking out the real tokens costs about what it saves
 
 
 def cpu_dropout(values: Tensor, rate: float) -> Tensor:
     """Drop values using 16 random bits for each. torch spends 64, on one core: a tenth of a small encoder's step."""
-    dropped = round(rate * _DROPOUT_LEVELS)
+    dropped = round(rate * _DROPOUT_LEVELS)  # how many of the levels mean that a value is dropped
     if not 0 < dropped < _DROPOUT_LEVELS or values.device.type != "cpu":
         return nn.functional.dropout(values, rate)
+    # Each random int64, over its whole range, is read as four int16. The lowest `dropped` of their levels drop a value.
     bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     kept = bits.view(torch.int16)[: values.numel()].view(values.shape) >= dropped - _DROPOUT_LEVELS // 2
     return values * kept.to(values.dtype).mul_(_DROPOUT_LEVELS / (_DROPOUT_LEVELS - dropped))
@@ -38,6 +39,7 @@ class CpuDropout(nn.Dropout):
 
 
 def use_cpu_dropout(model: nn.Module) -> None:
+    """Switch the model's plain dropout layers to `cpu_dropout`, in place."""
     for module in model.modules():
         if type(module) is nn.Dropout:
             module.__class__ = CpuDropout
@@ -48,7 +50,12 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """Attend as torch does, whose own kernel draws its dropout masks slowly, and widens bf16 again.
 
-    `query`, `key` and `value` are [post, attention head, token, size]. The result is [post, token, head, size].
+    Only plain attention in both directions, during training, is done here. Anything else goes to torch's kernel.
+    `query`, `key` and `value` are [post, attention head, token, size]. `attention_mask` is either true where a token
+    may be attended to, or a float to add to the scores.
+
+    Returns:
+        The output [post, token, attention head, size], and None where transformers expects the attention weights.
     """
     is_plain = key.shape == query.shape and not getattr(module, "is_causal", True) and "position_bias" not in options
     if not (module.training and is_plain and query.shape[2] <= MAX_ATTENTION_TOKENS):
@@ -72,9 +79,14 @@ def use_cpu_attention(encoder: Any) -> None:
 
 @contextmanager
 def skipping_padding(encoder: Any, attention_mask: Tensor) -> Iterator[None]:
-    """Leave the padding out of the linear layers, where most of the time goes. The loss and gradient stay the same."""
-    real = attention_mask.flatten().nonzero().squeeze(1)
-    picked: set[nn.Module] = set()
+    """Leave the padding out of the linear layers, where most of the time goes. The loss and gradient stay the same.
+
+    The block must hold one forward pass, on the batch whose `attention_mask` [post, token] this is. Each linear layer
+    gets only the real tokens, as [token, feature], and its output is padded again with zeros. For an encoder or a batch
+    where that is unsafe or saves too little, nothing changes.
+    """
+    real = attention_mask.flatten().nonzero().squeeze(1)  # the real tokens' indices in the flattened batch
+    picked: set[nn.Module] = set()  # the layers whose input `pick` has shortened
 
     def pick(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
         if inputs[0].shape[:-1] != attention_mask.shape:  # a pooler, which reads one vector for each post
@@ -91,7 +103,7 @@ def skipping_padding(encoder: Any, attention_mask: Tensor) -> Iterator[None]:
     is_known = isinstance(encoder, PreTrainedModel) and encoder.config.model_type in PADDING_IS_UNREAD
     is_worth_it = is_known and len(real) <= (1 - LEAST_PADDING) * attention_mask.numel()
     with ExitStack() as hooks:
-        # Activation checkpointing would run the layers again after this block.
+        # Activation checkpointing would run the layers again after this block, without the hooks.
         if is_worth_it and not any(getattr(layer, "gradient_checkpointing", False) for layer in encoder.modules()):
             for layer in encoder.modules():
                 if type(layer) is nn.Linear:

@@ -14,12 +14,14 @@ from torch import Tensor, nn
 
 logger = logging.getLogger(__name__)
 
+# Unicode's blocks of symbols and dingbats, pictographs and emoticons, transport, and supplemental pictographs.
 _EMOJI_BLOCKS = (range(0x2600, 0x27C0), range(0x1F300, 0x1F650), range(0x1F680, 0x1F700), range(0x1F900, 0x1FB00))
 
 
 @torch.no_grad()
 def add_emoji(tokenizer: Any, encoder: Any) -> None:
     """Add a token for each emoji that would read as the unknown token. It starts as the mean of its name's words."""
+    # Unicode's categories of other symbols and of modifiers, such as skin tones.
     symbols = [chr(code) for code in chain(*_EMOJI_BLOCKS) if unicodedata.category(chr(code)) in ("So", "Sk")]
     unknown = tokenizer.unk_token_id
     backend = tokenizer.backend_tokenizer
@@ -47,9 +49,14 @@ def _release_weights_file(encoder: Any) -> None:
 
 
 class UsedRows(nn.Module):
-    """The whole table, frozen, beside a trainable copy of some rows. Every saved table is up to date."""
+    """An embedding that trains only some of its rows, so that the optimizer keeps no state for the others.
 
-    slots: Tensor
+    `weight` is the whole table [vocabulary, hidden size], which is frozen. `used_rows` is a trainable copy of the rows
+    whose token ids `used` lists, in ascending order. They are written back into `weight` whenever the module is saved.
+    `_rows_in_checkpoint` relies on both that order and that update, since the ids themselves are not saved.
+    """
+
+    slots: Tensor  # [vocabulary]: each token's row in `used_rows`, or -1 if the token is not trained
 
     def __init__(self, table: nn.Embedding, used: Tensor) -> None:
         super().__init__()
@@ -70,6 +77,7 @@ class UsedRows(nn.Module):
         self.weight.data[self.slots >= 0] = self.used_rows.data
 
     def whole(self) -> nn.Embedding:
+        """Return an ordinary embedding that has the trained rows."""
         self._update_table()
         table: nn.Embedding = nn.Embedding.from_pretrained(self.weight.data, freeze=False, padding_idx=self.padding_idx)
         return table
@@ -79,10 +87,17 @@ def train_used_rows(encoder: Any, texts: Iterable[Sequence[int]], resume: str | 
     """Train only the rows of the texts' tokens: often a twentieth of a multilingual vocabulary.
 
     With multilingual MiniLM unfrozen, that lowers a run's peak memory from 3.4 to 2.3 GB, and its CPU time by 15%
-    (ConvAbuse, 30 steps in bf16).
+    (ConvAbuse, 30 steps in bf16). Where it does not apply or pay, the encoder stays as it is. `restore_whole_table`
+    undoes it, and must be called before the finished model is saved.
+
+    Args:
+        encoder: A transformers model, whose input embeddings are replaced.
+        texts: The token ids of each training text.
+        resume: The checkpoint to resume from, or None. The same rows are then trained as in that checkpoint, so that
+            its optimizer state fits the parameters.
     """
     table = encoder.get_input_embeddings()
-    # A subclass may scale its rows. And a checkpoint's optimizer state must fit the parameters.
+    # A subclass of the embedding may scale its rows, which `UsedRows` would not.
     if type(table) is not nn.Embedding or not table.weight.requires_grad:
         return
     if resume:
@@ -101,14 +116,16 @@ def restore_whole_table(encoder: Any) -> None:
 
 
 def _rows_in_checkpoint(checkpoint: str) -> list[int]:
-    """Find the rows that a checkpoint trained, by looking their values up in the checkpoint's whole table."""
+    """Find the token ids whose rows a checkpoint trained, by looking their values up in its whole table.
+
+    The list is empty if the checkpoint trained the whole table, without `UsedRows`.
+    """
     tensors: dict[str, Tensor] = {}
     for path in Path(checkpoint).glob("model*.safetensors"):
         tensors |= load_file(path)
-    for name in tensors:
+    for name, trained in tensors.items():
         if name.endswith(".used_rows"):
             table = tensors[name.removesuffix("used_rows") + "weight"]
-            trained = tensors[name]
             rows: list[int] = []
             for row, vector in enumerate(table):
                 if len(rows) < len(trained) and torch.equal(vector, trained[len(rows)]):

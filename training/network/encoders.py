@@ -1,9 +1,11 @@
-"""What `--model_name_or_path` names: a pretrained encoder with its tokenizer, or a finished sixvotes model."""
+"""What `--model_name_or_path` names: a pretrained encoder with its tokenizer, or a finished sixvotes model.
+
+To refuse a model, the functions here raise a plain `ValueError` whose text goes on from "The encoder NAME could not be
+loaded:". `load_encoder` makes the user's message of it. No code that comes with a model is ever run.
+"""
 
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,27 +28,15 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Pretrained:
-    encoder: Any
-    tokenizer: Any  # without clean-ups
-    earlier: Any = None  # the sixvotes model that the encoder is part of
-
-
-@contextmanager
-def _explaining_failure(name: str) -> Iterator[None]:
-    try:
-        yield
-    except SixvotesError:
-        raise
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
-        is_ours = type(error) is ValueError
-        advice = "" if is_ours else " Check --model_name_or_path; for a gated model, run `hf auth login`."
-        raise SixvotesError(f"The encoder {name} could not be loaded: {hub_reason(error)}.{advice}") from None
+    encoder: Any  # a transformers model without a head, whose output has `last_hidden_state`
+    tokenizer: Any  # a fast tokenizer, without sixvotes' clean-ups
+    earlier: Any = None  # the `SixvotesModel` or `StockModel` that the encoder is part of; None for a plain encoder
 
 
 def load_encoder(name: str, revision: str | None, dtype: torch.dtype = torch.float32) -> Pretrained:
     """Load an encoder and its tokenizer. `name` is a folder, a Hub id or `detector`."""
     name = str(find_folder(name)) if is_detector(name) else name
-    with _explaining_failure(name):
+    try:
         if not Path(name).is_dir() and not is_hub_id(name):
             raise ValueError("no such folder. Check --model_name_or_path")
         if (Path(name) / ENSEMBLE_FILE).is_file():
@@ -58,17 +48,25 @@ def load_encoder(name: str, revision: str | None, dtype: torch.dtype = torch.flo
         if kind.is_baseline:
             raise ValueError("it is a baseline, which has no pretrained encoder")
         earlier = load(find_folder(name, revision), device="cpu", dtype=dtype)
+        # The new run adds its own clean-ups and its own settings. A `stock` model has those in its encoder's config.
         earlier.tokenizer.drop_cleanup(upgraded(earlier.config.to_dict())["cleanup_steps"])
         vars(earlier.config.encoder_config).pop("sixvotes", None)
         return Pretrained(earlier.model.encoder, earlier.tokenizer, earlier.model)
+    except SixvotesError:  # it is a ValueError too, but has its whole message
+        raise
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        is_refusal = type(error) is ValueError  # such a text says what is wrong, and needs no guess at a cause
+        advice = "" if is_refusal else " Check --model_name_or_path; for a gated model, run `hf auth login`."
+        raise SixvotesError(f"The encoder {name} could not be loaded: {hub_reason(error)}.{advice}") from None
 
 
 def _encoder_config(name: str, stored: dict[str, Any], options: dict[str, Any]) -> Any:
-    """Build the encoder's config. Early models, such as deepset/gbert-base, name their class but not their type."""
+    """Build the encoder's config from `stored`, the content of its `config.json`, or refuse the model."""
     if "quantization_config" in stored:
         raise ValueError("its weights are quantised already. Name the original model, and pass --load_in_4bit")
     if "auto_map" in stored and stored.get("model_type") not in CONFIG_MAPPING:
         raise ValueError("it brings its own code, and sixvotes runs only architectures that transformers has")
+    # Early models, such as deepset/gbert-base, name only their class. So BertForMaskedLM must lead to BertConfig.
     class_name = re.sub(r"(For[A-Z]\w+|Model)$", "Config", str((stored.get("architectures") or [""])[0]))
     if "model_type" not in stored and class_name.endswith("Config") and hasattr(transformers, class_name):
         return getattr(transformers, class_name).from_dict(stored)
@@ -87,6 +85,10 @@ def _text_config(config: PreTrainedConfig) -> PreTrainedConfig:
 
 
 def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: torch.dtype, options: dict[str, Any]) -> Pretrained:
+    """Load a model that is not sixvotes', and make sure that it can encode a text.
+
+    `stored` is the content of its `config.json`, and `options` are keywords for every call of `from_pretrained`.
+    """
     config = _encoder_config(name, stored, options)
     text_config = _text_config(config)
     original = AutoTokenizer.from_pretrained(name, config=config, **options)
@@ -94,9 +96,14 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: torch.dtype, o
         raise ValueError("it has no tokenizer")
     tokenizer = original if hasattr(original, "backend_tokenizer") else as_fast(original)
     with silencing_transformers():
-        options |= {"config": config, "dtype": dtype, "output_loading_info": True}
-        options["use_kernels"] = False  # or else, on a GPU, transformers runs unpinned code from the Hub
-        encoder, report = encoder_class(config).from_pretrained(name, **options)
+        encoder, report = encoder_class(config).from_pretrained(
+            name,
+            config=config,
+            dtype=dtype,
+            output_loading_info=True,
+            use_kernels=False,  # or else, on a GPU, transformers runs unpinned code from the Hub
+            **options,
+        )
     missing = [key for key in report["missing_keys"] if "pooler" not in key]
     if missing:
         logger.warning("%s lacks %d weights, such as %s. They start at random.", name, len(missing), missing[0])
@@ -113,7 +120,8 @@ def _load_plain_encoder(name: str, stored: dict[str, Any], dtype: torch.dtype, o
     try:
         with torch.no_grad():
             ids = torch.tensor([tokenizer("a short post")["input_ids"]])
-            encoder(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state[0, ids.shape[1] - 1]
+            states = encoder(input_ids=ids, attention_mask=torch.ones_like(ids)).last_hidden_state
+            _ = states[0, ids.shape[1] - 1]  # it fails unless there is a state for every token
     except Exception as error:  # each architecture fails in its own way
         raise ValueError(f"it is a {config.model_type}, which cannot encode text alone ({first_line(error)})") from None
     return Pretrained(encoder, tokenizer)

@@ -1,4 +1,8 @@
-"""LoRA: adapters on an encoder whose frozen matrices stay in 16 bits, or in 4. The pooling and heads train in full."""
+"""LoRA: adapters on an encoder whose frozen matrices stay in 16 bits, or in 4. The pooling and heads train in full.
+
+A run calls `quantise` first, if at all, then `add_adapters`, and saves through `AdaptedPredictor`. That merges the
+adapters into the encoder, so a finished model loads without peft or bitsandbytes.
+"""
 
 import warnings
 from pathlib import Path
@@ -20,28 +24,33 @@ LARGE_MODEL = 10**9  # from this many weights on, the finished model is saved in
 
 @without_hub_kernels()  # peft imports bitsandbytes
 def add_adapters(model: Any, arguments: ModelArguments) -> Any:
-    """Return the model inside peft's wrapper, in which only the adapters, the pooling and the heads learn."""
+    """Return the model inside peft's wrapper, in which only the adapters, the pooling and the heads learn.
+
+    `model` is a `SixvotesModel` or a `StockModel`.
+    """
     from peft import LoraConfig, get_peft_model
 
     targets = arguments.lora_target_modules
     _check_target_modules(model, targets)
+    # The modules beside the encoder train in full. A `StockModel` has them all inside its `classifier`.
     parent = getattr(model, "classifier", model)
     prefix = "" if parent is model else "classifier."
-    heads = []
+    fully_trained = []
     for name, part in parent.named_children():
         if part is not model.encoder and any(weights.numel() for weights in part.parameters()):
-            heads.append(prefix + name)
+            fully_trained.append(prefix + name)
     config = LoraConfig(
         r=arguments.lora_rank,
         lora_alpha=arguments.lora_alpha or 2 * arguments.lora_rank,
         lora_dropout=arguments.lora_dropout,
         target_modules="all-linear" if targets == ["all-linear"] else targets,
-        exclude_modules=rf"({'|'.join(heads)})(\..*)?",
-        modules_to_save=heads,
+        exclude_modules=rf"({'|'.join(fully_trained)})(\..*)?",
+        modules_to_save=fully_trained,
     )
     # On Apple's GPU, attention refuses dropout where no input needs a gradient, as below the lowest adapter.
     model.encoder.enable_input_require_grads()
     if model.encoder.dtype != torch.float32:
+        # The hook's handle is kept on the encoder, where `AdaptedPredictor` finds it and removes the hook.
         model.encoder.widening = model.encoder.register_forward_hook(_widen)
     try:
         with warnings.catch_warnings():
@@ -52,16 +61,16 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
 
 
 def _check_target_modules(model: Any, targets: list[str]) -> None:
-    """peft would pass over a misspelt target, as long as another one matches."""
-    layers = [name for name, module in model.encoder.named_modules() if hasattr(module, "weight")]
+    """Refuse a target that names no module. peft would pass over it, as long as another one matches."""
+    layers = {name.rpartition(".")[2] for name, module in model.encoder.named_modules() if hasattr(module, "weight")}
     for target in set(targets) - {"all-linear"}:
         if not any(f".{name}".endswith(f".{target}") for name, _ in model.named_modules()):
-            known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
+            known = ", ".join(sorted(layers))
             raise SixvotesError(f"--lora_target_modules: the encoder has no {target}. Its layers are {known}.")
 
 
 def _widen(encoder: nn.Module, inputs: Any, outputs: BaseModelOutput) -> None:
-    """The pooling and the heads learn in fp32, and outside autocast they need their input in fp32."""
+    """Cast the encoder's output to fp32, as a forward hook. Outside autocast, the pooling and the heads need that."""
     outputs["last_hidden_state"] = outputs["last_hidden_state"].float()
 
 
@@ -88,7 +97,8 @@ def quantise(encoder: PreTrainedModel, device: torch.device) -> PreTrainedModel:
         use_kernels=False,
     )
     for module in quantised.modules():
-        if hasattr(module, "support_avx512bf16_for_cpu"):  # it would repack the weights for good when it evaluates
+        # With this switch on, bitsandbytes would repack a layer's weights for good at the first evaluation.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
     return quantised
 
@@ -97,7 +107,7 @@ class AdaptedPredictor(TorchPredictor):
     """Answers on the device with the adapters apart, as in training. They are merged only for saving, on the CPU."""
 
     def save(self, folder: Path) -> None:
-        if hasattr(self.model, "merge_and_unload"):
+        if hasattr(self.model, "merge_and_unload"):  # or else an earlier call has merged them
             self._merge_adapters()
         super().save(folder)
 
@@ -110,7 +120,7 @@ class AdaptedPredictor(TorchPredictor):
         if hasattr(encoder, "widening"):
             encoder.widening.remove()
         dtype = encoder.dtype if encoder.num_parameters() >= LARGE_MODEL else torch.float32
-        for weights in self.model.parameters():  # `to` would round the rotary frequencies too
+        for weights in self.model.parameters():  # `model.to` would also round buffers, such as rotary frequencies
             weights.data = weights.data.to(dtype)
         self.model = self.model.merge_and_unload()
         self.config.encoder_config.dtype = dtype
