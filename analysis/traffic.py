@@ -1,8 +1,16 @@
 """How good a model is on the traffic, judged by the random sample in the lists that `review --sample` wrote.
 
-Each sampled row carries one mark, such as `flagged 213 of 10000 (draw 3f9a2c)`. It is text, which no spreadsheet rounds
-or reformats. It gives the size of the row's stratum and not a weight, since that depends on how many rows are answered.
-Its place, such as `17 of 150`, counts the drawn rows of its stratum.
+The **traffic** is all the posts that `review` was given. It is divided into three **strata** by a model's scores, as
+`metrics/sample.py` explains, and a **draw** is one random sample from them. A **list** is the file that people answer.
+It may come back sorted, cut or half done, so each sampled row carries all that is needed to weigh it, in two cells:
+
+- Its **mark**, such as `flagged 213 of 10000 (draw 3f9a2c)`, gives its stratum, the stratum's size, the traffic's size
+  and the draw. It gives no weight, since that depends on how many rows are answered. If the same post was drawn twice,
+  one row stands for both, and its mark ends in ` x2`.
+- Its **place**, such as `17 of 150`, numbers it among the rows of its stratum, so that a deleted row is noticed.
+
+Both are text, which no spreadsheet rounds or reformats. `draw_sample` writes them, and `_MARK` and `_PLACE` read them.
+Lists that users have stored must stay readable.
 """
 
 import hashlib
@@ -10,7 +18,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +33,7 @@ from ..data_prep.tasks import Task
 from ..errors import SixvotesError
 from ..metrics.sample import STRATA, Sample, draw_rows, strata_of, traffic_estimates
 from ..metrics.scheme import Bools, Floats
+from ..storage.migrations import assumed_positions
 from . import attrition
 from .terminal import bounds_text, table
 
@@ -45,10 +54,17 @@ _MEANINGS = {
 
 
 def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) -> dict[int, tuple[str, str]]:
-    """Return the mark and the place of each drawn row, in random order, with each stratum spread over the whole list.
+    """Draw a sample of the traffic for a list.
 
-    `scores` and `is_flagged` are the model's, with shape [posts].
-    Of several drawn copies of a post, one stands for all.
+    Args:
+        corpus: The traffic.
+        scores: The model's chance that each post is harmful, with shape [posts].
+        is_flagged: Whether the model flags each post, with shape [posts].
+        size: How many posts to draw. Several drawn copies of a post become one row, so the list may be shorter.
+
+    Returns:
+        The mark and the place of each drawn post, by its row in the corpus. The order is the list's: it is random,
+        with each stratum spread evenly from top to bottom, so that a list that is half done is still a fair sample.
     """
     strata = strata_of(scores, is_flagged)
     # The same posts in the same strata give the same draw, so lists of different sizes from them can be pooled.
@@ -56,13 +72,13 @@ def draw_sample(corpus: Corpus, scores: Floats, is_flagged: Bools, size: int) ->
     random = np.random.default_rng(int(draw, 16))
     sizes = np.bincount(strata)
     drawn = draw_rows(strata, size, random)
-    copies: dict[PostKey, list[int]] = {}
+    copies: dict[PostKey, list[int]] = {}  # the drawn rows that hold each post
     for row, key in zip(drawn.tolist(), post_keys(corpus.take(drawn), by_id=False), strict=True):
         copies.setdefault(key, []).append(row)
-    listed = Counter(strata[rows[0]] for rows in copies.values())
-    numbers: Counter[int] = Counter()
+    listed = Counter(strata[rows[0]] for rows in copies.values())  # by stratum, its rows in the list
+    numbers: Counter[int] = Counter()  # by stratum, its rows so far
     cells = {}
-    positions = {}
+    positions = {}  # from 0 at the top of the list to 1 at its bottom
     for row, *others in copies.values():
         stratum = strata[row]
         numbers[stratum] += 1
@@ -85,7 +101,7 @@ def read_lists(sources: Sources, options: ReadOptions, corpus: Corpus) -> list[L
 
 
 def is_listed(corpus: Corpus, listed: Sequence[ListedPost]) -> Bools:
-    """Mark the posts that one of the lists answers."""
+    """Return, for each of the corpus's posts, whether one of the lists answers it."""
     answered = {post.key for post in listed if post.is_answered}
     return np.array([key in answered for key in post_keys(corpus, corpus.has_ids)], dtype=bool)
 
@@ -98,15 +114,22 @@ class _Stratum:
     draw: int
 
 
-def _parse_mark(mark: str, file_name: str) -> tuple[_Stratum, int]:
-    """Return a row's stratum, and how many drawn copies of its post the row stands for."""
-    parts = _MARK.fullmatch(mark)
+class _SampledPost(NamedTuple):
+    """A row of a list that belongs to its sample, with what its mark says."""
+
+    listed: ListedPost
+    stratum: _Stratum
+    copies: int  # how many drawn copies of its post the row stands for
+
+
+def _parse_mark(post: ListedPost, file_name: str) -> _SampledPost:
+    parts = _MARK.fullmatch(post.mark)
     if not parts:
-        raise SixvotesError(f"{file_name}: {mark!r} in {SAMPLE} is not what `review` wrote. Restore that cell.")
+        raise SixvotesError(f"{file_name}: {post.mark!r} in {SAMPLE} is not what `review` wrote. Restore that cell.")
     stratum = _Stratum(
         STRATA.index(parts["stratum"]), int(parts["size"]), int(parts["traffic"]), int(parts["draw"], 16)
     )
-    return stratum, int(parts["copies"] or 1)
+    return _SampledPost(post, stratum, int(parts["copies"] or 1))
 
 
 def _drawn_rows(
@@ -114,16 +137,14 @@ def _drawn_rows(
 ) -> list[attrition.DrawnRow]:
     """Return every row of one draw, with those that were deleted from its lists.
 
-    Lists without places, as earlier releases wrote them, are taken to be whole and in their first order.
+    Args:
+        posts: The draw's rows that the lists still hold, and their strata.
+        answered: The keys of the posts that have an answer.
+        name: The data's name, for messages.
     """
-    rows = []
-    if not all(post.place for post in posts):
+    if positions := assumed_positions(posts):
         stratum_of = {post.key: stratum.index for post, stratum in posts.items()}
-        for number, (key, index) in enumerate(stratum_of.items()):
-            top = number / len(stratum_of)
-            bottom = (number + 1) / len(stratum_of)
-            rows.append(attrition.DrawnRow(index, top, bottom, key in answered))
-        return rows
+        return [attrition.DrawnRow(stratum_of[key], *positions[key], key in answered) for key in positions]
     drawn_counts: Counter[int] = Counter()  # by stratum
     answered_places = set()
     for post, stratum in posts.items():
@@ -133,6 +154,7 @@ def _drawn_rows(
         drawn_counts[stratum.index] = max(drawn_counts[stratum.index], int(place["drawn"]))
         if post.key in answered:
             answered_places.add((stratum.index, int(place["number"])))
+    rows = []
     for index, count in drawn_counts.items():
         for number in range(1, count + 1):
             is_answered = (index, number) in answered_places
@@ -140,21 +162,23 @@ def _drawn_rows(
     return rows
 
 
-def _weighed(posts: Sequence[ListedPost], row_of: Mapping[PostKey, int], corpus: Corpus) -> Sample:
-    """Divide each stratum's size among its answered posts, whose rows in the corpus `row_of` gives."""
+def _weighed(posts: Sequence[_SampledPost], answered_rows: Mapping[PostKey, int], corpus: Corpus) -> Sample:
+    """Divide each stratum's size among its answered posts, whose rows in the corpus `answered_rows` gives.
+
+    The result has an entry for every post of the corpus. Refuse a draw in which some stratum has no answer.
+    """
     answered: dict[_Stratum, dict[int, int]] = {}  # the number of copies, by row
-    traffic_sizes = {}
-    for post in posts:
-        stratum, copies = _parse_mark(post.mark, corpus.name)
+    traffic_sizes = {}  # by draw
+    for post, stratum, copies in posts:
         traffic_sizes[stratum.draw] = stratum.traffic
-        if post.key in row_of:
-            answered.setdefault(stratum, {})[row_of[post.key]] = copies
+        if post.key in answered_rows:
+            answered.setdefault(stratum, {})[answered_rows[post.key]] = copies
     covered: Counter[int] = Counter()  # by draw, the posts in the strata that have any answer
-    sample = Sample(np.zeros(len(corpus)), *np.zeros((2, len(corpus)), dtype=int))
+    sample = replace(Sample.even(len(corpus)), weights=np.zeros(len(corpus)))
     for stratum, copies_by_row in answered.items():
         rows = list(copies_by_row)
         counts = np.array(list(copies_by_row.values()))
-        sample.weights[rows] += stratum.size * counts / counts.sum()
+        sample.weights[rows] += stratum.size * counts / counts.sum()  # a post may be in several draws
         sample.strata[rows] = stratum.index
         sample.draws[rows] = stratum.draw
         covered[stratum.draw] += stratum.size
@@ -167,13 +191,18 @@ def _weighed(posts: Sequence[ListedPost], row_of: Mapping[PostKey, int], corpus:
 
 
 def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) -> tuple[Sample, list[str]]:
-    """Weigh the corpus's posts, and return notes for the user. A post outside the answered sample has the weight 0."""
+    """Weigh the corpus's posts by the lists' marks. Refuse answers that cannot stand for the traffic.
+
+    Returns:
+        A sample with an entry for every post of the corpus, and notes for the user. A post that was not drawn, or has
+        no answer for the task, has the weight 0.
+    """
     gold = corpus.gold[task.name]
-    posts = [post for post in listed if post.mark]
+    posts = [_parse_mark(post, corpus.name) for post in listed if post.mark]
     harm = gold.harm(task.harmless_column)
     is_answered = is_listed(corpus, listed) & (gold.voters > 0)
-    row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids)) if is_answered[row]}
-    sample = _weighed(posts, row_of, corpus)
+    answered_rows = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids)) if is_answered[row]}
+    sample = _weighed(posts, answered_rows, corpus)
     is_sampled = sample.weights > 0
     attrition.require_harmless_answers(harm[is_sampled], corpus.name)
     attrition.require_blind_second_opinions(
@@ -182,13 +211,12 @@ def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) ->
 
     # Rows that were skipped for their label widen the intervals. Each draw has its own order, so it is checked alone.
     by_draw: dict[int, dict[ListedPost, _Stratum]] = {}
-    for post in posts:
-        stratum, _ = _parse_mark(post.mark, corpus.name)
+    for post, stratum, _ in posts:
         by_draw.setdefault(stratum.draw, {})[post] = stratum
     skipped = np.zeros(len(corpus))
     drawn = []
     for draw, draw_posts in by_draw.items():
-        rows = _drawn_rows(draw_posts, row_of, corpus.name)
+        rows = _drawn_rows(draw_posts, answered_rows, corpus.name)
         in_draw = is_sampled & (sample.draws == draw)
         skipped[in_draw] = attrition.skipped_shares(rows, corpus.name)[sample.strata[in_draw]]
         drawn += rows
@@ -207,7 +235,8 @@ def answered_sample(listed: Sequence[ListedPost], corpus: Corpus, task: Task) ->
 def without_learnt(sample: Sample, is_learnt: Bools, harm: Floats, name: str, who: str) -> Sample:
     """Return the sample without the posts that a model has learnt. A few are made up for, and many are refused.
 
-    A model learns from lists, which hold a far greater part of the harmful posts than of the others.
+    Merely dropping them would understate the harm: a model that is trained on earlier lists learns a far greater part
+    of the traffic's harmful posts than of the others. So their weight passes to other posts of the same label.
     `is_learnt` and `harm` have shape [posts]. `name` and `who` name the data and the model in the refusal.
     """
     if not is_learnt.any():
@@ -219,9 +248,18 @@ def without_learnt(sample: Sample, is_learnt: Bools, harm: Floats, name: str, wh
 def traffic_of_run(
     run: Run, corpus: Corpus, task: str, sources: Sources, options: ReadOptions
 ) -> dict[str, Any] | None:
-    """Estimate how the run's labels do on the traffic. Return None unless the gold holds a list from `review`.
+    """Estimate how the run's labels do on the traffic.
 
-    `corpus` holds those posts of the `sources` that judge the run. Any others are taken to be learnt.
+    Args:
+        run: The predictions to judge.
+        corpus: Those posts of the `sources` that judge the run. Any others are taken to be learnt by its model.
+        task: The name of the task.
+        sources: The gold files, which are read again for their marks and their learnt posts.
+        options: How to read them.
+
+    Returns:
+        None if no source is a list from `review`. Otherwise the result of `traffic_estimates` with `notes`, or only
+        `notes` that say why there is no estimate.
     """
     if not (listed := read_lists(sources, options, corpus)):
         return None
@@ -236,12 +274,13 @@ def traffic_of_run(
         return {"notes": [f"The lists from `review` do not answer {task}, so there is no estimate for the traffic."]}
     sample, notes = answered_sample(listed, whole, definition)
     notes.append("The other scores describe only the listed posts, and not the traffic.")
-    whole = whole.take(sample.weights > 0)
-    sample = sample.take(sample.weights > 0)
+    is_sampled = sample.weights > 0
+    whole = whole.take(is_sampled)
+    sample = sample.take(is_sampled)
 
     row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids))}
-    rows = np.array([row_of.get(key, -1) for key in post_keys(whole, corpus.has_ids)])
-    is_learnt = rows < 0
+    sampled_keys = post_keys(whole, corpus.has_ids)
+    is_learnt = np.array([key not in row_of for key in sampled_keys])
     harmless = definition.harmless_column
     harm = whole.gold[task].harm(harmless)
     try:
@@ -249,8 +288,8 @@ def traffic_of_run(
     except SixvotesError as error:
         return {"notes": [f"There is no estimate for the traffic. {error}", *notes]}
     harm = harm[~is_learnt]
-    rows = rows[~is_learnt]
-    answers, _ = run.answers(definition, corpus.ids, corpus.gold[task], True)
+    rows = [row_of[key] for key in sampled_keys if key in row_of]  # of the sample's remaining posts, in `corpus`
+    answers, _ = run.answers(definition, corpus.ids, corpus.gold[task], partial=True)
     if answers.labels is None or not answers.labels[rows].any(axis=1).all():
         return {"notes": ["An estimate for the traffic needs the run's label for every sampled post.", *notes]}
     is_flagged = ~answers.labels[rows, harmless]
@@ -259,6 +298,7 @@ def traffic_of_run(
 
 
 def _estimate_cells(figure: Mapping[str, Any]) -> list[str | None]:
+    """Return the table's cells for a figure's estimate and interval. Both are None if the figure is undefined."""
     estimate = f"{figure['estimate']:.3f}" if figure["interval"] else None
     return [estimate, bounds_text(figure["interval"])]
 
@@ -277,13 +317,11 @@ def language_text(traffic: Mapping[str, Any]) -> str:
 
 
 def traffic_text(traffic: Mapping[str, Any]) -> str:
-    """Tabulate the estimates, if there are any, above their notes."""
+    """Tabulate a result of `traffic_of_run` or `traffic_estimates`: any estimates, and under them any notes."""
     notes = list(traffic.get("notes", ()))
     if "precision" not in traffic:
         return "\n".join(notes)
-    rows = []
-    for name, meaning in _MEANINGS.items():
-        rows.append([name, *_estimate_cells(traffic[name]), meaning])
+    rows = [[name, *_estimate_cells(traffic[name]), meaning] for name, meaning in _MEANINGS.items()]
     if not traffic["drawn_for_this_model"]:
         notes.append("Another model drew this sample, so the intervals are wider than with a sample by this model.")
     headers = ["on the traffic", "estimate", f"{traffic['confidence']:.0%} interval", ""]

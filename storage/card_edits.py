@@ -1,11 +1,16 @@
-"""What a user has added to a model card, such as her licence and her data's credit, and how it enters a new card.
+"""What a user has added to a model card, such as a licence or a credit for data, and how it enters a new card.
 
 A card must describe the model that lies beside it, so every new model gets a new card. A line of the earlier card is
-the user's unless the card's template could have written it.
+the user's unless the card's template, `card.md.jinja`, could have written it. So if a line of the template is reworded,
+its old wording in existing cards passes for the user's.
+
+A generated card has the `MARKER` line. A card without that line is **final**, and is published as it is. A final card
+with hardly any sentence of the template is **handwritten**, and is never replaced.
 """
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,11 +20,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from .migrations import CARD_MARKER_START
+
 logger = logging.getLogger(__name__)
 
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARKER = "<!-- Written by sixvotes. What you add is kept. Remove this line to publish the card exactly as it is. -->"
-_ANY_MARKER = "<!-- Written by sixvotes."
 _FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)^---[ \t]*$", re.S | re.M)
 _GENERATED_METADATA = ("pipeline_tag", "library_name", "base_model", "model-index")
 # A block is a fenced listing, a table or a line.
@@ -27,17 +33,13 @@ _BLOCK = re.compile(r"^```.*?^```[ \t]*$|^\|[^\n]*(?:\n\|[^\n]*)*|^[^\n]*$", re.
 # A part of a template's line that varies: an inline `if` or `for` with its content, a value, or any other tag.
 _PLACEHOLDER = re.compile(r"\{% (?:if|for) .*?\{% end(?:if|for) \+?%\}|\{\{.*?\}\}|\{%.*?%\}")
 _EXAMPLE_POST = "Women are too emotional to run a company."  # every generated Python listing has it
-_LAST_SECTION = "## Intended use and limits"
+_LAST_SECTION = "## Intended use and limits"  # of the template
 
 
 class _Block(NamedTuple):
     text: str
     section: str  # the last generated `##` heading above it, or "" at the top
     is_generated: bool
-
-
-def _text_of(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
 
 def _split_front_matter(card: str) -> tuple[dict[str, Any], str]:
@@ -54,9 +56,18 @@ def _split_front_matter(card: str) -> tuple[dict[str, Any], str]:
     return metadata, card[found.end() :]
 
 
+def _read_card(path: Path) -> tuple[dict[str, Any], str]:
+    """Return the metadata and the body of a card. Both are empty if there is no such file."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    return _split_front_matter(text)
+
+
 @cache
 def _template_lines() -> re.Pattern[str]:
-    """Return a pattern for any line that the template can give. A line of nothing but placeholders would match all."""
+    """Return a pattern for any line that the template can give.
+
+    A template line without a fixed word is left out, since its placeholders would match a user's lines too.
+    """
     patterns = []
     for line in TEMPLATE.read_text(encoding="utf-8").splitlines():
         literals = _PLACEHOLDER.split(line)
@@ -70,7 +81,8 @@ def _is_generated(block: str, heading: str) -> bool:
     if block.startswith("```"):
         return _EXAMPLE_POST in block or (heading == "## Recipe" and block.startswith("```yaml"))
     is_title = block.startswith("# ") and not heading
-    return is_title or block.startswith(_ANY_MARKER) or bool(_template_lines().fullmatch(block.partition("\n")[0]))
+    first_line = block.partition("\n")[0]
+    return is_title or block.startswith(CARD_MARKER_START) or bool(_template_lines().fullmatch(first_line))
 
 
 def _blocks(body: str) -> Iterator[_Block]:
@@ -88,21 +100,21 @@ def _blocks(body: str) -> Iterator[_Block]:
 
 def card_metadata(path: Path) -> dict[str, Any]:
     """Return the front matter of a card, which need not exist."""
-    metadata, _ = _split_front_matter(_text_of(path))
+    metadata, _ = _read_card(path)
     return metadata
 
 
 def is_handwritten(path: Path) -> bool:
     """Tell whether a person wrote the whole README. The Hub's first one holds only metadata, and is no card."""
-    _, body = _split_front_matter(_text_of(path))
+    _, body = _read_card(path)
     generated_sentences = sum(block.is_generated and block.text.endswith(".") for block in _blocks(body))
     return is_final(path) and generated_sentences < 2
 
 
 def is_final(path: Path) -> bool:
-    """Tell whether the user wants the README published as it is: she wrote it, or removed the marker."""
-    _, body = _split_front_matter(_text_of(path))
-    return bool(body.strip()) and _ANY_MARKER not in body
+    """Tell whether the user wants the README published as it is, which a body without the marker says."""
+    _, body = _read_card(path)
+    return bool(body.strip()) and CARD_MARKER_START not in body
 
 
 @dataclass
@@ -117,17 +129,17 @@ class CardEdits:
         """Collect the edits of these cards, which need not exist. Where their metadata differs, the first counts."""
         edits = CardEdits()
         for path in paths:
-            metadata, body = _split_front_matter(_text_of(path))
+            metadata, body = _read_card(path)
             added = {key: value for key, value in metadata.items() if key not in _GENERATED_METADATA}
             edits.metadata = added | edits.metadata
             if "license" in added and added["license"] != edits.metadata["license"]:
                 logger.warning("warning: %s names another licence than the new card does. Check which applies.", path)
-            if is_handwritten(path):  # any figures in it are those of its own model
+            if is_handwritten(path):  # it is quoted, since any figures in it are those of another model
                 quoted = "\n".join(f"> {line}".rstrip() for line in body.strip().splitlines())
                 edits._add(_LAST_SECTION, f"## From the card of a model that this one was made from\n\n{quoted}")
             else:
                 edits._add_paragraphs(body)
-        if not edits:  # in a card that nobody has touched, these describe the earlier model
+        if not edits:  # then the tags and languages were generated too, and describe the earlier model
             edits.metadata = {}
         return edits
 
@@ -139,7 +151,7 @@ class CardEdits:
                 self._add(blocks[0].section, "\n".join(block.text for block in blocks))
 
     def _add(self, section: str, paragraph: str) -> None:
-        """Add a paragraph unless the section has it. It may be several paragraphs that were added one by one."""
+        """Add a paragraph unless the section has it, either as one entry or as several entries in a row."""
         known = self.paragraphs.setdefault(section, [])
         if f"\n\n{paragraph}\n\n" not in "\n\n".join(["", *known, ""]):
             known.append(paragraph)
@@ -153,12 +165,12 @@ class CardEdits:
         metadata |= {key: value for key, value in self.metadata.items() if key not in metadata}
         front_matter = yaml.safe_dump(metadata, allow_unicode=True, sort_keys=False)
 
-        text_by_section = {"": ""}
+        text_by_section = defaultdict(str, {"": ""})  # the top of the card comes first, even if it is empty
         for block in _blocks(body):
-            text_by_section[block.section] = text_by_section.get(block.section, "") + block.text + "\n"
+            text_by_section[block.section] += block.text + "\n"
         parts = []
         for section in text_by_section | self.paragraphs:  # a section that the new card lacks comes last
-            text = text_by_section.get(section, "")
+            text = text_by_section[section]
             parts.append(text.strip("\n"))
             parts += [paragraph for paragraph in self.paragraphs.get(section, ()) if f"\n{paragraph}\n" not in text]
         return f"---\n{front_matter}---\n" + "\n\n".join(filter(None, parts)) + "\n"

@@ -1,4 +1,11 @@
-"""A checkpoint on disk: its files, the kinds of model that it can hold, and how it is found and read. No torch."""
+"""A checkpoint on disk: its files, the kinds of model that it can hold, and how it is found and read.
+
+Here a **checkpoint** is the folder of one finished model. An ensemble's folder has one for each member, and a
+**listing**, `ensemble.json`, which names them. This module must not import torch, since the ONNX back end uses it.
+
+A new file of a model belongs in `MODEL_FILES`, and a new file of a run in `RUN_FILES`. By those lists, a model is
+copied, is replaced, and is kept from being overwritten.
+"""
 
 import json
 import re
@@ -24,7 +31,7 @@ VALIDATION_FILE = "validation_predictions.jsonl"
 OUT_OF_FOLD_FILE = "out_of_fold.jsonl"
 LOG_FILE = "training_log.json"
 OWNED_FILE = "run_files.json"  # lists the files that the run wrote, so that replacing it spares the user's own
-SEEN_FILE = "seen_posts.json"
+SEEN_FILE = "seen_posts.json"  # see seen_posts.py
 CARD_FILE = "README.md"
 WORDS_FILE = "words.json"  # a TF-IDF model's vocabulary and clean-up
 
@@ -35,12 +42,20 @@ _NOT_COPIED = ("__init__", "losses", "stock")
 CODE = [path.name for path in Path(modeling.__file__).parent.glob("*.py") if path.stem not in _NOT_COPIED]
 SETTINGS_FILES = ("config.json", "tokenizer_config.json")
 WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json", "tokenizer.json")
-# What an earlier model in the same place must not leave behind: a stale graph would answer for the new weights.
+# All that a model consists of. None may outlast it, since a stale graph would answer for the next model's weights.
 MODEL_FILES = (
-    *(*WEIGHT_FILES, *GRAPH_FILES, *SETTINGS_FILES, *CODE),
-    *(WORDS_FILE, ENSEMBLE_FILE, METRICS_FILE, RECIPE_FILE, SEEN_FILE),
+    *WEIGHT_FILES,
+    *GRAPH_FILES,
+    *SETTINGS_FILES,
+    *CODE,
+    WORDS_FILE,
+    ENSEMBLE_FILE,
+    METRICS_FILE,
+    RECIPE_FILE,
+    SEEN_FILE,
 )
 RUN_FILES = (LOG_FILE, VALIDATION_FILE, OUT_OF_FOLD_FILE)  # they stay with the run, and are never copied
+# What `find_folder` must fetch besides, so that a copy of a model on the Hub has its card and every back end's files:
 DOWNLOADS_FOR_A_COPY = (CARD_FILE, *(backend.downloads for backend in BACKENDS.values()))
 
 
@@ -55,8 +70,8 @@ class ModelKind:
     is_network: bool = True  # the Trainer trains it; otherwise its class has `fit`
     is_baseline: bool = False  # its vocabulary is the training text, so it is neither exported nor continued
     has_code: bool = False  # the code in `modeling` travels with it
-    has_one_head: bool = False
-    heads: tuple[str, ...] = ()  # the values of --heads and --pooling that it takes, if not all
+    has_one_head: bool = False  # it is transformers' own classifier: one task, and its calibration is in its weights
+    heads: tuple[str, ...] = ()  # the values of --heads and --pooling that it takes; empty means all
     poolings: tuple[str, ...] = ()
 
     @property
@@ -79,7 +94,7 @@ MODEL_KINDS = {  # by the config's `model_type`
         heads=("hard",),
     ),
 }
-ARCHITECTURES: dict[str, ModelKind] = {}
+ARCHITECTURES: dict[str, ModelKind] = {}  # by the value of --architecture
 for _kind in MODEL_KINDS.values():
     ARCHITECTURES |= dict.fromkeys(_kind.architectures, _kind)
 
@@ -123,7 +138,8 @@ def find_folder(
     if path.is_dir():
         return path
     # A mistyped runs/mine must not fetch a stranger's model.
-    if not is_hub_id(name) or len(path.parts) != 2 or path.parent.exists():
+    has_owner = len(path.parts) == 2
+    if not is_hub_id(name) or not has_owner or path.parent.exists():
         raise SixvotesError(
             f"{name}: no such folder. Give the --output_dir of a finished run, a Hub id, or `detector`."
         )
@@ -159,6 +175,7 @@ def read_object(path: Path) -> dict[str, Any]:
 def read_listing(folder: Path) -> dict[str, Any]:
     """Return the content of an ensemble's `ensemble.json`, or refuse it."""
     listing = read_object(folder / ENSEMBLE_FILE)
+    # The `parts` are optional, but any that are there must add up to the members.
     is_whole = listing.get("members") and sum(listing.get("parts", ())) in (0, len(listing["members"]))
     if listing.get("format_version") not in range(1, ENSEMBLE_FORMAT + 1) or not is_whole:
         raise SixvotesError(f"{folder / ENSEMBLE_FILE} is damaged, or was written by a newer sixvotes.")
@@ -166,7 +183,15 @@ def read_listing(folder: Path) -> dict[str, Any]:
 
 
 def write_listing(folder: Path, members: Sequence[Path], parts: Sequence[int], fitted: Mapping[str, Any]) -> None:
-    """Write `ensemble.json`. The last three arguments come back as `SavedModel`'s members, parts and decisions."""
+    """Write `ensemble.json`.
+
+    Args:
+        folder: The ensemble's folder.
+        members: The members' folders. Only their names are stored, so they must end up directly in `folder`.
+        parts: How many of the members, in order, come from each training run.
+        fitted: What was fitted for the members together, which comes back as `SavedModel.decisions`. It is empty for a
+            plain average.
+    """
     version = ENSEMBLE_FORMAT if fitted else 1
     names = [member.name for member in members]
     write_json(folder / ENSEMBLE_FILE, {"format_version": version, "members": names, "parts": list(parts), **fitted})
@@ -175,12 +200,15 @@ def write_listing(folder: Path, members: Sequence[Path], parts: Sequence[int], f
 def update_config(folder: Path, settings: Mapping[str, Any]) -> None:
     """Change some of sixvotes' settings in a checkpoint's `config.json`."""
     config = read_object(folder / "config.json")
-    config.get("sixvotes", config).update(settings)
+    config.get("sixvotes", config).update(settings)  # a `stock` checkpoint keeps them under that key
     write_json(folder / "config.json", config)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """Return sixvotes' settings from a checkpoint's `config.json`, in today's format. Refuse any other model."""
+    """Return sixvotes' settings from a checkpoint's `config.json`, with what an older format lacks filled in.
+
+    Refuse any other model, a newer format and a damaged file.
+    """
     config = sixvotes_settings(read_object(folder / "config.json"))
     if not str(config.get("model_type")).startswith("sixvotes"):
         raise SixvotesError(f"{folder} holds no sixvotes model. Give the --output_dir of a finished run.")

@@ -6,18 +6,27 @@ A checkpoint's `config.json` has a `format_version`:
 - Format 3 lacks only `least_context`, whose default is right for it.
 - Format 4 is today's.
 
-A new rule takes what was stored, in any format, and returns what today's code expects. `tests/releases/` has
-checkpoints of each release to test it on.
+The other files have no version, so their rules look for a missing key. The arguments name what was stored:
+
+- `config`: sixvotes' settings from a `config.json`. `modeling/configuration_sixvotes.py` describes them.
+- `listing`: an ensemble's `ensemble.json`.
+- `report`: a run's `validation_metrics.json`.
+- `tuning`: whichever file `tune` wrote to. That is a single checkpoint's config, or an ensemble's listing. It holds the
+  `bands`, which are the scores from which a post is reviewed or removed, and the `aims` that they were fitted for.
+
+A new rule takes what was stored, in any format, and returns what today's code expects, so that no caller asks for a
+version. `tests/releases/` has the files of each release to test it on.
 """
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
 from tokenizers import Tokenizer, normalizers
 
+from ..data_prep.reviews import ListedPost, PostKey
 from ..data_prep.tasks import Task, harmless_by_name, ratings_of
 from ..modeling.cleanups_sixvotes import CLEANUPS, LETTER, SMALL_CAPITALS, Cleanups, Rule, after_letter, cleaner
 
@@ -26,11 +35,12 @@ logger = logging.getLogger(__name__)
 Stored = Mapping[str, Any]  # the content of a JSON or YAML file
 
 CHECKPOINT_FORMAT = 4  # `modeling` has its own copy, because it runs without this package
-_FORMAT_2_STEPS = {"look_alikes": 63, "entities": 5, "spelling": 8}  # every other clean-up had one
+# How many of the tokenizer's normalizers each clean-up had in formats 1 and 2. Every other clean-up had one.
+_FORMAT_2_STEPS = {"look_alikes": 63, "entities": 5, "spelling": 8}
+CARD_MARKER_START = "<!-- Written by sixvotes."  # releases differ in the rest of the line that marks a generated card
 
 
-def is_older(config: Stored) -> bool:
-    """Tell whether a checkpoint has format 1 or 2."""
+def _is_format_1_or_2(config: Stored) -> bool:
     return bool(config.get("format_version", 1) < 3)
 
 
@@ -44,14 +54,14 @@ def upgraded_recipe(settings: Stored) -> Stored:
 
 def upgraded(config: Stored) -> dict[str, Any]:
     """Return a checkpoint's settings with each task's `harmless`, and `cleanup_steps`. The `format_version` stays."""
-    if not is_older(config):
+    if not _is_format_1_or_2(config):
         return dict(config)
     parents = {task.get("parent") for task in config["tasks"]}
     tasks = []
     bands = dict(config.get("bands", {}))
     for task in config["tasks"]:
         if task["name"] in parents:
-            task = {**task, "harmless": task["labels"][0]}
+            task = {**task, "harmless": task["labels"][0]}  # a parent's first label always was its NO
         elif not task.get("parent") and not task.get("multi_label"):
             task = {**task, "harmless": harmless_by_name(task["labels"])}
         if task.get("harmless") not in (None, task["labels"][0]):
@@ -61,15 +71,65 @@ def upgraded(config: Stored) -> dict[str, Any]:
     return {**config, "tasks": tasks, "bands": bands, "cleanup_steps": steps}
 
 
+def comparable_config(config: Stored, planned: Stored) -> dict[str, Any]:
+    """Return a checkpoint's config, ready to be compared with the `planned` config of a run that resumes from it.
+
+    A digest that was not stored is taken from `planned`, so that it is not held against the checkpoint. The first
+    release stored no `fingerprints` of its data, which leaves the class statistics to tell other data by.
+    """
+    comparable = {"context_columns": [], "fingerprints": planned["fingerprints"], **config}
+    if _is_format_1_or_2(config):
+        comparable["sources_digest"] = planned.get("sources_digest")
+    return comparable
+
+
+def was_split_as_today(config: Stored) -> bool:
+    """Tell whether the same files would give a model the same training posts today.
+
+    Formats 1 and 2 also learnt the repeats of dev posts, so such a model's data can differ although no file changed.
+    """
+    return not _is_format_1_or_2(config)
+
+
+def fitted_calibration(report: Stored, config: Stored) -> Stored:
+    """Return the calibration that a run fitted, by head. It is empty if the run fitted none.
+
+    The report comes first, because saving a `stock` model moves the calibration from its config into its weights.
+    An earlier release's report has no calibration.
+    """
+    return dict(report.get("calibration", config.get("calibration", {})))
+
+
+def upgraded_seen_posts(record: Stored) -> Stored:
+    """Return the content of a `seen_posts.json`. Earlier ones do not tell stock phrases from other learnt posts."""
+    return {"stock_phrases": "", **record}
+
+
+def assumed_positions(posts: Collection[ListedPost]) -> dict[PostKey, tuple[float, float]] | None:
+    """Return where each sampled post stood in a list from `review` that lacks places. Return None if all have one.
+
+    Earlier releases wrote no places, so such a list is taken to be whole and in its first order. A position is the
+    top and the bottom of the post's row, as shares of the list's length.
+    """
+    if all(post.place for post in posts):
+        return None
+    keys = dict.fromkeys(post.key for post in posts)
+    return {key: (row / len(keys), (row + 1) / len(keys)) for row, key in enumerate(keys)}
+
+
 def add_auto_model(config: dict[str, Any]) -> None:
     """Name the class for `AutoModel` in a config that gets today's code. The first release had no such class."""
     config.setdefault("auto_map", {})["AutoModel"] = "modeling_sixvotes.SixvotesEncoder"
 
 
 def ensemble_parts(listing: Stored) -> list[int]:
-    """Return how many members each run gave. Where that was not stored, a blend's members are taken to be unrelated."""
+    """Return how many of an ensemble's members, in order, come from each training run.
+
+    Where that was not stored, each member of a blend counts as a run, and any other ensemble is one run.
+    """
     members = len(listing["members"])
-    return listing.get("parts") or ([1] * members if "weights" in listing else [members])
+    is_blend = "weights" in listing
+    return listing.get("parts") or ([1] * members if is_blend else [members])
 
 
 def validation_data(report: Stored, config: Stored, is_blend: bool) -> list[str]:
@@ -83,22 +143,24 @@ def validation_data(report: Stored, config: Stored, is_blend: bool) -> list[str]
 
 
 def window_column(config: Stored, task: Task) -> int | None:
-    """Return the class in which the answering window is lowest, under `--long_posts windows`. None weighs all alike.
+    """Return the class by which a model of the retired `--long_posts windows` picks one window of a long post.
 
-    That is the harmless class. Where none was stored it is the first, whatever that meant, if the classes are ordered.
+    The window with the lowest share of that class answers. It is the harmless class. Where none was stored it is the
+    first, whatever that meant, if the classes are ordered. Otherwise the result is None, and all windows weigh alike.
     """
-    if task.can_flag and not is_older(config):
+    if task.can_flag and not _is_format_1_or_2(config):
         return task.harmless_column
     ratings = ratings_of(task.classes)
     is_ordered = task.hierarchical or len(task.classes) == 2 or (ratings and ratings[0] == min(ratings))
     return 0 if is_ordered else None
 
 
-# In the rules below, `tuning` is what `tune` wrote to: a single checkpoint's config, or an ensemble's listing.
-
-
 def aims(tuning: Stored, config: Stored) -> dict[str, Any]:
-    """Return the targets of `tune`. Format 2 kept one only as words, without its task, which the bands show."""
+    """Return the targets of `tune`, as `ThresholdCriteria.stored` gives them.
+
+    Format 2 has them only as text in `tuned_on`, and without their task. So only a target with a review budget is
+    recovered, since its bands name the task.
+    """
     if tuning.get("aims"):
         return dict(tuning["aims"])
     words = re.findall(r"(precision|confidence|review_budget)=([\d.]+)", config.get("tuned_on") or "")
@@ -113,14 +175,14 @@ def bands_decide_label(tuning: Stored) -> bool:
 
 def usable_bands(tuning: Stored, task: Task) -> Mapping[str, float]:
     """Return a task's bands, unless they were fitted as if its first label were harmless although another one is."""
-    if task.harmless_column and not tuning.get("aims"):
+    if task.harmless_column != 0 and not tuning.get("aims"):
         return {}
     return dict(tuning.get("bands", {}).get(task.name, {}))
 
 
 def warn_of_old_bands(name: str, config: Stored, tasks: Sequence[Task], tasks_with_bands: Sequence[Task]) -> None:
     """Warn where the model `name` was trained or tuned on a guess of which label is harmless."""
-    if is_older(config) and any(task.harmless_column for task in tasks):
+    if _is_format_1_or_2(config) and any(task.harmless_column != 0 for task in tasks):
         logger.warning("warning: %s takes its harmful label for NO, so it has no bands. Train it again.", name)
     if not all(task.can_flag for task in tasks_with_bands):
         logger.warning(

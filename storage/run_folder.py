@@ -1,4 +1,14 @@
-"""The folder that a command saves a model in. It is locked, holds none of the inputs, and changes only as a whole."""
+"""The folder that a command saves a model in. It is locked, holds none of the inputs, and changes only as a whole.
+
+Whatever is changed here, two things must stay true:
+
+- If the process is killed at any point, the folder never passes for a whole model that it is not. So new files are
+  written to a scratch folder first, and the file that marks a model as whole is removed first and added last.
+- A user's own files in the folder are never deleted. A run lists what it wrote in `OWNED_FILE` for that.
+
+In this module, a **checkpoint** is one of the Trainer's `checkpoint-N` folders, and a **member** is one of an
+ensemble's `member-N` folders. `training/workflows/ensembles.py` trains a member's replacement in `member-N.new`.
+"""
 
 import re
 import shutil
@@ -28,15 +38,10 @@ from .formats import GRAPHS
 
 # sixvotes never writes these, but transformers would read them together with its model.
 FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
-STAGING = ".saving-*"  # the scratch folders of `staged`
+_SCRATCH_PREFIX = ".saving-"  # of the scratch folders of `staged`
+_SCRATCH_FOLDERS = ".saving-*"
 # A user's own `save_pretrained` may have added these after the run listed its files.
 _SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
-
-
-def checkpoints_in(folder: Path) -> list[Path]:
-    """List the checkpoints, oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
-    found = [path for path in folder.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
-    return sorted(found, key=lambda path: int(path.name.partition("-")[2]))
 
 
 def _marks_completion(path: Path) -> bool:
@@ -50,24 +55,21 @@ def staged(folder: Path, replaced: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a scratch folder to write into. Only if the block succeeds, `replaced` are deleted and its files move in.
 
     Args:
-        folder: Where the files end up. If the process is killed, it never passes for a whole model that it is not.
-        replaced: Files or folders in `folder` that the new files make stale.
+        folder: Where the files end up.
+        replaced: The files in `folder` that the new files make stale.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=STAGING[:-1], ignore_cleanup_errors=True) as name:
+    with TemporaryDirectory(dir=folder, prefix=_SCRATCH_PREFIX, ignore_cleanup_errors=True) as name:
         scratch = Path(name)
         yield scratch
         for path in sorted(replaced, key=_marks_completion, reverse=True):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
         files = [path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file()]
-        # The deepest files first, so that an ensemble's members are whole before the ensemble is.
+        # The marks of completion go last, and the deepest of them first, so that members are whole before the ensemble.
         for file in sorted(files, key=lambda file: (_marks_completion(file), -len(file.parts))):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (scratch / file).replace(folder / file)
-    for abandoned in folder.glob(STAGING):
+    for abandoned in folder.glob(_SCRATCH_FOLDERS):  # by a process that was killed
         shutil.rmtree(abandoned, ignore_errors=True)  # Windows keeps a file that is still open
 
 
@@ -82,7 +84,11 @@ def stale_files(folder: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """An --output_dir. To write a model: enter `claimed`, check that there is room, and write inside `saving`."""
+    """An --output_dir.
+
+    To write a model, enter `claimed`, make sure that what the folder holds may be replaced, and write inside `saving`.
+    `require_room_for_a_copy` is that check for a copy. `train` has its own, in `training/launch.py`.
+    """
 
     path: Path
 
@@ -105,7 +111,9 @@ class RunFolder:
 
     @property
     def checkpoints(self) -> list[Path]:
-        return checkpoints_in(self.path)
+        """List the checkpoints, oldest first. Only the Trainer's exact names count: checkpoint-12-keep is a user's."""
+        found = [path for path in self.path.glob("checkpoint-*/") if re.fullmatch("checkpoint-[0-9]+", path.name)]
+        return sorted(found, key=lambda path: int(path.name.removeprefix("checkpoint-")))
 
     @property
     def members(self) -> list["RunFolder"]:
@@ -122,7 +130,7 @@ class RunFolder:
     @property
     def is_half_saved(self) -> bool:
         """Tell whether a process was killed while it saved here, and so left its scratch folder."""
-        return any(self.path.glob(STAGING))
+        return any(self.path.glob(_SCRATCH_FOLDERS))
 
     def _owned_files(self) -> list[Path]:
         """List a run's files, and the graphs made from them. If the run kept no record, the files' names decide."""
@@ -158,7 +166,8 @@ class RunFolder:
             raise SixvotesError(
                 f"{self.path} holds a training run, which only `train` replaces. Choose another folder."
             )
-        if not overwrite and any(not path.name.startswith(".sixvotes.") for path in self.path.iterdir()):
+        has_more_than_locks = any(not path.name.startswith(".sixvotes.") for path in self.path.iterdir())
+        if has_more_than_locks and not overwrite:
             raise SixvotesError(f"{self.path} is not empty. Choose another --output_dir, or pass --overwrite.")
 
     def remove_checkpoints(self) -> None:
@@ -170,7 +179,8 @@ class RunFolder:
         """Yield the folder in which to write the results. An earlier model goes only when they are ready.
 
         Args:
-            members: For a new ensemble, each member's final folder, and the folder in which it was trained.
+            members: For a newly trained ensemble, the folder in which each member was trained, by its final folder.
+                Any other member here belongs to the earlier model, and is removed.
             lists_files: Record the names of the new files, so that a later run replaces only those.
         """
         with staged(self.path, self._owned_files()) as scratch:
@@ -179,11 +189,11 @@ class RunFolder:
                 names = sorted(path.name for path in scratch.iterdir() if path.is_file())
                 write_json(scratch / OWNED_FILE, {"files": names})
             for member in self.members:
-                if member.path not in members.values():  # it belongs to the earlier model
+                if member.path not in members.values():
                     # The listing goes first, so that old and new members are never read as one ensemble.
                     (self.path / ENSEMBLE_FILE).unlink(missing_ok=True)
                     member._remove()
-            if members:
+            if members:  # any checkpoints beside them are a finished refit's or an earlier run's
                 self.remove_checkpoints()
             for place, trained in members.items():
                 if trained != place:
@@ -193,12 +203,12 @@ class RunFolder:
         """Remove the run. Anything else that a user put in the folder stays, and then so does the folder."""
         for path in self._owned_files():
             path.unlink()
-        if not CardEdits.read([self.path / CARD_FILE]):
+        if not CardEdits.read([self.path / CARD_FILE]):  # the user has added nothing to the card
             (self.path / CARD_FILE).unlink(missing_ok=True)
         self.remove_checkpoints()
         graph_folders = [(self.path / pattern).parent for pattern in GRAPH_FILES]
         for folder in (*graph_folders, self.path):
-            with suppress(OSError):
+            with suppress(OSError):  # it is missing, or not empty
                 folder.rmdir()
 
 

@@ -12,6 +12,7 @@ from ..errors import SixvotesError
 from ..files import write_json
 from ..metrics.scheme import Ints
 from .checkpoints import SEEN_FILE, read_object
+from .migrations import upgraded_seen_posts
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class SeenPosts:
 
     learnt: PostSet = PostSet()  # by this model, its teacher, or the model that it continues
     fitted: PostSet = PostSet()  # they chose an epoch, a calibration, a threshold or a weight
-    is_complete: bool = True  # or else a model without a record had a part in it
+    is_complete: bool = True  # false if this model, or one that it learnt from, has no record
     stock_phrases: PostSet = PostSet()  # the learnt posts that are short, and that several people wrote
 
     def __or__(self, other: "SeenPosts") -> "SeenPosts":
@@ -35,7 +36,7 @@ class SeenPosts:
         )
 
     def familiarity(self, posts: Posts, context_columns: Sequence[str] | None = None) -> Ints:
-        """Return [posts]: UNSEEN, FITTED, STOCK_PHRASE or LEARNT, for a model that reads these columns of context."""
+        """Return [posts]: UNSEEN, FITTED, STOCK_PHRASE or LEARNT. `context_columns` is as in `PostSet.holds`."""
         # The first set that holds a post decides.
         levels = {STOCK_PHRASE: self.stock_phrases, LEARNT: self.learnt, FITTED: self.fitted}
         return np.select([known.holds(posts, context_columns) for known in levels.values()], list(levels), UNSEEN)
@@ -46,17 +47,22 @@ class SeenPosts:
         path = folder / SEEN_FILE
         if not path.is_file():
             return SeenPosts(is_complete=False)
-        stored = read_object(path)
+        stored = upgraded_seen_posts(read_object(path))
         try:
             return SeenPosts(
                 learnt=PostSet.decoded(stored["learnt"]),
                 fitted=PostSet.decoded(stored["fitted"]),
                 is_complete=stored["complete"],
-                stock_phrases=PostSet.decoded(stored.get("stock_phrases", "")),
+                stock_phrases=PostSet.decoded(stored["stock_phrases"]),
             )
         except (KeyError, TypeError, ValueError):
             raise SixvotesError(f"{path} is damaged. Copy it again, or delete it to do without it.") from None
 
     def write(self, folder: Path) -> None:
-        stored = {"learnt": self.learnt.encoded(), "fitted": self.fitted.encoded(), "complete": self.is_complete}
-        write_json(folder / SEEN_FILE, stored | {"stock_phrases": self.stock_phrases.encoded()})
+        stored = {
+            "learnt": self.learnt.encoded(),
+            "fitted": self.fitted.encoded(),
+            "complete": self.is_complete,
+            "stock_phrases": self.stock_phrases.encoded(),
+        }
+        write_json(folder / SEEN_FILE, stored)

@@ -16,17 +16,22 @@ from ...storage.seen_posts import SeenPosts
 
 
 def copy_members(model: SavedModel, folder: Path) -> list[Path]:
-    """Copy the model's checkpoints in today's format, without bands. A single one goes into the folder itself."""
-    numbers = range(1, len(model.members) + 1)
-    copies = [folder / f"member-{number}" for number in numbers]
+    """Copy the model's checkpoints into `folder`, and return the folder of each copy.
+
+    A single model goes into `folder` itself. The members of any other go into `member-N`, and the caller must then
+    write their `ensemble.json`. The copies have today's format, and any harmless label that --positive_label has
+    settled. They lose their review bands and their targets, which the caller fits anew.
+    """
     if model.is_single:
         copies = [folder]
+    else:
+        copies = [folder / f"member-{number}" for number in range(1, len(model.members) + 1)]
     for member, copy, config in zip(model.members, copies, model.configs, strict=True):
         for path in files_in(member, *MODEL_FILES):
             target = copy / path.relative_to(member)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
-        if read_kind(member).has_code:  # older code would refuse the newer format
+        if read_kind(member).has_code:  # the code that came with the model may refuse today's format
             for name in CODE:
                 shutil.copyfile(installed_code(name), copy / name)
         harmless = {task.name: task.harmless for task in model.tasks}
@@ -43,7 +48,7 @@ def copy_members(model: SavedModel, folder: Path) -> list[Path]:
 
 
 def record_fitting(members: Sequence[Path], corpus: Corpus) -> None:
-    """Note that the copies were fitted on the corpus, and credit its data sets."""
+    """Add the corpus to each copy's seen posts, as fitted on, and its data sets to those that the card credits."""
     now_seen = SeenPosts(fitted=PostSet.of(corpus.posts))
     for member in members:
         (SeenPosts.read(member) | now_seen).write(member)

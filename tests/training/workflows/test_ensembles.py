@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from sixvotes import load_predictor, read_corpus
 from sixvotes.training.workflows import ensembles
-from support import TRAINING
+from support import TRAINING, same_weights
 
 
 def test_seeds_are_averaged_and_a_stopped_ensemble_resumes(trained, cli, quick, tmp_path):
@@ -20,6 +21,14 @@ def test_seeds_are_averaged_and_a_stopped_ensemble_resumes(trained, cli, quick, 
     assert "Training member-2" in resumed.err and "Training member-1" not in resumed.err
     assert resumed.err.count("the bundled sample") == 1
     assert load_predictor(tmp_path).predict("a post") == together
+
+
+def test_a_members_recipe_names_the_seed_that_gives_that_member_again(trained, cli, tmp_path):
+    member = trained("--seeds", "1", "2") / "member-2"
+    recipe = member / "resolved_recipe.yaml"
+    [seed] = re.findall(r"^#.* --seeds (\d+)", recipe.read_text())
+    assert cli("train", "--config", recipe, "--seeds", seed, "--output_dir", tmp_path).status == 0
+    assert seed == "2" and same_weights(tmp_path / "member-1", member)
 
 
 def test_each_out_of_fold_prediction_comes_from_the_member_that_never_saw_it(cli, quick, tmp_path, monkeypatch):
