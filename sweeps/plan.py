@@ -1,4 +1,9 @@
-"""From a sweep file to its cells: every combination of the grid's values, once per seed."""
+"""From a sweep file to its cells. A **cell** is one training run: one value of each axis, with one seed.
+
+An **axis** is an entry of the file's `grid`. Each of its values has a **label**, and stands for some settings. So
+`pooling: [cls, mean]` has the label `cls` for `{pooling: cls}`, and `loss: {majority: {heads: hard}}` has the label
+`majority` for `{heads: hard}`. Values stay text here, until `parse_values` gives them their types.
+"""
 
 import hashlib
 import itertools
@@ -24,22 +29,26 @@ from ..training.recipes import (
 logger = logging.getLogger(__name__)
 
 MAX_RUNS = 10_000
-_PER_SWEEP = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
+# The settings that a sweep cannot set. It chooses each cell's folder and resuming itself, and uploads nothing.
+_REFUSED_SETTINGS = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
 
-Axis = dict[str, Values]  # each value's name, and the settings that it stands for
+Axis = dict[str, Values]  # by label, the settings that it stands for
 
 
 @dataclass(frozen=True)
 class Cell:
     """One training run of a sweep."""
 
-    values: dict[str, str]  # by axis
-    seed: str | None
+    values: dict[str, str]  # its label on each axis, by the axis's name
+    seed: str | None  # None if the sweep lists no seeds
     settings: Values  # for `train`
 
     @property
     def name(self) -> str:
-        """Return a name that is readable, safe for a folder, and the same whatever else the grid holds."""
+        """Return a name that is readable, safe for a folder, and the same whatever other values the axes have.
+
+        A repeated sweep finds its finished cells by this name, so the way that it is made must never change.
+        """
         joined = "-".join(self.values.values()).lower()
         readable = re.sub(r"[^a-z0-9.]+", "-", joined).strip("-.")[-60:]
         digest = hashlib.sha256(json.dumps(self.values, sort_keys=True).encode()).hexdigest()[:6]
@@ -78,11 +87,11 @@ def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Se
 
 def _check_flags(given: Values, axes: dict[str, Axis], has_seeds: bool) -> None:
     """Let a mistake in the flags for `train` stop the sweep at once, and not in every cell."""
-    for key in _PER_SWEEP:
+    for key in _REFUSED_SETTINGS:
         if key in given:
             raise SixvotesError(f"A sweep does not take --{key}. It resumes by itself; --overwrite trains again.")
     always_set = {"seed"} if has_seeds else set()
-    for axis in axes.values():
+    for axis in axes.values():  # a flag is overridden in every run if all values of one axis set it
         always_set |= set(given).intersection(*axis.values())
     for key in sorted(always_set & set(given)):
         logger.warning("warning: the sweep sets --%s in every run, so that flag has no effect.", key)
@@ -90,7 +99,7 @@ def _check_flags(given: Values, axes: dict[str, Axis], has_seeds: bool) -> None:
 
 
 def _read_sweep(path: Path, other_seeds: Sequence[int]) -> tuple[Values, dict[str, Axis], list[str]]:
-    """Return the settings of every run, the axes, and the seeds."""
+    """Return the settings that all runs share, the axes by name, and the seeds. `other_seeds` replace the file's."""
     content = read_yaml(path)
     if unknown := set(content) - {"settings", "grid", "seeds"}:
         raise SixvotesError(f"{path}: there is no key {unknown.pop()!r}. A sweep has `settings`, `grid` and `seeds`.")
@@ -129,19 +138,19 @@ def _read_axis(name: str, values: object, path: Path) -> Axis:
 
 def _read_settings(settings: Values, path: Path) -> Values:
     """Check some settings of the sweep at `path`. A null becomes None, which undoes the recipe's value."""
-    for key in _PER_SWEEP:
+    for key in _REFUSED_SETTINGS:
         if key in settings:
             raise SixvotesError(f"{path}: a sweep cannot set {key}.")
     known = known_settings(settings, path)
     checked = dict.fromkeys(known) | without_nulls(known)
-    recipe_beside = path.parent / str(settings.get("config"))
+    recipe_beside = path.parent / str(settings.get("config"))  # a recipe's path may be relative to the sweep's file
     if recipe_beside.is_file():
         checked["config"] = str(recipe_beside)
     return checked
 
 
 def _filtered(axes: dict[str, Axis], only: Sequence[str]) -> dict[str, Axis]:
-    """Keep the values that `only` names. An axis that it does not mention stays whole."""
+    """Keep the values that `only` names, each as `AXIS=LABEL`. An axis that it does not mention stays whole."""
     for entry in only:
         name, _, label = entry.partition("=")
         if label not in axes.get(name, {}):

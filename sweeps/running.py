@@ -1,4 +1,9 @@
-"""Each cell is a `train` that resumes, in a process of its own, so that even a crash costs only that cell."""
+"""Run a sweep's cells. A **cell** is one training run: one value of each axis of the grid, with one seed.
+
+Each cell is a `train` that resumes, in a process of its own, so that even a crash costs only that cell. A cell counts
+as done if its folder holds a finished run, even one whose weights --keep_weights has deleted. So repeating the command
+trains only what is missing or has failed.
+"""
 
 import logging
 import multiprocessing
@@ -28,7 +33,7 @@ from .tables import Record, write_sweep_tables
 
 logger = logging.getLogger(__name__)
 
-CELL_FILE = "cell.json"
+CELL_FILE = "cell.json"  # a cell's record, for the user. The sweep does not read it again.
 
 
 def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overwrite: bool) -> dict[Path, Record]:
@@ -48,12 +53,13 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
     records: dict[Path, Record] = {folder: {} for folder in folders}  # empty until the cell has run
     if not overwrite:
         records |= _finished_records(folders)
-    start = "overwrite_output_dir" if overwrite else "resume_from_checkpoint"
+    start_flag = "overwrite_output_dir" if overwrite else "resume_from_checkpoint"
     for number, (folder, cell) in enumerate(folders.items(), 1):
         if records[folder]:
             continue
         logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
-        failure = _in_new_process(partial(_train, cell.settings | {"output_dir": str(folder), start: "true"}))
+        given = cell.settings | {"output_dir": str(folder), start_flag: "true"}
+        failure = _in_new_process(partial(_train, given))
         records[folder] = _record(cell, folder, failure)
         write_json(folder / CELL_FILE, records[folder])
         if failure:
@@ -66,7 +72,7 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
         raise SixvotesError(f"No run of the sweep works. The first: {failures[0]}")
     if failures:
         logger.warning("%d of %d runs failed. Mend the cause, and repeat the command.", len(failures), len(cells))
-    _prune_weights(records, keep, metric)
+    _prune_weights(records, keep, metric)  # --keep_weights also holds for a call that trained nothing
     return records
 
 
@@ -75,10 +81,11 @@ def _finished_records(cells: dict[Path, Cell]) -> dict[Path, Record]:
     finished = {folder: cell for folder, cell in cells.items() if RunFolder(folder).is_finished}
     if finished and (difference := _in_new_process(partial(_check_finished, finished))):
         raise SixvotesError(f"{difference} Or choose another --output_dir, or pass --overwrite.")
-    return {folder: _record(cell, folder, None) for folder, cell in finished.items()}
+    return {folder: _record(cell, folder, failure=None) for folder, cell in finished.items()}
 
 
 def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
+    """Return the record of a cell that has run. `failure` says why it failed, and is None if it did not."""
     record = {"values": cell.values, "seed": cell.seed}
     if failure:
         return record | {"error": failure}
@@ -87,7 +94,7 @@ def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
 
 
 def _train(given: Values) -> None:
-    """Train one cell. Only its own process imports torch."""
+    """Train one cell. This runs in the cell's own process, so the sweep's process need not import the Trainer."""
     from ..training.launch import launch
     from ..training.settings import build_settings
 
@@ -100,7 +107,10 @@ def _train(given: Values) -> None:
 
 
 def _check_finished(cells: dict[Path, Cell]) -> None:
-    """Refuse a finished cell that `train` would not resume, because its settings or its data were others."""
+    """Refuse a finished cell that `train` would not resume, because its settings or its data were others.
+
+    This too runs in a process of its own, so it may switch off logging for good.
+    """
     from ..training.resuming import check_same_settings
     from ..training.run_data import load_data
     from ..training.settings import build_settings
@@ -115,14 +125,14 @@ def _check_finished(cells: dict[Path, Cell]) -> None:
         # Most cells name the same data and stored the same digests of it, so it is read once for them all.
         stored = SavedModel.at(folder).configs[0]
         digests = [stored.get(key) for key in ("fingerprints", "statistics", "sources_digest")]
-        data = repr([settings.run, settings.reading, digests])
-        if data not in checked:
+        data_key = repr([settings.run, settings.reading, digests])
+        if data_key not in checked:
             check_trained_on(settings, load_data(settings))
-            checked.add(data)
+            checked.add(data_key)
 
 
 def _in_new_process(job: Callable[[], None]) -> str | None:
-    """Do the job, and return why it failed, if it did."""
+    """Do the job, which must be picklable, in a new process. Return why it failed, or None if it did not."""
     # Windows cannot fork, and on macOS a fork crashes once importing torch has touched Metal.
     can_fork = sys.platform == "linux"
     context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
@@ -154,7 +164,10 @@ def _failure_of(job: Callable[[], None]) -> str | None:
 
 
 def _merit(record: Record, metric: str) -> float:
-    """Return the metric's mean over a cell's tasks, with the sign that makes higher better."""
+    """Return the metric's mean over a cell's tasks, with the sign that makes higher better.
+
+    A cell in which no task has the metric gets minus infinity, and so ranks last.
+    """
     values = [scores[metric] for scores in record["tasks"].values() if scores.get(metric) is not None]
     if not values:
         return -np.inf
@@ -162,10 +175,10 @@ def _merit(record: Record, metric: str) -> float:
 
 
 def best_cells(records: dict[Path, Record], metric: str) -> list[Path]:
-    """Return the best cell for each set of tasks, since only those scores compare."""
+    """Return the folder of the best cell for each set of tasks, since scores on different tasks do not compare."""
     merits = {folder: _merit(record, metric) for folder, record in records.items() if "tasks" in record}
     worst_first = sorted(merits, key=merits.__getitem__)
-    best = {tuple(records[folder]["tasks"]): folder for folder in worst_first}
+    best = {tuple(records[folder]["tasks"]): folder for folder in worst_first}  # a better cell replaces a worse
     return list(best.values())
 
 
@@ -174,15 +187,15 @@ def weights_in(folder: Path) -> list[Path]:
 
 
 def _prune_weights(records: dict[Path, Record], keep: str, metric: str) -> None:
-    """Delete the weights that --keep_weights does not keep."""
+    """Delete the finished cells' weights that --keep_weights does not keep. `keep` is `all`, `best` or `none`."""
     if keep == "all":
         return
-    doomed = {folder: record for folder, record in records.items() if "tasks" in record and weights_in(folder)}
+    to_prune = {folder: record for folder, record in records.items() if "tasks" in record and weights_in(folder)}
     if keep == "best":
-        # A cell of an earlier release may lack the metric, and is not the worse for that.
-        doomed = {folder: record for folder, record in doomed.items() if _merit(record, metric) > -np.inf}
-        for folder in best_cells(doomed, metric):
-            del doomed[folder]
-    for folder in doomed:
+        # A cell without the metric cannot be ranked, so it keeps its weights.
+        to_prune = {folder: record for folder, record in to_prune.items() if _merit(record, metric) > -np.inf}
+        for folder in best_cells(to_prune, metric):
+            del to_prune[folder]
+    for folder in to_prune:
         for weights in weights_in(folder):
             weights.unlink()

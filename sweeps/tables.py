@@ -13,14 +13,20 @@ from ..analysis.result_files import csv_table, markdown_table, mean_and_std_text
 from ..files import write_text
 from ..training.score_tables import METRICS
 
-Record = dict[str, Any]  # a cell's `values` and `seed`, and its `tasks` with their scores or else its `error`
+# The outcome of a cell, which is one training run of the sweep. It has these keys:
+#   values: The name of its value on each axis, by axis.
+#   seed: Its seed as text, or None if the sweep lists no seeds.
+#   error: Why it failed. Only a failed cell has this key, and it has none of those below.
+#   tasks: Its validation scores, by task and then by metric.
+#   posts, note: Which posts it was scored on, and any caveats. Either may be missing.
+Record = dict[str, Any]
 
 
 @dataclass
 class GridPoint:
     """The runs that share a value of every axis, and differ in their seed."""
 
-    values: tuple[str, ...]
+    values: tuple[str, ...]  # in the order of the axes
     scores: dict[str, list[Mapping[str, float | None]]] = field(default_factory=dict)  # by task, for each run
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -33,7 +39,7 @@ class GridPoint:
         std = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
         return mean, std
 
-    def cells(self, task: str, metrics: Sequence[str]) -> list[str]:
+    def printed(self, task: str, metrics: Sequence[str]) -> list[str]:
         """Return the number of runs and each metric's score, as they are printed."""
         done = len(self.scores.get(task, []))
         runs = f"{done}, {len(self.errors)} failed" if self.errors else str(done)
@@ -110,9 +116,9 @@ def write_sweep_tables(records: Sequence[Record], folder: Path, metric: str = "f
     latex_rows = defaultdict(list)
     for task, task_points in by_task.items():
         for point in task_points:
-            cells = point.cells(task, metrics)
-            markdown_rows.append([*point.values, task, *cells])
-            latex_rows[task].append([*point.values, *cells])
+            figures = point.printed(task, metrics)
+            markdown_rows.append([*point.values, task, *figures])
+            latex_rows[task].append([*point.values, *figures])
 
     headers = [axis.replace("_", " ").capitalize() for axis in axes]
     caption = ["Validation scores, and after any ± their standard deviation between seeds.", *notes]
