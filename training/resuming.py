@@ -256,10 +256,9 @@ class SafeStops(TrainerCallback):
     A signal only sets a flag. `on_step_end` then asks for a checkpoint, and `on_save` stops once that is written.
     """
 
-    def __init__(self) -> None:
-        self.signalled = False  # this process got a signal
-        self.stopping = False  # any process got one, as of the last step
-        self.save_after_epoch = False  # a checkpoint is due, but waits for the epoch's evaluation
+    signalled = False  # this process got a signal
+    stopping = False  # any process got one, as of the last step
+    save_after_epoch = False  # a checkpoint is due, but waits for the epoch's evaluation
 
     @contextmanager
     def listening(self) -> Iterator[None]:

@@ -12,7 +12,6 @@ top of the recipe names the member's own seed.
 """
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -173,9 +172,9 @@ def _save(settings: Settings, data: RunData, plan: Plan, trained_in: dict[Path, 
         return {}
     rules = merged_rules(places)
     if run.folds:
-        by_fold = defaultdict(list)
+        by_fold: dict[int, list[Path]] = {}
         for member in plan.members:
-            by_fold[member.fold].append(trained_in[member.folder])
+            by_fold.setdefault(member.fold, []).append(trained_in[member.folder])
         out_of_fold = OutOfFold.of(data, plan.folds, by_fold, rules, str(settings.trainer.device))
     else:
         out_of_fold = None
