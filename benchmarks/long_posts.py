@@ -21,8 +21,8 @@ from sixvotes.inference.backends.torch_backend import read_forecasts
 LONG = 100  # words
 
 
-def readings(predictor, texts, windows):
-    """Each text's YES score under each reading. The slow windows read only the first texts."""
+def readings(predictor, texts):
+    """Each text's YES score under each reading."""
     task, batcher, pieces = next(iter(predictor.rules)), predictor.batcher, predictor.config.pieces
     logits, parts = predictor.segment_logits(texts)
     each = read_forecasts(logits, predictor.config, parts.posts)[task].shares[:, 1]
@@ -33,9 +33,8 @@ def readings(predictor, texts, windows):
         "worst piece": np.array([own.max() for own in by_text]),
     }
     predictor.config.pieces = {}
-    for name, some in (("cut", texts), ("windows", texts[:windows])):
-        predictor.batcher = replace(batcher, pieces=None, in_windows=name == "windows")
-        found[name] = predictor.forecast(some)[task].shares[:, 1]
+    predictor.batcher = replace(batcher, pieces=None)
+    found["cut"] = predictor.forecast(texts)[task].shares[:, 1]
     predictor.batcher, predictor.config.pieces = batcher, pieces
     return found
 
@@ -72,13 +71,12 @@ def main():
     parser.add_argument("--guest")
     parser.add_argument("--germs")
     parser.add_argument("--count", type=int, default=200, help="Texts of each kind.")
-    parser.add_argument("--windows", type=int, default=50, help="On how many of them to try the slow windows too.")
     arguments = parser.parse_args()
     predictor, dev = load_predictor(arguments.model), read_corpus(arguments.data).only_split("dev")
     task, rows = next(iter(predictor.rules)), {}
 
     def add(title, texts, figure):
-        scores = readings(predictor, texts, arguments.windows)
+        scores = readings(predictor, texts)
         rows[f"{title} ({len(texts)})"] = {name: f"{figure(own):.1%}" for name, own in scores.items()}
         return scores
 

@@ -134,7 +134,7 @@ def everyday_sentences(everyday, spanish, others):
 
 
 def second_stage(posts):
-    """The posts about women, in every language and register with both labels."""
+    """The posts about women. Every language and register has both labels, so that none becomes a shortcut."""
     chance = random.Random(SEED)
     source = dict(list(posts.groupby("source")))
     labelled = {name: rows[rows.sexist != ""] for name, rows in source.items()}
