@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..metrics.resampling import RESAMPLES, RISK, Scorable, interval, paired_differences, resample
+from ..metrics.resampling import RESAMPLES, RISK, Scorable, interval, mean_and_std, paired_differences, resample
 from ..metrics.scheme import Ints
 from ..metrics.scores import LOWER_IS_BETTER, constant_answers, overall_scores
 from .latex import METRIC_HEADERS
@@ -75,10 +75,7 @@ def _summarise(runs: Sequence[Scorable], groups: Ints, resamples: int) -> dict[s
     for metric, figures in by_metric.items():
         if any(run_scores.get(metric) is None for run_scores in scores):
             continue
-        values = [run_scores[metric] for run_scores in scores]
-        figures.mean = float(np.mean(values))
-        if len(runs) > 1:
-            figures.std = float(np.std(values, ddof=1))
+        figures.mean, figures.std = mean_and_std(run_scores[metric] for run_scores in scores)
         if resamples:
             figures.interval = interval(np.mean([run_samples[metric] for run_samples in samples], axis=0))
     return by_metric

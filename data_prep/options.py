@@ -8,10 +8,12 @@ says that there is no such column, or no such mark.
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import SixvotesError
-from .reading.table import Table
+
+if TYPE_CHECKING:
+    from .reading.table import Table
 
 LABEL_CELLS = ("votes", "set", "set_or_none", "counts")
 
@@ -113,7 +115,7 @@ class AmbiguousError(SixvotesError):
     caller shows the error's own message, which lists the readings untried.
     """
 
-    def __init__(self, cause: str, readings: Sequence[Flags], table: Table | None = None) -> None:
+    def __init__(self, cause: str, readings: Sequence[Flags], table: "Table | None" = None) -> None:
         """Word the message.
 
         Args:

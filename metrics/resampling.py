@@ -50,6 +50,14 @@ class Variance:
         return Variance(float(values.var(ddof=1) / len(values)), len(values) - 1)
 
 
+def mean_and_std(scores: Iterable[float | None]) -> tuple[float | None, float | None]:
+    """Summarise the scores of seeds or folds that are not None. A mean needs one, and a standard deviation two."""
+    defined = [score for score in scores if score is not None]
+    mean = float(np.mean(defined)) if defined else None
+    std = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
+    return mean, std
+
+
 def t_test(estimate: float, sources: Sequence[Variance], risk: float = RISK) -> dict[str, Any]:
     """Return the estimate's `interval`, and a two-sided `p_value` for its being 0. Without enough data, both are None.
 

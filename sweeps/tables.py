@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..analysis.latex import latex_table
 from ..analysis.result_files import csv_table, markdown_table, mean_and_std_text
 from ..files import write_text
+from ..metrics.resampling import mean_and_std
 from ..training.score_tables import METRICS
 
 # The outcome of a cell, which is one training run of the sweep. It has these keys:
@@ -33,11 +32,7 @@ class GridPoint:
 
     def mean_and_std(self, task: str, metric: str) -> tuple[float | None, float | None]:
         """Summarise the runs in which the metric is defined. A standard deviation needs two."""
-        values = [run.get(metric) for run in self.scores.get(task, [])]
-        defined = [value for value in values if value is not None]
-        mean = float(np.mean(defined)) if defined else None
-        std = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
-        return mean, std
+        return mean_and_std(run.get(metric) for run in self.scores.get(task, []))
 
     def printed(self, task: str, metrics: Sequence[str]) -> list[str]:
         """Return the number of runs and each metric's score, as they are printed."""

@@ -41,7 +41,7 @@ from .network.embedding_rows import train_used_rows
 from .network.lora import add_adapters
 from .resuming import check_same_data, check_same_settings, checkpoint_to_resume
 from .run_data import RunData
-from .small_runs import give_enough_steps, is_too_small_to_fit
+from .small_runs import FEWEST_POSTS_TO_FIT, give_enough_steps, is_too_small_to_fit
 from .targets import target_columns
 from .trainer import SixvotesTrainer
 from .training_arguments import Settings, SixvotesArguments
@@ -154,7 +154,8 @@ def _settle_evaluation(arguments: SixvotesArguments, config: SixvotesConfig, val
         arguments.early_stopping_patience = 0
         arguments.metric_for_best_model = None
         return
-    if is_too_small_to_fit(validation) and not arguments.early_stopping_patience:
+    if is_too_small_to_fit(validation) and arguments.load_best_model_at_end and not arguments.early_stopping_patience:
+        logger.warning("warning: The last epoch is kept, since choosing one takes %d posts.", FEWEST_POSTS_TO_FIT)
         arguments.load_best_model_at_end = False
     name = arguments.best_metric
     if name == "loss":

@@ -48,6 +48,8 @@ def test_a_stored_recipe_that_names_the_default_schedule_can_be_resumed():
 def test_nothing_is_fitted_on_too_few_posts(train, make_trainer, tmp_path, validation, is_fitted):
     data = posts(tmp_path, 16, validation)
     assert make_trainer("--data", data).args.load_best_model_at_end == is_fitted
-    assert ("not calibrated" in train(data=data).json["note"]) != is_fitted
+    finished = train(data=data)
+    assert ("not calibrated" in finished.json["note"]) != is_fitted
+    assert ("The last epoch is kept" in finished.err) != is_fitted
     config = json.loads((tmp_path / "run/config.json").read_text())
     assert bool(config["calibration"]) == is_fitted

@@ -19,6 +19,7 @@ from ...inference.answering import Forecasts, Rules
 from ...inference.backends.torch_backend import load
 from ...inference.ensemble import average, merge_rules
 from ...inference.saved_model import SavedModel
+from ...metrics.resampling import mean_and_std
 from ...metrics.scheme import Ints, join_rows
 from ...modeling.heads import heads_by_name
 from ...storage.checkpoints import METRICS_FILE, read_config, read_object
@@ -122,9 +123,7 @@ class OutOfFold:
             std[task] = {}
             for metric in scores:
                 values = [fold["tasks"][task].get(metric) for fold in folds]
-                defined = [value for value in values if value is not None]
-                mean[task][metric] = float(np.mean(defined)) if defined else None
-                std[task][metric] = float(np.std(defined, ddof=1)) if len(defined) > 1 else None
+                mean[task][metric], std[task][metric] = mean_and_std(values)
         summary: dict[str, Any] = {"folds": folds, "mean": mean, "std": std, "pooled": main_scores}
         if self.notes:
             summary["note"] = " ".join(self.notes)
