@@ -33,7 +33,7 @@ CHECKED_POSTS = 20_000  # `_require_new_traffic` looks at no more posts than thi
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
-    parser = Parser("review", __doc__)
+    parser = Parser("review", __doc__)  # it brings the reading flags, such as --split and --keep_together
     parser.add_model()
     parser.add_hardware()
     parser.add_outside()
@@ -77,7 +77,7 @@ def _require_new_traffic(model: SavedModel, corpus: Corpus, forecasts: Forecasts
     rows = np.random.default_rng(0).permutation(len(corpus))[:CHECKED_POSTS]
     scores = harm_scores(forecasts[task.name], task)[rows]
     is_flagged = ~likeliest_labels(task.name, forecasts, model.rules)[rows, task.harmless_column]
-    is_learnt = ~select_for([model], [corpus.take(rows)]).is_judged
+    is_learnt = ~select_for([model], [corpus.take(rows)]).is_judged  # a post judges a model unless that learnt it
     traffic = replace(Sample.even(len(rows)), strata=strata_of(scores, is_flagged))
     # Half of `tune`'s limit, since the share in a sample varies.
     attrition.require_few_learnt(is_learnt, scores, traffic, attrition.FEW / 2, corpus.name, model.name)
@@ -97,9 +97,11 @@ def _print_ending(arguments: argparse.Namespace, rows: Rows) -> None:
     print(table(([*kind, counts[kind]] for kind in sorted(counts)), ["listed as", "model's label", "posts"]))
     if arguments.sample:
         flags = ["--model", *arguments.model, "--task", rows[0][TASK]]
-        for name in ("revision", "backend", "positive_label"):  # each is repeated unless it is unset, or says torch
-            if getattr(arguments, name) not in (None, "torch"):
+        for name in ("revision", "backend", "positive_label"):
+            if getattr(arguments, name) is not None:
                 flags += [f"--{name}", getattr(arguments, name)]
+        if arguments.outside:
+            flags += ["--outside", *arguments.outside]
         print_next_step(output, "tune", *flags, "--data", output, "--review_budget", 0.1, "--output_dir", "TUNED")
         return
     if not arguments.mislabelled:
@@ -118,7 +120,7 @@ def _forecast_posts(
             raise SixvotesError(f"--mislabelled needs --data with labels for {task.name}.")
         return corpus, out_of_fold_forecasts(model, corpus, arguments.device)
     corpus = _posts_to_queue(arguments, options)
-    # A sample is drawn by the posts' scores, which must be those that `tune` will see, and it answers out of fold.
+    # A sample is drawn by the posts' scores, which must be those that `tune` will see. `tune` answers out of fold.
     forecasts = model.predictor(arguments.device, out_of_fold=bool(arguments.sample)).forecast(corpus.posts)
     if arguments.sample:
         _require_new_traffic(model, corpus, forecasts, task)

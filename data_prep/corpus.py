@@ -123,8 +123,9 @@ class Corpus:
     def fingerprint(self) -> str:
         """Return one digest of the posts, the votes and the tasks. It ignores the files' names and formats.
 
-        A run stores it, to notice other data when it is resumed. The same data must give the same digest in later
-        releases, which also fixes the order of the votes and of the fields of `Votes`.
+        A run stores it, to notice other data when it is resumed, and it seeds the samples of `review`. The same data
+        must give the same digest in later releases, which also fixes the order of the votes and of
+        the fields of `Votes`.
         """
         ignored = {"column", "aliases", "harmless"}
         tasks = [task.model_dump(exclude=ignored, exclude_defaults=True) for task in self.tasks.values()]
@@ -155,7 +156,8 @@ class Corpus:
         The groups are always derived anew. A group that the corpus had stays, even if it no longer has a vote.
         """
         gold = self.gold | {name: votes.gold(self.tasks[name], len(self)) for name in changed}
-        grouped = {*self.groups, *votes.task[votes.groups.astype(bool)]}
+        has_groups = votes.groups.astype(bool)  # false for a vote whose annotator is in no group
+        grouped = {*self.groups, *votes.task[has_groups]}
         groups = {
             name: GroupVotes(votes, task, len(self), self.groups.get(name, ()))
             for name, task in sorted(self.tasks.items())

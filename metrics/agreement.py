@@ -27,9 +27,11 @@ def krippendorff_alpha(counts: Floats, weights: Floats | None = None, ordinal: b
     is_paired = voters > 1.5  # two or more, although counts from rounded shares are only nearly whole
     class_totals = weights @ (counts * is_paired[:, None])
     all_votes = class_totals.sum(axis=-1)
-    per_pair = is_paired / np.maximum(voters - 1, 0.5)  # [items] The weight of each pair of votes on the item.
+    per_pair = is_paired / np.maximum(voters - 1, 0.5)  # [items] Each pair's weight. The 0.5 only avoids dividing by 0.
     # `within` sums the distances between the votes on one item, and `between` those between any two votes.
     if ordinal:
+        # The distance is the squared difference of mid-ranks. Over all pairs of n values x, it sums to twice
+        # n * sum(x**2) - sum(x)**2. The factor 2 is left out of both sums, since it cancels.
         ranks = class_totals.cumsum(axis=-1) - class_totals / 2
         by_item = voters * (ranks**2 @ counts.T) - (ranks @ counts.T) ** 2
         within = (weights * by_item) @ per_pair

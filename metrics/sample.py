@@ -12,6 +12,13 @@ Every array here has one entry for each post:
     scores: A model's chance that the post is harmful.
     is_flagged: Whether that model flags the post.
     harm: The share of the post's votes that find it harmful, so a contested post counts in part.
+
+The intervals are Bayesian. Each figure has the form A / (A + B), where A and B count two kinds of post in the traffic.
+Having seen k posts of a kind, its count is simulated as Gamma(k + 1/2), times the posts' weight. With equal weights,
+A / (A + B) is then Beta(a + 1/2, b + 1/2), which is Jeffreys' interval. With unequal weights, each weight has a Gamma
+of its own, and the half post needs one too: it gets the largest that such a post could have, which errs on the wide
+side. `operating_points.py` weighs its unseen false alarm by the same rule. After any change here, run
+`benchmarks/traffic.py`, which measures how often the intervals hold the truth.
 """
 
 import math
@@ -22,10 +29,11 @@ import numpy as np
 
 from .scheme import Bools, Floats, Ints
 
-STRATA = ("flagged", "near", "rest")
+STRATA = ("flagged", "near", "rest")  # users' lists store these names
 NEAR_SHARE = 0.1  # of the posts that are not flagged, those with the highest scores
 CONFIDENCE = 0.9  # of the intervals
 SIMULATIONS = 4000  # for each interval
+RAKING_ROUNDS = 100
 # The share of the posts that `Sample.follows` must find in the right stratum. It is below 1, since a new calibration or
 # another back end swaps a few neighbours.
 SAME_ORDER = 0.97
@@ -41,6 +49,9 @@ def draw_rows(strata: Ints, size: int, random: np.random.Generator) -> Ints:
     """Draw `size` rows: half from the first stratum and a quarter from each other one, as far as each has posts.
 
     Each stratum takes half of what is left to draw, or more if the later strata could not supply the rest.
+
+    With the same seed, a smaller draw must be part of a larger one, because `analysis/traffic.py` pools their lists.
+    So every size takes the first rows of one shuffle.
     """
     shuffled = random.permutation(len(strata))
     drawn: list[int] = []
@@ -108,12 +119,20 @@ class Sample:
         return least, least + skipped
 
     def without(self, is_left_out: Bools, harm: Floats) -> "Sample":
-        """Return the sample without some posts. Their weight passes to posts of the same label, so prevalence stays."""
-        factors = np.zeros(len(harm))
-        for side in (harm, 1 - harm):  # the harmful part of each post, and then its harmless part
-            weights = self.weights * side
-            factors += side * weights.sum() / max(weights[~is_left_out].sum(), 1e-12)
-        return replace(self, weights=self.weights * factors).take(~is_left_out)
+        """Return the sample without some posts, and with the prevalence that it had.
+
+        The weights are raked: those of the harmful posts are scaled to their earlier total, and so are those of the
+        harmless ones. A contested post takes some of each factor, so with such posts it takes several rounds.
+        """
+        kept = self.take(~is_left_out)
+        sides = np.stack([harm, 1 - harm])  # [2, posts] The harmful and the harmless part of each post.
+        totals = sides @ self.weights
+        kept_sides = sides[:, ~is_left_out]
+        weights = kept.weights
+        for _ in range(RAKING_ROUNDS):
+            factors = totals / np.maximum(kept_sides @ weights, 1e-12)
+            weights = weights * (factors @ kept_sides)
+        return replace(kept, weights=weights)
 
     def follows(self, scores: Floats) -> bool:
         """Tell whether these scores put the posts in the order of their strata, as the model that drew them does."""
@@ -153,6 +172,7 @@ def _interval(sample: Sample, part: Floats, others: Floats, unseen_weights: tupl
     is_counted = weights > 0
     shares = part_weights[is_counted] / weights[is_counted]
     sizes = weights[is_counted].astype(float).round(9)  # equal sizes are simulated together
+    # Posts of one group are missed together, so the unseen observation is at least as large as a typical post's group.
     group_size = 0.0 if sample.groups is None else float(np.average(sizes, weights=sizes))
 
     random = np.random.default_rng(0)
@@ -188,7 +208,8 @@ def traffic_estimates(sample: Sample, scores: Floats, is_flagged: Bools, harm: F
     heaviest_flag = float(weights[is_flagged].max(initial=0)) if is_own else heaviest
     least, most = sample.harm_bounds(harm)
     # For each figure: the posts' harm that would make it lowest, the harm that would make it highest, and the
-    # `unseen_weights` of `_interval`.
+    # `unseen_weights` of its two kinds of post. A kind that is flagged weighs at most `heaviest_flag`. Both kinds are
+    # flagged in precision, only the found posts in recall, and neither need be in prevalence.
     cases = {
         "precision": (least, most, (heaviest_flag, heaviest_flag)),
         "recall": (np.where(is_flagged, least, most), np.where(is_flagged, most, least), (heaviest_flag, heaviest)),

@@ -74,8 +74,8 @@ class StockModel(PreTrainedModel):
         """
         in_encoder = set(self.encoder.modules())
         linears = [module for module in self.classifier.modules() if isinstance(module, nn.Linear)]
-        last = [module for module in linears if module not in in_encoder][-1]
-        for fitted in self.config.calibration.values():
+        last = [module for module in linears if module not in in_encoder][-1]  # the output layer is defined last
+        for fitted in self.config.calibration.values():  # that of the one head, or none
             last.weight *= fitted["scale"]
             if last.bias is not None:  # a decoder's has none, and then only sixvotes adds the fitted one
                 last.bias.copy_(last.bias * fitted["scale"] + last.bias.new_tensor(fitted["bias"]))

@@ -55,7 +55,7 @@ def make_app(
         model: It answers every route.
         attributes: The task and label behind each of Perspective's attributes.
         api_key: If there is one, every POST must send it.
-        max_queue: How many short posts may wait in the queue. A request that finds no room gets a 429.
+        max_queue: The queue's places. A short post takes one, and a long one more. A request without room gets a 429.
         decision_log: A file to which each decision is appended.
     """
     registry = CollectorRegistry()

@@ -4,7 +4,8 @@
 flags without the dashes. `data`, `validation` and `unlabelled` also take a DataFrame, a Dataset, a DatasetDict or a
 list of dicts.
 
-Whatever could refuse a run for its folder or its data must do so before training starts, or a repository is made.
+A refusal that needs no model belongs in `_checked_data`, which runs before a Hub repository is made. The others come
+when the Trainer is built, and so still before the first step.
 """
 
 import logging
@@ -105,7 +106,10 @@ def build_trainer(
 
 
 def _parse_keywords(config: str | Path, keywords: dict[str, Any], extensions: Extensions) -> Settings:
-    """Parse keywords as flags. The saved recipe can hold neither code nor data in memory, so it only names them."""
+    """Parse keywords as flags. The saved recipe can hold neither code nor data in memory, so it only names them.
+
+    For `data=frame`, the parser and the saved recipe get the word `_IN_MEMORY`, and the run then gets the frame itself.
+    """
     if not isinstance(config, str | Path):
         raise SixvotesError("The first argument is a recipe. Give the data as data=...")
     given: dict[str, Any] = {"config": config, **_extension_names(extensions)}
@@ -166,7 +170,7 @@ def launch(settings: Settings) -> dict[str, Any]:
         raise SixvotesError("Baselines are not uploaded: their vocabulary is made of the training text.")
     if arguments.hub_model_id and not arguments.upload:
         logger.warning("warning: without --push_to_hub, --hub_model_id only names the model in its card.")
-    lock = RunFolder.claimed(folder, ()) if is_main_process else nullcontext()
+    lock = RunFolder.claimed(folder, ()) if is_main_process else nullcontext()  # `_checked_data` checks the inputs
     with signed_in(arguments.hub_token), lock:
         data = _checked_data(settings)  # first, so that faulty data leaves no empty repository
         repository = None

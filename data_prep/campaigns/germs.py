@@ -7,6 +7,7 @@ whether the majority found it sexist, or the *shares* of the panel's votes.
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
@@ -152,7 +153,7 @@ def recognises(path: Path) -> bool:
     if path.suffix.lower() != ".tsv" or not path.is_file():
         return False
     with path.open("rb") as file:
-        header = file.readline(10_000).lower()
+        header = re.findall(rb"\w+", file.readline(10_000).lower())
     titles = chain.from_iterable(subtask.first_titles for subtask in SUBTASKS.values())
     return any(title.encode() in header for title in titles)
 
@@ -160,6 +161,7 @@ def recognises(path: Path) -> bool:
 def _table_in(path: Path) -> Table:
     """Read a file, or the one TSV file in a zip, as a table under the name of `path`."""
     if not is_zip(path):
+        # The header is the row with the title `id`.
         return read_table(path, ReadOptions(), lambda name: name_key(name) == "id")
     with reading_zip(path) as archive, TemporaryDirectory() as scratch:
         tables = [name for name in archive.namelist() if name.lower().endswith(".tsv") and "__MACOSX" not in name]
@@ -167,7 +169,7 @@ def _table_in(path: Path) -> Table:
             raise SixvotesError(f"{path} must hold one .tsv file, and holds {len(tables)}.")
         file = Path(scratch) / f"{path.stem}.tsv"
         with archive.open(tables[0]) as packed:
-            file.write_bytes(packed.read(MAX_FILE_BYTES + 1))
+            file.write_bytes(packed.read(MAX_FILE_BYTES + 1))  # a byte too many, for which reading refuses it
         table = _table_in(file)
     table.name = str(path)
     return table

@@ -125,6 +125,12 @@ def _list_or_mapping(entries: list[Any], is_array: bool) -> Any:
     return dict(zip(map(str, entries[::3]), values, strict=True))
 
 
+def looks_like_list(cell: Any) -> bool:
+    """Tell whether a cell opens with a bracket or has one of `LIST_MARKS`. A real list or dict is printed with one."""
+    text = str(cell).strip()
+    return bool(_OPENING.match(text)) or any(mark in text for mark in LIST_MARKS)
+
+
 def parse_labels(cell: Any, separator: str = "", known: Container[str] = (), depth: int = 0) -> Any:
     """Return what a cell of labels says: None if it is missing, a label, or a list or a dict of such values.
 

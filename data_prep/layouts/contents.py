@@ -4,7 +4,6 @@ The planner sees labels through `Contents`. It must never record how often a lab
 cannot change a plan. `tests/data_prep/test_laws.py` checks that.
 """
 
-import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,14 +11,19 @@ from typing import Any
 
 from ..reading.table import Ballots, Table, name_key
 from ..tasks import label_key
-from .cell_syntax import CellError, in_a_list, is_missing, label_text, parse_labels
+from .cell_syntax import CellError, in_a_list, is_missing, label_text, looks_like_list, parse_labels
 from .columns import VOTE_NAMES
 from .plan import Layout
 
 
 @dataclass
 class Contents:
-    """The labels in some cells, and the syntax in which they stand. Each `has_` is true if any cell is so."""
+    """The labels in some cells, and the syntax in which they stand. Each `has_` is true if any cell is so.
+
+    `YES|NO` gives `has_lists`, `{"ana": "YES"}` gives `has_panels`, and `A;B|C` gives `has_panels` and `has_sets`.
+    These describe the syntax, so an abstention counts in them as any label does. `label_columns.py` also sets
+    `has_sets` where a set lies across several rows or columns.
+    """
 
     labels: dict[str, int] = field(default_factory=dict)  # each label's first row. A mapping's values count as labels.
     keys: dict[str, int] = field(default_factory=dict)  # the first row of each key of a mapping
@@ -110,6 +114,7 @@ def holds_several(table: Table, layout: Layout) -> bool:
     """
     if layout.labels or layout.is_per_annotator:
         return True
-    marks = re.compile(r"^\s*[\[{(]|[|;,/]" if has_vote_title(layout) else r"^\s*[\[{(]|[|;]")
-    # A real list or dict is printed with its opening bracket too.
-    return any(marks.search(str(cell)) for cell in table.columns[layout.columns[0]])
+    cells = set(map(str, table.columns[layout.columns[0]]))
+    if has_vote_title(layout) and any("," in cell or "/" in cell for cell in cells):
+        return True
+    return any(map(looks_like_list, cells))

@@ -12,7 +12,7 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import f1_score
 
 from sixvotes import read_corpus
-from sixvotes.data_prep.campaigns.germs import SUBTASKS
+from sixvotes.data_prep.campaigns.germs import SUBTASKS, recognises
 from sixvotes.data_prep.data_sets import DATA_SETS
 from sixvotes.data_prep.ledger import notices
 from sixvotes.data_prep.loading import read_posts
@@ -144,3 +144,9 @@ def test_a_faulty_run_is_refused(change, words, files, cli, tmp_path):
     run = random_run([f"c{number}" for number in range(60)], 0)
     table = write_csv(tmp_path / "run.tsv", [run[0] | change, *run[1:]], delimiter="\t")
     cli("score", "--gold", files["targets"], "--predictions", table).refused(words)
+
+
+@pytest.mark.parametrize(("title", "is_a_run"), [("bin_all", True), ('"BIN_ALL"', True), ("cabin_allocation", False)])
+def test_a_run_is_known_by_a_whole_title(tmp_path, title, is_a_run):
+    (tmp_path / "run.tsv").write_text(f"id\t{title}\n1\t0\n")
+    assert recognises(tmp_path / "run.tsv") == is_a_run

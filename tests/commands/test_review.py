@@ -382,7 +382,9 @@ def test_a_person_is_told_the_next_command_and_it_runs(cli, site, tmp_path, monk
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(type(sys.stdout), "isatty", lambda self: True, raising=False)
-    tuning = next_after("review", "--model", site[0], "--data", site[1], "--sample", 60, "--output", "my queue.csv")
+    flags = ["--model", site[0], "--backend", "torch", "--data", site[1]]
+    tuning = next_after("review", *flags, "--sample", 60, "--output", "my queue.csv")
+    assert "--backend torch" in " ".join(tuning)
     fill_in(tmp_path / "my queue.csv", label_of)
     assert cli(*next_after(*tuning)).status == 0
     data = write_csv(tmp_path / "random.csv", labelled(site_posts(7000, 50, 0.3)))

@@ -83,3 +83,14 @@ def test_labels_without_scores_pass_for_the_drawing_model_only_if_they_flag_the_
     own, other = (traffic_estimates(sample, flags.astype(float), flags, truth) for flags in (same, wider))
     assert own == traffic_estimates(sample, scores, same, truth) and not other["drawn_for_this_model"]
     assert np.ptp(other["precision"]["interval"]) > 1.5 * np.ptp(own["precision"]["interval"])
+
+
+@pytest.mark.parametrize("voters", [1, 2, 6])
+def test_leaving_harmful_posts_out_keeps_the_prevalence(voters):
+    random = np.random.default_rng(voters)
+    harm = random.binomial(voters, random.beta(0.4, 2, 300)) / voters
+    sample = Sample(random.choice([1.0, 4.0, 30.0], 300), np.zeros(300, dtype=int), np.ones(300, dtype=int))
+    is_left_out = (harm > 0.5) & (random.random(300) < 0.4)
+    weights = sample.without(is_left_out, harm).weights
+    assert np.average(harm[~is_left_out], weights=weights) == pytest.approx(np.average(harm, weights=sample.weights))
+    assert weights.sum() == pytest.approx(sample.weights.sum())

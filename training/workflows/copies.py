@@ -20,7 +20,7 @@ def copy_members(model: SavedModel, folder: Path) -> list[Path]:
 
     A single model goes into `folder` itself. The members of any other go into `member-N`, and the caller must then
     write their `ensemble.json`. The copies have today's format, and any harmless label that --positive_label has
-    settled. They lose their review bands and their targets, which the caller fits anew.
+    settled. They lose their review bands and the `aims` of `tune`, which the caller fits anew.
     """
     if model.is_single:
         copies = [folder]
@@ -35,6 +35,8 @@ def copy_members(model: SavedModel, folder: Path) -> list[Path]:
             for name in CODE:
                 shutil.copyfile(installed_code(name), copy / name)
         harmless = {task.name: task.harmless for task in model.tasks}
+        # `config` has been through `migrations.upgraded`, which will skip a copy in today's format. So every key that
+        # it supplies must be written here.
         settings = {
             "format_version": CHECKPOINT_FORMAT,
             "tasks": [task | {"harmless": harmless[task["name"]]} for task in config["tasks"]],

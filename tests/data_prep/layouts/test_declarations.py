@@ -357,3 +357,9 @@ def test_the_plan_that_inspect_prints_gives_the_same_votes(rows, cli, tmp_path):
 def test_exists_own_name_for_a_task(cli, tmp_path):
     result = cli("train", "--config", "majority", "--tasks", "task1_2", "--output_dir", tmp_path / "run")
     assert "task2" in result.json["tasks"] and "task3" not in result.json["tasks"]
+
+
+@pytest.mark.parametrize("cell", ["[1, 0, 1]", "1|0|1", "1\n0\n1", "c(1, 0, 1)", "array([1, 0, 1])"])
+def test_votes_win_over_one_label_in_every_syntax(cell):
+    rows = posts(label=[1, 1], labels=[cell, cell])
+    assert votes(read_corpus(rows, label_cells="votes")) == [{"NO": 1, "YES": 2}] * 2
