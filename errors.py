@@ -10,7 +10,10 @@ from typing import Any
 
 
 class SixvotesError(ValueError):
-    """Bad data, settings or models. The message names the file, the row or id, the cause and the remedy."""
+    """Bad data, settings or models. The message names the file, the row or id, the cause and the remedy.
+
+    The server sends the message to its client too, so it must hold no secret.
+    """
 
 
 def first_line(error: BaseException) -> str:
@@ -30,7 +33,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise SixvotesError(
-            f"This needs {error.name or module}, which is not installed. Run: pip install 'sixvotes[{extra}]'"
+            f"This needs {error.name or module}, which could not be imported ({first_line(error)}). "
+            f"Run: pip install 'sixvotes[{extra}]'"
         ) from None
 
 
@@ -63,9 +67,10 @@ def hub_reason(error: BaseException) -> str:
     else:
         reason = f"HTTP status {response.status_code}"
         headers = response.headers
+        # huggingface_hub puts the error in a response's body into `server_message`.
         message = headers.get("X-Error-Message") or _from_causes(error, "server_message") or headers.get("X-Error-Code")
         if message:
-            reason += ", " + " ".join(message.split())[:300].rstrip(".")
+            reason += ", " + " ".join(message.split()).rstrip(".")
     if token := os.environ.get("HF_TOKEN"):
         reason = reason.replace(token, "...")
-    return re.sub(r"\bhf_[A-Za-z0-9]{20,}", "...", reason)
+    return re.sub(r"\bhf_[A-Za-z0-9]{20,}", "...", reason)[:400]  # cut last, so that no half of a token stays

@@ -1,4 +1,4 @@
-"""The same as `sixvotes predict`, as a script that `accelerate launch` or `python` can start.
+"""The same as `sixvotes predict`, as a script for `accelerate launch` or `python`. sixvotes must be installed.
 
 A post goes through these files, in this order:
 

@@ -20,6 +20,8 @@ from ..metrics.sample import STRATA, Sample, independence_p_value
 from ..metrics.scheme import Bools, Floats, Ints
 
 FEW = 0.2  # the largest share of a sample that may drop out and still be corrected for
+# `commands/fitting.py` and `commands/review.py` have stricter limits, as fractions of FEW. All the limits here are
+# judgements, which `benchmarks/moderation_loop.py` tries on sheets with each kind of gap.
 # Limits for the p-value of "posts dropped out at random". A correction only widens the intervals, so it takes less
 # evidence than a refusal.
 SUSPICIOUS = 0.1  # below it, correct
@@ -42,7 +44,11 @@ class DrawnRow:
 
 
 def _reached(rows: Sequence[DrawnRow]) -> list[DrawnRow]:
-    """Return the rows that a reviewer must have seen: the answered ones, and those that surely stood between two."""
+    """Return the rows that a reviewer must have seen: the answered ones, and those that surely stood between two.
+
+    `start` is the latest place at which the first answered row can have ended, and `end` the earliest at which the last
+    one can have begun.
+    """
     answered = [row for row in rows if row.is_answered]
     start = min(row.bottom for row in answered)
     end = max(row.top for row in answered)
@@ -58,7 +64,8 @@ def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
 
     - Up to `FEW`, on `SUSPICIOUS` evidence: their shares are returned, by which the intervals widen.
     - More than `FEW`, on `CONVINCING` evidence: the sample is refused.
-    - On weaker evidence, the rows count as skipped at random, and all shares are 0.
+    - On weaker evidence, the rows count as skipped at random, and all shares are 0. Widening for more than `FEW` would
+      make the intervals useless, and on `SUSPICIOUS` evidence that would strike one honest list in ten.
 
     `rows` are all the rows of one draw, of which at least one must be answered.
     """
@@ -66,7 +73,10 @@ def skipped_shares(rows: Sequence[DrawnRow], name: str) -> Floats:
     reached = _reached(rows)
     is_skipped = np.array([not row.is_answered for row in reached])
     strata = np.array([row.stratum for row in reached])
-    p_value = independence_p_value(is_skipped, strata.astype(float))
+    # People skip the clearly harmless posts, which gives a trend, or the doubtful ones, which lie in the middle.
+    patterns = (strata, strata == STRATA.index("near"))
+    p_values = [independence_p_value(is_skipped, pattern.astype(float)) for pattern in patterns]
+    p_value = min(p_values) * len(patterns)  # Bonferroni's correction
     if is_skipped.mean() > FEW and p_value < CONVINCING:
         raise SixvotesError(
             f"{name}: {is_skipped.sum():,} sampled rows among the answered ones are empty or missing, and they are "

@@ -35,7 +35,7 @@ _TYPED_CONTEXT = "--context"
 
 
 def switch(text: str) -> bool:
-    """Parse a flag's true or false, in the spellings that `train` accepts."""
+    """Parse a flag's true or false, which may also be yes or no, and 1 or 0."""
     if text.lower() not in ("true", "yes", "1", "false", "no", "0"):
         raise argparse.ArgumentTypeError(f"expected true or false, not {text!r}")
     return text.lower() in ("true", "yes", "1")
@@ -154,7 +154,7 @@ class Parser(argparse.ArgumentParser):
     def add_hardware(self, backends: bool = True) -> None:
         """Add `--device` and `--backend`. A command that works only with torch passes `backends=False`."""
         if backends:
-            description = "One of %(choices)s. A graph needs `export` first. Default: as in `tune`, or torch."
+            description = "One of %(choices)s. A graph needs `export` first. Default: the tuned one, or torch."
             self.add_argument("--backend", choices=BACKENDS, metavar="BACKEND", help=description)
         self.add_argument(
             "--device", type=_device, help="Such as cpu or cuda:1. Default: an accelerator if there is one."
@@ -205,8 +205,7 @@ def read_options(arguments: argparse.Namespace) -> ReadOptions:
     """
     options = {field.name: getattr(arguments, field.name) for field in fields(ReadOptions)}
     if hasattr(arguments, "text"):  # the command has `add_posts`
-        misplaced = arguments.context_column if arguments.text else arguments.context
-        if misplaced:
+        if (arguments.text and arguments.context_column) or (arguments.context and not arguments.text):
             raise SixvotesError("--context goes with --text, and --context_column with --input.")
         if arguments.context:
             options["context_column"] = [_TYPED_CONTEXT]

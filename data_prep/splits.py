@@ -3,8 +3,15 @@
 `read_splits` takes the splits that the data and --validation give. `complete_validation` later holds out a part of the
 training items if that left no validation items, and `fold_numbers` makes the folds of a cross-validation.
 
-`hold_out` and `fold_numbers` keep the copies of a post together, and under --keep_together also each *group*, such as
-one author's posts. The same corpus and seed must always give the same parts, since a resumed run draws them again.
+Three kinds of related posts must not end up on both sides:
+
+- A **copy** has exactly the same text and context. `hold_out` and `fold_numbers` keep copies in one part.
+- A **group** is the posts that --keep_together links, such as one author's. Those two keep groups in one part too.
+- A **repeat** is the same post by the looser rule of `PostSet`, which ignores letter case, for one. It is dropped from
+  training after the split: here for the data's own splits, and in `training/run_data.py` for the drawn ones.
+
+The same corpus and seed must give the same parts, since a resumed run draws them again. After a change that gives
+other parts, an earlier release's unfinished runs are refused for having other data. Say so in the changelog.
 """
 
 import logging
@@ -37,6 +44,7 @@ def group_numbers(corpus: Corpus) -> Ints:
     """Return each item's group, as a number from 0. Neither a split nor a resample may separate a group.
 
     Under --keep_together, a shared value or a shared text links two posts. Without it, each post is its own group.
+    The same groups decide which posts judge a model, and what its intervals resample.
     """
     if not any(corpus.together):
         return np.arange(len(corpus))
@@ -81,9 +89,11 @@ def _parts_of_whole_groups(corpus: Corpus, shares: Floats, seed: int, remedy: st
 
     filled = np.zeros((len(shares), counts.shape[1]))  # [parts, strata] What each part has so far.
     parts = np.zeros(len(sizes), dtype=np.int64)  # [groups]
+    # Large groups go first, so that the small ones can even the parts out. The random factor lets seeds differ.
     order = np.argsort(-sizes * np.random.default_rng(seed).uniform(1, 2, len(sizes)))
     for done, group in enumerate(order):
-        # [parts] How full each part would be for its share, halfway through taking the group.
+        # [parts] How full each part would be for its share, halfway through taking the group. This is
+        # Sainte-Laguë's rule for sharing out seats, which favours neither large parts nor small ones.
         fullness = (filled + counts[group] / 2) @ weights[group] / shares
         # No part may stay empty, so the last groups go to those that still are.
         is_empty = filled[:, 0] == 0
@@ -128,9 +138,10 @@ def fold_numbers(corpus: Corpus, folds: int, seed: int) -> Ints:
     if any(corpus.together):
         return _parts_of_whole_groups(corpus, np.full(folds, 1 / folds), seed, "ask for fewer --folds")
     _, ranks = np.unique(_positions(corpus, seed), return_inverse=True)
-    if ranks.max() < folds:
+    different_posts = ranks.max() + 1
+    if different_posts < folds:
         raise SixvotesError(f"{corpus.name} has too few different posts for {folds} folds.")
-    return np.asarray(ranks * folds // (ranks.max() + 1))
+    return np.asarray(ranks * folds // different_posts)
 
 
 def _usable(corpus: Corpus) -> Corpus:
@@ -201,7 +212,7 @@ def read_splits(
     read: Callable[..., Corpus],
     options: ReadOptions,
 ) -> Splits:
-    """Read the training and validation items, such that no training item repeats a post that will be scored.
+    """Read the training and validation items, and drop the training items that repeat a post that will be scored.
 
     Args:
         data: The sources that --data names.
@@ -221,17 +232,17 @@ def read_splits(
         logger.info(notice)
     training, held, share = _divide(corpus, validation, read)
 
-    is_repeat = PostSet.of(held.posts).holds(training.posts)
-    if is_repeat.all() and validation:
-        raise SixvotesError("Every training item is also in --validation. Leave it out to hold out a part.")
-    if is_repeat.all():
+    if PostSet.of(held.posts).holds(training.posts).all():
+        if validation:
+            raise SixvotesError("Every training item is also in --validation. Leave it out to hold out a part.")
         logger.warning("warning: the dev split holds every training post, so it cannot validate, and is left out.")
         held = held.take(np.arange(0))
-        is_repeat[:] = False
-    is_repeat |= PostSet.of(test.take(test.labelled).posts).holds(training.posts)
+
+    scored = PostSet.of(held.posts) | PostSet.of(test.take(test.labelled).posts)
+    is_repeat = scored.holds(training.posts)
     if not validation:
-        # New posts will hold stock phrases, such as "ok", as often as the dev split does, so learning them flatters
-        # no score.
+        # Between a data set's own train, dev and test splits, stock phrases such as "ok" may recur. New posts will hold
+        # them as often, so learning them flatters no score. In other data, an overlap may be a mistake, and is dropped.
         is_repeat &= ~(stock_phrases(training.posts) & training.in_split("train"))
     if is_repeat.all():
         raise SixvotesError(f"{corpus.name}: every training item repeats a dev or test post. Check the splits.")
@@ -278,19 +289,24 @@ def complete_validation(
             eligible |= gold.voters > 0
     if not share or not eligible.any():
         return training, validation
-    held = eligible.copy()
-    held[eligible] = hold_out(training.take(eligible), share, seed)
+    drawn = eligible.copy()
+    drawn[eligible] = hold_out(training.take(eligible), share, seed)
+
+    # A drawn post that is learnt gives way to a fitted one. Those were drawn at random once, so the first ones will do.
     groups = group_numbers(training)
     is_learnt = with_whole_groups(groups, learnt.holds(training.posts))
-    spare = eligible & ~held & ~is_learnt & fitted.holds(training.posts)
-    fewest = min(held.sum(), FEWEST_POSTS)
-    replacements = np.flatnonzero(spare)[: np.sum(held & is_learnt)]
-    held[replacements] = True
-    held = with_whole_groups(groups, held) & ~is_learnt
-    if held.all() or held.sum() < fewest:
+    is_spare = eligible & ~drawn & ~is_learnt & fitted.holds(training.posts)
+    replacements = np.flatnonzero(is_spare)[: np.sum(drawn & is_learnt)]
+    chosen = drawn.copy()
+    chosen[replacements] = True
+    held = with_whole_groups(groups, chosen) & ~is_learnt
+
+    # A draw that is small because the data is small still validates. One that the learnt posts made small does not.
+    has_shrunk = held.sum() < min(drawn.sum(), FEWEST_POSTS)
+    if held.all() or has_shrunk:
         return training, validation
     logger.info(
-        "No dev split is in use: holding out %d of %d items for validation, stratified by label and language, seed %d.",
+        "Holding out %d of %d items for validation, stratified by label and language, with seed %d.",
         held.sum(),
         eligible.sum(),
         seed,

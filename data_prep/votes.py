@@ -42,7 +42,7 @@ class Votes:
 
     @staticmethod
     def of(item: Any = (), **columns: Any) -> "Votes":
-        """Make a table from its columns, or an empty one. A single value fills a whole column.
+        """Make a table from its columns, or an empty one. A single value fills a whole column, except `groups`.
 
         A column that is left out holds None, which becomes False in `is_verdict` and NaN in `count` and `voters`.
         """
@@ -53,7 +53,10 @@ class Votes:
 
     @staticmethod
     def counted(task: str, labels: Sequence[str | None], counts: Floats | Bools, is_verdict: bool = False) -> "Votes":
-        """Make a table from `counts` [items, labels], with a row for each count that is not 0."""
+        """Make a table from `counts` [items, labels], with a row for each count that is not 0.
+
+        Each vote counts as a voter, so `counts` are those of a single choice, or verdicts.
+        """
         item, column = counts.nonzero()
         count = counts[item, column]
         label = np.array(labels, dtype=object)[column]

@@ -23,7 +23,7 @@ from .refusal import Refusal
 logger = logging.getLogger(__name__)
 
 CHARACTERS_PER_PLACE = 500  # a post takes one place, and one more for each time that it has this many characters
-PLACES_PER_BATCH = 64
+PLACES_PER_BATCH = 64  # it bounds the wait behind a batch; a larger request is a batch of its own
 PAUSE_SECONDS = 0.003  # long enough for a client that was just answered to send again
 
 
@@ -97,7 +97,7 @@ class BatchQueue:
         Many clients send their next request as soon as they are answered. Without the pause, those would just miss the
         next batch, and the clients would form two groups that take turns with half a batch each.
         """
-        while len(self._waiting) < PLACES_PER_BATCH:
+        while self.taken < PLACES_PER_BATCH:
             before = len(self._waiting)
             await asyncio.sleep(PAUSE_SECONDS)
             if len(self._waiting) <= before:

@@ -27,7 +27,7 @@ class PredictRequest(Strict):
 
 
 # The next three classes mirror a request for text classification to Hugging Face's servers, so their fields are fixed.
-# `text_pair` is the post's context. `truncation_direction`, `raw_scores` and `options` are accepted and have no effect.
+# `text_pair` is the post's context. The last three fields accept only what the server does anyway.
 class TextPair(Strict):
     text: Text
     text_pair: Text | None = None
@@ -100,11 +100,8 @@ def predict_routes(service: Service) -> APIRouter:
                 posts.append(service.make_post(item))
             else:
                 posts.append(service.make_post(item.text, item.text_pair))
-        rows = await service.answer(posts)
-        # Unset, these two are None, and a long post is cut.
-        refuses_long_posts = asked.truncate is False or parameters.truncation is False
-        if refuses_long_posts and any("truncated" in row for row in rows):
-            raise Refusal(422, "A post is longer than the model reads, and truncation is off.")
+        may_truncate = False not in (asked.truncate, parameters.truncation)  # unset, these two are None
+        rows = await service.answer(posts, may_truncate)
         return JSONResponse([_ranked_labels(row, task)[: parameters.top_k] for row in rows])
 
     return router

@@ -59,13 +59,15 @@ class Service:
             post_id = uuid4().hex
         return Post(text, {name: context.get(name, "") for name in columns}, tuple(annotators), post_id)
 
-    async def answer(self, posts: Sequence[Post]) -> Rows:
-        """Return a row for each post of one request, and record the decisions. Refuse a request that is too large."""
+    async def answer(self, posts: Sequence[Post], may_truncate: bool = True) -> Rows:
+        """Return a row for each post of one request, and record the decisions. A refused request records none."""
         if len(posts) > MAX_POSTS:
             raise Refusal(413, f"A request may have {MAX_POSTS} posts. Send these in several requests.")
         if sum(post.characters for post in posts) > MAX_CHARACTERS:
             message = f"A request may have {MAX_CHARACTERS:,} characters of text. Send less at once."
             raise Refusal(413, message, "COMMENT_TOO_LONG")
         rows = await self.queue.answer(posts) if posts else []
+        if not may_truncate and any("truncated" in row for row in rows):
+            raise Refusal(422, "A post is longer than the model reads, and truncation is off.")
         self.recorder.record(posts, rows)
         return rows

@@ -82,6 +82,7 @@ def _evaluation_conditions(settings: Settings) -> list[Condition]:
     keeps_best = "no" not in (trainer.eval_strategy, trainer.save_strategy)
     return [
         (_FOR_EVALUATION, trainer.eval_strategy != "no", "without evaluation"),
+        ("eval_strategy", validates, "with --validation none"),
         ("calibration", validates or run.calibration == "none", "with --validation none"),
         ("keep_together", validates or run.folds, "with --validation none and no --folds"),
         ("eval_steps", trainer.eval_strategy == "steps", "without --eval_strategy steps"),

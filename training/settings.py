@@ -4,6 +4,14 @@ The **resolved** settings are the defaults with the recipe and the flags applied
 `--config` they must repeat the run. So they are taken before anything is adapted to the hardware or to the data.
 
 No setting is ignored: one that can never apply is refused here, and `idle_settings.py` names one that has no effect.
+
+Two sets of names say where a value came from:
+
+- `given` has the user's flags or keywords. Only they are warned of, since a recipe serves many kinds of run.
+- `SixvotesArguments.chosen` has those and the recipe's. `small_runs.py` adapts only a schedule that was not chosen.
+
+A saved recipe is a recipe, so all in it counts as chosen. It therefore leaves out the defaults that a run may adapt:
+those marked `_Unchosen`, and those that are None until the hardware or the schedule settles them.
 """
 
 from collections.abc import Collection
@@ -24,14 +32,12 @@ from .training_arguments import NAMED_EXTENSIONS, Extensions, Settings, Sixvotes
 
 
 class _Unchosen(str):
-    """A default that the run may adapt to its data, as `small_runs.give_enough_steps` does.
-
-    A saved recipe leaves it out, since a value in a recipe counts as the user's choice. It still equals the plain
-    word, so that a run can resume from a checkpoint whose recipe names that word.
-    """
+    """A default that a saved recipe leaves out. It equals the plain word, so a recipe that names the word resumes."""
 
 
-# What every recipe starts from, where transformers' own default does not suit fine-tuning with validation.
+# What every recipe starts from, where transformers' own default does not suit fine-tuning with validation. A stored
+# recipe lacks a setting that had transformers' default, so a new entry here would change how it runs. Put a new default
+# into `configs/recipes/panel.yaml` instead.
 _TRAINER_DEFAULTS = {
     "eval_strategy": _Unchosen("epoch"),
     "save_strategy": _Unchosen("epoch"),
@@ -83,7 +89,7 @@ def build_settings(parsed: Values, given: Collection[str], extensions: Extension
     _refuse_what_cannot_apply(values, extensions)
     _settle_schedule(values)
     settle_precision(values)
-    try:
+    try:  # the extra keys are those that no dataclass has, such as the names of the extensions
         run, reading, model, trainer = TrainParser().parse_dict(values, allow_extra_keys=True)
     except (ValueError, ImportError, TypeError) as error:
         raise SixvotesError(str(error)) from None

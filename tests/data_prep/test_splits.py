@@ -40,7 +40,7 @@ def test_a_test_split_is_never_used(tmp_path, caplog):
     with caplog.at_level("INFO", "sixvotes"):
         training, held = split([write_json(tmp_path / "posts.json", records)])
     assert sorted(training.ids + held.ids) == [record["id_EXIST"] for record in records[:30]]
-    assert "holding out" in caplog.text
+    assert "Holding out" in caplog.text
     with pytest.raises(SixvotesError, match="test split"):
         split([TRAINING], [write_json(tmp_path / "test.json", simulated_records(5, 0))])
 
@@ -111,3 +111,9 @@ def test_given_splits_that_share_a_group_are_pointed_out(caplog):
     rows = [{"text": f"Post {n}", "label": n % 2, "by": n % 3, "split": "dev" if n < 4 else "train"} for n in range(12)]
     read_splits([rows], [], lambda data: read_corpus(data, keep_together="by"), ReadOptions())
     assert "3 values of --keep_together" in caplog.text
+
+
+def test_each_fold_needs_one_post():
+    assert sorted(fold_numbers(CORPUS.take(np.arange(3)), 3, seed=0)) == [0, 1, 2]
+    with pytest.raises(SixvotesError, match="too few different posts for 4 folds"):
+        fold_numbers(CORPUS.take(np.arange(3)), 4, seed=0)

@@ -66,6 +66,7 @@ def test_every_routes_answer_is_counted_and_logged_without_its_text(client_of, t
     digest = client.get("/health").json()["model_digest"]
     assert {reply.headers["X-Model-Digest"] for reply in replies} == {digest}
     assert client.post("/predict", json={"text": 3}).status_code == 422
+    assert client.post("/", json={"inputs": "a." * 5000, "truncate": False}).status_code == 422
 
     decisions, rows = lines_of(log), [*replies[0].json(), replies[1].json()]
     assert len(decisions) == len({own["id"] for own in decisions}) == 43 and decisions[-1]["id"] == "c1"

@@ -225,3 +225,8 @@ def test_the_fields_that_need_more_than_a_value(make_trainer, tmp_path):
 
 def test_the_choices_of_pooling_are_the_models(cli):
     cli("train", "--pooling", "other").refused(", ".join(POOLINGS))
+
+
+def test_a_schedule_without_validation_is_named_as_idle(caplog):
+    parse_settings(["--eval_strategy", "steps", "--validation", "none"])
+    assert "--eval_strategy has no effect" in caplog.text
