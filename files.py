@@ -143,8 +143,11 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def spreadsheet_text(cell: str) -> str:
-    """Put an apostrophe before a cell that a spreadsheet would run as a formula, so that it stays text."""
-    starts_like_formula = re.match(r"[=+\-@\t\r]", cell)
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula, so that it stays text.
+
+    A cell that already has apostrophes before such a start gets one more, so that reading it back does not shorten it.
+    """
+    starts_like_formula = re.match(r"'*[=+\-@\t\r]", cell)
     is_number = re.fullmatch(r"[+-]?[\d.]*", cell)
     return f"'{cell}" if starts_like_formula and not is_number else cell
 
