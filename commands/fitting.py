@@ -63,7 +63,7 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
     listed = read_lists(arguments.data, model.reading(read_options(arguments)), corpus)
     is_picked = is_listed(corpus, listed)
     if is_picked.all():
-        return _weighted_sample(corpus, listed, model, task, arguments.outside)
+        return _weighted_sample(corpus, listed, model, task, notes, arguments.outside)
     # A listed post that has a split was in the other data anyway, and the list only corrects its label. One without a
     # split may have been added by the list.
     if (is_picked & corpus.in_split("")).any():
@@ -76,7 +76,12 @@ def posts_to_fit_on(arguments: argparse.Namespace, model: SavedModel, task: Task
 
 
 def _weighted_sample(
-    corpus: Corpus, listed: Sequence[ListedPost], model: SavedModel, task: Task, outside: Sequence[Path]
+    corpus: Corpus,
+    listed: Sequence[ListedPost],
+    model: SavedModel,
+    task: Task,
+    notes: list[str],
+    outside: Sequence[Path],
 ) -> Judged:
     """Keep the sampled posts of the lists, with the weights by which they stand for the traffic.
 
@@ -85,7 +90,8 @@ def _weighted_sample(
     if not any(post.mark for post in listed):  # only the rows that --sample drew have a mark
         raise SixvotesError(NO_SAMPLE)
     task.require_harm("A sample from `review`")
-    sample, notes = answered_sample(listed, corpus, task)
+    sample, sample_notes = answered_sample(listed, corpus, task)
+    notes = notes + sample_notes
     is_sampled = sample.weights > 0
     if not is_sampled.all():
         notes.append(f"Only the random sample is used, and not the {np.sum(~is_sampled):,} doubtful posts beside it.")
@@ -117,13 +123,13 @@ def _plain_sample(corpus: Corpus, model: SavedModel, task: Task, notes: list[str
 
 
 def _require_random_gaps(every_post: Corpus, model: SavedModel, task: Task, device: str | None) -> None:
-    """Refuse data in which the model scores the posts without a label differently from those with one.
+    """Refuse data in which the model scores the posts without a label for `task` differently from those with one.
 
     That happens when people mark the harmful posts and leave the others blank. The check loads the model for itself,
     since the fitting runs on a copy and never sees an unlabelled post. It is therefore skipped if few labels are
     missing. It is also skipped for a blend with --outside files, which need not answer the unlabelled posts.
     """
-    is_labelled = every_post.labelled
+    is_labelled = every_post.with_parents().gold[task.name].voters > 0
     if is_labelled.mean() > 1 - attrition.FEW / 4 or model.outside:
         return
     random = np.random.default_rng(0)
@@ -132,6 +138,7 @@ def _require_random_gaps(every_post: Corpus, model: SavedModel, task: Task, devi
     forecasts = model.predictor(device, out_of_fold=True).forecast(every_post.take(rows).posts)
     if independence_p_value(is_labelled[rows], harm_scores(forecasts[task.name], task)) < attrition.CONVINCING:
         raise SixvotesError(
-            f"{every_post.name}: {np.sum(~is_labelled):,} posts have no label, and the model's scores show that they "
-            f"are not a random part, so the rest does not stand for the traffic. Label them all. {attrition.FILL_IN}"
+            f"{every_post.name}: {np.sum(~is_labelled):,} posts have no label for {task.name}, and the model's scores "
+            "show that they are not a random part, so the rest does not stand for the traffic. Label them all. "
+            f"{attrition.FILL_IN}"
         )

@@ -169,6 +169,25 @@ def test_a_plain_file_with_only_its_harmful_posts_marked_is_refused(tune, answer
     assert tune(rows[:400] + [row | {"label": ""} for row in rows[400:]]).status == 0
 
 
+def test_another_tasks_labels_do_not_hide_the_gaps(tune, trained, tmp_path):
+    rows = [
+        {"text": text, "label": label_of({"text": text}), "spam": ("NO", "YES")[n % 2]}
+        for n, text in enumerate(TRAFFIC)
+    ]
+    columns = ("--label_column", "sexist=label", "spam=spam")
+    model = trained(*WORDS, "--data", write_csv(tmp_path / "old.csv", rows[800:]), *columns)
+    marked = [row if n < 40 or row["label"] == "YES" else row | {"label": ""} for n, row in enumerate(rows[:800])]
+    flags = ("--calibration", "none", *columns, "--task")
+    tune(marked, model=model, flags=(*flags, "sexist")).refused("not a random part")
+    assert tune(marked, model=model, flags=(*flags, "spam")).status == 0
+
+
+def test_a_list_without_the_column_that_training_kept_together_says_so(site, tune, trained, tmp_path):
+    old = [row | {"author": f"user{n % 50}"} for n, row in enumerate(rows_of(site[1]))]
+    model = trained(*WORDS, "--data", write_csv(tmp_path / "old.csv", old), "--keep_together", "author")
+    assert "The data has no author" in tune(site[3], model=model).json["note"]
+
+
 def test_rows_that_left_for_another_reason_do_no_harm(site, tune):
     rows = site[3]
     in_order, by_text = (traffic_in(tune(own))["recall"] for own in (rows, sorted(rows, key=lambda row: row["text"])))
