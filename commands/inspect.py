@@ -26,7 +26,7 @@ def run(flags: list[str]) -> None:
     if has_test_labels and not arguments.split and len(set(corpus.splits)) > 1:
         logger.info("These figures include the labels of the test split. `--split train,dev` leaves those out.")
     report = describe(corpus.only_split(arguments.split), options)
-    if arguments.json:  # a program that reads the JSON does not see the log, so the messages go in there too
+    if arguments.json:  # a program that reads the JSON does not see the log, so it gets the reader's messages too
         print(to_json(report | {"notices": [*logged, *report["notices"]]}))
     else:
         print(inspection_text(report))

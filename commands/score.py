@@ -227,7 +227,7 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     selection = select_posts([exposure_of_run(run, corpus, origin) for run, origin in zip(runs, origins, strict=True)])
     selection.require_enough(corpus, SCORE_UNSEEN_POSTS)
     judged = corpus.take(selection.is_judged)
-    # A file from `predict` may answer other splits too. In any other file, such answers count as unknown posts.
+    # A file from `predict` may answer other splits too. If no run is from sixvotes, such answers count as errors.
     considered = whole if joined.tasks else corpus
     runs = [_without_other_posts(run, judged, considered, holds_review(whole)) for run in runs]
     caveats = {"left_out": selection.left_out, "notes": notes + selection.notes}
@@ -237,6 +237,7 @@ def _reports(arguments: argparse.Namespace) -> list[dict[str, Any]]:
 def _task_report(arguments: argparse.Namespace, runs: Sequence[Run], corpus: Corpus, task: str) -> dict[str, Any]:
     """Score the runs. If the gold is a sample from `review`, add what it says of the whole traffic."""
     report = score_runs(runs, corpus, task, arguments.allow_partial, arguments.bootstrap, arguments.seed)
+    # The lists are read again for their weights, which need no groups. The reader would take `none` for a column.
     options = replace(read_options(arguments), keep_together=None)
     # The first run's scores stand at the top of the report, and those of a second run under `second`.
     for scored_run, scores in zip(runs, [report, report.get("second", {})], strict=False):

@@ -80,7 +80,7 @@ def train(flags: list[str], shows_teacher: bool = False) -> None:
     """Train, and end with the main scores: as tables for a person, and as JSON for a pipe.
 
     Under `accelerate launch`, every process runs this. `distill` passes `shows_teacher`, which adds a table of the
-    student's scores beside its teacher's.
+    student's scores beside its teacher's. That table is text even in a pipe, where it follows the JSON.
     """
     # Imported late, because torch takes seconds.
     with without_garbage_collection():

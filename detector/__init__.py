@@ -35,7 +35,8 @@ _NEEDED = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_conf
 def place_in_cache(backend: str = "torch") -> Path:
     """Return the path of the back end's folder, which need not exist yet.
 
-    Its name has a hash of the shipped files, so a release with another detector never finds an earlier one's folder.
+    Its name has a hash of the adapter and the settings, so a release with another detector never finds an earlier one's
+    folder. A change to anything else, such as the card or `merging.py`, does not reach a folder that exists.
     """
     with ADAPTER.open("rb") as adapter:
         adapter.seek(-_HASHED_BYTES, os.SEEK_END)

@@ -26,10 +26,10 @@ SCORE_BUCKETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 
 
 
 def decision_score(scores: Mapping[str, float], task: Task) -> float:
-    """Turn a post's `scores`, by label, into the one score by which its action is chosen.
+    """Turn a post's `scores`, by label, into one: one minus the harmless label's, or if that is unknown, the highest.
 
-    That is one minus the harmless label's score, as in `answering.harm_scores`. If no label of the task is known to be
-    harmless, it is the highest score.
+    Under `--decode probability`, the former is the score by which the action is chosen, `answering.harm_scores`. The
+    other decodings change `scores` but not the action, so their result cannot be compared with the bands.
     """
     if not task.can_flag:
         return max(scores.values())

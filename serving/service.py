@@ -22,7 +22,7 @@ def _mended(value: object) -> object:
     return encodable(value) if isinstance(value, str) else value
 
 
-Text = Annotated[str, BeforeValidator(_mended)]  # the type of every string in a request
+Text = Annotated[str, BeforeValidator(_mended)]  # for a request's strings that reach the model or are echoed
 
 
 @dataclass
