@@ -55,8 +55,11 @@ def _shown(result: Any, source: Any) -> Any:
     """Return a cell as the spreadsheet shows it. `result` and `source` are openpyxl's cell as computed and as typed."""
     from openpyxl.utils.escape import unescape
 
-    # A post that starts with "=" is often saved as a formula, which has no result, or an error ("e").
-    value = source.value if result.value is None or result.data_type == "e" else result.value
+    # A post that starts with "=" is often saved as a formula, which has no result, or an error (the type "e"). But real
+    # formulas say that they found nothing by an empty text, which is None with the type "str", or by the error #N/A.
+    has_no_result = result.value is None and result.data_type != "str"
+    has_failed = result.data_type == "e" and result.value != "#N/A"
+    value = source.value if has_no_result or has_failed else result.value
     if isinstance(value, int) and re.fullmatch("00+", result.number_format):  # 7 is shown as 007
         return str(value).zfill(len(result.number_format))
     if isinstance(value, str):

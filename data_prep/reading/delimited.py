@@ -211,12 +211,13 @@ def read_delimited(
 ) -> Iterator[Table]:
     """Read the rows under the `header`, in pieces of `size` rows or as one piece."""
     titles = header[1]
+    expected = titles  # those under which every row must have a cell
     for rows in in_pieces(without_trailing_blanks(_body(lines, name, separator, header)), size):
         # A short row means a damaged file. But some programs leave the last, empty cells off every row, which is
-        # accepted if the missing columns have no known titles.
+        # accepted if the missing columns have no known titles. A piece that is too short to show it follows the last.
         usual = mode([len(row) for _, row in rows if row] or [0])
-        is_cut_alike = len(rows) > 2 and usual > 1 and not any(map(is_known, titles[usual:]))
-        expected = titles[:usual] if is_cut_alike else titles
+        if len(rows) > 2 and usual > 1 and not any(map(is_known, titles[usual:])):
+            expected = titles[:usual]
         for number, row in rows:
             if _filled(expected[len(row) :]) and _filled(row):
                 raise SixvotesError(

@@ -1,7 +1,25 @@
 """Read data that comes as *records*, which are dicts of one row's cells: JSON, JSON Lines, and tables in memory.
 
-docs/architecture.md lists the table that each shape of JSON gives. Nested values stay whole in their cells. `size` and
-`is_known` are as in `formats.read_pieces`.
+The first of these shapes that fits the JSON, or a list or a dict in memory, decides the table:
+
+- A list of objects, or JSON Lines: a row for each object, and a column for each key.
+- A list of texts: a row for each, in the column `text`.
+- pandas' `split` layout, {"columns": [...], "data": [[...], ...]}: those columns and rows.
+- An object with one list of objects, such as {"version": 2, "documents": [...]}: the rows of that list. The other keys
+  are dropped, even a usual title such as `text`.
+- An object with a list of objects for each of one or more splits: the rows of all lists, and a column `split`.
+- An object with a usual title among its keys, of which it has under 1,000: a column for each key. Its values are whole
+  columns if they are all lists of one length, or all objects with the same keys, which go into the column `(index)`.
+  Otherwise they are the cells of a single row.
+- Any other object, such as one keyed by id, or one with the lists `members` and `documents`: a row for each key, which
+  stands in the column `(key)`. An object's fields become columns. Anything else stands whole in the column `value`, or
+  in `text` if most values are different phrases. An adapter can make rows of a list there with `table_from_records`.
+
+A file of only one line is JSON, and not JSON Lines, whatever its suffix. Parquet files become records too.
+
+This is the table that an adapter in `tool_exports.py` gets. Nested values stay whole in their cells until
+`layouts/nesting.py` runs. Only Label Studio's annotations are flattened here, by `label_studio.py`, to save memory.
+`size` and `is_known` are as in `formats.read_pieces`.
 """
 
 import json
@@ -30,7 +48,7 @@ def _field_key(name: str) -> str:
 def table_from_records(name: str, records: NumberedRecords, unit: str = "item", kind: str = "JSON") -> Table:
     """Make a table with a row for each record, and a column for each field. A record that lacks one has None there.
 
-    Fields of different records that differ only in letter case or spacing are one column.
+    Fields of different records that differ only in letter case, spaces or underscores are one column.
 
     Args:
         name: The name of the file.
@@ -49,8 +67,8 @@ def table_from_records(name: str, records: NumberedRecords, unit: str = "item", 
         numbers.append(number)
         for key, cell in flat_task(record).items():
             title = titles.setdefault(_field_key(key), key)
-            # Two spellings within one record are different fields, so the second keeps a column of its own.
-            column = columns.setdefault(key if title in record else title, [])
+            # Two spellings within one record are different fields, so the second keeps its own column from then on.
+            column = columns.setdefault(key if title in record or key in columns else title, [])
             column[row:] = [None] * (row - len(column)) + [cell]  # earlier records may have lacked the field
     for column in columns.values():
         column += [None] * (len(numbers) - len(column))

@@ -17,6 +17,7 @@ STREAMED = {
     "title.csv": ("Posts\n\n" + FRAME.to_csv(index=False, sep=";", lineterminator="\r\n")).encode("utf-8-sig"),
     "wide.tsv": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "raw.tsv": ("id\ttext\n" + "".join(f"{n}\tplain\n" for n in range(30)) + '30\t"late\n31\tend"\n').encode(),
+    "cut-alike.csv": ("id,text,note\n" + "".join(f"{n},plain\n" for n in range(15))).encode(),
     "no-ids.csv": FRAME[["text", "split"]].to_csv(index=False).encode(),
     "windows.csv": FRAME.to_csv(index=False).encode("windows-1252"),
     "late-windows.csv": ("text\n" + "plain\n" * 99 + "añ\n").encode("windows-1252"),

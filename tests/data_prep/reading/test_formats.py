@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import sys
 import tempfile
 import zipfile
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 
 from sixvotes import ReadOptions, SixvotesError, read_corpus
 from sixvotes.data_prep.loading import read_posts
+from sixvotes.data_prep.reading.records import table_from_records
 from support import EXIST, ROOT, VOTE_KEYS, gold_of, python, simulated_records, write_csv, write_json
 
 
@@ -212,3 +214,21 @@ def test_giant_files_are_refused_under_a_memory_cap(tmp_path):
 def test_a_lone_carriage_return_stays_in_its_cell(tmp_path):
     (tmp_path / "a.csv").write_bytes(b"id,text,label\n1,two\rlines,NO\n2,b,YES\n")
     assert read_corpus(tmp_path / "a.csv").texts == ["two\nlines", "b"]
+
+
+@pytest.mark.parametrize("saved", ['t="str"><f>X</f><v></v>', 't="e"><f>X</f><v>#N/A</v>'])
+def test_a_formula_that_finds_no_label_leaves_its_post_unlabelled(saved, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["text", "label"], ["=a", "YES"], ["b", "NO"], ["c", "=X"]]:
+        book.active.append(row)
+    book.save(tmp_path / "typed.xlsx")
+    with zipfile.ZipFile(tmp_path / "typed.xlsx") as typed, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as computed:
+        for name in typed.namelist():  # openpyxl cannot save a formula's result, as Excel does
+            computed.writestr(name, re.sub('(?<=<c r="B4")>.*?(?=</c>)', f" {saved}", typed.read(name).decode()))
+    corpus = read_corpus(tmp_path / "a.xlsx")
+    assert (corpus.texts, corpus.labelled.tolist()) == (["=a", "b", "c"], [True, True, False])
+
+
+def test_fields_that_are_spelt_alike_stay_apart_once_a_record_has_both():
+    table = table_from_records("a.json", enumerate([{"q1_1": "a", "q11": "b"}, {"q11": "c"}]))
+    assert table.columns == {"q1_1": ["a", None], "q11": ["b", "c"]}
