@@ -90,12 +90,16 @@ def holds_picked_posts(corpus: Corpus) -> bool:
 
 
 def is_review_file(path: Path) -> bool:
-    """Tell whether a file is a list from `review`, whatever the flags say of the user's other files."""
+    """Tell whether a file is a list from `review`, whatever the flags say of the user's other files.
+
+    A text file is not parsed, since its separator is not yet known. The whole word `TASK` near its start is enough.
+    """
     content = Content(path, str(path))
     with suppress(SixvotesError):  # reading the file reports it
         if suffix_of(path) == ".xlsx":
             return any(map(is_review, read_pieces(content, ReadOptions(), header_names(ReadOptions()))))
-        return TASK.encode() in content.read(BLOCK_SIZE).replace(b"\0", b"")  # in UTF-16 too
+        start = content.read(BLOCK_SIZE).replace(b"\0", b"")  # so that UTF-16 reads like ASCII
+        return bool(re.search(rb"\b%b\b" % TASK.encode(), start))
     return False
 
 

@@ -31,7 +31,7 @@ from .reading.formats import (
     suffix_of,
 )
 from .reading.records import holds_splits, read_object
-from .reading.table import KEY_COLUMN, SPLITS, KnownName, Table, checked, split_named_by
+from .reading.table import KEY_COLUMN, SPLITS, KnownName, Table, cell_text, checked, split_named_by
 from .reviews import is_review, is_review_file, options_for_file
 
 logger = logging.getLogger(__name__)
@@ -238,7 +238,7 @@ class Preparer:
         for name, title in titles.items():
             cells = self._context.setdefault(name, {})
             for key, cell in zip(self._ids(table), table.columns[title], strict=True):
-                if cells.setdefault(key, cell) != cell:
+                if cell_text(cells.setdefault(key, cell)) != cell_text(cell):  # a NaN would differ from itself
                     raise SixvotesError(f"{table.name} gives the id {key} a second {name}. Keep one.")
 
     def _with_context(self, table: Table) -> Table:

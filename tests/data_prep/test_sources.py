@@ -75,3 +75,16 @@ def test_a_hub_data_set(tmp_path):
             python("-c", script, *flags, cwd=tmp_path, HF_UPDATE_DOWNLOAD_COUNTS="0", **settings).stdout
         )
     assert (report["splits"], report["tasks"]["task1"]["hard"]) == ({"train": 3}, {"NO": 2, "YES": 1})
+
+
+def test_a_title_that_only_contains_review_task_makes_no_list(tmp_path):
+    for split in ("train", "dev"):
+        (tmp_path / f"{split}.csv").write_text(f"review_task_id~text~label\n1~{split} a~NO\n2~{split} b~YES\n")
+    assert read_corpus(tmp_path, separator="~").splits == ["train", "train", "dev", "dev"]
+
+
+def test_a_context_file_may_mark_a_missing_cell_as_nan(tmp_path):
+    (tmp_path / "context.json").write_text('[{"id": 1, "parent": NaN}, {"id": 2, "parent": "hi"}]')
+    posts = [{"id": 1, "text": "a"}, {"id": 2, "text": "b"}]
+    corpus = read_corpus(posts, context_file=str(tmp_path / "context.json"), context_column="parent")
+    assert corpus.contexts == [{"parent": ""}, {"parent": "hi"}]
