@@ -148,7 +148,9 @@ class Task(BaseModel):
         if both := set(map(label_key, self.abstain)) & set(map(label_key, self.classes)):
             raise ValueError(f"{both.pop()!r} cannot be a label and stand under `abstain` too")
         if self.harmless not in (None, *(self.classes[:1] if self.hierarchical else self.classes)):
-            raise ValueError(f"`harmless` must be one of the labels, or NO in a child task, not {self.harmless!r}")
+            raise ValueError(
+                f"`harmless` must be one of the labels, or {self.no_label!r} in a child task, not {self.harmless!r}"
+            )
         return self
 
     @property
@@ -254,9 +256,11 @@ def load_tasks(source: str | Path) -> list[Task]:
         raise SixvotesError(f"{path} needs `tasks:`, a list of entries with a `name` and `labels`.")
     tasks: dict[str, Task] = {}
     for position, entry in enumerate(entries, 1):
+        fields = content | entry  # keys beside `tasks` hold for every task
+        if parent := tasks.get(str(fields.get("parent"))):
+            fields["no_label"] = parent.labels[0]  # before the checks, since `aliases` and `harmless` may name it
         try:
-            # Keys beside `tasks` hold for every task.
-            task = _link_to_earlier(_with_harmless_label(Task.model_validate({**content, **entry})), tasks)
+            task = _link_to_earlier(_with_harmless_label(Task.model_validate(fields)), tasks)
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip() for fault in error.errors())
             raise SixvotesError(f"{path}, task {position}: {faults}.") from None
@@ -283,7 +287,7 @@ def _check_refinement(task: Task, coarse: Task | None) -> None:
 
 
 def _link_to_earlier(task: Task, earlier: dict[str, Task]) -> Task:
-    """Check a task against the `earlier` ones of its file, and give a child what it inherits from its parent."""
+    """Check a task against the `earlier` ones of its file, and give a child its parent's panel and abstentions."""
     if task.name in earlier:
         raise ValueError(f"the name {task.name!r} is used twice")
     if task.refines or task.belongs_to:
@@ -295,8 +299,7 @@ def _link_to_earlier(task: Task, earlier: dict[str, Task]) -> Task:
         raise ValueError(f"the parent {task.parent!r} must be an earlier task with two labels")
     if task.panel_size not in (None, parent.panel_size):
         raise ValueError("one panel answers a task and its parent, so set `panel_size` on the parent")
-    inherited = {"no_label": parent.labels[0], "panel_size": parent.panel_size}
-    return task.model_copy(update=inherited | {"abstain": task.abstain or parent.abstain})
+    return task.model_copy(update={"panel_size": parent.panel_size, "abstain": task.abstain or parent.abstain})
 
 
 @cache

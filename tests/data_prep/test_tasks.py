@@ -19,6 +19,16 @@ def test_a_users_own_tasks(tmp_path):
     assert corpus.gold["how"].counts.tolist() == [[1, 0, 2]]
 
 
+def test_a_child_calls_its_no_by_the_parents_name_for_it(tmp_path):
+    path = tmp_path / "tasks.yaml"
+    path.write_text(OWN.replace("[loud, sly]", "[loud, sly], harmless: fine, aliases: {calm: fine}"))
+    _, child = load_tasks(path)
+    assert child.spellings()["calm"] == child.harmless_column == 0
+    path.write_text(OWN.replace("[loud, sly]", "[loud, sly], harmless: NO"))
+    with pytest.raises(SixvotesError, match="'fine' in a child task"):
+        load_tasks(path)
+
+
 def test_yes_and_no_stay_text():
     assert load_tasks("exist")[0].labels == ("NO", "YES")
 
