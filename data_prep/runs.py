@@ -94,8 +94,10 @@ class Run:
         return set(re.findall(r"[^\W\d_]+", " ".join([*self.table.columns, *distinct])))
 
     def without(self, ids: Collection[str]) -> "Run":
-        """Return the run less its rows with these ids."""
+        """Return the run less its rows with these ids, which are not to be scored. At least one row must remain."""
         rows = [row for row, key in enumerate(self.ids) if key not in ids]
+        if not rows:
+            raise SixvotesError(f"{self.name} answers none of the posts that are scored. Predict on the gold's posts.")
         run = copy(self)
         run.table = self.table.take(rows)
         run.ids = [self.ids[row] for row in rows]

@@ -77,8 +77,8 @@ class RunName:
     def parse(name: str, likeliest_year: int = USUAL_YEAR) -> "RunName | None":
         """Parse a run's file name, or return None if it has no edition's form.
 
-        Editions share some forms, so `likeliest_year` is tried first, and then the latest. Any team, run number and
-        extension pass, so that a check can name the fault.
+        Editions share some forms, so `likeliest_year` is tried first, and then the latest. Any team and run number
+        pass, so that a check can name the fault. The extension is ignored, and may be missing.
         """
         for year in sorted(EDITIONS, key=lambda year: year != likeliest_year):
             # A keyed edition's names have no kind, so its group is empty. Its team must not swallow another's kind.

@@ -85,8 +85,8 @@ def _submission_in(path: Path) -> Path:
 
 
 def _parse_folder(name: str) -> _FolderName | None:
-    """Return None if the name has another form, or a year without an edition."""
-    found = re.fullmatch(r"exist(\d{4})_(.+)", name)
+    """Return None if the name has another form, as a subfolder's path has, or a year without an edition."""
+    found = re.fullmatch(r"exist(\d{4})_([^/]+)", name)
     return _FolderName(int(found[1]), found[2]) if found and int(found[1]) in EDITIONS else None
 
 
@@ -132,10 +132,7 @@ def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
 def _check_folders(folders: set[str], verdict: Verdict) -> None:
     """Check the `folders` in which runs were found. `.` is the top level of a zip."""
     if len(folders) > 1 or not all(map(_parse_folder, folders)):
-        shown = []
-        for folder in sorted(folders):
-            shown.append("no folder" if folder == "." else folder)
-        found = ", ".join(shown)
+        found = ", ".join("no folder" if folder == "." else folder for folder in sorted(folders))
         verdict.rejected.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
 
 

@@ -221,3 +221,9 @@ def test_a_reviewed_list_measures_the_traffic_only_by_its_random_sample(cli, sco
 
 def test_keep_together_needs_its_column(score, table):
     score(table("run.csv"), "--keep_together", "thread", gold=table(without=["text"])).refused("--keep_together")
+
+
+def test_a_run_that_answers_no_post_of_a_reviewed_list(cli, tmp_path):
+    (tmp_path / "list.csv").write_text("post_id,text,reviewed_label,review_task\n1,a,YES,task1\n2,b,NO,task1\n")
+    run = write_json(tmp_path / "run.json", [{"id": 9, "task1": {"label": "NO", "scores": {"NO": 1, "YES": 0}}}])
+    cli("score", "--gold", tmp_path / "list.csv", "--predictions", run).refused("run.json answers none of")

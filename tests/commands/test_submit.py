@@ -4,6 +4,7 @@ import zipfile
 import pytest
 
 from sixvotes import read_corpus
+from sixvotes.data_prep.campaigns.exist_checks import check_submission
 from support import DEV, EXIST, hard_values, pyevall_scores, run_rows, soft_values, write_json
 
 TWEET_TEST_IDS = [str(key) for key in (*range(500001, 501099), *range(600001, 600979))]
@@ -106,6 +107,13 @@ def test_check_names_a_constant_run(name, value, fault, cli, tmp_path):
     run = write_json(tmp_path / f"{name}_six_1.json", run_rows(TWEET_TEST_IDS, [value] * 2076, "EXIST2024"))
     result = cli("submit", "--check", run)
     assert result.status == 0 and fault in result.out and "no faults" not in result.out
+
+
+def test_check_rejects_runs_in_a_subfolder(tmp_path):
+    rows = [{"test_case": "EXIST2025", "id": "1", "value": "NO"}]
+    write_json(tmp_path / "exist2025_team" / "runs" / "task1_1_hard_team_1.json", rows)
+    [fault] = check_submission(tmp_path / "exist2025_team", {}).rejected
+    assert "directly in one folder" in fault
 
 
 def test_a_rejected_run_is_not_also_accepted(cli, tmp_path):
