@@ -14,7 +14,8 @@ from string import ascii_lowercase
 
 Disguise = Callable[[str], str]
 
-_WORD = re.compile(r"(?<![\w@/.])[^\W\d_]{4,}(?!\w|://)")  # four letters or more, outside mentions and links
+# Four letters or more. Mentions are skipped, and so are a link's parts, except those after a sign such as - or =.
+_WORD = re.compile(r"(?<![\w@/.])[^\W\d_]{4,}(?!\w|://)")
 _LEET = str.maketrans("aeiostAEIOST", "431057" * 2)
 _CYRILLIC = str.maketrans("aceiopxy", "\u0430\u0441\u0435\u0456\u043e\u0440\u0445\u0443")
 _BOLD = {ord(letter): 0x1D41A + place for place, letter in enumerate(ascii_lowercase)}  # Unicode's mathematical bold

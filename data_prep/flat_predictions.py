@@ -103,6 +103,7 @@ def nested(table: Table) -> Table:
     """Undo `flat`: give a table that `predict` wrote one column of answers per task. Any other table stays as it is.
 
     Only what scoring needs is kept: the ids, each answer's label, scores and disagreement, `HASH`, `SEEN` and `ORIGIN`.
+    `FOLD` is not, since out-of-fold predictions are only written as JSON Lines.
     """
     if not {"id", *MARKS} <= set(table.columns):
         return table

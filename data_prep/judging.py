@@ -35,7 +35,8 @@ FOR_TRAINING = ()  # no split is preferred, which gives the posts that `train` w
 def default_split(corpus: Corpus, preferred: Sequence[str]) -> tuple[Corpus, list[str]]:
     """Return the first `preferred` split that has labels, or else the posts that `train` would learn, with notes.
 
-    A corpus of just one split, or without any, is returned whole.
+    A corpus of just one split, or without any, is returned whole. One with only dev and test posts gives dev as the
+    last resort, even without labels.
     """
     if len(set(corpus.splits)) < 2:
         return corpus, []

@@ -2,7 +2,8 @@
 
 A file is read twice: once to check and count its posts, and again to answer them. Both times it comes in *pieces*,
 which are tables of `PIECE_ROWS` rows. The posts must be the same as if the file were read whole. Wherever pieces cannot
-ensure that, as when each annotator has a row, the file is read whole after all.
+ensure that, as when each annotator has a row, the file is read whole after all. One case is not noticed: a row that
+repeats an id from an earlier piece and leaves the text blank becomes an empty post of its own.
 """
 
 import hashlib

@@ -1,8 +1,8 @@
 """The `Post` that a model is asked about, and the `PostSet` by which a model knows the posts that it has seen.
 
 Checkpoints store the keys of a `PostSet`, and files of predictions store `text_hash`. Neither may change for any post,
-or what earlier releases wrote would silently stop matching. That fixes `_key`, `_identity`, `_wording` and the
-constants that they use.
+or what earlier releases wrote would silently stop matching. That fixes `text_hash`, `_key`, `_identity`,
+`_wording`, `Post.context_for` and the constants that they use.
 """
 
 import base64
