@@ -66,7 +66,6 @@ def test_every_routes_answer_is_counted_and_logged_without_its_text(client_of, t
     digest = client.get("/health").json()["model_digest"]
     assert {reply.headers["X-Model-Digest"] for reply in replies} == {digest}
     assert client.post("/predict", json={"text": 3}).status_code == 422
-    assert client.post("/", json={"inputs": "a." * 5000, "truncate": False}).status_code == 422
 
     decisions, rows = lines_of(log), [*replies[0].json(), replies[1].json()]
     assert len(decisions) == len({own["id"] for own in decisions}) == 43 and decisions[-1]["id"] == "c1"
@@ -129,3 +128,11 @@ log.write([{"id": 3}])
 def test_a_disk_that_fills_up_within_a_line_leaves_only_whole_lines(tmp_path):
     python("-c", FILLING_UP, tmp_path / "log.jsonl")
     assert lines_of(tmp_path / "log.jsonl") == [{"id": 1}, {"id": 3}]
+
+
+def test_a_request_that_is_refused_for_its_length_is_not_logged(client_of, trained, tmp_path):
+    log = tmp_path / "decisions.jsonl"
+    client = client_of(trained(), "--decision_log", log)
+    assert client.post("/", json={"inputs": "a." * 5000, "truncate": False}).status_code == 422
+    assert client.post("/", json={"inputs": "a." * 5000}).status_code == 200
+    assert len(lines_of(log)) == 1
