@@ -50,7 +50,9 @@ def _match_posts(parts: Sequence[Corpus], options: ReadOptions) -> list[int]:
     matches: list[int] = []
     for part in parts:
         start = len(matches)
-        file = re.sub(r"\d+-of-\d+", "", part.name)  # shards are one file
+        # Shards are one file, unless a post has a row for each annotator, since its rows may lie in several shards.
+        has_annotators = options.annotator_column or "annotator" in part.files[0]["columns"]
+        file = part.name if has_annotators else re.sub(r"\d+-of-\d+", "", part.name)
         texts = [" ".join(text.split()) for text in part.texts]
         for key, text, split, context in zip(part.ids, texts, part.splits, part.contexts, strict=True):
             post = (split, text, key if by_id else " ".join(" ".join(context.values()).split()))
@@ -87,6 +89,8 @@ def _match_labels(parts: Sequence[Corpus], every: Corpus, matches: list[int]) ->
         unknown_ids = [key for key in part.ids if posts_by_id[key] == [NO_POST]]
         if len(unknown_ids) == len(part):
             raise SixvotesError(f"{part.name}: none of its ids, such as {unknown_ids[0]}, is in the file of posts.")
+        if "0" in unknown_ids and not every.has_ids:  # each label would go to the post before its own
+            raise SixvotesError(f"{part.name} has the id 0, but posts without ids are numbered from 1. Give them ids.")
         if unknown_ids:
             logger.warning("%s: left out %d ids with no post, such as %s.", part.name, len(unknown_ids), unknown_ids[0])
 

@@ -76,11 +76,11 @@ def without_roles_of(files: Collection[Path], options: ReadOptions) -> ReadOptio
     A run reads its training and validation files apart, and `with_file_roles` refuses an entry whose file is not read.
     """
 
-    def is_kept(entry: str) -> bool:
-        return not any(_is_called(entry.rpartition("=")[2], file) for file in files)
+    def is_kept(name: str) -> bool:
+        return not any(_is_called(name, file) for file in files)
 
-    gold_file = list(filter(is_kept, options.gold_file))
-    return replace(options, gold_file=gold_file, annotator_file=list(filter(is_kept, options.annotator_file)))
+    annotator_file = [entry for entry in options.annotator_file if is_kept(entry.partition("=")[2])]
+    return replace(options, gold_file=list(filter(is_kept, options.gold_file)), annotator_file=annotator_file)
 
 
 def with_file_roles(tables: Sequence[Table], options: ReadOptions) -> list[Table]:

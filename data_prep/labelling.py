@@ -84,10 +84,10 @@ def annotators_of(items: Items, rows: CountedRows = None) -> BySeat:
         return _said_of_voters(items, rows, [roles.annotator])
     if roles.rows_are:  # --annotator_column says that no column names them
         return []
-    beside_answers = []  # as annotations.user is beside annotations.label
+    beside_answers = []  # as annotations.user is beside annotations.label, and rude.responses.users in rude.responses
     for answers in nested_answers(table):
         for title in table.columns:
-            if "." in title and leaf(title) in VOTER_NAMES and answers.startswith(title.rpartition(".")[0]):
+            if leaf(title) in VOTER_NAMES and f"{answers}.".startswith(title.rpartition(".")[0] + "."):
                 beside_answers.append(title)
     return _said_of_voters(items, rows, beside_answers or _columns_about_voters(table, "annotator"))
 
@@ -135,7 +135,8 @@ def _cell_of_item(cells: list[Any], items: Items, reader: CellReader) -> Any:
             raise CellError("its rows hold different counts. Give them once for each post")
         return cells[0]
     if items.roles.rows_are == "labels":  # the rows together are one answer
-        return list(chain.from_iterable(map(in_a_list, map(reader.parse, cells))))
+        filled = [in_a_list(parsed) for parsed in map(reader.parse, cells) if parsed is not None]
+        return list(chain(*filled)) if filled else None  # a blank stays one, since the layout says what it means
     if len(cells) == 1 and (reader.layout.holds == "votes" or not items.roles.rows_are):
         return cells[0]
     if reader.layout.holds == "votes":  # each row has several seats

@@ -6,7 +6,7 @@ says that there is no such column, or no such mark.
 """
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -67,10 +67,14 @@ class ReadOptions:
     annotator_file: list[str] = flag([], "NAME=FILE for files or sheets that hold the votes of the annotator NAME.")
 
     def __post_init__(self) -> None:
-        # From Python, one text may stand for a list of one. The lists are the fields without a plain default.
+        # From Python, a number or a path may stand for its text, one value for a list of one, and None for no list.
         for setting in fields(ReadOptions):
-            if setting.default is MISSING and isinstance(given := getattr(self, setting.name), str):
-                setattr(self, setting.name, [given])
+            given = getattr(self, setting.name)
+            if setting.default is MISSING:  # a list, since those have a factory
+                entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+                setattr(self, setting.name, [str(entry) for entry in entries if entry is not None])
+            elif given is not None:
+                setattr(self, setting.name, str(given))
         if self.label_cells not in (None, *LABEL_CELLS):
             raise SixvotesError(f"--label_cells takes one of {', '.join(LABEL_CELLS)}, not {self.label_cells!r}.")
         if self.labels and self.tasks_file:
@@ -81,7 +85,7 @@ class ReadOptions:
     @property
     def context(self) -> list[str]:
         """Return the names of the context columns. `--context_column none` overrules a recipe's or a model's."""
-        return [] if list(self.context_column) == ["none"] else list(self.context_column)
+        return [] if self.context_column == ["none"] else list(self.context_column)
 
     @property
     def trained_text_columns(self) -> Sequence[str | None]:

@@ -1,7 +1,7 @@
 """The syntax of one cell: a missing value, a number, a list or a mapping. Nothing in a cell is evaluated.
 
 A cell is whatever the file's format gave: text, a number, None, or from JSON and Parquet a list or a dict. Planning
-(`contents.py`) and reading (`../tally.py`) both parse it with `parse_labels`, so that they see the same labels.
+(`contents.py`) and reading (`../tally.py`) both parse it with `parse_labels`, so that they split it alike.
 """
 
 import re

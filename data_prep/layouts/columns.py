@@ -66,12 +66,21 @@ def leaf(title: str) -> str:
     return name_key(title.rpartition(".")[2])
 
 
+def task_and_column(entry: str) -> tuple[str, str]:
+    """Split an entry of --label_column, which is TASK=COLUMN or COLUMN. The task of the latter is "".
+
+    An `=` that follows a bracket is part of the title, as in `rude (1=yes)`.
+    """
+    task, equals, column = entry.partition("=")
+    return (task, column) if equals and not re.search(r"[(\[]", task) else ("", entry)
+
+
 def flagged_columns(options: ReadOptions) -> list[str]:
     """List the names that --label_column and --count_column give, without any TASK= or LABEL= before them."""
     if options.label_column == ["none"]:
         return []
-    entries = [entry for entry in options.count_column if not re.fullmatch(r"total=\d+", entry)]
-    return [entry.rpartition("=")[2] for entry in (*options.label_column, *entries)]
+    counts = [entry.split("=", 1)[-1] for entry in options.count_column if not re.fullmatch(r"total=\d+", entry)]
+    return [column for _, column in map(task_and_column, options.label_column)] + counts
 
 
 def flagged_names(options: ReadOptions) -> list[str]:
@@ -241,8 +250,8 @@ def find_roles(table: Table, options: ReadOptions, has_text: bool = True) -> Rol
 def _lists_several_annotators(table: Table, title: str, id_title: str | None) -> bool:
     """Tell whether the column of annotators lists a post's several annotators in one cell, and not one in each row.
 
-    One name may look like a list, as `auth0|7` does. So marks count only where no id has several rows, and a comma only
-    without a space after it, unlike that in `Ruiz, Ana`.
+    One name may look like a list, as `auth0|7` does. So marks do not count if any id has several rows, and a comma
+    counts only without a space after it, unlike that in `Ruiz, Ana`.
     """
     names = table.columns[title]
     if any(isinstance(name, list) for name in names):

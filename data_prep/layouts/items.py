@@ -213,7 +213,7 @@ def gather_items(table: Table, roles: Roles) -> Items:
     contexts = (_texts(table, title, "\n") for title in roles.context.values())
     keys = ids or map("\0".join, zip(texts, *contexts, strict=True))
     items: dict[tuple[str, str, str], list[int]] = {}  # the rows, by key, split and text
-    # A post's later rows may leave its split and its text blank, so each key's latest ones are carried forward.
+    # A post's later rows may leave its split blank, and beside an id its text. So each key's latest are carried on.
     latest: dict[str, tuple[str, str]] = {}
     for row, (split, key) in enumerate(zip(each_row.splits(""), keys, strict=True)):
         earlier_split, earlier_text = latest.get(key, ("", ""))

@@ -12,9 +12,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from ...errors import SixvotesError
 from ..options import AmbiguousError, Flags, ReadOptions
 from ..reading.table import Table, name_key
-from ..tasks import NO_WORDS, YES_WORDS, Task, label_key
+from ..tasks import HARMLESS, NO_WORDS, YES_WORDS, Task, label_key
 from .cell_syntax import is_fraction, is_missing, is_number, label_text, number
 from .columns import named
 from .contents import Contents, contents_of, has_vote_title
@@ -109,19 +110,35 @@ def _as_numbers(
     """Plan a column of counts or shares: one number for YES, or a number for each label. Return None for answers."""
     if options.label_cells not in (None, "counts") or not all(map(is_number, contents.labels)):
         return None
-    total = total_column(table, layout.columns[0])
-    if not has_vote_title(layout) and name_key(total or "") in ("n", "total"):  # which may count anything
-        total = None
+    if options.label_cells and layout.is_per_annotator:
+        raise SixvotesError("--label_cells counts is for one column. For several, pass --count_column LABEL=COLUMN.")
+    total = _total_beside(table, layout)
     holds: Holds = "shares" if any(map(is_fraction, contents.labels)) or _is_soft_label(layout) else "counts"
-    if not known.issuperset(contents.labels) and _is_yes_column(roles, layout, contents, options, total):
+    # Numbers that a task knows as labels are labels, unless they are declared to be counts and have a total.
+    are_labels = known.issuperset(contents.labels) and not (options.label_cells and total)
+    if not are_labels and _is_yes_column(roles, layout, contents, options, total):
         # It becomes the column of the label 1, so that its title decides whether that means harm.
         return LabelColumn(table, roles, Layout(layout.columns, ("1",), holds, total), Contents(), {"1": 0})
-    labels = contents.keys
-    if _is_soft_label(layout) and contents.has_lists:  # such as [0.2, 0.8], which has shares for the labels 0 and 1
-        labels = dict.fromkeys(map(str, range(contents.longest_list)), 0)
+    labels = _labels_of_numbers(layout, contents, options)
     if labels and (holds == "shares" or _gives_counts_by_label(table, layout, contents, options, known)):
         return LabelColumn(table, roles, replace(layout, holds=holds, total=total), Contents(), labels)
     return None
+
+
+def _labels_of_numbers(layout: Layout, contents: Contents, options: ReadOptions) -> dict[str, int]:
+    """Return the labels for which a cell may give numbers, each with its first row.
+
+    They are a mapping's keys. In a list that is declared to hold counts or shares, they are the places 0, 1 and so on.
+    """
+    if contents.has_lists and (options.label_cells or _is_soft_label(layout)):
+        return dict.fromkeys(map(str, range(contents.longest_list)), 0)
+    return contents.keys
+
+
+def _total_beside(table: Table, layout: Layout) -> str | None:
+    """Return the column of totals, if any. `n` and `total` may count anything, so they need a title for votes."""
+    total = total_column(table, layout.columns[0])
+    return total if has_vote_title(layout) or name_key(total or "") not in ("n", "total") else None
 
 
 def _is_soft_label(layout: Layout) -> bool:
@@ -174,14 +191,15 @@ def _declared_mark(layout: Layout, labels: Collection[str], known: set[str]) -> 
     """Return the mark that stands between labels without --label_separator, or "" if there is none.
 
     A mark is declared if it splits an unknown label into known ones, as in `rude,threat`. Under a title for votes, it
-    may also split three or more whole numbers, as in `1/1/0`, or labels that repeat, as in `a,a,b`.
+    may also split three or more whole numbers, as in `1/1/0`, or labels that repeat, as in `a,a,b`. A negation such
+    as `no_sexist` is one label, although both of its words are known.
     """
     is_votes = has_vote_title(layout)
     spellings = known | YES_OR_NO if is_votes else known
     for mark in ",/ _+#":
         for label in labels:
             parts = [label_key(part) for part in label.split(mark)]
-            if mark not in label or label_key(label) in spellings:
+            if mark not in label or label_key(label) in spellings or label_key(label) in HARMLESS:
                 continue
             are_ratings = len(parts) > 2 and all(map(_INTEGER.fullmatch, parts))
             has_repeats = mark in ",/" and len(set(parts)) < len(parts)

@@ -6,7 +6,7 @@ pivot     {"result": [{"from_name": "tone", "value": "x"}]}   result.tone.value 
 
 An object is a dict in a cell, a record is an object in a list, and a path is the dotted title of a value. Exploding
 keeps the table's rows. It gives `Ballots`, which have the same annotator at the same place in every column.
-`wanted` always lists the `name_key` of the columns that flags name.
+`wanted` lists the `name_key` of the columns that flags name.
 """
 
 import json
@@ -60,8 +60,9 @@ def _question_key(records: list[dict[str, Any]]) -> str | None:
 
 def _fields(cell: Any, path: str, wanted: list[str], levels_left: int = MAX_DEPTH) -> Fields:
     """Yield each value inside the cell at `path`. A cell that is not taken apart is yielded itself."""
-    # Flatten an object. One of only numbers is opened only if a flag's column has this path in its name.
-    if levels_left and isinstance(cell, dict) and (not _is_scores(cell) or any(name_key(path) in n for n in wanted)):
+    inside = f"{name_key(path)}_"  # how the `name_key` of every path inside the cell starts
+    # Flatten an object. One of only numbers is opened only if a path inside it is wanted.
+    if levels_left and isinstance(cell, dict) and (not _is_scores(cell) or any(n.startswith(inside) for n in wanted)):
         for key, part in cell.items():
             yield from _fields(part, f"{path}.{key}", wanted, levels_left - 1)
     elif not levels_left or not _are_records(cell):
@@ -71,8 +72,8 @@ def _fields(cell: Any, path: str, wanted: list[str], levels_left: int = MAX_DEPT
             value = answer["value"] if isinstance(answer["value"], dict) else {"value": answer["value"]}
             if "start" not in value:  # which marks a span
                 yield from _fields(value, f"{path}.{cell_text(answer[question])}", wanted, levels_left - 1)
-    else:  # explode. The records' own path is passed as wanted, so that one of only numbers is flattened too.
-        yield from _by_voter([dict(_fields(record, path, [name_key(path)], levels_left - 1)) for record in cell])
+    else:  # explode. The inside of the records is passed as wanted, so that one of only numbers is flattened too.
+        yield from _by_voter([dict(_fields(record, path, [inside], levels_left - 1)) for record in cell])
 
 
 def _by_voter(records: list[dict[str, Any]]) -> Fields:

@@ -11,7 +11,7 @@ import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, product
 
 from ..options import AmbiguousError, Flags, ReadOptions
 from ..reading.table import Table, name_key, split_named_by
@@ -24,6 +24,7 @@ from .columns import (
     VAGUE_COLUMNS,
     VERDICT_COLUMNS,
     leaf,
+    named,
     stem,
 )
 from .contents import holds_several, never_agree
@@ -82,6 +83,20 @@ def _names_splits(table: Table, title: str, roles: Roles) -> bool:
     if len(values) == 1:  # one value matters only if the file's name does not give the same split
         return bool(splits - {table.split})
     return len(splits) > 1 or (len(values) <= 5 and any(map(_TRAIN_OR_TEST.search, words)))
+
+
+def object_to_row_numbers(table: Table, roles: Roles, layouts: Iterable[Layout]) -> None:
+    """Stop where a column such as `No.` would be read as the NO votes, but has another value in every row.
+
+    Beside a column `yes`, it is in no doubt.
+    """
+    for layout, title in product(layouts, named(table, ["no"])):
+        is_numbering = len(set(map(label_text, table.columns[title]))) == len(table) > 3
+        if is_numbering and layout.labels and title in layout.columns and not named(table, ["yes"]):
+            others = possible_label_columns(table, [*roles.titles, title])
+            cause = f"{table.name}: {title!r} could count the NO votes, or number the rows. Name the labels' columns"
+            as_counts = {"count_column": list(map("{}={}".format, layout.labels, layout.columns))}
+            raise AmbiguousError(cause, [*label_readings(table, others or layout.columns)[:4], as_counts], table)
 
 
 def object_to_rivals(table: Table, roles: Roles, usual: Sequence[Layout]) -> None:

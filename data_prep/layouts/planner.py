@@ -20,12 +20,12 @@ from typing import NamedTuple
 from ...errors import SixvotesError
 from ..options import ReadOptions
 from ..reading.table import Table
-from ..tasks import BUILT_IN, Task, built_in
-from .columns import find, find_roles, flagged_columns, require_column, text_columns
+from ..tasks import BUILT_IN, Task, built_in, label_key
+from .columns import find, find_roles, flagged_columns, require_column, task_and_column, text_columns
 from .contents import holds_several
 from .items import refuse_rows_that_are_no_posts
 from .label_columns import LabelColumn, label_column, settled_layout
-from .objections import object_to_rivals, object_to_unread_split
+from .objections import object_to_rivals, object_to_row_numbers, object_to_unread_split
 from .plan import Layout, Plan, Roles
 from .unnamed_tasks import give_task, with_positive_label
 from .vote_columns import count_layouts, named_layouts, topic_of, total_column, usual_layouts
@@ -70,6 +70,12 @@ def _plan(roles: Roles, columns: list[LabelColumn], options: ReadOptions, known:
     layouts: Layouts = {}
     for column in columns:
         assert column.task
+        # `model_copy` validates nothing, and a model that stored such a task could not be loaded.
+        if both := set(map(label_key, options.abstain)).intersection(map(label_key, column.task.classes)):
+            raise SixvotesError(
+                f"{both.pop()!r} cannot be a label of {column.task.name} and stand under --abstain too. "
+                "Define the task without it, by --labels or --tasks_file."
+            )
         task = column.task.model_copy(update={"abstain": (*column.task.abstain, *options.abstain)})
         for parent in column.definition:  # a child needs its parent, even if the table has no column for that
             if parent.name == task.parent:
@@ -102,9 +108,10 @@ class _TablePlanner:
         options = self.options
         if not any(find(table, name) for name in flagged_columns(options)):
             definition, layouts = self._by_titles()
+            object_to_row_numbers(table, self.roles, layouts.values())
         elif options.count_column:
-            if any(find(table, entry.rpartition("=")[2]) for entry in options.label_column):
-                raise SixvotesError(f"{table.name}: pass --label_column or --count_column for a table, not both.")
+            if any(find(table, name) for _, name in map(task_and_column, options.label_column)):
+                raise SixvotesError(f"{table.name}: pass --label_column or --count_column, not both.")
             definition = ()
             layouts = {UNNAMED: _flagged_counts(table, options.count_column)}
         else:
@@ -212,9 +219,11 @@ def _flagged_counts(table: Table, entries: Sequence[str]) -> Layout:
 
     One label's column needs a total, so without an entry for it, a column with a usual title for totals is taken.
     """
-    if not all("=" in entry for entry in entries):
-        raise SixvotesError("--count_column takes LABEL=COLUMN, as in --count_column YES=ayes NO=noes.")
-    titles = dict(entry.split("=", 1) for entry in entries)
+    titles = dict(entry.split("=", 1) for entry in entries if "=" in entry)
+    if len(titles) < len(entries):
+        raise SixvotesError(
+            "--count_column takes LABEL=COLUMN, with each label once, as in --count_column YES=ayes NO=noes."
+        )
     given_total = titles.pop("total", "")
     if not titles or "" in map(str.strip, titles):
         raise SixvotesError("--count_column needs a LABEL=COLUMN for at least one label.")
@@ -233,8 +242,7 @@ def _flagged_layouts(table: Table, entries: Sequence[str], tables: Sequence[Tabl
     A column that this table lacks is passed over if another of the `tables` has it, and refused if none has.
     """
     titles: dict[str, list[str]] = {}
-    for entry in entries:
-        name, _, title = entry.rpartition("=")
+    for name, title in map(task_and_column, entries):
         if find(table, title) or not any(find(other, title) for other in tables):
             titles.setdefault(name, []).append(require_column(table, title, "--label_column"))
     return {name: Layout(tuple(columns)) for name, columns in titles.items()}

@@ -130,8 +130,8 @@ def _give_known_task(
 ) -> None:
     """Give the columns the best task that has all their labels. If no task has, they stay without one.
 
-    The tasks of the first of the `definitions` win over all others. Then a task with two labels wins, or else the one
-    with the fewest labels that nobody used, and then the earliest. The task also gets the answers under `abstain`.
+    The tasks of the first of the `definitions` win over all others. Then the task with the fewest labels that nobody
+    used wins, where a binary task counts as having none, and then the earliest. It also gets the answers in `abstain`.
     """
     labels = set(_spelt_labels(columns))
     best_rank = None  # the lowest so far
@@ -167,8 +167,6 @@ def _new_task(columns: Sequence[LabelColumn], options: ReadOptions, has_sets: bo
         raise SixvotesError(f"{first.place} needs two different labels, and has {labels}. List them with --labels.")
     is_direction_unknown = has_sets or (keys <= _BARE_ANSWERS and not _one_means_harm_in(first))
     harmless = None if is_direction_unknown else harmless_by_name(labels)
-    if not set(map(label_key, options.abstain)).isdisjoint(keys):
-        raise SixvotesError("An answer cannot stand under both --labels and --abstain.")
     return InferredTask(
         name=_task_name(first.topic),
         labels=harmless_first(labels, harmless),
