@@ -106,7 +106,8 @@ class Disguiser:
         flagged: Whether each post is flagged, as [post].
         fillers: The texts of the harmless posts, to pad with.
         chances: The probability of each form, as [unflagged or flagged, form]. The plain form is the first.
-        weights: The weight of a post in each form, in the same shape. Their expected mean over the corpus is 1.
+        weights: The weight of a post in each form, in the same shape. Their expected mean over the corpus is 1, if no
+            post is too long to disguise and every disguise succeeds.
         plain_weight: The weight of a post that is too long to disguise, and so is plain in every epoch.
     """
 

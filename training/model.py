@@ -145,7 +145,10 @@ def _pools_last_token(family: str) -> bool:
 
 
 def _build_tokenizer(pretrained: Pretrained, arguments: ModelArguments) -> SixvotesTokenizer:
-    """Wrap the encoder's tokenizer with the clean-ups and the length limit. A decoder's texts get an end token."""
+    """Wrap the encoder's tokenizer with the clean-ups and the length limit. A decoder's texts get an end token.
+
+    The limit is --max_length, or less if the encoder has too few positions for that.
+    """
     name = arguments.model_name_or_path
     config = pretrained.encoder.config
     family = config.model_type

@@ -2,7 +2,7 @@
 
 A checkpoint is one of the Trainer's `checkpoint-N` folders. On a CPU, a run that resumes from one must end with the
 weights of a run that never stopped. So it must have the same data and the same settings. Ensembles and sweeps use the
-same two checks on finished models, before they keep one.
+same two checks on finished models, before they keep one. Nothing checks that the number of processes is the same.
 
 A new setting is compared unless one of the lists below names it.
 """
@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 LATEST = ("latest", "true")  # the values of --resume_from_checkpoint that are no path
 
 # The settings that may differ on resuming. Each string is a list of glob patterns for their names.
-# These always may. The data is compared by its fingerprint instead, and the others leave the weights as they are.
+# These always may. The data is compared by its fingerprint instead, and the others change no step of training.
 _FREE_TO_CHANGE = (
     "data validation *_column *_file separator encoding sheet positive_label log* save_* report_to run_name project "
     "trackio_* disable_tqdm ddp_* dataloader_*workers dataloader_p* per_device_eval_batch_size *_checkpointing* "

@@ -234,7 +234,7 @@ class _GoalFit:
         return find(scores[rows], truth[rows], wanted, confidence, self.sample.take(rows))
 
     def _reachable_precision(self, scores: Floats, truth: Floats) -> str:
-        """Return a sentence with the highest lower precision that these posts support, or else an empty string."""
+        """Return a sentence with a lower precision that these posts support, in steps of 0.05, or an empty string."""
         for percent in range(round(100 * (self.goal.precision or 0)) - 5, 0, -5):
             lower = replace(self, goal=replace(self.goal, precision=percent / 100))
             if lower._cut(scores, truth, self.goal.confidence) is not None:

@@ -87,7 +87,7 @@ class BaseTrainer(ResumableTrainer):
             ) from error
 
     def record_loss(self, name: str, loss: Tensor) -> None:
-        """Note a scalar part of the training loss. The log and any trackers get its mean under this name."""
+        """Note a scalar part of the training loss. The log and any trackers get its mean since their last entry."""
         if self.model.training:
             self._loss_parts[name].append(loss.detach())
 
