@@ -31,8 +31,15 @@ def check_data(settings: Settings, splits: Splits, tasks: Sequence[Task], teache
 
 
 def label_titles(corpus: Corpus, task: str) -> list[list[str]]:
-    """Return, for each file, the titles of the columns from which the task's labels were read."""
-    return [file["columns"].get(task, "").split(", ") for file in corpus.files]
+    """Return, for each file, the titles of the columns from which the task's labels were read.
+
+    `columns` joins them with commas. An annotator's name may have a comma itself, so those come from their own list.
+    """
+    titles = []
+    for file in corpus.files:
+        annotators = file.get("annotator_columns", {}).get(task)
+        titles.append(annotators or file["columns"].get(task, "").split(", "))
+    return titles
 
 
 def _check_context(training: Corpus, context: Sequence[str]) -> None:

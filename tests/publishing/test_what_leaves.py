@@ -36,9 +36,11 @@ def test_names_and_the_record_of_posts_leave_only_on_request(cli, trained, tmp_p
     assert PEOPLE[0] in everything_in(full) and (full / "seen_posts.json").exists()
 
 
-def test_a_column_for_each_annotator_names_nobody(trained, tmp_path):
-    rows = [{"text": f"post {n}", **dict.fromkeys(PEOPLE, ("fine", "rude")[n % 2])} for n in range(30)]
-    files = bundle(trained("--data", write_csv(tmp_path / "a.csv", rows), "--label_column", *PEOPLE), "name")
+@pytest.mark.parametrize(("task", "people"), [("", PEOPLE), ("tone=", ("smith, ana", "jones, bo"))])
+def test_a_column_for_each_annotator_names_nobody(trained, tmp_path, task, people):
+    rows = [{"text": f"post {n}", **dict.fromkeys(people, ("fine", "rude")[n % 2])} for n in range(30)]
+    columns = [task + person for person in people]
+    files = bundle(trained("--data", write_csv(tmp_path / "a.csv", rows), "--label_column", *columns), "name")
     assert not any(b"smith" in content for content in files.values() if isinstance(content, bytes))
 
 
