@@ -4,13 +4,13 @@ Every process of a distributed run trains, and only one calibrates and saves. Th
 the model's config, so they must be fitted before it is saved. The **report** is the content of `METRICS_FILE`.
 """
 
+import json
 import logging
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..data_prep.judging import posts_text
@@ -169,9 +169,8 @@ def save_trained(settings: Settings, trained: Trained, folder: Path) -> None:
         keep_tasks(data.continued, folder, data.training.posts, str(settings.trainer.device))
     data.seen.write(folder)
     write_text(folder / RECIPE_FILE, resolved_recipe(settings.resolved))
-    log = []
-    for entry in trained.log:  # JSON cannot hold the infinite gradient norms that fp16 can give
-        log.append(entry | {name: None for name, value in entry.items() if not np.isfinite(value)})
+    # Strict JSON has neither NaN nor the infinite gradient norms that fp16 can give, so those become null.
+    log = json.loads(json.dumps(trained.log), parse_constant=lambda _: None)
     write_json(folder / LOG_FILE, log)
 
 

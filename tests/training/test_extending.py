@@ -106,3 +106,13 @@ def test_each_member_is_a_run_of_its_own_in_every_tracker(settings, monkeypatch)
     for run in recorder.runs:
         assert Path(run["model_name_or_path"]) == settings["model_name_or_path"]
         assert (run["data"], run["recipe"]) == ([str(settings["data"])], "panel")
+
+
+def test_a_log_with_text_or_infinity_does_not_cost_the_model(settings):
+    class Wordy(SixvotesTrainer):
+        def log(self, logs, start_time=None):
+            super().log(logs | {"phase": "first", "norm": float("inf")}, start_time)
+
+    train_model(trainer_class=Wordy, **settings)
+    entry = json.loads((settings["output_dir"] / "training_log.json").read_text())[-1]
+    assert entry["phase"] == "first" and entry["norm"] is None
