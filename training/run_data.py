@@ -4,7 +4,8 @@
 
 A post that will score the model must not be learnt in any way: not as a repeat among the training posts, not as an
 unlabelled post, and not through an **earlier model**. That is a teacher, or a finished sixvotes model that the run
-continues. The new model inherits their record of seen posts.
+continues. The new model inherits their record of seen posts. The one exception is a stock phrase, such as "ok", which
+may recur between a data set's own splits.
 """
 
 import hashlib
@@ -270,7 +271,9 @@ def _read_unlabelled(settings: Settings) -> tuple[Corpus | None, PostSet]:
     if not settings.run.unlabelled:
         return None, PostSet()
     reading = settings.reading
+    # The other flags describe the layout of the labelled files, which these files need not share.
     options = ModelInputOptions(
+        encoding=reading.encoding,
         context_column=reading.context_column,
         context_file=reading.context_file,
         keep_together=reading.keep_together,

@@ -14,6 +14,8 @@ from transformers import pipeline
 from sixvotes import build_trainer, load_predictor, read_corpus
 from sixvotes.data_prep.posts import Post
 from sixvotes.modeling.heads import heads_by_name, split_logits
+from sixvotes.training.run_data import load_data
+from sixvotes.training.settings import parse_settings
 from sixvotes.training.teacher import fragments, teacher_columns, teacher_loss
 from support import DEV, rated_records, scores_of, write_csv, write_json
 from tiny_encoders import WORDS
@@ -106,3 +108,12 @@ def test_a_fragment_is_a_part_of_a_post(texts, seed):
     for piece in pieces:
         post = whole[int(piece.context["parent"])]
         assert piece.text in post.text and piece != post == replace(piece, text=post.text)
+
+
+def test_unlabelled_posts_are_read_in_the_given_encoding(trained, tmp_path):
+    more = tmp_path / "more.csv"
+    more.write_text("text\nżółty pies\n", encoding="cp1250")
+    data = write_csv(tmp_path / "some.csv", posts([LABELLED], 20, 1))
+    flags = ["--teacher", trained("--config", "tfidf-svm", "--tasks", "task1"), "--data", data, "--unlabelled", more]
+    settings = parse_settings([*map(str, flags), "--encoding", "cp1250"])
+    assert load_data(settings).unlabelled.texts == ["żółty pies"]
