@@ -29,7 +29,7 @@ Condition = tuple[str, object, str]
 _FOR_EVERY_MODEL = {
     *(field.name for field in fields(RunArguments) + fields(ReadOptions)),
     *("config", "output_dir", "resume_from_checkpoint", "seed", "data_seed", "architecture", "heads", "cleanup"),
-    *("decode", "use_cpu", "disable_tqdm"),
+    *("decode", "use_cpu", "disable_tqdm", "hub_token"),
 }
 _FOR_AN_ENCODER = "model_name_or_path revision freeze_layers freeze_word_embeddings add_emoji layers encoder_dropout"
 _FOR_EVALUATION = (

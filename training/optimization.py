@@ -1,7 +1,8 @@
 """An encoder's layers: how fast each learns (layer-wise decay), which are frozen, and which are kept.
 
 Layers are told apart by the names of their parameters. A parameter's **depth** is 0 in the embeddings, and counts the
-layers from 1.
+layers from 1. Any other parameter of the encoder, such as a final norm or MPNet's table of relative positions, has the
+depth of the top layer.
 """
 
 import logging
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 # It finds a layer's number, from 0, in names such as `encoder.layer.3.output` and `h.3.mlp`.
 _LAYER = re.compile(r"(?:^|\.)(?:layer|layers|h|blocks?)\.(\d+)\.")
-_EMBEDDING = re.compile(r"embed|(?:^|\.)w[tp]e\.")  # GPT-2 calls its two tables `wte` and `wpe`
+_EMBEDDING = re.compile(r"embed|(?:^|\.)(?:wte|wpe|shared)\.")  # GPT-2 has `wte` and `wpe`, and T5 has `shared`
 _HEADS = -1  # stands for the depth of what is no part of the encoder
 
 
@@ -86,7 +87,7 @@ def keep_layers(encoder: PreTrainedModel, count: int) -> None:
 
 
 def _layer_count(model: nn.Module) -> int:
-    """Count the layers by their parameters' names. It is 0 if the names follow no known pattern."""
+    """Count the layers by their parameters' names. It is 0 if the names follow no known pattern, as in ALBERT."""
     matches = [_LAYER.search(name) for name, _ in model.named_parameters()]
     return max((int(match[1]) + 1 for match in matches if match), default=0)
 
@@ -108,10 +109,10 @@ def freeze_layers(model: Any, arguments: ModelArguments) -> None:
     """
     layers = _layer_count(model)
     wanted = arguments.freeze_layers
-    if wanted > layers:
-        raise SixvotesError(f"--freeze_layers is {wanted:g}, but the encoder has {layers} layers.")
     is_count = wanted >= 1
     frozen = int(wanted if is_count else wanted * layers)
+    if frozen > layers:
+        raise SixvotesError(f"--freeze_layers is {frozen}, but the encoder has {layers} layers.")
     if wanted and not frozen:
         logger.info("--freeze_layers %g of %d layers is less than one, so no layer is frozen.", wanted, layers)
     for name, parameter in model.encoder.named_parameters():

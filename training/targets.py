@@ -56,13 +56,23 @@ def _design_head(task: Task, tasks: Sequence[Task], mode: str, corpus: Corpus) -
     if task.scheme.binary:
         voters = max(VOTE_CLASSES_PANEL, panel_size)
         return {"kind": "votes", "size": voters + 1, "resolution": panel_size if mode == "panel" else voters}
-    finer = {other.refines: other for other in tasks}.get(task.name)
-    if finer:  # another task divides this one's labels further, so this head only adds up that one's columns
-        members = [task.classes[1:].index(finer.belongs_to[label]) for label in finer.classes[1:]]
-        return {"kind": "sum", "size": 0, "parent": task.parent, "source": finer.name, "members": members}
-    if task.parent:
-        return {"kind": kind, "size": len(task.classes) - 1, "parent": task.parent}
-    return plain_head
+    return _child_head(task, tasks, kind) if task.parent else plain_head
+
+
+def _child_head(task: Task, tasks: Sequence[Task], kind: str) -> dict[str, Any]:
+    """Return a head of this `kind`, or a `sum` head if other tasks divide the task's labels further.
+
+    Of such a chain of tasks, only the finest has columns. Each coarser one adds those up.
+    """
+    refined_by = {other.refines: other for other in tasks}
+    finest = task
+    members = {label: number for number, label in enumerate(task.classes[1:])}  # from `finest`'s labels to this task's
+    while finest.name in refined_by:
+        finest = refined_by[finest.name]
+        members = {label: members[finest.belongs_to[label]] for label in finest.classes[1:]}
+    if finest is task:
+        return {"kind": kind, "size": len(members), "parent": task.parent}
+    return {"kind": "sum", "size": 0, "parent": task.parent, "source": finest.name, "members": list(members.values())}
 
 
 def _annotators_head(task: Task, corpus: Corpus) -> dict[str, Any]:
@@ -203,7 +213,10 @@ def _group_targets(head: GroupsHead, corpus: Corpus) -> Targets:
 
 
 def _class_weights(shares: Floats, post_weights: np.ndarray, power: float) -> Floats:
-    """Return a weight for each class of `shares`, [post, class]. Rare ones count more, and the mean stays the same."""
+    """Return a weight for each class of `shares`, [post, class], in proportion to its total share to the `-power`.
+
+    So rare classes count more. The weights are scaled so that the classes' weighted total stays the same.
+    """
     mass = (shares * post_weights[:, None]).sum(axis=0)
     factors = np.maximum(mass, 1.0) ** -power
     return np.asarray(factors * mass.sum() / max((factors * mass).sum(), 1e-12))

@@ -4,9 +4,13 @@ import shutil
 import pandas as pd
 import pytest
 import torch
+from transformers import AlbertConfig, AlbertModel
 
 from sixvotes import SixvotesModel, load_predictor
-from support import python
+from sixvotes.training.arguments import ModelArguments
+from sixvotes.training.optimization import freeze_layers
+from sixvotes.training.settings import parse_settings
+from support import python, write_csv
 
 
 def test_dropping_the_last_batch_spares_validation(train, table, tmp_path):
@@ -60,3 +64,38 @@ def test_an_emoji_on_a_narrow_standard_output(table):
     data = table(labels=("😀", "😡"))
     shown = python("-m", "sixvotes", "inspect", "--json", "--data", data, PYTHONIOENCODING="cp1252").stdout
     assert "😡" in str(json.loads(shown))
+
+
+def test_labels_in_three_levels_add_up(train, tmp_path):
+    (tmp_path / "tasks.yaml").write_text(
+        "tasks:\n"
+        "  - {name: rude, labels: [fine, rude]}\n"
+        "  - {name: how, parent: rude, labels: [loud, sly]}\n"
+        "  - {name: act, parent: rude, refines: how, labels: {sly: [hint], loud: [shout, swear]}}\n"
+        "  - {name: word, parent: rude, refines: act, labels: {swear: [damn, heck], hint: [ahem], shout: [hey]}}\n"
+    )
+    paths = ["fine - - -", "rude loud swear damn", "rude loud swear heck", "rude loud shout hey", "rude sly hint ahem"]
+    names = ("rude", "how", "act", "word")
+    rows = [{"text": f"post {n}", **dict(zip(names, paths[n % 5].split(), strict=True))} for n in range(40)]
+    assert train("--tasks_file", tmp_path / "tasks.yaml", data=write_csv(tmp_path / "levels.csv", rows)).status == 0
+    [answer] = load_predictor(tmp_path / "run").predict("a post")
+    assert answer["how"]["scores"]["sly"] == pytest.approx(answer["word"]["scores"]["ahem"], abs=1e-5)
+
+
+def test_a_share_of_layers_that_cannot_be_told_apart_freezes_none():
+    sizes = {"vocab_size": 9, "embedding_size": 4, "hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
+    model = torch.nn.ModuleDict({"encoder": AlbertModel(AlbertConfig(**sizes))})
+    freeze_layers(model, ModelArguments(freeze_layers=0.25))
+    assert all(weights.requires_grad for weights in model.parameters())
+
+
+def test_the_word_embeddings_of_t5_learn_at_the_lowest_rate(make_trainer):
+    trainer = make_trainer("--layer_decay", 0.5, "--freeze_word_embeddings", "false", family="t5")
+    words = set(trainer.model.encoder.get_input_embeddings().parameters())
+    groups = trainer.create_optimizer().param_groups
+    assert [group["name"] for group in groups if words & set(group["params"])] == ["depth_0"]
+
+
+def test_a_baseline_uses_the_hub_token(caplog):
+    parse_settings(["--config", "tfidf-svm", "--hub_token", "invented"])
+    assert "no effect" not in caplog.text
