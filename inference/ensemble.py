@@ -64,7 +64,8 @@ def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, Task
     """Return the rules with what was fitted for them. Any earlier bands are dropped.
 
     `decisions` may hold `thresholds` and `bands`, each by task, and the `aims` that those were fitted for. A task that
-    is not under `thresholds` keeps its own.
+    is not under `thresholds` keeps its own. In a blend, `outside` lists the tasks that each outside file answers. A
+    file has only shares, so those tasks lose their groups and tables, as they did in `merge_rules` during the fit.
     """
     thresholds = decisions.get("thresholds", {})
     decided = {}
@@ -75,6 +76,8 @@ def with_decisions(rules: Rules, decisions: Mapping[str, Any]) -> dict[str, Task
             bands=migrations.usable_bands(decisions, rule.task),
             bands_decide_label=migrations.bands_decide_label(decisions),
         )
+    for name in chain(*decisions.get("outside", ())):
+        decided[name] = replace(decided[name], groups=(), tables=None)
     return decided
 
 

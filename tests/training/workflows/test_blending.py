@@ -67,6 +67,15 @@ def test_a_blend_answers_as_it_was_fitted(cli, blend, trained, dev, oracle, tmp_
         load_predictor([folder, trained()])
 
 
+@pytest.mark.parametrize("flags", [("--annotator_groups", "gender"), ("--heads", "annotators")])
+def test_a_model_of_annotators_answers_in_a_blend_with_a_file(blend, trained, dev, oracle, tmp_path, flags):
+    blend("--model", trained("--tasks", "task1", *flags), "--outside", oracle)
+    rows = load_predictor(tmp_path / "blend", outside=oracle).predict(dev)
+    saved = list(map(json.loads, (tmp_path / "blend" / "validation_predictions.jsonl").read_text().splitlines()))
+    assert rows[0]["task1"].keys() == saved[0]["task1"].keys()
+    assert yes(rows) == pytest.approx(yes(saved), abs=1e-6)
+
+
 def test_a_part_that_the_data_cannot_weigh_is_reported(blend, trained, tmp_path):
     other = trained("--config", "majority", "--data", write_json(tmp_path / "rated.json", rated_records(40, 0)))
     assert f"{other} answers no task that the data labels" in blend("--model", trained(), other).err
