@@ -256,11 +256,15 @@ class SavedModel:
         """Return how the model as a whole answers each task."""
         by_member = [rules_from_config(config) for config in self.configs]
         rules = by_member[0] if self.is_single else with_decisions(merge_rules(by_member), self.decisions)
-        # Where a task does not know its harmless label, that is the opposite of the label that the user calls harmful.
+        return self._with_harmless_labels(rules)
+
+    def _with_harmless_labels(self, rules: Rules) -> Rules:
+        """Give each task that does not know its harmless label the opposite of `positive_label`, if it has one."""
+        settled = dict(rules)
         for name, rule in rules.items():
             if not rule.task.can_flag and (harmless := rule.task.opposite_of(self.positive_label or "")):
-                rules[name] = replace(rule, task=rule.task.model_copy(update={"harmless": harmless}))
-        return rules
+                settled[name] = replace(rule, task=rule.task.model_copy(update={"harmless": harmless}))
+        return settled
 
     @property
     def tasks(self) -> list[Task]:
@@ -415,11 +419,11 @@ class SavedModel:
         """Load one member. Out of fold, a refitted member passes the posts that it has learnt to its folds."""
         load = resolve_name(BACKENDS[self.backend].load)
         member: Predictor = load(self.members[index], self.backend, device)
-        if self.is_single:
-            member.rules = self.rules  # unlike the checkpoint's own, these take `positive_label` into account
+        member.rules = self._with_harmless_labels(member.rules)  # by which it weighs a long post's pieces
         folds = self.folds[index]
         if not out_of_fold or not folds:
             return member
+        folds = replace(folds, positive_label=self.positive_label)
 
         def is_learnt(posts: Posts) -> Bools:
             return Familiarity(self, posts).is_left_to_folds(index)

@@ -1,6 +1,8 @@
 """A long post that is read whole has one score, by every route."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +12,9 @@ from hypothesis import strategies as st
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from sixvotes import load_predictor, to_dataframe
+from sixvotes.inference.saved_model import SavedModel
 from sixvotes.modeling.pieces_sixvotes import Pieces
+from sixvotes.storage.checkpoints import read_config, update_config
 from support import scores_of, write_csv
 from tiny_encoders import WORDS
 
@@ -47,6 +51,16 @@ def test_the_odds_are_the_mean_of_the_pieces_odds_and_the_end_is_read(model):
     each = yes(predictor.predict([" ".join(words[start : start + 22]) for start in (0, 22, 44)]))
     [calm, whole], odds = yes(predictor.predict([" ".join(CALM * 2), PADDED])), np.mean(each / (1 - each))
     assert whole == pytest.approx(odds / (1 + odds), abs=1e-5) and calm < 0.5 < whole
+
+
+def test_a_positive_label_weighs_the_pieces_in_an_ensemble_too(model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "unsettled")
+    [task] = read_config(folder)["tasks"]
+    update_config(folder, {"tasks": [task | {"harmless": None}]})
+    expected = yes(load_predictor(model).predict(PADDED))
+    for names in ([folder], [folder, folder]):
+        settled = replace(SavedModel.find(names), positive_label="YES")
+        assert yes(settled.predictor().predict(PADDED)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_only_what_lies_beyond_the_last_piece_goes_unread(model):
