@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 from ..data_prep.flat_predictions import FOLD, HASH, MARKS, ORIGIN, SEEN, flat
@@ -71,7 +72,10 @@ def _csv_cell(value: Any) -> Any:
 
 
 def _write_csv(rows: Iterable[Row], file: TextIO, separator: str) -> None:
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    # Some versions of Python quote a cell's carriage return only if the writer's own lines end with one. So the writer
+    # keeps its usual ending, and each line loses it on the way to the file.
+    lines = SimpleNamespace(write=lambda line: print(line.removesuffix("\r\n"), file=file))
+    writer = csv.writer(lines, delimiter=separator)
     for number, cells in enumerate(map(flat, rows)):
         if number == 0:
             writer.writerow(map(spreadsheet_text, cells))

@@ -56,6 +56,14 @@ def test_empty_null_and_long_texts_keep_their_rows_in_every_format(cli, trained,
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.json", "out.csv", "out.jsonl", "out.parquet"]
 
 
+def test_a_carriage_return_in_a_kept_cell_does_not_split_its_row(tmp_path):
+    texts = ["one\rtwo", "one\r\n", "plain"]
+    write_rows([{"id": "1", "text": text} for text in texts], tmp_path / "answers.csv", "csv")
+    with (tmp_path / "answers.csv").open(newline="") as file:
+        assert [row["text"] for row in csv.DictReader(file)] == texts
+    assert (tmp_path / "answers.csv").read_bytes().endswith(b"plain,,\n")
+
+
 def test_an_unknown_format_is_not_written_as_csv(tmp_path):
     with pytest.raises(ValueError, match="'xlsx'"):
         write_rows([{"id": "1"}], tmp_path / "answers.xlsx", "xlsx")
