@@ -143,7 +143,7 @@ class Predictor(ABC):
         shape = getattr(table, "shape", None)
         if isinstance(shape, tuple) and shape[0] == 0:
             return []
-        names = table.column_names if hasattr(table, "column_names") else table.columns
+        names = getattr(table, "column_names", None) or getattr(table, "columns", ())  # a stream may know neither
         context = ["text_pair"] if "text_pair" in names else self.context_columns
         return posts_by_row(table, context, self.text_columns)
 

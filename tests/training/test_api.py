@@ -61,6 +61,12 @@ def test_predictions_as_a_data_frame(trained):
         predictor.predict({"a": "text", "b": "text"})
 
 
+def test_a_streaming_dataset_without_known_columns_is_refused_with_advice(trained):
+    posts = datasets.IterableDataset.from_generator(lambda: iter([{"text": "a"}]))
+    with pytest.raises(sixvotes.SixvotesError, match=r"Dataset\.from_list"):
+        sixvotes.load_predictor(trained()).predict(posts)
+
+
 PROCESS = """
 import csv, json, logging, os, random, signal, sys
 import datasets, huggingface_hub.utils, numpy, torch, transformers
