@@ -51,7 +51,8 @@ def _chance_to_repeat(
         rate: The share of the tries that must be hits.
     """
     unit = squares / tries  # the weight of one effective try
-    count = np.floor(tries / unit + 1e-9)
+    # For a recall, `squares` includes skipped posts that `tries` lacks. With a count of 0, any rate would be certain.
+    count = np.floor(tries / unit + 1e-9).clip(min=1)
     needed = np.ceil(rate * count - 1e-9)
     misses = tries - hits + np.maximum(unseen_weight, unit)
     return np.asarray(scipy.stats.betabinom.sf(needed - 1, count, hits / unit, misses / unit))

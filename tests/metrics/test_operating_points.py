@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -24,6 +26,12 @@ def test_a_target_is_met_on_new_posts_about_as_often_as_promised(find):
 def test_a_few_lucky_posts_promise_nothing():
     scores, truth = np.array([0.9, 0.8, 0.2]), np.array([True, True, False])
     assert cut_for_precision(scores, truth, 0.9, 0.9) is None and cut_for_recall(scores, truth, 0.9, 0.9) is None
+
+
+def test_one_harmful_post_below_a_skipped_one_promises_no_recall():
+    scores, truth = np.array([0.9, 0.8, 0.2]), np.array([False, True, False])
+    sample = replace(Sample.even(3), skipped=np.array([1.0, 0, 0]))
+    assert cut_for_recall(scores, truth, 0.99, 0.9, sample) is None
 
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=12), st.floats(0.01, 0.99), st.sampled_from([0.35, NEVER]))
