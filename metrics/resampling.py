@@ -103,13 +103,16 @@ def jackknife_weights(groups: Ints, most_blocks: int, seed: int) -> Iterator[Flo
 def _weighted_scores(run: Scorable, chunks: Iterable[Floats]) -> Samples:
     """Score a run under each row of the chunks, which are [samples, labelled posts] weights."""
     answers, gold, scheme = run
-    answers = answers.take(gold.voters > 0)
-    gold = gold.take(gold.voters > 0)
+    is_labelled = gold.voters > 0
+    # No sample draws the other posts, but the official F1 counts the answers to them, so every sample has them all.
+    outside = 0.0 if answers.labels is None else answers.labels[~is_labelled].sum(axis=0)
+    answers = answers.take(is_labelled)
+    gold = gold.take(is_labelled)
     statistics = statistics_of(gold, scheme)
     samples: dict[str, list[float]] = defaultdict(list)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a sample without a metric's posts is NaN
         for weights in chunks:
-            for metric, values in overall_scores(answers, gold, scheme, statistics, weights=weights).items():
+            for metric, values in overall_scores(answers, gold, scheme, statistics, outside, weights).items():
                 if isinstance(values, list):  # not a count of items, nor an undefined metric
                     samples[metric] += values
     return {metric: np.array(values) for metric, values in samples.items()}

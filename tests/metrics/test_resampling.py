@@ -29,6 +29,14 @@ def test_bootstrap_interval_and_paired_test():
     assert paired_differences([worse], [worse])["accuracy"]["p_value"] == 1
 
 
+def test_the_interval_of_the_official_f1_counts_answers_to_unlabelled_posts_as_the_score_does():
+    counts = np.vstack([GOLD.counts, np.zeros((200, 2))])
+    gold = gold_from_votes(SCHEME, counts, np.zeros(600), counts.sum(axis=1))
+    answers = Answers(np.vstack([wrong_on(40)[0].labels, GOLD.hard[:200]]))
+    low, high = interval(resample(answers, gold, SCHEME, 200, seed=0)["f1_macro_official"])
+    assert low < overall_scores(answers, gold, SCHEME)["f1_macro_official"] < high
+
+
 def test_the_difference_of_two_means_is_students_paired_test():
     expected = stats.ttest_rel(1.0 * (np.arange(400) >= 80), 1.0 * (np.arange(400) >= 86))
     test = paired_differences([wrong_on(80)], [wrong_on(86)])["accuracy"]
