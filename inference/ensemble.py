@@ -35,7 +35,8 @@ def merge_rules(members: Sequence[Rules]) -> dict[str, TaskRule]:
 def _merged_rule(rules: Sequence[TaskRule]) -> TaskRule:
     """Merge the members' rules for one task. The result has the largest panel, the mean thresholds, and no bands.
 
-    It has annotator groups only if all members have the same, and annotator tables only if all members have some.
+    It has annotator groups only if all members have the same, and annotator tables only if all members have some. Its
+    harmless label is that of the first member that knows one.
     """
     largest = max(rules, key=lambda rule: rule.task.scheme.panel_size)
     schemes = {replace(rule.task.scheme, panel_size=1) for rule in rules}  # they may differ only in the panel's size
@@ -110,7 +111,8 @@ def average(
 def _mixture(forecasts: Sequence[Forecast], weights: Floats, rule: TaskRule) -> Forecast:
     """Mix one task's forecasts. `weights` is [members, posts or 1, 1], and sums to one over the members.
 
-    The result has `votes` if any member has, and then all members' votes are brought to one size of panel.
+    The result has `votes` if any member has, and then all members' votes are brought to one size of panel. If the
+    rule has groups or tables, every forecast must have `groups` or `levels`.
     """
 
     def weighted_mean(by_member: list[Any]) -> Floats:

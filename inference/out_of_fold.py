@@ -44,7 +44,7 @@ def _stored_forecasts(model: SavedModel, corpus: Corpus) -> Forecasts:
     run = matched(Run(path), corpus, len(corpus))
     forecasts = OutsidePredictor(run, model.rules, tasks=model.rules).of_ids(corpus.ids)
     # The file has only shares. `likeliest_labels` makes a child task agree with its parent only if the forecast has
-    # `votes`, so they are derived from the shares. Of all heads, only those that predict votes have a `resolution`.
+    # `votes`, so they are derived from the shares. Only vote heads and annotator models store a `resolution`.
     tasks_with_votes = {head["task"] for head in model.heads if "resolution" in head}
     for task in model.tasks:
         if tasks_with_votes & {task.name, task.parent}:

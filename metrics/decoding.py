@@ -103,7 +103,9 @@ def decode_icm(forecast: Forecast, scheme: Scheme, statistics: Statistics) -> tu
 def _hard_gold_chances(forecast: Forecast, panel: Panel, scheme: Scheme) -> tuple[Floats, Floats]:
     """Return the chance that each class is hard gold, [posts, classes], and that any but the first is, [posts].
 
-    This follows the rule of `gold_from_votes`. Without a vote head, the shares are taken for those chances.
+    This follows the rule of `gold_from_votes`, except that a majority must always say NO, or else YES. So it misses the
+    golds that a mere plurality wins, in a flat task with over two classes and a low `min_votes`. Without a vote head,
+    the shares are taken for those chances.
     """
     if forecast.votes is None:
         return forecast.shares, 1 - forecast.shares[:, 0]

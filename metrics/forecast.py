@@ -25,6 +25,7 @@ class Forecast:
     """What every back end predicts for a task. A field is None if the model does not predict it.
 
     Every field must have a row for each post, since `take_rows`, `join_rows` and `Segments.combine` go through all.
+    A new field must also be filled in `forecasts_from`, and averaged in `_mixture` in `inference/ensemble.py`.
     """
 
     shares: Floats  # [posts, classes] The expected share of the votes.

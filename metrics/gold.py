@@ -75,7 +75,8 @@ def gold_from_votes(
         voters: [items] All voters, the unknown ones included.
         first_vote: [items, classes] How late each class got its first vote, as any number from 0 to `voters`. Of tied
             classes under YES, the earliest wins. With None, the first in the order of the classes wins.
-        abstained: [items] Annotators who gave no vote. They still raise the number of votes that a label needs.
+        abstained: [items] Annotators who gave no vote. They still raise the number of votes that a label needs. Give
+            them only with `scheme.min_votes`: without it, a clear majority of the voters wins a flat task regardless.
     """
     soft = counts / np.maximum(voters - unknown, 1)[:, None]
     # Shares without a number of annotators weigh as one vote. Their majority is that of a large panel.

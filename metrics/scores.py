@@ -3,8 +3,8 @@
 A **run** is a system's answers. `scheme.py` defines hard and soft, and `icm.py` defines ICM. The keys of the results
 are written to users' files, so they keep their names.
 
-ICM's class statistics come from the gold that is scored. A language or a resample uses its own, so those scores do not
-average to the total. A difficulty level uses the whole gold's. Logarithms have base 2.
+ICM's class statistics come from the gold that is scored. A language uses its own, so those scores do not average to
+the total. A difficulty level and a resample use the whole gold's. Logarithms have base 2.
 
 Several functions share these arguments:
     statistics: ICM's class statistics, if they are not those of the gold that is scored.

@@ -38,7 +38,7 @@ WHOLE_CONTEXT = "context"
 
 @dataclass(frozen=True)
 class Batch:
-    rows: list[int]  # for each row of the arrays, its place among the posts that were batched
+    rows: list[int]  # for each row of the arrays, its place among the rows of token ids that `of_ids` was given
     input_ids: Ints  # [batch, tokens]
     attention_mask: Ints  # [batch, tokens]
 
