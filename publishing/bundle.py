@@ -5,6 +5,7 @@ by copying a whole folder, and settings only after their private parts are remov
 """
 
 import logging
+import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -44,8 +45,13 @@ Bundle = dict[str, Path | bytes]  # for each name in the published folder, the f
 # record that tells whether a post was in the training data.
 PRIVATE_PARTS = ("annotators", "seen_posts")
 _PRIVATE_KEYS = ("_name_or_path", "name_or_path", "per_group")
-# Groups by these traits name nobody. Any other column that the annotators were grouped by may hold their names.
-_TRAITS = "gender sex age ethnicity ethnicities race country countries study education language religion orientation"
+# Groups by these traits name nobody. Any other column that the annotators were grouped by may hold their names, even if
+# its title mentions a trait, as `study_id` does. So this must match the whole `name_key` of a title.
+_TRAIT = re.compile(
+    "(annotators?_|rater_|worker_)?(native_|first_|political_|sexual_)?"
+    "(gender|sex|age|ethnicity|ethnicities|race|country|countries|study|education|language|religion|orientation)"
+    "(_level|_group|_range|_identity)?s?(_annotators?)?"
+)
 
 
 def installed_code(name: str) -> Path:
@@ -85,20 +91,20 @@ def _without_names(settings: dict[str, Any]) -> dict[str, Any]:
 def _numbered(group: str, number: int) -> str:
     """Turn a group such as `team=Ana` into `team=1`. A group by a trait, such as `gender=F`, stays."""
     attribute = group.partition("=")[0]
-    is_trait = not set(name_key(attribute).split("_")).isdisjoint(_TRAITS.split())
-    return group if is_trait else f"{attribute}={number}"
+    return group if _TRAIT.fullmatch(name_key(attribute)) else f"{attribute}={number}"
 
 
 def _without_column(task: dict[str, Any]) -> dict[str, Any]:
     """Return a task's definition, without its `column` if it has the default name `label`.
 
-    If such a task was read from a column for each annotator, `column` is the first one's title, which may be a name.
+    If such a task was read from a column for each annotator, an older checkpoint has the first one's title there, which
+    may be a name. Today, `training/run_data.py` stores no such title for any task.
     """
     return {key: value for key, value in task.items() if key != "column" or task["name"] != "label"}
 
 
 def _without_private_keys(content: Any) -> Any:
-    """Drop the `_PRIVATE_KEYS`, which hold local paths and scores by group, at any depth."""
+    """Drop the `_PRIVATE_KEYS`, which hold local paths and scores by group, from nested dicts. Lists stay whole."""
     if not isinstance(content, dict):
         return content
     return {key: _without_private_keys(value) for key, value in content.items() if key not in _PRIVATE_KEYS}

@@ -6,15 +6,18 @@ import pytest
 from huggingface_hub import ModelCard
 
 from sixvotes import load_predictor
-from sixvotes.publishing.bundle import bundle, sparing_card
+from sixvotes.publishing.bundle import _numbered, bundle, sparing_card
 from sixvotes.storage.card_edits import MARKER
+from sixvotes.storage.checkpoints import CODE
 from support import DEV, write_csv
 
 PEOPLE = ("ana.smith@example.com", "bo@example.com", "cy@example.com")
 
 
 def everything_in(folder):
-    return "".join(path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file())
+    """Join the files' texts, but for the package's own code, whose comments have examples of names and groups."""
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.name not in CODE]
+    return "".join(path.read_text(errors="replace") for path in paths)
 
 
 @pytest.mark.parametrize(
@@ -65,3 +68,13 @@ def test_a_readme_that_holds_only_a_licence_gets_the_card_and_keeps_the_licence(
         path.write_bytes(sparing_card(bundle(trained(), "name"), path, "there")["README.md"])
         card = ModelCard.load(path)
         assert card.data.license == "mit" and card.data.pipeline_tag == "text-classification" and MARKER in card.text
+
+
+@pytest.mark.parametrize("title", ["study_id", "Language expert", "name_and_age", "annotator"])
+def test_a_title_that_only_mentions_a_trait_may_hold_names(title):
+    assert _numbered(f"{title}=Ana", 1) == f"{title}=1"
+
+
+@pytest.mark.parametrize("title", ["Gender", "age_group", "study_levels_annotators", "countries", "native language"])
+def test_a_group_by_a_trait_keeps_its_name(title):
+    assert _numbered(f"{title}=A", 1) == f"{title}=A"
