@@ -164,7 +164,8 @@ def score_runs(
 
     Returns:
         The first run's report from `_score_run`, with the `splits` and the `baselines`. A second run's report is under
-        `second`. `comparison` then has their paired test by metric, and is empty if they share no metric.
+        `second`. `comparison` then has their paired test by metric, and is empty if they share no metric with an
+        interval. The top level's `warnings` are the only ones that `score` shows, so they include the second run's.
     """
     task = corpus.tasks[name]
     unseen = _unseen_labels(runs, task)
@@ -182,13 +183,14 @@ def score_runs(
     if len(runs) == 1:
         return report
 
-    report["second"] = reports[1]
-    shared = [metric for metric in report["intervals"] if metric in reports[1]["intervals"]]
+    report["second"] = second = reports[1]
+    report["warnings"] += [f"{runs[1].name}: {warning}" for warning in second["warnings"]]
+    shared = [metric for metric in report["intervals"] if metric in second["intervals"]]
     if not shared:
         report["warnings"].append("The runs share no metric with an interval, so there is no paired test.")
         return report | {"comparison": {}}
-    first, second = ((run_answers, gold, task.scheme) for run_answers in answers)
-    tests = paired_differences([first], [second], group_numbers(corpus), seed=seed)
+    of_first, of_second = [[(run_answers, gold, task.scheme)] for run_answers in answers]
+    tests = paired_differences(of_first, of_second, group_numbers(corpus), seed=seed)
     return report | {"comparison": {metric: tests[metric] for metric in shared}}
 
 
@@ -222,7 +224,7 @@ def _warnings_on_run(answers: Answers, gold: Gold, extra_ids: int) -> list[str]:
         warnings.append(f"{unanswered:,} items have no answer. Cross entropy counts them as perfect, as PyEvALL does.")
     if extra_ids:
         warnings.append(f"{extra_ids:,} of the run's ids are not in the gold. Only the official F1 counts them.")
-    if answers.labels is not None and np.array_equal(answers.labels[gold.has_hard], gold.hard[gold.has_hard]):
+    if answers.labels is not None and gold.has_hard.any() and (answers.labels == gold.hard)[gold.has_hard].all():
         warnings.append("Every label equals the gold. Check that the run is no copy of it.")
     if answers.shares is not None and gold.voters.max() <= 1:
         warnings.append("The gold has one label per item, so the soft metrics take that label as a share of 1.")

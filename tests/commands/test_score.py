@@ -227,3 +227,15 @@ def test_a_run_that_answers_no_post_of_a_reviewed_list(cli, tmp_path):
     (tmp_path / "list.csv").write_text("post_id,text,reviewed_label,review_task\n1,a,YES,task1\n2,b,NO,task1\n")
     run = write_json(tmp_path / "run.json", [{"id": 9, "task1": {"label": "NO", "scores": {"NO": 1, "YES": 0}}}])
     cli("score", "--gold", tmp_path / "list.csv", "--predictions", run).refused("run.json answers none of")
+
+
+def test_the_second_run_gets_its_warnings_too(cli, tmp_path):
+    runs = [write_json(tmp_path / "run.json", run_rows(IDS, values("task1")[0])), gold_file("task1", False, tmp_path)]
+    result = cli("score", "--gold", DEV, "--predictions", *runs, "--bootstrap", 0)
+    assert "gold.json: Every label equals the gold" in result.err
+
+
+def test_a_gold_of_only_ties_makes_no_run_its_copy(score, tmp_path):
+    gold = write_csv(tmp_path / "gold.csv", [{"id": key, "text": f"post {key}", "votes": "YES|NO"} for key in "12"])
+    run = write_json(tmp_path / "run.json", run_rows("12", ["YES", "NO"]))
+    assert score(run, gold=gold).json["warnings"] == []
