@@ -135,7 +135,7 @@ def explanation_report(
 
     Args:
         predictor: It must be a single network.
-        corpus: The posts. Their classes come from its gold, or else from the predictions.
+        corpus: The posts. Their classes come from the gold if any of them has a vote, and else from the predictions.
         task, method: As in `attributions.explain`.
         label: The label to explain in every post. With None, each post gets its default label.
         limit: Only so many posts are explained. Attention is measured on all.
@@ -155,21 +155,21 @@ def explanation_report(
     if incomplete:
         logger.warning("warning: for %d posts the attributions miss the change in score by over 5%%.", incomplete)
     explained = [{"id": key, **asdict(explanation)} for key, explanation in zip(corpus.ids, explanations, strict=False)]
-    report = {"task": task, "method": method, "posts": explained}
+    report: dict[str, Any] = {"task": task, "method": method, "posts": explained}
     if min_count is None or not ReceivedAttention.exists_in(predictor):
         return report
 
-    if task in corpus.gold:
+    if corpus.labelled_tasks([task]):
+        report["classes_from"] = "gold"
         classes = corpus.tasks[task].classes
         is_in_class = corpus.gold[task].hard
     else:
         logger.info("Predicting %d posts, to sort them into classes.", len(corpus))
+        report["classes_from"] = "predictions"
         classes = predictor.rules[task].task.classes
         is_in_class = likeliest_labels(task, predictor.forecast(corpus.posts), predictor.rules)
-    return report | {
-        "attended_tokens": ReceivedAttention(predictor, corpus.posts).by_class(classes, is_in_class, min_count),
-        "classes_from": "gold" if task in corpus.gold else "predictions",
-    }
+    report["attended_tokens"] = ReceivedAttention(predictor, corpus.posts).by_class(classes, is_in_class, min_count)
+    return report
 
 
 def _coloured(text: str, attribution: float) -> str:

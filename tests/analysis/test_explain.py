@@ -10,7 +10,7 @@ from sixvotes import SixvotesModel, load_predictor, read_corpus
 from sixvotes.analysis.attributions import explain
 from sixvotes.inference.backends.torch_backend import head_outputs
 from sixvotes.modeling.pieces_sixvotes import Pieces
-from support import DEV
+from support import DEV, write_csv
 
 TEXTS = ["La oficina  no es https://example.com/a lugar para ella 🙄", "Women can't drive", ""]
 LEARNT = ("--max_steps", "30", "--learning_rate", "0.003", "--freeze_word_embeddings", "false", "--eval_strategy", "no")
@@ -146,3 +146,11 @@ def test_three_outputs_keep_a_post_as_text(cli, trained, tmp_path):
     cli(*flags, "--output_dir", tmp_path).refused("--overwrite")
     cli(*flags, "--label", "YES").refused("DIRECT")
     cli("explain", "--model", trained("--config", "tfidf-svm"), "--text", "a").refused("single network")
+
+
+def test_an_unlabelled_split_is_sorted_into_classes_by_the_predictions(cli, trained, tmp_path):
+    rows = [{"text": f"post {n}", "split": "train", "task1": ("NO", "YES")[n % 2]} for n in range(4)]
+    rows += [{"text": f"women drive {n}", "split": "test", "task1": ""} for n in range(6)]
+    flags = ["--data", write_csv(tmp_path / "posts.csv", rows), "--split", "test", "--limit", 0, "--json"]
+    report = cli("explain", "--model", trained(), *flags).json
+    assert report["classes_from"] == "predictions" and any(report["attended_tokens"].values())
