@@ -145,7 +145,8 @@ def describe(corpus: Corpus, options: ReadOptions) -> dict[str, Any]:
 
 
 def _listed(counts: Mapping[str, float]) -> str:
-    return printable(", ".join(f"{name}: {count:g}" for name, count in counts.items()) or "not given")
+    """Write `en: 60, es: 40`. A mean is rounded to three decimals, and a count is written in full."""
+    return printable(", ".join(f"{name}: {round(count, 3):.15g}" for name, count in counts.items()) or "not given")
 
 
 def _file_lines(file: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 import pytest
 
-from support import write_csv
+from sixvotes.analysis.inspection import inspection_text
+from support import DEV, write_csv
 
 
 def test_counts_copies_and_leaks(cli, tmp_path):
@@ -34,3 +35,8 @@ def test_several_splits_can_be_chosen_and_test_labels_are_named(cli, tmp_path):
     assert "labels of the test split" in cli("inspect", "--data", data).err
     assert cli("inspect", "--data", data, "--split", "train,dev", "--json").json["items"] == 8
     cli("inspect", "--data", data, "--split", "train,deb").refused("no deb split")
+
+
+def test_a_count_of_millions_is_written_in_full(cli):
+    report = cli("inspect", "--data", DEV, "--json").json
+    assert "en: 1804874\n" in inspection_text(report | {"languages": {"en": 1_804_874}})
