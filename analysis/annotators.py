@@ -39,6 +39,7 @@ def _estimate(values: Floats, clusters: NDArray[np.generic], risk: float = RISK)
     mean = float(values.mean())
     residuals = np.bincount(cluster_of, values - mean)
     degrees = len(residuals) - 1
+    # The sandwich estimator CR1: for G clusters and N votes, G / (G - 1) times the sum of these squares, over N².
     variance = np.square(residuals).sum() * len(residuals) / max(degrees, 1) / len(values) ** 2
     return {"mean": mean, "interval": t_test(mean, [Variance(variance, degrees)], risk)["interval"]}
 
@@ -94,6 +95,7 @@ def _measures(task: Task, chosen: Ints, counts: Floats) -> tuple[dict[str, Float
     measures = {}
     if task.ends:
         ratings = np.array(ratings_of(task.classes) or [0, 1])  # two labels count as the ratings 0 and 1
+        # If no label is known to be harmless, the lowest rating or the first of two labels is taken to be.
         mildest = ratings[task.harmless_column] if task.harmless else ratings.min()
         severity = np.abs(ratings - mildest) / np.ptp(ratings)
         measures["strictness"] = severity[chosen] - others @ severity
@@ -147,8 +149,8 @@ def describe_annotators(corpus: Corpus) -> dict[str, Any]:
         `votes`, and its `strictness` and `agreement`, each an `_estimate` or None if it cannot be measured. An
         annotator's entry also has `outlier`, which is the list from `_outliers` or empty.
     """
-    tasks = [corpus.tasks[name] for name in corpus.gold if not corpus.tasks[name].hierarchical]
-    by_task = {task.name: _describe_for_task(corpus, task) for task in tasks}
+    tasks = [corpus.tasks[name] for name in corpus.gold]
+    by_task = {task.name: _describe_for_task(corpus, task) for task in tasks if not task.hierarchical}
     return {name: described for name, described in by_task.items() if described["each"] or described["groups"]}
 
 

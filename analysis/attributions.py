@@ -52,7 +52,7 @@ class Word:
     end: int
     attribution: float  # how far it moves the score
     pooling_weight: float | None  # how much the pooling attended to it; None if the pooling uses no attention
-    is_read: bool = False  # false for the words after the last one that the model read
+    is_read: bool = False  # false after the last word that counts in the score, as where the post was cut
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Explanation:
     score: float  # the label's expected share of the votes, before any decoding
     baseline_score: float  # with every token of the text and its context masked
     completeness_error: float  # how far the attributions' sum is from score - baseline_score, as a share of that
-    steps: int  # in the piece that took the most
+    steps: int  # the most that any piece's result rests on; rounds with too few steps do not count
     words: list[Word]
     context: str  # empty if the model read none
     context_words: list[Word]
@@ -180,7 +180,10 @@ def _quick(path: GradientPath, allowed_gap: float) -> tuple[Floats, int]:
 
 
 def _careful(path: GradientPath, allowed_gap: float) -> tuple[Floats, int]:
-    """Integrate by Gauss-Legendre, as Captum did for Shifat et al. The steps double until the attributions add up."""
+    """Integrate by Gauss-Legendre, as Captum did for Shifat et al.
+
+    The steps double until the attributions add up. If even the last of `CAREFUL_STEPS` is too few, its result stands.
+    """
     for steps in CAREFUL_STEPS:
         places, weights = np.polynomial.legendre.leggauss(steps)
         _, slopes = path.at((places + 1) / 2)  # the rule is for the range from -1 to 1

@@ -58,7 +58,7 @@ class Row:
     task: str
     runs: int
     figures: Mapping[str, Figures]  # for each of METRICS, in that order
-    compared_with: str = ""  # the first model's name; empty for that model itself, the baseline and an ensemble
+    compared_with: str = ""  # the task's first model; empty for that model itself, the baseline and an ensemble
     is_ensemble: bool = False  # the row scores the averaged predictions of the model's seeds
 
     @property
@@ -69,7 +69,7 @@ class Row:
 def _summarise(runs: Sequence[Scorable], groups: Ints, resamples: int) -> dict[str, Figures]:
     """Return each metric's mean, standard deviation and interval. A metric that any run lacks has only None."""
     scores = [overall_scores(*run) for run in runs]
-    # With one seed, every run is scored on the same resamples, so their scores can be averaged sample by sample.
+    # The fixed `seed` gives every run the same resamples, so their scores can be averaged sample by sample.
     samples = [resample(*run, resamples, seed=0, groups=groups) for run in runs]
     by_metric = {metric: Figures() for metric in METRICS}
     for metric, figures in by_metric.items():

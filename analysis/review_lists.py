@@ -46,9 +46,11 @@ MAX_CELL_CHARACTERS = 32_767  # Excel's
 def most_doubtful(forecast: Forecast, rule: TaskRule) -> Ints:
     """Return the posts' rows, with the post that is nearest to another answer first.
 
-    If the model has a band for review, all posts in that band come before the others.
+    If the model has a band for review, all posts in that band come before the others. Only this task's shares and
+    thresholds count, although a child task's answer may also follow its parent's.
     """
-    # How far each label's score is above its threshold, as a log ratio, with shape [posts, labels].
+    # How far each label's score is above its threshold, as the log of the ratio by which `threshold_labels` decides.
+    # The shape is [posts, labels].
     leads = np.log(np.maximum(forecast.shares, 1e-12) / np.maximum(rule.thresholds, 1e-12))
     if rule.task.multi_label:
         margin = np.abs(leads[:, 1:]).min(axis=1)  # each label after NO is decided by itself

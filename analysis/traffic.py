@@ -142,7 +142,7 @@ def _drawn_rows(
         answered: The keys of the posts that have an answer.
         name: The data's name, for messages.
     """
-    if positions := assumed_positions(posts):
+    if positions := assumed_positions(posts):  # only for a list without places
         stratum_of = {post.key: stratum.index for post, stratum in posts.items()}
         return [attrition.DrawnRow(stratum_of[key], *positions[key], key in answered) for key in positions]
     drawn_counts: Counter[int] = Counter()  # by stratum
@@ -275,26 +275,25 @@ def traffic_of_run(
     sample, notes = answered_sample(listed, whole, definition)
     notes.append("The other scores describe only the listed posts, and not the traffic.")
     is_sampled = sample.weights > 0
-    whole = whole.take(is_sampled)
-    sample = sample.take(is_sampled)
+    sampled = whole.take(is_sampled)
 
+    # A sampled post that `corpus` lacks is a learnt one.
     row_of = {key: row for row, key in enumerate(post_keys(corpus, corpus.has_ids))}
-    sampled_keys = post_keys(whole, corpus.has_ids)
+    sampled_keys = post_keys(sampled, corpus.has_ids)
     is_learnt = np.array([key not in row_of for key in sampled_keys])
     harmless = definition.harmless_column
-    harm = whole.gold[task].harm(harmless)
+    harm = sampled.gold[task].harm(harmless)
     try:
-        sample = without_learnt(sample, is_learnt, harm, corpus.name, f"the model of {run.name}")
+        unlearnt = without_learnt(sample.take(is_sampled), is_learnt, harm, corpus.name, f"the model of {run.name}")
     except SixvotesError as error:
         return {"notes": [f"There is no estimate for the traffic. {error}", *notes]}
-    harm = harm[~is_learnt]
-    rows = [row_of[key] for key in sampled_keys if key in row_of]  # of the sample's remaining posts, in `corpus`
+    rows = [row_of[key] for key in sampled_keys if key in row_of]  # of the posts of `unlearnt`, in `corpus`
     answers, _ = run.answers(definition, corpus.ids, corpus.gold[task], partial=True)
     if answers.labels is None or not answers.labels[rows].any(axis=1).all():
         return {"notes": ["An estimate for the traffic needs the run's label for every sampled post.", *notes]}
     is_flagged = ~answers.labels[rows, harmless]
     scores = is_flagged.astype(float) if answers.shares is None else 1 - answers.shares[rows, harmless]
-    return traffic_estimates(sample, scores, is_flagged, harm) | {"notes": notes}
+    return traffic_estimates(unlearnt, scores, is_flagged, harm[~is_learnt]) | {"notes": notes}
 
 
 def _estimate_cells(figure: Mapping[str, Any]) -> list[str | None]:
