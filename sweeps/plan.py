@@ -29,8 +29,9 @@ from ..training.recipes import (
 logger = logging.getLogger(__name__)
 
 MAX_RUNS = 10_000
-# The settings that a sweep cannot set. It chooses each cell's folder and resuming itself, and uploads nothing.
-_REFUSED_SETTINGS = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
+# A sweep chooses each cell's folder and resuming itself, and uploads nothing. So its file and its flags may not have
+# these settings, and `running.py` takes them out of a cell's recipe.
+REFUSED_SETTINGS = ("output_dir", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
 
 Axis = dict[str, Values]  # by label, the settings that it stands for
 
@@ -87,7 +88,7 @@ def plan_cells(name: str, train_flags: list[str], seeds: Sequence[int], only: Se
 
 def _check_flags(given: Values, axes: dict[str, Axis], has_seeds: bool) -> None:
     """Let a mistake in the flags for `train` stop the sweep at once, and not in every cell."""
-    for key in _REFUSED_SETTINGS:
+    for key in REFUSED_SETTINGS:
         if key in given:
             raise SixvotesError(f"A sweep does not take --{key}. It resumes by itself; --overwrite trains again.")
     always_set = {"seed"} if has_seeds else set()
@@ -138,7 +139,7 @@ def _read_axis(name: str, values: object, path: Path) -> Axis:
 
 def _read_settings(settings: Values, path: Path) -> Values:
     """Check some settings of the sweep at `path`. A null becomes None, which undoes the recipe's value."""
-    for key in _REFUSED_SETTINGS:
+    for key in REFUSED_SETTINGS:
         if key in settings:
             raise SixvotesError(f"{path}: a sweep cannot set {key}.")
     known = known_settings(settings, path)

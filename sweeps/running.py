@@ -26,9 +26,10 @@ from ..machine import show_log
 from ..metrics.scores import LOWER_IS_BETTER
 from ..storage.checkpoints import METRICS_FILE, read_object
 from ..storage.run_folder import RunFolder
-from ..training.recipes import Values, parse_values
+from ..training.recipes import parse_values
+from ..training.training_arguments import Settings
 from ..training.validation import headline
-from .plan import Cell
+from .plan import REFUSED_SETTINGS, Cell
 from .tables import Record, write_sweep_tables
 
 logger = logging.getLogger(__name__)
@@ -58,8 +59,7 @@ def run_sweep(cells: Sequence[Cell], output: Path, keep: str, metric: str, overw
         if records[folder]:
             continue
         logger.info("\nRun %d of %d: %s", number, len(cells), cell.name)
-        given = cell.settings | {"output_dir": str(folder), start_flag: "true"}
-        failure = _in_new_process(partial(_train, given))
+        failure = _in_new_process(partial(_train, cell, folder, start_flag))
         records[folder] = _record(cell, folder, failure)
         write_json(folder / CELL_FILE, records[folder])
         if failure:
@@ -93,13 +93,21 @@ def _record(cell: Cell, folder: Path, failure: str | None) -> Record:
     return record | {key: report[key] for key in ("tasks", "posts", "note") if key in report}
 
 
-def _train(given: Values) -> None:
-    """Train one cell. This runs in the cell's own process, so the sweep's process need not import the Trainer."""
-    from ..training.launch import launch
+def _settings_of(cell: Cell, folder: Path, start_flag: str) -> Settings:
+    """Build a cell's settings for `train`. `start_flag` is `resume_from_checkpoint` or `overwrite_output_dir`."""
     from ..training.settings import build_settings
 
+    given = cell.settings | {"output_dir": str(folder), start_flag: "true"}
+    not_from_recipe = dict.fromkeys(REFUSED_SETTINGS)  # a None takes the recipe's value away
+    return build_settings(parse_values(not_from_recipe | given), given)
+
+
+def _train(cell: Cell, folder: Path, start_flag: str) -> None:
+    """Train one cell. This runs in the cell's own process, so the sweep's process need not import the Trainer."""
+    from ..training.launch import launch
+
     show_log()
-    settings = build_settings(parse_values(given), given)
+    settings = _settings_of(cell, folder, start_flag)
     if settings.run.validation == ["none"] and not settings.run.folds:
         raise SixvotesError("A sweep compares validation scores, so --validation cannot be none.")
     launch(settings)
@@ -113,14 +121,12 @@ def _check_finished(cells: dict[Path, Cell]) -> None:
     """
     from ..training.resuming import check_same_settings
     from ..training.run_data import load_data
-    from ..training.settings import build_settings
     from ..training.workflows.ensembles import check_trained_on
 
     logging.disable()  # what there is to say of the data was said when it was trained on
     checked = set()
     for folder, cell in cells.items():
-        given = cell.settings | {"output_dir": str(folder), "resume_from_checkpoint": "true"}
-        settings = build_settings(parse_values(given), given)
+        settings = _settings_of(cell, folder, "resume_from_checkpoint")
         check_same_settings(folder, settings.resolved, is_finished=True)
         # Most cells name the same data and stored the same digests of it, so it is read once for them all.
         stored = SavedModel.at(folder).configs[0]

@@ -16,7 +16,7 @@ from ..training.score_tables import METRICS
 #   values: The name of its value on each axis, by axis.
 #   seed: Its seed as text, or None if the sweep lists no seeds.
 #   error: Why it failed. Only a failed cell has this key, and it has none of those below.
-#   tasks: Its validation scores, by task and then by metric.
+#   tasks: Its validation scores, by task and then by metric. It is empty if no post was left to validate on.
 #   posts, note: Which posts it was scored on, and any caveats. Either may be missing.
 Record = dict[str, Any]
 
@@ -57,7 +57,7 @@ def _grid_points(records: Iterable[Record]) -> list[GridPoint]:
 
 
 def _points_by_task(points: Sequence[GridPoint]) -> dict[str, list[GridPoint]]:
-    """Return the table's rows. Points whose runs all failed come last, under the task ""."""
+    """Return the table's rows. Points without scores, as when all their runs failed, come last under the task ""."""
     by_task = defaultdict(list)
     for point in points:
         for task in point.scores:

@@ -141,3 +141,8 @@ def test_null_in_the_grid_undoes_the_recipe(tmp_path):
 def test_a_flag_that_every_run_overrides_is_named(caplog):
     plan_cells("learning-rate", ["--learning_rate", "1"], [], [])
     assert "--learning_rate in every run" in caplog.text
+
+
+def test_a_recipe_cannot_make_the_cells_upload(sweep, tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: majority\npush_to_hub: true\nhub_model_id: someone/model")
+    assert sweep("grid: {config: [mine.yaml]}").status == 0  # `train` refuses to upload a baseline
