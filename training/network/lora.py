@@ -30,8 +30,10 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
     """
     from peft import LoraConfig, get_peft_model
 
-    targets = arguments.lora_target_modules
-    _check_target_modules(model, targets)
+    targets: list[str] | str = "all-linear"  # peft knows this word only by itself, and not in a list
+    if arguments.lora_target_modules != [targets]:
+        targets = arguments.lora_target_modules
+        _check_target_modules(model, targets)
     # The modules beside the encoder train in full. A `StockModel` has them all inside its `classifier`.
     parent = getattr(model, "classifier", model)
     prefix = "" if parent is model else "classifier."
@@ -43,7 +45,7 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
         r=arguments.lora_rank,
         lora_alpha=arguments.lora_alpha or 2 * arguments.lora_rank,
         lora_dropout=arguments.lora_dropout,
-        target_modules="all-linear" if targets == ["all-linear"] else targets,
+        target_modules=targets,
         exclude_modules=rf"({'|'.join(fully_trained)})(\..*)?",
         modules_to_save=fully_trained,
     )
@@ -63,10 +65,12 @@ def add_adapters(model: Any, arguments: ModelArguments) -> Any:
 def _check_target_modules(model: Any, targets: list[str]) -> None:
     """Refuse a target that names no module. peft would pass over it, as long as another one matches."""
     layers = {name.rpartition(".")[2] for name, module in model.encoder.named_modules() if hasattr(module, "weight")}
-    for target in set(targets) - {"all-linear"}:
+    for target in targets:
         if not any(f".{name}".endswith(f".{target}") for name, _ in model.named_modules()):
             known = ", ".join(sorted(layers))
-            raise SixvotesError(f"--lora_target_modules: the encoder has no {target}. Its layers are {known}.")
+            raise SixvotesError(
+                f"--lora_target_modules: the encoder has no {target}. Pass all-linear alone, or some of: {known}."
+            )
 
 
 def _widen(encoder: nn.Module, inputs: Any, outputs: BaseModelOutput) -> None:

@@ -75,3 +75,7 @@ def test_four_bits_work_with_any_starting_point(family, flags, trained):
 
 def test_layers_that_cannot_come_back_from_four_bits_are_refused(cli, quick, tmp_path):
     cli("train", *quick("gpt2"), "--lora_rank", 2, "--load_in_4bit", "--output_dir", tmp_path).refused("four bits")
+
+
+def test_all_linear_is_not_passed_over_beside_another_target(train):
+    train("--lora_rank", 2, "--lora_target_modules", "all-linear", "word_embeddings").refused("all-linear", "query")
