@@ -23,7 +23,7 @@ def carry_over(earlier: Any, model: Any) -> None:
     """Copy the earlier model's pooling and heads into the new model, as far as they fit, and log what was kept.
 
     Each of the two is a `SixvotesModel` or a `StockModel`. The calibration and the thresholds are not copied, since
-    they fit only the earlier weights.
+    they fit only the earlier weights. A `StockModel` is the exception: its calibration is part of its classifier.
     """
     old = earlier.config
     new = model.config
@@ -52,7 +52,7 @@ def _copy_heads(earlier: SixvotesModel, model: SixvotesModel) -> None:
         old_rows = _rows(earlier)[source]
         new_rows = _rows(model)[name]
         has_reversed_labels = {_harmless_column(earlier, source), _harmless_column(model, name)} == {0, 1}
-        is_same_task = name == source and earlier.named_heads[source].classes == model.named_heads[name].classes
+        is_same_task = name == source and _has_same_classes(earlier, model, name)
         # A vote head's columns count the votes for the second label. If that is the harmful label in one task and the
         # harmless label in the other, k votes in one are `size - 1 - k` votes in the other.
         if has_reversed_labels and not is_same_task:
@@ -62,9 +62,19 @@ def _copy_heads(earlier: SixvotesModel, model: SixvotesModel) -> None:
         model.heads.bias[new_rows] = earlier.heads.bias[old_rows].float()
         kept.append(name if name == source else f"{source} as {name}")
     logger.info("Continuing with the earlier encoder and pooling. Heads kept: %s.", ", ".join(kept) or "none")
-    dropped = [name for name, head in earlier.named_heads.items() if head.size and name not in sources.values()]
-    # A model that continues any task under its own name goes on answering the others too: see kept_tasks.py.
-    keeps_other_tasks = any(name == source for name, source in sources.items())
+    _warn_of_dropped_heads(earlier, model, copied=sources.values())
+
+
+def _has_same_classes(earlier: SixvotesModel, model: SixvotesModel, head: str) -> bool:
+    return earlier.named_heads[head].classes == model.named_heads[head].classes
+
+
+def _warn_of_dropped_heads(earlier: SixvotesModel, model: SixvotesModel, copied: Collection[str]) -> None:
+    """Warn of the earlier heads that are neither `copied` now nor added after training."""
+    dropped = [name for name, head in earlier.named_heads.items() if head.size and name not in copied]
+    # `_tasks_to_keep` in kept_tasks.py keeps the other tasks if the models share some, and define those alike.
+    shared = [name for name, head in model.named_heads.items() if name == head.task and name in earlier.named_heads]
+    keeps_other_tasks = shared and all(_has_same_classes(earlier, model, name) for name in shared)
     if dropped and not keeps_other_tasks:
         logger.warning(
             "warning: the earlier model's heads for %s are dropped, since this data has no such task. To continue "

@@ -97,3 +97,12 @@ def test_a_head_of_harm_continues_under_other_names(labels, trained, tmp_path):
     before = scores_of(load_predictor(earlier).predict(TEXTS), "task1")
     after = load_predictor(trained("--model_name_or_path", str(earlier), *flags)).predict(TEXTS)
     assert [row["label"]["scores"][labels[1]] for row in after] == pytest.approx(before[:, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize(("labels", "heads"), [(("safe", "unsafe"), "panel"), (("NO", "YES"), "hard")])
+def test_the_other_tasks_are_called_dropped_only_if_they_are(labels, heads, train, trained, table, tmp_path):
+    (tasks := tmp_path / "tasks.yaml").write_text(f"tasks: [{{name: task1, labels: {list(labels)}, column: label}}]")
+    flags = ["--model_name_or_path", trained(), "--tasks_file", tasks, "--heads", heads, "--max_steps", 1]
+    result = train(*flags, data=table("new.csv", labels=labels))
+    is_kept = "task2" in load_predictor(tmp_path / "run").rules
+    assert is_kept == (labels == ("NO", "YES")) and is_kept != ("are dropped" in result.err)
