@@ -2,7 +2,7 @@
 
 A card must describe the model that lies beside it, so every new model gets a new card. A line of the earlier card is
 the user's unless the card's template, `card.md.jinja`, could have written it. So if a line of the template is reworded,
-its old wording in existing cards passes for the user's.
+its old wording must go into the comment at the template's end, or it passes for the user's in existing cards.
 
 A generated card has the `MARKER` line. A card without that line is **final**, and is published as it is. A final card
 with hardly any sentence of the template is **handwritten**, and is never replaced.
@@ -28,6 +28,7 @@ TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARKER = "<!-- Written by sixvotes. What you add is kept. Remove this line to publish the card exactly as it is. -->"
 _FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)^---[ \t]*$", re.S | re.M)
 _GENERATED_METADATA = ("pipeline_tag", "library_name", "base_model", "model-index")
+GENERATED_TAGS = ["sixvotes", "annotator-disagreement"]  # of every card that `publishing/card.py` writes
 # A block is a fenced listing, a table or a line.
 _BLOCK = re.compile(r"^```.*?^```[ \t]*$|^\|[^\n]*(?:\n\|[^\n]*)*|^[^\n]*$", re.S | re.M)
 # A part of a template's line that varies: an inline `if` or `for` with its content, a value, or any other tag.
@@ -43,7 +44,7 @@ class _Block(NamedTuple):
 
 
 def _split_front_matter(card: str) -> tuple[dict[str, Any], str]:
-    """Return a card's metadata and its body."""
+    """Return a card's metadata and its body. Front matter that is no valid YAML mapping counts as empty."""
     found = _FRONT_MATTER.match(card)
     if not found:
         return {}, card
@@ -131,6 +132,8 @@ class CardEdits:
         for path in paths:
             metadata, body = _read_card(path)
             added = {key: value for key, value in metadata.items() if key not in _GENERATED_METADATA}
+            if added.get("tags") == GENERATED_TAGS:
+                del added["tags"]
             edits.metadata = added | edits.metadata
             if "license" in added and added["license"] != edits.metadata["license"]:
                 logger.warning("warning: %s names another licence than the new card does. Check which applies.", path)
@@ -139,7 +142,7 @@ class CardEdits:
                 edits._add(_LAST_SECTION, f"## From the card of a model that this one was made from\n\n{quoted}")
             else:
                 edits._add_paragraphs(body)
-        if not edits:  # then the tags and languages were generated too, and describe the earlier model
+        if not edits:  # then the languages are taken to be generated too, and to describe the earlier model
             edits.metadata = {}
         return edits
 
@@ -176,4 +179,4 @@ class CardEdits:
         return f"---\n{front_matter}---\n" + "\n\n".join(filter(None, parts)) + "\n"
 
     def __bool__(self) -> bool:
-        return bool(self.paragraphs or self.metadata.keys() - {"tags", "language"})  # those two are also generated
+        return bool(self.paragraphs or self.metadata.keys() - {"language"})  # a generated card has languages too

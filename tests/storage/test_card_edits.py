@@ -70,3 +70,10 @@ def test_an_untouched_card_of_any_release_has_no_edits(trained, tmp_path):
     for card in cards:
         (path := tmp_path / "README.md").write_text(re.sub("<!--.*-->", "", card), encoding="utf-8")
         assert not is_handwritten(path) and CardEdits.read([path]) == CardEdits()
+
+
+def test_a_tag_is_kept_where_nothing_else_was_added(tmp_path):
+    card = f"---\ntags:\n- sixvotes\n- annotator-disagreement\n---\n{MARKER}\n"
+    (untouched := tmp_path / "untouched.md").write_text(card)
+    (tagged := tmp_path / "tagged.md").write_text(card.replace("tags:\n", "tags:\n- forum\n"))
+    assert "forum" in ModelCard(CardEdits.read([untouched, tagged]).added_to(card)).data.tags
