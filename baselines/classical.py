@@ -33,7 +33,8 @@ _AUXILIARIES = (
     "ser soy eres es somos sois son era eran fue fueron sido estar estoy estás está estamos están estaba estaban "
     "haber he ha hemos habéis han había habían hay"
 )
-# "he" is a Spanish auxiliary, but an English pronoun that matters here.
+# "he" is a Spanish auxiliary, but an English pronoun that matters here. A model does not store this list, so a word
+# that is added to it also stops counting in the models that exist.
 AUXILIARIES = sorted(set(_AUXILIARIES.split()) - {"he"})
 NEVER = -1e4  # a logit whose share is exactly zero
 

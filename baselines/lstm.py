@@ -12,6 +12,7 @@ from ..modeling.configuration_sixvotes import SixvotesConfig
 from ..modeling.modeling_sixvotes import SixvotesOutput
 from ..modeling.pooling import Pooling
 
+# A checkpoint does not store these three sizes, so it loads only while they stay the same.
 EMBEDDING_SIZE = 50
 HIDDEN_SIZE = 64
 DENSE_SIZE = 256

@@ -53,9 +53,10 @@ def upgraded_recipe(settings: Stored) -> Stored:
 
 
 def upgraded(config: Stored) -> dict[str, Any]:
-    """Return a checkpoint's settings with each task's `harmless`, and `cleanup_steps`. The `format_version` stays.
+    """Return a checkpoint's settings with the tasks' `harmless` and with `cleanup_steps`, and without wrong `bands`.
 
-    `copy_members` in `training/workflows/copies.py` stores these keys when it raises a copy's format.
+    The `format_version` stays. `copy_members` in `training/workflows/copies.py` must store all that changes here, since
+    it raises a copy's format.
     """
     if not _is_format_1_or_2(config):
         return dict(config)

@@ -4,7 +4,8 @@ Whatever is changed here, two things must stay true:
 
 - If the process is killed at any point, the folder never passes for a whole model that it is not. So new files are
   written to a scratch folder first, and the file that marks a model as whole is removed first and added last.
-- A user's own files in the folder are never deleted. A run lists what it wrote in `OWNED_FILE` for that.
+- A user's own files in the folder are never deleted, unless they have the name of a run's file. A run lists what it
+  wrote in `OWNED_FILE` for that.
 
 In this module, a **checkpoint** is one of the Trainer's `checkpoint-N` folders, and a **member** is one of an
 ensemble's `member-N` folders. `training/workflows/ensembles.py` trains a member's replacement in `member-N.new`.

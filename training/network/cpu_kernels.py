@@ -89,7 +89,8 @@ def skipping_padding(encoder: Any, attention_mask: Tensor) -> Iterator[None]:
     picked: set[nn.Module] = set()  # the layers whose input `pick` has shortened
 
     def pick(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        if inputs[0].shape[:-1] != attention_mask.shape:  # a pooler, which reads one vector for each post
+        # A pooler reads one vector for each post, and a batch whose long posts were split has more rows than its mask.
+        if inputs[0].shape[:-1] != attention_mask.shape:
             return inputs[0]
         picked.add(layer)
         return inputs[0].flatten(0, 1).index_select(0, real)

@@ -118,7 +118,9 @@ def restore_whole_table(encoder: Any) -> None:
 def _rows_in_checkpoint(checkpoint: str) -> list[int]:
     """Find the token ids whose rows a checkpoint trained, by looking their values up in its whole table.
 
-    The list is empty if the checkpoint trained the whole table, without `UsedRows`.
+    The trained rows are in the table's order, so one pass finds them all. A row that training has not changed yet may
+    be taken for an equal row before it. The list is empty if the checkpoint trained the whole table, without
+    `UsedRows`.
     """
     tensors: dict[str, Tensor] = {}
     for path in Path(checkpoint).glob("model*.safetensors"):

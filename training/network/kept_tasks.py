@@ -61,6 +61,9 @@ def _features(predictor: TorchPredictor, posts: list[Post]) -> Tensor:
 def _refitted_layer(earlier: TorchPredictor, model: TorchPredictor, posts: list[Post]) -> Tensor:
     """Fit the earlier output layer to the model's features, by ridge regression towards its own weights.
 
+    With the new features X, the change D of the weights minimises |X D - errors|² + λ |D|². So it solves the normal
+    equations (X'X + λ I) D = X' errors.
+
     Returns [column, feature], with the bias as the last feature.
     """
     layer = earlier.model.heads

@@ -136,9 +136,9 @@ def refit(settings: Settings, data: RunData, members: Sequence[Path]) -> Trained
     No post is left to choose its length of training or to calibrate it. So it takes both from the `members`, which
     fitted them on posts that they had not learnt. The caller sets its thresholds, and saves it.
     """
-    if settings.run.validation:
+    if settings.run.validation:  # it names files; under a share or `none`, `data.validation` is empty
         data = replace(data, scored_later=data.scored_later | PostSet.of(data.validation.posts))
-    else:
+    else:  # `data.validation` is the dev split of --data
         not_in_test = data.validation.take(~data.scored_later.holds(data.validation.posts))
         data = replace(data, training=Corpus.join([data.training, not_in_test]))
     data = replace(data, validation=data.training.take(np.arange(0)), hold_out_share=0)
@@ -156,7 +156,7 @@ def refit(settings: Settings, data: RunData, members: Sequence[Path]) -> Trained
         arguments = shortened.trainer
         # Rounded, so that an error in the last digit of a product does not add a step.
         arguments.num_train_epochs = round(arguments.num_train_epochs * share, 6)
-        arguments.fewest_steps *= share
+        arguments.fewest_steps *= share  # or else a small run would be lengthened again
         if arguments.max_steps > 0:
             arguments.max_steps = ceil(round(arguments.max_steps * share, 6))
         if settings.model.kind.is_network:

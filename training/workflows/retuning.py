@@ -1,7 +1,8 @@
 """The work of `tune`: a copy of a finished model or ensemble, with a calibration and thresholds for other posts.
 
 The model's checkpoints, its **members**, are copied first, and only the copies change. They are recalibrated, and then
-the thresholds are fitted to their new scores. Nothing is fitted on a member's answer to a post that it has learnt.
+the thresholds are fitted to their new scores. Nothing is fitted on a member's answer to a post that it has learnt,
+unless that is a stock phrase such as "ok", which `inference/familiarity.py` defines.
 
 A **refitted** model, from `train --folds --refit`, has learnt all its training posts. Its **folds**, the models of its
 cross-validation, answer those posts in its place. They are not saved with the tuned copy.
@@ -88,7 +89,8 @@ def _recalibrate_with_folds(
     """
     posts = corpus.posts
     logits = calibrated_logits(predictor, posts)
-    # For each post, the fold that knows it least. That fold's logits replace the model's for a learnt post.
+    # For each post, the fold that knows it least: the levels of familiarity rise from UNSEEN to LEARNT. That fold's
+    # logits replace the model's for a learnt post.
     by_fold = [record.familiarity(posts, predictor.context_columns) for record in folds.seen_by_member]
     stand_ins = np.argmin(by_fold, axis=0)
     for fold in np.unique(stand_ins[is_learnt]):
