@@ -106,7 +106,7 @@ def _prepare_job(arguments: argparse.Namespace, model: SavedModel, shard: Shard,
         typed = typed_posts(arguments)
         posts = PostStream.of(zip(typed.ids, typed.posts, strict=True))
     else:
-        kept = columns_to_keep(arguments.keep_columns, tasks)
+        kept = columns_to_keep(arguments.keep_columns, tasks, options.id_column)
         posts = stack.enter_context(stream_posts(arguments.input, options, arguments.split, kept))
     default_device = shard.accelerator if model.backend == "torch" else None
     predictor = model.predictor(arguments.device or default_device)

@@ -98,14 +98,15 @@ def stream_posts(
                 streams.append(reader.whole(source.with_split(source.place)))
             else:
                 streams.append(reader.stream(stack.enter_context(content_of(source.place, any_size=True)), source))
-        total = sum(stream.total for stream in streams)
-        if not total:
-            raise SixvotesError(f"{', '.join(sources)} has no {split} split. Leave out --split, or name another.")
+        if reader.missing_splits:
+            name = min(reader.missing_splits)
+            raise SixvotesError(f"{', '.join(sources)} has no {name} split. Leave out --split, or name another.")
         missing = [name for name in keep if name not in reader.found]
         if missing:
             raise SixvotesError(f"{', '.join(sources)} has no column {missing[0]!r}. Check --keep_columns.")
         digest = hashlib.sha256("".join(stream.digest for stream in streams).encode()).hexdigest()
         is_numbered = any(stream.is_numbered and stream.total for stream in streams)
+        total = sum(stream.total for stream in streams)
         yield PostStream(lambda: chain.from_iterable(streams), total, digest, is_numbered)
 
 
@@ -115,6 +116,7 @@ class _PostReader(Preparer):
     def __init__(self, options: ReadOptions, split: str | None, keep: Sequence[str]) -> None:
         super().__init__(options, header_names(options))
         self.split = split
+        self.missing_splits = set(split.split(",") if split else ())  # the names that no piece has had so far
         self.keep = keep
         self.found: set[str] = set()  # the names in `keep` that any piece has had so far
 
@@ -162,6 +164,7 @@ class _PostReader(Preparer):
             items = items_to_answer(table, self.options)
             corpus = posts_in(items)
             is_wanted = corpus.in_named_split(self.split) if self.split else np.ones(len(corpus), dtype=bool)
+            self.missing_splits -= {name for name in self.missing_splits if corpus.in_named_split(name).any()}
             kept = {name: self._kept_cells(items, name) for name in self.keep}
             for item, (key, post) in enumerate(zip(corpus.ids, corpus.posts, strict=True)):
                 number += 1

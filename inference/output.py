@@ -23,12 +23,16 @@ _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _COLUMN_SUFFIXES = "(_(label|action|disagreement|(score|votes|panel|group)_.*))?"
 
 
-def columns_to_keep(names: list[str], tasks: list[str]) -> list[str]:
-    """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's."""
+def columns_to_keep(names: list[str], tasks: list[str], id_column: str | None) -> list[str]:
+    """Return the input's columns that the output will repeat. Refuse any that is named like one of the output's.
+
+    `id` needs no repeating, unless --id_column fills the output's `id` from elsewhere.
+    """
     task_columns = [re.escape(task) + _COLUMN_SUFFIXES for task in tasks]
     output_columns = "|".join([*MARKS, "unread", HASH, SEEN, FOLD, ORIGIN, *task_columns])
     for name in names:
-        if re.fullmatch(output_columns, name):
+        is_other_id = name == "id" and id_column not in (None, "id")
+        if is_other_id or re.fullmatch(output_columns, name):
             raise SixvotesError(f"The output has its own {name!r}. Rename that column of the input to keep it.")
     return [name for name in dict.fromkeys(names) if name != "id"]
 

@@ -103,7 +103,7 @@ CLEANUPS: Cleanups = {
     "look_alikes": [normalizers.NFC(), *_look_alikes()],
     "entities": [("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#39;", "'"), ("&amp;", "&")],
     "urls": [(f" ?{_LINK}", "")],  # `see https://t.co/a1 now` becomes `see now`
-    "usernames": [(rf"(?<!\w){_NAME} ?", "")],  # `@ana hi` becomes `hi`, but `ana@example.com` stays
+    "usernames": [(rf"(?<!\w){_NAME} ?", "")],  # `@ana hi` becomes `hi`, but an address such as `x@y.org` stays
     "collapse_usernames": [(rf"(?<!\w){_NAME}(?:\s+{_NAME})*", "@user")],  # `@ana @bob hi` becomes `@user hi`
     "spelling": [*_spelling()],  # no default, since it cannot tell leet from a road: `A55` becomes `ass`
     "case": [normalizers.Lowercase()],

@@ -91,7 +91,7 @@ class SigmoidHead(Head):
 
 
 class GroupsHead(SigmoidHead):
-    """This head gives each annotator group's chance of voting YES. Its `classes` are the groups, such as `gender=F`."""
+    """This head gives each annotator group's chance of voting YES. Its `classes` are the groups, as `TRAIT=VALUE`."""
 
     multi_label = False
     output = "groups"

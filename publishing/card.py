@@ -24,7 +24,7 @@ from ..data_prep.data_sets import DATA_SETS
 from ..files import cache_folder, files_in, markdown_text, write_text
 from ..inference.saved_model import SavedModel
 from ..storage import migrations
-from ..storage.card_edits import MARKER, TEMPLATE, CardEdits, is_handwritten
+from ..storage.card_edits import GENERATED_TAGS, MARKER, TEMPLATE, CardEdits, is_handwritten
 from ..storage.checkpoints import CARD_FILE, DETECTOR, METRICS_FILE, RECIPE_FILE, read_kind, read_object
 from ..storage.formats import GRAPHS
 
@@ -170,7 +170,7 @@ def _front_matter(name: str, model: SavedModel, report: Mapping[str, Any]) -> st
         library_name="transformers",
         base_model=base_model or None,
         language=_languages(model, scores) or None,
-        tags=["sixvotes", "annotator-disagreement"],
+        tags=GENERATED_TAGS,
         model_name=name.rpartition("/")[2] if results else None,
         eval_results=results or None,
     ).to_yaml()

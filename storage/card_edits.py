@@ -44,17 +44,15 @@ class _Block(NamedTuple):
 
 
 def _split_front_matter(card: str) -> tuple[dict[str, Any], str]:
-    """Return a card's metadata and its body. Front matter that is no valid YAML mapping counts as empty."""
+    """Return a card's metadata and its body. Front matter that is no YAML mapping stays in the body, and so is kept."""
     found = _FRONT_MATTER.match(card)
     if not found:
         return {}, card
     try:
-        metadata = yaml.safe_load(found[1])
+        metadata = yaml.safe_load(found[1]) or {}
     except yaml.YAMLError:
-        metadata = {}
-    if not isinstance(metadata, dict):
-        metadata = {}
-    return metadata, card[found.end() :]
+        return {}, card
+    return (metadata, card[found.end() :]) if isinstance(metadata, dict) else ({}, card)
 
 
 def _read_card(path: Path) -> tuple[dict[str, Any], str]:

@@ -102,6 +102,8 @@ def content_of(source: str | Path, any_size: bool = False) -> Iterator[Content]:
     """
     path = Path(source)
     is_input = str(source) == STANDARD_INPUT
+    if is_input and sys.stdin.closed:
+        raise SixvotesError("This command reads its data twice, and standard input can be read only once. Give a file.")
     if is_input or is_stream(path):
         with TemporaryDirectory() as scratch:
             copy = Path(scratch) / "pipe"

@@ -4,9 +4,10 @@ The first of these shapes that fits the JSON, or a list or a dict in memory, dec
 
 - A list of objects, or JSON Lines: a row for each object, and a column for each key.
 - A list of texts: a row for each, in the column `text`.
+- An object with a string under `text`, as a JSON Lines file of one line has: a single row.
 - pandas' `split` layout, {"columns": [...], "data": [[...], ...]}: those columns and rows.
 - An object with one list of objects, such as {"version": 2, "documents": [...]}: the rows of that list. The other keys
-  are dropped, even a usual title such as `text`.
+  are dropped.
 - An object with a list of objects for each of one or more splits: the rows of all lists, and a column `split`.
 - An object with a usual title among its keys, of which it has under 1,000: a column for each key. Its values are whole
   columns if they are all lists of one length, or all objects with the same keys, which go into the column `(index)`.
@@ -35,6 +36,7 @@ from ...errors import SixvotesError
 from .label_studio import flat_task
 from .table import INDEX_COLUMN, KEY_COLUMN, MAX_COLUMNS, MAX_FILE_BYTES, KnownName, Table, in_pieces, split_named_by
 
+_MANY_KEYS = 1000  # so many keys of an object are ids, even if one is "text"
 _AFTER_ITEM = re.compile(r"\s*(?:(?P<comma>,)\s*|\]\s*\Z)")  # in a list that is the whole document
 
 NumberedRecords = Iterable[tuple[int, Any]]  # anything but a dict is refused, under its number
@@ -143,7 +145,9 @@ def read_json_lines(lines: Iterator[str], name: str, size: int | None) -> Iterat
 
 def _json_table(content: Any, name: str, is_known: KnownName) -> Table:
     """Make a table of parsed JSON: a list of records or of texts, or an object that holds records in some shape."""
-    if isinstance(content, dict):
+    if isinstance(content, dict) and isinstance(content.get("text"), str) and len(content) < _MANY_KEYS:
+        content = [content]
+    elif isinstance(content, dict):
         content = _wrapped_records(content) or _records_of_object(content, is_known)
     if not isinstance(content, list):
         raise SixvotesError(f"{name} holds a single value, not a list or an object of items.")
@@ -186,7 +190,7 @@ def _are_lists(values: Any, length: int) -> bool:
 def _records_of_object(content: dict[str, Any], is_known: KnownName) -> list[Any]:
     """Return the records of an object whose keys are either the items' ids or the columns' titles."""
     values = list(content.values())
-    if len(content) >= 1000 or not any(map(is_known, content)):  # so many keys are ids, even if one is "text"
+    if len(content) >= _MANY_KEYS or not any(map(is_known, content)):
         return _keyed_records(content)
     if isinstance(values[0], list) and _are_lists(values, len(values[0])):  # {"text": ["a", "b"], "label": [0, 1]}
         return [dict(zip(content, row, strict=True)) for row in zip(*values, strict=True)]

@@ -193,6 +193,7 @@ def test_predict_carries_columns_along(cli, trained, tmp_path, suffix):
     assert "task1" in cli("score", "--gold", posts, "--predictions", output, "--bootstrap", 0, "--json").json["columns"]
     cli(*predict, "--keep_columns", "stie").refused("no column 'stie'")
     cli(*predict, "--keep_columns", "task1_label").refused("its own")
+    cli(*predict, "--keep_columns", "id", "--id_column", "none").refused("its own")
 
 
 def site_posts(first, count, prevalence):

@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 
 import pandas as pd
@@ -99,3 +100,24 @@ def test_a_file_has_the_same_items_for_training_and_for_prediction(name, tmp_pat
     corpus = read_corpus(tmp_path / name)
     assert streamed(tmp_path / name) == list(zip(corpus.ids, corpus.texts, strict=True))
     assert len(corpus) == (3 if "blank" in name else 9)
+
+
+def test_each_named_split_must_exist(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text(JSON_LINES)
+    with (
+        pytest.raises(SixvotesError, match="has no dve split"),
+        post_stream.stream_posts([str(path)], ReadOptions(), "train,dve"),
+    ):
+        pass
+
+
+def test_one_json_line_is_one_post_although_it_holds_a_list(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"text": "the whole post", "spans": [{"text": "whole"}]}\n')
+    assert read_posts([path], ReadOptions()).texts == ["the whole post"]
+
+
+def test_standard_input_is_refused_a_second_time(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(JSON_LINES.encode())))
+    assert len(read_posts(["-"], ReadOptions())) == 40
+    with pytest.raises(SixvotesError, match="only once"):
+        read_posts(["-"], ReadOptions())

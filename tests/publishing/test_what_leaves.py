@@ -8,16 +8,13 @@ from huggingface_hub import ModelCard
 from sixvotes import load_predictor
 from sixvotes.publishing.bundle import _numbered, bundle, sparing_card
 from sixvotes.storage.card_edits import MARKER
-from sixvotes.storage.checkpoints import CODE
 from support import DEV, write_csv
 
 PEOPLE = ("ana.smith@example.com", "bo@example.com", "cy@example.com")
 
 
 def everything_in(folder):
-    """Join the files' texts, but for the package's own code, whose comments have examples of names and groups."""
-    paths = [path for path in folder.rglob("*") if path.is_file() and path.name not in CODE]
-    return "".join(path.read_text(errors="replace") for path in paths)
+    return "".join(path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file())
 
 
 @pytest.mark.parametrize(

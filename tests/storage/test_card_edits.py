@@ -77,3 +77,9 @@ def test_a_tag_is_kept_where_nothing_else_was_added(tmp_path):
     (untouched := tmp_path / "untouched.md").write_text(card)
     (tagged := tmp_path / "tagged.md").write_text(card.replace("tags:\n", "tags:\n- forum\n"))
     assert "forum" in ModelCard(CardEdits.read([untouched, tagged]).added_to(card)).data.tags
+
+
+def test_front_matter_with_a_typing_error_is_not_lost(tmp_path):
+    card = f"---\ntags:\n- sixvotes\n---\n{MARKER}\n"
+    (path := tmp_path / "README.md").write_text(card.replace("tags:", "license: cc: by\ntags:"))
+    assert "license: cc: by" in ModelCard(CardEdits.read([path]).added_to(card)).text
