@@ -48,8 +48,9 @@ class TrainParser(HfArgumentParser):
         for name in NAMED_EXTENSIONS:
             self.add_argument(f"--{name}", help=SUPPRESS)
         if not hasattr(TrainingArguments, "activation_checkpointing"):  # an earlier version of transformers
-            self.add_argument("--activation_checkpointing", type=string_to_bool, help="--gradient_checkpointing")
-            self.add_argument("--activation_checkpointing_kwargs", help="--gradient_checkpointing_kwargs")
+            kinds: Any = {"--activation_checkpointing": string_to_bool, "--activation_checkpointing_kwargs": str}
+            for flag, kind in kinds.items():
+                self.add_argument(flag, flag.replace("_", "-"), type=kind, help=flag.replace("activation", "gradient"))
 
 
 class _GivenFlagsParser(TrainParser):
