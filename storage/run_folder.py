@@ -40,7 +40,7 @@ from .formats import GRAPHS
 # sixvotes never writes these, but transformers would read them together with its model.
 FOREIGN = ("adapter_config.json", "special_tokens_map.json", "added_tokens.json")
 _SCRATCH_PREFIX = ".saving-"  # of the scratch folders of `staged`
-_SCRATCH_FOLDERS = ".saving-*"
+_SCRATCH_FOLDERS = f"{_SCRATCH_PREFIX}*"
 # A user's own `save_pretrained` may have added these after the run listed its files.
 _SAVED_BY_HAND = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 

@@ -132,7 +132,8 @@ def check_submission(path: Path, test_ids: Mapping[str, set[str]]) -> Verdict:
 def _check_folders(folders: set[str], verdict: Verdict) -> None:
     """Check the `folders` in which runs were found. `.` is the top level of a zip."""
     if len(folders) > 1 or not all(map(_parse_folder, folders)):
-        found = ", ".join("no folder" if folder == "." else folder for folder in sorted(folders))
+        names = {".": "no folder"}
+        found = ", ".join(names.get(folder, folder) for folder in sorted(folders))
         verdict.rejected.append(f"the runs must lie directly in one folder named exist<year>_<team>, not in: {found}")
 
 

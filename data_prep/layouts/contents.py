@@ -114,7 +114,8 @@ def holds_several(table: Table, layout: Layout) -> bool:
     """
     if layout.labels or layout.is_per_annotator:
         return True
-    cells = set(map(str, table.columns[layout.columns[0]]))
-    if has_vote_title(layout) and any("," in cell or "/" in cell for cell in cells):
-        return True
-    return any(map(looks_like_list, cells))
+    vote_marks = ",/" if has_vote_title(layout) else ""
+    for _, cell in distinct(table.columns[layout.columns[0]]):
+        if looks_like_list(cell) or any(mark in str(cell) for mark in vote_marks):
+            return True
+    return False
